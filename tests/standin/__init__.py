@@ -1,0 +1,206 @@
+"""A strict stand-in for libcuda.so.1, on which PyCUDA and ctypes run without a GPU.
+
+It parses real images, refuses what a driver refuses, and records launches. It never runs a kernel.
+Call `load()` before importing PyCUDA. For a subprocess, put `build().parent` on LD_LIBRARY_PATH,
+and describe the machine with STANDIN_GPUS ("9.0,8.6") and STANDIN_DRIVER ("13000").
+"""
+
+from __future__ import annotations
+
+import ctypes
+import fcntl
+import functools
+import hashlib
+import importlib.util
+import json
+import os
+import platform
+import re
+import subprocess
+import tempfile
+import threading
+from collections.abc import Sequence
+from ctypes import byref, c_long, c_size_t, c_uint64, c_void_p
+from dataclasses import dataclass
+from pathlib import Path
+
+__all__ = ["Launch", "Standin", "build", "load"]
+
+_SONAME = "libcuda.so.1"
+_SOURCES = Path(__file__).resolve().parent
+_FLAGS = ["-O2", "-shared", "-fPIC", "-pthread", "-Wall", "-D_GNU_SOURCE", "-Wl,-Bsymbolic"]
+
+
+def _find_header() -> Path:
+    nvidia = importlib.util.find_spec("nvidia")
+    for folder in (nvidia and nvidia.submodule_search_locations) or ():
+        if headers := sorted(Path(folder).glob("*/include/cuda.h")):
+            return headers[0]
+    raise RuntimeError("the stand-in needs cuda.h: install the toolkit wheel nvidia-cuda-runtime")
+
+
+def _error_table(header: str) -> str:
+    names = re.findall(r"^\s*(CUDA_SUCCESS|CUDA_ERROR_\w+)\s*=", header, re.MULTILINE)
+    texts = [name.removeprefix("CUDA_").removeprefix("ERROR_").replace("_", " ").lower() for name in names]
+    return "".join(f'{{{name}, "{name}", "{text}"}},\n' for name, text in zip(names, texts, strict=True))
+
+
+def _unsupported(header: str) -> str:
+    """A weak definition of every function, under its plain and its versioned names."""
+    declared = re.findall(r"CUresult\s+CUDAAPI\s+(cu\w+)", header)
+    renamed = re.findall(r"^\s*#\s*define\s+cu\w+\s+(?:\w+\()?(cu\w+)", header, re.MULTILINE)
+    names = sorted({*declared, *renamed, "cuProfilerInitialize", "cuProfilerStart", "cuProfilerStop"})
+    return (
+        "int standin_unsupported(void);\nstatic int stub(void) { return standin_unsupported(); }\n"
+        + "".join(f'int {name}(void) __attribute__((weak, alias("stub")));\n' for name in names)
+    )
+
+
+def _compile(header: Path, library: Path) -> None:
+    text = header.read_text("utf-8")
+    with tempfile.TemporaryDirectory(dir=library.parent) as name:
+        scratch = Path(name)
+        (scratch / "errors.inc").write_text(_error_table(text))
+        (scratch / "unsupported.c").write_text(_unsupported(text))
+        sources = [*sorted(_SOURCES.glob("*.c")), scratch / "unsupported.c"]
+        includes = ["-I", scratch, "-isystem", header.parent]
+        output = [f"-Wl,-soname,{_SONAME}", "-o", scratch / _SONAME]
+        subprocess.run(["gcc", *_FLAGS, *includes, *output, *sources, "-ldl"], check=True)
+        (scratch / _SONAME).replace(library)
+
+
+def build() -> Path:
+    """The path of the library, compiled now unless the cache has it."""
+    header = _find_header()
+    key = hashlib.sha256(platform.machine().encode())
+    for path in [header, Path(__file__), *sorted(_SOURCES.glob("*.[ch]"))]:
+        key.update(hashlib.sha256(path.read_bytes()).digest())
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
+    library = cache / "cubinet-dev" / f"standin-{key.hexdigest()[:16]}" / _SONAME
+    if not library.exists():
+        library.parent.mkdir(parents=True, exist_ok=True)
+        with library.with_name("lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not library.exists():
+                _compile(header, library)
+    return library
+
+
+@dataclass(frozen=True)
+class Launch:
+    symbol: str
+    grid: tuple[int, int, int]
+    block: tuple[int, int, int]
+    shared: int
+    stream: int
+    args: list[bytes]
+    cooperative: bool
+    context: int  # as cuCtxGetId reports it
+    device: int
+    module: int  # unique within the process
+    arch: str
+    cluster: tuple[int, int, int] | None = None  # as passed to the launch, not as the kernel declares it
+
+
+def _parse_launch(line: bytes) -> Launch:
+    fields = json.loads(line)
+    args = [bytes.fromhex(arg) for arg in fields.pop("args")]
+    return Launch(args=args, **{k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()})
+
+
+class Standin:
+    """The controls of the loaded library."""
+
+    def __init__(self, library: ctypes.CDLL) -> None:
+        self._library = library
+        self._library.standin_take_launches.restype = ctypes.c_char_p
+        self._launches: list[Launch] = []
+        self._lock = threading.Lock()
+
+    def configure(self, gpus: Sequence[str] = ("9.0",), driver: int = 13000) -> None:
+        """Start afresh, with no contexts, records, counts, refusals or delay, and with recording on.
+
+        cuInit stays in effect, and context ids keep rising.
+        """
+        with self._lock:
+            self._call("standin_configure", ",".join(gpus).encode(), driver)
+            self._launches = []
+
+    @property
+    def launches(self) -> list[Launch]:
+        """The accepted launches, oldest first. Clearing the list forgets them."""
+        with self._lock:
+            lines = self._library.standin_take_launches() or b""
+            self._launches.extend(map(_parse_launch, lines.splitlines()))
+            return self._launches
+
+    def record(self, on: bool) -> None:
+        self._library.standin_record(on)
+
+    @property
+    def loads(self) -> int:
+        return c_long.in_dll(self._library, "standin_loads").value
+
+    @property
+    def load_attempts(self) -> int:
+        return c_long.in_dll(self._library, "standin_load_attempts").value
+
+    @property
+    def unloads(self) -> int:
+        """Successful calls of cuModuleUnload; modules that die with their context do not count."""
+        return c_long.in_dll(self._library, "standin_unloads").value
+
+    def refuse_loads(self, n: int, code: int) -> None:
+        """Make the next `n` module loads fail with `code`."""
+        self._library.standin_refuse_loads(n, code)
+
+    def refuse_functions(self, n: int, code: int) -> None:
+        """Make the next `n` calls of cuModuleGetFunction fail with `code`, as lazy loading can."""
+        self._library.standin_refuse_functions(n, code)
+
+    def delay_loads(self, seconds: float) -> None:
+        """Make every module load take this long, without holding up other threads."""
+        self._library.standin_delay_loads(c_long(round(seconds * 1e9)))
+
+    def read(self, pointer: int, size: int) -> bytes:
+        buffer = ctypes.create_string_buffer(size)
+        self._call("standin_read", buffer, c_uint64(pointer), c_size_t(size))
+        return buffer.raw
+
+    def create_context(self, device: int = 0) -> int:
+        """Initialise the driver, and push a new context on this thread's stack."""
+        handle = c_void_p()
+        self._call("cuInit", 0)
+        self._call("cuCtxCreate_v2", byref(handle), 0, device)
+        return handle.value or 0
+
+    def destroy_context(self, handle: int) -> None:
+        self._call("cuCtxDestroy_v2", c_void_p(handle))
+
+    def set_current(self, handle: int | None) -> None:
+        """Make a context current in this thread. `None` empties the thread's whole stack."""
+        if handle is None:
+            while self._library.cuCtxPopCurrent_v2(None) == 0:
+                pass
+        else:
+            self._call("cuCtxSetCurrent", c_void_p(handle))
+
+    def alloc(self, nbytes: int) -> int:
+        pointer = c_uint64()
+        self._call("cuMemAlloc_v2", byref(pointer), c_size_t(nbytes))
+        return pointer.value
+
+    def _call(self, function: str, *arguments: object) -> None:
+        if code := getattr(self._library, function)(*arguments):
+            name = ctypes.c_char_p()
+            self._library.cuGetErrorName(code, byref(name))
+            raise RuntimeError(f"{function} failed: {(name.value or b'unknown error').decode()}")
+
+
+@functools.cache
+def load() -> Standin:
+    """Load the library, so that whatever asks for libcuda.so.1 from now on gets it."""
+    library = ctypes.CDLL(str(build()))
+    if ctypes.CDLL(_SONAME)._handle != library._handle:
+        raise RuntimeError(f"another {_SONAME} is already loaded in this process")
+    return Standin(library)

@@ -1,0 +1,202 @@
+/* Contexts, each thread's stack of them, and streams. */
+#include "standin.h"
+
+static struct CUctx_st contexts[1 << 18];
+static _Atomic size_t used;
+static CUcontext primaries[MAX_GPUS];
+static unsigned long long last_id;
+
+/* Handles from an earlier configuration are never reused: a PyCUDA object that one test left to the
+ * garbage collector must not destroy the next test's context. */
+static size_t first_reusable;
+static _Atomic unsigned configuration;
+
+typedef struct {
+    unsigned configuration, depth;
+    CUcontext items[64];
+} Stack;
+
+static Stack *thread_stack(void) {
+    static _Thread_local Stack stack;
+    if (stack.configuration != configuration) stack = (Stack){.configuration = configuration};
+    return &stack;
+}
+
+static CUcontext top(void) {
+    Stack *stack = thread_stack();
+    return stack->depth ? stack->items[stack->depth - 1] : NULL;
+}
+
+static CUresult push(CUcontext context) {
+    Stack *stack = thread_stack();
+    REQUIRE(stack->depth < COUNT(stack->items), OUT_OF_MEMORY);
+    stack->items[stack->depth++] = context;
+    return CUDA_SUCCESS;
+}
+
+static CUresult check_context(CUcontext context) {
+    REQUIRE(IN_POOL(context, contexts, used), INVALID_CONTEXT);
+    REQUIRE(context->id, CONTEXT_IS_DESTROYED);
+    return CUDA_SUCCESS;
+}
+
+CUresult current_context(CUcontext *context) { return check_context(*context = top()); }
+
+static CUcontext unused_handle(void) {
+    for (size_t i = first_reusable; i < used; i++)
+        if (!contexts[i].id && !contexts[i].primary) return &contexts[i];
+    return used < COUNT(contexts) ? &contexts[used++] : NULL;
+}
+
+static void destroy(CUcontext context) {
+    unload_modules(context);
+    free_memory(context, NULL);
+    context->id = 0;
+}
+
+void reset_contexts(void) {
+    for (; first_reusable < used; first_reusable++) destroy(&contexts[first_reusable]);
+    memset(primaries, 0, sizeof primaries);
+    configuration++;
+}
+
+CUresult cuCtxCreate_v2(CUcontext *result, unsigned flags, CUdevice device) {
+    ENTER;
+    REQUIRE(result, INVALID_VALUE);
+    REQUIRE(device >= 0 && device < gpu_count, INVALID_DEVICE);
+    CUcontext context = unused_handle();
+    REQUIRE(context, OUT_OF_MEMORY);
+    TRY(push(context));
+    context->device = device;
+    context->id = ++last_id;
+    *result = context;
+    return CUDA_SUCCESS;
+}
+
+#if CUDA_VERSION >= 12050
+CUresult cuCtxCreate_v4(CUcontext *result, CUctxCreateParams *params, unsigned flags, CUdevice device) {
+    return cuCtxCreate_v2(result, flags, device);
+}
+#endif
+
+CUresult cuCtxDestroy(CUcontext context) {
+    ENTER;
+    TRY(check_context(context));
+    REQUIRE(!context->primary, INVALID_CONTEXT);
+    if (context == top()) thread_stack()->depth--;
+    destroy(context);
+    return CUDA_SUCCESS;
+}
+
+/* PyCUDA destroys its contexts this way. */
+CUresult cuCtxDetach(CUcontext context) {
+    REQUIRE(initialized, NOT_INITIALIZED);
+    REQUIRE(context == top(), INVALID_CONTEXT);
+    return cuCtxDestroy(context);
+}
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+    ENTER;
+    TRY(check_context(context));
+    return push(context);
+}
+
+CUresult cuCtxPopCurrent(CUcontext *context) {
+    ENTER;
+    REQUIRE(top(), INVALID_CONTEXT);
+    if (context) *context = top();
+    thread_stack()->depth--;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetCurrent(CUcontext context) {
+    ENTER;
+    if (context) TRY(check_context(context));
+    if (top()) thread_stack()->depth--;
+    return context ? push(context) : CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext *context) {
+    REQUIRE(initialized, NOT_INITIALIZED);
+    REQUIRE(context, INVALID_VALUE);
+    *context = top();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
+    REQUIRE(initialized, NOT_INITIALIZED);
+    REQUIRE(id, INVALID_VALUE);
+    context = context ?: top();
+    TRY(check_context(context));
+    *id = context->id;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice *device) {
+    ENTER_CONTEXT(context);
+    REQUIRE(device, INVALID_VALUE);
+    *device = context->device;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSynchronize(void) {
+    ENTER_CONTEXT(context);
+    return CUDA_SUCCESS;
+}
+
+/* A primary context keeps its handle. A reset or the last release destroys it, and the next retain
+ * revives it under a new id. Neither touches any thread's stack. */
+#define ENTER_PRIMARY(name, device) \
+    ENTER; REQUIRE(device >= 0 && device < gpu_count, INVALID_DEVICE); CUcontext name = primaries[device]
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *result, CUdevice device) {
+    ENTER_PRIMARY(context, device);
+    REQUIRE(result, INVALID_VALUE);
+    if (!context) {
+        REQUIRE(context = primaries[device] = unused_handle(), OUT_OF_MEMORY);
+        *context = (struct CUctx_st){.device = device, .primary = true};
+    }
+    if (!context->id) context->id = ++last_id;
+    context->users++;
+    *result = context;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
+    ENTER_PRIMARY(context, device);
+    REQUIRE(context && context->users, INVALID_CONTEXT);
+    if (!--context->users) destroy(context);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxReset(CUdevice device) {
+    ENTER_PRIMARY(context, device);
+    if (context) destroy(context);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *active) {
+    ENTER_PRIMARY(context, device);
+    REQUIRE(flags && active, INVALID_VALUE);
+    *flags = 0;
+    *active = context && context->id;
+    return CUDA_SUCCESS;
+}
+
+/* Streams are only numbers, so that tests can pass any integer for another framework's stream. */
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
+    static uintptr_t last = 0x500000000000; /* wide enough to show a handle cut to 32 bits */
+    ENTER_CONTEXT(context);
+    REQUIRE(stream, INVALID_VALUE);
+    *stream = (CUstream)(last += 16);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+    ENTER;
+    REQUIRE(stream, INVALID_HANDLE);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream stream) { return cuCtxSynchronize(); }
+CUresult cuStreamQuery(CUstream stream) { return cuCtxSynchronize(); }

@@ -108,8 +108,9 @@ def install() -> None:
     try:
         importlib.metadata.version("pycuda")
     except importlib.metadata.PackageNotFoundError:
+        constraints = ["-c", str(CONSTRAINTS)] if CONSTRAINTS.exists() else []
         # PyCUDA imports NumPy without declaring it.
-        pip("install", *(["-c", CONSTRAINTS] if CONSTRAINTS.exists() else []), cached_wheel(), "numpy")
+        pip("install", *constraints, cached_wheel(), "numpy")
 
 
 def main() -> None:

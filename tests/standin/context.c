@@ -88,11 +88,15 @@ CUresult cuCtxDestroy(CUcontext context) {
     return CUDA_SUCCESS;
 }
 
-/* PyCUDA destroys its contexts this way. */
+/* PyCUDA destroys its contexts this way, and also drops a primary one that is garbage collected.
+ * NVIDIA documents only that a use is dropped, so a context that survives stays current. */
 CUresult cuCtxDetach(CUcontext context) {
-    REQUIRE(initialized, NOT_INITIALIZED);
-    REQUIRE(context == top(), INVALID_CONTEXT);
-    return cuCtxDestroy(context);
+    ENTER_CONTEXT(current);
+    REQUIRE(context == current, INVALID_CONTEXT);
+    if (context->primary && --context->users) return CUDA_SUCCESS;
+    thread_stack()->depth--;
+    destroy(context);
+    return CUDA_SUCCESS;
 }
 
 CUresult cuCtxPushCurrent(CUcontext context) {

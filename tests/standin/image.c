@@ -120,7 +120,7 @@ static Target target_of(const Entry *entry) {
 }
 
 /* Machine code beats PTX, then the newer target wins, then the more specific one. */
-static int rank(Target target) { return !target.ptx * 10000 + target.capability * 2 + !!target.suffix; }
+static long rank(Target target) { return !target.ptx * 10000 + target.capability * 2L + !!target.suffix; }
 
 static CUresult parse_entry(const Entry *entry, int capability, Image *image) {
     Bytes payload = {(const uint8_t *)entry + entry->header_size, entry->payload_size};

@@ -1,0 +1,96 @@
+"""Reads single members of an uncompressed ZIP file, without parsing its whole directory.
+
+`zipfile` makes an object for every member, which would tie start-up time to a bundle's size.
+This reader searches the directory's bytes for the one name that it needs. It checks no CRC:
+its caller has a digest for every member.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+import struct
+
+from ._shape import Malformed
+
+MEMBER_LIMIT = 1 << 30
+_DIRECTORY_LIMIT = 1 << 28
+_END = struct.Struct("<4s8xII2x")
+_END64 = struct.Struct("<4s36xQQ20x")  # with the locator that follows it
+_CENTRAL = struct.Struct("<4s6xH8xIIHH10xI")
+_LOCAL = struct.Struct("<4s22xHH")
+
+
+class ZipReader:
+    """Holds the file open, so that replacing it on disk changes nothing. Threads and forks may share it."""
+
+    _fd = -1
+
+    def __init__(self, source: str | bytes) -> None:
+        """`source` is a path, or the file's content."""
+        if isinstance(source, bytes):
+            self._content, self.size = source, len(source)
+        else:
+            self._fd = os.open(source, os.O_RDONLY | os.O_NONBLOCK)  # a pipe must not hang us
+            status = os.fstat(self._fd)
+            if not stat.S_ISREG(status.st_mode):
+                raise Malformed("it is not a regular file")
+            self.size = status.st_size
+        end = self.size - _END.size
+        magic, size, start = _END.unpack(self.span(end, _END.size)) if end >= 0 else (b"", 0, 0)
+        if magic != b"PK\5\6":
+            raise Malformed("it is no ZIP file, or is cut short")
+        if 0xFFFFFFFF in (size, start):
+            magic, size, start = _END64.unpack(self.span(end - _END64.size, _END64.size))
+        if size > _DIRECTORY_LIMIT:
+            raise Malformed(f"its ZIP directory is over the limit of {_DIRECTORY_LIMIT >> 20} MiB")
+        self._directory = self.span(start, size)
+
+    def __del__(self, close: object = os.close) -> None:
+        if self._fd >= 0 and callable(close):  # `os` may be gone when the interpreter exits
+            close(self._fd)
+
+    def span(self, offset: int, size: int) -> bytes:
+        if offset >= 0 and offset + size <= self.size:
+            data = os.pread(self._fd, size, offset) if self._fd >= 0 else self._content[offset : offset + size]
+            if len(data) == size:
+                return data
+        raise Malformed("it points past the end of the file")
+
+    def locate(self, name: str) -> tuple[int, int]:
+        """The offset of a member's header, and the size of its content."""
+        wanted = name.encode("ascii", "replace")
+        at = self._directory.find(wanted, _CENTRAL.size)
+        while at >= 0:
+            magic, method, _, size, name_size, extra_size, offset = _CENTRAL.unpack_from(
+                self._directory, at - _CENTRAL.size
+            )
+            if magic == b"PK\1\2" and name_size == len(wanted):
+                if size > MEMBER_LIMIT:
+                    raise Malformed(f"it is over the limit of {MEMBER_LIMIT >> 30} GiB")
+                if method:
+                    raise Malformed("it is compressed")
+                if offset == 0xFFFFFFFF:  # past 4 GiB, the offset is in a ZIP64 field
+                    extra = self._directory[at + name_size : at + name_size + extra_size]
+                    offset = int.from_bytes(extra[4:12], "little")
+                return offset, size
+            at = self._directory.find(wanted, at + 1)
+        raise Malformed("it is missing")
+
+    def names(self) -> list[str]:
+        names, at = [], 0
+        while at < len(self._directory):
+            if at + _CENTRAL.size > len(self._directory):
+                raise Malformed("it is cut short")
+            *_, name_size, extra_size, _ = _CENTRAL.unpack_from(self._directory, at)
+            at += _CENTRAL.size
+            names.append(self._directory[at : at + name_size].decode("latin-1").encode("unicode_escape").decode())
+            at += name_size + extra_size
+        return names
+
+    def read(self, name: str) -> bytes:
+        offset, size = self.locate(name)
+        magic, name_size, extra_size = _LOCAL.unpack(self.span(offset, _LOCAL.size))
+        if magic != b"PK\3\4":
+            raise Malformed("its ZIP header is wrong")
+        return self.span(offset + _LOCAL.size + name_size + extra_size, size)

@@ -1,0 +1,81 @@
+"""A compiler's complaint, and how it is put to the user: with their file names, variant and manifest line."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Callable
+
+from .._arch import Arch
+from .._entry import Variant
+from .._errors import CompileError
+from .shards import Shard
+from .snapshot import Snapshot
+from .unit import DEFINES, UNIT
+
+_LOG_LIMIT = 20_000
+_HINTS = {
+    r"cannot deduce \"auto\"|cannot determine which instance|more than one instance": (
+        "if the function is overloaded, pick one with 'signature'; if it is a template, check its arguments"
+    ),
+    r"No such file or directory|(?:cannot|could not) open source file": (
+        "add the header's folder to 'include_dirs'; if a macro computes the #include, list the file in 'headers'"
+    ),
+}
+
+
+class Rejected(Exception):
+    """The compiler refused the code. Unlike after a signal or an I/O error, a smaller unit may pass."""
+
+    def __init__(self, log: str, instance: int | None = None, general: bool = False) -> None:
+        super().__init__(log, instance, general)
+        self.log = log
+        self.instance = instance  # the one that the log points to
+        self.general = general  # the source itself is wrong, whatever is instantiated
+
+    @classmethod
+    def by_front_end(cls, log: str, unit: str, instances: int) -> Rejected:
+        first = unit.count("\n") - instances + 1
+        errors = log[max(0, log.find("error") - 200) :]
+        lines = [int(a or b) for a, b in re.findall(rf"{UNIT}\((\d+)\)|at line (\d+) of \S*{UNIT}", errors)]
+        blamed = next((line - first for line in lines if 0 <= line - first < instances), None)
+        return cls(log, blamed, general=blamed is None)
+
+
+def localise(log: str, snapshot: Snapshot, manifest: str | None = None) -> str:
+    """`log` with the user's names for the staged files."""
+
+    def place(match: re.Match[str]) -> str:
+        text = match[0]
+        for end in range(len(text), 0, -1):  # a name can hold any character, so try the longest first
+            if text[end : end + 1] in "(:,\"' " and (name := posixpath.normpath(text[:end])) in snapshot.files:
+                return snapshot.place(name) + re.sub(staged, place, text[end:])
+        return text
+
+    staged = r"(?<![\w/.-])\d+/[^\n]{1,300}"
+    log = re.sub(staged, place, log)
+    where = manifest or "<generated>"
+    log = re.sub(
+        rf"(at line \d+ of )?[^\s\"]*(?:{UNIT}|{DEFINES})(\(\d+\)|(:\d+)+)?",
+        lambda m: f"at {where}" if m[1] else where,
+        log,
+    )
+    return re.sub(r"(?m)^.*\bcubinet_(probe|scope).*\n(\s*\^\n)?", "", log)
+
+
+def explain(error: Rejected, shard: Shard, arch: Arch, where: Callable[[Variant], str | None]) -> CompileError:
+    variant = shard.variants[error.instance or 0][0]
+    log = localise(error.log, shard.job.snapshot, where(variant)).strip()
+    if len(log) > _LOG_LIMIT:
+        log = f"{log[:_LOG_LIMIT]}\n[... {len(log) - _LOG_LIMIT:,} more characters]"
+    hints = [hint for pattern, hint in _HINTS.items() if re.search(pattern, error.log)]
+    if error.general and re.search(r"/include/\S*\(\d+\): error", error.log):
+        hints += [
+            f"the define {name} also applies to CUDA's own headers, which may use that name; rename it"
+            for name, _ in shard.job.defines
+            if len(name) <= 2
+        ]
+    prefix = f"{place}: " if (place := where(variant)) else ""
+    return CompileError(
+        "\n".join([f"{prefix}cannot compile {variant} for {arch}:", log, *(f"hint: {h}" for h in hints)])
+    )

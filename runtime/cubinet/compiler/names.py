@@ -1,0 +1,68 @@
+"""Finds a kernel's parameter names in its source, for error messages. No compiler output has them."""
+
+from __future__ import annotations
+
+import re
+
+from .._tokens import tokens
+from .snapshot import Snapshot
+
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/|^[ \t]*#[^\n]*", re.DOTALL | re.MULTILINE)
+_QUALIFIERS = {"const", "volatile", "__restrict__", "__restrict", "__grid_constant__", "typename", "struct", "enum"}
+_TYPE_WORDS = {"int", "long", "short", "char", "unsigned", "signed", "double", "float", "bool"}
+
+
+def declarations(snapshot: Snapshot, function: str) -> list[list[str | None]]:
+    """The parameter names of each declaration that may be `function`."""
+    name = function.partition("<")[0].rpartition("::")[2]
+    if not (name.isascii() and name.isidentifier()):
+        return []
+    opening = re.compile(name.encode() + rb"\s*\(")
+    marked: list[list[str | None]] = []
+    unmarked: list[list[str | None]] = []
+    for content in snapshot.contents().values():
+        for match in opening.finditer(content):
+            before = _text(content[max(0, match.start() - 400) : match.start()])
+            head = re.split("[;{}]", before)[-1]
+            if re.search(r"\bvoid\b.*[\s):]\Z", head, re.DOTALL):
+                names = _names(_text(content[match.end() : match.end() + 8192]))
+                if names is not None:
+                    (marked if "global" in head.lower() else unmarked).append(names)
+    return marked or unmarked
+
+
+def agreed(candidates: list[list[str | None]], count: int) -> list[str | None]:
+    """The names on which all declarations with `count` parameters agree. No name beats a wrong one."""
+    fitting = [names for names in candidates if len(names) == count]
+    choices = [{names[index] for names in fitting} - {None} for index in range(count)]
+    return [choice.pop() if len(choice) == 1 else None for choice in choices]
+
+
+def _text(data: bytes) -> str:
+    return _COMMENT.sub(" ", data.decode("utf-8", "replace"))
+
+
+def _names(text: str) -> list[str | None] | None:
+    """Parses up to the closing parenthesis. A pack has no one name for each of its parameters."""
+    params: list[list[str]] = [[]]
+    depth = 0
+    for token in tokens(text):
+        if token == "...":
+            return None
+        if token in (")", "]", "}", ">"):
+            depth -= 1
+            if depth < 0:
+                return [] if params in ([[]], [["void"]]) else [_name(words) for words in params]
+        elif token in ("(", "[", "{", "<"):
+            depth += 1
+        elif not depth and token == ",":
+            params.append([])
+        elif not depth and token not in _QUALIFIERS:
+            params[-1].append(token)
+    return None
+
+
+def _name(words: list[str]) -> str | None:
+    words = words[: words.index("=")] if "=" in words else words
+    named = len(words) > 1 and words[-1].isidentifier() and words[-1] not in _TYPE_WORDS and words[-2] != "::"
+    return words[-1] if named else None

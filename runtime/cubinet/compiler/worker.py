@@ -1,0 +1,54 @@
+"""The job that a farm's worker runs. Its arguments and its result are plain data."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from .._arch import parse_arch
+from .._errors import CompileError, ToolchainError
+from .._store import Store
+from .failure import Rejected
+from .halving import compile_shard
+from .nvcc import compile_unit
+from .process import Runner
+from .shards import RECIPE, Job
+from .snapshot import Snapshot
+from .toolchain import Toolchain
+from .unit import Instance
+
+
+def hold(packed: bytes) -> bytes:
+    """Makes a snapshot the result of a task, which the scheduler can run again if its holders die."""
+    return packed
+
+
+def run(packed: bytes, request: dict[str, Any]) -> tuple[str, str, Any]:
+    """Returns the worker's address, an outcome, and that outcome's details."""
+    import msgpack
+    from distributed import get_worker
+
+    return get_worker().address, *_compile(msgpack.unpackb(packed), request)
+
+
+def _compile(files: list[Any], request: dict[str, Any]) -> tuple[str, Any]:
+    try:
+        toolchain = Toolchain(Store())
+        own = dict([("cubinet recipe", RECIPE), *toolchain.fields])
+        if differing := [name for name, value in request["toolchain"].items() if own.get(name) != value]:
+            return "refused", f"it has {toolchain}, and differs in: {', '.join(differing)}"
+    except (ToolchainError, CompileError) as error:
+        return "refused", str(error)
+    listing, contents = files
+    defines, options, mode, instances = request["job"]
+    job = Job(
+        Snapshot(listing, contents.__getitem__), defines, options, mode, tuple(Instance(*row) for row in instances)
+    )
+    try:
+        archs = list(map(parse_arch, request["archs"]))
+        products = compile_shard(functools.partial(compile_unit, toolchain, Runner()), job, archs)
+    except Rejected as error:
+        return "rejected", error.args
+    except (ToolchainError, CompileError) as error:
+        return "failed", str(error)
+    return "compiled", [product.encode() for product in products]

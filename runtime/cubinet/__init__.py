@@ -1,1 +1,36 @@
+"""Loads CUDA kernels that were compiled ahead of time, and compiles those that were not."""
+
+from ._bundle import Bundle, open
+from ._errors import (
+    ArgumentError,
+    BundleError,
+    CompileError,
+    DriverError,
+    Error,
+    JitWarning,
+    KernelNotFound,
+    ManifestError,
+    ToolchainError,
+)
+from ._generated import jit
+from ._image import Image
+from ._kernel import Kernel
+
 __version__ = "0.1.0"
+
+__all__ = [
+    "ArgumentError",
+    "Bundle",
+    "BundleError",
+    "CompileError",
+    "DriverError",
+    "Error",
+    "Image",
+    "JitWarning",
+    "Kernel",
+    "KernelNotFound",
+    "ManifestError",
+    "ToolchainError",
+    "jit",
+    "open",
+]

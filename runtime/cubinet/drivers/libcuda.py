@@ -1,0 +1,95 @@
+"""Loads and launches through ctypes, so that a wheel of kernels needs no binding."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+import threading
+from ctypes import byref, c_void_p
+from typing import Any
+
+from .._arguments import layout, stream_handle
+from .._errors import DriverError
+from .._image import Image, Param
+from . import Extent, Refused, Send, cuda
+
+_ATTRIBUTE = struct.Struct("<I4x3I52x")  # CUlaunchAttribute: an id, then a union of 64 bytes
+_CONFIG = struct.Struct("<7I4xQQI4x")  # CUlaunchConfig: grid, block, shared, stream, attributes, their number
+_COOPERATIVE, _CLUSTER_DIMENSION = 2, 4
+
+
+class _Arguments(threading.local):
+    """One buffer for each thread, since ctypes releases the GIL while the driver reads it."""
+
+    def __init__(self, size: int, offsets: list[int]) -> None:
+        buffer = ctypes.create_string_buffer(size)
+        pointers = (c_void_p * len(offsets))(*(ctypes.addressof(buffer) + offset for offset in offsets))
+        self.both = buffer, pointers
+
+
+class LibCuda:
+    name = "libcuda"
+
+    def load(self, image: Image) -> int:
+        return _resolve("cuModuleLoadData", image.fatbin)
+
+    def unload(self, module: int) -> None:
+        cuda.call("cuModuleUnload", c_void_p(module))
+
+    def function(self, module: int, image: Image) -> int:
+        return _resolve("cuModuleGetFunction", c_void_p(module), image.symbol.encode())
+
+    def global_address(self, module: int, symbol: str) -> tuple[int, int]:
+        address, size = ctypes.c_uint64(), ctypes.c_size_t()
+        cuda.call("cuModuleGetGlobal_v2", byref(address), byref(size), c_void_p(module), symbol.encode())
+        return address.value, size.value
+
+    def attribute(self, function: int, attribute: int) -> int:
+        return cuda.query("cuFuncGetAttribute", attribute, c_void_p(function))
+
+    def set_attribute(self, function: int, attribute: int, value: int) -> None:
+        cuda.call("cuFuncSetAttribute", c_void_p(function), attribute, value)
+
+    def stream(self, stream: Any) -> c_void_p:
+        return c_void_p(stream_handle(stream))
+
+    def sender(
+        self, function: int, params: tuple[Param, ...], cluster: Extent | None = None, cooperative: bool = False
+    ) -> Send:
+        """Passes one pointer per argument, which leaves their placing to the driver."""
+        packer, offsets = layout(params, exact=False)
+        pack, arguments, handle = (packer.pack_into, _Arguments(packer.size, offsets), c_void_p.from_param(function))
+        launch: Any = cuda.library().cuLaunchKernel
+        if cluster or cooperative:
+            launch = _extended_launch(cluster, cooperative)
+
+        def send(grid: Extent, block: Extent, shared: int, stream: Any, values: list[Any]) -> None:
+            buffer, pointers = arguments.both
+            pack(buffer, 0, *values)
+            gx, gy, gz = grid
+            bx, by, bz = block
+            if status := launch(handle, gx, gy, gz, bx, by, bz, shared, stream, pointers, None):
+                raise DriverError(cuda.describe(status))
+
+        return send
+
+
+def _extended_launch(cluster: Extent | None, cooperative: bool) -> Any:
+    """A function like cuLaunchKernel that also passes launch attributes."""
+    wanted = [(_CLUSTER_DIMENSION, *cluster)] if cluster else []
+    wanted += [(_COOPERATIVE, 1, 0, 0)] if cooperative else []
+    attributes = ctypes.create_string_buffer(b"".join(_ATTRIBUTE.pack(*attribute) for attribute in wanted))
+
+    def launch(function: Any, *args: Any) -> Any:
+        *numbers, stream, pointers, _ = args
+        config = _CONFIG.pack(*numbers, stream.value or 0 if stream else 0, ctypes.addressof(attributes), len(wanted))
+        return cuda.library().cuLaunchKernelEx(config, function, pointers, None)
+
+    return launch
+
+
+def _resolve(name: str, *args: object) -> int:
+    handle = c_void_p()
+    if status := getattr(cuda.library(), name)(byref(handle), *args):
+        raise (DriverError if status in cuda.FATAL else Refused)(f"{name} failed: {cuda.describe(status)}")
+    return handle.value or 0

@@ -1,0 +1,103 @@
+"""Loads and launches through PyCUDA, so that `Kernel.function` is one of its own."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from ctypes import c_void_p
+from typing import Any
+
+from .._arguments import layout
+from .._errors import DriverError
+from .._image import Image, Param
+from . import Extent, Refused, Send, cuda
+
+try:
+    import pycuda.driver as binding
+except ImportError as error:
+    raise DriverError(f"cannot import PyCUDA ({error}); install cubinet's 'pycuda' extra") from None
+
+# PyCUDA detaches a primary context, rather than releasing it, when such an object is collected.
+_retained: list[Any] = []
+
+
+def owns_context() -> bool:
+    context = binding.Context.get_current()
+    return context is not None and bool(context.handle == cuda.context_handle())
+
+
+@contextlib.contextmanager
+def _adopted_context() -> Iterator[None]:
+    """PyCUDA keeps its own stack, and does not see a context that PyTorch or CuPy made current."""
+    if owns_context():
+        yield
+        return
+    handle = cuda.context_handle()
+    context = binding.Device(cuda.current_device()).retain_primary_context()
+    _retained.append(context)
+    if context.handle != handle:
+        raise DriverError("PyCUDA cannot use a context that another library created; pass driver='libcuda'")
+    context.push()
+    try:
+        yield
+    finally:
+        context.pop()
+        cuda.call("cuCtxSetCurrent", c_void_p(handle))
+
+
+@contextlib.contextmanager
+def _translated(refusal: type[DriverError] = DriverError) -> Iterator[None]:
+    try:
+        yield
+    except binding.Error as error:  # which has the driver's words, but no code
+        fatal = (cuda.describe(status).partition(": ")[2] for status in cuda.FATAL)
+        raise (DriverError if any(f": {text}" in str(error) for text in fatal if text != "unknown") else refusal)(
+            str(error)
+        ) from None
+
+
+class PyCuda:
+    name = "pycuda"
+
+    def load(self, image: Image) -> Any:
+        with _translated(Refused), _adopted_context():
+            return binding.module_from_buffer(image.fatbin)
+
+    def unload(self, module: Any) -> None:
+        """PyCUDA unloads a module when the last reference to it goes."""
+
+    def function(self, module: Any, image: Image) -> Any:
+        if any(param.offset is None for param in image.params):
+            raise Refused("PyCUDA cannot pass an over-aligned struct to a kernel from PTX")
+        with _translated(Refused):
+            return module.get_function(image.symbol)
+
+    def global_address(self, module: Any, symbol: str) -> tuple[int, int]:
+        with _translated():
+            address, size = module.get_global(symbol)
+        return int(address), size
+
+    def attribute(self, function: Any, attribute: int) -> int:
+        with _translated():
+            return int(function.get_attribute(binding.function_attribute(attribute)))
+
+    def set_attribute(self, function: Any, attribute: int, value: int) -> None:
+        with _translated():
+            function.set_attribute(binding.function_attribute(attribute), value)
+
+    def stream(self, stream: Any) -> Any:
+        if isinstance(stream, binding.Stream):
+            return stream
+        return None if type(stream) is int and not stream else NotImplemented
+
+    def sender(self, function: Any, params: tuple[Param, ...]) -> Send:
+        """`Function.__call__` misaligns structs, so this packs the buffer and uses the call beneath it."""
+        pack, launch = layout(params, exact=True)[0].pack, function._launch_kernel
+
+        def send(grid: Extent, block: Extent, shared: int, stream: Any, values: list[Any]) -> None:
+            try:
+                launch(grid, block, pack(*values), shared, stream)
+            except binding.Error as error:
+                raise DriverError(str(error)) from None
+
+        return send

@@ -1,0 +1,119 @@
+"""`cubinet coverage`: what each GPU would run, by the runtime's own selection."""
+
+from __future__ import annotations
+
+import re
+from argparse import Namespace
+from collections import Counter
+from typing import Any
+
+from cubinet._arch import dotted
+from cubinet._archive import Archive, Placement
+from cubinet._errors import ArgumentError, count, suggest
+from cubinet._supply import select
+
+from .._display import table
+from .._rows import split_targets
+from . import Result
+
+GPUS = {
+    75: ("T4", "RTX 20"),
+    80: ("A100", "A30"),
+    86: ("A10", "A40", "RTX 30"),
+    87: ("Jetson Orin",),
+    89: ("L4", "L40", "L40S", "RTX 40"),
+    90: ("H100", "H200", "GH200"),
+    100: ("B200", "GB200"),
+    103: ("B300", "GB300"),
+    110: ("Jetson Thor",),
+    120: ("RTX 50", "RTX PRO 6000"),
+    121: ("DGX Spark",),
+}
+_WAYS = {"native": "machine code", "ptx": "PTX", "jit": "JIT"}  # from best to worst
+
+
+def coverage(arguments: Namespace) -> Result:
+    archive = Archive(arguments.bundle, arguments.bundle)
+    gpus = list(dict.fromkeys(gpu for text in arguments.gpu for gpu in _gpus(text))) if arguments.gpu else list(GPUS)
+    driver = _driver(arguments.driver) if arguments.driver else None
+    # Variants with the same targets fare alike, so each such set is judged once.
+    kinds: dict[str, Counter[tuple[Placement, ...]]] = {}
+    for variant, placements in archive.variants():
+        targets = tuple(Placement(one.arch, one.driver, "", 0) for one in placements)
+        kinds.setdefault(variant.entry.name, Counter())[targets] += 1
+    data = [_judge(name, targets, gpu, driver) for gpu in gpus for name, targets in kinds.items()]
+    gaps = [row for row in data if row["jit"] or (arguments.native and row["ptx"])]
+
+    def text() -> str:
+        rows = []
+        for gpu in gpus:
+            outcomes: dict[tuple[str, str], list[str]] = {}
+            for row in data:
+                if row["gpu"] == f"sm_{gpu}":
+                    outcomes.setdefault((_runs(row), "; ".join(row["reasons"])), []).append(row["name"])
+            first = dotted(gpu), ", ".join(GPUS.get(gpu, ()))
+            for (runs, why), names in outcomes.items():
+                for name in [f"all {len(names)}"] if len(names) == len(kinds) > 1 else names:
+                    rows.append((*first, name, runs, why))
+                    first = "", ""
+        needs = "needs JIT or PTX" if arguments.native else "needs JIT"
+        verdict = (
+            f"something {needs} on {count(len({row['gpu'] for row in gaps}), 'GPU')}" if gaps else f"nothing {needs}"
+        )
+        impossible = (
+            ", and this bundle has no sources to compile"
+            if any(r["jit"] for r in gaps) and not archive.has_sources
+            else ""
+        )
+        return f"{table(('GPU', '', 'entry', 'runs', 'why not machine code'), rows)}\n\n{verdict}{impossible}"
+
+    return Result(data, text, not gaps)
+
+
+def _judge(name: str, kinds: Counter[tuple[Placement, ...]], gpu: int, driver: int | None) -> dict[str, Any]:
+    counts = dict.fromkeys(_WAYS, 0)
+    archs: set[str] = set()
+    reasons = []
+    for placements, variants in kinds.items():
+        usable, why = select(placements, gpu, driver)
+        way = "jit" if not usable else "ptx" if usable[0].arch.ptx else "native"
+        counts[way] += variants
+        archs.update(str(one.arch) for one in usable[:1])
+        if way != "native":
+            reasons += why or ["only PTX was built" if usable else "exclude leaves no image"]
+    worst = [way for way in _WAYS if counts[way]][-1]
+    return {
+        "gpu": f"sm_{gpu}",
+        "name": name,
+        "runs": worst,
+        **counts,
+        "archs": sorted(archs),
+        "reasons": list(dict.fromkeys(reasons)),
+    }
+
+
+def _runs(row: dict[str, Any]) -> str:
+    ways = [way for way in _WAYS if row[way]]
+    text = ", ".join(f"{row[way]:,} {_WAYS[way]}" for way in ways) if len(ways) > 1 else _WAYS[ways[0]]
+    return f"{text} ({', '.join(row['archs'])})" if row["archs"] else text
+
+
+def _gpus(text: str) -> list[int]:
+    names = {name: gpu for gpu, names in GPUS.items() for name in names}
+    for name, gpu in names.items():
+        if re.fullmatch(
+            name.replace(" ", r"\W?") + (r"(\d0)?" if re.fullmatch(r"RTX \d0", name) else ""), text, re.IGNORECASE
+        ):
+            return [gpu]
+    try:
+        return [arch.capability for arch in split_targets(text)]
+    except ArgumentError:
+        raise ArgumentError(
+            f"'{text}' is no architecture, such as 9.0, and no known GPU; {suggest(text, names)}"
+        ) from None
+
+
+def _driver(text: str) -> int:
+    if not (match := re.fullmatch(r"([1-9][0-9]?)(?:\.([0-9]{1,2})(?:\.[0-9]+)?)?", text)):
+        raise ArgumentError(f"--driver takes the CUDA version that nvidia-smi shows, such as 12.8, not '{text}'")
+    return int(match[1]) * 1000 + int(match[2] or 0) * 10

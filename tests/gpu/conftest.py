@@ -1,0 +1,131 @@
+import json
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import cubinet
+import standin
+from cubinet._archive import Archive
+from cubinet._store import Store
+from cubinet.compiler.jit import find_compiler
+from workspace import ROOT
+
+from .machine import CudaError, Machine
+from .rig import RIGS
+
+MACHINE = pytest.StashKey[Machine]()
+
+
+def pytest_addoption(parser):
+    """pytest knows these only when its command line names this folder."""
+    parser.addoption("--rehearse", action="store_true", help="run on the stand-in, and compare no results")
+    parser.addoption("--bundle", type=Path, help="test this demonstration bundle, not build/demo.cubinet")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed and MACHINE in item.config.stash:
+        report.sections.append(("GPU", str(item.config.stash[MACHINE])))
+    return report
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if gpu := config.stash.get(MACHINE, None):
+        terminalreporter.line(f"Rehearsed on {gpu}: no results were compared." if gpu.standin else f"Ran on {gpu}.")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def gpu(pytestconfig):
+    controls = None
+    if pytestconfig.getoption("--rehearse"):
+        controls = standin.load()
+        os.environ["LD_LIBRARY_PATH"] = str(standin.build().parent)  # for the examples
+    try:
+        machine = Machine(controls)
+    except (OSError, CudaError) as error:
+        pytest.skip(f"no GPU: {error}")
+    if not controls and hasattr(machine.library, "standin_configure"):
+        pytest.skip("no GPU: libcuda.so.1 is the stand-in, which needs --rehearse")
+    pytestconfig.stash[MACHINE] = machine
+    return machine
+
+
+@pytest.fixture(params=RIGS)
+def rig(request, gpu):
+    rig = RIGS[request.param](gpu)
+    rig.create()
+    yield rig
+    rig.destroy()
+
+
+def cli(*arguments):
+    done = subprocess.run([sys.executable, "-m", "cubinet_build", *map(str, arguments)], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def listing(*arguments):
+    return json.loads(cli(*arguments, "--json"))
+
+
+def only_ptx(gpu, bundle, folder):
+    """A copy of the bundle without its machine code."""
+    listed = Archive(str(bundle), bundle.name).variants()
+    [(arch, driver)] = {(one.arch, one.driver) for _, placements in listed for one in placements if one.arch.ptx}
+    if driver > gpu.version:
+        pytest.skip(f"the PTX in {bundle.name} is from a toolkit newer than {gpu}")
+    cli("wheel", bundle, "--name", "ptx", "--version", "1", "--arch", arch, "-o", folder)
+    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
+        [member] = [name for name in wheel.namelist() if name.endswith(".cubinet")]
+        return Path(wheel.extract(member, folder))
+
+
+def require_compiler(name):
+    """Skips unless a miss would now be compiled by `name`, "nvcc" or "nvrtc"."""
+    try:
+        compiler = find_compiler(Store())
+    except cubinet.ToolchainError as error:
+        pytest.skip(f"needs {name}: {error}")
+    if not compiler.fingerprint.startswith(name):
+        pytest.skip(f"needs {name}, and found only {compiler}")
+
+
+@pytest.fixture(scope="session")
+def demo(pytestconfig, gpu):
+    """The demonstration bundle's path. It is built only if it is missing or older sources made it."""
+    if chosen := pytestconfig.getoption("--bundle"):
+        return chosen.resolve()
+    path, manifests = ROOT / "build" / "demo.cubinet", sorted(ROOT.glob("manifests/*.yaml"))
+    built = {item["key"] for item in listing("list", path)} if path.exists() else None
+    if built != {item["key"] for item in listing("plan", *manifests)}:
+        cli("build", *manifests, "-o", path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def demo_variants(demo):
+    return listing("list", demo)
+
+
+@pytest.fixture(scope="session")
+def demo_ptx(gpu, demo, tmp_path_factory):
+    return only_ptx(gpu, demo, tmp_path_factory.mktemp("demo"))
+
+
+@pytest.fixture(scope="session")
+def probes(gpu, tmp_path_factory):
+    """The path of a bundle of probes.cu, built for this GPU."""
+    require_compiler("nvcc")
+    path = tmp_path_factory.mktemp("probes") / "probes.cubinet"
+    cli("build", Path(__file__).with_name("probes.yaml"), "--arch", f"{gpu.arch}+PTX", "-o", path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def probes_ptx(gpu, probes, tmp_path_factory):
+    return only_ptx(gpu, probes, tmp_path_factory.mktemp("probes"))

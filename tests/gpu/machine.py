@@ -1,0 +1,83 @@
+"""The GPU under test, reached through ctypes alone, and the comparison of results.
+
+This shares no code with cubinet's drivers, so that a mistake there cannot hide itself.
+"""
+
+import ctypes
+from ctypes import byref, c_char_p, c_int
+
+import numpy as np
+
+MULTIPROCESSORS, MAJOR, MINOR, MAX_SHARED_OPT_IN = 16, 75, 76, 97  # CUdevice_attribute
+NOT_SUPPORTED = 801
+
+
+class CudaError(Exception):
+    """One of the suite's own driver calls failed. A kernel's fault shows up this way."""
+
+
+class Machine:
+    """Device 0. `standin` is the stand-in's controls in a rehearsal, and otherwise None."""
+
+    def __init__(self, standin=None):
+        self.standin = standin
+        self.library = ctypes.CDLL("libcuda.so.1")
+        self.call("cuInit", 0)
+        name = ctypes.create_string_buffer(256)
+        self.call("cuDeviceGetName", name, len(name), 0)
+        self.name = name.value.decode()
+        self.capability = self.attribute(MAJOR) * 10 + self.attribute(MINOR)
+        self.arch = f"sm_{self.capability}"
+        self.version = self._query("cuDriverGetVersion")
+
+    def __str__(self):
+        return f"{self.name} ({self.arch}), driver for CUDA {self.version // 1000}.{self.version % 1000 // 10}"
+
+    def call(self, function, *arguments):
+        status = getattr(self.library, function)(*arguments)
+        if self.standin and status == NOT_SUPPORTED and ("Graph" in function or "Capture" in function):
+            return  # the stand-in has no graphs
+        if status:
+            name = c_char_p()
+            self.library.cuGetErrorName(status, byref(name))
+            raise CudaError(f"{function} failed: {(name.value or b'error').decode()} ({status})")
+
+    def _query(self, function, *arguments):
+        value = c_int()
+        self.call(function, byref(value), *arguments)
+        return value.value
+
+    def attribute(self, attribute):
+        return self._query("cuDeviceGetAttribute", attribute, 0)
+
+    def compare(self, kernel, got, wanted, note="", relative=0.0, absolute=0.0):
+        """Exact, unless given a tolerance. NaN equals NaN. A rehearsal compares only the shapes."""
+        __tracebackhide__ = True
+        got, wanted = np.asarray(got, np.float64), np.asarray(wanted, np.float64)
+        where = f"{describe(kernel)}{note and f', {note}'}"
+        assert got.shape == wanted.shape, f"{where}: the shape is {got.shape}, not {wanted.shape}"
+        if not self.standin and (problem := difference(got, wanted, relative, absolute)):
+            raise AssertionError(f"{where}: {problem}")
+
+
+def difference(got, wanted, relative=0.0, absolute=0.0):
+    wrong = np.argwhere(~np.isclose(got, wanted, relative, absolute, equal_nan=True))
+    if not len(wrong):
+        return None
+    first = tuple(wrong[0].tolist())
+    return (
+        f"{len(wrong)} of {got.size} values are wrong; the first is at {list(first)}: "
+        f"got {float(got[first])}, wanted {float(wanted[first])}"
+    )
+
+
+def last_loaded(kernel):
+    """What the driver took. `Kernel.image` cannot say, as it knows nothing of a refusal."""
+    return next(reversed(kernel._loaded.values()), None)
+
+
+def describe(kernel):
+    variant = f"{kernel.name}({', '.join(f'{name}={value}' for name, value in kernel.params.items())})"
+    if loaded := last_loaded(kernel):
+        return f"{variant} [{loaded.image.arch} from {loaded.image.origin}, through {loaded.driver.name}]"
+    return f"{variant} [not loaded]"

@@ -1,0 +1,130 @@
+"""PyTorch's and CuPy's arrays, contexts and streams, and the examples."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import cubinet
+from workspace import ROOT
+
+pytestmark = pytest.mark.gpu
+
+N = 100  # up to here, bf16 holds the results below exactly
+
+
+@pytest.fixture
+def pycuda():
+    return pytest.importorskip("pycuda.driver")
+
+
+@pytest.fixture
+def pytorch(gpu):
+    if gpu.standin:
+        pytest.skip("PyTorch does not run on the stand-in")
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip(f"PyTorch {torch.__version__} cannot use {gpu}")
+    return torch
+
+
+@pytest.fixture
+def cupy(gpu):
+    if gpu.standin:
+        pytest.skip("CuPy does not run on the stand-in")
+    return pytest.importorskip("cupy")
+
+
+@pytest.fixture
+def bundle(demo):
+    return cubinet.open(demo, jit="off")
+
+
+def ramp_and_zeros(torch, dtype):
+    return torch.arange(N, device="cuda").to(dtype), torch.zeros(N, dtype=dtype, device="cuda")
+
+
+def host(tensor):
+    return tensor.detach().float().cpu().numpy()
+
+
+@pytest.mark.parametrize("framework", ["pycuda", "cupy", "pytorch"])
+def test_example(gpu, demo, framework, request):
+    request.getfixturevalue(framework)
+    command = [sys.executable, ROOT / "examples" / f"with_{framework}.py", demo]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    if gpu.standin:  # where no kernel runs, so the example's own check must object
+        assert "Mismatched elements" in done.stderr, done.stderr
+    else:
+        assert (done.returncode, "matches" in done.stdout) == (0, True), done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("driver", ["libcuda", "pycuda"])
+def test_tensors_of_each_type_that_require_grad(gpu, demo, pytorch, driver):
+    if driver == "pycuda":
+        pytest.importorskip("pycuda.driver")
+    bundle = cubinet.open(demo, jit="off", driver=driver)
+    for dtype in pytorch.float32, pytorch.float16, pytorch.bfloat16:
+        x, y = ramp_and_zeros(pytorch, dtype)
+        kernel = bundle.kernel("axpy", T=dtype)
+        kernel.launch(1, 64, x.requires_grad_(), y, 2.0, N)
+        gpu.compare(kernel, host(y), 2 * np.arange(N))
+
+
+def test_tensors_that_do_not_fit_are_refused(bundle, pytorch):
+    kernel, (x, y) = bundle.kernel("axpy", T="float"), ramp_and_zeros(pytorch, pytorch.float32)
+    for wrong, reason in (x.cpu(), "not on a GPU"), (x[::2], "not contiguous"), (x.half(), "got float16"):
+        with pytest.raises(cubinet.ArgumentError, match=reason):
+            kernel.launch(1, 64, wrong, y, 2.0, N // 2)
+
+
+def test_pytorchs_current_stream(gpu, bundle, pytorch):
+    """A graph records a launch only if it goes to the stream that PyTorch made current."""
+    kernel, (x, y) = bundle.kernel("axpy", T="float"), ramp_and_zeros(pytorch, pytorch.float32)
+    bundle.preload([kernel])
+    graph = pytorch.cuda.CUDAGraph()
+    with pytorch.cuda.graph(graph):
+        kernel.launch(1, 64, x, y, 1.0, N)
+    gpu.compare(kernel, host(y), np.zeros(N), "captured, but not yet replayed")
+    graph.replay()
+    graph.replay()
+    gpu.compare(kernel, host(y), 2 * np.arange(N), "replayed twice")
+
+
+def test_a_pytorch_stream_from_a_thread_with_no_context(gpu, bundle, pytorch):
+    kernel, (x, y) = bundle.kernel("axpy", T="float"), ramp_and_zeros(pytorch, pytorch.float32)
+    stream = pytorch.cuda.Stream()
+    pytorch.cuda.synchronize()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(kernel.launch, 1, 64, x, y, 2.0, N, stream=stream).result()
+    stream.synchronize()
+    gpu.compare(kernel, host(y), 2 * np.arange(N))
+
+
+def test_cupy_arrays_and_views(gpu, bundle, cupy):
+    for dtype in np.float32, np.float16:
+        x, y = cupy.asarray(np.arange(N + 1, dtype=dtype)), cupy.zeros(N, dtype)
+        kernel = bundle.kernel("axpy", T=x.dtype)
+        kernel.launch(1, 64, x[1:], y, 2.0, N)
+        gpu.compare(kernel, y.get(), 2 * np.arange(1, N + 1))
+        with pytest.raises(cubinet.ArgumentError, match="not C-contiguous"):
+            kernel.launch(1, 64, x[::2], y, 2.0, N // 2)
+
+
+def test_cupys_current_stream(gpu, bundle, cupy):
+    kernel = bundle.kernel("axpy", T="float")
+    x, y = cupy.asarray(np.arange(N, dtype=np.float32)), cupy.zeros(N, np.float32)
+    bundle.preload([kernel])
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        try:
+            kernel.launch(1, 64, x, y, 1.0, N)
+        finally:
+            graph = stream.end_capture()
+        gpu.compare(kernel, y.get(), np.zeros(N), "captured, but not yet replayed")
+        graph.launch(stream)
+        kernel.launch(1, 64, x, y, 2.0, N, stream=stream)
+        gpu.compare(kernel, y.get(), 3 * np.arange(N), "replayed, and launched again")

@@ -1,0 +1,89 @@
+"""The demonstration library's results: prebuilt, from PTX, and compiled on the spot."""
+
+import numpy as np
+import pytest
+
+import cubinet
+
+from .conftest import require_compiler
+from .machine import CudaError, describe, last_loaded
+from .references import CHECKS, WEIGHTS
+
+pytestmark = pytest.mark.gpu
+
+UNLISTED = {
+    "block_sum": {"T": "__nv_bfloat16", "BLOCK": 96, "UNROLL": 3},
+    "stencil": {"T": "double", "RADIUS": 2, "EDGE": "demo::Edge::mirror"},
+    "transpose": {"T": "__half", "TILE": 8, "BLOCK_Y": 2},
+    "wmma_gemm": {"T": "float", "BM": 32, "BN": 96, "BK": 16, "TRANS_B": True},
+}
+
+
+@pytest.fixture(autouse=True)
+def ampere_or_later(gpu):
+    if gpu.capability < 80:
+        pytest.skip(f"the demonstration library starts at sm_80, and this is {gpu}")
+
+
+def open_demo(path, rig, jit):
+    bundle = cubinet.open(path, jit=jit, driver=rig.driver)
+    bundle.set_global("table", WEIGHTS)
+    return bundle
+
+
+def check(rig, kernel, origin):
+    CHECKS[kernel.name](rig, kernel, np.random.default_rng(0))
+    # A right result must not hide that the driver refused the best image, and took the next.
+    best, image = kernel.image(rig.gpu.arch), last_loaded(kernel).image
+    assert (image.arch, image.origin) == (best.arch, origin), f"{describe(kernel)}: wanted {best.arch} from {origin}"
+
+
+def check_all(rig, path, variants, entry):
+    """Returns the architectures that ran."""
+    __tracebackhide__ = True
+    bundle = open_demo(path, rig, "off")
+    kernels = [bundle.by_key(item["key"]) for item in variants if item["name"] == entry]
+    assert kernels, f"{path} has no {entry}"
+    problems = []
+    for kernel in kernels:
+        try:
+            check(rig, kernel, "bundle")
+        except (AssertionError, cubinet.Error, CudaError) as error:
+            text, label = str(error).partition("\nassert")[0], describe(kernel)
+            problems.append(text if text.startswith(label) else f"{label}: {text}")
+            if isinstance(error, CudaError):
+                problems[-1] += "; that spoils the context, so the rest did not run"
+                break
+    if problems:
+        heading = f"{len(problems)} of {len(kernels)} variants failed on {rig.gpu}:"
+        pytest.fail("\n  ".join([heading, *problems]), pytrace=False)
+    return {last_loaded(kernel).image.arch for kernel in kernels}
+
+
+@pytest.mark.parametrize("entry", CHECKS)
+def test_prebuilt(rig, demo, demo_variants, entry):
+    assert len(check_all(rig, demo, demo_variants, entry)) == 1
+
+
+@pytest.mark.parametrize("entry", CHECKS)
+def test_from_ptx(rig, demo_ptx, demo_variants, entry):
+    [arch] = check_all(rig, demo_ptx, demo_variants, entry)
+    assert arch.startswith("compute_")
+
+
+@pytest.mark.parametrize("entry", UNLISTED)
+@pytest.mark.parametrize("compiler", ["nvcc", "nvrtc"])
+def test_compiled_and_then_stored(rig, demo, compiler, entry, monkeypatch):
+    if compiler == "nvrtc":
+        monkeypatch.setenv("CUBINET_NVCC", "none")
+    require_compiler(compiler)
+    for jit, origin in ("on", "jit"), ("off", "store"):
+        kernel = open_demo(demo, rig, jit).kernel(entry, **UNLISTED[entry])
+        check(rig, kernel, origin)
+        assert last_loaded(kernel).image.arch.removesuffix("a") == rig.gpu.arch
+
+
+def test_the_whole_bundle_preloads(rig, demo, demo_variants):
+    bundle = open_demo(demo, rig, "off")
+    bundle.preload()
+    assert {last_loaded(bundle.by_key(item["key"])).image.origin for item in demo_variants} == {"bundle"}

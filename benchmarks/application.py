@@ -1,0 +1,109 @@
+"""What an application pays: importing, getting an image, and launching."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+
+from bench import HERE, PYTHON, ROOT, Bench, medians
+from results import Row
+from scaling import many
+from workloads import tiny
+
+_PYCUDA_SETUP = """\
+import atexit
+import pycuda.driver
+from pycuda.compiler import SourceModule
+pycuda.driver.init()
+atexit.register(pycuda.driver.Device(0).make_context().pop)"""
+
+
+def open_bundle(bench: Bench) -> list[Row]:
+    """In a new process, times open, kernel and image on a bundle of 100 variants, beside PyCUDA's SourceModule
+    of one of them from a warm cache, on the stand-in driver. Its source includes only the kernel's own
+    header. The first row starts after the imports, and the second is the whole process. Medians of 21
+    interleaved runs."""
+    folder = tiny(1).check_out(bench.fresh("checkout"))
+    source = tiny(1).unit(["template __global__ void tiny<7>(int*);"])
+    module = (
+        f"SourceModule({source!r}, nvcc={bench.toolchain['nvcc']['path']!r}, no_extern_c=True, "
+        f"include_dirs=[{str(folder)!r}], cache_dir={str(bench.fresh('pycuda'))!r})"
+    )
+    peer = _in_new_process(bench, _PYCUDA_SETUP, module, bench.standin)
+    ours, theirs = medians(bench.size(21, 5), _opener(bench, 100), peer)
+    return [
+        Row(
+            "open a bundle and get an image", ours[0], "PyCUDA, warm SourceModule", theirs[0], faster=20, headline=True
+        ),
+        Row("open a bundle and get an image: whole process", ours[1], "PyCUDA, warm SourceModule", theirs[1]),
+    ]
+
+
+def open_large(bench: Bench) -> list[Row]:
+    """In a new process and after the imports, times open, kernel and image on a large bundle and on a small one.
+    Medians of 41 interleaved runs."""
+    large, small = medians(bench.size(41, 5), _opener(bench, many(bench)), _opener(bench, 100))
+    return [Row(f"open and get an image, {many(bench):,} variants", large[0], "100 variants", small[0], times=2)]
+
+
+def imports(bench: Bench) -> list[Row]:
+    """Times the import statement in a new process, with bytecode cached. Medians of 21 interleaved runs."""
+    contenders = [_in_new_process(bench, "", f"import {name}") for name in ("cubinet", "numpy")]
+    ours, theirs = medians(bench.size(21, 5), *contenders)
+    return [Row("import cubinet", ours[0], "import numpy", theirs[0], times=0.5)]
+
+
+def launch(bench: Bench) -> list[Row]:
+    """Launches axpy, with two device buffers, a float and an int, on the stand-in driver with recording off.
+    PyCUDA's unchecked Function.__call__ gets NumPy scalars made in advance, and all must pass the same bytes.
+    A repeated bundle.kernel with three parameters is set against the fastest checked launch. Medians of 25
+    interleaved batches."""
+    folder = bench.fresh("checkout")
+    kernels = {
+        "axpy": {"source": str(ROOT / "kernels/elementwise.cuh"), "function": "demo::axpy", "template": {"T": "float"}},
+        "block_sum": {
+            "source": str(ROOT / "kernels/reduce.cuh"),
+            "function": "demo::block_sum",
+            "template": {"T": ["float"], "BLOCK": [256]},
+            "defines": {"UNROLL": [4]},
+        },
+    }
+    (folder / "kernels.yaml").write_text(json.dumps({"version": 1, "archs": ["sm_90"], "kernels": kernels}))
+    bench.build(folder)
+    probe = (PYTHON, HERE / "probes" / "launch.py", folder / "kernels.cubinet", bench.size(10_000, 1_000))
+    figures = json.loads(bench.run(*probe, env={**bench.standin, "PYTHONPATH": ROOT / "tests"}).output)
+    rows = [
+        Row(
+            f"checked launch, {buffers}, {driver} driver",
+            figures[f"{buffers} {driver}"],
+            "PyCUDA, Function.__call__",
+            figures[f"{buffers} unchecked"],
+            times=1,
+            headline=(buffers, driver) == ("GPUArrays", "pycuda"),
+        )
+        for buffers in ("GPUArrays", "DeviceAllocations")
+        for driver in ("pycuda", "libcuda")
+    ]
+    fastest = min(row.ours for row in rows)
+    return [*rows, Row("repeated bundle.kernel", figures["lookup"], "the fastest checked launch", fastest, times=1)]
+
+
+def _opener(bench: Bench, count: int) -> Callable[[], tuple[float, float]]:
+    folder = tiny(count).check_out(bench.fresh(f"open-{count}"))
+    bench.build(folder)
+    image = f"cubinet.open({str(folder / 'kernels.cubinet')!r}).kernel('tiny0', N=7).image('sm_90')"
+    return _in_new_process(bench, "import cubinet", f"assert {image}.origin == 'bundle'")
+
+
+def _in_new_process(
+    bench: Bench, setup: str, statement: str, env: dict[str, str] | None = None
+) -> Callable[[], tuple[float, float]]:
+    """A contender that gives the seconds of `statement` and of its whole process. A first run warms its caches."""
+    script = f"{setup}\nimport time\nstart = time.perf_counter()\n{statement}\nprint(time.perf_counter() - start)"
+
+    def contender() -> tuple[float, float]:
+        run = bench.run(PYTHON, "-c", script, env=env)
+        return float(run.output), run.seconds
+
+    contender()
+    return contender

@@ -1,0 +1,101 @@
+"""Runs cubinet and its peers on the same kernels, and prints both figures, their ratio and the bar.
+
+A full run, or one with --save, updates benchmarks/results.json and docs/speed.svg. It takes about 20 minutes
+on two cores, which should be otherwise idle. A missed bar is a result: the exit status is 1 only if something
+could not be measured, or the soak failed.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import textwrap
+import time
+
+import application
+import builds
+import farm
+import results
+import scaling
+import soak
+from bench import ROOT, Bench, Failure, open_bench
+
+# A benchmark's docstring is its method, in --help and in the saved results.
+BENCHMARKS = {
+    "cold": builds.cold,
+    "cutlass": builds.cutlass,
+    "warm": builds.warm,
+    "noop": scaling.noop,
+    "added": scaling.added,
+    "scale": scaling.scale,
+    "open": application.open_bundle,
+    "open-large": application.open_large,
+    "import": application.imports,
+    "launch": application.launch,
+    "farm": farm.farm,
+}
+ON_REQUEST = {"soak": soak.soak}
+ALL = BENCHMARKS | ON_REQUEST
+
+
+def method(name: str) -> str:
+    return " ".join(ALL[name].__doc__.split())
+
+
+def parse_arguments() -> argparse.Namespace:
+    listing = [textwrap.fill(f"  {name:12}{method(name)}", 100, subsequent_indent=" " * 14) for name in ALL]
+    parser = argparse.ArgumentParser(
+        prog="./dev bench",
+        description=__doc__,
+        epilog="\n".join(["benchmarks:", *listing]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("names", nargs="*", metavar="NAME", help="what to run (default: all but the soak)")
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument("--quick", action="store_true", help="use small sizes, to try the benchmarks; saves nothing")
+    kind.add_argument("--save", action="store_true", help="save the named benchmarks' figures, and keep the others")
+    arguments = parser.parse_args()
+    for name in arguments.names:
+        if name not in ALL:
+            parser.error(f"there is no benchmark '{name}'; choose from {', '.join(ALL)}")
+    return arguments
+
+
+def measure(bench: Bench, names: list[str], save: bool) -> bool:
+    """Saves as it goes and carries on after a failure, so that a long run is never lost."""
+    rows, passed = [], True
+    for name in names:
+        print(f"{name}: ", end="", file=sys.stderr, flush=True)
+        start = time.monotonic()
+        try:
+            own = ALL[name](bench)
+        except Failure as failure:
+            print(f"FAILED: {failure}", file=sys.stderr)
+            passed = False
+            continue
+        print(f"took {time.monotonic() - start:.0f} s", file=sys.stderr)
+        rows += own
+        if save:
+            results.save(name, method(name), results.machine(bench), own)
+    if rows:
+        print(results.table(rows))
+    return passed
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    save = arguments.save or not (arguments.names or arguments.quick)
+    with open_bench(arguments.quick) as bench:
+        passed = measure(bench, list(dict.fromkeys(arguments.names or BENCHMARKS)), save)
+    if arguments.quick:
+        print("These are quick sizes. The bars are meant for the full ones.")
+    if save:
+        import chart  # only now: a child's peak memory is never reported as less than this process's
+
+        saved = results.load()
+        chart.draw([saved[name] for name in ALL if name in saved], ROOT / "docs" / "speed.svg")
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

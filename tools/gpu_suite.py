@@ -1,0 +1,167 @@
+"""Set up and run the tests that need a GPU. Other arguments go to pytest, as in `-k cluster`.
+
+What they need is installed under build/gpu/, and this Python's own NumPy, PyTorch and CuPy stay in view.
+For a machine with no network:
+
+    ./dev gpu --download build/wheels --python-version 3.12    on a connected one, of the same processor type
+    ./dev gpu --wheels build/wheels                            there, after copying the checkout and that folder
+
+build/demo.cubinet is tested as it is if it matches the sources, and is otherwise built first.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CONSTRAINTS = ("-c", ROOT / "constraints.txt")
+OWN_VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
+HOME = ROOT / "build" / "gpu" / f"python{OWN_VERSION}"
+
+REQUIRED = ("blake3", "packaging", "pyyaml", "scons", "pytest")
+TOOLKIT = "cuda-toolkit[nvcc,nvrtc,cccl,cudart,crt,nvvm]"
+PYCUDA_HEADERS = "cuda-toolkit[cudart,crt,profiler]"
+
+
+def say(message: str) -> None:
+    print(f"gpu: {message}", file=sys.stderr, flush=True)
+
+
+def pip(python: str | Path, *arguments: str | Path) -> None:
+    subprocess.run([python, "-m", "pip", "--quiet", "--disable-pip-version-check", *arguments], check=True)
+
+
+def find_python(version: str) -> str | None:
+    if version == OWN_VERSION:
+        return sys.executable
+    if not (program := shutil.which(f"python{version}")):
+        return None
+    # A pyenv shim is on PATH for every installed version, but runs only the selected one.
+    environment = {**os.environ, "PYENV_VERSION": version}
+    command = [program, "-c", "import sys; print(sys.executable)"]
+    return subprocess.run(command, env=environment, capture_output=True, text=True).stdout.strip() or None
+
+
+def add_pycuda(python: Path, folder: Path) -> list[Path]:
+    """Builds PyCUDA's wheel in the environment of `python`. Returns it, or nothing if it cannot be built."""
+    pip(python, "install", *CONSTRAINTS, PYCUDA_HEADERS)
+    built = python.parent.parent / "wheel"
+    if subprocess.call([python, ROOT / "tools" / "build_pycuda.py", "--wheel-dir", built]):
+        say("PyCUDA did not build (it needs g++ and Python's headers), so its tests will skip")
+        return []
+    return [Path(shutil.copy(wheel, folder)) for wheel in built.glob("*.whl")]
+
+
+def download(folder: Path, version: str, toolkit: bool) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    wanted: list[str | Path] = [*REQUIRED, "numpy", *([TOOLKIT] if toolkit else [])]
+    with tempfile.TemporaryDirectory() as scratch:
+        python = Path(sys.executable)
+        if target := find_python(version):
+            subprocess.run([target, "-m", "venv", scratch], check=True)
+            python = Path(scratch, "bin", "python")
+            wanted += add_pycuda(python, folder)
+        else:
+            say(f"PATH has no python{version} to build PyCUDA with, so its tests will skip")
+            if version == "3.10":  # pip judges pytest's conditions by the Python that runs it
+                wanted += ["exceptiongroup", "tomli"]
+        only = ["--python-version", version, "--only-binary", ":all:"]
+        pip(python, "download", *CONSTRAINTS, *only, "--dest", folder, *wanted)
+    sizes = [wheel.stat().st_size for wheel in folder.glob("*.whl")]
+    say(f"{folder} has {len(sizes)} wheels for Python {version}, {sum(sizes) / 2**20:.0f} MiB in all")
+
+
+def has_nvcc() -> bool:
+    roots = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
+    programs = ["nvcc", os.environ.get("CUBINET_NVCC"), *(f"{root}/bin/nvcc" for root in roots if root)]
+    return any(shutil.which(program) for program in programs if program)
+
+
+def fetch(toolkit: bool) -> Path:
+    """The wheels for this machine, downloaded once for each set of pins."""
+    folder, pins = HOME / "wheels", f"{REQUIRED} {toolkit}\n{CONSTRAINTS[1].read_text()}"
+    stamp = folder / "downloaded"
+    if not stamp.exists() or stamp.read_text() != pins:
+        shutil.rmtree(folder, ignore_errors=True)
+        download(folder, OWN_VERSION, toolkit)
+        stamp.write_text(pins)
+    return folder
+
+
+def install(wheels: Path) -> Path:
+    """Installs from `wheels` and nowhere else, unless that is done already. Returns the packages' folder."""
+    names = sorted(wheel.name for wheel in wheels.glob("*.whl"))
+    if not names:
+        sys.exit(f"gpu: {wheels} has no wheels; fill it with ./dev gpu --download {wheels}")
+    wanted = list(REQUIRED)
+    # PyTorch and CuPy must keep the NumPy that they were installed with.
+    wanted += [] if importlib.util.find_spec("numpy") else ["numpy"]
+    for prefix, requirement in ("pycuda-", "pycuda"), ("nvidia_cuda_nvcc-", TOOLKIT):
+        wanted += [requirement] if any(name.startswith(prefix) for name in names) else []
+    site, record = HOME / "site", f"{wanted}\n{names}"
+    stamp = site / "installed"
+    if not stamp.exists() or stamp.read_text() != record:
+        say(f"installing {', '.join(wanted)} into {site.relative_to(ROOT)}")
+        shutil.rmtree(site, ignore_errors=True)
+        source: list[str | Path] = ["--no-index", "--find-links", wheels]
+        try:
+            pip(sys.executable, "install", *source, "--no-warn-conflicts", "--target", site, *wanted)
+        except subprocess.CalledProcessError:
+            sys.exit(f"gpu: cannot install from {wheels}; this needs pip, and --python-version {OWN_VERSION} wheels")
+        stamp.write_text(record)
+    return site
+
+
+def run_suite(site: Path, pytest_arguments: list[str], bench: bool) -> int:
+    path = [ROOT / "runtime", ROOT / "site_scons", site, os.environ.get("PYTHONPATH")]
+    environment = {
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join(str(folder) for folder in path if folder),
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",  # the machine's plugins were installed for another pytest
+    }
+
+    def run(*arguments: str) -> int:
+        return subprocess.call([sys.executable, *arguments], cwd=ROOT, env=environment)
+
+    run("-m", "cubinet_build", "doctor")  # for whoever reads the log; the tests decide what is a failure
+    status = run("-m", "pytest", "tests/gpu", "--gpu", "-q", "--tb=short", *pytest_arguments)
+    bench_status = run("benchmarks/gpu.py") if bench else 0
+    return status or bench_status
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        "./dev gpu", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
+    )
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--download", type=Path, metavar="DIR", help="collect the wheels here, and run nothing")
+    where.add_argument("--wheels", type=Path, metavar="DIR", help="install only from here, with no network")
+    parser.add_argument("--python-version", metavar="X.Y", help="with --download: the GPU machine's Python")
+    parser.add_argument("--toolkit", action="store_true", help="also download nvcc and NVRTC, which are large")
+    parser.add_argument("--bench", action="store_true", help="run benchmarks/gpu.py after the tests")
+    options, pytest_arguments = parser.parse_known_args()
+    if options.python_version and not options.download:
+        parser.error("--python-version goes with --download")
+    if options.download and (options.bench or pytest_arguments):
+        parser.error("--download runs nothing, so it takes neither --bench nor arguments for pytest")
+    if options.wheels and options.toolkit:
+        parser.error("--toolkit goes with --download; --wheels installs the toolkit if the folder has it")
+    try:
+        if options.download:
+            download(options.download, options.python_version or OWN_VERSION, options.toolkit)
+            return 0
+        site = install(options.wheels or fetch(options.toolkit or not has_nvcc()))
+    except (OSError, subprocess.CalledProcessError) as error:
+        sys.exit(f"gpu: cannot set up: {error}")
+    return run_suite(site, pytest_arguments, options.bench)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -140,7 +140,7 @@ def _pointer(pointee: Pointee, example: Any, device: int) -> Converter | None:
 
 def _tensor(pointee: Pointee, device: int) -> Converter:
     """A tensor's `__cuda_array_interface__` is slow, and refuses bf16 and `requires_grad`."""
-    good, mask = set(), pointee.align - 1
+    good, mask, strided = set(), pointee.align - 1, sys.modules["torch"].strided
 
     def convert(tensor: Any) -> int:
         if not tensor.is_cuda:
@@ -150,8 +150,10 @@ def _tensor(pointee: Pointee, device: int) -> Converter:
         if tensor.dtype not in good:
             _check_element(pointee, str(dtype_name(tensor.dtype)), tensor.element_size(), raw=False)
             good.add(tensor.dtype)
-        if not tensor.is_contiguous():
-            raise Wrong("the tensor is not contiguous")
+        if tensor.layout is not strided or not tensor.is_contiguous():
+            raise Wrong("the tensor is not dense and contiguous")
+        if tensor.is_conj() or tensor.is_neg():
+            raise Wrong("the tensor's memory does not hold its values; call resolve_conj() or resolve_neg()")
         address: int = tensor.data_ptr()
         if address & mask:
             raise _misaligned(pointee)

@@ -72,11 +72,12 @@ class Kernel:
         loaded = self._loaded.get(context_id())
         if loaded and cluster is None and not cooperative and loaded.launch(grid, block, args, shared, stream):
             return
+        extended = cluster is not None or cooperative
+        if extended and self._supply.driver == "pycuda":
+            raise ArgumentError("PyCUDA has no cluster or cooperative launch; pass driver='libcuda'")
         with cuda.ensure_context(0 if context_id() else _device_of(args)) as context:
             loaded = self._load(context)
-            if cluster is not None or cooperative:
-                if self._supply.driver == "pycuda":
-                    raise ArgumentError("PyCUDA has no cluster or cooperative launch; pass driver='libcuda'")
+            if extended:
                 loaded = self._through_libcuda(loaded, context)
                 loaded.launch(grid, block, args, shared, stream, loaded.extended(cluster, cooperative))
             elif not loaded.launch(grid, block, args, shared, stream):

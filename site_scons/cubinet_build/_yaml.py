@@ -102,6 +102,8 @@ def parse(text: str, file: str) -> Node:
     try:
         documents = [node for node in _Composer(text, file).documents() if not node.is_null]
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # libyaml reads ahead, and can meet its own limit first
+            error.problem = f"nesting is over the limit of {DEPTH_LIMIT} levels"
         marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
         lines = [line for mark in marks for line in text.splitlines()[mark.line : mark.line + 1]]
         context = f" ({error.context} from line {marks[-1].line + 1})" if error.context else ""
@@ -122,7 +124,7 @@ def _hint(lines: list[str]) -> str:
         return "; indent with spaces, not tabs"
     if any(re.search(r'"[^"]*\\', line) for line in lines):
         return "; inside double quotes a backslash is an escape, so use single quotes"
-    return "; put C++ text in quotes" if any(re.search("[*&?<]", line) for line in lines) else ""
+    return "; put C++ text in quotes" if any(re.search("[*&?<!]", line) for line in lines) else ""
 
 
 class _Composer:

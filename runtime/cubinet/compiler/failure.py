@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from .._arch import Arch
 from .._entry import Variant
 from .._errors import CompileError
 from .shards import Shard
 from .snapshot import Snapshot
-from .unit import DEFINES, UNIT
+from .unit import DEFINES, UNIT, Instance
 
 _LOG_LIMIT = 20_000
 _HINTS = {
@@ -34,12 +34,17 @@ class Rejected(Exception):
         self.general = general  # the source itself is wrong, whatever is instantiated
 
     @classmethod
-    def by_front_end(cls, log: str, unit: str, instances: int) -> Rejected:
-        first = unit.count("\n") - instances + 1
-        errors = log[max(0, log.find("error") - 200) :]
+    def by_front_end(cls, log: str, unit: str, instances: Sequence[Instance]) -> Rejected:
+        """The log gives a line of the unit, or for a template's body, only its arguments."""
+        first = unit.count("\n") - len(instances) + 1
+        errors = log[log.rfind("\n", 0, max(0, log.find(" error"))) + 1 :]
         lines = [int(a or b) for a, b in re.findall(rf"{UNIT}\((\d+)\)|at line (\d+) of \S*{UNIT}", errors)]
-        blamed = next((line - first for line in lines if 0 <= line - first < instances), None)
-        return cls(log, blamed, general=blamed is None)
+        suspects = [line - first for line in lines if 0 <= line - first < len(instances)]
+        numbers = {instance.expression.partition("<")[2].replace(" ", ""): at for at, instance in enumerate(instances)}
+        for arguments in re.findall(r'\[with ([^\n]*)\]"', errors):
+            spelled = re.sub(r"\w+=| ", "", arguments) + ">"
+            suspects += [numbers[spelled]] if spelled in numbers else []
+        return cls(log, next(iter(suspects), None), general=not suspects and "detected during" not in errors)
 
 
 def localise(log: str, snapshot: Snapshot, manifest: str | None = None) -> str:

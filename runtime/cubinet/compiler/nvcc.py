@@ -12,14 +12,13 @@ from __future__ import annotations
 import os
 import posixpath
 import re
-import shutil
 import struct
 import tempfile
 from pathlib import Path
 
 from .. import _debug
 from .._arch import Arch
-from .._errors import CompileError, Error
+from .._errors import CompileError
 from .._product import Outside, Product
 from .._record import file_digest
 from .failure import Rejected
@@ -27,6 +26,7 @@ from .options import parse_options
 from .process import Runner
 from .ptx import Ptx
 from .shards import Job
+from .snapshot import EPOCH
 from .tables import Probed
 from .toolchain import LINK, Toolchain, gencode
 from .unit import DEFINES, UNIT, defines_text, unit_text
@@ -44,13 +44,7 @@ def compile_unit(toolchain: Toolchain, runner: Runner, job: Job, archs: list[Arc
     if parse_options(job.options).words != job.options:  # a bundle's options are checked nowhere else
         raise CompileError(f"cannot pass on the options {job.options!r}")
     with toolchain.workspace() as name:
-        run = _Run(toolchain, runner, job, Path(name))
-        try:
-            return run.compile(archs)
-        except (Rejected, Error):
-            if shutil.disk_usage(name).free < 1 << 16:  # not every step of nvcc reports a failed write
-                raise OSError(f"no space left in {os.path.dirname(name)}") from None
-            raise
+        return _Run(toolchain, runner, job, Path(name)).compile(archs)
 
 
 class _Run:
@@ -79,6 +73,7 @@ class _Run:
 
     def _write(self, name: str, text: str) -> None:
         (self.folder / name).write_bytes(text.encode("utf-8", "surrogateescape"))
+        os.utime(self.folder / name, (EPOCH, EPOCH))  # ptxas records the mtime of each file in its line table
 
     def _front_end(self, virtual: Arch) -> tuple[Ptx, str]:
         job, toolchain = self.job, self.toolchain
@@ -102,7 +97,7 @@ class _Run:
         )
         log = log.replace(f"{LINK}/bin/../", toolchain.resolve(f"{LINK}/bin/..") + "/") if status else log
         if status:
-            raise Rejected.by_front_end(log, unit, len(job.instances))
+            raise Rejected.by_front_end(log, unit, job.instances)
         return Ptx((self.folder / "front.ptx").read_bytes().decode("utf-8", "surrogateescape")), log
 
     def _back_end(self, arch: Arch) -> tuple[bytes, bytes | None, str]:

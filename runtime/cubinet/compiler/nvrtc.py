@@ -68,8 +68,12 @@ class Nvrtc:
 
     @classmethod
     def find(cls, store: Store) -> Nvrtc | None:
-        for root, _ in toolkits():
-            for path in sorted(glob.glob(os.path.join(glob.escape(root), "lib*", "libnvrtc.so.1[2-9]"))):
+        """Prefers one that has CUB's headers beside it, which PyTorch's wheels leave out."""
+        roots = [root for root, _ in toolkits()]
+        for root in sorted(
+            roots, key=lambda root: not any(os.path.isdir(f"{root}/include/{name}") for name in ("cccl", "cub"))
+        ):
+            for path in sorted(glob.glob(f"{glob.escape(root)}/lib*/libnvrtc.so.1[2-9]")):
                 return cls(store, root, path)
         return None
 
@@ -100,7 +104,7 @@ class Nvrtc:
             log = self._output(program, "ProgramLog").rstrip(b"\0").decode("utf-8", "replace").replace(folder + "/", "")
             if status == _COMPILATION_FAILED:
                 log += f"\nnote: compiled by {self}, which has no system headers, because nvcc cannot be used here"
-                raise Rejected.by_front_end(log, unit, len(job.instances))
+                raise Rejected.by_front_end(log, unit, job.instances)
             if status:
                 raise CompileError(f"{self} failed with status {status}: {log.strip()}")
             symbols = []

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 BYTES_LIMIT = 512 << 20
 FILES_LIMIT = 50_000
 PAD = "_in_"  # pads a root by one level for each `..` that an include climbs
-_EPOCH = 946684800
+EPOCH = 946684800
 _LISTING = {"main": str, "include_dirs": [str], "folders": [str], "files": {str: (str, int)}}
 
 
@@ -80,7 +80,7 @@ class Snapshot:
             path = os.path.join(folder, name)
             with open(path, "xb") as copy:
                 copy.write(self.content(file))
-            os.utime(path, (_EPOCH + twin, _EPOCH + twin))
+            os.utime(path, (EPOCH + twin, EPOCH + twin))
 
     def place(self, name: str) -> str:
         """What the user calls the file `name`."""

@@ -123,12 +123,18 @@ class Toolchain:
 
     @contextlib.contextmanager
     def workspace(self) -> Iterator[str]:
-        """An empty folder to run `command` in."""
+        """An empty folder to run `command` in. nvcc puts its path in a shell's double quotes."""
         try:
-            with tempfile.TemporaryDirectory(prefix="cubinet-", ignore_cleanup_errors=True) as folder:
+            parent = "/tmp" if _SHELL_SPECIAL.search(os.path.realpath(tempfile.gettempdir())) else None
+            with tempfile.TemporaryDirectory(prefix="cubinet-", dir=parent, ignore_cleanup_errors=True) as folder:
                 if self._root:
                     os.symlink(self._root, os.path.join(folder, LINK))
-                yield folder
+                try:
+                    yield folder
+                except Exception:
+                    if shutil.disk_usage(folder).free < 1 << 20:  # not every step of nvcc reports a failed write
+                        raise OSError(f"no space left in {os.path.dirname(folder)}") from None
+                    raise
         except OSError as error:
             raise CompileError(f"cannot use the temporary folder (set TMPDIR to move it): {error}") from None
 

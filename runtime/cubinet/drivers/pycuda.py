@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from ctypes import c_void_p
+from ctypes import c_void_p, py_object, pythonapi
 from typing import Any
 
 from .._arguments import layout
@@ -16,9 +16,6 @@ try:
     import pycuda.driver as binding
 except ImportError as error:
     raise DriverError(f"cannot import PyCUDA ({error}); install cubinet's 'pycuda' extra") from None
-
-# PyCUDA detaches a primary context, rather than releasing it, when such an object is collected.
-_retained: list[Any] = []
 
 
 def owns_context() -> bool:
@@ -34,7 +31,8 @@ def _adopted_context() -> Iterator[None]:
         return
     handle = cuda.context_handle()
     context = binding.Device(cuda.current_device()).retain_primary_context()
-    _retained.append(context)
+    # Collecting this object, even at exit, would detach the context that the other library is using.
+    pythonapi.Py_IncRef(py_object(context))
     if context.handle != handle:
         raise DriverError("PyCUDA cannot use a context that another library created; pass driver='libcuda'")
     context.push()

@@ -66,6 +66,8 @@ def diff(arguments: Namespace) -> Result:
             f"{count(quiet, 'variant')} with a new key and the same resource use" if quiet else "",
             table(("size", "old", "new", "change"), size_rows, 1) if size_rows else "",
         ]
+        if not any(sections) and old.zip.names() != new.zip.names():
+            return "the images differ, though their inputs, sizes and resource use are the same"
         return "\n\n".join(filter(None, sections)) or "no differences"
 
     return Result(data, text)

@@ -2,6 +2,8 @@
 
 import json
 import os
+import resource
+import shlex
 import subprocess
 import sys
 import textwrap
@@ -83,6 +85,15 @@ class Workspace:
     def cli(self, *arguments, **options):
         return self.run("-m", "cubinet_build", *arguments, **options)
 
+    def capped(self, *arguments, **options):
+        """The command with 2 GiB of memory and 20 seconds of processor time."""
+
+        def cap():
+            resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+            resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+
+        return self.cli(*arguments, preexec_fn=cap, **options)
+
     def json(self, *arguments, **options):
         return json.loads(self.cli(*arguments, "--json", **options).stdout)
 
@@ -98,6 +109,20 @@ class Workspace:
     def failure(self, *arguments, status=1, **options):
         """Returns what a failing build says."""
         return self.cli("build", "kernels.yaml", "-o", "out.cubinet", *arguments, status=status, **options).stderr
+
+    def wrap_nvcc(self, before):
+        """Has the real nvcc run by a script, which first runs `before` for each front-end compile."""
+        text = f'case "$*" in *front.ptx*) {before};; esac\nexec {shlex.quote(real_nvcc())} "$@"\n'
+        self.env["CUBINET_NVCC"] = self.script("bin/nvcc", text)
+
+    def count_compiles(self, then=":"):
+        """Returns a function that tells how many units have been compiled."""
+        log = self.write({"compiles": ""}) / "compiles"
+        self.wrap_nvcc(f"echo >> {log}; {then}")
+        return lambda: len(log.read_text())
+
+    def constant(self, name="value", arch="sm_80", **params):
+        return self.open().kernel("scale", **{"T": "int", "N": 1, **params}).image(arch).constants[name]
 
     def open(self, **options):
         return cubinet.open(self.bundle, **{"jit": "on", **options})

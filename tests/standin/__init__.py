@@ -50,9 +50,8 @@ def _unsupported(header: str) -> str:
     declared = re.findall(r"CUresult\s+CUDAAPI\s+(cu\w+)", header)
     renamed = re.findall(r"^\s*#\s*define\s+cu\w+\s+(?:\w+\()?(cu\w+)", header, re.MULTILINE)
     names = sorted({*declared, *renamed, "cuProfilerInitialize", "cuProfilerStart", "cuProfilerStop"})
-    return (
-        "int standin_unsupported(void);\nstatic int stub(void) { return standin_unsupported(); }\n"
-        + "".join(f'int {name}(void) __attribute__((weak, alias("stub")));\n' for name in names)
+    return "int standin_unsupported(void);\nstatic int stub(void) { return standin_unsupported(); }\n" + "".join(
+        f'int {name}(void) __attribute__((weak, alias("stub")));\n' for name in names
     )
 
 

@@ -1,0 +1,129 @@
+"""cubinet as users get it: installed outside the checkout, in environments that start empty."""
+
+import importlib.metadata
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+import uv
+
+from manual import blocks
+from workspace import ROOT, real_nvcc
+
+DEPENDENCIES = ("blake3", "packaging", "PyYAML", "SCons", "typing_extensions")
+
+
+def run(*command, cwd=None, status=0, **env):
+    result = subprocess.run(list(map(str, command)), cwd=cwd, env={**os.environ, **env}, capture_output=True, text=True)
+    assert result.returncode == status, result.stdout + result.stderr
+    return result.stdout + result.stderr
+
+
+def pip(*arguments):
+    return run(sys.executable, "-m", "pip", *arguments, "--no-index", "--no-deps")
+
+
+def environment(folder):
+    """Has only cubinet's dependencies, copied from this one so that no test needs a network."""
+    run(sys.executable, "-m", "venv", "--without-pip", folder)
+    [site] = folder.glob("lib/*/site-packages")
+    for name in DEPENDENCIES:
+        for file in importlib.metadata.files(name):
+            if ".." not in file.parts:
+                (site / file).parent.mkdir(parents=True, exist_ok=True)
+                (site / file).symlink_to(file.locate())
+    return folder / "bin"
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """Built by pip from a git URL."""
+    folder = tmp_path_factory.mktemp("release")
+    for name in "runtime", "site_scons":
+        shutil.copytree(ROOT / name, folder / "repo" / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in "pyproject.toml", "README.md":
+        shutil.copy(ROOT / name, folder / "repo")
+    identity = "-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"
+    for step in ["init"], ["add", "."], [*identity, "commit", "-m", "Release"]:
+        run("git", *step, cwd=folder / "repo")
+    pip("wheel", f"git+{(folder / 'repo').as_uri()}", "--no-build-isolation", "--no-cache-dir", "-w", folder)
+    return next(folder.glob("cubinet-*.whl"))
+
+
+def test_the_wheel_holds_the_two_packages_and_nothing_else(wheel):
+    sources = [path for top in ("runtime", "site_scons") for path in (ROOT / top).rglob("*") if path.is_file()]
+    expected = {str(Path(*path.relative_to(ROOT).parts[1:])) for path in sources if "__pycache__" not in path.parts}
+    with zipfile.ZipFile(wheel) as archive:
+        assert {name for name in archive.namelist() if ".dist-info/" not in name} == expected
+    assert {"cubinet/py.typed", "cubinet_build/starter/SConstruct"} < expected
+
+
+APPLICATION = """\
+import my_kernels, sys
+print(my_kernels.open().kernel("scale", T="float", BLOCK=int(sys.argv[1])).image("sm_90").origin)
+"""
+
+
+def test_the_whole_story(wheel, tmp_path):
+    author, server, project = environment(tmp_path / "author"), environment(tmp_path / "server"), tmp_path / "project"
+    for scripts in author, server:
+        pip("--python", scripts / "python", "install", wheel)
+    log = tmp_path / "misses.jsonl"
+
+    def cubinet(line):
+        return run(author / "cubinet", *line.split(), cwd=project, CUBINET_NVCC=real_nvcc())
+
+    def serve(block, status=0):
+        bare = {"PATH": "", "CUBINET_NVCC": "none", "CUBINET_JIT": "off", "CUBINET_CACHE": "/dev/null/store"}
+        return run(server / "python", "-c", APPLICATION, block, status=status, CUBINET_MISSES=str(log), **bare)
+
+    project.mkdir()
+    cubinet("init")
+    cubinet("build kernels.yaml -o build/kernels.cubinet")
+    cubinet("wheel build/kernels.cubinet --name my-kernels --version 0.1 -o dist")
+    run(author / "python", "-m", "SCons", "-c", cwd=project)
+    assert "0 images compiled, 3 cached" in run(author / "python", "-m", "SCons", cwd=project, CUBINET_NVCC=real_nvcc())
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        server / "python",
+        "install",
+        "--no-index",
+        *project.glob("dist/*-0.1-*"),
+    )
+    assert serve(256) == "bundle\n"
+    assert "KernelNotFound: no image of scale(T=float, BLOCK=64)" in serve(64, status=1)
+
+    assert "1 row, 1 new" in cubinet(f"misses {log} -o extra.yaml")
+    cubinet("build kernels.yaml extra.yaml -o build/kernels.cubinet")
+    cubinet("wheel build/kernels.cubinet --name my-kernels --version 0.2 -o dist")
+    run(
+        uv.find_uv_bin(),
+        "pip",
+        "install",
+        "--offline",
+        "--no-cache",
+        "--no-index",
+        "-p",
+        server / "python",
+        *project.glob("dist/*-0.2-*"),
+    )
+    assert serve(64) == "bundle\n"
+    assert "BLOCK=64: sm_90 from bundle" in run(author / "python", "run.py", cwd=project)
+
+
+def test_a_bundle_as_package_data_in_the_authors_own_wheel(ws, tmp_path):
+    """The files are those that the manual shows."""
+    ws.write(blocks("shipping.md", named=True))
+    ws.cli("build", "kernels.yaml", "-o", "mylib/kernels.cubinet")
+    ws.write({".gitignore": "*.cubinet"})
+    pip("wheel", ws.root, "--no-build-isolation", "-w", tmp_path)
+    code = "import mylib; print(mylib.__file__, mylib.kernels.kernel('scale', T='int', N=1).image(80).origin)"
+    [built] = tmp_path.glob("mylib-*.whl")
+    assert run(sys.executable, "-c", code, cwd="/", PYTHONPATH=str(built)) == f"{built}/mylib/__init__.py bundle\n"

@@ -1,0 +1,237 @@
+"""Seeded property tests of every parser: whatever goes in, only `cubinet.Error` may come out."""
+
+import contextlib
+import json
+from argparse import Namespace
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import cubinet
+from cubinet._archive import Archive
+from cubinet._store import Store
+from cubinet._tokens import canonical, tokens
+from cubinet.compiler import cubin
+from cubinet.compiler.ptx import Ptx
+from cubinet.compiler.scanner import Files, includes, scan
+from cubinet.compiler.snapshot import Snapshot
+from cubinet_build._commands import coverage, diff, listing
+from cubinet_build._plan import load_plan
+from forgery import Forgery
+from workspace import MANIFEST, SCALE, Workspace
+
+seeded = settings(
+    max_examples=300, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+
+RICH = f"""\
+x-a: &a {{N: 2}}
+include_dirs: [., {{package: yaml}}]
+options: [-std=c++17, -DA=1, -Xptxas, -O2]
+extend: {{scale: [{{N: 3}}]}}
+{MANIFEST}\
+    defines: {{B: [1, 2]}}
+    variants: [{{<<: *a, T: "Pair<int, int>"}}]
+    exclude: [{{N: 2, arch: 80}}]
+    headers: "*.cu"
+    globals: [g]
+    constants: {{c: N}}
+    signature: T*, T, int
+    budget: {{spills: 0}}
+"""
+YAML_BITS = [
+    *"[]{}:,-&*!|>'\"\\#?\n\t <~\0",
+    "*a",
+    "<<: ",
+    "\n    ",
+    "arch",
+    "null",
+    "\\ud800",
+    "\xff",
+    "99999999999999999999",
+    "\n---\n",
+]
+CXX_BITS = [*'#<>"/*\\\n\r .\0', "include", "_next", "__has_include(", "..", "k.cu", "a.h", "/*", "*/", "\xff"]
+PTX_BITS = [*'{}()[];,\n"=', ".entry x(", "/*", "999999999999", "-1", "\n.global .align 1 .b8 "]
+JSON = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.sampled_from(["", "x", "..", "sm_80", "\ud800", "\0", -1, 0, 1, 1 << 70]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["", "T", "x"]), inner, max_size=2),
+    max_leaves=4,
+)
+
+
+def mutate(data, original, bits=None):
+    """`original` with up to three short spans replaced."""
+    pieces = st.binary(max_size=4) if bits is None else st.sampled_from([bit.encode("latin-1") for bit in ["", *bits]])
+    random = data.draw(st.randoms(use_true_random=True))
+    for _ in range(random.randint(1, 3)):
+        at, piece = random.randint(0, len(original)), data.draw(pieces)
+        original = original[:at] + piece + original[at + (len(piece) if bits is None else random.randint(0, 6)) :]
+    return original
+
+
+def replace_somewhere(data, value):
+    places = []
+
+    def visit(holder):
+        for key in range(len(holder)) if isinstance(holder, list) else holder if isinstance(holder, dict) else ():
+            places.append((holder, key))
+            visit(holder[key])
+
+    visit(value)
+    holder, key = data.draw(st.randoms(use_true_random=True)).choice(places)
+    holder[key] = data.draw(JSON)
+    return value
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    files = {"k.cu": "__device__ int g;\n" + SCALE, "kernels.yaml": MANIFEST + "    globals: g\n    constants: {c: N}"}
+    ws = Workspace(tmp_path_factory.mktemp("parsers"), files)
+    ws.wrap_nvcc(f"trap 'cp front.ptx {ws.root}' EXIT")
+    ws.edit("bin/nvcc", "exec ", "")
+    ws.build(env={"CUBINET_DEBUG": "asm", "TMPDIR": ws.root})
+    return ws
+
+
+def test_manifests(ws):
+    @seeded
+    @given(st.data())
+    def check(data):
+        ws.write({"kernels.yaml": mutate(data, RICH.encode(), YAML_BITS)})
+        with contextlib.suppress(cubinet.ManifestError, cubinet.BundleError):
+            load_plan([str(ws / "kernels.yaml")])
+
+    assert len(load_plan([str(ws.write({"kernels.yaml": RICH}) / "kernels.yaml")]).variants) == 14
+    check()
+
+
+@seeded
+@given(
+    st.lists(
+        st.sampled_from(["a", "1", "1e", ".", "+", "-", "<", ">", "=", ":", "&", "/", "*", "u8", '"s t"', "'c'"]),
+        max_size=6,
+    )
+)
+def test_canonical_text_keeps_its_tokens_and_ignores_spacing(words):
+    text = canonical(" ".join(words))
+    assert tokens(text) == words
+    assert canonical(text) == text == canonical(" \t".join(words) + " ")
+
+
+def test_the_include_scanner(ws):
+    @seeded
+    @given(st.data())
+    def check(data):
+        source = mutate(data, b'#include "a.h"\n#if __has_include(<d/../a.h>)\n#include_next <k.cu>\n', CXX_BITS)
+        ws.write({"k.cu": source, "a.h": '#include "k.cu"', "d/x": ""})
+        with contextlib.suppress(cubinet.ManifestError):
+            snapshot = scan(Files(), str(ws / "k.cu"), [str(ws.root)])
+            assert Snapshot(snapshot.listing, snapshot.content).main in snapshot.files
+        assert ("last.h", True, False) in list(includes(source + b' */ ;\n#include "last.h"\n'))
+
+    check()
+
+
+def test_ptx(built):
+    original = (built / "front.ptx").read_bytes()
+
+    def read(text):
+        ptx = Ptx(text.decode("utf-8", "surrogateescape"))
+        symbols = [symbol for symbol in ptx.pointers("cubinet_probe_k0") if ptx.is_kernel(symbol)]
+        ptx.cleaned(None, str), ptx.cleaned(symbols, str)
+        return (
+            list(map(ptx.offsets, symbols)),
+            ptx.data("cubinet_probe_c0")[:1],
+            ptx.stored_variable("cubinet_probe_g0_0"),
+        )
+
+    @seeded
+    @given(st.data())
+    def check(data):
+        with contextlib.suppress(cubinet.CompileError):
+            read(mutate(data, original, PTX_BITS))
+
+    assert read(original) == ([[0, 8, 12]], b"\1", "g")
+    check()
+
+
+def test_cubins(built):
+    original = next(built.root.glob("cubinet-asm-*/unit.cubin")).read_bytes()
+
+    def read(data):
+        return cubin.offsets(cubin.sections(data), "_Z5scaleIiLi1EEvPT_S0_i")
+
+    @seeded
+    @given(st.data())
+    def check(data):
+        for changed in mutate(data, original), mutate(data, original[:64]) + original[64:]:
+            with contextlib.suppress(cubinet.CompileError):
+                read(changed)
+
+    assert read(original) == [0, 8, 12]
+    check()
+
+
+def test_bundles_whose_digests_are_right(built, driver, tmp_path):
+    driver.configure(gpus=["8.0"])
+    driver.record(False)
+    path = str(tmp_path / "forged.cubinet")
+    arguments = Namespace(bundle=path, old=str(built.bundle), new=path, gpu=["80"], driver=None, native=False)
+
+    def launch():
+        cubinet.open(path, jit="off", driver="libcuda").kernel("scale", T="int", N=1).launch(1, 1, None, 1, 1)
+
+    uses = [
+        launch,
+        lambda: load_plan([path]),
+        lambda: [Archive(path, path).image(one) for _, all_ in Archive(path, path).variants() for one in all_],
+    ]
+    uses += [
+        lambda command=command: command(arguments).text() for command in (listing.list_, coverage.coverage, diff.diff)
+    ]
+
+    @seeded
+    @given(st.data())
+    def check(data):
+        forgery = Forgery(built.bundle)
+        if folder := data.draw(st.sampled_from(["", "entries", "variants", "images", "snapshots"])):
+            name = forgery.find(folder)
+            forgery.replace(name, replace_somewhere(data, json.loads(forgery.members[name])))
+        else:
+            replace_somewhere(data, forgery.root)
+        forgery.save(path)
+        for use in uses:
+            with contextlib.suppress(cubinet.Error):
+                use()
+
+    Forgery(built.bundle).save(path)
+    for use in uses:
+        use()
+    check()
+
+
+def test_store_entries_whose_checksums_are_right(built):
+    def request(jit):
+        return built.open(jit=jit).kernel("scale", T="int", N=9).image("sm_80")
+
+    request("on")
+    store = Store()
+    payloads = {entry.key: store.get(entry.key) for entry in store.entries()}
+
+    @seeded
+    @given(st.data())
+    def check(data):
+        key = data.draw(st.sampled_from(sorted(payloads, key=lambda key: len(payloads[key]))))
+        payload, head = payloads[key], data.draw(st.sampled_from([32, 128, 1 << 30]))
+        store.put(key, mutate(data, payload[:head]) + payload[head:])
+        with contextlib.suppress(cubinet.KernelNotFound):
+            request("off")
+        store.put(key, payload)
+
+    assert request("off").origin == "store"
+    check()

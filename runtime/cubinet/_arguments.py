@@ -172,7 +172,8 @@ def _gpu_array(pointee: Pointee) -> Converter:
 
     def convert(array: Any) -> int:
         check(array.dtype, array.shape, array.strides)
-        address = int(array.gpudata or 0)
+        memory = array.gpudata
+        address = 0 if memory is None else int(memory)
         if address & mask:
             raise _misaligned(pointee)
         return address

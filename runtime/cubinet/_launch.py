@@ -57,7 +57,8 @@ class Loaded:
         except Wrong as reason:
             raise self._wrong(index, reason) from None
         try:
-            grid, block = _extent(grid), _extent(block)
+            grid = (grid, 1, 1) if type(grid) is int and 0 < grid < 1 << 31 else _extent(grid)
+            block = (block, 1, 1) if type(block) is int and 0 < block < 1 << 31 else _extent(block)
         except TypeError:
             grid, block = extent(grid, "grid"), extent(block, "block")
         if type(shared) is not int or not 0 <= shared <= self._shared_allowed:

@@ -1,0 +1,2 @@
+#pragma once
+namespace ns { __constant__ float bias; }

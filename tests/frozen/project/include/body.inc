@@ -1,0 +1,1 @@
+x[N * STEP] = x[0] * a + bias;

@@ -1,0 +1,7 @@
+#include <bias.h>
+#define BODY <body.inc>
+namespace ns {
+template <class T, int N> __global__ void scale(T* x, T a) {
+#include BODY
+}
+}

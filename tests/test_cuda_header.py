@@ -1,0 +1,75 @@
+"""What the ctypes driver assumes, against NVIDIA's own cuda.h."""
+
+import re
+import subprocess
+
+from cubinet.compiler.toolchain import wheel_toolkits
+from cubinet.drivers import cuda, libcuda
+from workspace import ROOT
+
+# Each function as cubinet calls it.
+PROTOTYPES = {
+    "cuInit": "unsigned",
+    "cuDriverGetVersion": "int*",
+    "cuGetErrorName": "CUresult, const char**",
+    "cuGetErrorString": "CUresult, const char**",
+    "cuDeviceGet": "int*, int",
+    "cuDeviceGetCount": "int*",
+    "cuDeviceGetName": "char*, int, int",
+    "cuDeviceGetAttribute": "int*, CUdevice_attribute, int",
+    "cuDevicePrimaryCtxRetain": "CUcontext*, int",
+    "cuCtxGetId": "CUcontext, unsigned long long*",
+    "cuCtxGetCurrent": "CUcontext*",
+    "cuCtxSetCurrent": "CUcontext",
+    "cuCtxGetDevice": "int*",
+    "cuCtxSynchronize": "",
+    "cuCtxPushCurrent_v2": "CUcontext",
+    "cuCtxPopCurrent_v2": "CUcontext*",
+    "cuPointerGetAttribute": "void*, CUpointer_attribute, unsigned long long",
+    "cuMemcpyHtoD_v2": "unsigned long long, const void*, size_t",
+    "cuModuleLoadData": "CUmodule*, const void*",
+    "cuModuleUnload": "CUmodule",
+    "cuModuleGetFunction": "CUfunction*, CUmodule, const char*",
+    "cuModuleGetGlobal_v2": "unsigned long long*, size_t*, CUmodule, const char*",
+    "cuFuncGetAttribute": "int*, CUfunction_attribute, CUfunction",
+    "cuFuncSetAttribute": "CUfunction, CUfunction_attribute, int",
+    "cuLaunchKernel": f"CUfunction, {'unsigned, ' * 7}CUstream, void**, void**",
+    "cuLaunchKernelEx": "const CUlaunchConfig*, CUfunction, void**, void**",
+}
+NUMBERS = {
+    "CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK": cuda.FUNCTION_MAX_THREADS,
+    "CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES": cuda.FUNCTION_STATIC_SHARED,
+    "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES": cuda.FUNCTION_MAX_DYNAMIC_SHARED,
+    "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR": cuda.DEVICE_MAJOR,
+    "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR": cuda.DEVICE_MINOR,
+    "CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": cuda.DEVICE_MAX_SHARED_OPT_IN,
+    "CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL": cuda.POINTER_DEVICE_ORDINAL,
+    "CUDA_ERROR_INVALID_CONTEXT": cuda.INVALID_CONTEXT,
+    "CUDA_ERROR_CONTEXT_IS_DESTROYED": cuda.CONTEXT_IS_DESTROYED,
+    "CUDA_ERROR_NOT_SUPPORTED": cuda.NOT_SUPPORTED,
+    "CU_LAUNCH_ATTRIBUTE_COOPERATIVE": libcuda._COOPERATIVE,
+    "CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION": libcuda._CLUSTER_DIMENSION,
+    "sizeof(CUlaunchAttribute)": libcuda._ATTRIBUTE.size,
+    "offsetof(CUlaunchAttribute, value)": libcuda._ATTRIBUTE.pack(0, 1, 0, 0).index(1),
+    "sizeof(CUlaunchConfig)": libcuda._CONFIG.size,
+    **{
+        f"offsetof(CUlaunchConfig, {name})": libcuda._CONFIG.pack(*range(10)).index(number)
+        for number, name in [(3, "blockDimX"), (6, "sharedMemBytes"), (7, "hStream"), (8, "attrs"), (9, "numAttrs")]
+    },
+}
+
+
+def test_every_call_and_number_matches_the_header(tmp_path):
+    source = "".join(path.read_text() for path in [*ROOT.glob("runtime/**/*.py"), *ROOT.glob("site_scons/**/*.py")])
+    assert set(re.findall(r'["\.](cu[A-Z]\w+)["(]', source)) - {
+        "cuFloatComplex",
+        "cuDoubleComplex",
+        "cuComplex",
+    } == set(PROTOTYPES)
+    lines = ["#include <cstddef>", "#include <cuda.h>"]
+    lines += [f"CUresult (*to_{name})({params}) = {name};" for name, params in PROTOTYPES.items()]
+    lines += [f"static_assert({name} == {value});" for name, value in NUMBERS.items()]
+    (tmp_path / "check.cc").write_text("\n".join(lines))
+    command = ["g++", "-std=c++17", "-fsyntax-only", f"-I{next(wheel_toolkits())}/include", tmp_path / "check.cc"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr

@@ -1,0 +1,97 @@
+"""What has been released must keep working. Add to `frozen/`, but never change or regenerate what is there."""
+
+import argparse
+import inspect
+import json
+import re
+
+from blake3 import blake3
+
+import cubinet
+import cubinet_build
+from cubinet_build import _cli, _manifest, _scons
+from workspace import ROOT
+
+FROZEN = ROOT / "tests" / "frozen"
+KEYS = json.loads((FROZEN / "keys.json").read_text())
+
+
+def described(name, function):
+    signature = inspect.signature(function)
+    bare = [parameter.replace(annotation=parameter.empty) for parameter in signature.parameters.values()]
+    return name + str(signature.replace(parameters=bare, return_annotation=signature.empty))
+
+
+def flags(parser, prefix):
+    for action in parser._actions:
+        yield from (f"{prefix} {flag}" for flag in action.option_strings if flag not in ("-h", "--help"))
+        if isinstance(action, argparse._SubParsersAction):
+            for name, child in action.choices.items():
+                yield f"{prefix} {name}"
+                yield from flags(child, f"{prefix} {name}")
+
+
+def surface():
+    for package in cubinet, cubinet_build:
+        for name in package.__all__:
+            value, path = getattr(package, name), f"{package.__name__}.{name}"
+            if inspect.isclass(value):
+                yield f"{path}({', '.join(base.__name__ for base in value.__bases__)})"
+                yield from (described(f"{path}.{key}", item) for key, item in vars(value).items() if key[0] != "_")
+            else:
+                yield described(path, value)
+    kernel = cubinet.open(FROZEN / "format1.cubinet").kernel("plain")
+    for value in kernel, kernel.image("sm_80"):
+        yield from (f"cubinet.{type(value).__name__}.{name}" for name in vars(value) if name[0] != "_")
+    yield described("env.KernelBundle", _scons.kernel_bundle)
+    yield described("env.KernelWheel", _scons.kernel_wheel)
+    yield from flags(_cli._parser(), "cubinet")
+    for place in "TOP", "ENTRY", "BUDGET", "PACKAGE":
+        yield from (f"manifest {place.lower()} {key}" for key in getattr(_manifest, f"{place}_KEYS"))
+    source = "".join(path.read_text() for top in ("runtime", "site_scons") for path in (ROOT / top).rglob("*.py"))
+    yield from set(re.findall(r"CUBINET_[A-Z_]+", source))
+
+
+def test_the_public_surface_is_the_listed_one():
+    """A new name is a new promise, so list it. A line may change only by gaining an optional parameter."""
+    assert sorted(surface()) == (FROZEN / "surface.txt").read_text().splitlines()
+
+
+def test_variant_keys_never_change(ws):
+    planned = ws.json("plan", FROZEN / "project" / "kernels.yaml")
+    assert [{name: row[name] for name in ("name", "params", "key")} for row in planned] == KEYS
+
+
+def test_a_key_can_be_made_from_the_documented_format_alone():
+    source = (FROZEN / "project" / "plain.cu").read_bytes()
+    files = {"0/plain.cu": [blake3(source).hexdigest(), 0]}
+    listing = {"files": files, "folders": [], "include_dirs": [], "main": "0/plain.cu"}
+    snapshot = blake3(json.dumps(listing, separators=(",", ":")).encode()).hexdigest()
+    record = f"cubinet variant 1\nname 5:plain\nfunction 5:plain\nsnapshot 64:{snapshot}\noption 10:-std=c++17\n"
+    assert blake3(record.encode()).hexdigest() == KEYS[0]["key"]
+
+
+def test_a_format_1_bundle_opens_whole(ws, driver):
+    ws.cli("verify", FROZEN / "format1.cubinet")
+    assert [row["key"] for row in ws.json("list", FROZEN / "format1.cubinet")] == [row["key"] for row in KEYS]
+    bundle = cubinet.open(FROZEN / "format1.cubinet", jit="on", driver="libcuda")
+    for row in KEYS:
+        assert bundle.kernel(row["name"], **row["params"]) is bundle.by_key(row["key"])
+    kernel = bundle.kernel("scale", T="float", N=2)
+    assert (kernel.image("sm_86").arch, kernel.image("sm_86").constants) == ("sm_80", {"bytes": 8})
+    bundle.set_global("bias", b"abcd")
+    kernel.launch(1, 1, 64, 1.0)
+    assert (driver.launches[0].arch, driver.launches[0].args[1]) == ("compute_80", b"\0\0\x80\x3f")
+    assert driver.read(*kernel.global_address("bias")) == b"abcd"
+    assert bundle.kernel("scale", T="char", N=5).image("sm_80").constants == {"bytes": 5}
+
+
+def test_a_format_1_miss_log_extends_a_format_1_bundle(ws):
+    found = ws.json("misses", FROZEN / "misses1.jsonl", "-o", "more.yaml")
+    assert ([row["params"]["N"] for row in found["variants"]], found["archs"][0]["arch"]) == (["7"], "sm_75")
+    assert ws.json("build", FROZEN / "format1.cubinet", "more.yaml", "-o", "out.cubinet")["variants"] == len(KEYS) + 1
+
+
+def test_a_released_wheel_imports(ws):
+    code = "import frozen_kernels; print(frozen_kernels.open(jit='off').kernel('plain').image(80).origin)"
+    assert ws.python(code, env={"PYTHONPATH": next(FROZEN.glob("*.whl"))}).stdout == "bundle\n"

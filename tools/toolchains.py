@@ -1,0 +1,67 @@
+"""Runs the recipe's tests on other CUDA toolkits, and the whole suite on the oldest and the newest Python.
+
+The CUDA 12 toolkits and the Pythons come from conda-forge, through micromamba. All is kept in the XDG cache folder.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cubinet-dev"
+TARGETS = ("nvcc-12.4", "nvcc-12.9", "nvcc-13", "python-3.10", "python-3.14")
+
+
+def run(*command: str | Path, **environment: str) -> None:
+    subprocess.run(command, cwd=ROOT, env={**os.environ, **environment}, check=True)
+
+
+def from_conda_forge(folder: Path, program: str, *packages: str) -> Path:
+    if not (folder / "bin" / program).exists():
+        if not shutil.which("micromamba"):
+            sys.exit(f"toolchains: {folder.name} needs micromamba on PATH")
+        run("micromamba", "create", "--quiet", "--yes", "--prefix", folder, "--channel", "conda-forge", *packages)
+    return folder / "bin" / program
+
+
+def check(target: str, pytest_arguments: list[str]) -> None:
+    kind, _, version = target.partition("-")
+    folder = CACHE / target
+    if kind == "python":
+        python = from_conda_forge(folder, "python", f"python={version}")
+        run(python, "dev", "test", "-n", "auto", *pytest_arguments, DEV_VENV=f"{folder}-venv")
+        return
+    if version == "13":
+        newest = "cuda-toolkit[nvcc,cccl,cudart,crt,nvvm]>=13,<14"
+        run(sys.executable, "-m", "pip", "install", "--quiet", "--upgrade", "--target", folder, newest)
+        nvcc = folder / "nvidia" / "cu13" / "bin" / "nvcc"
+    else:
+        nvcc = from_conda_forge(folder, "nvcc", "cuda-nvcc-impl", "cuda-cudart-dev", f"cuda-version={version}")
+    run(nvcc, "--version")
+    run(sys.executable, "-m", "pytest", "-q", "-n", "auto", "-m", "recipe", *pytest_arguments, CUBINET_NVCC=str(nvcc))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="./dev toolchains", description=__doc__, epilog="Other arguments go to pytest."
+    )
+    parser.add_argument("--only", action="append", choices=TARGETS, help="run just this one; repeatable")
+    arguments, pytest_arguments = parser.parse_known_args()
+    failed = []
+    for target in arguments.only or TARGETS:
+        print(f"== {target}", flush=True)
+        try:
+            check(target, pytest_arguments)
+        except subprocess.CalledProcessError:
+            failed.append(target)
+    print(f"failed: {', '.join(failed)}" if failed else "all passed")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -169,7 +169,7 @@ def test_misses_from_many_writers_become_rows_or_missing_architectures(fleet, ws
 import cubinet, sys
 bundle = cubinet.open({str(fleet.bundle)!r}, jit="off")
 requests = [("A<int, 'x'>", n, 80) for n in range(100)] + [("int", 2, 90), ("int", 1, 90), ("True", 1, 75)]
-for t, n, gpu in requests:
+for t, n, gpu in requests * 2:
     try: bundle.kernel("scale", T=t, N=n).image(gpu)
     except cubinet.KernelNotFound: pass
 """

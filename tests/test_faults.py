@@ -92,10 +92,11 @@ def test_b7_the_default_jobs_respect_the_cgroup(ws, membership, files, jobs):
         (BUILD, os.kill, signal.SIGINT),
         (BUILD, os.kill, signal.SIGTERM),
         (BUILD, os.killpg, signal.SIGINT),
+        (("-m", "SCons", "-j1"), os.kill, signal.SIGTERM),
         (("-m", "SCons", "-j2"), os.killpg, signal.SIGINT),
         (("-m", "SCons", "-j2"), os.killpg, signal.SIGKILL),
     ],
-    ids=["interrupt", "terminate", "ctrl-c", "scons-ctrl-c", "scons-kill"],
+    ids=["interrupt", "terminate", "ctrl-c", "scons-terminate", "scons-ctrl-c", "scons-kill"],
 )
 def test_b8_an_interrupt_leaves_the_old_bundle_and_no_compiler(slow, command, kill, number):
     build = slow.start(

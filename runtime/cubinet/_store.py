@@ -15,7 +15,7 @@ import os
 import re
 import time
 import warnings
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from blake3 import blake3
@@ -158,7 +158,7 @@ class Store:
                             found.append(Stored(status.st_mtime, status.st_size, item.name))
         return sorted(found)
 
-    def trim(self, limit: int, spare: Container[str] = ()) -> list[Stored]:
+    def trim(self, limit: int) -> list[Stored]:
         """Deletes entries until the rest fit in `limit` bytes, and returns those it deleted."""
         for folder in self._folders():
             sweep(folder, _KEY)
@@ -166,7 +166,7 @@ class Store:
         excess = sum(entry.size for entry in entries) - limit
         removed = []
         for entry in entries:
-            if (excess > 0 or not limit) and entry.key not in spare and self._remove(entry):
+            if (excess > 0 or not limit) and self._remove(entry):
                 excess -= entry.size
                 removed.append(entry)
         return removed

@@ -17,7 +17,6 @@ from ._image import Image
 from ._shape import Malformed
 
 if TYPE_CHECKING:
-    from ._cache import Cache
     from .compiler.snapshot import Snapshot
 
 _POLICIES = ("on", "warn", "off")
@@ -49,6 +48,7 @@ class Supply:
         self.archive, self.policy, self.driver = archive, policy, driver
         self.mode = archive.mode if archive else "release"
         self._snapshots = {snapshot.digest: snapshot} if snapshot else {}
+        self._missed: set[tuple[str, int]] = set()
 
     def obstacle_to_jit(self) -> str | None:
         if jit_policy(self.policy) == "off":
@@ -67,17 +67,22 @@ class Supply:
             for reason in reasons:
                 _debug.log("ld", "%s on %s: %s", variant, dotted(gpu), reason)
             yield from map(self.archive.image, usable)
-            from . import _misses
-
-            # An unlisted variant's miss is also one of architecture if listing the variant would not cure it.
-            lacks_arch = placements is not None or all(arch.obstacle(gpu) for arch in variant.entry.archs)
-            _misses.record(variant, gpu, placements is not None, lacks_arch)
+            self._record_miss(variant, placements is not None, gpu)
         yield from self._stored(variant, gpu, driver, reasons)
+
+    def _record_miss(self, variant: Variant, listed: bool, gpu: int) -> None:
+        """Once, however often the application asks again."""
+        from . import _misses
+
+        if (variant.key, gpu) not in self._missed:
+            self._missed.add((variant.key, gpu))
+            # An unlisted variant's miss is also one of architecture if listing it would not cure it.
+            _misses.record(variant, gpu, listed, listed or all(arch.obstacle(gpu) for arch in variant.entry.archs))
 
     def _stored(self, variant: Variant, gpu: int, driver: int | None, reasons: list[str]) -> Iterator[Image]:
         from ._cache import Cache
 
-        cache: Cache = Cache()
+        cache = Cache()
         for item in cache.catalogued(variant, self.mode):
             if item.arch.obstacle(gpu):
                 continue

@@ -10,8 +10,11 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import functools
 import os
+import signal
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -21,6 +24,7 @@ import SCons.Script
 
 from cubinet._errors import Error
 from cubinet._store import Store
+from cubinet.compiler.process import Runner
 from cubinet.compiler.snapshot import shown
 
 from . import _output
@@ -42,6 +46,27 @@ def _without_traceback() -> Iterator[None]:
         yield
     except Error as error:
         raise SCons.Errors.UserError(str(error)) from None
+
+
+@functools.cache
+def _interruptible() -> list[Runner]:
+    """Runners put in this list are cancelled on a signal.
+
+    SCons's own handler only waits for running actions, which a farm or another build's lock could make endless.
+    """
+    runners: list[Runner] = []
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer)
+
+    def watch() -> None:
+        while os.read(reader, 1)[0] not in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            pass
+        for runner in runners:
+            runner.cancel()
+
+    threading.Thread(target=watch, daemon=True, name="cubinet-signals").start()
+    return runners
 
 
 class _Step(SCons.Node.Alias.Alias):  # type: ignore[misc]
@@ -112,6 +137,7 @@ class _Plan(_Check):
         self._children: list[Any] = []
         self._waiting_for: SConsFiles | None = None
         self._settled = False
+        self._runners = _interruptible()
         self.work: Build | None = None
         self.report = Report(sys.stdout, quiet=bool(_option("silent")))
 
@@ -141,6 +167,7 @@ class _Plan(_Check):
                 plan, shown(self._output.get_abspath()), self._settings._replace(dry_run=dry_run), self.report
             )
             atexit.register(work.images.close)
+            self._runners.append(work.images.runner)
             tasks = {target: task for task in work.tasks for target in task.targets}
             # The second target of a task would only hold a thread while it waits for the first.
             order = [task.targets[0] for task in work.tasks] + work.images.targets

@@ -18,6 +18,7 @@ PROTOTYPES = {
     "cuDeviceGetName": "char*, int, int",
     "cuDeviceGetAttribute": "int*, CUdevice_attribute, int",
     "cuDevicePrimaryCtxRetain": "CUcontext*, int",
+    "cuDevicePrimaryCtxGetState": "int, unsigned*, int*",
     "cuCtxGetId": "CUcontext, unsigned long long*",
     "cuCtxGetCurrent": "CUcontext*",
     "cuCtxSetCurrent": "CUcontext",
@@ -44,6 +45,7 @@ NUMBERS = {
     "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR": cuda.DEVICE_MINOR,
     "CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": cuda.DEVICE_MAX_SHARED_OPT_IN,
     "CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL": cuda.POINTER_DEVICE_ORDINAL,
+    "CU_POINTER_ATTRIBUTE_CONTEXT": cuda.POINTER_CONTEXT,
     "CUDA_ERROR_INVALID_CONTEXT": cuda.INVALID_CONTEXT,
     "CUDA_ERROR_CONTEXT_IS_DESTROYED": cuda.CONTEXT_IS_DESTROYED,
     "CUDA_ERROR_NOT_SUPPORTED": cuda.NOT_SUPPORTED,
@@ -61,7 +63,7 @@ NUMBERS = {
 
 def test_every_call_and_number_matches_the_header(tmp_path):
     source = "".join(path.read_text() for path in [*ROOT.glob("runtime/**/*.py"), *ROOT.glob("site_scons/**/*.py")])
-    assert set(re.findall(r'["\.](cu[A-Z]\w+)["(]', source)) - {
+    assert set(re.findall(r'["\.](cu[A-Z]\w+)', source)) - {
         "cuFloatComplex",
         "cuDoubleComplex",
         "cuComplex",

@@ -36,7 +36,7 @@ def surface():
         for name in package.__all__:
             value, path = getattr(package, name), f"{package.__name__}.{name}"
             if inspect.isclass(value):
-                yield f"{path}({', '.join(base.__name__ for base in value.__bases__)})"
+                yield f"{path}({', '.join(base.__name__ for base in value.__bases__ if issubclass(base, Exception))})"
                 yield from (described(f"{path}.{key}", item) for key, item in vars(value).items() if key[0] != "_")
             else:
                 yield described(path, value)

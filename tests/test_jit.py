@@ -159,17 +159,23 @@ def test_preload_compiles_misses_together_and_reports_every_failure(ws, driver, 
 
 NVRTC_SOURCE = """\
 #include <cstdint>
+#include <float.h>
+#include <cmath>
+#include <type_traits>
+#include <cooperative_groups.h>
 #include <cuda_fp16.h>
 #include "h.h"
 namespace ns {
 __constant__ int table[4];
 template <class T> static __global__ void k(const T* in, std::uint8_t* out) { *out = table[0] + FACTOR; }
+static_assert(std::is_same<std::int32_t, int>::value && FLT_MAX > UINT32_MAX * M_PI);
 template <class T> static __global__ void k(T) {}
 }
 """
 NVRTC_MANIFEST = """\
 archs: sm_80
-options: [-std=c++17, -O3, --use_fast_math, --expt-relaxed-constexpr, -Xptxas, -O3, -maxrregcount, 32, -Xcompiler=-Wall]
+options: [-std=c++17, -O3, --use_fast_math, --expt-relaxed-constexpr,
+  -Xptxas, "-O3,-v", -maxrregcount, 32, -Xcompiler=-Wall, -m64, -w]
 include_dirs: inc
 kernels:
   k:
@@ -209,6 +215,11 @@ def test_jit_from_generated_text(driver):
     assert cubinet.jit(text, "ns::f", **arguments).key != kernel.key
     kernel.launch(1, 1, 64)
     assert driver.launches[0].symbol == "_ZN2ns1fIfLi4EEEvPT_"
+    images = [cubinet.jit(text, "ns::f", specific=specific, **arguments).image(90) for specific in (False, True)]
+    assert [image.arch for image in images] == ["sm_90", "sm_90a"]
+    for wrong in {"defines": ["K=1"]}, {"options": 3}, {"template": "int"}, {"headers": {"a.h": b""}}:
+        with pytest.raises(cubinet.ArgumentError):
+            cubinet.jit(text, "f", **wrong)
     with pytest.raises(cubinet.CompileError, match=r"source\.cu\(1\): error"):
         cubinet.jit("__global__ void f() { oops; }", "f").image("sm_80")
     with pytest.raises(cubinet.ArgumentError, match="must be a relative path"):

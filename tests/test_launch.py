@@ -1,9 +1,13 @@
 """The contract that both drivers keep: arguments (R8), shared memory (R9), streams, globals and contexts (R10)."""
 
+import copy
 import ctypes
 import enum
+import gc
+import pickle
 import struct
 import threading
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -33,7 +37,7 @@ kernels:
   scalars: *k
   wide: *k
   tiled: *k
-  typed: {<<: *k, template: {T: [__nv_bfloat16, float4, void, Wide, int]}}
+  typed: {<<: *k, template: {T: [__nv_bfloat16, __half, float4, void, Wide, int, "float[4]", int*]}}
   lookup: {<<: *k, template: {N: [0, 1]}, globals: table}
 """
 
@@ -98,6 +102,12 @@ def contexts(request, pycuda, driver):
 def bundle(built, contexts):
     """The driver is not named: it follows from whose context is current."""
     return built.open(jit="off")
+
+
+def primary_context(device):
+    handle = ctypes.c_void_p()
+    assert ctypes.CDLL("libcuda.so.1").cuDevicePrimaryCtxRetain(ctypes.byref(handle), device) == 0
+    return handle.value
 
 
 def sent(driver, format):
@@ -195,6 +205,9 @@ def test_an_over_aligned_struct_from_ptx(built, contexts, driver):
     [
         ("__nv_bfloat16", ["<V2", "<u2"], ["<f2", "<f4"]),
         ("float4", ["<f4", "|V16"], ["<f8", "<i4"]),
+        ("__half", ["<f2"], ["<V2", "<u2"]),
+        ("float[4]", ["<f4"], ["<f8"]),
+        ("int*", ["<i8", "<u8"], ["<i4"]),
         ("void", ["<f8", "|b1"], []),
         ("Wide", ["|V64", "|u1"], ["|V32"]),
         ("int", ["<i4"], ["<u4", "<i8", "<f4"]),
@@ -234,7 +247,13 @@ def test_streams_of_other_libraries(bundle, driver):
     axpy.launch(1, 1, None, None, 1, 1, stream=Stream())
     axpy.launch(1, 1, None, Array(stream=55), 1, 1)
     axpy.launch(1, 1, None, Array(stream=55), 1, 1, stream=0)
-    assert [launch.stream for launch in driver.launches] == [1 << 40, 77, 55, 0]
+    axpy.launch(1, 1, Array(), Array(stream=66), 1, 1)
+    axpy.launch(1, 1, None, None, 1, 1, stream=ctypes.c_void_p(88))
+    with pytest.raises(cubinet.ArgumentError, match="different streams"):
+        axpy.launch(1, 1, Array(stream=55), Array(stream=66), 1, 1)
+    with pytest.raises(cubinet.ArgumentError, match="stream must be"):
+        axpy.launch(1, 1, None, None, 1, 1, stream=types.SimpleNamespace(ptr=4096))
+    assert [launch.stream for launch in driver.launches] == [1 << 40, 77, 55, 0, 66, 88]
 
 
 def test_cluster_and_cooperative(bundle, built, driver):
@@ -281,11 +300,14 @@ def test_a_refused_image_falls_through_to_the_next(bundle, driver, refuse):
     assert (driver.launches[0].arch, driver.loads - driver.unloads) == ("compute_80", 1)
 
 
-def test_lack_of_memory_is_no_reason_to_try_another_image(bundle, driver):
+def test_a_fault_of_the_machine_is_no_reason_to_try_another_image(bundle, driver):
     driver.refuse_loads(1, 2)
     with pytest.raises(cubinet.DriverError, match="out of memory"):
         bundle.kernel("axpy").function()
-    assert driver.load_attempts == 1
+    driver.refuse_loads(1, 999)
+    with pytest.raises(cubinet.DriverError):
+        bundle.kernel("axpy").function()
+    assert driver.load_attempts == 2
     driver.refuse_loads(2, 200)
     with pytest.raises(cubinet.KernelNotFound, match=r"refused sm_90 from bundle.*refused compute_80 from bundle"):
         bundle.kernel("axpy").function()
@@ -306,12 +328,11 @@ def test_r10_each_context_loads_once_and_a_remade_one_reloads(bundle, contexts, 
     assert [launch.arch for launch in driver.launches[:4:2]] == ["sm_90", "compute_80"]
 
 
-@pytest.mark.filterwarnings("ignore:module in out-of-thread context")
 @pytest.mark.parametrize("name", ["pycuda", "libcuda"])
 @pytest.mark.parametrize("kernel", [("typed", {"T": "void"}), ("lookup", {"N": 0})], ids=["shared", "own module"])
 def test_r10_racing_new_threads_keep_one_module_on_the_arrays_device(built, pycuda, driver, name, kernel):
     driver.configure(gpus=["8.6", "9.0"])
-    driver.create_context(1)
+    driver.set_current(primary_context(1))
     address = driver.alloc(1 << 16)
     driver.set_current(None)
     driver.delay_loads(0.05)
@@ -328,6 +349,36 @@ def test_r10_racing_new_threads_keep_one_module_on_the_arrays_device(built, pycu
     assert {(launch.device, launch.module) for launch in driver.launches} == {(1, driver.launches[0].module)}
     assert all(launch.args == [struct.pack("Q", address + 64 * launch.grid[0])] for launch in driver.launches)
     assert driver.loads - driver.unloads == 1
+
+
+def test_r10_a_new_thread_launches_in_its_arrays_context(built, contexts, driver):
+    axpy, array = built.open(driver=contexts.name).kernel("axpy"), Array(address=driver.alloc(64))
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(axpy.launch, 1, 1, array, array, 1, 1).result()
+    axpy.launch(1, 1, array, array, 1, 1)
+    assert (driver.loads, driver.launches[0].context) == (1, driver.launches[1].context)
+
+
+def test_r10_with_no_context_and_no_arrays_the_gpu_in_use_is_meant(built, pycuda, driver):
+    driver.configure(gpus=["9.0", "9.0"])
+    bundle = built.open()
+    primary_context(1)
+    bundle.kernel("axpy").launch(1, 1, None, None, 1, 1)
+    assert driver.launches[0].device == 1
+    primary_context(0)
+    with pytest.raises(cubinet.DriverError, match=r"GPUs \[0, 1\] are in use"):
+        bundle.set_global("table", bytes(16))
+
+
+def test_modules_outlive_their_bundle_and_copies_are_the_original(built, contexts, driver):
+    kernel = built.open().kernel("lookup", N=0)
+    assert copy.deepcopy({"kernel": kernel})["kernel"] is kernel
+    with pytest.raises(cubinet.ArgumentError, match="cannot be pickled"):
+        pickle.dumps(kernel)
+    address = kernel.global_address("table")
+    del kernel
+    gc.collect()
+    assert (driver.read(*address), driver.unloads) == (bytes(16), 0)
 
 
 def test_r10_forks(built):

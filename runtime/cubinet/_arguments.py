@@ -6,16 +6,17 @@ A converter raises `Wrong` with the reason; its caller adds the parameter's name
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import functools
 import math
-import operator
+import numbers
 import struct
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from ._dtypes import dtype_name
+from ._dtypes import DTYPE_OF, dtype_name
 from ._errors import ArgumentError
 from ._image import SCALAR_CODES, Param, Pointee
 
@@ -49,6 +50,9 @@ def converter(param: Param, example: Any, device: int) -> Converter | None:
     if param.kind == "struct":
         if hasattr(type(example), "__cuda_array_interface__"):
             raise Wrong("a struct is passed by value, but this is a device array")
+        if (dtype := DTYPE_OF.get(param.type, "")).startswith("complex") and isinstance(example, numbers.Number):
+            pair = struct.Struct("<2f" if dtype == "complex64" else "<2d")
+            return lambda number: pair.pack(number.real, number.imag)
         return functools.partial(_struct, param.size)
     return _scalar(param.kind, example)
 
@@ -65,7 +69,7 @@ def _scalar(kind: str, example: Any) -> Converter | None:
     dtype = (dtype_name(type(example)) or "") if _is(example, "numpy", "generic") else ""
     whole = isinstance(example, int) or dtype.startswith(("int", "uint", "bool"))
     if "float" in kind:
-        if not (whole or isinstance(example, float) or "float" in dtype):
+        if not (whole or isinstance(example, numbers.Real) or "float" in dtype):
             raise Wrong(f"expected a number, got {type(example).__name__}")
         return _bfloat16 if kind == "bfloat16" else None
     if not whole:
@@ -122,7 +126,7 @@ def _struct(size: int, value: Any) -> bytes:
     return bytes(data)
 
 
-def _pointer(pointee: Pointee, example: Any, device: int) -> Converter | None:
+def _pointer(pointee: Pointee, example: Any, device: int | None) -> Converter | None:
     if example is None:
         return lambda _: 0
     if (isinstance(example, int) and not isinstance(example, bool)) or _is(example, "numpy", "integer"):
@@ -135,18 +139,31 @@ def _pointer(pointee: Pointee, example: Any, device: int) -> Converter | None:
         return _tensor(pointee, device)
     if _is(example, "pycuda.gpuarray", "GPUArray"):
         return _gpu_array(pointee)
-    return _array(pointee)
+    convert = _array(pointee)
+    if not _is(example, "cupy", "ndarray"):
+        return convert
+
+    def convert_cupy(array: Any) -> Any:
+        _check_device(array.device.id, device, "cupy.cuda.Device")
+        return convert(array)
+
+    return convert_cupy
 
 
-def _tensor(pointee: Pointee, device: int) -> Converter:
+def _check_device(found: int | None, current: int | None, switch: str) -> None:
+    if found != current and None not in (found, current):
+        raise Wrong(f"it is on GPU {found}, but the current context is on GPU {current}; use `with {switch}({found})`")
+
+
+def _tensor(pointee: Pointee, device: int | None) -> Converter:
     """A tensor's `__cuda_array_interface__` is slow, and refuses bf16 and `requires_grad`."""
     good, mask, strided = set(), pointee.align - 1, sys.modules["torch"].strided
 
     def convert(tensor: Any) -> int:
         if not tensor.is_cuda:
             raise Wrong(f"the tensor is on '{tensor.device}', not on a GPU")
-        if tensor.device.index not in (device, None):
-            raise Wrong(f"the tensor is on GPU {tensor.device.index}, but the current context is on GPU {device}")
+        if tensor.device.index != device:
+            _check_device(tensor.device.index, device, "torch.cuda.device")
         if tensor.dtype not in good:
             _check_element(pointee, str(dtype_name(tensor.dtype)), tensor.element_size(), raw=False)
             good.add(tensor.dtype)
@@ -193,7 +210,7 @@ def _array(pointee: Pointee) -> Converter:
             if strides := interface.get("strides"):
                 _check_contiguous(interface["shape"], strides, size)
             misaligned = address & mask
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
+        except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
             raise _no_array(array, error) from None
         if read_only and not const:
             raise Wrong("the array is read-only, but the pointer is not const")
@@ -207,7 +224,7 @@ def _array(pointee: Pointee) -> Converter:
         size = int(typestr[2:])
         if typestr[0] == ">" and size > 1:
             raise Wrong("the array is big-endian")
-        if kind := _TYPESTR_KINDS.get(typestr[1]):
+        if typestr[1:] != "f1" and (kind := _TYPESTR_KINDS.get(typestr[1])):
             _check_element(pointee, kind if kind == "bool" else f"{kind}{size * 8}", size)
             sizes[typestr] = size
         else:  # bf16, fp8 and records have no typestr of their own
@@ -236,7 +253,9 @@ def _check_element(pointee: Pointee, dtype: str, size: int, raw: bool = True) ->
     if wanted in ("void", dtype):
         fits = True
     elif dtype.startswith("void"):
-        fits = size == pointee.size
+        fits = size == pointee.size and (wanted, size) != ("float16", 2)  # that would be bf16
+    elif wanted == "pointer":
+        fits = dtype in ("int64", "uint64")
     elif wanted == "struct":
         fits = pointee.size % size == 0
     elif wanted.startswith(("bfloat", "float8")):
@@ -255,41 +274,48 @@ def _check_contiguous(shape: Any, strides: Any, size: int) -> None:
             size *= length
 
 
-def addresses(args: tuple[Any, ...]) -> list[int]:
+def addresses(args: tuple[Any, ...]) -> Iterator[int]:
     """The addresses in what look like device arrays, unchecked."""
-    found = []
     for value in args:
-        try:
-            convert = _pointer(
-                Pointee("void", 1, 1, True), value, value.device.index if _is(value, "torch", "Tensor") else 0
-            )
-            found.append(convert(value) if convert else int(value))
-        except Wrong:
-            continue
-    return [address for address in found if 0 < address < 1 << 64]
+        with contextlib.suppress(Wrong):
+            convert = _pointer(Pointee("void", 1, 1, True), value, None)
+            if 0 < (address := convert(value) if convert else int(value)) < 1 << 64:
+                yield address
 
 
 def stream_handle(stream: Any) -> int:
-    for name in "cuda_stream", "ptr", "handle":  # PyTorch, CuPy, PyCUDA
-        if isinstance(handle := getattr(stream, name, None), int):
-            return handle
-    try:
-        handle = stream.__cuda_stream__()[1] if hasattr(stream, "__cuda_stream__") else operator.index(stream)
-    except TypeError:
-        handle = -1
-    if isinstance(stream, bool) or not 0 <= handle < 1 << 64:
+    handle = stream
+    if type(stream) is not int:
+        if hasattr(stream, "cuda_stream"):  # PyTorch
+            handle = stream.cuda_stream
+        elif hasattr(stream, "__cuda_stream__"):
+            handle = stream.__cuda_stream__()[1]
+        elif any("Stream" in kind.__name__ for kind in type(stream).__mro__):  # CuPy, PyCUDA
+            handle = getattr(stream, "ptr", getattr(stream, "handle", None))
+        elif _is(stream, "ctypes", "c_void_p"):
+            handle = stream.value or 0
+    if isinstance(handle, bool) or not isinstance(handle, numbers.Integral) or not 0 <= int(handle) < 1 << 64:
         raise ArgumentError(f"stream must be an integer or a PyCUDA, CuPy or PyTorch stream, not {stream!r}")
     return int(handle)
 
 
 def stream_finder(args: tuple[Any, ...], device: int) -> Callable[[tuple[Any, ...]], Any] | None:
     """How to find the current stream of the framework that made such arguments, if it has one."""
+    arrays = []
     for index, value in enumerate(args):
         if _is(value, "torch", "Tensor"):
             current = sys.modules["torch"].cuda.current_stream
             return lambda _: current(device).cuda_stream
         if _is(value, "cupy", "ndarray"):
             return lambda _: sys.modules["cupy"].cuda.get_current_stream().ptr
-        if not _is(value, "pycuda.gpuarray", "GPUArray") and hasattr(value, "__cuda_array_interface__"):
-            return lambda args, at=index: args[at].__cuda_array_interface__.get("stream")  # type: ignore[misc]
-    return None
+        name = "__cuda_array_interface__"
+        if not _is(value, "pycuda.gpuarray", "GPUArray") and (hasattr(type(value), name) or hasattr(value, name)):
+            arrays.append(index)
+
+    def named_by_arrays(args: tuple[Any, ...]) -> Any:
+        streams = {args[index].__cuda_array_interface__.get("stream") for index in arrays} - {None}
+        if len(streams) > 1:
+            raise ArgumentError(f"the arrays are in use on different streams, {streams}; order those, and pass stream=")
+        return streams.pop() if streams else None
+
+    return named_by_arrays if arrays else None

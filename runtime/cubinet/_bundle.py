@@ -11,7 +11,8 @@ from . import _debug
 from ._archive import Archive, Placement
 from ._entry import Variant
 from ._errors import ArgumentError, BundleError, Error, KernelNotFound, count, suggest
-from ._kernel import Kernel, Miss, match_global
+from ._image import Image
+from ._kernel import Handle, Kernel, Miss, match_global
 from ._modules import Modules
 from ._supply import Supply, jit_policy
 from .drivers import cuda
@@ -39,7 +40,7 @@ def open(path: Any, jit: str | None = None, driver: str | None = None) -> Bundle
     return Bundle(archive, Supply(archive, None, policy, driver))
 
 
-class Bundle:
+class Bundle(Handle):
     """An open bundle. Get it from `cubinet.open`. Threads may share it."""
 
     __module__ = "cubinet"
@@ -101,7 +102,13 @@ class Bundle:
 
     def preload(self, kernels: Iterable[Kernel] | None = None) -> None:
         """Loads `kernels`, or all that are listed, in the current context. Misses are compiled in parallel."""
-        wanted = [self._keep(*listed) for listed in self._archive.variants()] if kernels is None else list(kernels)
+        from concurrent.futures import ThreadPoolExecutor
+
+        from .compiler.capacity import default_jobs
+
+        if kernels is None:
+            kernels = [self._keep(*listed) for listed in self._archive.variants()]
+        wanted = list(kernels) if isinstance(kernels, Iterable) else [kernels]
         if not all(isinstance(kernel, Kernel) for kernel in wanted):
             raise ArgumentError("preload takes kernels, as bundle.kernel returns them")
         failures: dict[Kernel, Error] = {}
@@ -116,8 +123,13 @@ class Bundle:
                 except Error as error:
                     failures[kernel] = error
             gpu = cuda.capability(cuda.current_device())
-            for supply, group in misses.items():
-                results = supply.compile([(kernel._variant, reasons) for kernel, reasons in group.items()], gpu)
+
+            def compile(supply: Supply) -> dict[str, Image | Error]:
+                return supply.compile([(kernel._variant, reasons) for kernel, reasons in misses[supply].items()], gpu)
+
+            with ThreadPoolExecutor(default_jobs()) as pool:  # each kernel from cubinet.jit has its own supply
+                outcomes = list((pool.map if len(misses) > 1 else map)(compile, misses))
+            for group, results in zip(misses.values(), outcomes, strict=True):
                 for kernel, reasons in group.items():
                     try:
                         kernel._accept(gpu, results[kernel.key])

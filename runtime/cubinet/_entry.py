@@ -98,6 +98,9 @@ class Entry(NamedTuple):
     def targeting(self, archs: tuple[Arch, ...]) -> Entry:
         return self._replace(archs=archs, specific=any(arch.suffix for arch in archs))
 
+    def jit_target(self, gpu: int) -> Arch:
+        return Arch(False, gpu, "a" if self.specific and gpu >= 90 else "")
+
     def bind(self, params: Mapping[str, object]) -> Values:
         """The values that a caller's keywords stand for."""
         names = self.names

@@ -14,7 +14,7 @@ from ._modules import Modules
 from ._supply import Supply, jit_policy
 from ._tokens import canonical
 
-_kernels: dict[str, Kernel] = {}
+_kernels: dict[tuple[str, bool], Kernel] = {}
 
 
 def jit(
@@ -24,19 +24,25 @@ def jit(
     defines: Mapping[str, object] | None = None,
     options: Iterable[str] = (),
     headers: Mapping[str, str] | None = None,
+    *,
+    specific: bool = False,
 ) -> Kernel:
     """The kernel `function<template...>` of the CUDA source `text`. `headers` maps include names to text.
 
-    It is compiled on first use, and equal calls give the same kernel.
+    `specific` targets `sm_90a` rather than `sm_90`. It is compiled on first use, and equal calls give the same kernel.
     """
     from .compiler.options import define_name, parse_options
     from .compiler.scanner import scan_texts
 
     _debug.configure()
     jit_policy(None)
-    words = [options] if isinstance(options, str) else list(options)
+    if not isinstance(options, Iterable | None) or not all(
+        isinstance(one, Mapping | None) for one in (defines, headers)
+    ):
+        raise ArgumentError("jit takes options as a list, and defines and headers as dicts")
+    words = [options] if isinstance(options, str) else list(options or ())
     texts = dict(headers or {})
-    if not all(isinstance(item, str) for item in (text, function, *words, *texts, *texts.values())):
+    if not all(isinstance(item, str) for item in (text, function, *words, *(defines or ()), *texts, *texts.values())):
         raise ArgumentError("jit takes its source, function, options and headers as str")
     if isinstance(template, str) or not isinstance(template, Iterable | None):
         raise ArgumentError("template must be a list of template arguments")
@@ -61,8 +67,9 @@ def jit(
         globals=(),
         constants=(),
         snapshot=snapshot.digest,
+        specific=bool(specific),
     )
     row = (*(arguments or ()), *values.values())
     [key] = entry.keys([row])
     kernel = Kernel(Variant(entry, row, key), None, Supply(None, snapshot, "on", None), Modules())
-    return _kernels.setdefault(key, kernel)
+    return _kernels.setdefault((key, entry.specific), kernel)

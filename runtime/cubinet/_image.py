@@ -41,7 +41,7 @@ _KERNEL = {
 
 
 class Pointee(NamedTuple):
-    kind: str  # a dtype's name, "struct" or "void"; a vector type has its element's
+    kind: str  # a dtype's name, "struct", "pointer" or "void"; a vector type has its element's
     size: int
     align: int
     const: bool

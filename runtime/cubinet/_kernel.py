@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 from . import _debug, drivers
-from ._arch import dotted, parse_gpu
+from ._arch import cuda_version, dotted, parse_gpu
 from ._archive import Placement
 from ._arguments import addresses
 from ._entry import Variant
@@ -20,7 +20,20 @@ from .drivers import cuda
 from .drivers.cuda import context_id
 
 
-class Kernel:
+class Handle:
+    """Stands for an open file and loaded modules: a copy is the object itself, and it stays in its process."""
+
+    def __copy__(self) -> Handle:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Handle:
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise ArgumentError(f"{self!r} cannot be pickled; open the bundle in each process, and send a kernel's key")
+
+
+class Kernel(Handle):
     """One variant of an entry. Get it from `Bundle.kernel`, `Bundle.by_key` or `cubinet.jit`."""
 
     __module__ = "cubinet"
@@ -75,8 +88,11 @@ class Kernel:
         extended = cluster is not None or cooperative
         if extended and self._supply.driver == "pycuda":
             raise ArgumentError("PyCUDA has no cluster or cooperative launch; pass driver='libcuda'")
-        with cuda.ensure_context(0 if context_id() else _device_of(args)) as context:
-            loaded = self._load(context)
+        with cuda.ensure_context(addresses(args)) as context:
+            try:
+                loaded = self._load(context)
+            except drivers.ForeignContext:  # as when the arrays' context is lent to a new thread
+                loaded = self._load(context, through="libcuda")
             if extended:
                 loaded = self._through_libcuda(loaded, context)
                 loaded.launch(grid, block, args, shared, stream, loaded.extended(cluster, cooperative))
@@ -96,11 +112,13 @@ class Kernel:
             loaded.label, loaded.image, drivers.choose("libcuda"), context, self._twins
         )
 
-    def _load(self, context: int, compile: bool = True, reasons: list[str] | None = None) -> Loaded:
+    def _load(
+        self, context: int, compile: bool = True, reasons: list[str] | None = None, through: str | None = None
+    ) -> Loaded:
         """Tries each image until the driver takes one. Without `compile`, a miss raises `Miss`."""
         if loaded := self._loaded.get(context):
             return loaded
-        driver, gpu = drivers.choose(self._supply.driver), cuda.capability(cuda.current_device())
+        driver, gpu = drivers.choose(through or self._supply.driver), cuda.capability(cuda.current_device())
         reasons = [] if reasons is None else reasons
         for image in self._candidates(gpu, cuda.driver_version(), reasons, compile):
             try:
@@ -113,7 +131,10 @@ class Kernel:
                     "ld", "%s: loaded %s from %s through %s", self._variant, image.arch, image.origin, driver.name
                 )
                 return loaded
-        raise DriverError(f"cannot load {self._variant} on a {dotted(gpu)} GPU: {'; '.join(reasons)}")
+        raise DriverError(
+            f"cannot load {self._variant} on a {dotted(gpu)} GPU: {'; '.join(reasons)}. This driver supports CUDA "
+            f"{cuda_version(cuda.driver_version())}; if the compiler's major version is newer, upgrade the driver"
+        )
 
     def _candidates(self, gpu: int, driver: int | None, reasons: list[str], compile: bool = True) -> Iterator[Image]:
         if gpu not in self._compiled:
@@ -140,8 +161,3 @@ def match_global(name: str, listed: set[str], owner: str) -> str:
     if len(found) != 1:
         raise ArgumentError(f"{owner} lists no global '{name}'; {suggest(wanted, found or listed)}")
     return found.pop()
-
-
-def _device_of(args: tuple[Any, ...]) -> int:
-    devices = map(cuda.device_of, addresses(args))
-    return next((device for device in devices if device is not None), 0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import numbers
 import operator
 import struct
 from collections.abc import Callable
@@ -111,9 +112,9 @@ class Loaded:
         return ArgumentError(f"{self.label}, {self._parameter(index)}: {reason}")
 
     def _allow_shared(self, shared: Any) -> int:
-        if not hasattr(shared, "__index__") or shared < 0:
+        if not isinstance(shared, numbers.Integral) or int(shared) < 0:
             raise ArgumentError(f"shared must be a number of bytes, not {shared!r}")
-        wanted = operator.index(shared)
+        wanted = int(shared)
         if wanted > self._shared_allowed:
             static = self.driver.attribute(self.function, cuda.FUNCTION_STATIC_SHARED)
             allowed = _SHARED_WITHOUT_OPT_IN - static
@@ -131,6 +132,8 @@ class Loaded:
 
     def _refused(self, error: DriverError, grid: Extent, block: Extent, shared: int) -> DriverError:
         message = f"cannot launch {self.label} with grid {grid}, block {block} and {shared} shared bytes: {error}"
+        if max(grid[1:]) > 65535:
+            return DriverError(f"{message}; a grid's y and z are at most 65535")
         try:
             most = self.driver.attribute(self.function, cuda.FUNCTION_MAX_THREADS)
         except DriverError:

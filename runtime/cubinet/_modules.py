@@ -44,7 +44,9 @@ class Modules:
                     into[context], kept = loaded, True
             return into[context]
         finally:
-            if not kept:
+            if kept:
+                driver.keep(module)
+            else:
                 try:
                     driver.unload(module)
                 except Error as error:

@@ -84,7 +84,7 @@ class Supply:
 
         cache = Cache()
         for item in cache.catalogued(variant, self.mode):
-            if item.arch.obstacle(gpu):
+            if item.arch.obstacle(gpu) or (not self.archive and item.arch != variant.entry.jit_target(gpu)):
                 continue
             # With a compiler at hand, what another one built is stale. NVRTC, the last resort, takes nvcc's.
             own = None if self.obstacle_to_jit() else self._fingerprint

@@ -10,6 +10,7 @@ from __future__ import annotations
 import os
 import stat
 import struct
+from collections.abc import Callable
 
 from ._shape import Malformed
 
@@ -46,8 +47,8 @@ class ZipReader:
             raise Malformed(f"its ZIP directory is over the limit of {_DIRECTORY_LIMIT >> 20} MiB")
         self._directory = self.span(start, size)
 
-    def __del__(self, close: object = os.close) -> None:
-        if self._fd >= 0 and callable(close):  # `os` may be gone when the interpreter exits
+    def __del__(self, close: Callable[[int], None] = os.close) -> None:  # `os` may be gone at exit
+        if self._fd >= 0:
             close(self._fd)
 
     def span(self, offset: int, size: int) -> bytes:

@@ -24,6 +24,7 @@ _SIZE_LIMIT = 0xFFFFFFFE
 _MODULE = '''\
 """CUDA kernels, compiled ahead of time by cubinet."""
 
+from functools import cache
 from importlib.resources import files
 
 import cubinet
@@ -32,8 +33,9 @@ __version__ = "{version}"
 __all__ = ["open"]
 
 
+@cache
 def open(**options):
-    """The bundle of kernels. Takes the options of `cubinet.open`."""
+    """The bundle of kernels, opened once. Takes the options of `cubinet.open`."""
     return cubinet.open(files(__name__) / "kernels.cubinet", **options)
 '''
 

@@ -75,7 +75,7 @@ def test_tensors_of_each_type_that_require_grad(gpu, demo, pytorch, driver):
 
 def test_tensors_that_do_not_fit_are_refused(bundle, pytorch):
     kernel, (x, y) = bundle.kernel("axpy", T="float"), ramp_and_zeros(pytorch, pytorch.float32)
-    for wrong, reason in (x.cpu(), "not on a GPU"), (x[::2], "not contiguous"), (x.half(), "got float16"):
+    for wrong, reason in (x.cpu(), "not on a GPU"), (x[::2], "not dense and contiguous"), (x.half(), "got float16"):
         with pytest.raises(cubinet.ArgumentError, match=reason):
             kernel.launch(1, 64, wrong, y, 2.0, N // 2)
 

@@ -35,10 +35,6 @@ def find_compiler(store: Store) -> Toolchain | Nvrtc:
         raise ToolchainError(f"{error}. For JIT alone, the 'nvrtc' extra is enough") from None
 
 
-def target(variant: Variant, gpu: int) -> Arch:
-    return Arch(False, gpu, "a" if variant.entry.specific and gpu >= 90 else "")
-
-
 class Jit:
     """One round of compiling. `announce` is told of each compile before it starts."""
 
@@ -51,9 +47,9 @@ class Jit:
     def compile(self, variants: Sequence[Variant], gpu: int) -> Results:
         """An image or an error for each variant's key."""
         shards = []
-        for arch in {target(variant, gpu) for variant in variants}:
+        for arch in {variant.entry.jit_target(gpu) for variant in variants}:
             self._compiler.require(arch)
-            members = sorted((v for v in variants if target(v, gpu) == arch), key=lambda v: v.entry.name)
+            members = sorted((v for v in variants if v.entry.jit_target(gpu) == arch), key=lambda v: v.entry.name)
             shards += plan_shards(members, self._snapshot, self._mode, arch)
         if len(shards) == 1:
             return self._settle(shards[0])

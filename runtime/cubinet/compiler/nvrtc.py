@@ -6,7 +6,7 @@ import contextlib
 import ctypes
 import glob
 import os
-import re
+import sys
 import tempfile
 from collections.abc import Iterator
 
@@ -18,6 +18,7 @@ from .._store import Store
 from .failure import Rejected
 from .fingerprint import toolchain_digests
 from .nvcc import MODE_OPTIONS, keep_assembly
+from .options import split_options
 from .ptx import Ptx
 from .shards import Job
 from .tables import Probed
@@ -25,25 +26,38 @@ from .toolchain import toolkits
 from .unit import UNIT, address, unit_text
 
 _COMPILATION_FAILED = 6
-_RENAMED = {"-fmad": "--fmad", "-use_fast_math": "--use_fast_math", "-restrict": "--restrict"}
-# Options that only mean something to nvcc's driver or its host compiler.
-_NVCC_ONLY = re.compile(
-    r"--?(O\d?|optimize|g|debug|(expt-)?(extended-lambda|relaxed-constexpr)|X(?!ptxas)\w+|compiler-options|"
-    r"W[\w-]+|compress-mode|default-stream|res-usage|resource-usage|allow-unsupported-compiler|lineinfo)"
-)
-
-# NVRTC has no system headers. These stand in for the ones that device code includes most.
-_INTEGERS = {"int8_t": "char", "int16_t": "short", "int32_t": "int", "int64_t": "long", "intptr_t": "long"}
-_STDINT = "".join(
-    f"typedef {sign} {base} {prefix}{name}; namespace std {{ using ::{prefix}{name}; }}\n"
-    for name, base in _INTEGERS.items()
-    for prefix, sign in (("", "signed"), ("u", "unsigned"))
-)
-_SYSTEM_HEADERS = {
-    **dict.fromkeys(("stdint.h", "cstdint"), _STDINT),
-    **dict.fromkeys(("stddef.h", "cstddef"), "namespace std { using ::size_t; using ::ptrdiff_t; }\n"),
-    **dict.fromkeys(("math.h", "cmath", "stdio.h", "cstdio", "assert.h", "cassert"), ""),
+# The options that NVRTC shares with nvcc, by NVRTC's name. It knows nothing of the others.
+_SHARED_OPTIONS = {
+    **{name: name for name in ("std", "maxrregcount", "use_fast_math", "ftz", "prec-div", "prec-sqrt", "fmad")},
+    **{name: name for name in ("restrict", "extra-device-vectorization", "dopt", "diag-suppress", "diag-error")},
+    **{name: name for name in ("diag-warn", "disable-warnings", "undefine-macro", "ptxas-options")},
+    "w": "disable-warnings",
+    "U": "undefine-macro",
+    "Xptxas": "ptxas-options",
 }
+
+# NVRTC has no system headers. Those that device code includes most are served by libcu++, which NVRTC is made for.
+_FROM_LIBCUDACXX = "cassert cfloat climits cmath cstddef cstdint array limits tuple type_traits utility"
+_MACROS: dict[str, dict[str, object]] = {
+    "cmath": {"M_PI": "3.14159265358979323846"},
+    "cfloat": {
+        "FLT_MAX": "3.40282347e+38f",
+        "FLT_MIN": "1.17549435e-38f",
+        "FLT_EPSILON": "1.19209290e-7f",
+        "DBL_MAX": sys.float_info.max,
+        "DBL_MIN": sys.float_info.min,
+        "DBL_EPSILON": sys.float_info.epsilon,
+    },
+}
+
+
+def _system_headers() -> Iterator[tuple[str, str]]:
+    yield from ((name, "") for name in ("stdio.h", "cstdio", "stdlib.h", "cstdlib", "string.h", "cstring"))
+    for name in _FROM_LIBCUDACXX.split():
+        text = f"#include <cuda/std/{name}>\nnamespace std {{ using namespace ::cuda::std; }}\n"
+        for macro, value in _MACROS.get(name, {}).items():
+            text += f"#ifndef {macro}\n#define {macro} {value}\n#endif\n"
+        yield from ((spelling, text) for spelling in {name, f"{name[1:]}.h" if name[0] == "c" else name})
 
 
 class Nvrtc:
@@ -103,7 +117,7 @@ class Nvrtc:
                 status = self._library.nvrtcCompileProgram(program, len(options), argv)
             log = self._output(program, "ProgramLog").rstrip(b"\0").decode("utf-8", "replace").replace(folder + "/", "")
             if status == _COMPILATION_FAILED:
-                log += f"\nnote: compiled by {self}, which has no system headers, because nvcc cannot be used here"
+                log += f"\nnote: compiled by {self}, which takes no host code and has few system headers"
                 raise Rejected.by_front_end(log, unit, job.instances)
             if status:
                 raise CompileError(f"{self} failed with status {status}: {log.strip()}")
@@ -118,16 +132,12 @@ class Nvrtc:
         return [Product([probed.part(arch, self._driver, cubin, cubin, log)], self._driver, Outside((), ()), "")]
 
     def _options(self, job: Job, folder: str) -> list[str]:
-        joined: list[str] = []
-        for word in job.options:  # NVRTC takes no value as a word of its own
-            if word.startswith("-") and not (joined and re.fullmatch(r"-X\w+|--\w+-options", joined[-1])):
-                joined.append(word)
-            elif joined:
-                joined[-1] += f"={word}"
-        own = []
-        for name, equals, value in (option.partition("=") for option in joined):
-            if not _NVCC_ONLY.fullmatch(name):
-                own.append(_RENAMED.get(name, name) + equals + value)
+        own = [
+            f"--{_SHARED_OPTIONS[name]}{'=' if value else ''}{part}"
+            for name, value, _ in split_options(job.options)
+            if name in _SHARED_OPTIONS
+            for part in value.split(",")
+        ]
         staged = [os.path.join(folder, name) for name in job.snapshot.include_dirs]
         return [
             *MODE_OPTIONS[job.mode],
@@ -144,7 +154,7 @@ class Nvrtc:
             with tempfile.TemporaryDirectory(prefix="cubinet-") as folder:
                 job.snapshot.stage(folder)
                 os.mkdir(os.path.join(folder, "system"))
-                for name, text in _SYSTEM_HEADERS.items():
+                for name, text in _system_headers():
                     with open(os.path.join(folder, "system", name), "w") as file:
                         file.write(f"#pragma once\n{text}")
                 yield folder

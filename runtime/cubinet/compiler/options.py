@@ -65,22 +65,27 @@ class Options(NamedTuple):
     include_dirs: list[str]
 
 
-def parse_options(items: Iterable[str]) -> Options:
-    """Each item is one option or several, as a shell would split them; no shell is run."""
-    found = Options((), {}, [])
-    words: list[str] = []
+def split_options(items: Iterable[str]) -> Iterator[tuple[str, str, list[str]]]:
+    """Each option's name, value and words. An item is one option or several, as a shell would split them."""
     stream = (word for item in items for word in _split(item))
     for word in stream:
         if not word.startswith("-"):
             raise ArgumentError(f"'{word}' is no option; join a value to its option with '='")
         name, joined, value = word.lstrip("-").partition("=")
-        spelled = [word]
         if re.match("-[DUI].", word):
-            name, value = word[1], word[2:]
-        elif name in _VALUED and not joined:
-            spelled.append(value := next(stream, ""))
-            if not value:
-                raise ArgumentError(f"the option '{word}' needs a value")
+            yield word[1], word[2:], [word]
+        elif name not in _VALUED or joined:
+            yield name, value, [word]
+        elif value := next(stream, ""):
+            yield name, value, [word, value]
+        else:
+            raise ArgumentError(f"the option '{word}' needs a value")
+
+
+def parse_options(items: Iterable[str]) -> Options:
+    found = Options((), {}, [])
+    words: list[str] = []
+    for name, value, spelled in split_options(items):
         if name in _INCLUDE:
             found.include_dirs.append(value)
         elif name in _DEFINE:

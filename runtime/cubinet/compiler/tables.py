@@ -93,9 +93,10 @@ def _usage(report: str) -> dict[str, dict[str, int]]:
 def _param(name: str | None, description: bytes) -> Param:
     sort, size, _, target_sort, target_size, target_align, const = struct.unpack_from("<7I", description)
     text = description[32:].rstrip(b"\0").decode("utf-8", "replace").partition(" = ")[2].removesuffix("]")
-    text = re.sub(r" (?=\*)", "", re.sub(r"\b__nv_bool\b", "bool", text))
+    for spelled, plain in (r"\b__nv_bool\b", "bool"), (r" (?=\*)", ""), (r"::__\d+::", "::"):
+        text = re.sub(spelled, plain, text)
     if SORTS[sort] == "pointer":
-        target = re.sub(r"\b(const|volatile) |\*$", "", text)
+        target = re.sub(r"\b(const|volatile) |\*$| ?\(\*\)(\[\d+\])+$", "", text)
         pointee = Pointee(_kind(target_sort, target_size, target, True), target_size, target_align, bool(const))
         return Param(name, text, size, None, "pointer", pointee)
     kind = _kind(sort, size, text, False)
@@ -107,10 +108,8 @@ def _kind(sort: int, size: int, text: str, in_array: bool) -> str:
     kind = SORTS[sort]
     if kind in ("int", "uint", "float"):
         return f"{kind}{size * 8}"
-    if kind == "pointer":
-        return "uint64"
     if kind != "struct":
         return kind
     if in_array and (vector := _VECTOR.fullmatch(text)):
         return vector[1] + _ELEMENTS.get(vector[2], "int64")
-    return DTYPE_OF.get(re.sub(r"::__\d+::", "::", text)) or (in_array and _PAIRS.get(text)) or "struct"
+    return DTYPE_OF.get(text) or (in_array and _PAIRS.get(text)) or "struct"

@@ -20,6 +20,10 @@ class Refused(DriverError):
     """The driver cannot use this image, though it may take another."""
 
 
+class ForeignContext(DriverError):
+    """PyCUDA cannot load into the current context."""
+
+
 class Driver(Protocol):
     """All calls act on the thread's current context."""
 
@@ -29,6 +33,9 @@ class Driver(Protocol):
         """A new module."""
 
     def unload(self, module: Any) -> None: ...
+
+    def keep(self, module: Any) -> None:
+        """For as long as its context lives: a captured graph or a global's address may outlive the bundle."""
 
     def function(self, module: Any, image: Image) -> Any: ...
 

@@ -6,7 +6,7 @@ import contextlib
 import ctypes
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from ctypes import byref, c_int, c_uint64, c_void_p
 from typing import Any
 
@@ -15,10 +15,10 @@ from .._errors import DriverError
 # From cuda.h.
 FUNCTION_MAX_THREADS, FUNCTION_STATIC_SHARED, FUNCTION_MAX_DYNAMIC_SHARED = 0, 1, 8
 DEVICE_MAJOR, DEVICE_MINOR, DEVICE_MAX_SHARED_OPT_IN = 75, 76, 97
-POINTER_DEVICE_ORDINAL = 9
+POINTER_CONTEXT, POINTER_DEVICE_ORDINAL = 1, 9
 INVALID_CONTEXT, CONTEXT_IS_DESTROYED, NOT_SUPPORTED = 201, 709, 801
-# No other image would fare better after these: no memory, no driver or context, or an earlier kernel's fault.
-FATAL = frozenset({2, 3, 4, INVALID_CONTEXT, *range(700, 720)})
+# These say that the image is at fault: it is invalid, for another GPU, or PTX that this driver cannot compile.
+REFUSALS = frozenset({1, 200, 209, 218, 221, 222, 223, 225, 300, 301, 302, 303, 500, NOT_SUPPORTED})
 
 _NAME = "nvcuda.dll" if os.name == "nt" else "libcuda.so.1"
 _library: ctypes.CDLL | None = None
@@ -114,24 +114,54 @@ def context_handle() -> int:
 
 
 @contextlib.contextmanager
-def ensure_context(device: int = 0) -> Iterator[int]:
-    """Yields the id of the current context. With none, the device's primary one is lent for the block."""
+def ensure_context(addresses: Iterable[int] = ()) -> Iterator[int]:
+    """Yields the id of the current context. A thread with none is lent that of the arrays at `addresses`."""
     if current := context_id():
         yield current
         return
-    for retain in device not in _primaries, True:  # a reset undoes an earlier retain
-        if retain:
-            handle = c_void_p()
-            call("cuDevicePrimaryCtxRetain", byref(handle), query("cuDeviceGet", device))
-            _primaries[device] = handle
-        if not library().cuCtxPushCurrent_v2(_primaries[device]):
+    for handle in _contexts_to_lend(addresses):
+        if not library().cuCtxPushCurrent_v2(handle):
             try:
                 if current := context_id():
                     yield current
                     return
             finally:
                 call("cuCtxPopCurrent_v2", byref(c_void_p()))
-    raise DriverError(f"cannot make the primary context of GPU {device} current")
+    raise DriverError("this thread has no current context, and the GPU's primary one cannot be made current")
+
+
+def _contexts_to_lend(addresses: Iterable[int]) -> Iterator[c_void_p]:
+    ordinal, owner = c_int(), c_void_p()
+    for address in map(c_uint64, addresses):
+        if not library().cuPointerGetAttribute(byref(ordinal), POINTER_DEVICE_ORDINAL, address) and ordinal.value >= 0:
+            # The owner is the primary context, unless PyCUDA made one. Memory from a pool has none.
+            if not library().cuPointerGetAttribute(byref(owner), POINTER_CONTEXT, address) and owner:
+                yield owner
+            device = query("cuDeviceGet", ordinal.value)
+            break
+    else:
+        device = _device_in_use()
+    if device in _primaries:
+        yield _primaries[device]
+    handle = c_void_p()  # retained again if a reset undid the last time
+    call("cuDevicePrimaryCtxRetain", byref(handle), device)
+    _primaries[device] = handle
+    yield handle
+
+
+def _device_in_use() -> int:
+    def is_active(device: int) -> bool:
+        active = c_int()
+        return not library().cuDevicePrimaryCtxGetState(device, byref(c_int()), byref(active)) and bool(active)
+
+    used = list(filter(is_active, devices()))
+    if len(used) > 1:
+        raise DriverError(f"this thread has no current context, and GPUs {used} are in use; make one of them current")
+    return used[0] if used else query("cuDeviceGet", 0)
+
+
+def devices() -> list[int]:
+    return [query("cuDeviceGet", index) for index in range(query("cuDeviceGetCount"))]
 
 
 def current_device() -> int:
@@ -148,12 +178,6 @@ def device_name(device: int) -> str:
     name = ctypes.create_string_buffer(256)
     call("cuDeviceGetName", name, len(name), device)
     return name.value.decode("utf-8", "replace")
-
-
-def device_of(address: int) -> int | None:
-    device = c_int()
-    failed = library().cuPointerGetAttribute(byref(device), POINTER_DEVICE_ORDINAL, c_uint64(address))
-    return None if failed or device.value < 0 else device.value
 
 
 def driver_version() -> int:

@@ -36,6 +36,9 @@ class LibCuda:
     def unload(self, module: int) -> None:
         cuda.call("cuModuleUnload", c_void_p(module))
 
+    def keep(self, module: int) -> None:
+        pass
+
     def function(self, module: int, image: Image) -> int:
         return _resolve("cuModuleGetFunction", c_void_p(module), image.symbol.encode())
 
@@ -91,5 +94,5 @@ def _extended_launch(cluster: Extent | None, cooperative: bool) -> Any:
 def _resolve(name: str, *args: object) -> int:
     handle = c_void_p()
     if status := getattr(cuda.library(), name)(byref(handle), *args):
-        raise (DriverError if status in cuda.FATAL else Refused)(f"{name} failed: {cuda.describe(status)}")
+        raise (Refused if status in cuda.REFUSALS else DriverError)(f"{name} failed: {cuda.describe(status)}")
     return handle.value or 0

@@ -10,7 +10,7 @@ from typing import Any
 from .._arguments import layout
 from .._errors import DriverError
 from .._image import Image, Param
-from . import Extent, Refused, Send, cuda
+from . import Extent, ForeignContext, Refused, Send, cuda
 
 try:
     import pycuda.driver as binding
@@ -34,7 +34,7 @@ def _adopted_context() -> Iterator[None]:
     # Collecting this object, even at exit, would detach the context that the other library is using.
     pythonapi.Py_IncRef(py_object(context))
     if context.handle != handle:
-        raise DriverError("PyCUDA cannot use a context that another library created; pass driver='libcuda'")
+        raise ForeignContext("PyCUDA cannot use a context that it did not make current; pass driver='libcuda'")
     context.push()
     try:
         yield
@@ -48,10 +48,8 @@ def _translated(refusal: type[DriverError] = DriverError) -> Iterator[None]:
     try:
         yield
     except binding.Error as error:  # which has the driver's words, but no code
-        fatal = (cuda.describe(status).partition(": ")[2] for status in cuda.FATAL)
-        raise (DriverError if any(f": {text}" in str(error) for text in fatal if text != "unknown") else refusal)(
-            str(error)
-        ) from None
+        texts = (cuda.describe(status).partition(": ")[2] for status in cuda.REFUSALS)
+        raise (refusal if any(f": {text}" in str(error) for text in texts) else DriverError)(str(error)) from None
 
 
 class PyCuda:
@@ -63,6 +61,9 @@ class PyCuda:
 
     def unload(self, module: Any) -> None:
         """PyCUDA unloads a module when the last reference to it goes."""
+
+    def keep(self, module: Any) -> None:
+        pythonapi.Py_IncRef(py_object(module))
 
     def function(self, module: Any, image: Image) -> Any:
         if any(param.offset is None for param in image.params):

@@ -65,7 +65,7 @@ def _nvrtc(store: Store) -> dict[str, Any]:
 
 
 def _driver() -> dict[str, Any]:
-    devices = [cuda.query("cuDeviceGet", index) for index in range(cuda.query("cuDeviceGetCount"))]
+    devices = cuda.devices()
     gpus = [{"name": cuda.device_name(device), "capability": dotted(cuda.capability(device))} for device in devices]
     return {"version": cuda_version(cuda.driver_version()), "gpus": gpus}
 

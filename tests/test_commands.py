@@ -43,7 +43,8 @@ def test_plan_needs_no_compiler_and_agrees_with_list(fleet):
 def test_usage_errors_exit_with_2(ws):
     assert "is no architecture" in ws.failure("--arch", "volta", status=2)
     assert "must be a positive integer" in ws.failure("-j0", status=2)
-    assert "named like an input" in ws.cli("build", "kernels.yaml", "-o", "kernels.yaml", status=2).stderr
+    assert "will not overwrite kernels.yaml" in ws.cli("build", "kernels.yaml", "-o", "kernels.yaml", status=2).stderr
+    assert "is a folder" in ws.cli("build", "kernels.yaml", "-o", "out/", status=2).stderr
     assert "cannot read the manifest" in ws.json("plan", "missing.yaml", status=2)["error"]
     assert "CUBINET_NVCC is 'nowhere'" in ws.failure(env={"CUBINET_NVCC": "nowhere"})
     assert "example:" in ws.cli("cache", "trim", "--help").stdout
@@ -56,7 +57,10 @@ def test_coverage_gives_the_reason_for_each_gap(fleet):
         ("sm_120", 0, 3, 1),
     ]
     assert "sm_80 runs only on 8.x" in rows[1]["reasons"]
-    assert "nothing needs JIT or PTX" in fleet.cli("coverage", "out.cubinet", "--gpu", "RTX 4090", "--native").stdout
+    assert (
+        "nothing needs JIT or PTX"
+        in fleet.cli("coverage", "out.cubinet", "--gpu", "NVIDIA GeForce RTX 4090,A100-SXM4-80GB", "--native").stdout
+    )
     assert (
         "needs a driver for CUDA" in fleet.cli("coverage", "out.cubinet", "--gpu=80", "--driver=11.8", status=1).stdout
     )
@@ -108,17 +112,19 @@ def test_a_budget_fails_the_build_even_from_the_store(ws):
     assert ws.bundle.read_bytes() == before
 
 
-def test_spills_are_counted(ws):
-    source = (
-        "__global__ void k(float* x) { float v[64];\n#pragma unroll\nfor (int i = 0; i < 64; ++i) v[i] = x[i * 7];\n"
-    )
-    source += "__syncthreads();\n#pragma unroll\nfor (int i = 0; i < 64; ++i) x[i] = v[i] * v[63 - i]; }"
-    ws.write(
-        {
-            "k.cu": source,
-            "kernels.yaml": "archs: 80\nkernels: {k: {source: k.cu, options: -maxrregcount=24, budget: {spills: 0}}}",
-        }
-    )
+@pytest.mark.parametrize("inlining", ["__forceinline__", "__noinline__"])
+def test_spills_are_counted_in_callees_too(ws, inlining):
+    source = f"""
+        __device__ {inlining} void hungry(float* x) {{
+          float v[64];
+          for (int i = 0; i < 64; ++i) v[i] = x[i * 7];
+          __syncthreads();
+          for (int i = 0; i < 64; ++i) x[i] = v[i] * v[63 - i];
+        }}
+        __global__ void k(float* x) {{ hungry(x); }}
+    """
+    entry = "{source: k.cu, options: -maxrregcount=24 -Xptxas -Werror, budget: {spills: 0}}"
+    ws.write({"k.cu": source, "kernels.yaml": f"archs: 80\nkernels:\n  k: {entry}"})
     assert "over its budget on sm_80: spills is " in ws.failure()
 
 
@@ -186,8 +192,25 @@ for t, n, gpu in requests * 2:
     planned = [row["params"] for row in ws.json("plan", "kernels.yaml", "more.yaml")]
     assert len(planned) == 105
     assert all(row["params"] in planned for row in found["variants"])
-    assert "will not overwrite kernels.yaml" in ws.cli("misses", "log", "-o", "kernels.yaml", status=2).stderr
+    ws.write({"mine.yaml": "extend: {}  # by hand"})
+    assert "will not overwrite mine.yaml" in ws.cli("misses", "log", "-o", "mine.yaml", status=2).stderr
     assert "not a miss log" in ws.cli("misses", "k.cu", "-o", "x.yaml", status=2).stderr
+
+
+def test_a_miss_that_does_not_compile_becomes_no_row(fleet, ws, monkeypatch):
+    monkeypatch.setenv("CUBINET_MISSES", str(ws / "log"))
+    fleet.open().kernel("scale", T="long", N=1).image(80)
+    with pytest.raises(cubinet.CompileError):
+        fleet.open().kernel("scale", T="flaot", N=1).image(80)
+    assert "left out, as it did not compile: scale(N=1, T=flaot)" in ws.cli("misses", "log", "-o", "more.yaml").stdout
+    assert len(ws.json("plan", "kernels.yaml", "more.yaml")) == 5
+
+
+def test_an_entry_without_variants_is_a_warning_and_a_gap(ws):
+    ws.edit("kernels.yaml", "[1, 2]", "[]")
+    assert "scale lists no variant" in ws.cli("build", "kernels.yaml", "-o", "out.cubinet").stderr
+    assert "the entry lists no variant" in ws.cli("coverage", "out.cubinet", "--gpu", "80", status=1).stdout
+    assert ws.open().kernel("scale", T="int", N=1).image(80).origin == "jit"
 
 
 def test_cache_commands_touch_only_the_stores_own_files(ws, store):

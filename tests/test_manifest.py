@@ -87,6 +87,21 @@ def test_entries_add_to_the_top_but_replace_archs_and_shard(plan, ws):
     assert [list(map(str, entry.archs)) for entry in plan(text, archs="SM_120").entries] == [["sm_90a"], ["sm_120"]]
 
 
+@pytest.mark.parametrize(
+    ("options", "words", "defines"),
+    [
+        ("-Xcompiler '-fPIC -Wall' -rdc=false", ("-Xcompiler", "-fPIC,-Wall", "-rdc=false"), {}),
+        ("[-Xcompiler, -fPIC -Wall, -isystem/usr/include]", ("-Xcompiler", "-fPIC,-Wall"), {}),
+        ("""-DA="a b" -O3 -D B='"c"' -DC=F<1,2>""", ("-O3",), {"A": '"a b"', "B": '"c"', "C": "F<1,2>"}),
+        ("[-DT2=unsigned int, -DGONE, -UGONE]", ("-UGONE",), {"T2": "unsigned int"}),
+    ],
+)
+def test_options_as_makefiles_spell_them(plan, options, words, defines):
+    found = plan(f"{HEAD}    options: {options}")
+    assert (found.entries[0].options, found.entries[0].defaults) == (words, defines)
+    assert [snapshot.include_dirs for snapshot in found.snapshots.values()] == [[]]
+
+
 def test_extend_adds_rows_and_outranks_an_exclude(plan, ws):
     ws.write({"more.yaml": "extend: {scale: [{T: int, N: 2}, {N: 9}]}"})
     found = labels(plan(MANIFEST + "    exclude: [{N: 2}]", "more.yaml"))
@@ -169,6 +184,9 @@ def test_m2_commas_inside_brackets_do_not_split(plan, text, values):
         ("options: [-Xcompiler, -fplugin=x.so]", "the host compiler only preprocesses"),
         ("options: ['-Xcompiler=-Wp,-MD,x']", "the host compiler only preprocesses"),
         ("options: ['-Xptxas=-o,x']", "chooses the output"),
+        ("options: -DA=1,B=2", "looks like several defines"),
+        ("defines: A=1 B=2", "looks like several defines"),
+        ("globals: a, b", ":6: a global must be one C++ name"),
         ("options: [other.cu]", "'other.cu' is no option"),
     ],
 )

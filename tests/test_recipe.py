@@ -37,9 +37,13 @@ __global__ void typed(char c, Wide w, Mode m, bool b, __half h, const float4* __
   *(int*)o = c + w.x + int(m) + b + int(h) + v->x;
 }
 }
-extern "C" __global__ void plain() { printf("hello"); }
+__global__ void pointed_to() {}
+extern "C" __global__ void plain() { printf("%p", pointed_to); }
+template <class T> struct Twice { T a, b; };
+template <template <class> class BOX> __global__ void boxed() {}
 __global__ void unasked_for(int* x) { *x = 1; }
 int main() { unasked_for<<<1, 1>>>(nullptr); }
+#pragma pack(1)
 """
 ZOO_MANIFEST = """\
 archs: [sm_80, sm_90, compute_80]
@@ -58,6 +62,7 @@ kernels:
   doubled: {<<: *zoo, function: ns::defaulted, template: {N: 2+2}, constants: {twice: N*2}}
   pack: {<<: *zoo, function: ns::pack, template: {A: "int, double"}}
   typed: {<<: *zoo, function: ns::typed}
+  boxed: {<<: *zoo, template: {BOX: Twice}, constants: {size: sizeof(BOX<int>)}}
   plain: *zoo
 """
 ZOO_FILES = {
@@ -96,6 +101,7 @@ def test_constants_see_parameters_as_types_and_values(zoo):
     bundle = zoo.open()
     expected = {"size": 32, "least": -1, "most": 2**64 - 1, "zero": 0, "arch": 900}
     assert bundle.kernel("over", T="int *").image("sm_90").constants == expected
+    assert bundle.kernel("boxed").image("sm_80").constants == {"size": 8}
     assert bundle.kernel("doubled").image("sm_80").constants == {"twice": 8}
     assert [param.type for param in bundle.kernel("over", T="int*").image("sm_80").params] == ["int*const*", "int**"]
 
@@ -229,8 +235,8 @@ def test_a_syntax_error_costs_two_compiles(ws):
 @pytest.mark.parametrize(
     ("source", "extra", "message"),
     [
-        ("__device__ void k(int) {}", "", "k is not a kernel: it is not declared __global__"),
-        ("void k(int) {}", "", "cannot compile k for sm_80"),
+        ("__device__ void k(int) {}", "", "k is not a kernel: the source defines no such __global__ function"),
+        ("void k(int) {}", "", "must be declared __global__"),
         ("__global__ void j() {}", "", 'identifier "k" is undefined'),
         ("__global__ void k(int) {}\n__global__ void k(float) {}", "", "pick one with 'signature'"),
         ("__global__ void k() {}", "constants: {c: 1.5}", "a constant must be an integer"),
@@ -243,6 +249,7 @@ def test_m5_what_is_no_kernel(ws, source, extra, message):
     error = ws.failure()
     assert "kernels.yaml:3: " in error
     assert message in error
+    assert "cubinet_" not in error
 
 
 def test_pragma_once_keeps_twins_apart_and_aliases_together(ws):

@@ -110,6 +110,28 @@ def test_generated_headers_in_a_variant_dir(ws, duplicate):
     assert not (ws / "build/deep/outer.h").exists()
 
 
+@pytest.mark.parametrize(
+    "rule",
+    [
+        'env.Depends(bundle, env.Command("stamp", "v.in", "mkdir -p gen && cp v.in gen/v.h && cp v.in stamp"))',
+        'env.AlwaysBuild(env.Command(Dir("gen"), "v.in", "mkdir -p gen && cp v.in gen/v.h"))',
+        'VariantDir("build", "gen"); env.Command("build/v.h", "v.in", Copy("$TARGET", "$SOURCE"))',
+    ],
+    ids=["behind a stamp", "in a generated folder", "in another variant dir"],
+)
+def test_headers_that_are_generated_less_directly(ws, rule):
+    files = {"SConstruct": SCONSTRUCT + rule, "kernels.yaml": EXPORTING + "    include_dirs: gen"}
+    ws.write({**files, "k.cu": "#include <v.h>\n" + SCALE})
+    for value in 1, 2:
+        ws.write({"v.in": f"#define VALUE {value}"}).scons("out.cubinet")
+        assert ws.constant() == value
+
+
+def test_a_target_has_one_builder(ws):
+    ws.write({"SConstruct": SCONSTRUCT + 'env.KernelBundle("out.cubinet", "kernels.yaml", archs=90)'})
+    assert "already the target of another builder call" in ws.scons(status=2).stderr
+
+
 def test_a_generated_manifest_and_source(ws):
     (ws / "kernels.yaml").rename(ws / "kernels.in")
     (ws / "k.cu").rename(ws / "k.in")

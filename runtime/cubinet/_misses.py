@@ -7,15 +7,16 @@ from __future__ import annotations
 
 import contextlib
 import os
+import warnings
 
 from ._entry import Variant
 from ._record import to_json
-from ._store import warn_caller
 
 FORMAT = 1
 
 
-def record(variant: Variant, gpu: int, listed: bool, arch_missing: bool) -> None:
+def record(variant: Variant, gpu: int, missing: list[str]) -> None:
+    """With nothing `missing`, the record says that the JIT rejected the variant."""
     if not (path := os.environ.get("CUBINET_MISSES")):
         return
     import fcntl
@@ -25,7 +26,8 @@ def record(variant: Variant, gpu: int, listed: bool, arch_missing: bool) -> None
         "name": variant.entry.name,
         "params": variant.entry.params(variant.values),
         "gpu": f"sm_{gpu}",
-        "missing": ["variant"] * (not listed) + ["arch"] * arch_missing,
+        "missing": missing,
+        **({} if missing else {"failed": True}),
     }
     try:
         os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
@@ -36,4 +38,4 @@ def record(variant: Variant, gpu: int, listed: bool, arch_missing: bool) -> None
             torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"  # by a writer that was killed
             file.write((b"\n" if torn else b"") + to_json(miss) + b"\n")
     except OSError as error:
-        warn_caller(f"cannot append to CUBINET_MISSES ({path}): {error.strerror}")
+        warnings.warn(f"cannot append to CUBINET_MISSES ({path}): {error.strerror}", RuntimeWarning, stacklevel=1)

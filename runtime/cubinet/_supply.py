@@ -8,11 +8,11 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from . import _debug
+from . import _debug, _misses
 from ._arch import dotted, obstacle
 from ._archive import Archive, Placement
 from ._entry import Variant
-from ._errors import ArgumentError, Error, JitWarning, KernelNotFound, ToolchainError
+from ._errors import ArgumentError, CompileError, Error, JitWarning, KernelNotFound, ToolchainError
 from ._image import Image
 from ._shape import Malformed
 
@@ -72,12 +72,11 @@ class Supply:
 
     def _record_miss(self, variant: Variant, listed: bool, gpu: int) -> None:
         """Once, however often the application asks again."""
-        from . import _misses
-
         if (variant.key, gpu) not in self._missed:
             self._missed.add((variant.key, gpu))
             # An unlisted variant's miss is also one of architecture if listing it would not cure it.
-            _misses.record(variant, gpu, listed, listed or all(arch.obstacle(gpu) for arch in variant.entry.archs))
+            lacks_arch = listed or all(arch.obstacle(gpu) for arch in variant.entry.archs)
+            _misses.record(variant, gpu, ["variant"] * (not listed) + ["arch"] * lacks_arch)
 
     def _stored(self, variant: Variant, gpu: int, driver: int | None, reasons: list[str]) -> Iterator[Image]:
         from ._cache import Cache
@@ -124,9 +123,13 @@ class Supply:
         from .compiler.jit import Jit
 
         try:
-            return Jit(self._snapshot, self.mode, self._announcer()).compile([miss[0] for miss in misses], gpu)
+            results = Jit(self._snapshot, self.mode, self._announcer()).compile([miss[0] for miss in misses], gpu)
         except ToolchainError as error:
             return explained(ToolchainError, f"cannot compile it: {error}")
+        for variant, _ in misses:
+            if self.archive and isinstance(results[variant.key], CompileError):
+                _misses.record(variant, gpu, [])
+        return results
 
     def _announcer(self) -> Callable[[str], None]:
         def announce(message: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from cubinet.compiler.capacity import default_jobs
 
-__all__ = ["build", "default_jobs", "exists", "generate"]
+__all__ = ["build", "default_jobs", "generate"]
 
 
 def generate(env: Any, **_: object) -> None:
@@ -18,11 +18,6 @@ def generate(env: Any, **_: object) -> None:
 
     env.AddMethod(kernel_bundle, "KernelBundle")
     env.AddMethod(kernel_wheel, "KernelWheel")
-
-
-def exists(env: Any) -> bool:
-    """For `Environment(tools=["cubinet_build"])`. A missing nvcc is reported when it is needed."""
-    return True
 
 
 def build(

@@ -46,16 +46,26 @@ def check_mode(mode: str | None) -> None:
         raise ArgumentError(f"there is no mode '{mode}'; {suggest(str(mode), MODES)}")
 
 
+def _check_output(path: str) -> None:
+    if not os.path.basename(path) or os.path.isdir(path):
+        raise ArgumentError(f"the output '{path}' is a folder; name a file, such as kernels.cubinet")
+    if os.path.isfile(path) and os.path.getsize(path) and not is_bundle(path):
+        raise ArgumentError(f"will not overwrite {path}, which is no bundle; name the output NAME.cubinet")
+
+
 class Build:
     """Creating it finds the toolchain and surveys the stores."""
 
     def __init__(self, plan: Plan, output: str, settings: Settings, report: Report) -> None:
         check_mode(settings.mode)
-        if output.endswith((".yaml", ".yml", ".cu", ".cuh", ".h")) and not is_bundle(output):
-            raise ArgumentError(f"the output {output} is named like an input; call it NAME.cubinet")
+        _check_output(output)
+        if len(plan.modes) > 1 and not settings.mode:
+            raise ArgumentError(f"the bundles were built in different modes ({some(sorted(plan.modes))}); pass --mode")
+        for warning in plan.warnings:
+            report.warning(warning)
         self._start = time.monotonic()
         self.plan, self.output, self._settings, self._report = plan, output, settings, report
-        self.mode = settings.mode or plan.mode
+        self.mode = settings.mode or min(plan.modes, default="release")
         self._cache_size = cache_size()
         self._cache = Cache(report.warning)
         if ignored := [name for name in IGNORED_VARIABLES if os.environ.get(name)]:

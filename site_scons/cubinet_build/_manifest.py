@@ -87,7 +87,7 @@ class Manifest:
             raise fields["archs"].error("archs is empty; list targets such as sm_80 and compute_80")
         return Shared(
             tuple(sorted(set(targets(fields["archs"])))) if "archs" in fields else base.archs,
-            (*base.include_dirs, *include_dirs),
+            (*base.include_dirs, *(folder for folder in include_dirs if not _is_built_in(folder))),
             (*base.options, *words),
             (*base.defines, *defines),
             (*base.headers, *headers),
@@ -149,12 +149,12 @@ class Manifest:
             raise key.error("the name 'arch' is reserved for exclude; call the parameter something else")
         entry = Entry(
             name=name,
-            function=_function(fields.get("function", key)),
+            function=_qualified(fields.get("function", key), "function"),
             template=None if template is None else tuple(template),
             defines=tuple(defines),
             options=settings.options,
             signature=_signature(fields["signature"]) if "signature" in fields else None,
-            globals=tuple(sorted({cxx(item, "a global") for item in _items(fields, "globals")})),
+            globals=tuple(sorted({_qualified(item, "a global") for item in _items(fields, "globals")})),
             constants=_constants(fields.get("constants")),
             snapshot="",
             defaults={name: value.values[0] for name, value in parameters.items() if value.is_default},
@@ -167,6 +167,11 @@ class Manifest:
         rows += map(space.row, _items(fields, "variants"))
         exclusions = list(map(space.exclusion, _items(fields, "exclude")))
         return Draft(key, entry, (source, settings.include_dirs, settings.headers), space, rows, exclusions)
+
+
+def _is_built_in(folder: str) -> bool:
+    """Makefiles often name CUDA's or the system's own headers, which the toolchain brings and fingerprints."""
+    return os.path.isfile(os.path.join(folder, "crt", "host_config.h")) or os.path.realpath(folder) == "/usr/include"
 
 
 def _items(fields: dict[str, Node], key: str) -> list[Node]:
@@ -214,10 +219,10 @@ def _missing(path: str) -> str:
     return f"{shown(path)}; {hint if hint.startswith('did') else 'paths are relative to the manifest'}"
 
 
-def _function(node: Node) -> str:
-    text = cxx(node, "function")
+def _qualified(node: Node, what: str) -> str:
+    text = cxx(node, what)
     if not re.fullmatch(r"(::)?[^\W\d]\w*(::[^\W\d]\w*)*(<.*>)?", text):
-        raise node.error(f"'{node.value}' is no C++ function name; set 'function' to one such as ns::kernel")
+        raise node.error(f"{what} must be one C++ name, such as ns::name, not '{node.value}'")
     return text
 
 

@@ -22,7 +22,8 @@ from ._yaml import Node
 class Plan:
     def __init__(self, files: Files) -> None:
         self.files = files
-        self.mode = "release"  # or that of the bundle that the plan comes from
+        self.modes: set[str] = set()  # of the bundles that the plan comes from
+        self.warnings: list[str] = []
         self.entries: list[Entry] = []
         self.variants: list[Variant] = []  # entry by entry
         self.snapshots: dict[str, Snapshot] = {}
@@ -45,6 +46,8 @@ class Plan:
         self, entry: Entry, rows: Mapping[Values, Node], listed: list[Values], skipped: Mapping[Values, Iterable[Arch]]
     ) -> None:
         entry = entry._replace(spellings=_spellings(entry, listed))
+        if not listed:
+            self.warnings.append(f"{self._entry_places[entry.name]}: {entry.name} lists no variant, so all need JIT")
         self.entries.append(entry)
         self._rows[entry.name] = rows
         self.variants += [
@@ -54,7 +57,7 @@ class Plan:
 
 
 def parse_targets(archs: str | Iterable[object] | None) -> tuple[Arch, ...]:
-    texts = [archs] if isinstance(archs, str) else archs or ()
+    texts = archs if isinstance(archs, Iterable) and not isinstance(archs, str) else [archs] if archs else []
     return tuple(sorted({arch for text in texts for arch in split_targets(str(text))}))
 
 
@@ -145,7 +148,9 @@ def _add_draft(plan: Plan, draft: Draft, entry: Entry, extension: list[Row]) -> 
 
 
 def _add_bundle(plan: Plan, archive: Archive, extensions: dict[str, list[Row]], archs: tuple[Arch, ...]) -> None:
-    plan.mode = archive.mode
+    plan.modes.add(archive.mode)
+    if archs and (kept := [entry.name for entry in archive.entries() if entry.own_archs]):
+        plan.warnings.append(f"{some(kept)} set its own archs, which --arch does not replace")
     listed: dict[str, dict[Values, tuple[Arch, ...]]] = {}
     for variant, _ in archive.variants():
         listed.setdefault(variant.entry.name, {})[variant.values] = variant.skipped

@@ -151,11 +151,15 @@ class _Plan(_Check):
         return self._children
 
     def _advance(self) -> None:
-        files = SConsFiles(self._folders, [self._output])
+        files = SConsFiles(self._output, self._folders)
+        # What the user ordered before the bundle may write files that no node stands for.
+        explicit = [*self._output.depends, *(self._output.prerequisites or ())]
+        files.generated |= {node: None for node in explicit if node is not self}
         dry_run = bool(_option("no_exec") or _option("question"))
         self._settled, plan = True, None
         try:
-            plan = load_plan([node.srcnode().get_abspath() for node in self._manifests], self._archs, files)
+            if not files.pending:
+                plan = load_plan([node.srcnode().get_abspath() for node in self._manifests], self._archs, files)
         except Error:
             if not (files.pending or _option("clean") or (dry_run and files.generated)):
                 raise
@@ -192,10 +196,10 @@ def kernel_bundle(
         if not _option("silent"):
             plan.report.line(plan.work.summary())
 
-    [output], manifests = _files(env, target), _files(env, source)
+    output, manifests = _one_file(env, target, "KernelBundle's target"), _files(env, source)
     with _without_traceback():
-        check_mode(mode)
-        plan = _Plan(env, output, manifests, archs, Settings(mode, bool(ship_sources), dask))
+        check_mode(mode := _expanded(env, mode))
+        plan = _Plan(env, output, manifests, _expanded(env, archs), Settings(mode, bool(ship_sources), dask))
     return _command(env, output, write_bundle)
 
 
@@ -208,9 +212,9 @@ def kernel_wheel(
         with _without_traceback():
             Store().put(wheel.inputs(bundle.get_abspath()), wheel.write(bundle.get_abspath(), path), quiet=True)
 
-    [bundle] = _files(env, source)
+    bundle = _one_file(env, source, "KernelWheel's source")
     with _without_traceback():
-        wheel = Wheel(name, str(version), parse_targets(archs))
+        wheel = Wheel(env.subst(name), env.subst(str(version)), parse_targets(_expanded(env, archs)))
     output = (env.Dir(target) if isinstance(target, str) else env.fs.Dir(target)).File(wheel.filename)
     path = output.get_abspath()
     check = _Check(env, output, lambda: _output.is_current(Store(), wheel.inputs(bundle.get_abspath()), path))
@@ -221,15 +225,24 @@ def kernel_wheel(
 def _files(env: Any, items: Any) -> list[Any]:
     return [
         env.fs.File(os.fspath(item)) if isinstance(item, os.PathLike) else env.File(item)
-        for item in env.Flatten([items])
+        for item in env.Flatten([list(items) if isinstance(items, Iterator) else items])
     ]
 
 
-def _command(env: Any, output: Any, action: Callable[[Any, Any, Any], None]) -> Any:
-    def run(target: Any, source: Any, env: Any) -> None:
-        action(target, source, env)
+def _one_file(env: Any, items: Any, what: str) -> Any:
+    if len(files := _files(env, items)) != 1:
+        raise SCons.Errors.UserError(f"{what} must be one file, not {len(files)}")
+    return files[0]
 
+
+def _expanded(env: Any, value: Any) -> Any:
+    return env.subst(value) or None if isinstance(value, str) else value
+
+
+def _command(env: Any, output: Any, action: Callable[[Any, Any, Any], None]) -> Any:
+    if output.has_explicit_builder():
+        raise SCons.Errors.UserError(f"{output} is already the target of another builder call")
     # SCons hashes an action's closure, which here holds live objects, so it is given a constant signature.
-    step = SCons.Script.Action(run, lambda target, source, env: f"write {target[0]}")
+    step = SCons.Script.Action(action, lambda target, source, env: f"write {target[0]}")
     step.gc = lambda target, source, env: b"cubinet"
     return env.Command(output, [], step)

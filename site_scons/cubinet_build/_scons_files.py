@@ -5,6 +5,7 @@ from __future__ import annotations
 import fnmatch
 import functools
 import os
+from collections.abc import Iterator
 from typing import Any
 
 import SCons.Node
@@ -20,33 +21,24 @@ class SConsFiles(Files):
     planned with it is void until `pending` is false.
     """
 
-    def __init__(self, folders: list[Any], own_targets: list[Any]) -> None:
-        """`folders` are SCons's nodes for the folders whose variant dirs apply."""
+    def __init__(self, output: Any, folders: list[Any]) -> None:
+        """The variant dirs of `folders` apply, and any other that is the only one for its sources."""
         super().__init__()
         self.generated: dict[Any, None] = {}
         self._real_folder = functools.cache(os.path.realpath)
-        self._derived: dict[str, Any] = {}
-        self._variant_dirs: dict[str, str] = {}
-        for folder in folders:
-            while folder is not None:
-                if folder.srcdir is not None:
-                    self._variant_dirs[self._real_folder(folder.get_abspath())] = self._real_folder(
-                        folder.srcdir.get_abspath()
-                    )
-                folder = folder.up()
-        pending = [folders[0].root]
-        while pending:
-            for name, node in pending.pop().entries.items():
-                if isinstance(node, SCons.Node.FS.Dir):
-                    pending += [node] if name not in (".", "..") else []
-                elif node.has_builder() and node not in own_targets:
-                    self._add(self._real(node.get_abspath()), node)
-
-    def _add(self, path: str, node: Any) -> None:
-        self._derived.setdefault(path, node)
-        for variant, source in self._variant_dirs.items():
-            if path.startswith(variant + os.sep):
-                self._derived[source + path[len(variant) :]] = node
+        nodes = list(_below(output.dir.root))
+        self._derived = {
+            self._real(node.get_abspath()): node for node in nodes if node.has_explicit_builder() and node is not output
+        }
+        variants: dict[str, list[Any]] = {}
+        for node in nodes:
+            if isinstance(node, SCons.Node.FS.Dir) and node.srcdir is not None:
+                variants.setdefault(self._real_folder(node.srcdir.get_abspath()), []).append(node)
+        for source, candidates in variants.items():
+            own = [one for one in candidates if len(candidates) == 1 or any(folder.is_under(one) for folder in folders)]
+            for prefix in (self._real_folder(one.get_abspath()) for one in own):
+                inside = {path: node for path, node in self._derived.items() if path.startswith(prefix + os.sep)}
+                self._derived |= {source + path.removeprefix(prefix): node for path, node in inside.items()}
 
     def _real(self, path: str) -> str:
         folder, name = os.path.split(path)
@@ -57,14 +49,22 @@ class SConsFiles(Files):
         return not all(map(_is_ready, self.generated))
 
     def locate(self, path: str) -> str | None:
-        if self._derived and (node := self._derived.get(self._real(path))) is not None:
-            self.generated[node] = None
-            return super().locate(node.get_abspath()) if _is_ready(node) else None
-        return super().locate(path)
+        real = self._generated(path) if self._derived else path
+        return super().locate(real) if real else None
+
+    def _generated(self, path: str) -> str | None:
+        """Where `path` really is, if it or a folder above it is generated. None until that is up to date."""
+        owner = real = self._real(path)
+        while (node := self._derived.get(owner)) is None:
+            if owner == (owner := os.path.dirname(owner)):
+                return path
+        self.generated[node] = None
+        return str(node.get_abspath()) + real.removeprefix(owner) if _is_ready(node) else None
 
     def is_folder(self, path: str) -> bool:
         prefix = self._real_folder(path) + os.sep
-        return super().is_folder(path) or any(derived.startswith(prefix) for derived in self._derived)
+        real = self._generated(prefix[:-1] or os.sep)
+        return bool(real and super().is_folder(real)) or any(derived.startswith(prefix) for derived in self._derived)
 
     def glob(self, folder: str, pattern: str) -> list[str]:
         whole = os.path.normpath(os.path.join(folder, pattern))
@@ -75,6 +75,14 @@ class SConsFiles(Files):
             return fnmatch.fnmatch(path, whole) and path.count(os.sep) == whole.count(os.sep)
 
         return [*super().glob(folder, pattern), *filter(matches, self._derived)]
+
+
+def _below(folder: Any) -> Iterator[Any]:
+    for name, node in folder.entries.items():
+        if name not in (".", "..") and node is not folder:
+            yield node
+            if isinstance(node, SCons.Node.FS.Dir):
+                yield from _below(node)
 
 
 def _is_ready(node: Any) -> bool:

@@ -105,7 +105,7 @@ def parse(text: str, file: str) -> Node:
         if "nesting depth" in str(error.problem):  # libyaml reads ahead, and can meet its own limit first
             error.problem = f"nesting is over the limit of {DEPTH_LIMIT} levels"
         marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
-        lines = [line for mark in marks for line in text.splitlines()[mark.line : mark.line + 1]]
+        lines = [line for mark in marks for line in text.split("\n")[max(0, mark.line - 1) : mark.line + 1]]
         context = f" ({error.context} from line {marks[-1].line + 1})" if error.context else ""
         raise ManifestError(f"{file}:{marks[0].line + 1}: not YAML: {error.problem}{context}{_hint(lines)}") from None
     except (yaml.YAMLError, ValueError):
@@ -122,6 +122,10 @@ def parse(text: str, file: str) -> Node:
 def _hint(lines: list[str]) -> str:
     if any(re.match(r" *\t", line) for line in lines):
         return "; indent with spaces, not tabs"
+    if any("\xa0" in line for line in lines):
+        return "; the line has a no-break space, so retype its spaces"
+    if any(line.startswith("```") for line in lines):
+        return "; remove the Markdown fence"
     if any(re.search(r'"[^"]*\\', line) for line in lines):
         return "; inside double quotes a backslash is an escape, so use single quotes"
     return "; put C++ text in quotes" if any(re.search("[*&?<!]", line) for line in lines) else ""

@@ -16,8 +16,12 @@ from .unit import DEFINES, UNIT, Instance
 _LOG_LIMIT = 20_000
 _HINTS = {
     r"cannot deduce \"auto\"|cannot determine which instance|more than one instance": (
-        "if the function is overloaded, pick one with 'signature'; if it is a template, check its arguments"
+        "{} is not one function: check its template arguments, or if it is overloaded, pick one with 'signature'"
     ),
+    rf"{UNIT}\(\d+\): error: identifier .* is undefined\n": (
+        "names in {} are looked up from the global namespace, after the source and what it includes"
+    ),
+    rf"{UNIT}.* is undefined in device code": "{} must be declared __global__",
     r"No such file or directory|(?:cannot|could not) open source file": (
         "add the header's folder to 'include_dirs'; if a macro computes the #include, list the file in 'headers'"
     ),
@@ -65,7 +69,8 @@ def localise(log: str, snapshot: Snapshot, manifest: str | None = None) -> str:
         lambda m: f"at {where}" if m[1] else where,
         log,
     )
-    return re.sub(r"(?m)^.*\bcubinet_(probe|scope).*\n(\s*\^\n)?", "", log)
+    log = re.sub(r"(?m)^\S.*\"cubinet_(signature|export)\".*\n(?:\s.*\n)*", "", log)  # which only follow from another
+    return re.sub(r"(?m)^\s.*\bcubinet_[a-z].*\n(\s*\^\n)?", "", log)
 
 
 def explain(error: Rejected, shard: Shard, arch: Arch, where: Callable[[Variant], str | None]) -> CompileError:
@@ -73,12 +78,13 @@ def explain(error: Rejected, shard: Shard, arch: Arch, where: Callable[[Variant]
     log = localise(error.log, shard.job.snapshot, where(variant)).strip()
     if len(log) > _LOG_LIMIT:
         log = f"{log[:_LOG_LIMIT]}\n[... {len(log) - _LOG_LIMIT:,} more characters]"
-    hints = [hint for pattern, hint in _HINTS.items() if re.search(pattern, error.log)]
+    expression = shard.job.instances[error.instance or 0].expression
+    hints = [hint.format(expression) for pattern, hint in _HINTS.items() if re.search(pattern, error.log)]
     if error.general and re.search(r"/include/\S*\(\d+\): error", error.log):
         hints += [
             f"the define {name} also applies to CUDA's own headers, which may use that name; rename it"
             for name, _ in shard.job.defines
-            if len(name) <= 2
+            if len(name) <= 2 or not name.isupper()
         ]
     prefix = f"{place}: " if (place := where(variant)) else ""
     return CompileError(

@@ -103,7 +103,9 @@ class _Run:
     def _back_end(self, arch: Arch) -> tuple[bytes, bytes | None, str]:
         status, report = self._nvcc(
             *("-fatbin", "--keep", "-gencode", gencode(arch), *self.options),  # without --keep, -G is random
-            *("-Xptxas", "--options-file,entries.opt", "-Xptxas", "-v"),
+            # Only a debug build leaves pruning to ptxas, whose -e makes it warn falsely about -maxrregcount.
+            *(("-Xptxas", "--options-file,entries.opt") if self.job.mode == "debug" else ()),
+            *("-Xptxas", "-v"),
             *("-Xfatbin", "-compress-all", "unit.ptx"),
         )
         if status:
@@ -165,7 +167,7 @@ class _Run:
 
 
 def _without_statistics(report: str) -> str:
-    return re.sub(r"(?m)^(ptxas info\s*:.*|\s+\d+ bytes stack frame.*)\n", "", report)
+    return re.sub(r"(?m)^(ptxas info\s*:.*|\s+\d+ bytes stack frame.*|.*Too big maxrregcount.*)\n", "", report)
 
 
 def keep_assembly(arch: Arch, ptx: bytes, cubin: bytes | None) -> None:

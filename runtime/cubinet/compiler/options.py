@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from .._errors import ArgumentError
-from .._tokens import canonical
+from .._tokens import canonical, tokens
 
 DEFINE_NAME = re.compile(r"[A-Za-z_]\w*(?:\([\w, .]*\))?", re.ASCII)
+_QUOTED = r"""(?:"(?:\\.|[^"\\])*"|'[^']*')"""
 _PLAIN = re.compile(r"[A-Za-z0-9_=.,+:-]+")
 
 _REFUSALS = {
@@ -67,19 +67,21 @@ class Options(NamedTuple):
 
 def split_options(items: Iterable[str]) -> Iterator[tuple[str, str, list[str]]]:
     """Each option's name, value and words. An item is one option or several, as a shell would split them."""
-    stream = (word for item in items for word in _split(item))
+    stream = _words(items)
     for word in stream:
         if not word.startswith("-"):
             raise ArgumentError(f"'{word}' is no option; join a value to its option with '='")
         name, joined, value = word.lstrip("-").partition("=")
-        if re.match("-[DUI].", word):
-            yield word[1], word[2:], [word]
-        elif name not in _VALUED or joined:
-            yield name, value, [word]
-        elif value := next(stream, ""):
-            yield name, value, [word, value]
-        else:
-            raise ArgumentError(f"the option '{word}' needs a value")
+        spelled = [word]
+        if short := re.fullmatch("-([DUI]|isystem(?!=))(.+)", word, re.DOTALL):
+            name, value = short.groups()
+        elif name in _VALUED and not joined:
+            spelled.append(value := next(stream, ""))
+            if not value:
+                raise ArgumentError(f"the option '{word}' needs a value")
+        if name in _HOST | _TOOLS:  # nvcc takes spaces or commas between a tool's options
+            value, spelled = value.replace(" ", ","), [part.replace(" ", ",") for part in spelled]
+        yield name, value, spelled
 
 
 def parse_options(items: Iterable[str]) -> Options:
@@ -100,6 +102,8 @@ def parse_options(items: Iterable[str]) -> Options:
 
 def parse_define(text: str) -> tuple[str, str]:
     name, assigned, value = text.partition("=")
+    if "=" in tokens(value) and re.search(r"[,\s]\s*\w+=", value) and not set("({") & set(value):
+        raise ArgumentError(f"'{text}' looks like several defines; give each as an item of its own")
     return define_name(name.strip()), canonical(value) if assigned else "1"
 
 
@@ -109,22 +113,25 @@ def define_name(name: str) -> str:
     return name.replace(" ", "")
 
 
-def _split(item: str) -> Iterator[str]:
-    item = item.strip()
-    if re.match(r"-[DI]\S", item) and not re.search(r"\s-[A-Za-z-]", re.sub(r'"[^"]*"', "", item)):
-        yield item  # one define or folder, whose quotes and spaces are its own
-        return
-    lexer = shlex.shlex(item, posix=True)
-    lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""
-    try:
-        yield from lexer
-    except ValueError:
-        raise ArgumentError(f"{item!r} has an unclosed quote") from None
+def _words(items: Iterable[str]) -> Iterator[str]:
+    """Quotes group as in a shell, but a define keeps its own: `-DTAG="abc"` is a string."""
+    last = ""
+    for item in map(str.strip, items):
+        if last.lstrip("-") in _HOST | _TOOLS or (
+            re.match(r"-[DI]\S", item) and not re.search(r"\s-[A-Za-z-]", re.sub(_QUOTED, "", item))
+        ):
+            words = [item]  # one value, define or folder, whose spaces are its own
+        else:
+            words = re.findall(rf"(?:{_QUOTED}|\S)+", item)
+        for word in words:
+            is_define = word.startswith("-D") or last.lstrip("-") in _DEFINE
+            last = re.sub(r"""='(".*")'$""", r"=\1", word) if is_define else re.sub(_QUOTED, lambda m: m[0][1:-1], word)
+            yield last
 
 
 def _check(name: str, value: str, spelled: list[str]) -> None:
     text = " ".join(spelled)
-    if name in _REFUSED:
+    if name in _REFUSED and value != "false":
         raise ArgumentError(f"the option '{text}' {_REFUSED[name]}")
     if not all(map(_PLAIN.fullmatch, spelled)) or ".." in text:
         raise ArgumentError(

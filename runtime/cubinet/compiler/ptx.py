@@ -89,6 +89,15 @@ class Ptx:
                 return _Span(header.start(), token.end())
         raise CompileError(f"the compiler's PTX ends inside {header[1]}")
 
+    def _unused(self, wanted: Container[str], probes: set[str]) -> set[str]:
+        """The other kernels, but for those whose address is taken: by a `mov`, or in a variable's value."""
+        unused = {name for name in self._headers if name not in wanted}
+        if unused:
+            values = [match[3] or "" for name, match in self._variables.items() if name not in probes]
+            taken = re.findall(rf"\tmov\.[ub]64\s+%\w+, ({_NAME});", self.text)
+            unused.difference_update(taken, *(re.findall(_NAME, value) for value in values if "_" in value))
+        return unused
+
     def cleaned(self, wanted: Container[str] | None, rename: Callable[[str], str]) -> str:
         """The text without the probes' data, with file names mapped, and with only the `wanted` kernels.
 
@@ -98,11 +107,7 @@ class Ptx:
         probes = {name for name in self._variables if _PROBE.fullmatch(name)}
         cuts = [_Span(*self._variables[name].span()) for name in probes]
         if wanted is not None:
-            values = (match[3] or "" for name, match in self._variables.items() if name not in probes)
-            pointed_to = {word for value in values if "_" in value for word in re.findall(_NAME, value)}
-            for name, headers in self._headers.items():
-                if name not in wanted and name not in pointed_to:
-                    cuts += map(self._span, headers)
+            cuts += [self._span(header) for name in self._unused(wanted, probes) for header in self._headers[name]]
         pieces, at = [], 0
         for cut in sorted(cuts):
             pieces.append(self.text[at : cut.start])

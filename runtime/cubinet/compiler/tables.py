@@ -41,7 +41,9 @@ class Probed:
         signatures: dict[tuple[str, ...], list[Param]] = {}
         for index, (instance, symbol) in enumerate(zip(job.instances, symbols, strict=True)):
             if not ptx.is_kernel(symbol):
-                raise Rejected(f"{instance.expression} is not a kernel: it is not declared __global__", index)
+                raise Rejected(
+                    f"{instance.expression} is not a kernel: the source defines no such __global__ function", index
+                )
             function = instance.expression.partition("<")[0]
             if function not in declarations:
                 declarations[function] = names.declarations(job.snapshot, function)
@@ -83,9 +85,11 @@ class Probed:
 def _usage(report: str) -> dict[str, dict[str, int]]:
     usage = {}
     for block in report.split("Compiling entry function '")[1:]:
-        found = {name: re.search(pattern, block) for name, pattern in _RESOURCES.items()}
+        found = {name: list(re.finditer(pattern, block)) for name, pattern in _RESOURCES.items()}
+        # After the kernel's own figures come those of each function that it calls, whose spills count too.
         usage[block.partition("'")[0]] = {
-            name: sum(map(int, match.groups())) if match else 0 for name, match in found.items()
+            name: sum(int(number) for match in matches[: None if name == "spills" else 1] for number in match.groups())
+            for name, matches in found.items()
         }
     return usage
 

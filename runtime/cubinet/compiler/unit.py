@@ -65,12 +65,14 @@ template <class @T> __host__ __device__ constexpr @integer @export(@T @value) {
   return {static_cast<unsigned long long>(@value), @sort<@T>::@is == 2 && static_cast<long long>(@value) < 0}; }\
 """.replace("@", "cubinet_")
 
-# Binds a parameter's name to a type or a value, whichever it is. Substituting text would turn `const T*`
+# Binds a parameter's name to a type, a value or a template, whichever it is. Substituting text would turn `const T*`
 # with `int*`, or `BLOCK*2` with `2+2`, into something else.
 _BINDER = """\
 template <class @X> struct @type_NAME { using NAME = @X; }; template <class @X> @type_NAME<@X> @bind_NAME(); \
 template <auto @X> struct @value_NAME { static constexpr auto NAME = @X; }; \
-template <auto @X> @value_NAME<@X> @bind_NAME();\
+template <auto @X> @value_NAME<@X> @bind_NAME(); \
+template <template <class...> class @X> struct @alias_NAME { template <class... @A> using NAME = @X<@A...>; }; \
+template <template <class...> class @X> @alias_NAME<@X> @bind_NAME();\
 """.replace("@", "cubinet_")
 
 
@@ -109,7 +111,13 @@ def defines_text(defines: Sequence[tuple[str, str]]) -> str:
 def unit_text(main: str, members: Sequence[Instance], pointers: bool = True) -> str:
     """Instance N is alone on the Nth of the last `len(members)` lines. NVRTC does without `pointers`."""
     names = sorted({name for instance in members for name, _ in instance.bindings})
-    lines = [_ANCHOR, f'#include "{main}"', _PRELUDE, *(_BINDER.replace("NAME", name) for name in names)]
+    lines = [
+        _ANCHOR,
+        f'#include "{main}"',
+        "#pragma pack()",
+        _PRELUDE,
+        *(_BINDER.replace("NAME", name) for name in names),
+    ]
     lines += [_probes(index, instance, pointers) for index, instance in enumerate(members)]
     return "\n".join(lines) + "\n"
 

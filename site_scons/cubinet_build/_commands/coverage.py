@@ -9,7 +9,7 @@ from typing import Any
 
 from cubinet._arch import dotted
 from cubinet._archive import Archive, Placement
-from cubinet._errors import ArgumentError, count, suggest
+from cubinet._errors import ArgumentError, count, some
 from cubinet._supply import select
 
 from .._display import table
@@ -19,7 +19,7 @@ from . import Result
 GPUS = {
     75: ("T4", "RTX 20"),
     80: ("A100", "A30"),
-    86: ("A10", "A40", "RTX 30"),
+    86: ("A10", "A10G", "A40", "RTX 30"),
     87: ("Jetson Orin",),
     89: ("L4", "L40", "L40S", "RTX 40"),
     90: ("H100", "H200", "GH200"),
@@ -29,20 +29,25 @@ GPUS = {
     120: ("RTX 50", "RTX PRO 6000"),
     121: ("DGX Spark",),
 }
+_OLDER = {60: ("P100",), 70: ("V100",)}
 _WAYS = {"native": "machine code", "ptx": "PTX", "jit": "JIT"}  # from best to worst
 
 
 def coverage(arguments: Namespace) -> Result:
     archive = Archive(arguments.bundle, arguments.bundle)
-    gpus = list(dict.fromkeys(gpu for text in arguments.gpu for gpu in _gpus(text))) if arguments.gpu else list(GPUS)
+    gpus = (
+        list(dict.fromkeys(gpu for text in ",".join(arguments.gpu).split(",") for gpu in _gpus(text)))
+        if arguments.gpu
+        else list(GPUS)
+    )
     driver = _driver(arguments.driver) if arguments.driver else None
     # Variants with the same targets fare alike, so each such set is judged once.
-    kinds: dict[str, Counter[tuple[Placement, ...]]] = {}
+    kinds: dict[str, Counter[tuple[Placement, ...]]] = {entry.name: Counter() for entry in archive.entries()}
     for variant, placements in archive.variants():
         targets = tuple(Placement(one.arch, one.driver, "", 0) for one in placements)
-        kinds.setdefault(variant.entry.name, Counter())[targets] += 1
+        kinds[variant.entry.name][targets] += 1
     data = [_judge(name, targets, gpu, driver) for gpu in gpus for name, targets in kinds.items()]
-    gaps = [row for row in data if row["jit"] or (arguments.native and row["ptx"])]
+    gaps = [row for row in data if row["runs"] == "jit" or (arguments.native and row["ptx"])]
 
     def text() -> str:
         rows = []
@@ -62,7 +67,7 @@ def coverage(arguments: Namespace) -> Result:
         )
         impossible = (
             ", and this bundle has no sources to compile"
-            if any(r["jit"] for r in gaps) and not archive.has_sources
+            if any(r["runs"] == "jit" for r in gaps) and not archive.has_sources
             else ""
         )
         return f"{table(('GPU', '', 'entry', 'runs', 'why not machine code'), rows)}\n\n{verdict}{impossible}"
@@ -73,7 +78,7 @@ def coverage(arguments: Namespace) -> Result:
 def _judge(name: str, kinds: Counter[tuple[Placement, ...]], gpu: int, driver: int | None) -> dict[str, Any]:
     counts = dict.fromkeys(_WAYS, 0)
     archs: set[str] = set()
-    reasons = []
+    reasons = [] if kinds else ["the entry lists no variant"]
     for placements, variants in kinds.items():
         usable, why = select(placements, gpu, driver)
         way = "jit" if not usable else "ptx" if usable[0].arch.ptx else "native"
@@ -81,7 +86,7 @@ def _judge(name: str, kinds: Counter[tuple[Placement, ...]], gpu: int, driver: i
         archs.update(str(one.arch) for one in usable[:1])
         if way != "native":
             reasons += why or ["only PTX was built" if usable else "exclude leaves no image"]
-    worst = [way for way in _WAYS if counts[way]][-1]
+    worst = [way for way in _WAYS if counts[way] or not kinds][-1]
     return {
         "gpu": f"sm_{gpu}",
         "name": name,
@@ -94,23 +99,22 @@ def _judge(name: str, kinds: Counter[tuple[Placement, ...]], gpu: int, driver: i
 
 def _runs(row: dict[str, Any]) -> str:
     ways = [way for way in _WAYS if row[way]]
-    text = ", ".join(f"{row[way]:,} {_WAYS[way]}" for way in ways) if len(ways) > 1 else _WAYS[ways[0]]
+    text = ", ".join(f"{row[way]:,} {_WAYS[way]}" for way in ways) if len(ways) > 1 else _WAYS[row["runs"]]
     return f"{text} ({', '.join(row['archs'])})" if row["archs"] else text
 
 
 def _gpus(text: str) -> list[int]:
-    names = {name: gpu for gpu, names in GPUS.items() for name in names}
+    """Finds a known name inside `text`, so that nvidia-smi's names work."""
+    names = {name: gpu for gpu, names in (GPUS | _OLDER).items() for name in names}
     for name, gpu in names.items():
-        if re.fullmatch(
-            name.replace(" ", r"\W?") + (r"(\d0)?" if re.fullmatch(r"RTX \d0", name) else ""), text, re.IGNORECASE
-        ):
+        pattern = name.replace(" ", r"\W?") + (r"(\d0)?" if re.fullmatch(r"RTX \d0", name) else "")
+        if re.search(rf"\b{pattern}\b", text, re.IGNORECASE):
             return [gpu]
     try:
         return [arch.capability for arch in split_targets(text)]
     except ArgumentError:
-        raise ArgumentError(
-            f"'{text}' is no architecture, such as 9.0, and no known GPU; {suggest(text, names)}"
-        ) from None
+        known = some(names, len(names))
+        raise ArgumentError(f"'{text}' is no compute capability, such as 9.0, and none of {known}") from None
 
 
 def _driver(text: str) -> int:

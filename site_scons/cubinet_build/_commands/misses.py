@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from cubinet._errors import ArgumentError, ManifestError, count, some
+from cubinet._errors import ArgumentError, count, some
 from cubinet._misses import FORMAT
 from cubinet._shape import Malformed, expect, parse
 
@@ -22,17 +22,25 @@ from .._rows import cxx
 from . import Result
 
 _RECORD = {"name": str, "params": {str: str}, "gpu": str, "missing": [str]}
+_HEADER = "# Written by `cubinet misses`, which keeps these rows when it runs again, but no comments."
 _Row = tuple[str, tuple[tuple[str, str], ...]]
 
 
 def misses(arguments: Namespace) -> Result:
     variants: Counter[_Row] = Counter()
     archs: dict[str, Counter[str]] = {}
+    failures: Counter[_Row] = Counter()
     for miss in (miss for path in arguments.logs for miss in _read(path)):
+        row = miss["name"], tuple(sorted(miss["params"].items()))
+        if miss.get("failed"):
+            failures[row] += 1
         if "variant" in miss["missing"]:
-            variants[miss["name"], tuple(sorted(miss["params"].items()))] += 1
+            variants[row] += 1
         if "arch" in miss["missing"]:
             archs.setdefault(miss["gpu"], Counter())[miss["name"]] += 1
+    broken = [row for row, times in failures.items() if 0 < variants[row] <= times]
+    for row in broken:
+        del variants[row]
     earlier = set(_existing_rows(arguments.output)) if os.path.exists(arguments.output) else set()
     publish(arguments.output, lambda write: write(_manifest(earlier | variants.keys()).encode()))
     data = {
@@ -40,24 +48,30 @@ def misses(arguments: Namespace) -> Result:
         "variants": [
             {"name": name, "params": dict(params), "count": n} for (name, params), n in variants.most_common()
         ],
+        "failed": [{"name": name, "params": dict(params)} for name, params in broken],
         "archs": [
             {"arch": gpu, "entries": sorted(names), "count": names.total()} for gpu, names in sorted(archs.items())
         ],
     }
 
     def text() -> str:
-        rows = [(f"{name}({', '.join(map('='.join, params))})", n) for (name, params), n in variants.most_common()]
+        rows = [(_label(*row), times) for row, times in variants.most_common()]
         lines = [table(("variant", "misses"), rows, 1), ""] if rows else []
         lines += [
             f"missing architecture: no image of {some(sorted(names))} runs on {gpu}; add it to archs"
             for gpu, names in sorted(archs.items())
         ]
+        lines += [f"left out, as it did not compile: {_label(*row)}" for row in broken]
         total, fresh = len(earlier | variants.keys()), len(variants.keys() - earlier)
         return "\n".join(
             [*lines, f"{arguments.output}: {count(total, 'row')}, {fresh:,} new; build it with your other manifests"]
         )
 
     return Result(data, text)
+
+
+def _label(name: str, params: tuple[tuple[str, str], ...]) -> str:
+    return f"{name}({', '.join(map('='.join, params))})"
 
 
 def _read(path: str) -> Iterator[Any]:
@@ -86,18 +100,17 @@ def _read(path: str) -> Iterator[Any]:
 
 def _existing_rows(path: str) -> Iterator[_Row]:
     """Once a row is built it is no longer missed, so an earlier run's rows must be kept."""
-    if not os.path.getsize(path):
+    with open(path, "rb") as file:
+        start = _yaml.decode(file.read(1024))
+    if not start:
         return
-    try:
-        fields = _yaml.load(path, path).fields("the manifest", ("version", "extend"))
-        for name, rows in fields["extend"].pairs("extend") if "extend" in fields else ():
-            for row in rows.items():
-                yield (
-                    name.value,
-                    tuple(sorted((key.value, cxx(value, key.value, True)) for key, value in row.pairs("a row"))),
-                )
-    except ManifestError as error:
-        raise ManifestError(f"will not overwrite {path}, which `cubinet misses` did not write ({error})") from None
+    if not start.startswith(_HEADER.partition(",")[0]):
+        raise ArgumentError(f"will not overwrite {path}, which `cubinet misses` did not write")
+    fields = _yaml.load(path, path).fields("the manifest", ("version", "extend"))
+    for name, rows in fields["extend"].pairs("extend") if "extend" in fields else ():
+        for row in rows.items():
+            params = ((key.value, cxx(value, key.value, True)) for key, value in row.pairs("a row"))
+            yield name.value, tuple(sorted(params))
 
 
 def _quoted(text: str) -> str:
@@ -110,7 +123,7 @@ def _quoted(text: str) -> str:
 
 def _manifest(rows: set[_Row]) -> str:
     lines = [
-        "# Variants that were missed in use, from `cubinet misses`.",
+        _HEADER,
         "version: 1",
         "extend:" if rows else "extend: {}",
     ]

@@ -33,7 +33,12 @@ def open_bundle(bench: Bench) -> list[Row]:
     ours, theirs = medians(bench.size(21, 5), _opener(bench, 100), peer)
     return [
         Row(
-            "open a bundle and get an image", ours[0], "PyCUDA, warm SourceModule", theirs[0], faster=20, headline=True
+            "open a bundle and get an image, after imports",
+            ours[0],
+            "PyCUDA, warm SourceModule",
+            theirs[0],
+            faster=20,
+            headline=True,
         ),
         Row("open a bundle and get an image: whole process", ours[1], "PyCUDA, warm SourceModule", theirs[1]),
     ]
@@ -55,7 +60,8 @@ def imports(bench: Bench) -> list[Row]:
 
 def launch(bench: Bench) -> list[Row]:
     """Launches axpy, with two device buffers, a float and an int, on the stand-in driver with recording off.
-    PyCUDA's unchecked Function.__call__ gets NumPy scalars made in advance, and all must pass the same bytes.
+    PyCUDA's unchecked Function.__call__ gets NumPy scalars made in advance, its prepared_call gets bare
+    pointers, and all must pass the same bytes.
     A repeated bundle.kernel with three parameters is set against the fastest checked launch. Medians of 25
     interleaved batches."""
     folder = bench.fresh("checkout")
@@ -85,6 +91,9 @@ def launch(bench: Bench) -> list[Row]:
         for driver in ("pycuda", "libcuda")
     ]
     fastest = min(row.ours for row in rows)
+    for buffers in "GPUArrays", "DeviceAllocations":
+        work = f"checked launch, {buffers}, pycuda driver"
+        rows.append(Row(work, figures[f"{buffers} pycuda"], "PyCUDA, prepared_call", figures[f"{buffers} prepared"]))
     return [*rows, Row("repeated bundle.kernel", figures["lookup"], "the fastest checked launch", fastest, times=1)]
 
 

@@ -21,7 +21,9 @@ class Cluster:
         self.address = f"tcp://127.0.0.1:{ports[0]}"
         self.home.wrap_nvcc(f"echo ${{HOME##*/}} >> {folder}/ran; while [ -e {folder}/hold ]; do sleep 0.05; done")
         command = [*DASK, "scheduler", "--host", "127.0.0.1", "--port", ports[0], "--no-dashboard"]
-        stack.enter_context(running([*command, "--dashboard-address", f"127.0.0.1:{ports[1]}"], folder, ports[0]))
+        self.scheduler = stack.enter_context(
+            running([*command, "--dashboard-address", f"127.0.0.1:{ports[1]}"], folder, ports[0])
+        )
 
     def worker(self, name, **env):
         (folder := self.home / name).mkdir()
@@ -77,6 +79,9 @@ def test_a_worker_with_another_toolchain_is_refused_by_name(ws, cluster):
     assert "no Dask worker has this build's nvcc" in message
     assert "refused the worker odd-one (tcp://127.0.0.1:" in message
     cluster.worker("other-nvcc", CUBINET_NVCC="")
+    ws.write({"broken/cubinet.py": "raise ImportError('not here')"})
+    cluster.worker("bare", PYTHONPATH=str(ws / "broken"))
+    assert "refused the worker bare" in ws.failure("--dask", cluster.address)
     cluster.worker("good")
     ws.edit("kernels.yaml", "[1, 2]", "[1, 2, 3]")
     result = ws.cli("build", "kernels.yaml", "-o", "out.cubinet", "--dask", cluster.address)
@@ -84,7 +89,24 @@ def test_a_worker_with_another_toolchain_is_refused_by_name(ws, cluster):
     assert cluster.ran() == ["good"] * 6
 
 
+def test_a_workers_own_fault_is_tried_elsewhere_and_a_lost_scheduler_is_named(ws, cluster):
+    cluster.home.edit("bin/nvcc", "; while", f"; mkdir {cluster.home / 'once'} 2>/dev/null && kill -9 $$; while")
+    workers = [cluster.worker(name) for name in ("one", "two")]
+    assert ws.build("--dask", cluster.address)["compiled"] == 1
+    assert sorted(cluster.ran()) == ["one", "two"]
+    for worker in workers:
+        os.killpg(worker.pid, signal.SIGKILL)
+    build = ws.start(
+        "-m", "cubinet_build", "build", "kernels.yaml", "-o", "x.cubinet", "--arch=90", "--dask", cluster.address
+    )
+    assert any("has no workers; waiting for some" in line for line in build.stderr)
+    os.killpg(cluster.scheduler.pid, signal.SIGKILL)
+    assert "lost the Dask scheduler" in build.communicate(timeout=120)[1]
+    assert build.returncode == 1
+
+
 def test_a_scheduler_that_is_not_there(ws):
     code = "from cubinet_build import _cli, _farm; _farm._CONNECT_SECONDS = 0.2; raise SystemExit(_cli.main())"
     arguments = "build", "kernels.yaml", "-o", "out.cubinet", "--dask", f"tcp://127.0.0.1:{free_ports(1)[0]}"
     assert "cannot reach the Dask scheduler" in ws.run("-c", code, *arguments, status=1).stderr
+    assert "name no certificates" in ws.failure("--dask", arguments[-1].replace("tcp", "tls"))

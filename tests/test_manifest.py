@@ -272,12 +272,23 @@ THOUSAND = list(range(1000))
         ("x-a: " + "[" * 100_000, "nesting is over the limit of 32 levels"),
         ("#" * (33 << 20), "over the limit of 32 MiB"),
         (f"{HEAD}    template: {{A: {'x' * 70_000}}}", "longer than the limit of 65,536 characters"),
+        (f"{HEAD}    options: -O{'3' * 70_000}", "longer than the limit of 65,536 characters"),
+        (f"defines: {[f'D{n}' for n in range(600)]}\n{HEAD}", "defines is over the limit of 512 items"),
     ],
-    ids=["product", "aliases", "nesting", "size", "value"],
+    ids=["product", "aliases", "nesting", "size", "value", "option", "defines"],
 )
 def test_m6_refusals_come_at_once_under_a_memory_cap(ws, text, message):
     ws.write({"kernels.yaml": text})
     assert message in ws.capped("plan", "kernels.yaml", status=2).stderr
+
+
+def test_awkward_input_within_the_limits_is_planned_under_the_same_caps(ws):
+    ws.write({"k.cu": "/*#/**/" * 50_000 + "#/*" * 50_000 + "#" + " " * 40_000_000, "inc/deep/x.h": ""})
+    for name in "ab":
+        (ws / "inc" / name).symlink_to(".")
+    raw_strings = 'R"(R"( ' * 9000
+    ws.write({"kernels.yaml": f"{HEAD}    headers: inc/**/*.h\n    template: {{T: '{raw_strings}'}}"})
+    assert "1 variant" in ws.capped("plan", "kernels.yaml").stdout
 
 
 def test_a_snapshot_over_its_limit_is_refused_unread(ws):

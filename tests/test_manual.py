@@ -52,7 +52,7 @@ def test_links_lead_somewhere():
 
 
 def test_every_public_name_is_in_the_docs():
-    text = "".join(page.read_text() for page in PAGES)
+    code = " ".join(span for page in PAGES for _, span in re.findall(r"(?s)(```|`)(.+?)\1", page.read_text()))
     words = {re.findall(r"[\w-]+", line.partition("(")[0])[-1] for line in surface()}
     long_forms = {"--output", "--jobs", "--keep-going"}
-    assert sorted(word for word in words - long_forms if word not in text) == []
+    assert sorted(word for word in words - long_forms if not re.search(rf"(?<![\w-]){word}(?![\w-])", code)) == []

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 import cubinet
 from cubinet._archive import Archive
+from cubinet._product import Product
+from cubinet._shape import Malformed
 from cubinet._store import Store
 from cubinet._tokens import canonical, tokens
 from cubinet.compiler import cubin
@@ -219,7 +221,7 @@ def test_store_entries_whose_checksums_are_right(built):
     def request(jit):
         return built.open(jit=jit).kernel("scale", T="int", N=9).image("sm_80")
 
-    request("on")
+    good = request("on").fatbin
     store = Store()
     payloads = {entry.key: store.get(entry.key) for entry in store.entries()}
 
@@ -230,7 +232,9 @@ def test_store_entries_whose_checksums_are_right(built):
         payload, head = payloads[key], data.draw(st.sampled_from([32, 128, 1 << 30]))
         store.put(key, mutate(data, payload[:head]) + payload[head:])
         with contextlib.suppress(cubinet.KernelNotFound):
-            request("off")
+            assert request("off").fatbin == good
+        with contextlib.suppress(Malformed):
+            assert Product.decode(store.get(key)).images("store")
         store.put(key, payload)
 
     assert request("off").origin == "store"

@@ -7,6 +7,7 @@ import threading
 import pytest
 from obstore.store import S3Store
 
+import cubinet_build
 from cubinet import _remote
 from servers import free_ports, program, running
 from workspace import MANIFEST, wait_until
@@ -134,6 +135,39 @@ def test_an_outage_or_a_hang_is_a_miss_with_one_warning(ws, url, fault):
     assert result.stderr.count("warning: cannot use the shared store") == result.stderr.count("warning") == 1
     assert "secret" not in result.stderr
     assert "2 images compiled" in result.stdout
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "http://ci:secret/x@127.0.0.1:{}/c",
+        "http://127.0.0.1:{}/c?sig=a@secret",
+        "ci:secret@127.0.0.1:{}",
+        "127.0.0.1:{}/c",
+        "http://127.0.0.1:{}/c?sig=secret here",
+    ],
+)
+def test_a_garbled_address_is_one_warning_that_quotes_no_secret(url):
+    warnings = []
+    remote = _remote.Remote(url.format(*free_ports(1)), True, warnings.append)
+    assert (remote.get("0" * 64), remote.put("0" * 64, b"x")) == (None, False)
+    [warning] = warnings
+    assert "secret" not in warning
+
+
+def test_images_are_fetched_in_parallel(ws, machine, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUBINET_REMOTE", str(tmp_path / "shared"))
+    ws.write({"kernels.yaml": MANIFEST.replace("sm_80", "8.0+PTX")}).build(env=machine("first"))
+    together, get = threading.Barrier(2), _remote._Folder.get
+
+    def meet(self, name):
+        if b'"fatbin"' in (data := b"".join(get(self, name))):
+            together.wait(4)
+        yield data
+
+    monkeypatch.setattr(_remote._Folder, "get", meet)
+    cubinet_build.build(ws / "kernels.yaml", ws.bundle)
+    assert not together.broken
 
 
 def test_a_server_that_drips_is_given_up_on(monkeypatch):

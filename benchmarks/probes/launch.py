@@ -17,6 +17,7 @@ import standin
 _ROUNDS = 25
 _CHECKED = "kernel.launch((4, 1, 1), (256, 1, 1), x, y, 2.0, 1024)"
 _UNCHECKED = "function(x, y, a, n, grid=(4, 1, 1), block=(256, 1, 1))"
+_PREPARED = "function.prepared_call((4, 1, 1), (256, 1, 1), {}, 2.0, 1024)"
 _LOOKUP = "bundle.kernel('block_sum', T='float', BLOCK=256, UNROLL=4)"
 
 
@@ -29,10 +30,13 @@ def measure(path: str, calls: int) -> dict[str, float]:
         "DeviceAllocations": {name: pycuda.driver.mem_alloc(4096) for name in "xy"},
     }
     peer = {"function": kernels["pycuda"].function(), "a": numpy.float32(2), "n": numpy.int32(1024)}
+    peer["function"].prepare("PPfi")
     timers = {"lookup": timeit.Timer(_LOOKUP, globals={"bundle": bundles["pycuda"]})}
     for kind, pair in buffers.items():
         ways = {driver: timeit.Timer(_CHECKED, globals={**pair, "kernel": kernels[driver]}) for driver in kernels}
         ways["unchecked"] = timeit.Timer(_UNCHECKED, globals=pair | peer)
+        pointers = "x.gpudata, y.gpudata" if kind == "GPUArrays" else "x, y"
+        ways["prepared"] = timeit.Timer(_PREPARED.format(pointers), globals=pair | peer)
         control.launches.clear()
         for way, timer in ways.items():
             timer.timeit(1)

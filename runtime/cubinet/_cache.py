@@ -1,12 +1,14 @@
 """Compiled images in the local and the shared store: by image key, and by variant key.
 
 Finding an image key takes a compiler. So that a runtime without one can use the stores, each entry and mode
-has a catalogue: a JSON object from image key to `[target, toolchain, {variant key prefix: instance}]`.
+has catalogues: JSON objects from image key to `[target, toolchain, {variant key prefix: instance}]`. There is one
+for PTX and one for each compute capability, so that builders for different GPUs never rewrite the same one.
 """
 
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -14,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from . import _record
 from ._arch import Arch, parse_arch
-from ._entry import Entry, Variant
+from ._entry import Variant
 from ._errors import ArgumentError
 from ._product import Outside, Product
 from ._shape import Malformed, parse
@@ -23,6 +25,7 @@ from ._store import Store, warn_caller
 if TYPE_CHECKING:
     from ._remote import Remote
 
+TRANSFERS = 16  # at once, with the shared store
 PREFIX = 32  # hex digits of a variant key that a catalogue keeps
 Catalogue = dict[str, tuple[str, str, dict[str, int]]]
 
@@ -37,20 +40,20 @@ class Catalogued(NamedTuple):
 
 
 class Cache:
-    def __init__(self, build_warning: Callable[[str], None] | None = None) -> None:
-        """A build passes its way to warn. Only builds write to the shared store."""
-        self.store = Store(build_warning or warn_caller)
+    def __init__(self, for_build: bool = False, warn: Callable[[str], None] = warn_caller) -> None:
+        """Only builds write to the shared store."""
+        self.store = Store(warn)
         self.remote: Remote | None = None
         self._digests: dict[str, str | None] = {}
         self._changes: dict[Outside, str | None] = {}
         if url := os.environ.get("CUBINET_REMOTE"):
             from ._remote import Remote
 
-            if build_warning:
+            if for_build:
                 setting = os.environ.get("CUBINET_REMOTE_READONLY", "").lower()
-                self.remote = Remote(url, setting in ("", "0", "false", "no", "off"), build_warning)
+                self.remote = Remote(url, setting in ("", "0", "false", "no", "off"), warn)
             else:
-                self.remote = _readers.setdefault(url, Remote(url, False, warn_caller))
+                self.remote = _readers.setdefault(url, Remote(url, False, warn))
 
     def local(self, key: str) -> Product | None:
         return _decode(self.store.get(key))
@@ -65,6 +68,7 @@ class Cache:
             if product and not (check_headers and self.changed_header(product)):
                 if source == self.shared:
                     self.store.put(key, product.encode())
+                self.store.touch(key)
                 return product
         return None
 
@@ -83,20 +87,24 @@ class Cache:
                 self._digests[path] = None
         return self._digests[path]
 
-    def catalogued(self, variant: Variant, mode: str) -> Iterator[Catalogued]:
-        """The images that may hold `variant`: the local store's, best first, then the shared store's."""
-        key, prefix = _catalogue_key(variant.entry, mode), variant.key[:PREFIX]
-        for source in self._stores(True):
+    def catalogued(self, variant: Variant, mode: str, gpu: int) -> Iterator[Catalogued]:
+        """The images of `variant` that `gpu` can run: the local store's, best first, then the shared store's."""
+        prefix, family = variant.key[:PREFIX], variant.entry.family()
+        shelves = [*range(gpu, gpu // 10 * 10 - 1, -1), 0]
+        for source, shelf in itertools.product(self._stores(True), shelves):
             found = []
-            for image, (arch, toolchain, instances) in _catalogue(source.get(key)).items():
+            for image, (arch, toolchain, instances) in _catalogue(
+                source.get(catalogue_key(family, mode, shelf))
+            ).items():
                 if prefix in instances and re.fullmatch("[0-9a-f]{64}", image):
                     with contextlib.suppress(ArgumentError):
                         found.append(Catalogued(parse_arch(arch), toolchain, image, instances[prefix]))
-            yield from sorted(found, key=lambda item: item.arch.preference())
+            yield from sorted(
+                (item for item in found if not item.arch.obstacle(gpu)), key=lambda item: item.arch.preference()
+            )
 
-    def catalogue(self, entry: Entry, mode: str, additions: Catalogue) -> None:
-        """Adds to the entry's catalogues, dropping the images that the additions make redundant."""
-        key = _catalogue_key(entry, mode)
+    def catalogue(self, key: str, additions: Catalogue) -> None:
+        """Adds to a catalogue, dropping the images that the additions make redundant."""
         covered: dict[tuple[str, str], set[str]] = {}
         for arch, toolchain, instances in additions.values():
             covered.setdefault((arch, toolchain), set()).update(instances)
@@ -120,8 +128,9 @@ class Cache:
         return self.remote is not None and self.remote.writable
 
 
-def _catalogue_key(entry: Entry, mode: str) -> str:
-    return _record.key("catalogue 1", [("family", entry.family()), ("mode", mode)])
+def catalogue_key(family: str, mode: str, capability: int) -> str:
+    """`capability` is 0 for PTX."""
+    return _record.key("catalogue 1", [("family", family), ("mode", mode), ("capability", str(capability))])
 
 
 def _catalogue(payload: bytes | None) -> Catalogue:

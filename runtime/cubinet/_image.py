@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ._arch import parse_arch
+from ._errors import ArgumentError
 from ._shape import Malformed, Maybe, expect, parse
 
 SCALAR_CODES = {
@@ -77,11 +78,15 @@ class Table:
 
     def __init__(self, data: bytes) -> None:
         table = parse(data, _TABLE)
-        self.arch = parse_arch(table["arch"])
+        try:
+            self.arch = parse_arch(table["arch"])
+        except ArgumentError as error:
+            raise Malformed(str(error)) from None
         self.driver: int = table["driver"]
         self.fatbin: str = table["fatbin"]
         self._signatures: list[Any] = table["signatures"]
         self._kernels: list[Any] = table["kernels"]
+        self.size = len(self._kernels)
 
     def facts(self, slot: int) -> Facts:
         if not 0 <= slot < len(self._kernels):

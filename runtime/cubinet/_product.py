@@ -11,7 +11,7 @@ import struct
 from typing import NamedTuple
 
 from ._image import Image, Table
-from ._record import to_json
+from ._record import digest, to_json
 from ._shape import Malformed, parse
 
 
@@ -58,7 +58,17 @@ class Product(NamedTuple):
         if at != len(payload) or count != 2 + 2 * len(summary["sizes"]):
             raise Malformed("its sections do not add up")
         parts = list(map(Part, summary["sizes"], sections[2::2], sections[3::2]))
+        for part in parts:
+            table = Table(part.table)
+            if (table.size, table.fatbin) != (part.size, digest(part.fatbin)):
+                raise Malformed("a fatbin does not match its table")
         return cls(parts, summary["driver"], _outside(sections[1]), summary["warnings"])
+
+    def images(self, origin: str) -> list[Image]:
+        tables = [(Table(part.table), part.fatbin) for part in self.parts]
+        return [
+            Image(table, table.facts(slot), fatbin, origin) for table, fatbin in tables for slot in range(table.size)
+        ]
 
     def image(self, index: int, origin: str) -> Image:
         """The image of the shard's instance number `index`."""

@@ -20,7 +20,6 @@ from urllib.parse import unquote, urlsplit
 from ._atomic import replacing
 from ._store import ENTRY_LIMIT, entry_name, seal, unseal
 
-PARALLEL = 16
 PATIENCE_SECONDS = 5.0  # for any request; a transfer also gets one second per _SLOWEST_RATE bytes
 _SLOWEST_RATE = 1 << 17
 _REST_SECONDS = 3600
@@ -106,6 +105,8 @@ class _S3:
         except ImportError:
             raise OSError("S3 needs obstore: install cubinet's 's3' extra") from None
         endpoint = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT", "")
+        if endpoint and not endpoint.startswith(("http://", "https://")):
+            raise ValueError("the AWS endpoint must start with https:// or http://")
         self._store = S3Store.from_url(
             url.rstrip("/"),
             client_options={"allow_http": endpoint.startswith("http://")},
@@ -123,6 +124,8 @@ class _S3:
 
 
 def _connect(url: str) -> _Backend:
+    if _is_garbled(url):
+        raise ValueError("start it with its scheme, and percent-encode any '/', '#', '?' or '@' in a password")
     scheme = url.partition("://")[0].lower() if "://" in url else "file"
     backends: dict[str, Callable[[str], _Backend]] = {"file": _Folder, "http": _Http, "https": _Http, "s3": _S3}
     if scheme not in backends:
@@ -130,9 +133,19 @@ def _connect(url: str) -> _Backend:
     return backends[scheme](url)
 
 
+def _is_garbled(url: str) -> bool:
+    """Whether `url` would be misread, so that no part of it can be known not to be a password."""
+    if "://" not in url:
+        return bool(re.match(r"[^/]*:.*@|[\w.-]+:\d+(/|$)", url))
+    host, *rest = re.split("[/?#]", url.partition("://")[2], maxsplit=1)
+    return bool(host) and ("@" in "".join(rest) or not re.fullmatch(r"(.*@)?([\w.-]+|\[[\w:.]+\])(:\d+)?", host))
+
+
 def redact(url: str) -> str:
     """`url` without the parts that can hold a secret."""
-    return re.sub(r"(?<=://).*@|\?.*", "", url) if "://" in url else url
+    if _is_garbled(url):
+        return "that CUBINET_REMOTE names"
+    return re.sub(r"(?<=://)[^/]*@|\?.*", "", url) if "://" in url else url
 
 
 class Remote:
@@ -165,7 +178,7 @@ class Remote:
         """What `request` yields, or None. It runs on a thread that can be abandoned: even a folder can hang."""
         if not self.working:
             return None
-        replies: queue.SimpleQueue[bytes | Exception | None] = queue.SimpleQueue()
+        replies: queue.SimpleQueue[bytes | BaseException | None] = queue.SimpleQueue()
 
         def serve() -> None:
             try:
@@ -176,7 +189,7 @@ class Remote:
                         raise FileNotFoundError
                     replies.put(block)
                 replies.put(None)
-            except Exception as error:
+            except BaseException as error:  # obstore can panic, which is no Exception
                 replies.put(error)
 
         threading.Thread(target=serve, daemon=True, name="cubinet-remote").start()
@@ -189,25 +202,26 @@ class Remote:
                 reply = TimeoutError("it did not answer in time")
             if reply is None:
                 return b"".join(blocks)
-            if isinstance(reply, Exception):
+            if isinstance(reply, BaseException):
                 if upload or not isinstance(reply, FileNotFoundError):
                     self._give_up(reply, only_writing=bool(upload) and not isinstance(reply, TimeoutError))
                 return None
             blocks.append(reply)
             deadline = min(deadline + len(reply) / _SLOWEST_RATE, time.monotonic() + PATIENCE_SECONDS)
 
-    def _give_up(self, error: Exception, only_writing: bool) -> None:
+    def _give_up(self, error: BaseException, only_writing: bool) -> None:
         with self._lock:
             first = self.working and (self.writable or not only_writing)
             self.writable = False
             if not only_writing:
                 self._resting_until = time.monotonic() + _REST_SECONDS
         if first:
-            reason = (str(getattr(error, "reason", error)).splitlines() or [type(error).__name__])[0][:300]
+            reason = (str(getattr(error, "reason", error)).splitlines() or [type(error).__name__])[0]
             secrets = [os.environ.get(name, "").strip() for name in _SECRETS]
-            secrets += re.findall(r"(?<=://).*(?=@)|(?<=\?).*", self.url)
-            for secret in filter(None, secrets + [part for text in secrets for part in text.split(":")]):
+            secrets += [] if _is_garbled(self.url) else re.findall(r"(?<=:)[^/:]*(?=@)|(?<=\?).*", self.url)
+            for secret in filter(None, secrets):
                 reason = reason.replace(secret, "***")
+            reason = reason if len(reason) < 400 else f"{reason[:150]} ... {reason[-250:]}"
             verb, plan = ("write to", "only reading it") if only_writing else ("use", "going on without it")
             self._warn(f"cannot {verb} the shared store {redact(self.url)} ({reason}); {plan}")
 

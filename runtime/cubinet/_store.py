@@ -39,7 +39,7 @@ def entry_name(key: str) -> str:
     return f"v1/{key[:2]}/{key}"
 
 
-def _head(key: str, payload: bytes) -> bytes:
+def _head(key: str, payload: bytes | memoryview) -> bytes:
     hasher = blake3(key.encode())
     hasher.update(payload)
     return _MAGIC + hasher.digest()
@@ -51,8 +51,7 @@ def seal(key: str, payload: bytes) -> bytes:
 
 def unseal(key: str, data: bytes) -> bytes | None:
     """The payload, unless the entry is damaged or belongs to another key."""
-    payload = data[_HEAD:]
-    return payload if data[:_HEAD] == _head(key, payload) else None
+    return data[_HEAD:] if data[:_HEAD] == _head(key, memoryview(data)[_HEAD:]) else None
 
 
 def warn_caller(message: str) -> None:
@@ -93,7 +92,7 @@ class Store:
             with open(self.path(key), "rb", opener=_open_without_waiting) as file:
                 size = os.fstat(file.fileno()).st_size
                 return unseal(key, file.read(size)) if 0 < size <= ENTRY_LIMIT else None
-        except OSError:
+        except (OSError, MemoryError):
             return None
 
     def put(self, key: str, payload: bytes, quiet: bool = False) -> bool:
@@ -116,7 +115,7 @@ class Store:
             os.utime(self.path(key))
 
     @contextlib.contextmanager
-    def lock(self, key: str, cancelled: Callable[[], bool] = bool) -> Iterator[None]:
+    def lock(self, key: str, cancelled: Callable[[], bool] = lambda: False) -> Iterator[None]:
         """Keeps others from repeating the work on `key`. If it cannot, the work is merely done twice."""
         import fcntl
 

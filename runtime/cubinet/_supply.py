@@ -82,8 +82,8 @@ class Supply:
         from ._cache import Cache
 
         cache = Cache()
-        for item in cache.catalogued(variant, self.mode):
-            if item.arch.obstacle(gpu) or (not self.archive and item.arch != variant.entry.jit_target(gpu)):
+        for item in cache.catalogued(variant, self.mode, gpu):
+            if not self.archive and item.arch != variant.entry.jit_target(gpu):
                 continue
             # With a compiler at hand, what another one built is stale. NVRTC, the last resort, takes nvcc's.
             own = None if self.obstacle_to_jit() else self._fingerprint
@@ -95,7 +95,7 @@ class Supply:
                     continue
                 try:
                     image = product.image(item.instance, "store")
-                except (Malformed, ArgumentError):
+                except Malformed:
                     continue
                 yield image
 

@@ -26,6 +26,7 @@ from ._report import Report
 from ._writer import Contents, write_bundle
 
 _DEFAULT_CACHE_SIZE = "10G"
+_FARM_THREADS = 256  # which only wait: every job is queued on the farm at once
 _IDLE_SECONDS = 10
 
 
@@ -67,7 +68,7 @@ class Build:
         self.plan, self.output, self._settings, self._report = plan, output, settings, report
         self.mode = settings.mode or min(plan.modes, default="release")
         self._cache_size = cache_size()
-        self._cache = Cache(report.warning)
+        self._cache = Cache(for_build=True, warn=report.warning)
         if ignored := [name for name in IGNORED_VARIABLES if os.environ.get(name)]:
             report.warning(
                 f"{some(ignored, 5)} is set, but has no effect: compiles ignore the environment; "
@@ -100,7 +101,9 @@ class Build:
         try:
             if type(jobs) is not int or jobs < 1:
                 raise ArgumentError(f"the number of jobs must be a positive integer, not {jobs!r}")
-            with self.images.runner.parallel(make, self.tasks, 64 if self._settings.dask else jobs) as finished:
+            with self.images.runner.parallel(
+                make, self.tasks, _FARM_THREADS if self._settings.dask else jobs
+            ) as finished:
                 for _, future in finished:
                     future.result()
             if failures:
@@ -125,16 +128,17 @@ class Build:
         ]
         return _record.key("bundle 1", fields)
 
-    def _receipt_key(self) -> str:
-        """Names the shared store, so that the first build that has one fills it."""
+    def _settled_key(self) -> str:
+        """Marks that the stores have this build's images and catalogues. A new shared store has yet to get them."""
         remote = self._cache.remote
-        return _record.key(
-            "receipt 1", [("inputs", self.inputs), ("shared", remote.url if remote and remote.writable else "")]
-        )
+        shared = remote.url if remote and remote.writable else ""
+        return _record.key("settled 1", [("inputs", self.inputs), ("shared", shared)])
 
     def is_current(self) -> bool:
+        store = self._cache.store
         untouched = all(target.origin == "store" for target in self.images.targets)
-        return untouched and _output.is_current(self._cache.store, self._receipt_key(), self.output)
+        settled = untouched and store.get(self._settled_key()) is not None
+        return settled and _output.is_current(store, self.inputs, self.output)
 
     def contents(self) -> Contents:
         placements: dict[str, list[Placement]] = {variant.key: [] for variant in self.plan.variants}
@@ -164,14 +168,16 @@ class Build:
                 if excesses := list(self._over_budget(contents)):
                     rest = [f"and {len(excesses) - 20:,} more"] if len(excesses) > 20 else []
                     raise CompileError("\n".join(excesses[:20] + rest))
-                receipt = _output.publish(self.output, lambda write: write_bundle(write, contents))
+                if not _output.is_current(store, self.inputs, self.output):
+                    receipt = _output.publish(self.output, lambda write: write_bundle(write, contents))
+                    store.put(self.inputs, receipt, quiet=True)
             self.images.share()
         finally:
             self.images.close()
         with _debug.phase("store"):
             catalogue(self._cache, [(one.shard, one.arch, one.key) for one in targets], self.toolchain.fingerprint)
             self.history.save(targets)
-            store.put(self._receipt_key(), receipt, quiet=True)
+            store.put(self._settled_key(), b"", quiet=True)
             store.trim(self._cache_size)
         self._note_idle_cores(jobs)
 

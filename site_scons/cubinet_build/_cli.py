@@ -125,6 +125,17 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _print_json(data: object) -> None:
+    """A list gets one line for each item, so that a large one is never held as text."""
+    if not isinstance(data, list):
+        print(json.dumps(data, indent=1))
+        return
+    print("[")
+    for number, item in enumerate(data, 1):
+        print(json.dumps(item), end=",\n" if number < len(data) else "\n")
+    print("]")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that compilers are ended with us
@@ -135,15 +146,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         _debug.configure()
         result = getattr(importlib.import_module(f"._commands.{module}", __package__), function)(arguments)
-        print(json.dumps(result.data, indent=1) if arguments.json else result.text(), flush=True)
+        if arguments.json:
+            _print_json(result.data)
+        else:
+            print(result.text())
+        sys.stdout.flush()
         return 0 if result.passed else 1
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
-    except (cubinet.Error, OSError) as error:
-        print(f"cubinet: error: {error}", file=sys.stderr)
+    except (cubinet.Error, OSError, MemoryError) as error:
+        message = str(error) or "out of memory"
+        print(f"cubinet: error: {message}", file=sys.stderr)
         if arguments.json:
-            print(json.dumps({"error": str(error)}))
+            _print_json({"error": message})
         return 2 if isinstance(error, cubinet.ManifestError | cubinet.ArgumentError) else 1
     except KeyboardInterrupt:
         print("cubinet: interrupted", file=sys.stderr)

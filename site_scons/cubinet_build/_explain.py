@@ -96,9 +96,7 @@ class History:
         )
         old, causes = dict(nearest["fields"]), []
         if (snapshot := old.pop("snapshot")) != fields.pop("snapshot"):
-            causes += changed_files(
-                Snapshot(self._last["snapshots"][snapshot].encode(), bytes.fromhex), target.shard.job.snapshot
-            )
+            causes += changed_files(Snapshot(self._last["snapshots"][snapshot].encode()), target.shard.job.snapshot)
         if old.pop("unit") != fields.pop("unit"):
             before = self._last["shards"][nearest["shard"]]
             for moved, verb in (members - before, "joined"), (before - members, "left"):

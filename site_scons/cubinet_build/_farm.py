@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import threading
 import time
@@ -12,7 +13,6 @@ from cubinet._arch import Arch
 from cubinet._cache import Cache
 from cubinet._errors import CompileError, ToolchainError
 from cubinet._product import Product
-from cubinet.compiler import worker
 from cubinet.compiler.failure import Rejected
 from cubinet.compiler.process import Runner
 from cubinet.compiler.shards import RECIPE, Job
@@ -22,17 +22,35 @@ from ._report import Report
 
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 1.0
+_SILENCE_SECONDS = 60
+
+
+def _portable_job() -> Callable[[bytes, dict[str, Any]], tuple[str, str, Any]]:
+    """A nested function travels by value, so the scheduler needs no cubinet and a worker can say it has none."""
+
+    def run(packed: bytes, request: dict[str, Any]) -> tuple[str, str, Any]:
+        from distributed import get_worker
+
+        try:
+            from cubinet.compiler.worker import compile_job
+        except ImportError as error:
+            return get_worker().address, "refused", f"it cannot import cubinet ({error})"
+        return get_worker().address, *compile_job(packed, request)
+
+    return run
 
 
 class Farm:
     def __init__(self, address: str, toolchain: Toolchain, cache: Cache, report: Report, runner: Runner) -> None:
         try:
-            from distributed import Client
+            from distributed import Client, Security
         except ImportError:
             raise ToolchainError("compiling on Dask needs distributed: install cubinet's 'dask' extra") from None
         try:
+            if address.startswith("tls://") and not Security().get_connection_args("client")["ssl_context"]:
+                raise ValueError("Dask's TLS settings (distributed.comm.tls) name no certificates")
             self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError) as error:
+        except Exception as error:
             raise CompileError(f"cannot reach the Dask scheduler at {address}: {error}") from None
         self._address, self._toolchain, self._cache, self._report, self._runner = (
             address,
@@ -45,8 +63,9 @@ class Farm:
         self._refused: dict[str, str] = {}  # a worker's address: its name, and why
         self._lock = threading.Lock()
         self._workers: tuple[float, dict[str, Any]] = 0.0, {}
-        if not self._current_workers():
-            report.warning(f"the Dask cluster at {address} has no workers yet; waiting for some")
+        self._lost: CompileError | None = None
+        self._was_empty = False
+        self._run = _portable_job()
 
     def submit(self, job: Job, archs: list[Arch]) -> Callable[[], list[Product]]:
         """Queues the job now, and returns a function that waits for its products."""
@@ -55,8 +74,9 @@ class Farm:
         snapshot = job.snapshot
         if snapshot.digest not in self._snapshots:
             packed = msgpack.packb([snapshot.listing, snapshot.contents()])
+            # As a task's result, it is sent once, and the scheduler can make it again if its holders die.
             self._snapshots[snapshot.digest] = self._client.submit(
-                worker.hold, packed, key=f"cubinet-snapshot-{snapshot.digest}"
+                bytes, packed, key=f"cubinet-snapshot-{snapshot.digest}"
             )
         request = {
             "toolchain": dict([("cubinet recipe", RECIPE), *self._toolchain.fields]),
@@ -66,27 +86,31 @@ class Farm:
 
         def send(workers: list[str] | None) -> Any:
             key = f"cubinet-compile-{os.urandom(12).hex()}"
-            return self._client.submit(worker.run, self._snapshots[snapshot.digest], request, key=key, workers=workers)
+            return self._client.submit(self._run, self._snapshots[snapshot.digest], request, key=key, workers=workers)
 
         pending = [send(None)]
         return lambda: self._collect(pending.pop(), send)
 
     def _collect(self, future: Any, send: Callable[[list[str]], Any]) -> list[Product]:
         allowed: list[str] | None = None
+        failures: dict[str, CompileError] = {}  # a worker can run out of memory or disk, so another gets one try
         while True:
             if result := self._wait(future, allowed):
                 address, outcome, details = result
                 if outcome == "rejected":
                     raise Rejected(*details)
                 if outcome == "failed":
-                    raise CompileError(f"on the worker {self._name(address)}: {details}")
+                    failures[address] = CompileError(f"on the worker {self._name(address)}: {details}")
                 if outcome == "compiled":
                     products = list(map(Product.decode, details))
                     if not (header := self._cache.changed_header(products[0])):
                         return products
                     details = f"its system header {header} differs"
-                self._refuse(address, details)
-            allowed = [address for address in self._current_workers() if address not in self._refused]
+                if outcome != "failed":
+                    self._refuse(address, details)
+            allowed = sorted(self._current_workers().keys() - self._refused.keys() - failures.keys())
+            if len(failures) > 1 or (failures and not allowed):
+                raise failures.popitem()[1]
             if not allowed:
                 raise ToolchainError(
                     f"no Dask worker has this build's {self._toolchain}: {'; '.join(self._refused.values())}"
@@ -101,20 +125,32 @@ class Farm:
             try:
                 return future.result(timeout=_POLL_SECONDS)
             except TimeoutError:
-                if allowed and not self._current_workers().keys() & allowed:
+                present = self._current_workers().keys()
+                if allowed and not present & allowed:
                     future.cancel()
                     return None
             except Exception as error:  # whatever the cluster or a worker's Python raised
+                if self._client.status != "running":
+                    raise CompileError(f"lost the Dask scheduler at {self._address}") from None
                 raise CompileError(f"the Dask cluster at {self._address} could not run it: {error!r}") from None
         raise CompileError("interrupted")
 
     def _current_workers(self) -> dict[str, Any]:
         with self._lock:
-            if time.monotonic() - self._workers[0] > _POLL_SECONDS / 4:
+            if not self._lost and time.monotonic() - self._workers[0] > _POLL_SECONDS / 4:
                 try:
-                    self._workers = time.monotonic(), self._client.scheduler_info(n_workers=-1)["workers"]
+                    info = self._client.sync(
+                        self._client.scheduler.identity, n_workers=-1, callback_timeout=_SILENCE_SECONDS
+                    )
                 except Exception as error:
-                    raise CompileError(f"lost the Dask scheduler at {self._address}: {error!r}") from None
+                    self._lost = CompileError(f"lost the Dask scheduler at {self._address}: {error!r}")
+                else:
+                    self._workers = time.monotonic(), info["workers"]
+                    if not info["workers"] and not self._was_empty:
+                        self._report.warning(f"the Dask cluster at {self._address} has no workers; waiting for some")
+                    self._was_empty = not info["workers"]
+            if self._lost:
+                raise self._lost
             return self._workers[1]
 
     def _name(self, address: str) -> str:
@@ -127,4 +163,5 @@ class Farm:
             self._report.warning(message)
 
     def close(self) -> None:
-        self._client.close()
+        with contextlib.suppress(Exception):  # the scheduler may be gone
+            self._client.close(timeout=_CONNECT_SECONDS)

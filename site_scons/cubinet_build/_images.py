@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from cubinet import _debug
 from cubinet._arch import Arch
-from cubinet._cache import Cache
+from cubinet._cache import TRANSFERS, Cache
 from cubinet._errors import CompileError, Error, count, some
 from cubinet._product import Outside, Product
 from cubinet._record import digest
@@ -29,7 +29,7 @@ from ._report import Report
 if TYPE_CHECKING:
     from ._farm import Farm
 
-_TRANSFERS = 16
+_WAIT_NOTICE_SECONDS = 10
 
 
 class Target:
@@ -85,13 +85,13 @@ class Images:
         ]
         self._audited: set[tuple[str, Outside]] = set()
         self._farm: Farm | None = None
-        self._uploads = ThreadPoolExecutor(_TRANSFERS, "cubinet-upload")
+        self._uploads = ThreadPoolExecutor(TRANSFERS, "cubinet-upload")
 
     def survey(self, fetch: bool) -> list[Task]:
         """Takes what the stores have, and returns the rest of the work, largest first."""
         missing = [target for target in self.targets if not self._take(target, self._cache.local, "store")]
         if fetch and missing and self._cache.remote:
-            with ThreadPoolExecutor(_TRANSFERS, "cubinet-fetch") as pool:
+            with ThreadPoolExecutor(TRANSFERS, "cubinet-fetch") as pool:
                 list(pool.map(lambda target: self._take(target, self._cache.shared, "remote"), missing))
         groups: dict[tuple[Shard, Arch], list[Target]] = {}
         for target in missing:
@@ -162,7 +162,13 @@ class Images:
                 raise task.error
 
     def _make(self, task: Task) -> str:
+        notice = threading.Timer(
+            _WAIT_NOTICE_SECONDS, self._report.line, [f"waiting for another process to compile {task}"]
+        )
+        notice.daemon = True
+        notice.start()
         with self._cache.store.lock(task.targets[0].key, lambda: self.runner.cancelled):
+            notice.cancel()
             if all(self._take(target, self._cache.local, "store") for target in task.targets):
                 return "compiled by another process"
             for target, product in zip(task.targets, self._compile(task), strict=True):

@@ -21,6 +21,7 @@ from ._rows import Exclusion, Row, Space, choices, cxx, targets
 from ._yaml import Node
 
 VERSION = 1
+LIST_LIMIT = 512
 SHARED_KEYS = ("archs", "include_dirs", "options", "defines", "headers", "shard")
 TOP_KEYS = ("version", "kernels", "extend", *SHARED_KEYS)
 ENTRY_KEYS = (
@@ -85,12 +86,15 @@ class Manifest:
         headers = [path for item in _items(fields, "headers") for path in self._headers(item)]
         if "archs" in fields and not fields["archs"].items():
             raise fields["archs"].error("archs is empty; list targets such as sm_80 and compute_80")
+        for key, own in ("include_dirs", include_dirs), ("options", words), ("defines", defines):
+            if len(getattr(base, key)) + len(own) > LIST_LIMIT:
+                raise (fields.get(key) or fields["options"]).error(f"{key} is over the limit of {LIST_LIMIT} items")
         return Shared(
             tuple(sorted(set(targets(fields["archs"])))) if "archs" in fields else base.archs,
             (*base.include_dirs, *(folder for folder in include_dirs if not _is_built_in(folder))),
             (*base.options, *words),
             (*base.defines, *defines),
-            (*base.headers, *headers),
+            base.headers + tuple(headers),
             _number(fields["shard"], "shard", 1) if "shard" in fields else base.shard,
         )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 
@@ -11,7 +12,7 @@ from .._cache import Cache
 from .._entry import Variant
 from .._errors import Error, ToolchainError, some
 from .._image import Image
-from .._product import Product
+from .._shape import Malformed
 from .._store import Store
 from . import nvcc
 from .capacity import default_jobs
@@ -62,7 +63,7 @@ class Jit:
         results: Results = {}
         while shard.variants:
             try:
-                product, origin = self._obtain(shard, arch)
+                images = self._obtain(shard, arch)
             except Rejected as rejection:
                 error = explain(rejection, shard, arch, lambda _: None)
                 failed = range(len(shard.variants)) if rejection.general else [rejection.instance or 0]
@@ -73,18 +74,20 @@ class Jit:
             except Error as error:
                 return results | {variant.key: error for group in shard.variants for variant in group}
             else:
-                for index, group in enumerate(shard.variants):
-                    results |= dict.fromkeys((variant.key for variant in group), product.image(index, origin))
+                for image, group in zip(images, shard.variants, strict=True):
+                    results |= dict.fromkeys((variant.key for variant in group), image)
                 break
         return results
 
-    def _obtain(self, shard: Shard, arch: Arch) -> tuple[Product, str]:
+    def _obtain(self, shard: Shard, arch: Arch) -> list[Image]:
         cache, compiler = self._cache, self._compiler
         key = shard.key(arch, compiler.fields)
         with cache.store.lock(key, lambda: self._runner.cancelled):
-            product = None if "force-recomp" in _debug.flags else cache.find(key)
-            origin = "store" if product else "jit"
-            if product is None:
+            images = []
+            if "force-recomp" not in _debug.flags and (product := cache.find(key)):
+                with contextlib.suppress(Malformed):
+                    images = product.images("store")
+            if len(images) != len(shard.variants):
                 self._announce(f"compiling {some(group[0] for group in shard.variants)} for {arch} with {compiler}")
                 if isinstance(compiler, Nvrtc):
                     [product] = compile_shard(compiler.compile_unit, shard.job, [arch])
@@ -92,5 +95,6 @@ class Jit:
                     compile_unit = functools.partial(nvcc.compile_unit, compiler, self._runner)
                     [product] = compile_shard(compile_unit, shard.job, [arch])
                 cache.store.put(key, product.encode())
+                images = product.images("jit")
             catalogue(cache, [(shard, arch, key)], compiler.fingerprint)
-        return product, origin
+        return images

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from .._errors import ArgumentError
-from .._tokens import canonical, tokens
+from .._tokens import LENGTH_LIMIT, canonical, tokens
 
 DEFINE_NAME = re.compile(r"[A-Za-z_]\w*(?:\([\w, .]*\))?", re.ASCII)
 _QUOTED = r"""(?:"(?:\\.|[^"\\])*"|'[^']*')"""
@@ -117,6 +117,8 @@ def _words(items: Iterable[str]) -> Iterator[str]:
     """Quotes group as in a shell, but a define keeps its own: `-DTAG="abc"` is a string."""
     last = ""
     for item in map(str.strip, items):
+        if len(item) > LENGTH_LIMIT:
+            raise ArgumentError(f"an option is longer than the limit of {LENGTH_LIMIT:,} characters")
         if last.lstrip("-") in _HOST | _TOOLS or (
             re.match(r"-[DI]\S", item) and not re.search(r"\s-[A-Za-z-]", re.sub(_QUOTED, "", item))
         ):

@@ -15,7 +15,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from .._errors import ManifestError
 from .snapshot import BYTES_LIMIT, FILES_LIMIT, PAD, Snapshot, shown
 
-_GAP = rb"(?:[ \t\f\v]|/\*(?:[^*]|\*(?!/)){0,4096}\*/)*"
+# Spaces and comments. Every repeat is bounded, so that no input makes the scan quadratic.
+_SPACE = rb"[ \t\f\v]{0,512}"
+_GAP = _SPACE + rb"(?:/\*[^*]{0,512}(?:\*{1,99}[^*/][^*]{0,512}){0,4}\*{1,99}/" + _SPACE + rb"){0,4}"
 _HEADER = rb"""("[^"\n]{1,4096}"|<[^>\n]{1,4096}>)"""
 _DIRECTIVE = re.compile(rb"#" + _GAP + rb"(?:include(_next)?|import)" + _GAP + _HEADER)
 _QUERY = re.compile(rb"__has_include(_next)?" + _GAP + rb"\(" + _GAP + _HEADER)
@@ -37,8 +39,20 @@ class Files:
         return os.path.isdir(path)
 
     def glob(self, folder: str, pattern: str) -> list[str]:
-        matches = glob.iglob(os.path.join(glob.escape(folder), pattern), recursive=True)
-        return [path for path in matches if os.path.isfile(path)]
+        """Unlike the standard `**`, this enters each real folder once, whatever links lead back to it."""
+        head, recursive, tail = f"/{pattern}/".partition("/**/")
+        matches = glob.glob(os.path.join(glob.escape(folder), head[1:] if recursive else pattern))
+        if not recursive:
+            return list(filter(os.path.isfile, matches))
+        found, seen = [], set()
+        for top in sorted(matches):
+            for parent, children, _ in os.walk(top, followlinks=True):
+                seen.add(os.path.realpath(parent))
+                children[:] = sorted(
+                    name for name in children if name[0] != "." and os.path.realpath(f"{parent}/{name}") not in seen
+                )
+                found += Files.glob(self, parent, tail[:-1] or "*")
+        return found
 
     def content(self, path: str) -> bytes:
         """Each file is read once, so that one build sees one version of it."""

@@ -9,13 +9,14 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from blake3 import blake3
 
 from .. import _record
 from .._arch import Arch
-from .._cache import PREFIX, Cache, Catalogue
+from .._cache import PREFIX, TRANSFERS, Cache, Catalogue, catalogue_key
 from .._entry import Entry, Variant
 from .snapshot import Snapshot
 from .unit import Instance, instances, unit_text
@@ -127,12 +128,14 @@ def _identity(instance: Instance) -> bytes:
 
 def catalogue(cache: Cache, images: Iterable[tuple[Shard, Arch, str]], toolchain: str) -> None:
     """Lets runtimes find these images, each a shard, a target and a key, by variant key."""
-    additions: dict[str, tuple[Entry, str, Catalogue]] = {}
+    additions: dict[str, Catalogue] = {}
     for shard, arch, key in images:
-        for name, entry in shard.entries.items():
-            additions.setdefault(name, (entry, shard.job.mode, {}))[2][key] = (str(arch), toolchain, {})
+        slots: dict[str, dict[str, int]] = {name: {} for name in shard.entries}
         for index, group in enumerate(shard.variants):
             for variant in group:
-                additions[variant.entry.name][2][key][2][variant.key[:PREFIX]] = index
-    for entry, mode, items in additions.values():
-        cache.catalogue(entry, mode, items)
+                slots[variant.entry.name][variant.key[:PREFIX]] = index
+        for name, entry in shard.entries.items():
+            shelf = catalogue_key(entry.family(), shard.job.mode, 0 if arch.ptx else arch.capability)
+            additions.setdefault(shelf, {})[key] = str(arch), toolchain, slots[name]
+    with ThreadPoolExecutor(TRANSFERS, "cubinet-catalogue") as pool:
+        list((pool.map if cache.sharing else map)(cache.catalogue, additions, additions.values()))

@@ -21,13 +21,14 @@ BYTES_LIMIT = 512 << 20
 FILES_LIMIT = 50_000
 PAD = "_in_"  # pads a root by one level for each `..` that an include climbs
 EPOCH = 946684800
+_NO_FILES: dict[str, bytes] = {}
 _LISTING = {"main": str, "include_dirs": [str], "folders": [str], "files": {str: (str, int)}}
 
 
 class Snapshot:
     """Its digest is that of its listing. `content` gives a file's bytes by their digest."""
 
-    def __init__(self, listing: bytes, content: Callable[[str], bytes]) -> None:
+    def __init__(self, listing: bytes, content: Callable[[str], bytes] = _NO_FILES.__getitem__) -> None:
         data = parse(listing, _LISTING)
         self.listing = listing
         self.digest = digest(listing)

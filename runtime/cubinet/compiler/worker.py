@@ -18,20 +18,10 @@ from .toolchain import Toolchain
 from .unit import Instance
 
 
-def hold(packed: bytes) -> bytes:
-    """Makes a snapshot the result of a task, which the scheduler can run again if its holders die."""
-    return packed
-
-
-def run(packed: bytes, request: dict[str, Any]) -> tuple[str, str, Any]:
-    """Returns the worker's address, an outcome, and that outcome's details."""
+def compile_job(packed: bytes, request: dict[str, Any]) -> tuple[str, Any]:
+    """Returns an outcome, and its details."""
     import msgpack
-    from distributed import get_worker
 
-    return get_worker().address, *_compile(msgpack.unpackb(packed), request)
-
-
-def _compile(files: list[Any], request: dict[str, Any]) -> tuple[str, Any]:
     try:
         toolchain = Toolchain(Store())
         own = dict([("cubinet recipe", RECIPE), *toolchain.fields])
@@ -39,7 +29,7 @@ def _compile(files: list[Any], request: dict[str, Any]) -> tuple[str, Any]:
             return "refused", f"it has {toolchain}, and differs in: {', '.join(differing)}"
     except (ToolchainError, CompileError) as error:
         return "refused", str(error)
-    listing, contents = files
+    listing, contents = msgpack.unpackb(packed)
     defines, options, mode, instances = request["job"]
     job = Job(
         Snapshot(listing, contents.__getitem__), defines, options, mode, tuple(Instance(*row) for row in instances)

@@ -3,6 +3,7 @@
 import json
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from obstore.store import S3Store
@@ -47,7 +48,6 @@ def seaweed(tmp_path_factory):
     command = [weed, "server", "-s3", "-s3.config=s3.json", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
     command += [
         "-master.volumeSizeLimitMB=16",
-        "-master.raftHashicorp",
         "-master.telemetry=false",
         "-s3.port.iceberg=0",
     ]
@@ -55,17 +55,17 @@ def seaweed(tmp_path_factory):
     endpoint = f"http://127.0.0.1:{ports['s3.port']}"
     keys = {"access_key_id": "made-up", "secret_access_key": TOKEN, "region": "us-east-1", "endpoint": endpoint}
 
-    def accepts_writes():
+    def accepts_writes(name="ready"):
         try:
-            S3Store("bucket", client_options={"allow_http": True}, **keys).put(
-                "ready", bytes(1 << 16)
-            )  # makes a volume
+            S3Store("bucket", client_options={"allow_http": True}, **keys).put(name, bytes(1 << 16))
         except Exception:
             return False
         return True
 
-    with running(command, folder, ports["s3.port"]):
+    with running(command, folder, ports["s3.port"]), ThreadPoolExecutor() as pool:
         wait_until(accepts_writes)
+        # A new server takes one write at once, but holds up the next ones for some 20 s while it makes volumes.
+        wait_until(lambda: all(pool.map(accepts_writes, "abcd")))
         yield {"CUBINET_REMOTE": "s3://bucket", **{f"AWS_{name.upper()}": value for name, value in keys.items()}}
 
 

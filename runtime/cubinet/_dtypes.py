@@ -36,7 +36,7 @@ DTYPE_OF = {spelling: dtype for dtype, spellings in SPELLINGS.items() for spelli
 
 def dtype_name(value: Any) -> str | None:
     """`"float32"` for `numpy.float32`, `numpy.dtype("f4")` or `torch.float32`; None for anything else."""
-    if (torch := sys.modules.get("torch")) and isinstance(value, torch.dtype):
+    if is_instance(value, "torch", "dtype"):
         return str(value).rpartition(".")[2]
     if numpy := sys.modules.get("numpy"):
         if isinstance(value, type) and issubclass(value, numpy.generic):
@@ -47,3 +47,9 @@ def dtype_name(value: Any) -> str | None:
         if isinstance(value, numpy.dtype):
             return str(value.name if value.isnative else value.str)
     return None
+
+
+def is_instance(value: Any, module: str, *names: str) -> bool:
+    """`isinstance` for the classes of a module that the caller may never have imported."""
+    found = sys.modules.get(module)
+    return found is not None and isinstance(value, tuple(getattr(found, name, ()) for name in names))

@@ -8,12 +8,12 @@ from typing import Any, NoReturn
 from . import _debug, drivers
 from ._arch import cuda_version, dotted, parse_gpu
 from ._archive import Placement
-from ._arguments import addresses
 from ._entry import Variant
 from ._errors import ArgumentError, DriverError, Error, suggest
 from ._image import Image
 from ._launch import Loaded
 from ._modules import Modules
+from ._pointers import addresses
 from ._supply import Supply
 from ._tokens import canonical
 from .drivers import cuda

@@ -10,9 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 from . import _arguments, _debug
-from ._arguments import Converter, Wrong
 from ._errors import ArgumentError, DriverError, count
 from ._image import Image
+from ._pointers import Converter, Wrong
+from ._streams import stream_finder
 from .drivers import Driver, Extent, Send, cuda
 from .drivers.libcuda import LibCuda
 
@@ -101,7 +102,7 @@ class Loaded:
                     steps.append((index, convert))
             except Wrong as reason:
                 raise self._wrong(index, reason) from None
-        plan = self._plans[tuple(map(type, args))] = tuple(steps), _arguments.stream_finder(args, self.device)
+        plan = self._plans[tuple(map(type, args))] = tuple(steps), stream_finder(args, self.device)
         return plan
 
     def _parameter(self, index: int) -> str:

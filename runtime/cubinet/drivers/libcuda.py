@@ -8,9 +8,10 @@ import threading
 from ctypes import byref, c_void_p
 from typing import Any
 
-from .._arguments import layout, stream_handle
+from .._arguments import layout
 from .._errors import DriverError
 from .._image import Image, Param
+from .._streams import stream_handle
 from . import Extent, Refused, Send, cuda
 
 _ATTRIBUTE = struct.Struct("<I4x3I52x")  # CUlaunchAttribute: an id, then a union of 64 bytes

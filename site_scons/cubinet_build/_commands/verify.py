@@ -41,12 +41,15 @@ def _check(archive: Archive) -> int:
         Snapshot.from_archive(archive, snapshot)
     with archive.reading("directory"):
         names = archive.zip.names()
+    for name in names:  # first, so that a damaged member is named rather than the records that it shifted
+        if name != ROOT:
+            archive.member(name)
     current, offset = ROOT, 0
 
     def members() -> Iterator[tuple[str, bytes]]:
         nonlocal current
         for current in names:
-            yield current, archive.zip.read(ROOT) if current == ROOT else archive.member(current)
+            yield current, archive.zip.read(current)
         current = "the ZIP directory"
 
     def compare(data: bytes) -> None:

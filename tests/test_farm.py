@@ -6,6 +6,7 @@ import signal
 import sys
 
 import pytest
+from distributed import Client
 
 from servers import free_ports, running
 from workspace import MANIFEST, SCALE, SCONSTRUCT, Workspace, wait_until
@@ -64,6 +65,9 @@ def test_the_bundle_equals_the_local_one_even_if_a_worker_is_killed(ws, cluster,
     assert "8 images compiled" in out, err
     assert len(cluster.ran()) == 5
     assert "client" not in cluster.ran()
+    with Client(cluster.address, set_as_default=False) as client:
+        tasks = client.run_on_scheduler(lambda dask_scheduler: {str(one[0]) for one in dask_scheduler.transition_log})
+    assert sorted(task.split("-")[1] for task in tasks) == ["compile"] * 4 + ["snapshot"]
     ws.build(env={"CUBINET_CACHE": tmp_path / "local"})
     assert (ws / "farm.cubinet").read_bytes() == ws.bundle.read_bytes()
 

@@ -57,7 +57,8 @@ def _interruptible() -> list[Runner]:
     runners: list[Runner] = []
     reader, writer = os.pipe()
     os.set_blocking(writer, False)
-    signal.set_wakeup_fd(writer)
+    with contextlib.suppress(ValueError):  # SCons is embedded on another thread, which gets no signals
+        signal.set_wakeup_fd(writer)
 
     def watch() -> None:
         while os.read(reader, 1)[0] not in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

@@ -14,7 +14,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cubinet-dev"
-TARGETS = ("nvcc-12.4", "nvcc-12.9", "nvcc-13", "python-3.10", "python-3.14", "python-3.15")
+TARGETS = ("nvcc-12.4", "nvcc-12.9", "nvcc-13", "python-3.10", "python-3.15")
 
 
 def run(*command: str | Path, **environment: str) -> None:

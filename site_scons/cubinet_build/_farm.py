@@ -15,8 +15,9 @@ from cubinet._errors import CompileError, ToolchainError
 from cubinet._product import Product
 from cubinet.compiler.failure import Rejected
 from cubinet.compiler.process import Runner
-from cubinet.compiler.shards import RECIPE, Job
+from cubinet.compiler.shards import Job
 from cubinet.compiler.toolchain import Toolchain
+from cubinet.compiler.worker import requirements
 
 from ._report import Report
 
@@ -79,7 +80,7 @@ class Farm:
                 bytes, packed, key=f"cubinet-snapshot-{snapshot.digest}"
             )
         request = {
-            "toolchain": dict([("cubinet recipe", RECIPE), *self._toolchain.fields]),
+            "toolchain": requirements(self._toolchain),
             "job": (job.defines, job.options, job.mode, [tuple(instance) for instance in job.instances]),
             "archs": list(map(str, archs)),
         }
@@ -101,13 +102,13 @@ class Farm:
                     raise Rejected(*details)
                 if outcome == "failed":
                     failures[address] = CompileError(f"on the worker {self._name(address)}: {details}")
-                if outcome == "compiled":
+                elif outcome == "refused":
+                    self._refuse(address, details)
+                else:
                     products = list(map(Product.decode, details))
                     if not (header := self._cache.changed_header(products[0])):
                         return products
-                    details = f"its system header {header} differs"
-                if outcome != "failed":
-                    self._refuse(address, details)
+                    self._refuse(address, f"its system header {header} differs")
             allowed = sorted(self._current_workers().keys() - self._refused.keys() - failures.keys())
             if len(failures) > 1 or (failures and not allowed):
                 raise failures.popitem()[1]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import threading
 import time
 from collections.abc import Callable
@@ -16,8 +15,7 @@ from cubinet._errors import CompileError, Error, count, some
 from cubinet._product import Outside, Product
 from cubinet._record import digest
 from cubinet.compiler.failure import Rejected, explain, localise
-from cubinet.compiler.halving import compile_shard
-from cubinet.compiler.nvcc import compile_unit
+from cubinet.compiler.nvcc import compile_shard
 from cubinet.compiler.process import Runner
 from cubinet.compiler.shards import Shard, plan_shards
 from cubinet.compiler.snapshot import shown
@@ -183,9 +181,7 @@ class Images:
         try:
             if task.on_farm:
                 return task.on_farm()
-            return compile_shard(
-                functools.partial(compile_unit, self._toolchain, self.runner), task.shard.job, task.archs
-            )
+            return compile_shard(self._toolchain, self.runner, task.shard.job, task.archs)
         except Rejected as error:
             raise explain(error, task.shard, task.archs[0], self._plan.place) from None
         except CompileError as error:

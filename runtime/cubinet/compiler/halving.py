@@ -13,7 +13,7 @@ from .shards import Job
 CompileUnit = Callable[[Job, list[Arch]], list[Product]]
 
 
-def compile_shard(compile_unit: CompileUnit, job: Job, archs: list[Arch]) -> list[Product]:
+def compile_halving(compile_unit: CompileUnit, job: Job, archs: list[Arch]) -> list[Product]:
     """One product per target. Raises `Rejected` for the first instance that fails alone."""
 
     def attempt(start: int, stop: int, targets: list[Arch]) -> list[Product]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections.abc import Callable, Sequence
 
 from .. import _debug
@@ -17,7 +16,7 @@ from .._store import Store
 from . import nvcc
 from .capacity import default_jobs
 from .failure import Rejected, explain
-from .halving import compile_shard
+from .halving import compile_halving
 from .nvrtc import Nvrtc
 from .process import Runner
 from .shards import Shard, catalogue, plan_shards
@@ -90,10 +89,9 @@ class Jit:
             if len(images) != len(shard.variants):
                 self._announce(f"compiling {some(group[0] for group in shard.variants)} for {arch} with {compiler}")
                 if isinstance(compiler, Nvrtc):
-                    [product] = compile_shard(compiler.compile_unit, shard.job, [arch])
+                    [product] = compile_halving(compiler.compile_unit, shard.job, [arch])
                 else:
-                    compile_unit = functools.partial(nvcc.compile_unit, compiler, self._runner)
-                    [product] = compile_shard(compile_unit, shard.job, [arch])
+                    [product] = nvcc.compile_shard(compiler, self._runner, shard.job, [arch])
                 cache.store.put(key, product.encode())
                 images = product.images("jit")
             catalogue(cache, [(shard, arch, key)], compiler.fingerprint)

@@ -9,6 +9,7 @@ The machine code equals what one plain nvcc run makes of the same instantiations
 
 from __future__ import annotations
 
+import functools
 import os
 import posixpath
 import re
@@ -22,6 +23,7 @@ from .._errors import CompileError
 from .._product import Outside, Product
 from .._record import file_digest
 from .failure import Rejected
+from .halving import compile_halving
 from .options import parse_options
 from .process import Runner
 from .ptx import Ptx
@@ -39,7 +41,12 @@ _CRASHED = re.compile(r"died due to signal|terminated program|internal compiler 
 _IO_ERROR = re.compile("No space left on device|Disk quota exceeded|Input/output error|File too large|File size limit")
 
 
-def compile_unit(toolchain: Toolchain, runner: Runner, job: Job, archs: list[Arch]) -> list[Product]:
+def compile_shard(toolchain: Toolchain, runner: Runner, job: Job, archs: list[Arch]) -> list[Product]:
+    """One product per target, in several parts if its instances clash. Raises `Rejected`."""
+    return compile_halving(functools.partial(_compile_unit, toolchain, runner), job, archs)
+
+
+def _compile_unit(toolchain: Toolchain, runner: Runner, job: Job, archs: list[Arch]) -> list[Product]:
     """`archs` share one virtual architecture, and so one run of the front end. Raises `Rejected`."""
     if parse_options(job.options).words != job.options:  # a bundle's options are checked nowhere else
         raise CompileError(f"cannot pass on the options {job.options!r}")
@@ -59,16 +66,22 @@ class _Run:
         pointers = (ptx.pointers(f"cubinet_probe_k{index}") for index in range(len(self.job.instances)))
         symbols = [found[0] if found else "" for found in pointers]
         probed = Probed(self.job, ptx, symbols)
-        self._write("unit.ptx", ptx.cleaned(None if self.job.mode == "debug" else set(symbols), self._portable))
-        self._write("entries.opt", "-e " + ",".join(sorted(set(symbols))))  # too long for a command line
+        wanted = set(symbols)
+        pruning: tuple[str, ...] = ()
+        # Only a debug build leaves pruning to ptxas, whose -e makes it warn falsely about -maxrregcount.
+        if self.job.mode == "debug":
+            self._write("entries.opt", "-e " + ",".join(sorted(wanted)))  # too long for a command line
+            pruning = "-Xptxas", "--options-file,entries.opt"
+        text = ptx.cleaned(None if pruning else wanted, self._portable)
+        self._write("unit.ptx", text)
         products = []
         for arch in archs:
             with _debug.phase(f"back end, {arch}"):
-                fatbin, cubin, report = self._back_end(arch)
+                fatbin, cubin, report = self._back_end(arch, pruning)
             driver = self.toolchain.least_driver(arch, self.job.options)
             part = probed.part(arch, driver, fatbin, cubin, report)
             products.append(Product([part], driver, outside, warnings + _without_statistics(report)))
-            keep_assembly(arch, (self.folder / "unit.ptx").read_bytes(), cubin)
+            keep_assembly(arch, text, cubin)
         return products
 
     def _write(self, name: str, text: str) -> None:
@@ -95,16 +108,15 @@ class _Run:
             *("-Xcicc", f"--orig_src_path_name,{UNIT}"),  # else internal symbols hash the absolute path
             *(UNIT, "-o", "front.ptx"),
         )
-        log = log.replace(f"{LINK}/bin/../", toolchain.resolve(f"{LINK}/bin/..") + "/") if status else log
         if status:
+            log = log.replace(f"{LINK}/bin/../", toolchain.resolve(f"{LINK}/bin/..") + "/")
             raise Rejected.by_front_end(log, unit, job.instances)
         return Ptx((self.folder / "front.ptx").read_bytes().decode("utf-8", "surrogateescape")), log
 
-    def _back_end(self, arch: Arch) -> tuple[bytes, bytes | None, str]:
+    def _back_end(self, arch: Arch, pruning: tuple[str, ...]) -> tuple[bytes, bytes | None, str]:
         status, report = self._nvcc(
             *("-fatbin", "--keep", "-gencode", gencode(arch), *self.options),  # without --keep, -G is random
-            # Only a debug build leaves pruning to ptxas, whose -e makes it warn falsely about -maxrregcount.
-            *(("-Xptxas", "--options-file,entries.opt") if self.job.mode == "debug" else ()),
+            *pruning,
             *("-Xptxas", "-v"),
             *("-Xfatbin", "-compress-all", "unit.ptx"),
         )
@@ -170,10 +182,10 @@ def _without_statistics(report: str) -> str:
     return re.sub(r"(?m)^(ptxas info\s*:.*|\s+\d+ bytes stack frame.*|.*Too big maxrregcount.*)\n", "", report)
 
 
-def keep_assembly(arch: Arch, ptx: bytes, cubin: bytes | None) -> None:
+def keep_assembly(arch: Arch, ptx: str, cubin: bytes | None) -> None:
     if "asm" in _debug.flags:
         folder = Path(tempfile.mkdtemp(prefix=f"cubinet-asm-{arch}-"))
-        (folder / "unit.ptx").write_bytes(ptx)
+        (folder / "unit.ptx").write_bytes(ptx.encode("utf-8", "surrogateescape"))
         if cubin:
             (folder / "unit.cubin").write_bytes(cubin)
         _debug.log("asm", "kept in %s", folder)

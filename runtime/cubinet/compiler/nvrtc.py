@@ -126,9 +126,10 @@ class Nvrtc:
                 symbol = ctypes.c_char_p()
                 self._call("nvrtcGetLoweredName", program, expression, ctypes.byref(symbol))
                 symbols.append((symbol.value or b"").decode())
-            ptx, cubin = self._output(program, "PTX").rstrip(b"\0"), self._output(program, "CUBIN")
+            ptx = self._output(program, "PTX").rstrip(b"\0").decode("utf-8", "replace")
+            cubin = self._output(program, "CUBIN")
         keep_assembly(arch, ptx, cubin)
-        probed = Probed(job, Ptx(ptx.decode("utf-8", "replace")), symbols)
+        probed = Probed(job, Ptx(ptx), symbols)
         return [Product([probed.part(arch, self._driver, cubin, cubin, log)], self._driver, Outside((), ()), "")]
 
     def _options(self, job: Job, folder: str) -> list[str]:

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 from .._arch import parse_arch
 from .._errors import CompileError, ToolchainError
 from .._store import Store
 from .failure import Rejected
-from .halving import compile_shard
-from .nvcc import compile_unit
+from .nvcc import compile_shard
 from .process import Runner
 from .shards import RECIPE, Job
 from .snapshot import Snapshot
 from .toolchain import Toolchain
 from .unit import Instance
+
+
+def requirements(toolchain: Toolchain) -> dict[str, str]:
+    """What a client and a worker must agree on."""
+    return {"cubinet recipe": RECIPE, **dict(toolchain.fields)}
 
 
 def compile_job(packed: bytes, request: dict[str, Any]) -> tuple[str, Any]:
@@ -24,7 +27,7 @@ def compile_job(packed: bytes, request: dict[str, Any]) -> tuple[str, Any]:
 
     try:
         toolchain = Toolchain(Store())
-        own = dict([("cubinet recipe", RECIPE), *toolchain.fields])
+        own = requirements(toolchain)
         if differing := [name for name, value in request["toolchain"].items() if own.get(name) != value]:
             return "refused", f"it has {toolchain}, and differs in: {', '.join(differing)}"
     except (ToolchainError, CompileError) as error:
@@ -36,7 +39,7 @@ def compile_job(packed: bytes, request: dict[str, Any]) -> tuple[str, Any]:
     )
     try:
         archs = list(map(parse_arch, request["archs"]))
-        products = compile_shard(functools.partial(compile_unit, toolchain, Runner()), job, archs)
+        products = compile_shard(toolchain, Runner(), job, archs)
     except Rejected as error:
         return "rejected", error.args
     except (ToolchainError, CompileError) as error:

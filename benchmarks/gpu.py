@@ -227,16 +227,16 @@ def report(title: str, results: dict[str, list[float] | Exception], unit: str) -
 
 def compare(bundle: Path, rounds: int, device: Device) -> bool:
     import cubinet
-    from cubinet._store import Store
     from cubinet.compiler.toolchain import Toolchain
     from cubinet.drivers import cuda
+    from cubinet.store import LocalStore
 
     arch = f"sm_{cuda.capability(0)}"
     print(f"{cuda.device_name(0)} ({arch}), driver {cuda.driver_version()}, Python {sys.version.split()[0]}")
     absent = [name for name in ("pycuda", "cupy") if not importlib.util.find_spec(name)]
     contenders = [name for name, (kind, _) in CONTENDERS.items() if kind not in absent]
     try:
-        nvcc = Toolchain(Store()).nvcc
+        nvcc = Toolchain(LocalStore()).nvcc
     except cubinet.ToolchainError:
         nvcc, absent = "", [*absent, "nvcc"]
         contenders = [name for name in contenders if name != "PyCUDA SourceModule"]

@@ -5,7 +5,7 @@ import zipfile
 
 from blake3 import blake3
 
-from cubinet_build._zipper import write_zip
+from cubinet.formats import write_zip
 
 
 def digest(data):

@@ -9,17 +9,16 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import cubinet
-from cubinet._archive import Archive
-from cubinet._product import Product
-from cubinet._shape import Malformed
-from cubinet._store import Store
-from cubinet._tokens import canonical, tokens
+from cubinet.base import Malformed
 from cubinet.compiler import cubin
 from cubinet.compiler.ptx import Ptx
 from cubinet.compiler.scanner import Files, includes, scan
 from cubinet.compiler.snapshot import Snapshot
-from cubinet_build._commands import coverage, diff, listing
-from cubinet_build._plan import load_plan
+from cubinet.formats import BundleReader
+from cubinet.model import canonical, tokens
+from cubinet.store import CompiledShard, LocalStore
+from cubinet_build._cli import coverage, diff, listing
+from cubinet_build._manifest import load_plan
 from forgery import Forgery
 from workspace import MANIFEST, SCALE, Workspace
 
@@ -133,7 +132,7 @@ def test_the_include_scanner(ws):
         ws.write({"k.cu": source, "a.h": '#include "k.cu"', "d/x": ""})
         with contextlib.suppress(cubinet.ManifestError):
             snapshot = scan(Files(), str(ws / "k.cu"), [str(ws.root)])
-            assert Snapshot(snapshot.listing, snapshot.content).main in snapshot.files
+            assert Snapshot(*snapshot.sources).main in snapshot.files
         assert ("last.h", True, False) in list(includes(source + b' */ ;\n#include "last.h"\n'))
 
     check()
@@ -191,7 +190,9 @@ def test_bundles_whose_digests_are_right(built, driver, tmp_path):
     uses = [
         launch,
         lambda: load_plan([path]),
-        lambda: [Archive(path, path).image(one) for _, all_ in Archive(path, path).variants() for one in all_],
+        lambda: [
+            BundleReader(path, path).image(one) for _, all_ in BundleReader(path, path).variants() for one in all_
+        ],
     ]
     uses += [
         lambda command=command: command(arguments).text() for command in (listing.list_, coverage.coverage, diff.diff)
@@ -222,7 +223,7 @@ def test_store_entries_whose_checksums_are_right(built):
         return built.open(jit=jit).kernel("scale", T="int", N=9).image("sm_80")
 
     good = request("on").fatbin
-    store = Store()
+    store = LocalStore()
     payloads = {entry.key: store.get(entry.key) for entry in store.entries()}
 
     @seeded
@@ -234,7 +235,7 @@ def test_store_entries_whose_checksums_are_right(built):
         with contextlib.suppress(cubinet.KernelNotFound):
             assert request("off").fatbin == good
         with contextlib.suppress(Malformed):
-            assert Product.decode(store.get(key)).images("store")
+            assert CompiledShard.decode(store.get(key)).images("store")
         store.put(key, payload)
 
     assert request("off").origin == "store"

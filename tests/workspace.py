@@ -129,10 +129,10 @@ class Workspace:
 
 
 def real_nvcc():
-    from cubinet._store import Store
-    from cubinet.compiler.toolchain import Toolchain
+    from cubinet.compiler import find_toolchain
+    from cubinet.store import LocalStore
 
-    return Toolchain(Store()).nvcc
+    return find_toolchain(LocalStore()).nvcc
 
 
 def wait_until(condition, seconds=60):

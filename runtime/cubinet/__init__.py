@@ -1,7 +1,9 @@
 """Loads CUDA kernels that were compiled ahead of time, and compiles those that were not."""
 
 from ._bundle import Bundle, open
-from ._errors import (
+from ._jit import jit
+from ._kernel import Kernel
+from .base import (
     ArgumentError,
     BundleError,
     CompileError,
@@ -12,9 +14,7 @@ from ._errors import (
     ManifestError,
     ToolchainError,
 )
-from ._generated import jit
-from ._image import Image
-from ._kernel import Kernel
+from .model import Image
 
 __version__ = "0.1.0"
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from cubinet.compiler.capacity import default_jobs
+from cubinet.compiler import default_jobs
 
 __all__ = ["build", "default_jobs", "generate"]
 
@@ -31,16 +32,11 @@ def build(
     dask: str | None = None,
 ) -> Path:
     """Builds a bundle as `cubinet build` does, and returns its path. Progress goes to standard error."""
-    import sys
-
-    from ._build import Build, Settings
-    from ._plan import load_plan, parse_targets
-    from ._report import Report
+    from ._engine import Progress, Settings, build_bundle
+    from ._manifest import load_plan, parse_targets
 
     paths = [manifests] if isinstance(manifests, str | os.PathLike) else manifests
     plan = load_plan([os.fspath(path) for path in paths], parse_targets(archs))
-    report = Report(sys.stderr)
-    work = Build(plan, os.fspath(output), Settings(mode, ship_sources, dask), report)
-    work.run(default_jobs() if jobs is None else jobs)
-    report.line(work.summary())
+    progress = Progress(sys.stderr)
+    progress.line(str(build_bundle(plan, os.fspath(output), Settings(mode, ship_sources, dask), progress, jobs)))
     return Path(output)

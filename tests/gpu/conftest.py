@@ -9,9 +9,9 @@ import pytest
 
 import cubinet
 import standin
-from cubinet._archive import Archive
-from cubinet._store import Store
 from cubinet.compiler.jit import find_compiler
+from cubinet.formats import BundleReader
+from cubinet.store import LocalStore
 from workspace import ROOT
 
 from .machine import CudaError, Machine
@@ -75,8 +75,8 @@ def listing(*arguments):
 
 def only_ptx(gpu, bundle, folder):
     """A copy of the bundle without its machine code."""
-    listed = Archive(str(bundle), bundle.name).variants()
-    [(arch, driver)] = {(one.arch, one.driver) for _, placements in listed for one in placements if one.arch.ptx}
+    listed = BundleReader(str(bundle), bundle.name).variants()
+    [(arch, driver)] = {(one.arch, one.least_driver) for _, placements in listed for one in placements if one.arch.ptx}
     if driver > gpu.version:
         pytest.skip(f"the PTX in {bundle.name} is from a toolkit newer than {gpu}")
     cli("wheel", bundle, "--name", "ptx", "--version", "1", "--arch", arch, "-o", folder)
@@ -88,10 +88,10 @@ def only_ptx(gpu, bundle, folder):
 def require_compiler(name):
     """Skips unless a miss would now be compiled by `name`, "nvcc" or "nvrtc"."""
     try:
-        compiler = find_compiler(Store())
+        compiler = find_compiler(LocalStore())
     except cubinet.ToolchainError as error:
         pytest.skip(f"needs {name}: {error}")
-    if not compiler.fingerprint.startswith(name):
+    if compiler.kind != name:
         pytest.skip(f"needs {name}, and found only {compiler}")
 
 

@@ -1,1 +1,51 @@
-"""Turns sources into images. Builds use it; a runtime imports it only on a miss."""
+"""Turns sources into images. Builds use it; a runtime imports it only on a miss. Start at `obtain` and `stages`."""
+
+from .failure import Rejected, explain, localise
+from .jit import Order, compile_orders, find_compiler
+from .nvcc import Nvcc
+from .nvrtc import Nvrtc
+from .obtain import Supplier, look_up, obtain
+from .options import Options, define_name, parse_define, parse_options
+from .protocol import Compiler, Job, fingerprint_of
+from .scanner import Files, scan, scan_texts
+from .shards import Shard, plan_shards
+from .snapshot import Snapshot, plain_name
+from .toolchain import IGNORED_VARIABLES, Runner, default_jobs, find_toolchain
+from .worker import Reply, Request, compile_job, pack_snapshot, request_for
+
+__all__ = [
+    "IGNORED_VARIABLES",
+    "Compiler",
+    "Files",
+    "Job",
+    "Nvcc",
+    "Nvrtc",
+    "Options",
+    "Order",
+    "Rejected",
+    "Reply",
+    "Request",
+    "Runner",
+    "Shard",
+    "Snapshot",
+    "Supplier",
+    "compile_job",
+    "compile_orders",
+    "default_jobs",
+    "define_name",
+    "explain",
+    "find_compiler",
+    "find_toolchain",
+    "fingerprint_of",
+    "localise",
+    "look_up",
+    "obtain",
+    "pack_snapshot",
+    "parse_define",
+    "parse_options",
+    "plain_name",
+    "plan_shards",
+    "request_for",
+    "scan",
+    "scan_texts",
+]

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import struct
 
-from .._errors import CompileError
+from ..base import CompileError
 
 _PARAMETER_RECORDS = (0x17, 0x45)  # the second is for parameter lists over 4 KiB
 _SIZED = 4  # the format of a record that has a length and a body
 
 
 def sections(cubin: bytes) -> dict[str, bytes]:
+    """The content of each ELF section, by name."""
     try:
         magic, table, entry_size, count, names_index = struct.unpack_from("<4s36xQ10xHHH", cubin)
         if magic != b"\x7fELF" or entry_size != 64:
             raise ValueError("it is no 64-bit ELF file")
-        first = struct.unpack_from("<32xQI", cubin, table)  # holds both numbers, if they need over 16 bits
-        count, names_index = count or first[0], first[1] if names_index == 0xFFFF else names_index
+        wide_count, wide_index = struct.unpack_from("<32xQI", cubin, table)  # where they need over 16 bits
+        count, names_index = count or wide_count, wide_index if names_index == 0xFFFF else names_index
         headers = [struct.unpack_from("<II16xQQ24x", cubin, table + 64 * index) for index in range(count)]
-        names = headers[names_index][2]
+        _, _, names, _ = headers[names_index]
         return {
             cubin[names + name : cubin.index(b"\0", names + name)].decode(): cubin[start : start + size]
             for name, kind, start, size in headers

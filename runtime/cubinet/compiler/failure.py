@@ -6,9 +6,8 @@ import posixpath
 import re
 from collections.abc import Callable, Sequence
 
-from .._arch import Arch
-from .._entry import Variant
-from .._errors import CompileError
+from ..base import CompileError
+from ..model import Arch, Variant
 from .shards import Shard
 from .snapshot import Snapshot
 from .unit import DEFINES, UNIT, Instance
@@ -74,6 +73,7 @@ def localise(log: str, snapshot: Snapshot, manifest: str | None = None) -> str:
 
 
 def explain(error: Rejected, shard: Shard, arch: Arch, where: Callable[[Variant], str | None]) -> CompileError:
+    """`where` gives the manifest line of a variant, if it has one."""
     variant = shard.variants[error.instance or 0][0]
     log = localise(error.log, shard.job.snapshot, where(variant)).strip()
     if len(log) > _LOG_LIMIT:

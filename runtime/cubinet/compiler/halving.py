@@ -5,28 +5,28 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable
 
-from .._arch import Arch
-from .._product import Outside, Product
+from ..model import Arch
+from ..store import CompiledShard, Outside
 from .failure import Rejected
-from .shards import Job
+from .protocol import Job
 
-CompileUnit = Callable[[Job, list[Arch]], list[Product]]
+CompileUnit = Callable[[Job, list[Arch]], list[CompiledShard]]
 
 
-def compile_halving(compile_unit: CompileUnit, job: Job, archs: list[Arch]) -> list[Product]:
-    """One product per target. Raises `Rejected` for the first instance that fails alone."""
+def compile_halving(compile_unit: CompileUnit, job: Job, archs: list[Arch]) -> list[CompiledShard]:
+    """One result per target. Raises `Rejected` for the first instance that fails alone."""
 
-    def attempt(start: int, stop: int, targets: list[Arch]) -> list[Product]:
+    def attempt(start: int, stop: int, targets: list[Arch]) -> list[CompiledShard]:
         try:
             return compile_unit(job._replace(instances=job.instances[start:stop]), targets)
         except Rejected as error:
             raise Rejected(error.log, start + (error.instance or 0), error.general) from None
 
-    def halves(start: int, stop: int, arch: Arch) -> list[Product]:
+    def halves(start: int, stop: int, arch: Arch) -> list[CompiledShard]:
         middle = (start + stop) // 2
         return solve(start, middle, arch) + solve(middle, stop, arch)
 
-    def solve(start: int, stop: int, arch: Arch) -> list[Product]:
+    def solve(start: int, stop: int, arch: Arch) -> list[CompiledShard]:
         if stop - start == 1:
             return attempt(start, stop, [arch])
         with contextlib.suppress(Rejected):
@@ -45,12 +45,13 @@ def compile_halving(compile_unit: CompileUnit, job: Job, archs: list[Arch]) -> l
     return [_join((halves if len(archs) == 1 else solve)(0, count, arch)) for arch in archs]
 
 
-def _join(products: list[Product]) -> Product:
-    names = {name for product in products for name in product.outside.names}
-    system = {header for product in products for header in product.outside.system}
-    return Product(
-        [part for product in products for part in product.parts],
-        products[0].driver,
+def _join(halves: list[CompiledShard]) -> CompiledShard:
+    names = {name for half in halves for name in half.outside.names}
+    system = {header for half in halves for header in half.outside.system}
+    return CompiledShard(
+        [part for half in halves for part in half.parts],
+        [size for half in halves for size in half.sizes],
+        halves[0].least_driver,
         Outside(tuple(sorted(names)), tuple(sorted(system))),
-        "".join(product.warnings for product in products),
+        "".join(half.warnings for half in halves),
     )

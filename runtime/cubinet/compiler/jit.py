@@ -1,98 +1,105 @@
-"""Compiles the variants that a bundle lacks: in shards, in parallel, and once for all who ask."""
+"""Compiles the variants that a runtime lacks: in shards, in parallel, and with each failure kept to its variant."""
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from .. import _debug
-from .._arch import Arch
-from .._cache import Cache
-from .._entry import Variant
-from .._errors import Error, ToolchainError, some
-from .._image import Image
-from .._shape import Malformed
-from .._store import Store
-from . import nvcc
-from .capacity import default_jobs
+from ..base import Error, Malformed, ToolchainError, some, warn_caller
+from ..model import Arch, Image, Variant
+from ..store import Holding, LocalStore, Stores, add_to_catalogues
 from .failure import Rejected, explain
-from .halving import compile_halving
+from .nvcc import Nvcc
 from .nvrtc import Nvrtc
-from .process import Runner
-from .shards import Shard, catalogue, plan_shards
+from .obtain import Supplier, obtain
+from .protocol import Compiler, fingerprint_of
+from .shards import Shard, plan_shards
 from .snapshot import Snapshot
-from .toolchain import NoCompiler, Toolchain
+from .toolchain import NoCompiler, Runner, default_jobs, find_toolchain
 
-Results = dict[str, Image | Error]
+Results = dict[str, Image | Error]  # by variant key
 
 
-def find_compiler(store: Store) -> Toolchain | Nvrtc:
+class Order(NamedTuple):
+    """Variants from one bundle, or from one text."""
+
+    variants: Sequence[Variant]
+    snapshot: Callable[[str], Snapshot]
+    mode: str
+    announce: Callable[[str], None]  # is told of each compile, before it starts
+
+
+def find_compiler(store: LocalStore) -> Compiler:
+    """nvcc, else NVRTC."""
     try:
-        return Toolchain(store)
+        return Nvcc(find_toolchain(store))
     except NoCompiler as error:
         if fallback := Nvrtc.find(store):
             return fallback
         raise ToolchainError(f"{error}. For JIT alone, the 'nvrtc' extra is enough") from None
 
 
-class Jit:
-    """One round of compiling. `announce` is told of each compile before it starts."""
+def compile_orders(orders: Sequence[Order], gpu: int) -> list[Results]:
+    """For each order, an image or an error for each variant. Raises `ToolchainError` if nothing can be compiled."""
+    stores = Stores()
+    supplier = Supplier(stores, find_compiler(stores.local), Runner())
+    work = []
+    for index, order in enumerate(orders):
+        for arch in {variant.entry.jit_target(gpu) for variant in order.variants}:
+            supplier.compiler.require(arch)
+            members = sorted((v for v in order.variants if v.entry.jit_target(gpu) == arch), key=lambda v: v.entry.name)
+            work += [(index, shard) for shard in plan_shards(members, order.snapshot, order.mode, arch)]
+    results: list[Results] = [{} for _ in orders]
 
-    def __init__(self, snapshot: Callable[[str], Snapshot], mode: str, announce: Callable[[str], None]) -> None:
-        self._snapshot, self._mode, self._announce = snapshot, mode, announce
-        self._cache = Cache()
-        self._compiler = find_compiler(self._cache.store)
-        self._runner = Runner()
+    def settle(item: tuple[int, Shard]) -> None:
+        index, shard = item
+        results[index].update(_settle(supplier, shard, orders[index].announce))
 
-    def compile(self, variants: Sequence[Variant], gpu: int) -> Results:
-        """An image or an error for each variant's key."""
-        shards = []
-        for arch in {variant.entry.jit_target(gpu) for variant in variants}:
-            self._compiler.require(arch)
-            members = sorted((v for v in variants if v.entry.jit_target(gpu) == arch), key=lambda v: v.entry.name)
-            shards += plan_shards(members, self._snapshot, self._mode, arch)
-        if len(shards) == 1:
-            return self._settle(shards[0])
-        with self._runner.parallel(self._settle, shards, default_jobs()) as finished:
-            return {key: result for _, future in finished for key, result in future.result().items()}
+    if len(work) == 1:  # on the caller's thread, so that a warning points at the caller
+        settle(*work)
+    else:
+        with supplier.runner.parallel(settle, work, default_jobs()) as finished:
+            for _, future in finished:
+                future.result()
+    return results
 
-    def _settle(self, shard: Shard) -> Results:
-        """Sets aside each variant that fails, and compiles the rest."""
-        [arch] = shard.archs
-        results: Results = {}
-        while shard.variants:
-            try:
-                images = self._obtain(shard, arch)
-            except Rejected as rejection:
-                error = explain(rejection, shard, arch, lambda _: None)
-                failed = range(len(shard.variants)) if rejection.general else [rejection.instance or 0]
-                results |= {variant.key: error for index in failed for variant in shard.variants[index]}
-                kept = [index for index in range(len(shard.variants)) if index not in failed]
-                job = shard.job._replace(instances=tuple(shard.job.instances[index] for index in kept))
-                shard = Shard(job, [shard.variants[index] for index in kept], shard.archs)
-            except Error as error:
-                return results | {variant.key: error for group in shard.variants for variant in group}
-            else:
-                for image, group in zip(images, shard.variants, strict=True):
-                    results |= dict.fromkeys((variant.key for variant in group), image)
-                break
-        return results
 
-    def _obtain(self, shard: Shard, arch: Arch) -> list[Image]:
-        cache, compiler = self._cache, self._compiler
-        key = shard.key(arch, compiler.fields)
-        with cache.store.lock(key, lambda: self._runner.cancelled):
-            images = []
-            if "force-recomp" not in _debug.flags and (product := cache.find(key)):
-                with contextlib.suppress(Malformed):
-                    images = product.images("store")
-            if len(images) != len(shard.variants):
-                self._announce(f"compiling {some(group[0] for group in shard.variants)} for {arch} with {compiler}")
-                if isinstance(compiler, Nvrtc):
-                    [product] = compile_halving(compiler.compile_unit, shard.job, [arch])
-                else:
-                    [product] = nvcc.compile_shard(compiler, self._runner, shard.job, [arch])
-                cache.store.put(key, product.encode())
-                images = product.images("jit")
-            catalogue(cache, [(shard, arch, key)], compiler.fingerprint)
-        return images
+def _settle(supplier: Supplier, shard: Shard, announce: Callable[[str], None]) -> Results:
+    """Sets aside each variant that fails, and compiles the rest."""
+    [arch] = shard.archs
+    results: Results = {}
+    while shard.variants:
+        try:
+            images = _images(supplier, shard, arch, announce)
+        except Rejected as rejection:
+            error = explain(rejection, shard, arch, lambda _: None)
+            failed = range(len(shard.variants)) if rejection.general else [rejection.instance or 0]
+            results |= {variant.key: error for index in failed for variant in shard.variants[index]}
+            shard = shard.without(failed)
+        except Error as error:
+            return results | {variant.key: error for group in shard.variants for variant in group}
+        else:
+            return results | {
+                one.key: image for image, group in zip(images, shard.variants, strict=True) for one in group
+            }
+    return results
+
+
+def _images(supplier: Supplier, shard: Shard, arch: Arch, announce: Callable[[str], None]) -> list[Image]:
+    stores, compiler, _ = supplier
+    what = f"{some(group[0] for group in shard.variants)} for {arch}"
+    [found] = obtain(
+        supplier,
+        shard,
+        [arch],
+        shared=True,
+        waiting=lambda: warn_caller(f"cubinet is waiting for another process to compile {what}"),
+        compiling=lambda: announce(f"compiling {what} with {compiler}"),
+    )
+    key = shard.key(arch, compiler.fields)
+    add_to_catalogues(stores, [Holding(key, arch, shard.variants)], shard.job.mode, fingerprint_of(compiler))
+    try:
+        return found.compiled.images("jit" if found.origin == "compiled" else "store")
+    except Malformed:  # its checksum is right, so no accident made it
+        [compiled] = compiler.compile(shard.job, [arch], supplier.runner)
+        return stores.publish(key, compiled).compiled.images("jit")

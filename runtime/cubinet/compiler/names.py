@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from .._tokens import tokens
+from ..model import tokens
 from .snapshot import Snapshot
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/|^[ \t]*#[^\n]*", re.DOTALL | re.MULTILINE)

@@ -6,24 +6,21 @@ import contextlib
 import ctypes
 import glob
 import os
-import sys
 import tempfile
 from collections.abc import Iterator
 
-from .. import _debug, _record
-from .._arch import Arch
-from .._errors import CompileError, ToolchainError
-from .._product import Outside, Product
-from .._store import Store
+from ..base import CompileError, ToolchainError, debug
+from ..model import Arch
+from ..store import CompiledShard, LocalStore, Outside
 from .failure import Rejected
-from .fingerprint import toolchain_digests
-from .nvcc import MODE_OPTIONS, keep_assembly
+from .halving import compile_halving
 from .options import split_options
+from .protocol import MODE_OPTIONS, Job
 from .ptx import Ptx
-from .shards import Job
-from .tables import Probed
-from .toolchain import toolkits
-from .unit import UNIT, address, unit_text
+from .stages import keep_assembly
+from .tables import Assembled, Probed
+from .toolchain import Fingerprint, Runner, toolkits
+from .unit import INCLUDE, UNIT, address, unit_text
 
 _COMPILATION_FAILED = 6
 # The options that NVRTC shares with nvcc, by NVRTC's name. It knows nothing of the others.
@@ -36,32 +33,17 @@ _SHARED_OPTIONS = {
     "Xptxas": "ptxas-options",
 }
 
-# NVRTC has no system headers. Those that device code includes most are served by libcu++, which NVRTC is made for.
-_FROM_LIBCUDACXX = "cassert cfloat climits cmath cstddef cstdint array limits tuple type_traits utility"
-_MACROS: dict[str, dict[str, object]] = {
-    "cmath": {"M_PI": "3.14159265358979323846"},
-    "cfloat": {
-        "FLT_MAX": "3.40282347e+38f",
-        "FLT_MIN": "1.17549435e-38f",
-        "FLT_EPSILON": "1.19209290e-7f",
-        "DBL_MAX": sys.float_info.max,
-        "DBL_MIN": sys.float_info.min,
-        "DBL_EPSILON": sys.float_info.epsilon,
-    },
-}
+_SYSTEM_HEADERS = INCLUDE / "nvrtc"
 
-
-def _system_headers() -> Iterator[tuple[str, str]]:
-    yield from ((name, "") for name in ("stdio.h", "cstdio", "stdlib.h", "cstdlib", "string.h", "cstring"))
-    for name in _FROM_LIBCUDACXX.split():
-        text = f"#include <cuda/std/{name}>\nnamespace std {{ using namespace ::cuda::std; }}\n"
-        for macro, value in _MACROS.get(name, {}).items():
-            text += f"#ifndef {macro}\n#define {macro} {value}\n#endif\n"
-        yield from ((spelling, text) for spelling in {name, f"{name[1:]}.h" if name[0] == "c" else name})
+_found: dict[tuple[str, str], Nvrtc] = {}
 
 
 class Nvrtc:
-    def __init__(self, store: Store, root: str, path: str) -> None:
+    """A `Compiler` in this process. `path` is the library, in the toolkit at `root`."""
+
+    kind = "nvrtc"
+
+    def __init__(self, store: LocalStore, root: str, path: str) -> None:
         self.path = path
         # NVRTC opens its builtins by name, which the loader cannot find in a wheel's folder.
         builtins = sorted(glob.glob(os.path.join(glob.escape(os.path.dirname(path)), "libnvrtc-builtins.so.*")))[:1]
@@ -71,24 +53,32 @@ class Nvrtc:
             raise ToolchainError(f"cannot load NVRTC: {error}") from None
         major, minor = ctypes.c_int(), ctypes.c_int()
         self._call("nvrtcVersion", ctypes.byref(major), ctypes.byref(minor))
-        self.version, self._driver = f"{major.value}.{minor.value}", major.value * 1000
+        self.version, self._least_driver = f"{major.value}.{minor.value}", major.value * 1000
         self._include_dirs = [p for name in ("include", "include/cccl") if os.path.isdir(p := os.path.join(root, name))]
-        digests = toolchain_digests(store, [path, *builtins], self._include_dirs, [])
-        self.fields = [("nvrtc", f"{self.version} {digests['programs']}"), ("toolkit headers", digests["headers"])]
-        self.fingerprint = "nvrtc " + _record.key("toolchain 1", self.fields)
+        self._files = Fingerprint(
+            store, [path, *builtins], self._include_dirs, sorted(map(str, _SYSTEM_HEADERS.iterdir()))
+        )
+        digests = self._files.digests
+        self.fields = [
+            ("nvrtc", f"{self.version} {digests['programs']}"),
+            ("toolkit headers", digests["headers"]),
+            ("system headers", digests["others"]),
+        ]
 
     def __str__(self) -> str:
         return f"NVRTC {self.version}"
 
     @classmethod
-    def find(cls, store: Store) -> Nvrtc | None:
+    def find(cls, store: LocalStore) -> Nvrtc | None:
         """Prefers one that has CUB's headers beside it, which PyTorch's wheels leave out."""
         roots = [root for root, _ in toolkits()]
         for root in sorted(
             roots, key=lambda root: not any(os.path.isdir(f"{root}/include/{name}") for name in ("cccl", "cub"))
         ):
             for path in sorted(glob.glob(f"{glob.escape(root)}/lib*/libnvrtc.so.1[2-9]")):
-                return cls(store, root, path)
+                if not ((root, path) in _found and _found[root, path]._files.unchanged()):
+                    _found[root, path] = cls(store, root, path)
+                return _found[root, path]
         return None
 
     def _call(self, name: str, *args: object) -> None:
@@ -103,7 +93,10 @@ class Nvrtc:
         if arch.capability not in known:
             raise ToolchainError(f"{self} cannot compile for {arch}; it has {', '.join(f'sm_{n}' for n in known)}")
 
-    def compile_unit(self, job: Job, archs: list[Arch]) -> list[Product]:
+    def compile(self, job: Job, archs: list[Arch], runner: Runner) -> list[CompiledShard]:
+        return compile_halving(self._compile_unit, job, archs)
+
+    def _compile_unit(self, job: Job, archs: list[Arch]) -> list[CompiledShard]:
         [arch] = archs
         unit = unit_text(job.snapshot.main, job.instances, pointers=False)
         expressions = [os.fsencode(address(index, instance)) for index, instance in enumerate(job.instances)]
@@ -111,9 +104,9 @@ class Nvrtc:
             for expression in expressions:
                 self._call("nvrtcAddNameExpression", program, expression)
             options = [f"--gpu-architecture={arch}", *self._options(job, folder)]
-            _debug.log("cc", "nvrtc %s", " ".join(options))
+            debug.log("cc", "nvrtc %s", " ".join(options))
             argv = (ctypes.c_char_p * len(options))(*map(os.fsencode, options))
-            with _debug.phase(f"NVRTC, {arch}, {len(job.instances)} variants"):
+            with debug.phase(f"NVRTC, {arch}, {len(job.instances)} variants"):
                 status = self._library.nvrtcCompileProgram(program, len(options), argv)
             log = self._output(program, "ProgramLog").rstrip(b"\0").decode("utf-8", "replace").replace(folder + "/", "")
             if status == _COMPILATION_FAILED:
@@ -129,8 +122,8 @@ class Nvrtc:
             ptx = self._output(program, "PTX").rstrip(b"\0").decode("utf-8", "replace")
             cubin = self._output(program, "CUBIN")
         keep_assembly(arch, ptx, cubin)
-        probed = Probed(job, Ptx(ptx), symbols)
-        return [Product([probed.part(arch, self._driver, cubin, cubin, log)], self._driver, Outside((), ()), "")]
+        part = Probed(job, Ptx(ptx), symbols).part(arch, self._least_driver, Assembled(cubin, cubin, log))
+        return [CompiledShard([part], [len(symbols)], self._least_driver, Outside((), ()), "")]
 
     def _options(self, job: Job, folder: str) -> list[str]:
         own = [
@@ -154,10 +147,7 @@ class Nvrtc:
         try:
             with tempfile.TemporaryDirectory(prefix="cubinet-") as folder:
                 job.snapshot.stage(folder)
-                os.mkdir(os.path.join(folder, "system"))
-                for name, text in _system_headers():
-                    with open(os.path.join(folder, "system", name), "w") as file:
-                        file.write(f"#pragma once\n{text}")
+                os.symlink(_SYSTEM_HEADERS, os.path.join(folder, "system"))
                 yield folder
         except OSError as error:
             raise CompileError(f"cannot use the temporary folder (set TMPDIR to move it): {error}") from None

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from .._errors import ArgumentError
-from .._tokens import LENGTH_LIMIT, canonical, tokens
+from ..base import ArgumentError
+from ..model import LENGTH_LIMIT, canonical, tokens
 
 DEFINE_NAME = re.compile(r"[A-Za-z_]\w*(?:\([\w, .]*\))?", re.ASCII)
 _QUOTED = r"""(?:"(?:\\.|[^"\\])*"|'[^']*')"""
@@ -60,6 +60,8 @@ _HOST_OPTION = re.compile(
 
 
 class Options(NamedTuple):
+    """A list of options, sorted by where each goes."""
+
     words: tuple[str, ...]  # for nvcc, in order
     defines: dict[str, str | None]  # None for -U
     include_dirs: list[str]
@@ -85,6 +87,7 @@ def split_options(items: Iterable[str]) -> Iterator[tuple[str, str, list[str]]]:
 
 
 def parse_options(items: Iterable[str]) -> Options:
+    """Raises `ArgumentError` for the first that is refused."""
     found = Options((), {}, [])
     words: list[str] = []
     for name, value, spelled in split_options(items):

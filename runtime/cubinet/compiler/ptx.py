@@ -6,16 +6,18 @@ import re
 from collections.abc import Callable, Container
 from typing import NamedTuple
 
-from .._errors import CompileError
+from ..base import CompileError
 
 _NAME = r"[\w$]+"
 _LINKAGE = r"(?:\.(?:visible|weak|extern) )*"
 # These two start with a newline, not with ^, because the regex engine skips ahead to a literal far faster.
 _VARIABLE = re.compile(
-    rf"\n{_LINKAGE}\.(?:global|const) (?:\.attribute\(\.managed\) )?\.align \d+ \.\w+ ({_NAME})"
-    r"(?:\[(\d{1,12})\])?(?: = ([^\n]*))?;(?=\n)"
+    rf"\n{_LINKAGE}\.(?:global|const) (?:\.attribute\(\.managed\) )?\.align \d+ \.\w+ (?P<name>{_NAME})"
+    r"(?:\[(?P<size>\d{1,12})\])?(?: = (?P<value>[^\n]*))?;(?=\n)"
 )
-_ENTRY = re.compile(rf"\n{_LINKAGE}\.entry ({_NAME})\s*\(([^()]*)\)[^;{{]*(?:\.pragma[^;]*;[^;{{]*)*([;{{])")
+_ENTRY = re.compile(
+    rf"\n{_LINKAGE}\.entry (?P<name>{_NAME})\s*\((?P<params>[^()]*)\)[^;{{]*(?:\.pragma[^;]*;[^;{{]*)*(?P<end>[;{{])"
+)
 _BODY_TOKEN = re.compile(r'[{}]|//[^\n]*|/\*.*?\*/|"[^"\n]*"', re.DOTALL)
 _PARAM = re.compile(r"\.param (?:\.align (\d{1,6}) )?\.[a-z]+(\d{1,3})\b[^,\[]*(?:\[(\d{1,6})\])?")
 # Anchored, since nvcc builds other symbols from the name of a unit's first global.
@@ -28,19 +30,21 @@ class _Span(NamedTuple):
 
 
 class Ptx:
+    """A module's text, with its variables and kernels found."""
+
     def __init__(self, text: str) -> None:
         self.text = text
-        self._variables = {match[1]: match for match in _VARIABLE.finditer(text)}
+        self._variables = {match["name"]: match for match in _VARIABLE.finditer(text)}
         self._headers: dict[str, list[re.Match[str]]] = {}
         for match in _ENTRY.finditer(text):
-            self._headers.setdefault(match[1], []).append(match)
+            self._headers.setdefault(match["name"], []).append(match)
 
     def is_kernel(self, symbol: str) -> bool:
-        return any(header[3] == "{" for header in self._headers.get(symbol, ()))
+        return any(header["end"] == "{" for header in self._headers.get(symbol, ()))
 
     def pointers(self, variable: str) -> list[str]:
         """The symbols that `variable` points to."""
-        return re.findall(r"(?<![\w$])(?!generic\()[A-Za-z_$][\w$]*", self._variable(variable)[3] or "")
+        return re.findall(r"(?<![\w$])(?!generic\()[A-Za-z_$][\w$]*", self._variable(variable)["value"] or "")
 
     def data(self, variable: str) -> bytes:
         """The bytes of a struct or an array. PTX leaves out trailing zeros."""
@@ -70,7 +74,7 @@ class Ptx:
         """Where the parameters will lie. Architectures agree on that only up to an alignment of 16."""
         offsets: list[int | None] = []
         end, certain = 0, True
-        for align, bits, length in _PARAM.findall(self._headers[kernel][-1][2]):
+        for align, bits, length in _PARAM.findall(self._headers[kernel][-1]["params"]):
             unit = max(1, int(bits) // 8)
             align = max(1, int(align or unit))
             certain = certain and align <= 16
@@ -80,20 +84,20 @@ class Ptx:
         return offsets
 
     def _span(self, header: re.Match[str]) -> _Span:
-        if header[3] == ";":
+        if header["end"] == ";":
             return _Span(*header.span())
         depth = 1
         for token in _BODY_TOKEN.finditer(self.text, header.end()):
             depth += {"{": 1, "}": -1}.get(token[0], 0)
             if not depth:
                 return _Span(header.start(), token.end())
-        raise CompileError(f"the compiler's PTX ends inside {header[1]}")
+        raise CompileError(f"the compiler's PTX ends inside {header['name']}")
 
     def _unused(self, wanted: Container[str], probes: set[str]) -> set[str]:
         """The other kernels, but for those whose address is taken: by a `mov`, or in a variable's value."""
         unused = {name for name in self._headers if name not in wanted}
         if unused:
-            values = [match[3] or "" for name, match in self._variables.items() if name not in probes]
+            values = [match["value"] or "" for name, match in self._variables.items() if name not in probes]
             taken = re.findall(rf"\tmov\.[ub]64\s+%\w+, ({_NAME});", self.text)
             unused.difference_update(taken, *(re.findall(_NAME, value) for value in values if "_" in value))
         return unused

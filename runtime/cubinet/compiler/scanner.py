@@ -11,9 +11,11 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from .._errors import ManifestError
-from .snapshot import BYTES_LIMIT, FILES_LIMIT, PAD, Snapshot, shown
+from ..base import ManifestError, shown
+from ..formats import listing
+from .snapshot import PAD, Snapshot
 
 # Spaces and comments. Every repeat is bounded, so that no input makes the scan quadratic.
 _SPACE = rb"[ \t\f\v]{0,512}"
@@ -24,12 +26,20 @@ _QUERY = re.compile(rb"__has_include(_next)?" + _GAP + rb"\(" + _GAP + _HEADER)
 _CONTINUATION = re.compile(rb"\\[ \t]*\n")
 
 
+class Include(NamedTuple):
+    """An `#include` or a `__has_include`."""
+
+    spelled: str
+    quoted: bool
+    is_next: bool
+
+
 class Files:
     """The project's files. SCons and `cubinet.jit` lay files over those on disk."""
 
     def __init__(self) -> None:
         self._contents: dict[str, bytes] = {}
-        self._includes: dict[str, list[tuple[str, bool, bool]]] = {}
+        self._includes: dict[str, list[Include]] = {}
 
     def locate(self, path: str) -> str | None:
         """Where the file that belongs at `path` is, if there is one."""
@@ -58,15 +68,15 @@ class Files:
         """Each file is read once, so that one build sees one version of it."""
         if path not in self._contents:
             try:
-                if os.path.getsize(path) > BYTES_LIMIT:
-                    raise ManifestError(f"{shown(path)} is over a snapshot's limit of {BYTES_LIMIT >> 20} MiB")
+                if os.path.getsize(path) > listing.BYTES_LIMIT:
+                    raise ManifestError(f"{shown(path)} is over a snapshot's limit of {listing.BYTES_LIMIT >> 20} MiB")
                 with open(path, "rb") as file:
                     self._contents[path] = clean(file.read())
             except OSError as error:
                 raise ManifestError(f"cannot read {shown(path)}: {error.strerror}") from None
         return self._contents[path]
 
-    def includes(self, path: str) -> list[tuple[str, bool, bool]]:
+    def includes(self, path: str) -> list[Include]:
         if path not in self._includes:
             self._includes[path] = list(includes(self.content(path)))
         return self._includes[path]
@@ -81,8 +91,8 @@ def clean(data: bytes) -> bytes:
     return data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
-def includes(text: bytes) -> Iterator[tuple[str, bool, bool]]:
-    """Each header that `text` names: its spelling, whether it is quoted, and whether it is a `_next`."""
+def includes(text: bytes) -> Iterator[Include]:
+    """Each header that `text` names."""
     text = _CONTINUATION.sub(b"", text)
     for pattern in _DIRECTIVE, _QUERY:
         for match in pattern.finditer(text):
@@ -91,7 +101,7 @@ def includes(text: bytes) -> Iterator[tuple[str, bool, bool]]:
                 if before and not before.endswith(b"*/"):
                     continue
             if b"\0" not in match[2]:
-                yield os.fsdecode(match[2][1:-1]), match[2].startswith(b'"'), bool(match[1])
+                yield Include(os.fsdecode(match[2][1:-1]), match[2].startswith(b'"'), bool(match[1]))
 
 
 def scan(files: Files, source: str, include_dirs: Sequence[str], headers: Sequence[str] = ()) -> Snapshot:
@@ -141,10 +151,10 @@ class _Walk:
             self.found[root, name] = path
             self._queue.append((root, name))
             self._size += len(self.files.content(path))
-            if self._size > BYTES_LIMIT or len(self.found) > FILES_LIMIT:
+            if self._size > listing.BYTES_LIMIT or len(self.found) > listing.FILES_LIMIT:
                 raise ManifestError(
                     f"with {shown(path)}, the source's includes are over a snapshot's limit of "
-                    f"{FILES_LIMIT:,} files or {BYTES_LIMIT >> 20} MiB"
+                    f"{listing.FILES_LIMIT:,} files or {listing.BYTES_LIMIT >> 20} MiB"
                 )
         return True
 
@@ -153,7 +163,7 @@ class _Walk:
         folder, name = os.path.split(header)
         spellings = os.path.abspath(header), os.path.join(os.path.realpath(folder), name)
         names = [(root, os.path.relpath(path, base)) for root, base in enumerate(self.roots) for path in spellings]
-        if not [item for item in names if not item[1].startswith("../") and self.visit(*item)]:
+        if not [name for root, name in names if not name.startswith("../") and self.visit(root, name)]:
             self.visit(*names[1])
 
     def follow(self) -> None:

@@ -8,33 +8,20 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from collections.abc import Callable, Container, Iterable, Iterator
 
 from blake3 import blake3
 
-from .. import _record
-from .._arch import Arch
-from .._cache import PREFIX, TRANSFERS, Cache, Catalogue, catalogue_key
-from .._entry import Entry, Variant
+from ..base import Fields, record_key
+from ..model import Arch, Entry, Variant
+from .protocol import RECIPE, Job
 from .snapshot import Snapshot
 from .unit import Instance, instances, unit_text
 
-RECIPE = "1"  # raise it whenever the same unit would give another product
-
-
-class Job(NamedTuple):
-    """All that a compile needs, beside a toolchain and a target."""
-
-    snapshot: Snapshot
-    defines: tuple[tuple[str, str], ...]
-    options: tuple[str, ...]
-    mode: str
-    instances: tuple[Instance, ...]
-
 
 class Shard:
+    """A job, with the variants that it serves and the targets that it is compiled for."""
+
     def __init__(self, job: Job, variants: list[list[Variant]], archs: list[Arch]) -> None:
         self.job = job
         self.variants = variants  # those of each instance
@@ -42,9 +29,9 @@ class Shard:
 
     @functools.cached_property
     def _unit(self) -> str:
-        return _record.key("unit 1", [("text", unit_text(self.job.snapshot.main, self.job.instances))])
+        return record_key("unit 1", [("text", unit_text(self.job.snapshot.main, self.job.instances))])
 
-    def fields(self, arch: Arch, toolchain: _record.Fields) -> list[tuple[str, str]]:
+    def fields(self, arch: Arch, toolchain: Fields) -> list[tuple[str, str]]:
         """The record of the image key."""
         job = self.job
         return [
@@ -58,8 +45,14 @@ class Shard:
             *toolchain,
         ]
 
-    def key(self, arch: Arch, toolchain: _record.Fields) -> str:
-        return _record.key("image 1", self.fields(arch, toolchain))
+    def key(self, arch: Arch, toolchain: Fields) -> str:
+        """The image key."""
+        return record_key("image 1", self.fields(arch, toolchain))
+
+    def without(self, instances: Container[int]) -> Shard:
+        kept = [index for index in range(len(self.variants)) if index not in instances]
+        job = self.job._replace(instances=tuple(self.job.instances[index] for index in kept))
+        return Shard(job, [self.variants[index] for index in kept], self.archs)
 
     @functools.cached_property
     def entries(self) -> dict[str, Entry]:
@@ -116,26 +109,11 @@ def _split(members: list[Instance], limit: int) -> Iterator[list[Instance]]:
     while pending:
         part, bit = pending.pop()
         if len(part) > limit and bit < 1 << 128:
-            pending.append(([item for item in part if item[0] & bit], bit << 1))
-            pending.append(([item for item in part if not item[0] & bit], bit << 1))
+            pending.append(([(bits, one) for bits, one in part if bits & bit], bit << 1))
+            pending.append(([(bits, one) for bits, one in part if not bits & bit], bit << 1))
         elif part:
             yield sorted([member for _, member in part])
 
 
 def _identity(instance: Instance) -> bytes:
     return "\n".join([instance.expression, *instance.signature]).encode("utf-8", "surrogatepass")
-
-
-def catalogue(cache: Cache, images: Iterable[tuple[Shard, Arch, str]], toolchain: str) -> None:
-    """Lets runtimes find these images, each a shard, a target and a key, by variant key."""
-    additions: dict[str, Catalogue] = {}
-    for shard, arch, key in images:
-        slots: dict[str, dict[str, int]] = {name: {} for name in shard.entries}
-        for index, group in enumerate(shard.variants):
-            for variant in group:
-                slots[variant.entry.name][variant.key[:PREFIX]] = index
-        for name, entry in shard.entries.items():
-            shelf = catalogue_key(entry.family(), shard.job.mode, 0 if arch.ptx else arch.capability)
-            additions.setdefault(shelf, {})[key] = str(arch), toolchain, slots[name]
-    with ThreadPoolExecutor(TRANSFERS, "cubinet-catalogue") as pool:
-        list((pool.map if cache.sharing else map)(cache.catalogue, additions, additions.values()))

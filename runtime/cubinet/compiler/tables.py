@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import struct
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
-from .._arch import Arch
-from .._dtypes import DTYPE_OF
-from .._errors import CompileError
-from .._image import SCALAR_CODES, Param, Pointee
-from .._product import Part
-from .._record import digest, to_json
+from ..base import CompileError
+from ..model import DTYPE_OF, SCALAR_CODES, Arch, Facts, Param, Part, Pointee, encode_table
 from . import cubin, names
 from .failure import Rejected
+from .protocol import Job
 from .ptx import Ptx
-from .shards import Job
-from .unit import SORTS
+from .unit import SORTS, Instance
 
 _VECTOR = re.compile(r"(u?)(char|short|int|long|longlong|float|double)[1-4](?:_\d+a)?")
 _ELEMENTS = {"char": "int8", "short": "int16", "int": "int32", "float": "float32", "double": "float64"}
@@ -30,59 +27,77 @@ _RESOURCES = {
 }
 
 
+class Assembled(NamedTuple):
+    """What the back end gives."""
+
+    fatbin: bytes
+    cubin: bytes | None  # None for a PTX target
+    report: str  # from `ptxas -v`
+
+
+def kernel_symbols(ptx: Ptx, count: int) -> list[str]:
+    """What each instance's probe points to."""
+    return [next(iter(ptx.pointers(f"cubinet_probe_k{index}")), "") for index in range(count)]
+
+
 class Probed:
-    """The answers that are in the PTX. `symbols` has each instance's kernel."""
+    """The answers that are in the PTX, which all its targets share. `symbols` has each instance's kernel."""
 
     def __init__(self, job: Job, ptx: Ptx, symbols: Sequence[str]) -> None:
-        self._ptx = ptx
-        self._kernels: list[dict[str, Any]] = []
-        self._params: list[list[Param]] = []
-        declarations: dict[str, list[list[str | None]]] = {}
-        signatures: dict[tuple[str, ...], list[Param]] = {}
+        self.symbols, self._ptx = symbols, ptx
+        self._declarations = functools.cache(functools.partial(names.declarations, job.snapshot))
+        self._signatures: dict[tuple[str, ...], tuple[Param, ...]] = {}
+        self._facts: list[Facts] = []
         for index, (instance, symbol) in enumerate(zip(job.instances, symbols, strict=True)):
             if not ptx.is_kernel(symbol):
                 raise Rejected(
                     f"{instance.expression} is not a kernel: the source defines no such __global__ function", index
                 )
-            function = instance.expression.partition("<")[0]
-            if function not in declarations:
-                declarations[function] = names.declarations(job.snapshot, function)
-            signature = (function, *ptx.pointers(f"cubinet_probe_s{index}"))
-            if signature not in signatures:
-                types = [name for items in signature[1:] for name in ptx.pointers(items)]
-                agreed = names.agreed(declarations[function], len(types))
-                signatures[signature] = list(map(_param, agreed, map(ptx.data, types)))
-            self._params.append(signatures[signature])
-            variables = {}
-            for at, name in enumerate(instance.globals):
-                variables[name] = ptx.stored_variable(f"cubinet_probe_g{index}_{at}")
-                if variables[name] is None:
-                    raise Rejected(f"{name} is not a __constant__ or __device__ variable", index)
-            data = ptx.data(f"cubinet_probe_c{index}") if instance.constants else b""
-            values = [bits - (negative << 64) for bits, negative in struct.iter_unpack("<QQ", data)]
-            constants = dict(zip((name for name, _ in instance.constants), values, strict=True))
-            self._kernels.append({"symbol": symbol, "constants": constants, "globals": variables})
+            answers = self._params(index, instance), self._constants(index, instance), self._globals(index, instance)
+            self._facts.append(Facts(symbol, *answers))
 
-    def part(self, arch: Arch, driver: int, fatbin: bytes, machine_code: bytes | None, report: str) -> Part:
-        sections = None if machine_code is None else cubin.sections(machine_code)
-        usage = _usage(report)
-        signatures: dict[tuple[Param, ...], int] = {}
-        kernels = []
-        for kernel, params in zip(self._kernels, self._params, strict=True):
-            symbol = kernel["symbol"]
+    def _params(self, index: int, instance: Instance) -> tuple[Param, ...]:
+        function, lists = instance.expression.partition("<")[0], self._ptx.pointers(f"cubinet_probe_s{index}")
+        if (signature := (function, *lists)) not in self._signatures:
+            types = [name for items in lists for name in self._ptx.pointers(items)]
+            agreed = names.agreed(self._declarations(function), len(types))
+            self._signatures[signature] = tuple(map(_param, agreed, map(self._ptx.data, types)))
+        return self._signatures[signature]
+
+    def _constants(self, index: int, instance: Instance) -> dict[str, int]:
+        data = self._ptx.data(f"cubinet_probe_c{index}") if instance.constants else b""
+        values = [bits - (negative << 64) for bits, negative in struct.iter_unpack("<QQ", data)]
+        return dict(zip((name for name, _ in instance.constants), values, strict=True))
+
+    def _globals(self, index: int, instance: Instance) -> dict[str, str]:
+        symbols = {}
+        for at, name in enumerate(instance.globals):
+            if not (symbol := self._ptx.stored_variable(f"cubinet_probe_g{index}_{at}")):
+                raise Rejected(f"{name} is not a __constant__ or __device__ variable", index)
+            symbols[name] = symbol
+        return symbols
+
+    def part(self, arch: Arch, least_driver: int, assembled: Assembled) -> Part:
+        """The image for one target, with that target's offsets and resource use."""
+        sections = None if assembled.cubin is None else cubin.sections(assembled.cubin)
+        usage = _usage(assembled.report)
+        slots = []
+        for facts in self._facts:
+            symbol = facts.symbol
             offsets = self._ptx.offsets(symbol) if sections is None else cubin.offsets(sections, symbol)
-            if len(offsets) != len(params) or (sections is not None and symbol not in usage):
+            if len(offsets) != len(facts.params) or (sections is not None and symbol not in usage):
                 raise CompileError(f"the compiler's outputs disagree about {symbol}")
-            placed = tuple(param._replace(offset=offset) for param, offset in zip(params, offsets, strict=True))
-            resources = usage.get(symbol) or dict.fromkeys(_RESOURCES)
+            placed = tuple(param._replace(offset=offset) for param, offset in zip(facts.params, offsets, strict=True))
             code = None if sections is None else len(sections.get(f".text.{symbol}", b""))
-            signature = signatures.setdefault(placed, len(signatures))
-            kernels.append({**kernel, **resources, "code": code, "signature": signature})
-        table = {"arch": str(arch), "driver": driver, "fatbin": digest(fatbin), "signatures": list(signatures)}
-        return Part(len(kernels), to_json({**table, "kernels": kernels}), fatbin)
+            registers, spills, stack, shared = map(usage.get(symbol, {}).get, _RESOURCES)
+            slots.append(
+                facts._replace(params=placed, registers=registers, spills=spills, stack=stack, shared=shared, code=code)
+            )
+        return Part(encode_table(arch, least_driver, assembled.fatbin, slots), assembled.fatbin)
 
 
 def _usage(report: str) -> dict[str, dict[str, int]]:
+    """The resources of each kernel that `ptxas -v` reports on."""
     usage = {}
     for block in report.split("Compiling entry function '")[1:]:
         found = {name: list(re.finditer(pattern, block)) for name, pattern in _RESOURCES.items()}

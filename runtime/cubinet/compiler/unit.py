@@ -12,11 +12,12 @@ All are removed before the PTX is assembled. The source's macros are in force, s
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from .._entry import Entry, Values
-from .._tokens import tokens
+from ..model import Entry, Values, tokens
 
 UNIT = "cubinet_unit.cu"
 DEFINES = "cubinet_defines.h"
@@ -24,56 +25,8 @@ DEFINES = "cubinet_defines.h"
 # nvcc derives the suffix of internal symbols from the first external name, or at random if there is none.
 _ANCHOR = 'extern "C" { __device__ int cubinet_probe_anchor = 1; }'
 
-# A description is 8 words, then __PRETTY_FUNCTION__, which spells the type. The words are the sort, size and
-# alignment of the type and of what it points to, then whether that is const. NVRTC has no <type_traits>.
-SORTS = ("struct", "bool", "int", "uint", "float", "void", "pointer")
-_PRELUDE = """\
-template <class @T, bool = __is_enum(@T)> struct @sort { enum { @is = 0 }; };
-template <class @T> struct @sort<@T, true> : @sort<__underlying_type(@T)> {};
-template <class @T> struct @sort<@T*, false> { enum { @is = 6 }; };
-#define @SORT(@T, @N) template <> struct @sort<@T, false> { enum { @is = @N }; };
-@SORT(bool, 1) @SORT(char, (char(-1) < 0 ? 2 : 3)) @SORT(signed char, 2) @SORT(short, 2) @SORT(int, 2)
-@SORT(long, 2) @SORT(long long, 2) @SORT(unsigned char, 3) @SORT(unsigned short, 3) @SORT(unsigned, 3)
-@SORT(unsigned long, 3) @SORT(unsigned long long, 3) @SORT(char16_t, 3) @SORT(char32_t, 3)
-@SORT(float, 4) @SORT(double, 4)
-template <class @T, class = void> struct @facts { enum : unsigned { @is = 5, @size = 1, @align = 1 }; };
-template <class @T> struct @facts<@T, decltype(void(sizeof(@T[1])))> {
-  enum : unsigned { @is = @sort<@T>::@is, @size = sizeof(@T), @align = alignof(@T) }; };
-template <class @T> struct @target : @facts<void> { enum { @const = 0 }; };
-template <class @T> struct @target<@T*> : @facts<@T> { enum { @const = 0 }; };
-template <class @T> struct @target<volatile @T*> : @facts<@T> { enum { @const = 0 }; };
-template <class @T> struct @target<const @T*> : @facts<@T> { enum { @const = 1 }; };
-template <class @T> struct @target<const volatile @T*> : @facts<@T> { enum { @const = 1 }; };
-template <class @T> struct @passed { using @as = @T; };
-template <class @T> struct @passed<@T&> { using @as = @T*; };
-template <unsigned @N> struct @text { unsigned @words[8]; char @name[@N]; };
-template <class @T> __host__ __device__ constexpr auto @describe() {
-  using @F = @facts<@T>; using @P = @target<@T>;
-  @text<sizeof(__PRETTY_FUNCTION__)> @out{
-    {@F::@is, @F::@size, @F::@align, @P::@is, @P::@size, @P::@align, @P::@const, 0}, {}};
-  for (unsigned @i = 0; @i < sizeof(__PRETTY_FUNCTION__); ++@i) @out.@name[@i] = __PRETTY_FUNCTION__[@i];
-  return @out; }
-template <class @T> __device__ decltype(@describe<@T>()) @probe_type = @describe<@T>();
-template <unsigned @N> struct @list { const void* @items[@N]; };
-template <class... @A> __device__ @list<sizeof...(@A) + 1> @probe_list = {
-  {&@probe_type<typename @passed<@A>::@as>..., nullptr}};
-template <class @R, class... @A> __host__ __device__ constexpr const void* @signature(@R (*)(@A...)) {
-  return &@probe_list<@A...>; }
-struct @integer { unsigned long long @bits, @negative; };
-template <class @T> __host__ __device__ constexpr @integer @export(@T @value) {
-  static_assert(@sort<@T>::@is >= 1 && @sort<@T>::@is <= 3, "a constant must be an integer");
-  return {static_cast<unsigned long long>(@value), @sort<@T>::@is == 2 && static_cast<long long>(@value) < 0}; }\
-""".replace("@", "cubinet_")
-
-# Binds a parameter's name to a type, a value or a template, whichever it is. Substituting text would turn `const T*`
-# with `int*`, or `BLOCK*2` with `2+2`, into something else.
-_BINDER = """\
-template <class @X> struct @type_NAME { using NAME = @X; }; template <class @X> @type_NAME<@X> @bind_NAME(); \
-template <auto @X> struct @value_NAME { static constexpr auto NAME = @X; }; \
-template <auto @X> @value_NAME<@X> @bind_NAME(); \
-template <template <class...> class @X> struct @alias_NAME { template <class... @A> using NAME = @X<@A...>; }; \
-template <template <class...> class @X> @alias_NAME<@X> @bind_NAME();\
-""".replace("@", "cubinet_")
+SORTS = ("struct", "bool", "int", "uint", "float", "void", "pointer")  # as `include/probes.h` numbers them
+INCLUDE = Path(__file__).with_name("include")
 
 
 class Instance(NamedTuple):
@@ -87,6 +40,7 @@ class Instance(NamedTuple):
 
 
 def instances(entry: Entry, rows: Sequence[Values]) -> list[Instance]:
+    """The instance of each row of `entry`'s values."""
     names = entry.template or ()
     signature = () if entry.signature is None else (entry.signature,)
     mentioned = set(tokens(" ".join([*signature, *entry.globals, *(text for _, text in entry.constants)])))
@@ -104,6 +58,12 @@ def instances(entry: Entry, rows: Sequence[Values]) -> list[Instance]:
     ]
 
 
+@functools.cache
+def _templates() -> str:
+    """Pasted, not included, so that the unit's text is all that a key must cover."""
+    return (INCLUDE / "probes.h").read_text("utf-8").rstrip()
+
+
 def defines_text(defines: Sequence[tuple[str, str]]) -> str:
     return "".join(f"#define {name} {value}\n" for name, value in defines)
 
@@ -115,14 +75,15 @@ def unit_text(main: str, members: Sequence[Instance], pointers: bool = True) -> 
         _ANCHOR,
         f'#include "{main}"',
         "#pragma pack()",
-        _PRELUDE,
-        *(_BINDER.replace("NAME", name) for name in names),
+        _templates(),
+        *(f"cubinet_binder({name})" for name in names),
     ]
     lines += [_probes(index, instance, pointers) for index, instance in enumerate(members)]
     return "\n".join(lines) + "\n"
 
 
 def address(index: int, instance: Instance) -> str:
+    """C++ for the address of an instance's kernel."""
     if instance.signature:
         return f"static_cast<cubinet_scope{index}::cubinet_overload>(&{instance.expression})"
     return f"&{instance.expression}"

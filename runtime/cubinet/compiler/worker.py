@@ -1,47 +1,79 @@
-"""The job that a farm's worker runs. Its arguments and its result are plain data."""
+"""What a build and a farm's worker say to each other. It is all plain data, so they need share no files."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypedDict
 
-from .._arch import parse_arch
-from .._errors import CompileError, ToolchainError
-from .._store import Store
+from ..base import CompileError, ToolchainError
+from ..model import Arch, parse_arch
+from ..store import LocalStore
 from .failure import Rejected
-from .nvcc import compile_shard
-from .process import Runner
-from .shards import RECIPE, Job
+from .nvcc import Nvcc
+from .protocol import RECIPE, Compiler, Job
 from .snapshot import Snapshot
-from .toolchain import Toolchain
+from .toolchain import Runner, find_toolchain
 from .unit import Instance
 
 
-def requirements(toolchain: Toolchain) -> dict[str, str]:
-    """What a client and a worker must agree on."""
-    return {"cubinet recipe": RECIPE, **dict(toolchain.fields)}
+class Request(TypedDict):
+    """A job, but for its snapshot, which is sent once for all the jobs that use it."""
+
+    toolchain: dict[str, str]  # what the worker's must equal
+    defines: tuple[tuple[str, str], ...]
+    options: tuple[str, ...]
+    mode: str
+    instances: list[Any]  # each as a bare tuple
+    archs: list[str]
 
 
-def compile_job(packed: bytes, request: dict[str, Any]) -> tuple[str, Any]:
-    """Returns an outcome, and its details."""
+class Reply(TypedDict, total=False):
+    """Has one of these."""
+
+    compiled: list[bytes]  # for each target
+    rejected: tuple[str, int | None, bool]  # the arguments of `Rejected`
+    refused: str  # why this worker can compile nothing for this build
+    failed: str  # why it could not finish this job
+
+
+def pack_snapshot(snapshot: Snapshot) -> bytes:
+    import msgpack
+
+    return bytes(msgpack.packb([snapshot.sources.listing, snapshot.contents()]))
+
+
+def request_for(compiler: Compiler, job: Job, archs: list[Arch]) -> Request:
+    return {
+        "toolchain": _requirements(compiler),
+        "defines": job.defines,
+        "options": job.options,
+        "mode": job.mode,
+        "instances": [tuple(instance) for instance in job.instances],
+        "archs": list(map(str, archs)),
+    }
+
+
+def _requirements(compiler: Compiler) -> dict[str, str]:
+    return {"cubinet recipe": RECIPE, "cubinet protocol": "2", **dict(compiler.fields)}
+
+
+def compile_job(packed: bytes, request: Request) -> Reply:
+    """Runs on a worker."""
     import msgpack
 
     try:
-        toolchain = Toolchain(Store())
-        own = requirements(toolchain)
-        if differing := [name for name, value in request["toolchain"].items() if own.get(name) != value]:
-            return "refused", f"it has {toolchain}, and differs in: {', '.join(differing)}"
+        compiler = Nvcc(find_toolchain(LocalStore()))
+        own = _requirements(compiler)
+        if differing := [name for name, value in own.items() if request["toolchain"].get(name) != value]:
+            return {"refused": f"it has {compiler}, and differs in: {', '.join(differing)}"}
     except (ToolchainError, CompileError) as error:
-        return "refused", str(error)
-    listing, contents = msgpack.unpackb(packed)
-    defines, options, mode, instances = request["job"]
-    job = Job(
-        Snapshot(listing, contents.__getitem__), defines, options, mode, tuple(Instance(*row) for row in instances)
-    )
+        return {"refused": str(error)}
+    encoded, contents = msgpack.unpackb(packed)
+    members = tuple(Instance(*row) for row in request["instances"])
+    job = Job(Snapshot(encoded, contents.__getitem__), request["defines"], request["options"], request["mode"], members)
     try:
-        archs = list(map(parse_arch, request["archs"]))
-        products = compile_shard(toolchain, Runner(), job, archs)
+        results = compiler.compile(job, list(map(parse_arch, request["archs"])), Runner())
     except Rejected as error:
-        return "rejected", error.args
+        return {"rejected": (error.log, error.instance, error.general)}
     except (ToolchainError, CompileError) as error:
-        return "failed", str(error)
-    return "compiled", [product.encode() for product in products]
+        return {"failed": str(error)}
+    return {"compiled": [compiled.encode() for compiled in results]}

@@ -6,11 +6,10 @@ import contextlib
 import ctypes
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from ctypes import byref, c_int, c_uint64, c_void_p
-from typing import Any
 
-from .._errors import DriverError
+from ..base import DriverError
 
 # From cuda.h.
 FUNCTION_MAX_THREADS, FUNCTION_STATIC_SHARED, FUNCTION_MAX_DYNAMIC_SHARED = 0, 1, 8
@@ -38,10 +37,11 @@ def _unknown(context: None, out: object) -> int:
     return NOT_SUPPORTED
 
 
-_get_id: Any = _unknown
+_get_id: Callable[[None, object], int] = _unknown
 
 
 def library() -> ctypes.CDLL:
+    """The driver, loaded and initialised on first use."""
     global _library, _get_id
     if _forked:
         raise DriverError(
@@ -79,6 +79,7 @@ def _describe(loaded: ctypes.CDLL, status: int) -> str:
 
 
 def describe(status: int) -> str:
+    """The name, number and text of a `CUresult`."""
     return _describe(library(), status)
 
 
@@ -168,10 +169,13 @@ def current_device() -> int:
     return query("cuCtxGetDevice")
 
 
+def device_attribute(device: int, attribute: int) -> int:
+    return query("cuDeviceGetAttribute", attribute, device)
+
+
 def capability(device: int) -> int:
-    return query("cuDeviceGetAttribute", DEVICE_MAJOR, device) * 10 + query(
-        "cuDeviceGetAttribute", DEVICE_MINOR, device
-    )
+    """90 for a 9.0 GPU."""
+    return device_attribute(device, DEVICE_MAJOR) * 10 + device_attribute(device, DEVICE_MINOR)
 
 
 def device_name(device: int) -> str:

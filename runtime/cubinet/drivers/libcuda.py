@@ -5,14 +5,14 @@ from __future__ import annotations
 import ctypes
 import struct
 import threading
+from collections.abc import Callable, Sequence
 from ctypes import byref, c_void_p
-from typing import Any
 
-from .._arguments import layout
-from .._errors import DriverError
-from .._image import Image, Param
-from .._streams import stream_handle
-from . import Extent, Refused, Send, cuda
+from ..base import DriverError
+from ..model import Image, Param
+from . import cuda
+from .buffers import layout
+from .protocol import Extent, Refused, Send
 
 _ATTRIBUTE = struct.Struct("<I4x3I52x")  # CUlaunchAttribute: an id, then a union of 64 bytes
 _CONFIG = struct.Struct("<7I4xQQI4x")  # CUlaunchConfig: grid, block, shared, stream, attributes, their number
@@ -29,6 +29,8 @@ class _Arguments(threading.local):
 
 
 class LibCuda:
+    """A `Driver` whose modules and functions are bare handles."""
+
     name = "libcuda"
 
     def load(self, image: Image) -> int:
@@ -54,8 +56,8 @@ class LibCuda:
     def set_attribute(self, function: int, attribute: int, value: int) -> None:
         cuda.call("cuFuncSetAttribute", c_void_p(function), attribute, value)
 
-    def stream(self, stream: Any) -> c_void_p:
-        return c_void_p(stream_handle(stream))
+    def stream(self, stream: object, handle: int) -> c_void_p:
+        return c_void_p(handle)
 
     def sender(
         self, function: int, params: tuple[Param, ...], cluster: Extent | None = None, cooperative: bool = False
@@ -63,11 +65,11 @@ class LibCuda:
         """Passes one pointer per argument, which leaves their placing to the driver."""
         packer, offsets = layout(params, exact=False)
         pack, arguments, handle = (packer.pack_into, _Arguments(packer.size, offsets), c_void_p.from_param(function))
-        launch: Any = cuda.library().cuLaunchKernel
+        launch: Callable[..., int] = cuda.library().cuLaunchKernel
         if cluster or cooperative:
             launch = _extended_launch(cluster, cooperative)
 
-        def send(grid: Extent, block: Extent, shared: int, stream: Any, values: list[Any]) -> None:
+        def send(grid: Extent, block: Extent, shared: int, stream: object, values: Sequence[object]) -> None:
             buffer, pointers = arguments.both
             pack(buffer, 0, *values)
             gx, gy, gz = grid
@@ -78,16 +80,16 @@ class LibCuda:
         return send
 
 
-def _extended_launch(cluster: Extent | None, cooperative: bool) -> Any:
+def _extended_launch(cluster: Extent | None, cooperative: bool) -> Callable[..., int]:
     """A function like cuLaunchKernel that also passes launch attributes."""
     wanted = [(_CLUSTER_DIMENSION, *cluster)] if cluster else []
     wanted += [(_COOPERATIVE, 1, 0, 0)] if cooperative else []
     attributes = ctypes.create_string_buffer(b"".join(_ATTRIBUTE.pack(*attribute) for attribute in wanted))
 
-    def launch(function: Any, *args: Any) -> Any:
+    def launch(function: object, *args: object) -> int:
         *numbers, stream, pointers, _ = args
-        config = _CONFIG.pack(*numbers, stream.value or 0 if stream else 0, ctypes.addressof(attributes), len(wanted))
-        return cuda.library().cuLaunchKernelEx(config, function, pointers, None)
+        config = _CONFIG.pack(*numbers, getattr(stream, "value", 0) or 0, ctypes.addressof(attributes), len(wanted))
+        return int(cuda.library().cuLaunchKernelEx(config, function, pointers, None))
 
     return launch
 

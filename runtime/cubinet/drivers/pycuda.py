@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from ctypes import c_void_p, py_object, pythonapi
-from typing import Any
 
-from .._arguments import layout
-from .._errors import DriverError
-from .._image import Image, Param
-from . import Extent, ForeignContext, Refused, Send, cuda
+from ..base import DriverError
+from ..model import Image, Param
+from . import cuda
+from .buffers import layout
+from .protocol import Extent, ForeignContext, Refused, Send
 
 try:
     import pycuda.driver as binding
@@ -19,6 +19,7 @@ except ImportError as error:
 
 
 def owns_context() -> bool:
+    """Whether PyCUDA made the current context current."""
     context = binding.Context.get_current()
     return context is not None and bool(context.handle == cuda.context_handle())
 
@@ -53,47 +54,49 @@ def _translated(refusal: type[DriverError] = DriverError) -> Iterator[None]:
 
 
 class PyCuda:
+    """A `Driver` whose modules, functions and streams are PyCUDA's."""
+
     name = "pycuda"
 
-    def load(self, image: Image) -> Any:
+    def load(self, image: Image) -> binding.Module:
         with _translated(Refused), _adopted_context():
             return binding.module_from_buffer(image.fatbin)
 
-    def unload(self, module: Any) -> None:
+    def unload(self, module: binding.Module) -> None:
         """PyCUDA unloads a module when the last reference to it goes."""
 
-    def keep(self, module: Any) -> None:
+    def keep(self, module: binding.Module) -> None:
         pythonapi.Py_IncRef(py_object(module))
 
-    def function(self, module: Any, image: Image) -> Any:
+    def function(self, module: binding.Module, image: Image) -> binding.Function:
         if any(param.offset is None for param in image.params):
             raise Refused("PyCUDA cannot pass an over-aligned struct to a kernel from PTX")
         with _translated(Refused):
             return module.get_function(image.symbol)
 
-    def global_address(self, module: Any, symbol: str) -> tuple[int, int]:
+    def global_address(self, module: binding.Module, symbol: str) -> tuple[int, int]:
         with _translated():
             address, size = module.get_global(symbol)
         return int(address), size
 
-    def attribute(self, function: Any, attribute: int) -> int:
+    def attribute(self, function: binding.Function, attribute: int) -> int:
         with _translated():
             return int(function.get_attribute(binding.function_attribute(attribute)))
 
-    def set_attribute(self, function: Any, attribute: int, value: int) -> None:
+    def set_attribute(self, function: binding.Function, attribute: int, value: int) -> None:
         with _translated():
             function.set_attribute(binding.function_attribute(attribute), value)
 
-    def stream(self, stream: Any) -> Any:
+    def stream(self, stream: object, handle: int) -> object:
         if isinstance(stream, binding.Stream):
             return stream
         return None if type(stream) is int and not stream else NotImplemented
 
-    def sender(self, function: Any, params: tuple[Param, ...]) -> Send:
+    def sender(self, function: binding.Function, params: tuple[Param, ...]) -> Send:
         """`Function.__call__` misaligns structs, so this packs the buffer and uses the call beneath it."""
         pack, launch = layout(params, exact=True)[0].pack, function._launch_kernel
 
-        def send(grid: Extent, block: Extent, shared: int, stream: Any, values: list[Any]) -> None:
+        def send(grid: Extent, block: Extent, shared: int, stream: object, values: Sequence[object]) -> None:
             try:
                 launch(grid, block, pack(*values), shared, stream)
             except binding.Error as error:

@@ -1,0 +1,204 @@
+"""Where a kernel's images come from: its bundle, then the stores, then a compiler."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, cast
+
+from .base import (
+    CompileError,
+    Error,
+    JitWarning,
+    KernelNotFound,
+    Malformed,
+    ToolchainError,
+    debug,
+    settings,
+    warn_caller,
+)
+from .formats import BundleReader, Placement, select_placements
+from .model import Image, Variant, dotted, obstacle
+
+if TYPE_CHECKING:
+    from .compiler import Order, Snapshot
+    from .launch import Modules
+
+
+class Library:
+    """What the kernels of one bundle, or of one `cubinet.jit` text, have in common."""
+
+    def __init__(self, reader: BundleReader | None, snapshot: Snapshot | None, policy: str, driver: str | None) -> None:
+        self.reader, self.policy, self.driver = reader, policy, driver
+        self.mode = reader.mode if reader else "release"
+        self.compiled: dict[tuple[str, int], Image] = {}  # by variant key and GPU
+        self._snapshots = {snapshot.digest: snapshot} if snapshot else {}
+        self._missed: set[tuple[str, int]] = set()
+
+    @functools.cached_property
+    def modules(self) -> Modules:
+        from .launch import Modules
+
+        return cast("Modules", vars(self).setdefault("modules", Modules()))  # one for all, if threads race
+
+    @functools.cached_property
+    def compiler(self) -> str | None:
+        """The fingerprint of the compiler that a miss would use, if there is one."""
+        from .compiler import find_compiler, fingerprint_of
+        from .store import LocalStore
+
+        try:
+            return fingerprint_of(find_compiler(LocalStore()))
+        except Error:
+            return None
+
+    def obstacle_to_jit(self) -> str | None:
+        if settings.jit_policy(self.policy) == "off":
+            return "JIT is off"
+        return "the bundle has no sources to compile" if self.reader and not self.reader.has_sources else None
+
+    def order(self, variants: list[Variant]) -> Order:
+        """What the compiler needs to make these."""
+        from .compiler import Order
+
+        return Order(variants, self._snapshot, self.mode, self._announce)
+
+    def _snapshot(self, digest: str) -> Snapshot:
+        from .compiler import Snapshot
+
+        if digest not in self._snapshots:
+            assert self.reader
+            self._snapshots[digest] = Snapshot(*self.reader.sources(digest))
+        return self._snapshots[digest]
+
+    def _announce(self, message: str) -> None:
+        debug.log("ld", "%s", message)
+        if self.policy == "warn" and self.reader:
+            warn_caller(f"{self.reader.label} has no usable image, so cubinet is {message}", JitWarning)
+
+    def log_miss(self, variant: Variant, listed: bool, gpu: int) -> None:
+        """Once, however often the application asks again."""
+        if (variant.key, gpu) not in self._missed:
+            self._missed.add((variant.key, gpu))
+            # An unlisted variant's miss is also one of architecture if listing it would not cure it.
+            lacks_arch = listed or all(arch.obstacle(gpu) for arch in variant.entry.archs)
+            _log(variant, gpu, ["variant"] * (not listed) + ["arch"] * lacks_arch)
+
+
+class Lookup:
+    """One search for an image of `variant` that suits `gpu`. Iterating gives the candidates, best first.
+
+    `placements` is None if the bundle does not list the variant, and `driver_version` is None for any.
+    """
+
+    def __init__(
+        self,
+        library: Library,
+        variant: Variant,
+        placements: list[Placement] | None,
+        gpu: int,
+        driver_version: int | None,
+    ) -> None:
+        self.library, self.variant, self.gpu = library, variant, gpu
+        self._placements, self._driver_version = placements, driver_version
+        self.reasons: list[str] = []  # why each image that was passed over will not do
+
+    def __iter__(self) -> Iterator[Image]:
+        yield from self.prebuilt()
+        [outcome] = compile_missing([self])
+        if isinstance(outcome, Error):
+            raise outcome
+        yield outcome
+
+    def reject(self, reason: str) -> None:
+        debug.log("ld", "%s on %s: %s", self.variant, dotted(self.gpu), reason)
+        self.reasons.append(reason)
+
+    def prebuilt(self) -> Iterator[Image]:
+        """The candidates that need no compile."""
+        library = self.library
+        if compiled := library.compiled.get((self.variant.key, self.gpu)):
+            yield compiled
+        elif "force-recomp" not in debug.flags or library.obstacle_to_jit():
+            yield from self._bundled()
+            yield from self._stored()
+
+    def _bundled(self) -> Iterator[Image]:
+        if reader := self.library.reader:
+            usable, unusable = select_placements(self._placements or (), self.gpu, self._driver_version)
+            for reason in unusable if self._placements else ["the bundle does not have this variant"]:
+                self.reject(reason)
+            yield from map(reader.image, usable)
+            self.library.log_miss(self.variant, self._placements is not None, self.gpu)
+
+    def _stored(self) -> Iterator[Image]:
+        from .store import Stores, catalogued
+
+        library, stores = self.library, Stores()
+        for item in catalogued(stores, self.variant, library.mode, self.gpu):
+            if not library.reader and item.arch != self.variant.entry.jit_target(self.gpu):
+                continue
+            # With a compiler at hand, what another one built is stale. NVRTC, the last resort, takes nvcc's.
+            own = None if library.obstacle_to_jit() else library.compiler
+            if own not in (None, item.toolchain) and (own.startswith("nvcc") or item.toolchain.startswith("nvrtc")):
+                continue
+            if found := stores.find(item.key, check_headers=own == item.toolchain):
+                if reason := obstacle(item.arch, found.compiled.least_driver, self.gpu, self._driver_version):
+                    self.reject(f"{item.arch} in the store {reason}")
+                    continue
+                try:
+                    image = found.compiled.image(item.instance, "store")
+                except Malformed:
+                    continue
+                yield image
+
+    def failure(self, kind: type[Error], last: str) -> Error:
+        """An error that gives every reason, and then the `last` one."""
+        reasons = "; ".join([*self.reasons, last])
+        return kind(f"no image of {self.variant} for a {dotted(self.gpu)} GPU: {reasons}")
+
+
+def compile_missing(lookups: Sequence[Lookup]) -> list[Image | Error]:
+    """The last candidate of each look-up, or why it has none. They are for one GPU, and are compiled together."""
+    outcomes: dict[Lookup, Image | Error] = {}
+    groups: dict[Library, list[Lookup]] = {}
+    for lookup in lookups:
+        if reason := lookup.library.obstacle_to_jit():
+            outcomes[lookup] = lookup.failure(KernelNotFound, reason)
+        else:
+            groups.setdefault(lookup.library, []).append(lookup)
+    if groups:
+        outcomes |= _compile(groups, lookups[0].gpu)
+    return [outcomes[lookup] for lookup in lookups]
+
+
+def _compile(groups: dict[Library, list[Lookup]], gpu: int) -> Iterator[tuple[Lookup, Image | Error]]:
+    from .compiler import compile_orders
+
+    try:
+        results = compile_orders([one.order([lookup.variant for lookup in groups[one]]) for one in groups], gpu)
+    except ToolchainError as error:
+        for lookup in itertools.chain(*groups.values()):
+            yield lookup, lookup.failure(ToolchainError, f"cannot compile it: {error}")
+        return
+    for (library, group), by_key in zip(groups.items(), results, strict=True):
+        for lookup in group:
+            outcome = by_key[lookup.variant.key]
+            if isinstance(outcome, Image):
+                outcome = library.compiled.setdefault((lookup.variant.key, gpu), outcome)
+            elif library.reader and isinstance(outcome, CompileError):
+                _log(lookup.variant, gpu, [])
+            yield lookup, outcome
+
+
+def _log(variant: Variant, gpu: int, missing: list[str]) -> None:
+    """Adds to the miss log, if there is one. With nothing `missing`, it says that the JIT rejected the variant."""
+    if path := settings.miss_log_path():
+        from .formats import misses
+
+        params = variant.entry.params(variant.values)
+        try:
+            misses.append(path, misses.Miss(variant.entry.name, params, f"sm_{gpu}", missing, failed=not missing))
+        except OSError as error:
+            warn_caller(f"cannot append to CUBINET_MISSES ({path}): {error.strerror}")

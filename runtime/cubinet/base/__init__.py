@@ -1,0 +1,50 @@
+"""What every layer needs, and nothing about CUDA: errors, settings, tracing, keys, schemas and wording."""
+
+from .errors import (
+    ArgumentError,
+    BundleError,
+    CompileError,
+    DriverError,
+    Error,
+    JitWarning,
+    KernelNotFound,
+    ManifestError,
+    ToolchainError,
+    warn_caller,
+)
+from .keys import Fields, digest, file_digest, record, record_key, record_lines, to_json
+from .schema import Malformed, Maybe, expect, parse_json
+from .wording import count, parse_size, show_size, shown, some, suggest
+
+__all__ = [
+    "ArgumentError",
+    "BundleError",
+    "CompileError",
+    "DriverError",
+    "Error",
+    "Fields",
+    "JitWarning",
+    "KernelNotFound",
+    "Malformed",
+    "ManifestError",
+    "Maybe",
+    "ToolchainError",
+    "atomic",
+    "count",
+    "debug",
+    "digest",
+    "expect",
+    "file_digest",
+    "parse_json",
+    "parse_size",
+    "record",
+    "record_key",
+    "record_lines",
+    "settings",
+    "show_size",
+    "shown",
+    "some",
+    "suggest",
+    "to_json",
+    "warn_caller",
+]

@@ -1,0 +1,103 @@
+// The templates behind the probes that unit.py writes after the user's source.
+//
+// The source's macros are in force, so every name has the prefix. This is C++14, and includes nothing, since NVRTC
+// has no <type_traits>.
+
+// What sort of type it is. The numbers are those of SORTS in unit.py.
+template <class cubinet_T, bool = __is_enum(cubinet_T)> struct cubinet_sort { enum { cubinet_is = 0 }; };
+template <class cubinet_T> struct cubinet_sort<cubinet_T, true> : cubinet_sort<__underlying_type(cubinet_T)> {};
+template <class cubinet_T> struct cubinet_sort<cubinet_T*, false> { enum { cubinet_is = 6 }; };
+#define cubinet_SORT(cubinet_T, cubinet_N) \
+  template <> struct cubinet_sort<cubinet_T, false> { enum { cubinet_is = cubinet_N }; };
+cubinet_SORT(bool, 1)
+cubinet_SORT(char, (char(-1) < 0 ? 2 : 3))
+cubinet_SORT(signed char, 2)
+cubinet_SORT(short, 2)
+cubinet_SORT(int, 2)
+cubinet_SORT(long, 2)
+cubinet_SORT(long long, 2)
+cubinet_SORT(unsigned char, 3)
+cubinet_SORT(unsigned short, 3)
+cubinet_SORT(unsigned, 3)
+cubinet_SORT(unsigned long, 3)
+cubinet_SORT(unsigned long long, 3)
+cubinet_SORT(char16_t, 3)
+cubinet_SORT(char32_t, 3)
+cubinet_SORT(float, 4)
+cubinet_SORT(double, 4)
+
+// Its sort, size and alignment. A type that has no size counts as void.
+template <class cubinet_T, class = void> struct cubinet_facts {
+  enum : unsigned { cubinet_is = 5, cubinet_size = 1, cubinet_align = 1 };
+};
+template <class cubinet_T> struct cubinet_facts<cubinet_T, decltype(void(sizeof(cubinet_T[1])))> {
+  enum : unsigned {
+    cubinet_is = cubinet_sort<cubinet_T>::cubinet_is,
+    cubinet_size = sizeof(cubinet_T),
+    cubinet_align = alignof(cubinet_T)
+  };
+};
+
+// The same for what it points to, and whether that is const.
+template <class cubinet_T> struct cubinet_target : cubinet_facts<void> { enum { cubinet_const = 0 }; };
+#define cubinet_TARGET(cubinet_Q, cubinet_N) \
+  template <class cubinet_T> struct cubinet_target<cubinet_Q cubinet_T*> : cubinet_facts<cubinet_T> { \
+    enum { cubinet_const = cubinet_N }; \
+  };
+cubinet_TARGET(, 0)
+cubinet_TARGET(volatile, 0)
+cubinet_TARGET(const, 1)
+cubinet_TARGET(const volatile, 1)
+
+// A kernel takes a reference as a pointer.
+template <class cubinet_T> struct cubinet_passed { using cubinet_as = cubinet_T; };
+template <class cubinet_T> struct cubinet_passed<cubinet_T&> { using cubinet_as = cubinet_T*; };
+
+// A type's description: the facts above, then __PRETTY_FUNCTION__, which spells the type.
+template <unsigned cubinet_N> struct cubinet_text {
+  unsigned cubinet_words[8];
+  char cubinet_name[cubinet_N];
+};
+template <class cubinet_T> __host__ __device__ constexpr auto cubinet_describe() {
+  using cubinet_F = cubinet_facts<cubinet_T>;
+  using cubinet_P = cubinet_target<cubinet_T>;
+  cubinet_text<sizeof(__PRETTY_FUNCTION__)> cubinet_out{
+      {cubinet_F::cubinet_is, cubinet_F::cubinet_size, cubinet_F::cubinet_align,
+       cubinet_P::cubinet_is, cubinet_P::cubinet_size, cubinet_P::cubinet_align, cubinet_P::cubinet_const, 0},
+      {}};
+  for (unsigned cubinet_i = 0; cubinet_i < sizeof(__PRETTY_FUNCTION__); ++cubinet_i)
+    cubinet_out.cubinet_name[cubinet_i] = __PRETTY_FUNCTION__[cubinet_i];
+  return cubinet_out;
+}
+template <class cubinet_T>
+__device__ decltype(cubinet_describe<cubinet_T>()) cubinet_probe_type = cubinet_describe<cubinet_T>();
+
+// A signature: a list that points to the description of each parameter.
+template <unsigned cubinet_N> struct cubinet_list { const void* cubinet_items[cubinet_N]; };
+template <class... cubinet_A> __device__ cubinet_list<sizeof...(cubinet_A) + 1> cubinet_probe_list = {
+    {&cubinet_probe_type<typename cubinet_passed<cubinet_A>::cubinet_as>..., nullptr}};
+template <class cubinet_R, class... cubinet_A>
+__host__ __device__ constexpr const void* cubinet_signature(cubinet_R (*)(cubinet_A...)) {
+  return &cubinet_probe_list<cubinet_A...>;
+}
+
+// One of an entry's constants, of any integer type.
+struct cubinet_integer { unsigned long long cubinet_bits, cubinet_negative; };
+template <class cubinet_T> __host__ __device__ constexpr cubinet_integer cubinet_export(cubinet_T cubinet_value) {
+  using cubinet_S = cubinet_sort<cubinet_T>;
+  static_assert(cubinet_S::cubinet_is >= 1 && cubinet_S::cubinet_is <= 3, "a constant must be an integer");
+  return {static_cast<unsigned long long>(cubinet_value),
+          cubinet_S::cubinet_is == 2 && static_cast<long long>(cubinet_value) < 0};
+}
+
+// Deriving from decltype(cubinet_bind_NAME<X>()) binds NAME to X, be that a type, a value or a template. Substituting
+// text would turn `const T*` with `int*`, or `BLOCK*2` with `2+2`, into something else. This alone needs C++17.
+#define cubinet_binder(cubinet_NAME) \
+  template <class cubinet_X> struct cubinet_type_##cubinet_NAME { using cubinet_NAME = cubinet_X; }; \
+  template <class cubinet_X> cubinet_type_##cubinet_NAME<cubinet_X> cubinet_bind_##cubinet_NAME(); \
+  template <auto cubinet_X> struct cubinet_value_##cubinet_NAME { static constexpr auto cubinet_NAME = cubinet_X; }; \
+  template <auto cubinet_X> cubinet_value_##cubinet_NAME<cubinet_X> cubinet_bind_##cubinet_NAME(); \
+  template <template <class...> class cubinet_X> struct cubinet_alias_##cubinet_NAME { \
+    template <class... cubinet_A> using cubinet_NAME = cubinet_X<cubinet_A...>; \
+  }; \
+  template <template <class...> class cubinet_X> cubinet_alias_##cubinet_NAME<cubinet_X> cubinet_bind_##cubinet_NAME();

@@ -1,0 +1,43 @@
+"""What nvcc, NVRTC and a farm have in common: they turn a job into compiled shards."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Protocol
+
+from ..base import record_key
+from ..model import Arch
+from ..store import CompiledShard
+from .snapshot import Snapshot
+from .toolchain import Runner
+from .unit import Instance
+
+RECIPE = "2"  # raise it whenever the same job would give other bytes; a test holds this
+MODE_OPTIONS = {"release": [], "lineinfo": ["-lineinfo"], "debug": ["-G"]}
+
+
+class Job(NamedTuple):
+    """All that a compile needs, beside a toolchain and a target."""
+
+    snapshot: Snapshot
+    defines: tuple[tuple[str, str], ...]
+    options: tuple[str, ...]
+    mode: str
+    instances: tuple[Instance, ...]
+
+
+class Compiler(Protocol):
+    """`str` gives its name and version, for messages."""
+
+    kind: str  # "nvcc" or "nvrtc"
+    fields: list[tuple[str, str]]  # its part of an image key's record
+
+    def require(self, arch: Arch) -> None:
+        """Raises `ToolchainError` unless it can compile for `arch`."""
+
+    def compile(self, job: Job, archs: list[Arch], runner: Runner) -> list[CompiledShard]:
+        """One result for each target. They share a virtual architecture. Raises `Rejected` if the code is at fault."""
+
+
+def fingerprint_of(compiler: Compiler) -> str:
+    """Its kind, a space, and a digest that tells it from every other compiler."""
+    return f"{compiler.kind} {record_key('toolchain 1', compiler.fields)}"

@@ -1,0 +1,158 @@
+"""The recipe: the stages that take one translation unit, through nvcc, to one image per target.
+
+Each stage is a function of the job and of earlier stages' results, and `run_stages` puts them in order.
+The machine code equals what one plain nvcc run makes of the same instantiations.
+"""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+import struct
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from ..base import CompileError, debug, file_digest
+from ..model import Arch
+from ..store import CompiledShard, Outside
+from .failure import Rejected
+from .protocol import MODE_OPTIONS, Job
+from .ptx import Ptx
+from .tables import Assembled, Probed, kernel_symbols
+from .toolchain import LINK, Workspace, gencode
+from .unit import DEFINES, UNIT, defines_text, unit_text
+
+
+class Translated(NamedTuple):
+    """What the front end gives."""
+
+    ptx: Ptx
+    warnings: str
+
+
+class Pruned(NamedTuple):
+    """The PTX that is to be assembled, and the options that go with it."""
+
+    text: str
+    options: tuple[str, ...]
+
+
+def run_stages(work: Workspace, job: Job, archs: list[Arch]) -> list[CompiledShard]:
+    """`archs` share one virtual architecture, and so one run of the front end. Raises `Rejected`."""
+    virtual = archs[0].virtual
+    with debug.phase(f"front end, {virtual}, {len(job.instances)} variants"):
+        unit = lay_out(work, job)
+        ptx, warnings = front_end(work, job, unit, virtual)
+    outside = audit(work)
+    probed = Probed(job, ptx, kernel_symbols(ptx, len(job.instances)))
+    pruned = prune(work, job, ptx, set(probed.symbols))
+    results = []
+    for arch in archs:
+        with debug.phase(f"back end, {arch}"):
+            assembled = assemble(work, job, pruned, arch)
+        least_driver = work.toolchain.least_driver(arch, job.options)
+        part = probed.part(arch, least_driver, assembled)
+        log = warnings + _without_statistics(assembled.report)
+        results.append(CompiledShard([part], [len(job.instances)], least_driver, outside, log))
+        keep_assembly(arch, pruned.text, assembled.cubin)
+    return results
+
+
+def lay_out(work: Workspace, job: Job) -> str:
+    """Writes all that the preprocessor reads of the project's, and returns the unit's text."""
+    job.snapshot.stage(str(work.folder))
+    work.write(UNIT, unit := unit_text(job.snapshot.main, job.instances))
+    # Defines go in a file because nvcc would split them at commas and hand them to a shell, and through
+    # the host compiler because only its -include comes before cuda_runtime.h.
+    work.write(DEFINES, defines_text(job.defines))
+    host = ["-include", DEFINES, "-MD", "-MF", "unit.d", "-MT", "unit"]
+    if work.toolchain.host_version.startswith("gcc"):
+        host.append("-fno-canonical-system-headers")
+    host += [f"-fmacro-prefix-map={path}={work.portable(path)}" for path in work.toolchain.spelled_include_dirs]
+    work.write("host.rsp", " ".join(re.sub(r"""([\s"'\\])""", r"\\\1", word) for word in host))
+    return unit
+
+
+def front_end(work: Workspace, job: Job, unit: str, virtual: Arch) -> Translated:
+    """Preprocesses the unit, and translates it to PTX."""
+    status, log = work.nvcc(
+        *("-ptx", "-gencode", gencode(virtual), *_options(job)),
+        *(f"-I{folder}" for folder in job.snapshot.include_dirs),
+        *("-Xcompiler", "@host.rsp"),
+        *("-Xcicc", f"--orig_src_path_name,{UNIT}"),  # else internal symbols hash the absolute path
+        *(UNIT, "-o", "front.ptx"),
+    )
+    if status:
+        log = log.replace(f"{LINK}/bin/../", work.toolchain.resolve(f"{LINK}/bin/..") + "/")
+        raise Rejected.by_front_end(log, unit, job.instances)
+    return Translated(Ptx(work.read("front.ptx")), log)
+
+
+def audit(work: Workspace) -> Outside:
+    """Checks, by the compiler's own list, that it read nothing that the key leaves out."""
+    toolchain = work.toolchain
+    text = os.fsdecode((work.folder / "unit.d").read_bytes()).replace("\\\n", " ")
+    folders = sorted([*toolchain.include_dirs, *toolchain.system_dirs], key=len, reverse=True)
+    names, system = set(), set()
+    for word in re.findall(r"(?:\\[ #]|\S)+", text)[1:]:
+        path = toolchain.resolve(re.sub(r"\\([ #])|\$(\$)", r"\1\2", word))
+        if not posixpath.isabs(path) and not path.startswith(".."):
+            continue  # the work folder holds nothing but the snapshot and what was generated
+        folder = next((folder for folder in folders if path.startswith(folder + "/")), None)
+        if folder is None:
+            raise Rejected(
+                f"the compiler read {path}, which is outside the snapshot, so no key would cover it; add its "
+                "folder to 'include_dirs' and include it by a relative name (list it in 'headers' if a macro "
+                "computes that name)",
+                general=True,
+            )
+        names.add(path[len(folder) + 1 :])
+        if folder not in toolchain.include_dirs:
+            system.add(path)
+    return Outside(tuple(sorted(names)), tuple((path, file_digest(path)) for path in sorted(system)))
+
+
+def prune(work: Workspace, job: Job, ptx: Ptx, wanted: set[str]) -> Pruned:
+    """Removes the probes, this machine's paths, and the kernels that nobody asked for."""
+    # Only a debug build leaves pruning to ptxas, whose -e makes it warn falsely about -maxrregcount.
+    if job.mode == "debug":
+        work.write("entries.opt", "-e " + ",".join(sorted(wanted)))  # too long for a command line
+        return Pruned(ptx.cleaned(None, work.portable), ("-Xptxas", "--options-file,entries.opt"))
+    return Pruned(ptx.cleaned(wanted, work.portable), ())
+
+
+def assemble(work: Workspace, job: Job, pruned: Pruned, arch: Arch) -> Assembled:
+    """Makes a compressed fatbin that holds `arch` alone."""
+    work.write("unit.ptx", pruned.text)
+    status, report = work.nvcc(
+        *("-fatbin", "--keep", "-gencode", gencode(arch), *_options(job)),  # without --keep, -G is random
+        *pruned.options,
+        *("-Xptxas", "-v"),
+        *("-Xfatbin", "-compress-all", "unit.ptx"),
+    )
+    if status:
+        raise Rejected(_without_statistics(report))
+    fatbin = (work.folder / "unit.fatbin").read_bytes()
+    if len(fatbin) < 16 or sum(struct.unpack_from("<6xHQ", fatbin)) != len(fatbin):
+        raise CompileError("nvcc wrote an incomplete fatbin")
+    return Assembled(fatbin, None if arch.ptx else next(work.folder.glob("unit*.cubin")).read_bytes(), report)
+
+
+def _options(job: Job) -> list[str]:
+    return [*MODE_OPTIONS[job.mode], *job.options, "-Wno-deprecated-gpu-targets"]
+
+
+def _without_statistics(report: str) -> str:
+    return re.sub(r"(?m)^(ptxas info\s*:.*|\s+\d+ bytes stack frame.*|.*Too big maxrregcount.*)\n", "", report)
+
+
+def keep_assembly(arch: Arch, ptx: str, cubin: bytes | None) -> None:
+    """Serves `CUBINET_DEBUG=asm`."""
+    if "asm" in debug.flags:
+        folder = Path(tempfile.mkdtemp(prefix=f"cubinet-asm-{arch}-"))
+        (folder / "unit.ptx").write_bytes(ptx.encode("utf-8", "surrogateescape"))
+        if cubin:
+            (folder / "unit.cubin").write_bytes(cubin)
+        debug.log("asm", "kept in %s", folder)

@@ -1,0 +1,24 @@
+"""The compiler's programs: finding them, fingerprinting them, and running them."""
+
+from .capacity import default_jobs
+from .discovery import NoCompiler, toolkits, wheel_toolkits
+from .fingerprint import Fingerprint
+from .process import Runner
+from .tools import IGNORED_VARIABLES, LINK, Toolchain, find_toolchain, gencode
+from .workspace import EPOCH, Workspace
+
+__all__ = [
+    "EPOCH",
+    "IGNORED_VARIABLES",
+    "LINK",
+    "Fingerprint",
+    "NoCompiler",
+    "Runner",
+    "Toolchain",
+    "Workspace",
+    "default_jobs",
+    "find_toolchain",
+    "gencode",
+    "toolkits",
+    "wheel_toolkits",
+]

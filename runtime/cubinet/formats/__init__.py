@@ -1,0 +1,18 @@
+"""The files that users keep, which every later cubinet must read. Each has one module, which reads and writes it."""
+
+from .bundle import ROOT, BundleReader, Contents, Listed, Placement, encode_entry, select_placements, write_bundle
+from .zip import write_zip
+
+__all__ = [
+    "ROOT",
+    "BundleReader",
+    "Contents",
+    "Listed",
+    "Placement",
+    "encode_entry",
+    "listing",
+    "misses",
+    "select_placements",
+    "write_bundle",
+    "write_zip",
+]

@@ -1,0 +1,67 @@
+"""The modules that one bundle has loaded, and its globals' values, for each context."""
+
+from __future__ import annotations
+
+import threading
+
+from ..base import ArgumentError, Error, debug
+from ..drivers import AnyDriver, cuda
+from ..model import Image
+from .loaded import Loaded
+
+
+class Modules:
+    """Loading takes no lock: threads that race each load, one result is kept, and the losers unload."""
+
+    def __init__(self) -> None:
+        self._shared: dict[tuple[int, str, str], object] = {}
+        self._with_globals: dict[int, list[Loaded]] = {}
+        self._values: dict[int, dict[str, bytes]] = {}
+        self._globals_lock = threading.Lock()
+
+    def load(self, label: str, image: Image, driver: AnyDriver, context: int, into: dict[int, Loaded]) -> Loaded:
+        """Loads a kernel and publishes it `into` its table. One with globals gets a module of its own."""
+        key = context, driver.name, image._digest
+        module = None if image._globals else self._shared.get(key)
+        if module is not None:
+            return into.setdefault(context, Loaded(label, image, driver, module))
+        with debug.phase(f"load {label}"):
+            module = driver.load(image)
+        kept = False
+        try:
+            loaded = Loaded(label, image, driver, module)  # under lazy loading, only now is the image known good
+            if not image._globals:
+                kept = self._shared.setdefault(key, module) is module
+                return into.setdefault(context, loaded if kept else Loaded(label, image, driver, self._shared[key]))
+            with self._globals_lock:
+                if context not in into:
+                    for name, data in self._values.get(context, {}).items():
+                        if name in image._globals:
+                            cuda.write(_destination(loaded, name, data), data)
+                    self._with_globals.setdefault(context, []).append(loaded)
+                    into[context], kept = loaded, True
+            return into[context]
+        finally:
+            if kept:
+                driver.keep(module)
+            else:
+                try:
+                    driver.unload(module)
+                except Error as error:
+                    debug.log("ld", "cannot unload a module of %s: %s", label, error)
+
+    def set_global(self, context: int, name: str, data: bytes) -> None:
+        """Writes to the modules that are loaded, and keeps `data` for those that are not."""
+        with self._globals_lock:
+            users = self._with_globals.get(context, [])
+            addresses = [_destination(one, name, data) for one in users if name in one.image._globals]
+            for address in addresses:
+                cuda.write(address, data)
+            self._values.setdefault(context, {})[name] = data
+
+
+def _destination(loaded: Loaded, name: str, data: bytes) -> int:
+    address, size = loaded.driver.global_address(loaded.module, loaded.image._globals[name])
+    if len(data) != size:
+        raise ArgumentError(f"the global {name} of {loaded.label} holds {size} bytes, but set_global got {len(data)}")
+    return address

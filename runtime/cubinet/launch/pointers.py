@@ -1,0 +1,168 @@
+"""Checks the arrays that are passed for a pointer, and takes their addresses."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from ctypes import c_void_p
+from typing import Any
+
+from ..model import Pointee, dtype_name, is_instance
+from .steps import Reader, Source, Step, Streams, Wrong
+
+_TYPESTR_KINDS = {"b": "bool", "i": "int", "u": "uint", "f": "float", "c": "complex"}
+_LAYOUTS_KEPT = 256
+
+
+def source_of(example: object) -> Source | None:
+    if example is None:
+        return Source.NULL
+    if (isinstance(example, int) and not isinstance(example, bool)) or is_instance(example, "numpy", "integer"):
+        return None
+    if is_instance(example, "ctypes", "c_void_p"):
+        return Source.VOID_POINTER
+    if is_instance(example, "pycuda._driver", "DeviceAllocation", "PooledDeviceAllocation", "PointerHolderBase"):
+        return Source.INTEGER
+    if is_instance(example, "torch", "Tensor"):
+        return Source.TENSOR
+    if is_instance(example, "pycuda.gpuarray", "GPUArray"):
+        return Source.GPU_ARRAY
+    return Source.CUPY_ARRAY if is_instance(example, "cupy", "ndarray") else Source.ARRAY_INTERFACE
+
+
+def _null(step: Step, value: None, streams: Streams) -> int:
+    return 0
+
+
+def _void_pointer(step: Step, pointer: c_void_p, streams: Streams) -> int:
+    return pointer.value or 0
+
+
+def _tensor(step: Step, tensor: Any, streams: Streams) -> int:
+    """A tensor's `__cuda_array_interface__` is slow, and refuses bf16 and `requires_grad`."""
+    _, _, device, pointee, accepted = step
+    if not tensor.is_cuda:
+        raise Wrong(f"the tensor is on '{tensor.device}', not on a GPU")
+    if tensor.device.index != device:
+        _check_device(tensor.device.index, device, "torch.cuda.device")
+    if tensor.dtype not in accepted:
+        _check_element(pointee, str(dtype_name(tensor.dtype)), tensor.element_size(), raw=False)
+        accepted.add(tensor.dtype)
+    if tensor.layout is not sys.modules["torch"].strided or not tensor.is_contiguous():
+        raise Wrong("the tensor is not dense and contiguous")
+    if tensor.is_conj() or tensor.is_neg():
+        raise Wrong("the tensor's memory does not hold its values; call resolve_conj() or resolve_neg()")
+    address: int = tensor.data_ptr()
+    if address & pointee.align - 1:
+        raise _misaligned(pointee)
+    streams.append("torch")
+    return address
+
+
+def _gpu_array(step: Step, array: Any, streams: Streams) -> int:
+    if (layout := (array.dtype, array.shape, array.strides)) not in step.accepted:
+        _check_element(step.pointee, str(dtype_name(array.dtype)), array.dtype.itemsize)
+        _check_contiguous(array.shape, array.strides, array.dtype.itemsize)
+        if len(step.accepted) > _LAYOUTS_KEPT:
+            step.accepted.clear()
+        step.accepted.add(layout)
+    memory = array.gpudata
+    address = 0 if memory is None else int(memory)
+    if address & step.pointee.align - 1:
+        raise _misaligned(step.pointee)
+    return address
+
+
+def _cupy_array(step: Step, array: Any, streams: Streams) -> int:
+    _check_device(array.device.id, step.device, "cupy.cuda.Device")
+    streams.append("cupy")
+    return _array_interface(step, array, [])
+
+
+def _array_interface(step: Step, array: Any, streams: Streams) -> int:
+    pointee = step.pointee
+    try:
+        interface = array.__cuda_array_interface__
+        typestr, (address, read_only) = interface["typestr"], interface["data"]
+        if typestr not in step.accepted:
+            _check_typestr(step, typestr, array)
+        if strides := interface.get("strides"):
+            _check_contiguous(interface["shape"], strides, int(typestr[2:]))
+        misaligned = address & pointee.align - 1
+    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        raise _no_array(array, error) from None
+    if read_only and not pointee.const:
+        raise Wrong("the array is read-only, but the pointer is not const")
+    if interface.get("mask") is not None:
+        raise Wrong("the array has a mask")
+    if misaligned:
+        raise _misaligned(pointee)
+    if (stream := interface.get("stream")) is not None:
+        streams.append(stream)
+    return int(address)
+
+
+def _check_typestr(step: Step, typestr: str, array: object) -> None:
+    size = int(typestr[2:])
+    if typestr[0] == ">" and size > 1:
+        raise Wrong("the array is big-endian")
+    if typestr[1:] != "f1" and (kind := _TYPESTR_KINDS.get(typestr[1])):
+        _check_element(step.pointee, kind if kind == "bool" else f"{kind}{size * 8}", size)
+        step.accepted.add(typestr)
+    else:  # bf16, fp8 and records have no typestr of their own
+        _check_element(step.pointee, dtype_name(getattr(array, "dtype", None)) or f"void{size * 8}", size)
+
+
+def _check_device(found: int | None, current: int | None, switch: str) -> None:
+    if found != current and None not in (found, current):
+        raise Wrong(f"it is on GPU {found}, but the current context is on GPU {current}; use `with {switch}({found})`")
+
+
+def _no_array(value: object, error: Exception) -> Wrong:
+    name = type(value).__name__
+    if hasattr(value, "__array_interface__") or isinstance(value, list | tuple | bytes | bytearray | memoryview):
+        return Wrong(f"this {name} is in host memory; copy it to the GPU first")
+    if isinstance(error, AttributeError):
+        return Wrong(f"expected a device array, a PyCUDA allocation, an integer address or None, got {name}")
+    return Wrong(f"this {name} has a malformed __cuda_array_interface__ ({error!r})")
+
+
+def _misaligned(pointee: Pointee) -> Wrong:
+    return Wrong(f"the array's address is not a multiple of {pointee.align}")
+
+
+def _check_element(pointee: Pointee, dtype: str, size: int, raw: bool = True) -> None:
+    """NumPy has no bf16 or fp8, so its kin may hold them as `raw` bits."""
+    wanted = pointee.kind
+    if wanted in ("void", dtype):
+        fits = True
+    elif dtype.startswith("void"):
+        fits = size == pointee.size and (wanted, size) != ("float16", 2)  # that would be bf16
+    elif wanted == "pointer":
+        fits = dtype in ("int64", "uint64")
+    elif wanted == "struct":
+        fits = pointee.size % size == 0
+    elif wanted.startswith(("bfloat", "float8")):
+        fits = raw and dtype == ("uint16" if wanted == "bfloat16" else "uint8")
+    else:
+        fits = size == pointee.size and (wanted, dtype) in (("float32", "complex64"), ("float64", "complex128"))
+    if not fits:
+        raise Wrong(f"expected {wanted if wanted != 'struct' else f'{pointee.size}-byte'} elements, got {dtype}")
+
+
+def _check_contiguous(shape: Sequence[int], strides: Sequence[int], size: int) -> None:
+    if 0 not in shape:
+        for length, stride in zip(reversed(shape), reversed(strides), strict=True):
+            if length != 1 and stride != size:
+                raise Wrong(f"the array is not C-contiguous (shape {tuple(shape)}, strides {tuple(strides)})")
+            size *= length
+
+
+READERS: dict[Source, Reader] = {
+    Source.NULL: _null,
+    Source.VOID_POINTER: _void_pointer,
+    Source.TENSOR: _tensor,
+    Source.GPU_ARRAY: _gpu_array,
+    Source.CUPY_ARRAY: _cupy_array,
+    Source.ARRAY_INTERFACE: _array_interface,
+}

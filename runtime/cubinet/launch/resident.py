@@ -1,0 +1,117 @@
+"""One kernel in all the contexts where it is used: choosing a context and a driver, and loading on demand."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Protocol
+
+from ..base import ArgumentError, DriverError, debug
+from ..drivers import ForeignContext, Refused, choose_driver, cuda
+from ..model import Image, cuda_version, dotted
+from .loaded import Loaded, Size
+from .modules import Modules
+from .plan import addresses
+
+
+class Candidates(Protocol):
+    """The images that might suit one GPU, best first."""
+
+    reasons: list[str]  # why each that was passed over will not do
+
+    def __iter__(self) -> Iterator[Image]: ...
+
+    def reject(self, reason: str) -> None:
+        """Notes why the last image will not do."""
+
+
+class Resident:
+    """`loaded` is filled by context. `look_up` takes a GPU's capability and the driver's version."""
+
+    def __init__(
+        self,
+        label: str,
+        driver: str | None,
+        modules: Modules,
+        look_up: Callable[[int, int], Candidates],
+        loaded: dict[int, Loaded],
+    ) -> None:
+        self._label, self._driver, self._modules, self._look_up, self._loaded = label, driver, modules, look_up, loaded
+        self._twins: dict[int, Loaded] = {}  # through libcuda, for the launches that PyCUDA cannot make
+
+    def function(self) -> object:
+        with cuda.ensure_context() as context:
+            return self._load(context).function
+
+    def global_address(self, name: str) -> tuple[int, int]:
+        with cuda.ensure_context() as context:
+            loaded = self._load(context)
+            return loaded.driver.global_address(loaded.module, loaded.image._globals[name])
+
+    def launch(
+        self,
+        grid: Size,
+        block: Size,
+        args: tuple[object, ...],
+        shared: int,
+        stream: object,
+        cluster: Size | None,
+        cooperative: bool,
+    ) -> None:
+        """Any launch: the first in a context, one from a thread with no context, or one that PyCUDA cannot make."""
+        extended = cluster is not None or cooperative
+        if extended and self._driver == "pycuda":
+            raise ArgumentError("PyCUDA has no cluster or cooperative launch; pass driver='libcuda'")
+        with cuda.ensure_context(addresses(args)) as context:
+            try:
+                loaded = self._load(context)
+            except ForeignContext:  # as when the arrays' context is lent to a new thread
+                loaded = self._load(context, "libcuda")
+            if extended:
+                loaded = self._through_libcuda(loaded, context)
+                loaded.launch(grid, block, args, shared, stream, loaded.extended(cluster, cooperative))
+            elif not loaded.launch(grid, block, args, shared, stream):
+                self._through_libcuda(loaded, context).launch(grid, block, args, shared, stream)
+
+    def _through_libcuda(self, loaded: Loaded, context: int) -> Loaded:
+        """PyCUDA hides its handles, so another library's stream takes a second copy of the module."""
+        if loaded.driver.name == "libcuda":
+            return loaded
+        if loaded.image._globals:
+            raise ArgumentError(
+                f"{self._label} has globals and was loaded through PyCUDA, which makes only plain launches on "
+                "its own streams; open the bundle with driver='libcuda'"
+            )
+        return self._twins.get(context) or self._modules.load(
+            self._label, loaded.image, choose_driver("libcuda"), context, self._twins
+        )
+
+    def _load(self, context: int, through: str | None = None) -> Loaded:
+        if loaded := self._loaded.get(context):
+            return loaded
+        candidates = self._look_up(cuda.capability(cuda.current_device()), cuda.driver_version())
+        if loaded := self.load_first(context, candidates, candidates.reject, through):
+            return loaded
+        raise self.all_refused(candidates.reasons)
+
+    def load_first(
+        self, context: int, images: Iterable[Image], reject: Callable[[str], None], through: str | None = None
+    ) -> Loaded | None:
+        """Tries each image until the driver takes one."""
+        driver = choose_driver(through or self._driver)
+        for image in images:
+            try:
+                loaded = self._modules.load(self._label, image, driver, context, self._loaded)
+            except Refused as error:
+                reject(f"the driver refused {image.arch} from {image.origin} ({error})")
+            else:
+                debug.log("ld", "%s: loaded %s from %s through %s", self._label, image.arch, image.origin, driver.name)
+                return loaded
+        return None
+
+    def all_refused(self, reasons: list[str]) -> DriverError:
+        """The error for when the driver has refused even what was just compiled."""
+        return DriverError(
+            f"cannot load {self._label} on a {dotted(cuda.capability(cuda.current_device()))} GPU: "
+            f"{'; '.join(reasons)}. This driver supports CUDA {cuda_version(cuda.driver_version())}; "
+            "if the compiler's major version is newer, upgrade the driver"
+        )

@@ -1,0 +1,91 @@
+"""Compile targets, and NVIDIA's rules for which GPU runs which image."""
+
+from __future__ import annotations
+
+import functools
+import re
+from typing import NamedTuple
+
+from ..base import ArgumentError
+
+# Compute capabilities of Tegra parts, which share machine code with no other part.
+_TEGRA = frozenset({53, 62, 72, 87, 101, 110})
+_SPELLING = r"(?:(sm|compute)_?)?(?:([1-9][0-9]?)\.([0-9])|([1-9][0-9]{1,2}))([af]?)(\+ptx)?"
+
+
+class Arch(NamedTuple):
+    """A target such as `sm_90a` or `compute_80`. A GPU is a bare capability: 90 stands for 9.0."""
+
+    ptx: bool
+    capability: int
+    suffix: str = ""
+
+    def __str__(self) -> str:
+        return f"{'compute' if self.ptx else 'sm'}_{self.capability}{self.suffix}"
+
+    @property
+    def virtual(self) -> Arch:
+        """The PTX target from which this one is assembled."""
+        return self._replace(ptx=True)
+
+    def preference(self) -> tuple[bool, int, int]:
+        """Sorts the best image first: machine code, then the newest and most specific target."""
+        return self.ptx, -self.capability, ("a", "f", "").index(self.suffix)
+
+    def obstacle(self, gpu: int) -> str | None:
+        """Why `gpu` cannot run this target, or None if it can."""
+        own = self.capability
+        if gpu == own:
+            return None
+        if self.suffix == "a":
+            return f"runs only on {dotted(own)}"
+        if gpu < own:
+            return f"needs {dotted(own)} or newer"
+        if self.ptx and not self.suffix:
+            return None
+        if gpu // 10 != own // 10:
+            return f"runs only on {own // 10}.x"
+        if own in _TEGRA:
+            return f"is for the Tegra part {dotted(own)} alone"
+        if gpu in _TEGRA:
+            return f"does not run on the Tegra part {dotted(gpu)}"
+        return None
+
+
+def obstacle(arch: Arch, least_driver: int, gpu: int, driver_version: int | None) -> str | None:
+    """Why an image cannot run on `gpu` under `driver_version` (12080 is CUDA 12.8; None is any), or None."""
+    reason = arch.obstacle(gpu)
+    if reason is None and driver_version is not None and driver_version < least_driver:
+        return f"needs a driver for CUDA {cuda_version(least_driver)}, not {cuda_version(driver_version)}"
+    return reason
+
+
+@functools.lru_cache(maxsize=256)
+def parse_archs(text: str) -> tuple[Arch, ...]:
+    """The targets that `text` stands for: one, or two for `8.0+PTX`."""
+    match = re.fullmatch(_SPELLING, text.strip().lower())
+    if not match or (match[1] == "compute" and match[6]):
+        raise ArgumentError(f"'{text}' is no architecture; write it like sm_90, sm_90a, compute_80 or 8.0+PTX")
+    kind, major, minor, number, suffix, with_ptx = match.groups()
+    arch = Arch(kind == "compute", int(number or major + minor), suffix)
+    return (arch, arch.virtual) if with_ptx else (arch,)
+
+
+def parse_arch(text: str) -> Arch:
+    return parse_archs(text)[0]
+
+
+def parse_gpu(gpu: object) -> int:
+    """The capability named by `"sm_90"`, `"9.0"`, `90` or `(9, 0)`."""
+    text = ".".join(map(str, gpu)) if isinstance(gpu, tuple) else str(gpu)
+    return parse_arch(text).capability
+
+
+def dotted(gpu: int) -> str:
+    """`9.0` for 90."""
+    return f"{gpu // 10}.{gpu % 10}"
+
+
+def cuda_version(number: int) -> str:
+    """`12.8` for 12080."""
+    return f"{number // 1000}.{number % 1000 // 10}"

@@ -1,0 +1,145 @@
+"""An entry: a kernel with named parameters, whose values make its variants."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping
+from typing import NamedTuple, SupportsIndex, cast
+
+from blake3 import blake3
+
+from ..base import ArgumentError, record, record_key, record_lines, suggest
+from .arch import Arch
+from .dtypes import SPELLINGS, dtype_name
+from .tokens import canonical
+
+Values = tuple[str, ...]
+DEFAULT_SHARD = 128
+MODES = ("release", "lineinfo", "debug")
+
+
+class Entry(NamedTuple):
+    """All C++ text is canonical. The fields down to `snapshot` are in the variant key; the rest are not."""
+
+    name: str
+    function: str
+    template: tuple[str, ...] | None  # None for a function that is no template
+    defines: tuple[str, ...]  # sorted
+    options: tuple[str, ...]
+    signature: str | None
+    globals: tuple[str, ...]  # sorted
+    constants: tuple[tuple[str, str], ...]  # sorted
+    snapshot: str
+    defaults: Mapping[str, str] = {}
+    spellings: Mapping[str, Mapping[str, str]] = {}  # parameter, then dtype: the listed C++ type
+    archs: tuple[Arch, ...] = ()
+    own_archs: bool = False  # the entry has its own list, which `--arch` leaves alone
+    specific: bool = False  # JIT targets `sm_90a` rather than `sm_90`
+    shard: int = DEFAULT_SHARD
+    budget: Mapping[str, int] = {}
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The parameters, in the order of a variant's values."""
+        return (self.template or ()) + self.defines
+
+    def fields(self) -> list[tuple[str, str]]:
+        """The part of the variant key's record that all variants share."""
+        fields = [("name", self.name), ("function", self.function), ("snapshot", self.snapshot)]
+        if self.template is not None:
+            fields.append(("template", ",".join(self.template)))
+        if self.signature is not None:
+            fields.append(("signature", self.signature))
+        fields += [("define", name) for name in self.defines]
+        fields += [("option", option) for option in self.options]
+        fields += [("global", name) for name in self.globals]
+        fields += [("constant", f"{name}={text}") for name, text in self.constants]
+        return fields
+
+    def family(self) -> str:
+        """A key for all the variants that this entry can have."""
+        return record_key("family 1", self.fields())
+
+    def keys(self, rows: list[Values]) -> list[str]:
+        """The variant key of each row: the shared record, then one `value` field per parameter."""
+        shared = blake3(record("variant 1", self.fields()))
+        keys = []
+        for values in rows:
+            hasher = shared.copy()
+            hasher.update(record_lines([("value", value) for value in values]))
+            keys.append(hasher.hexdigest())
+        return keys
+
+    def label(self, values: Values) -> str:
+        """A variant's name in messages, as in `scale(T=float, N=4)`."""
+        pairs = ", ".join(f"{name}={value}" for name, value in self.params(values).items())
+        return f"{self.name}({pairs})" if pairs else self.name
+
+    def params(self, values: Values) -> dict[str, str]:
+        return dict(zip(self.names, values, strict=True))
+
+    def targeting(self, archs: tuple[Arch, ...]) -> Entry:
+        """This entry, built for `archs`."""
+        return self._replace(archs=archs, specific=any(arch.suffix for arch in archs))
+
+    def jit_target(self, gpu: int) -> Arch:
+        return Arch(False, gpu, "a" if self.specific and gpu >= 90 else "")
+
+    def bind(self, params: Mapping[str, object]) -> Values:
+        """The values that a caller's keywords stand for."""
+        names = self.names
+        for name in params:
+            if name not in names:
+                raise ArgumentError(f"{self.name} has no parameter '{name}'; {suggest(name, names)}")
+        if missing := [name for name in names if name not in params and name not in self.defaults]:
+            raise ArgumentError(f"{self.name} needs a value for {', '.join(missing)}")
+        values = []
+        for name in names:
+            try:
+                given = params[name] if name in params else self.defaults[name]
+                values.append(spell(given, self.spellings.get(name, {})))
+                if not values[-1] and name not in self.defines:
+                    raise ArgumentError("a template argument cannot be empty")
+            except ArgumentError as error:
+                raise ArgumentError(f"{self.name}, parameter {name}: {error}") from None
+        return tuple(values)
+
+
+class Variant(NamedTuple):
+    """An entry with one value for each of its parameters."""
+
+    entry: Entry
+    values: Values
+    key: str
+    skipped: tuple[Arch, ...] = ()  # targets that `exclude` leaves out
+
+    def __str__(self) -> str:
+        return self.entry.label(self.values)
+
+    @property
+    def archs(self) -> tuple[Arch, ...]:
+        archs = self.entry.archs
+        return tuple(arch for arch in archs if arch not in self.skipped) if self.skipped else archs
+
+
+def spell(value: object, own: Mapping[str, str]) -> str:
+    """`value` as canonical C++ text. `own` has the entry's spellings of dtypes."""
+    if isinstance(value, str):
+        return canonical(value)
+    if isinstance(value, bool) or dtype_name(type(value)) == "bool":
+        return "true" if value else "false"
+    if dtype := dtype_name(value):
+        if dtype not in SPELLINGS:
+            raise ArgumentError(f"the dtype {dtype} has no usual C++ type; pass the type's name")
+        return own.get(dtype, SPELLINGS[dtype][0])
+    try:
+        return str(operator.index(cast("SupportsIndex", value)))
+    except (TypeError, ValueError):
+        raise ArgumentError(
+            f"expected str, int, bool or a dtype, got {type(value).__name__}; pass C++ text as a str"
+        ) from None
+
+
+def natural_order(variant: Variant) -> tuple[str, list[str]]:
+    """Sorts 64 before 128."""
+    return variant.entry.name, [value.zfill(24) if value.isdigit() else value for value in variant.values]

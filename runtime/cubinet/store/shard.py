@@ -1,0 +1,76 @@
+"""What compiling one shard for one target gives, and its form as a store entry.
+
+The payload is a count, that many 32-bit lengths, and the sections: a JSON summary, the JSON list of
+outside headers, then a table and a fatbin for each part. A shard has several parts if it had to be halved.
+"""
+
+from __future__ import annotations
+
+import functools
+import struct
+from typing import NamedTuple
+
+from ..base import Malformed, digest, parse_json, to_json
+from ..model import Image, Part, Table
+
+
+class Outside(NamedTuple):
+    """The headers that a compile read outside its snapshot."""
+
+    names: tuple[str, ...]  # as an #include would spell them
+    system: tuple[tuple[str, str], ...]  # path and digest, for those that the toolchain's fingerprint omits
+
+
+class CompiledShard(NamedTuple):
+    """The images that hold a shard's instances, in their order."""
+
+    parts: list[Part]
+    sizes: list[int]  # the number of instances in each part
+    least_driver: int
+    outside: Outside
+    warnings: str
+
+    def encode(self) -> bytes:
+        summary = {"sizes": self.sizes, "driver": self.least_driver, "warnings": self.warnings}
+        sections = [to_json(summary), to_json(self.outside), *(section for part in self.parts for section in part)]
+        return b"".join([struct.pack(f"<{len(sections) + 1}I", len(sections), *map(len, sections)), *sections])
+
+    @classmethod
+    def decode(cls, payload: bytes) -> CompiledShard:
+        """Raises `Malformed`."""
+        count = int.from_bytes(payload[:4], "little")
+        at = 4 + 4 * count
+        if count < 4 or at > len(payload):
+            raise Malformed("its list of sections is wrong")
+        sections = []
+        for size in struct.unpack_from(f"<{count}I", payload, 4):
+            sections.append(payload[at : at + size])
+            at += size
+        summary = parse_json(sections[0], {"sizes": [int], "driver": int, "warnings": str})
+        if at != len(payload) or count != 2 + 2 * len(summary["sizes"]):
+            raise Malformed("its sections do not add up")
+        parts = list(map(Part, sections[2::2], sections[3::2]))
+        for part, size in zip(parts, summary["sizes"], strict=True):
+            table = Table(part.table)
+            if (table.size, table.fatbin) != (size, digest(part.fatbin)):
+                raise Malformed("a fatbin does not match its table")
+        return cls(parts, summary["sizes"], summary["driver"], _outside(sections[1]), summary["warnings"])
+
+    def images(self, origin: str) -> list[Image]:
+        """The image of each instance. Raises `Malformed`."""
+        tables = [(Table(part.table), part.fatbin) for part in self.parts]
+        return [table.image(slot, fatbin, origin) for table, fatbin in tables for slot in range(table.size)]
+
+    def image(self, index: int, origin: str) -> Image:
+        """The image of one instance. Raises `Malformed`."""
+        for part, size in zip(self.parts, self.sizes, strict=True):
+            if index < size:
+                return Table(part.table).image(index, part.fatbin, origin)
+            index -= size
+        raise Malformed("it lacks an instance")
+
+
+@functools.lru_cache(maxsize=64)  # the shards of a build mostly read the same headers
+def _outside(section: bytes) -> Outside:
+    names, system = parse_json(section, ([str], [(str, str)]))
+    return Outside(tuple(names), tuple(map(tuple, system)))

@@ -1,0 +1,131 @@
+"""`cubinet misses`: turns miss logs into an `extend` manifest."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import sys
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Iterator
+
+from cubinet.base import ArgumentError, Malformed, count, some
+from cubinet.formats import misses as log
+
+from .._manifest import cxx, decode_text, load_yaml
+from .._pack import publish
+from .display import table
+from .result import Result
+
+_HEADER = "# Written by `cubinet misses`, which keeps these rows when it runs again, but no comments."
+_Row = tuple[str, tuple[tuple[str, str], ...]]
+
+
+def misses(arguments: Namespace) -> Result:
+    variants: Counter[_Row] = Counter()
+    archs: dict[str, Counter[str]] = {}
+    failures: Counter[_Row] = Counter()
+    for miss in (miss for path in arguments.logs for miss in _read(path)):
+        row = miss.name, tuple(sorted(miss.params.items()))
+        if miss.failed:
+            failures[row] += 1
+        if "variant" in miss.missing:
+            variants[row] += 1
+        if "arch" in miss.missing:
+            archs.setdefault(miss.gpu, Counter())[miss.name] += 1
+    broken = [row for row, times in failures.items() if 0 < variants[row] <= times]
+    for row in broken:
+        del variants[row]
+    earlier = set(_existing_rows(arguments.output)) if os.path.exists(arguments.output) else set()
+    publish(arguments.output, lambda write: write(_manifest(earlier | variants.keys()).encode()))
+    data = {
+        "manifest": arguments.output,
+        "variants": [
+            {"name": name, "params": dict(params), "count": n} for (name, params), n in variants.most_common()
+        ],
+        "failed": [{"name": name, "params": dict(params)} for name, params in broken],
+        "archs": [
+            {"arch": gpu, "entries": sorted(names), "count": names.total()} for gpu, names in sorted(archs.items())
+        ],
+    }
+
+    def text() -> str:
+        rows = [(_label(*row), times) for row, times in variants.most_common()]
+        lines = [table(("variant", "misses"), rows, 1), ""] if rows else []
+        lines += [
+            f"missing architecture: no image of {some(sorted(names))} runs on {gpu}; add it to archs"
+            for gpu, names in sorted(archs.items())
+        ]
+        lines += [f"left out, as it did not compile: {_label(*row)}" for row in broken]
+        total, fresh = len(earlier | variants.keys()), len(variants.keys() - earlier)
+        return "\n".join(
+            [*lines, f"{arguments.output}: {count(total, 'row')}, {fresh:,} new; build it with your other manifests"]
+        )
+
+    return Result(data, text)
+
+
+def _label(name: str, params: tuple[tuple[str, str], ...]) -> str:
+    return f"{name}({', '.join(map('='.join, params))})"
+
+
+def _read(path: str) -> Iterator[log.Miss]:
+    """A writer that was killed can leave half a line, so a few bad lines are only a warning."""
+    try:
+        with open(path, "rb") as file:
+            lines = decode_text(file.read()).split("\n")
+    except OSError as error:
+        raise ArgumentError(f"{path}: cannot read the miss log: {error.strerror}") from None
+    bad, good = [], 0
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            try:
+                yield log.decode(line)
+                good += 1
+            except log.NewerFormat:
+                raise ArgumentError(f"{path}:{number}: this record has a newer format; upgrade cubinet") from None
+            except Malformed:
+                bad.append(number)
+    if bad and not good:
+        raise ArgumentError(f"{path}: not a miss log; the runtime writes one where CUBINET_MISSES points")
+    if bad:
+        print(f"cubinet: warning: {path}: skipped {count(len(bad), 'damaged line')}: {some(bad)}", file=sys.stderr)
+
+
+def _existing_rows(path: str) -> Iterator[_Row]:
+    """Once a row is built it is no longer missed, so an earlier run's rows must be kept."""
+    with open(path, "rb") as file:
+        start = decode_text(file.read(1024))
+    if not start:
+        return
+    if not start.startswith(_HEADER.partition(",")[0]):
+        raise ArgumentError(f"will not overwrite {path}, which `cubinet misses` did not write")
+    fields = load_yaml(path, path).fields("the manifest", ("version", "extend"))
+    for name, rows in fields["extend"].pairs("extend") if "extend" in fields else ():
+        for row in rows.items():
+            params = ((key.value, cxx(value, key.value, True)) for key, value in row.pairs("a row"))
+            yield name.value, tuple(sorted(params))
+
+
+def _quoted(text: str) -> str:
+    plain = (re.fullmatch(r"\w+", text, re.ASCII) and text.lower() not in ("true", "false", "null")) or text in (
+        "true",
+        "false",
+    )
+    return text if plain else json.dumps(text, ensure_ascii=not text.isprintable())
+
+
+def _manifest(rows: set[_Row]) -> str:
+    lines = [
+        _HEADER,
+        "version: 1",
+        "extend:" if rows else "extend: {}",
+    ]
+    last = None
+    for name, params in sorted(rows):
+        if name != last:
+            lines.append(f"  {_quoted(name)}:")
+            last = name
+        lines.append(f"    - {{{', '.join(f'{_quoted(key)}: {_quoted(value)}' for key, value in params)}}}")
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,200 @@
+"""One build of one bundle: survey, compile, write. `build_bundle` takes those steps in turn, and SCons as nodes."""
+
+from __future__ import annotations
+
+import functools
+import os
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from cubinet.base import ArgumentError, count, debug, record_key, settings, show_size, some, suggest, to_json
+from cubinet.compiler import IGNORED_VARIABLES, Nvcc, default_jobs, find_toolchain, fingerprint_of
+from cubinet.formats import Contents, Listed, Placement, encode_entry, write_bundle
+from cubinet.model import MODES, Part
+from cubinet.store import Holding, Stores, add_to_catalogues
+
+from .._manifest import Plan, is_bundle
+from .._pack import is_published, publish
+from .checks import check_budgets
+from .explain import History
+from .progress import Progress
+from .tasks import Tasks
+
+
+class Settings(NamedTuple):
+    """What the caller chooses, beside the plan and the output."""
+
+    mode: str | None = None
+    ship_sources: bool = True
+    dask: str | None = None
+    use_store: bool = True
+    dry_run: bool = False
+
+
+class Summary(NamedTuple):
+    """What a build did. `compiled`, `cached` and `fetched` count images."""
+
+    bundle: str
+    variants: int
+    compiled: int
+    cached: int
+    fetched: int
+    size: int
+    seconds: float
+
+    def __str__(self) -> str:
+        fetched = f", {self.fetched:,} of them from the shared store" if self.fetched else ""
+        return (
+            f"{self.bundle}: {count(self.variants, 'variant')}, {show_size(self.size)}; "
+            f"{count(self.compiled, 'image')} compiled, {self.cached:,} cached{fetched}; {self.seconds:.1f} s"
+        )
+
+
+def build_bundle(
+    plan: Plan, output: str, chosen: Settings, progress: Progress, jobs: int | None, keep_going: bool = False
+) -> Summary:
+    """Brings `output` up to date with `plan`."""
+    jobs = default_jobs() if jobs is None else jobs
+    build = Build(plan, output, chosen, progress)
+    build.tasks.run(jobs, keep_going)
+    if not build.is_current():
+        build.write(jobs)
+    return build.summary()
+
+
+class Build:
+    """Creating it checks the settings, finds the toolchain, and surveys the stores for what is left to compile."""
+
+    def __init__(self, plan: Plan, output: str, chosen: Settings, progress: Progress) -> None:
+        self._start = time.monotonic()
+        self.plan, self.output, self._chosen = plan, output, chosen
+        self.mode = _mode(plan, chosen.mode)
+        _check_output(output)
+        self._store_size = settings.store_size()
+        for warning in *plan.warnings, *_environment_warnings():
+            progress.warning(warning)
+        self._stores = Stores(for_build=True, warn=progress.warning, off=not chosen.use_store)
+        with debug.phase("toolchain"):
+            self.compiler = Nvcc(find_toolchain(self._stores.local))
+        with debug.phase("survey"):
+            self.tasks = Tasks(plan, self.mode, self._stores, self.compiler, progress)
+            self.tasks.survey(fetch=not chosen.dry_run)
+        self.history = History(self._stores, output, self.compiler.fields)
+        if chosen.dask and not chosen.dry_run:
+            self.tasks.send_to_farm(chosen.dask)
+
+    def is_current(self) -> bool:
+        """Whether nothing is left to do: no image is new, the stores know them all, and the output is right."""
+        local = self._stores.local
+        untouched = all(image.origin == "store" for image in self.tasks.images)
+        settled = untouched and local.get(self._settled_key()) is not None
+        return settled and is_published(local, self._inputs, self.output)
+
+    def write(self, jobs: int) -> None:
+        """Once every task is done."""
+        try:
+            with debug.phase("bundle"):
+                contents = self.contents()
+                check_budgets(self.plan, contents)
+                self._publish(contents)
+            self._stores.share(image.key for image in self.tasks.images if image.origin == "store")
+        finally:
+            self.tasks.close()
+        with debug.phase("store"):
+            self._settle_stores()
+        self.tasks.note_idle_cores(jobs, time.monotonic() - self._start)
+
+    def contents(self) -> Contents:
+        """What the bundle is to hold."""
+        plan = self.plan
+        placements: dict[str, list[Placement]] = {variant.key: [] for variant in plan.variants}
+        owners = {}
+        for image in self.tasks.images:
+            groups = iter(image.shard.variants)
+            for number, (size, table) in enumerate(image.parts):
+                owners[table] = image, number
+                for slot, group in zip(range(size), groups, strict=False):
+                    placement = Placement(image.arch, image.least_driver, table, slot)
+                    for variant in group:
+                        placements[variant.key].append(placement)
+
+        def part(table: str) -> Part:
+            image, number = owners[table]
+            return self.tasks.read_back(image).parts[number]
+
+        variants = [Listed(variant, placements[variant.key]) for variant in plan.variants]
+        sources = (lambda digest: plan.snapshots[digest].sources) if self._chosen.ship_sources else None
+        return Contents(self.mode, self.compiler.summary, plan.entries, variants, part, sources)
+
+    def _publish(self, contents: Contents) -> None:
+        if not is_published(self._stores.local, self._inputs, self.output):
+            receipt = publish(self.output, lambda write: write_bundle(write, contents))
+            self._stores.local.put(self._inputs, receipt, quiet=True)
+
+    def _settle_stores(self) -> None:
+        """Leaves what runtimes and the next build will look for."""
+        holdings = [Holding(image.key, image.arch, image.shard.variants) for image in self.tasks.images]
+        add_to_catalogues(self._stores, holdings, self.mode, fingerprint_of(self.compiler))
+        self.history.save(self.tasks.images)
+        self._stores.local.put(self._settled_key(), b"", quiet=True)
+        self._stores.local.trim(self._store_size)
+
+    @functools.cached_property
+    def _inputs(self) -> str:
+        """A key for all that decides the bundle's bytes, once the images are there."""
+        plan = self.plan
+        variants = [f"{v.key}-{'-'.join(map(str, v.skipped))};" if v.skipped else v.key for v in plan.variants]
+        fields = [
+            ("settings", to_json([self.mode, self._chosen.ship_sources, self.compiler.summary]).decode()),
+            ("entries", to_json({entry.name: encode_entry(entry) for entry in plan.entries}).decode()),
+            ("variants", "".join(sorted(variants))),
+            ("images", "".join(sorted(table for image in self.tasks.images for _, table in image.parts))),
+        ]
+        return record_key("bundle 2", fields)
+
+    def _settled_key(self) -> str:
+        """Marks that the stores have this build's images and catalogues. A new shared store has yet to get them."""
+        shared = self._stores.sharing
+        return record_key("settled 1", [("inputs", self._inputs), ("shared", shared.url if shared else "")])
+
+    def summary(self) -> Summary:
+        origins = [image.origin for image in self.tasks.images]
+        compiled = origins.count("compiled")
+        return Summary(
+            bundle=self.output,
+            variants=len(self.plan.variants),
+            compiled=compiled,
+            cached=len(origins) - compiled,
+            fetched=origins.count("remote"),
+            size=os.path.getsize(self.output),
+            seconds=time.monotonic() - self._start,
+        )
+
+
+def check_mode(mode: str | None) -> None:
+    if mode is not None and mode not in MODES:
+        raise ArgumentError(f"there is no mode '{mode}'; {suggest(str(mode), MODES)}")
+
+
+def _mode(plan: Plan, asked: str | None) -> str:
+    """By default, that of the bundles that the plan comes from."""
+    check_mode(asked)
+    if len(plan.modes) > 1 and not asked:
+        raise ArgumentError(f"the bundles were built in different modes ({some(sorted(plan.modes))}); pass --mode")
+    return asked or min(plan.modes, default="release")
+
+
+def _check_output(path: str) -> None:
+    if not os.path.basename(path) or os.path.isdir(path):
+        raise ArgumentError(f"the output '{path}' is a folder; name a file, such as kernels.cubinet")
+    if os.path.isfile(path) and os.path.getsize(path) and not is_bundle(path):
+        raise ArgumentError(f"will not overwrite {path}, which is no bundle; name the output NAME.cubinet")
+
+
+def _environment_warnings() -> Iterator[str]:
+    if ignored := [name for name in IGNORED_VARIABLES if os.environ.get(name)]:
+        yield (
+            f"{some(ignored, 5)} is set, but has no effect: compiles ignore the environment; "
+            "use the manifest's options and include_dirs, and CUBINET_CXX"
+        )

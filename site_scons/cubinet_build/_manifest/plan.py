@@ -1,0 +1,175 @@
+"""A plan: all the variants that some manifests, or a bundle that stands for its own, ask for. Needs no compiler."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+
+from cubinet.base import ArgumentError, BundleError, KernelNotFound, ManifestError, debug, shown, some, suggest
+from cubinet.compiler import Files, Snapshot, scan
+from cubinet.formats import BundleReader
+from cubinet.model import DTYPE_OF, SPELLINGS, Arch, Entry, Values, Variant
+
+from .nodes import Node
+from .reader import Draft, Inputs, Manifest
+from .rows import Row, Space, check_total, exclude, expand, split_targets
+
+
+class Plan:
+    """Entries, their variants and their snapshots, and where each was asked for."""
+
+    def __init__(self, files: Files) -> None:
+        self.files = files
+        self.modes: set[str] = set()  # of the bundles that the plan comes from
+        self.warnings: list[str] = []
+        self.entries: list[Entry] = []
+        self.variants: list[Variant] = []  # entry by entry
+        self.snapshots: dict[str, Snapshot] = {}
+        self._entry_places: dict[str, str] = {}
+        self._rows: dict[str, Mapping[Values, Node]] = {}
+
+    def place(self, variant: Variant) -> str:
+        """The manifest line that asks for `variant`."""
+        row = self._rows[variant.entry.name].get(variant.values)
+        return row.place if row else self._entry_places[variant.entry.name]
+
+    def claim(self, name: str, place: str) -> None:
+        """Takes a name for the entry at `place`."""
+        if name in self._entry_places:
+            raise ManifestError(
+                f"{place}: the entry {name} is already at {self._entry_places[name]}; rename one, or use 'extend'"
+            )
+        self._entry_places[name] = place
+
+    def add(
+        self, entry: Entry, rows: Mapping[Values, Node], listed: list[Values], skipped: Mapping[Values, Iterable[Arch]]
+    ) -> None:
+        entry = entry._replace(spellings=_spellings(entry, listed))
+        if not listed:
+            self.warnings.append(f"{self._entry_places[entry.name]}: {entry.name} lists no variant, so all need JIT")
+        self.entries.append(entry)
+        self._rows[entry.name] = rows
+        self.variants += [
+            Variant(entry, values, key, tuple(sorted(skipped[values])) if values in skipped else ())
+            for values, key in zip(listed, entry.keys(listed), strict=True)
+        ]
+
+
+def parse_targets(archs: str | Iterable[object] | None) -> tuple[Arch, ...]:
+    """What `--arch` or `archs=` stands for."""
+    texts = archs if isinstance(archs, Iterable) and not isinstance(archs, str) else [archs] if archs else []
+    return tuple(sorted({arch for text in texts for arch in split_targets(str(text))}))
+
+
+def is_bundle(path: str) -> bool:
+    if path.endswith(".cubinet"):
+        return True
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return False
+    with open(path, "rb") as file:
+        return file.read(4) == b"PK\3\4"
+
+
+def load_plan(paths: Iterable[str], archs: tuple[Arch, ...] = (), files: Files | None = None) -> Plan:
+    """`archs`, if any, replace the top-level lists."""
+    debug.configure()
+    plan = Plan(files or Files())
+    with debug.phase("plan"):
+        manifests, readers = [], []
+        for path in {os.path.realpath(path): os.path.join(os.getcwd(), path) for path in paths}.values():
+            real = plan.files.locate(path) or path
+            if is_bundle(real):
+                readers.append(BundleReader(real, shown(real)))
+            else:
+                manifests.append(Manifest(path, plan.files))
+        if not manifests and not readers:
+            raise ArgumentError("there is no manifest to build")
+        _fill(plan, [draft for one in manifests for draft in one.drafts], readers, manifests, archs)
+    return plan
+
+
+def _fill(
+    plan: Plan, drafts: list[Draft], readers: list[BundleReader], manifests: list[Manifest], archs: tuple[Arch, ...]
+) -> None:
+    spaces = {}
+    for reader in readers:
+        for entry in reader.entries():
+            plan.claim(entry.name, reader.label)
+            defaults = {name: [value] for name, value in entry.defaults.items()}
+            spaces[entry.name] = Space(entry.name, entry.template or (), entry.defines, defaults)
+    for draft in drafts:
+        plan.claim(draft.entry.name, draft.node.place)
+        spaces[draft.entry.name] = draft.space
+    extensions: dict[str, list[Row]] = {name: [] for name in spaces}
+    for key, rows in (pair for manifest in manifests for pair in manifest.extensions):
+        if key.value not in spaces:
+            hint = suggest(key.value, spaces) if spaces else "build it together with the manifest that has the entry"
+            raise key.error(f"there is no entry '{key.value}' to extend; {hint}")
+        extensions[key.value] += map(spaces[key.value].row, rows.items())
+    check_total(
+        [*(row for draft in drafts for row in draft.rows), *(row for rows in extensions.values() for row in rows)]
+    )
+    check_total(exclusion.row for draft in drafts for exclusion in draft.exclusions)
+    for reader in readers:
+        _add_bundle(plan, reader, extensions, archs)
+    scanned: dict[Inputs, Snapshot] = {}
+    for draft in drafts:
+        if draft.inputs not in scanned:
+            try:
+                scanned[draft.inputs] = scan(plan.files, *draft.inputs)
+            except ManifestError as error:
+                raise draft.node.error(error) from None
+        snapshot = scanned[draft.inputs]
+        plan.snapshots.setdefault(snapshot.digest, snapshot)
+        _add_draft(
+            plan, draft, _retarget(draft.entry, archs)._replace(snapshot=snapshot.digest), extensions[draft.entry.name]
+        )
+
+
+def _retarget(entry: Entry, archs: tuple[Arch, ...]) -> Entry:
+    return entry.targeting(archs) if archs and not entry.own_archs else entry
+
+
+def _add_draft(plan: Plan, draft: Draft, entry: Entry, extension: list[Row]) -> None:
+    if not entry.archs:
+        raise draft.node.error(f"{entry.name} has no architectures; add a line such as 'archs: [sm_80, compute_80]'")
+    known = {*draft.entry.archs, *entry.archs}
+    for exclusion in draft.exclusions:
+        if unknown := set(exclusion.archs) - known:
+            raise exclusion.row.node.error(
+                f"this exclude matches nothing: {entry.name} is not built for {some(unknown)}; "
+                + suggest(str(min(unknown)), map(str, known))
+            )
+    # A row that `extend` adds was missed in use, so it outranks an exclude of the whole variant.
+    extended = expand(extension)
+    rows = expand(draft.rows) | extended
+    dropped, skipped = exclude(draft.space, rows, draft.exclusions)
+    plan.add(entry, rows, [values for values in rows if values not in dropped or values in extended], skipped)
+
+
+def _add_bundle(plan: Plan, reader: BundleReader, extensions: dict[str, list[Row]], archs: tuple[Arch, ...]) -> None:
+    plan.modes.add(reader.mode)
+    if archs and (kept := [entry.name for entry in reader.entries() if entry.own_archs]):
+        plan.warnings.append(f"{some(kept)} set its own archs, which --arch does not replace")
+    listed: dict[str, dict[Values, tuple[Arch, ...]]] = {}
+    for variant, _ in reader.variants():
+        listed.setdefault(variant.entry.name, {})[variant.values] = variant.skipped
+    for entry in reader.entries():
+        if entry.snapshot not in plan.snapshots:
+            try:
+                plan.snapshots[entry.snapshot] = Snapshot(*reader.sources(entry.snapshot))
+            except KernelNotFound as error:
+                raise BundleError(str(error)) from None
+        own, extended = listed.get(entry.name, {}), expand(extensions[entry.name])
+        plan.add(_retarget(entry, archs), extended, list(own | extended), own)
+
+
+def _spellings(entry: Entry, listed: list[Values]) -> dict[str, dict[str, str]]:
+    """For each parameter, the C++ type that the entry lists for a dtype."""
+    found = {}
+    for index, name in enumerate(entry.names):
+        types = DTYPE_OF.keys() & {entry.defaults.get(name), *(values[index] for values in listed)}
+        if types:
+            dtypes = {DTYPE_OF[spelling] for spelling in types}
+            found[name] = {dtype: next(text for text in SPELLINGS[dtype] if text in types) for dtype in dtypes}
+    return found

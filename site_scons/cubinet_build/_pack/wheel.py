@@ -1,0 +1,117 @@
+"""Packs a bundle as a wheel, optionally with only some of its architectures."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import io
+import keyword
+import os
+import re
+
+import cubinet
+from cubinet.base import ArgumentError, BundleError, count, file_digest, record_key, shown, some, to_json
+from cubinet.formats import BundleReader, Contents, Listed, write_bundle, write_zip
+from cubinet.model import Arch
+
+from .output import publish
+
+_SIZE_LIMIT = 0xFFFFFFFE
+_MODULE = '''\
+"""CUDA kernels, compiled ahead of time by cubinet."""
+
+from functools import cache
+from importlib.resources import files
+
+import cubinet
+
+__version__ = "{version}"
+__all__ = ["open"]
+
+
+@cache
+def open(**options):
+    """The bundle of kernels, opened once. Takes the options of `cubinet.open`."""
+    return cubinet.open(files(__name__) / "kernels.cubinet", **options)
+'''
+
+
+class Wheel:
+    """A wheel to be made. Creating it checks its name and version."""
+
+    def __init__(self, name: str, version: str, archs: tuple[Arch, ...]) -> None:
+        from packaging.version import InvalidVersion, Version
+
+        self.name, self.archs = name, archs
+        self.module = re.sub("[-.]", "_", name)
+        if not re.fullmatch("[A-Za-z]([A-Za-z0-9._-]*[A-Za-z0-9])?", name) or keyword.iskeyword(self.module):
+            raise ArgumentError(f"'{name}' cannot name a wheel: use letters, digits, '-', '_' and '.', from a letter")
+        if self.module.lower() in ("cubinet", "cubinet_build"):
+            raise ArgumentError(f"a wheel named '{name}' would replace cubinet itself")
+        try:
+            self.version = str(Version(version))
+        except InvalidVersion:
+            raise ArgumentError(f"'{version}' is no version that pip accepts; write it like 1.0 or 2.1rc1") from None
+        self._stem = f"{re.sub('_+', '_', self.module).lower()}-{self.version}"
+        self.filename = f"{self._stem}-py3-none-any.whl"
+
+    def inputs(self, bundle: str) -> str:
+        """A key for all that decides its bytes."""
+        content = file_digest(bundle) if os.path.isfile(bundle) else ""
+        inputs = [content, self.name, self.version, list(map(str, self.archs)), cubinet.__version__]
+        return record_key("wheel 2", [("of", to_json(inputs).decode())])
+
+    def write(self, bundle: str, path: str) -> bytes:
+        """Every member of the bundle is checked on the way."""
+        buffer = io.BytesIO()
+        write_bundle(buffer.write, _sliced(BundleReader(bundle, shown(bundle)), self.archs))
+        if buffer.tell() > _SIZE_LIMIT:
+            raise BundleError(f"{shown(bundle)} is over a wheel's limit of 4 GiB; split it with --arch")
+        info = f"{self._stem}.dist-info"
+        members = {
+            f"{self.module}/__init__.py": _MODULE.format(version=self.version).encode(),
+            f"{self.module}/kernels.cubinet": buffer.getvalue(),
+            f"{info}/METADATA": _headers(
+                ("Metadata-Version", "2.1"),
+                ("Name", self.name),
+                ("Version", self.version),
+                ("Summary", "Prebuilt CUDA kernels"),
+                ("Requires-Python", ">=3.10"),
+                ("Requires-Dist", f"cubinet>={cubinet.__version__}"),
+            ),
+            f"{info}/WHEEL": _headers(
+                ("Wheel-Version", "1.0"), ("Generator", "cubinet"), ("Root-Is-Purelib", "true"), ("Tag", "py3-none-any")
+            ),
+        }
+        lines = [f"{name},sha256={_sha256(data)},{len(data)}\n" for name, data in members.items()]
+        members[f"{info}/RECORD"] = "".join([*lines, f"{info}/RECORD,,\n"]).encode()
+        return publish(path, lambda write: write_zip(write, members.items(), deflate=True))
+
+
+def _headers(*fields: tuple[str, str]) -> bytes:
+    return "".join(f"{name}: {value}\n" for name, value in fields).encode()
+
+
+def _sha256(data: bytes) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
+
+
+def _sliced(reader: BundleReader, archs: tuple[Arch, ...]) -> Contents:
+    """The bundle with only the images for `archs`, if any are given."""
+    contents = reader.contents()
+    if not archs:
+        return contents
+    present = sorted({arch for entry in contents.entries for arch in entry.archs})
+    if unknown := [arch for arch in archs if arch not in present]:
+        raise BundleError(f"{reader.label} has no {some(unknown)}; it has {some(present, 32)}")
+    variants = [Listed(variant, [one for one in all_ if one.arch in archs]) for variant, all_ in contents.variants]
+    if bare := [
+        new.variant
+        for old, new in zip(contents.variants, variants, strict=True)
+        if old.placements and not new.placements
+    ]:
+        raise BundleError(
+            f"with only {some(archs, 32)}, {count(len(bare), 'variant')} would lose every image: {some(bare)}"
+        )
+    entries = [entry._replace(archs=tuple(one for one in entry.archs if one in archs)) for entry in contents.entries]
+    return contents._replace(entries=entries, variants=variants)

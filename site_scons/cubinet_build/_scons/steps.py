@@ -1,0 +1,156 @@
+"""The nodes between the user's files and an output.
+
+    generated files -> plan -> one node per shard and architecture -> bundle -> wheel
+
+A plan is made only when SCons reaches its bundle, after every SConscript has been read and the generated files
+that it includes are up to date. The store and the output's content, not `.sconsign`, decide what is fresh.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import functools
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+
+import SCons.Errors
+from SCons.Script import GetOption
+
+from cubinet.base import Error, shown
+from cubinet.compiler import Runner
+from cubinet.model import Arch
+
+from .._engine import Build, Progress, Settings, ShardImage, Task
+from .._manifest import load_plan
+from .files import SConsFiles
+from .internals import Environment, SConsNode, Step, ordered_before, rebuild
+
+
+@contextlib.contextmanager
+def without_traceback() -> Iterator[None]:
+    """Has SCons print cubinet's errors as it does its own."""
+    try:
+        yield
+    except Error as error:
+        raise SCons.Errors.UserError(str(error)) from None
+
+
+@functools.cache
+def _interruptible() -> list[Runner]:
+    """Runners put in this list are cancelled on a signal.
+
+    SCons's own handler only waits for running actions, which a farm or another build's lock could make endless.
+    """
+    runners: list[Runner] = []
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    with contextlib.suppress(ValueError):  # SCons is embedded on another thread, which gets no signals
+        signal.set_wakeup_fd(writer)
+
+    def watch() -> None:
+        while os.read(reader, 1)[0] not in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            pass
+        for runner in runners:
+            runner.cancel()
+
+    threading.Thread(target=watch, daemon=True, name="cubinet-signals").start()
+    return runners
+
+
+class _ImageStep(Step):
+    def __init__(self, env: Environment, build: Build, image: ShardImage, task: Task | None) -> None:
+        super().__init__(env, str(image))
+        self._build, self._image, self._task = build, image, task
+
+    def is_done(self) -> bool:
+        return self._task is None
+
+    def reason(self) -> str:
+        return self._build.history.reason(self._image)
+
+    def do(self) -> None:
+        if GetOption("no_exec"):
+            print(f"compile {self}")
+        elif self._task:
+            with without_traceback():
+                self._build.tasks.do(self._task)
+
+
+class Check(Step):
+    """Runs just before SCons judges `output`, and has it rebuilt unless its content is right."""
+
+    def __init__(self, env: Environment, output: SConsNode, is_current: Callable[[], bool]) -> None:
+        super().__init__(env, f"inputs of {output}")
+        self._output, self._is_current = output, is_current
+        env.Depends(output, self)
+        env.Precious(output)  # it is replaced in one step, never deleted first
+        env.NoCache(output)
+
+    def is_done(self) -> bool:
+        with without_traceback():
+            if not self._is_current():
+                rebuild(self._output)
+                if "explain" in GetOption("debug") and os.path.exists(self._output.abspath):
+                    print(f"scons: `{self._output}' is not what its inputs now give")
+        return True
+
+
+class PlanStep(Check):
+    """Its children are the generated files that it has met, and then its images."""
+
+    def __init__(
+        self, env: Environment, output: SConsNode, manifests: list[SConsNode], archs: tuple[Arch, ...], chosen: Settings
+    ) -> None:
+        super().__init__(env, output, lambda: self._work is not None and self._work.is_current())
+        self._env, self._manifests, self._archs, self._chosen = env, manifests, archs, chosen
+        self._folders = [env.Dir("."), *(manifest.dir for manifest in manifests)]
+        self._waiting_for: SConsFiles | None = None
+        self._settled = False
+        self._runners = _interruptible()
+        self._work: Build | None = None
+        self._progress = Progress(sys.stdout, quiet=bool(GetOption("silent")))
+
+    def find_children(self) -> None:
+        if not self._settled and not (self._waiting_for and self._waiting_for.pending):
+            with without_traceback():
+                self._advance()
+
+    def _advance(self) -> None:
+        files = SConsFiles(self._output, self._folders)
+        # What the user ordered before the bundle may write files that no node stands for.
+        files.generated |= {node: None for node in ordered_before(self._output) if node is not self}
+        dry_run = bool(GetOption("no_exec") or GetOption("question"))
+        self._settled, plan = True, None
+        try:
+            if not files.pending:
+                plan = load_plan([node.srcnode().abspath for node in self._manifests], self._archs, files)
+        except Error:
+            if not (files.pending or GetOption("clean") or (dry_run and files.generated)):
+                raise
+        self.known_children = list(dict.fromkeys([*self.known_children, *files.generated]))
+        if files.pending:
+            self._settled, self._waiting_for = False, files
+        elif plan and not GetOption("clean"):
+            self._start(
+                Build(plan, shown(self._output.abspath), self._chosen._replace(dry_run=dry_run), self._progress)
+            )
+
+    def _start(self, work: Build) -> None:
+        self._work, tasks = work, work.tasks
+        atexit.register(tasks.close)
+        self._runners.append(tasks.runner)
+        owners = {image: task for task in tasks.pending for image in task.images}
+        # The second image of a task would only hold a thread while it waits for the first.
+        order = dict.fromkeys([task.images[0] for task in tasks.pending] + tasks.images)
+        self.known_children += [_ImageStep(self._env, work, image, owners.get(image)) for image in order]
+
+    def write_bundle(self) -> None:
+        assert self._work
+        with without_traceback():
+            self._work.write(GetOption("num_jobs"))
+        if not GetOption("silent"):
+            self._progress.line(str(self._work.summary()))

@@ -1,0 +1,117 @@
+"""Compiles on a real Dask scheduler and workers, on loopback."""
+
+import contextlib
+import os
+import signal
+import sys
+
+import pytest
+from distributed import Client
+
+from servers import free_ports, running
+from workspace import MANIFEST, SCALE, SCONSTRUCT, Workspace, wait_until
+
+DASK = sys.executable, "-m", "dask"
+
+
+class Cluster:
+    """Every nvcc is the same wrapper, which notes the worker that runs it, and waits while `hold` exists."""
+
+    def __init__(self, folder, stack):
+        self.home, self._stack, ports = Workspace(folder), stack, free_ports(2)
+        self.address = f"tcp://127.0.0.1:{ports[0]}"
+        self.home.wrap_nvcc(f"echo ${{HOME##*/}} >> {folder}/ran; while [ -e {folder}/hold ]; do sleep 0.05; done")
+        command = [*DASK, "scheduler", "--host", "127.0.0.1", "--port", ports[0], "--no-dashboard"]
+        self.scheduler = stack.enter_context(
+            running([*command, "--dashboard-address", f"127.0.0.1:{ports[1]}"], folder, ports[0])
+        )
+
+    def worker(self, name, **env):
+        (folder := self.home / name).mkdir()
+        command = [*DASK, "worker", self.address, "--name", name, "--host", "127.0.0.1", "--nthreads", 1, "--no-nanny"]
+        command += ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        env = {**self.home.env, "HOME": str(folder), "TMPDIR": str(folder), "CUBINET_CACHE": str(folder), **env}
+        process = self._stack.enter_context(running(command, folder, **env))
+        wait_until(lambda: "Registered to" in (folder / "server.log").read_text())
+        return process
+
+    def ran(self):
+        return (self.home / "ran").read_text().split() if (self.home / "ran").exists() else []
+
+
+@pytest.fixture
+def cluster(tmp_path, ws):
+    with contextlib.ExitStack() as stack:
+        cluster = Cluster(tmp_path / "cluster", stack)
+        ws.env |= {**cluster.home.env, "HOME": "/client"}
+        yield cluster
+
+
+def test_the_bundle_equals_the_local_one_even_if_a_worker_is_killed(ws, cluster, tmp_path):
+    ws.write(
+        {
+            "k.cu": '#include "inc/k.h"',
+            "inc/k.h": SCALE,
+            "kernels.yaml": MANIFEST.replace("sm_80", "8.0+PTX") + "    shard: 1",
+        }
+    )
+    workers = {name: cluster.worker(name) for name in ("one", "two")}
+    cluster.home.write({"hold": ""})
+    build = ws.start("-m", "cubinet_build", "build", "kernels.yaml", "-o", "farm.cubinet", "--dask", cluster.address)
+    wait_until(lambda: cluster.ran() or build.poll() is not None)
+    os.killpg(workers[cluster.ran()[0]].pid, signal.SIGKILL)
+    (cluster.home / "hold").unlink()
+    out, err = build.communicate(timeout=300)
+    assert "8 images compiled" in out, err
+    assert len(cluster.ran()) == 5
+    assert "client" not in cluster.ran()
+    with Client(cluster.address, set_as_default=False) as client:
+        tasks = client.run_on_scheduler(lambda dask_scheduler: {str(one[0]) for one in dask_scheduler.transition_log})
+    assert sorted(task.split("-")[1] for task in tasks) == ["compile"] * 4 + ["snapshot"]
+    ws.build(env={"CUBINET_CACHE": tmp_path / "local"})
+    assert (ws / "farm.cubinet").read_bytes() == ws.bundle.read_bytes()
+
+    ws.write({"inc/k.h": "\noops", "SConstruct": SCONSTRUCT.replace('.yaml"', f'.yaml", dask="{cluster.address}"')})
+    assert "inc/k.h(2): error" in ws.scons(status=2).stderr
+    assert cluster.ran()[-1] != "client"
+
+
+def test_a_worker_with_another_toolchain_is_refused_by_name(ws, cluster):
+    ws.write({"kernels.yaml": MANIFEST + "    shard: 1"})
+    cluster.worker("odd-one", CUBINET_CXX=ws.script("other/g++", 'exec g++-does-not-exist "$@" 2>/dev/null'))
+    message = ws.failure("--dask", cluster.address)
+    assert "no Dask worker has this build's nvcc" in message
+    assert "refused the worker odd-one (tcp://127.0.0.1:" in message
+    cluster.worker("other-nvcc", CUBINET_NVCC="")
+    ws.write({"broken/cubinet.py": "raise ImportError('not here')"})
+    cluster.worker("bare", PYTHONPATH=str(ws / "broken"))
+    assert "refused the worker bare" in ws.failure("--dask", cluster.address)
+    cluster.worker("good")
+    ws.edit("kernels.yaml", "[1, 2]", "[1, 2, 3]")
+    result = ws.cli("build", "kernels.yaml", "-o", "out.cubinet", "--dask", cluster.address)
+    assert "differs in: host compiler or nvcc wrapper" in result.stderr
+    assert cluster.ran() == ["good"] * 6
+
+
+def test_a_workers_own_fault_is_tried_elsewhere_and_a_lost_scheduler_is_named(ws, cluster):
+    cluster.home.edit("bin/nvcc", "; while", f"; mkdir {cluster.home / 'once'} 2>/dev/null && kill -9 $$; while")
+    workers = [cluster.worker(name) for name in ("one", "two")]
+    assert ws.build("--dask", cluster.address)["compiled"] == 1
+    assert sorted(cluster.ran()) == ["one", "two"]
+    for worker in workers:
+        os.killpg(worker.pid, signal.SIGKILL)
+    build = ws.start(
+        "-m", "cubinet_build", "build", "kernels.yaml", "-o", "x.cubinet", "--arch=90", "--dask", cluster.address
+    )
+    assert any("has no workers; waiting for some" in line for line in build.stderr)
+    os.killpg(cluster.scheduler.pid, signal.SIGKILL)
+    assert "lost the Dask scheduler" in build.communicate(timeout=120)[1]
+    assert build.returncode == 1
+
+
+def test_a_scheduler_that_is_not_there(ws):
+    code = "from cubinet_build import _cli; from cubinet_build._engine import farm\n"
+    code += "farm._CONNECT_SECONDS = 0.2; raise SystemExit(_cli.main())"
+    arguments = "build", "kernels.yaml", "-o", "out.cubinet", "--dask", f"tcp://127.0.0.1:{free_ports(1)[0]}"
+    assert "cannot reach the Dask scheduler" in ws.run("-c", code, *arguments, status=1).stderr
+    assert "name no certificates" in ws.failure("--dask", arguments[-1].replace("tcp", "tls"))

@@ -1,0 +1,48 @@
+"""Wheels of bundles that a later cubinet wrote."""
+
+import json
+import zipfile
+
+from forgery import Forgery, digest
+
+
+def grow(forgery):
+    """Adds to every kind of object and row, and adds a member."""
+
+    def edit(folder, change):
+        for name in [name for name in forgery.members if name.startswith(folder) and name.endswith(".json")]:
+            change(content := json.loads(forgery.members[name]))
+            forgery.replace(name, content)
+
+    def table(content):
+        content["later"] = 1
+        content["kernels"][0]["later"] = 2
+        content["signatures"][0][0].append(3)
+
+    edit("images", table)
+    edit("entries", lambda bucket: bucket["scale"].update(later=4))
+    edit("variants", lambda bucket: [row.append(5) for row in bucket.values()])
+    forgery.root["later"] = 6
+    for row in forgery.root["images"]:
+        row.append(7)
+    forgery.members[f"later/{digest(b'8')}.bin"] = b"8"
+
+
+def test_what_this_cubinet_does_not_know_is_passed_over_and_carried_through(ws):
+    ws.build("--arch=80", "--arch=90")
+    grow(forgery := Forgery(ws.bundle))
+    forgery.save(ws.bundle)
+    ws.cli("verify", "out.cubinet")
+    assert ws.open().kernel("scale", T="int", N=1).image(80).origin == "bundle"
+
+    wheel = ws.json("wheel", "out.cubinet", "--name=k", "--version=1", "-o", "dist", "--arch=90")["wheel"]
+    ws.write({"sliced.cubinet": zipfile.Path(ws / wheel, "k/kernels.cubinet").read_bytes()})
+    ws.cli("verify", "sliced.cubinet")
+    sliced = Forgery(ws / "sliced.cubinet")
+    table, entries, variants = (
+        json.loads(sliced.members[sliced.find(name)]) for name in ("images", "entries", "variants")
+    )
+    [[arch, _, _, added]] = sliced.root["images"]
+    assert (table["later"], table["kernels"][0]["later"], table["signatures"][0][0][-1]) == (1, 2, 3)
+    assert (entries["scale"]["later"], {row[-1] for row in variants.values()}) == (4, {5})
+    assert (sliced.root["later"], arch, added, sliced.members[sliced.find("later", "")]) == (6, "sm_90", 7, b"8")

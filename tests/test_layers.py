@@ -1,0 +1,106 @@
+"""The layout: imports only go down, and through front doors. A bundle hit imports only what it uses."""
+
+import ast
+import importlib
+import importlib.util
+
+import pytest
+
+import standin
+from workspace import ROOT
+
+# What each layer may import, beside all that those may.
+BELOW = {
+    "cubinet.base": [],
+    "cubinet.model": ["cubinet.base"],
+    "cubinet.formats": ["cubinet.model"],
+    "cubinet.store": ["cubinet.model"],
+    "cubinet.compiler": ["cubinet.store", "cubinet.formats"],
+    "cubinet.drivers": ["cubinet.model"],
+    "cubinet.launch": ["cubinet.drivers"],
+    "cubinet": ["cubinet.launch", "cubinet.compiler"],
+    "cubinet_build._manifest": ["cubinet"],
+    "cubinet_build._pack": ["cubinet"],
+    "cubinet_build._engine": ["cubinet_build._manifest", "cubinet_build._pack"],
+    "cubinet_build._cli": ["cubinet_build._engine"],
+    "cubinet_build._scons": ["cubinet_build._engine"],
+    "cubinet_build": ["cubinet_build._cli", "cubinet_build._scons"],
+}
+MODULES = {
+    ".".join(path.relative_to(ROOT / top).with_suffix("").parts): path
+    for top in ("runtime", "site_scons")
+    for path in sorted((ROOT / top).rglob("*.py"))
+    if "starter" not in path.parts
+}
+
+
+def layer_of(module):
+    return max((layer for layer in BELOW if f"{module}.".startswith(f"{layer}.")), key=len, default=None)
+
+
+def reach(layer):
+    return {lower for direct in BELOW[layer] for lower in (direct, *reach(direct))}
+
+
+def imports(module, text):
+    """Each module that is imported, with a name taken from it or None. Those in functions count too."""
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.Import):
+            yield from ((alias.name, None) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            source = importlib.util.resolve_name("." * node.level + (node.module or ""), module.rpartition(".")[0])
+            yield from ((source, alias.name) for alias in node.names)
+
+
+def trespasses(module, text):
+    own = layer_of(module)
+    for source, name in imports(module, text):
+        if (layer := layer_of(source)) not in (None, own):
+            if layer not in reach(own):
+                yield f"{module} imports {source}, which is not below it"
+            elif source != layer or (name and name not in importlib.import_module(layer).__all__):
+                yield f"{module} takes {name} from {source}, past the front door of {layer}"
+
+
+def test_imports_only_go_down_and_through_front_doors():
+    assert [fault for module, path in MODULES.items() for fault in trespasses(module, path.read_text())] == []
+
+
+@pytest.mark.parametrize(
+    ("module", "line", "fault"),
+    [
+        ("cubinet.model.x", "def f():\n    from ..store import Stores", "not below it"),
+        ("cubinet.store.x", "from ..formats import BundleReader", "not below it"),
+        ("cubinet.launch.x", "import cubinet_build", "not below it"),
+        ("cubinet_build._cli.x", "from cubinet.formats.zip import ZipReader", "past the front door"),
+        ("cubinet_build._cli.x", "from cubinet.compiler import ptx", "past the front door"),
+    ],
+)
+def test_a_trespass_is_seen(module, line, fault):
+    [found] = trespasses(module, line)
+    assert fault in found
+
+
+def test_every_module_says_what_it_is_for():
+    assert [module for module, path in MODULES.items() if not ast.get_docstring(ast.parse(path.read_text()))] == []
+
+
+def test_a_hit_imports_only_what_it_uses(ws):
+    ws.build("--arch=90")
+    code = """
+        import sys, cubinet
+        def report():
+            print(*sorted(name for name in sys.modules if name.startswith(("cubinet.", "ctypes", "concurrent"))))
+        bundle = cubinet.open("out.cubinet")
+        bundle.kernel("scale", T="int", N=1).image(90)
+        report()
+        bundle.preload()
+        bundle.kernel("scale", T="int", N=1).launch(1, 1, None, 1, 1)
+        report()
+    """
+    lines = ws.python(code, env={"LD_LIBRARY_PATH": standin.build().parent}).stdout.splitlines()
+    image, launch = (set(line.split()) for line in lines)
+    lower = {"cubinet", "cubinet.base", "cubinet.model", "cubinet.formats"}
+    assert set(map(layer_of, image)) == lower
+    assert set(map(layer_of, launch - {"ctypes", "ctypes._endian"})) == lower | {"cubinet.launch", "cubinet.drivers"}
+    assert not launch & {"cubinet.formats.listing", "cubinet.formats.misses", "cubinet.base.atomic"}

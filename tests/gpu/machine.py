@@ -9,7 +9,6 @@ from ctypes import byref, c_char_p, c_int
 import numpy as np
 
 MULTIPROCESSORS, MAJOR, MINOR, MAX_SHARED_OPT_IN = 16, 75, 76, 97  # CUdevice_attribute
-NOT_SUPPORTED = 801
 
 
 class CudaError(Exception):
@@ -35,8 +34,6 @@ class Machine:
 
     def call(self, function, *arguments):
         status = getattr(self.library, function)(*arguments)
-        if self.standin and status == NOT_SUPPORTED and ("Graph" in function or "Capture" in function):
-            return  # the stand-in has no graphs
         if status:
             name = c_char_p()
             self.library.cuGetErrorName(status, byref(name))

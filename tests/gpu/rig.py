@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from ctypes import byref, c_size_t, c_uint64, c_void_p
+from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 
 import numpy as np
 import pytest
@@ -76,9 +76,14 @@ class Rig:
     def launch(self, kernel, grid, block, *args, **options):
         with self._journal:
             kernel.launch(grid, block, *args, **options)
-            if self.gpu.standin:
+            if self.gpu.standin and not self._is_capturing(options.get("stream") or 0):
                 self._check_record(kernel, grid, block, args, options)
         assert last_loaded(kernel).driver.name == self.driver, describe(kernel)
+
+    def _is_capturing(self, stream):
+        status = c_int()
+        self.gpu.call("cuStreamIsCapturing", c_void_p(getattr(stream, "handle", stream)), byref(status))
+        return bool(status.value)
 
     def _check_record(self, kernel, grid, block, args, options):
         """In a rehearsal, what the driver received stands in for the result."""

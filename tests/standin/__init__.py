@@ -21,14 +21,17 @@ import tempfile
 import threading
 from collections.abc import Sequence
 from ctypes import byref, c_long, c_size_t, c_uint64, c_void_p
-from dataclasses import dataclass
 from pathlib import Path
 
-__all__ = ["Launch", "Standin", "build", "load"]
+from .records import Launch, Operation, TensorMap, parse_launch, tensor_map
+
+__all__ = ["Launch", "Operation", "Standin", "TensorMap", "build", "load", "tensor_map"]
 
 _SONAME = "libcuda.so.1"
 _SOURCES = Path(__file__).resolve().parent
-_FLAGS = ["-O2", "-shared", "-fPIC", "-pthread", "-Wall", "-D_GNU_SOURCE", "-Wl,-Bsymbolic"]
+_FLAGS = ["-O2", "-shared", "-fPIC", "-pthread", "-D_GNU_SOURCE", "-Wl,-Bsymbolic"]
+# The driver's signatures are given, and an initializer that leaves fields out means them to be zero.
+_WARNINGS = ["-Wall", "-Wextra", "-Werror", "-Wno-unused-parameter", "-Wno-missing-field-initializers"]
 
 
 def _find_header() -> Path:
@@ -55,16 +58,29 @@ def _unsupported(header: str) -> str:
     )
 
 
+def _version_table(typedefs: str) -> str:
+    """When each function changed. Its first version has the plain name, and the next ones end in _v2, _v3 and so on."""
+    versions: dict[str, set[int]] = {}
+    for name, version in re.findall(r"\*\s*PFN_(cu\w+)_v(\d+)\)", typedefs):
+        versions.setdefault(name, set()).add(int(version))
+    return "".join(
+        f'{{"{name}", {version}, "{name}{f"_v{number}" if number > 1 else ""}"}},\n'
+        for name, found in versions.items()
+        for number, version in enumerate(sorted(found), 1)
+    )
+
+
 def _compile(header: Path, library: Path) -> None:
     text = header.read_text("utf-8")
     with tempfile.TemporaryDirectory(dir=library.parent) as name:
         scratch = Path(name)
         (scratch / "errors.inc").write_text(_error_table(text))
+        (scratch / "versions.inc").write_text(_version_table(header.with_name("cudaTypedefs.h").read_text("utf-8")))
         (scratch / "unsupported.c").write_text(_unsupported(text))
         sources = [*sorted(_SOURCES.glob("*.c")), scratch / "unsupported.c"]
         includes = ["-I", scratch, "-isystem", header.parent]
         output = [f"-Wl,-soname,{_SONAME}", "-o", scratch / _SONAME]
-        subprocess.run(["gcc", *_FLAGS, *includes, *output, *sources, "-ldl"], check=True)
+        subprocess.run(["gcc", *_FLAGS, *_WARNINGS, *includes, *output, *sources, "-ldl"], check=True)
         (scratch / _SONAME).replace(library)
 
 
@@ -85,35 +101,15 @@ def build() -> Path:
     return library
 
 
-@dataclass(frozen=True)
-class Launch:
-    symbol: str
-    grid: tuple[int, int, int]
-    block: tuple[int, int, int]
-    shared: int
-    stream: int
-    args: list[bytes]
-    cooperative: bool
-    context: int  # as cuCtxGetId reports it
-    device: int
-    module: int  # unique within the process
-    arch: str
-    cluster: tuple[int, int, int] | None = None  # as passed to the launch, not as the kernel declares it
-
-
-def _parse_launch(line: bytes) -> Launch:
-    fields = json.loads(line)
-    args = [bytes.fromhex(arg) for arg in fields.pop("args")]
-    return Launch(args=args, **{k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()})
-
-
 class Standin:
     """The controls of the loaded library."""
 
     def __init__(self, library: ctypes.CDLL) -> None:
         self._library = library
         self._library.standin_take_launches.restype = ctypes.c_char_p
+        self._library.standin_take_operations.restype = ctypes.c_char_p
         self._launches: list[Launch] = []
+        self._operations: list[Operation] = []
         self._lock = threading.Lock()
 
     def configure(self, gpus: Sequence[str] = ("9.0",), driver: int = 13000) -> None:
@@ -123,15 +119,23 @@ class Standin:
         """
         with self._lock:
             self._call("standin_configure", ",".join(gpus).encode(), driver)
-            self._launches = []
+            self._launches, self._operations = [], []
 
     @property
     def launches(self) -> list[Launch]:
         """The accepted launches, oldest first. Clearing the list forgets them."""
         with self._lock:
             lines = self._library.standin_take_launches() or b""
-            self._launches.extend(map(_parse_launch, lines.splitlines()))
+            self._launches.extend(parse_launch(json.loads(line)) for line in lines.splitlines())
             return self._launches
+
+    @property
+    def operations(self) -> list[Operation]:
+        """What was queued on streams or waited for, oldest first. Clearing the list forgets it."""
+        with self._lock:
+            lines = self._library.standin_take_operations() or b""
+            self._operations.extend(Operation(**json.loads(line)) for line in lines.splitlines())
+            return self._operations
 
     def record(self, on: bool) -> None:
         self._library.standin_record(on)

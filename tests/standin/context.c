@@ -1,4 +1,4 @@
-/* Contexts, each thread's stack of them, and streams. */
+/* Contexts, and each thread's stack of them. */
 #include "standin.h"
 
 static struct CUctx_st contexts[1 << 18];
@@ -34,7 +34,7 @@ static CUresult push(CUcontext context) {
     return CUDA_SUCCESS;
 }
 
-static CUresult check_context(CUcontext context) {
+CUresult check_context(CUcontext context) {
     REQUIRE(IN_POOL(context, contexts, used), INVALID_CONTEXT);
     REQUIRE(context->id, CONTEXT_IS_DESTROYED);
     return CUDA_SUCCESS;
@@ -49,6 +49,9 @@ static CUcontext unused_handle(void) {
 }
 
 static void destroy(CUcontext context) {
+    abandon_captures(context, NULL);
+    destroy_streams(context);
+    destroy_events(context);
     unload_modules(context);
     free_memory(context, NULL);
     context->id = 0;
@@ -136,17 +139,24 @@ CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuCtxGetDevice(CUdevice *device) {
-    ENTER_CONTEXT(context);
+CUresult cuCtxGetDevice_v2(CUdevice *device, CUcontext context) {
+    ENTER;
+    TRY(check_context(context = context ?: top()));
     REQUIRE(device, INVALID_VALUE);
     *device = context->device;
     return CUDA_SUCCESS;
 }
 
-CUresult cuCtxSynchronize(void) {
-    ENTER_CONTEXT(context);
+CUresult cuCtxSynchronize_v2(CUcontext context) {
+    ENTER;
+    TRY(check_context(context = context ?: top()));
+    TRY(refuse_if_any_capture(context));
+    note("context_synchronize", NULL, "\"stream\":null");
     return CUDA_SUCCESS;
 }
+
+CUresult cuCtxGetDevice(CUdevice *device) { return cuCtxGetDevice_v2(device, NULL); }
+CUresult cuCtxSynchronize(void) { return cuCtxSynchronize_v2(NULL); }
 
 /* A primary context keeps its handle. A reset or the last release destroys it, and the next retain
  * revives it under a new id. Neither touches any thread's stack. */
@@ -186,21 +196,3 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *activ
     *active = context && context->id;
     return CUDA_SUCCESS;
 }
-
-/* Streams are only numbers, so that tests can pass any integer for another framework's stream. */
-CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
-    static uintptr_t last = 0x500000000000; /* wide enough to show a handle cut to 32 bits */
-    ENTER_CONTEXT(context);
-    REQUIRE(stream, INVALID_VALUE);
-    *stream = (CUstream)(last += 16);
-    return CUDA_SUCCESS;
-}
-
-CUresult cuStreamDestroy(CUstream stream) {
-    ENTER;
-    REQUIRE(stream, INVALID_HANDLE);
-    return CUDA_SUCCESS;
-}
-
-CUresult cuStreamSynchronize(CUstream stream) { return cuCtxSynchronize(); }
-CUresult cuStreamQuery(CUstream stream) { return cuCtxSynchronize(); }

@@ -8,7 +8,8 @@
 
 enum { ENTRY_POINT = 0x10, RESERVED_SHARED = 1024 };
 enum {
-    MAX_THREADS_INFO = 0x05, PARAM = 0x17, REGISTERS = 0x2f, TOOLKIT = 0x37, CLUSTER = 0x3d, LARGE_PARAM = 0x45,
+    MAX_THREADS_INFO = 0x05, FRAME = 0x11, PARAM = 0x17, REGISTERS = 0x2f, TOOLKIT = 0x37, CLUSTER = 0x3d,
+    LARGE_PARAM = 0x45,
     COMPAT_A_TARGET = 0x09, /* in .nv.compat */
 };
 
@@ -74,9 +75,11 @@ static CUresult parse_kernel(const Cubin *cubin, const char *symbol, size_t symb
 
     Record record;
     Bytes rest = contents(cubin, named(cubin, ".nv.info", ""));
-    while (next_record(&rest, &record))
-        if (record.attribute == REGISTERS && field(record.payload, 0, 4) == symbol_index)
-            kernel->registers = field(record.payload, 4, 1);
+    while (next_record(&rest, &record)) {
+        if (field(record.payload, 0, 4) != symbol_index) continue;
+        if (record.attribute == REGISTERS) kernel->registers = field(record.payload, 4, 1);
+        if (record.attribute == FRAME) kernel->local = field(record.payload, 4, 4);
+    }
 
     rest = contents(cubin, named(cubin, ".nv.info.", symbol));
     REQUIRE(rest.size, INVALID_IMAGE);
@@ -112,6 +115,7 @@ CUresult parse_cubin(Bytes file, Image *image) {
     REQUIRE(slice(file, cubin.header.e_shoff, cubin.header.e_shnum * sizeof(Elf64_Shdr)).data, INVALID_IMAGE);
     cubin.section_names = contents(&cubin, section(&cubin, cubin.header.e_shstrndx));
     image->target = target_of(&cubin);
+    image->constant_bytes = named(&cubin, ".nv.constant3", "").sh_size;
 
     Elf64_Shdr table = named(&cubin, ".symtab", "");
     Bytes symbols = contents(&cubin, table), names = contents(&cubin, section(&cubin, table.sh_link));

@@ -19,6 +19,7 @@ EXPORT CUresult standin_configure(const char *capabilities, int driver) {
     reset_contexts();
     reset_loads();
     reset_launches();
+    reset_journals();
     memcpy(gpus, parsed, sizeof gpus);
     gpu_count = count;
     driver_version = driver;
@@ -77,16 +78,21 @@ CUresult cuGetErrorString(CUresult code, const char **text) { return describe(co
 /* What every generated symbol returns. */
 CUresult standin_unsupported(void) { return initialized ? CUDA_ERROR_NOT_SUPPORTED : CUDA_ERROR_NOT_INITIALIZED; }
 
-/* The most shared memory that a block can opt in to. */
-int shared_limit(int capability) {
+Capacity capacity(int capability) {
     switch (capability) {
-    case 70: case 72: return 96 << 10;
-    case 75: return 64 << 10;
-    case 80: case 87: return 163 << 10;
-    case 90 ... 119: return 227 << 10;
-    default: return capability < 70 ? DEFAULT_SHARED : 99 << 10;
+    case 0 ... 69: return (Capacity){2048, 32, DEFAULT_SHARED, 0};
+    case 70: case 72: return (Capacity){2048, 32, 96 << 10, 0};
+    case 75: return (Capacity){1024, 16, 64 << 10, 0};
+    case 80: return (Capacity){2048, 32, 164 << 10, 1024};
+    case 86: return (Capacity){1536, 16, 100 << 10, 1024};
+    case 87: return (Capacity){1536, 16, 164 << 10, 1024};
+    case 90 ... 119: return (Capacity){2048, 32, 228 << 10, 1024};
+    default: return (Capacity){1536, 24, 100 << 10, 1024};
     }
 }
+
+/* The most shared memory that a block can opt in to. */
+int shared_limit(int capability) { return capacity(capability).shared - capacity(capability).reserved; }
 
 #define ENTER_DEVICE(device, result) \
     ENTER; REQUIRE(result, INVALID_VALUE); REQUIRE(device >= 0 && device < gpu_count, INVALID_DEVICE)
@@ -112,9 +118,19 @@ CUresult cuDeviceGetName(char *name, int size, CUdevice device) {
 
 CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) {
     ENTER_DEVICE(device, bytes);
-    *bytes = (size_t)16 << 30;
+    *bytes = TOTAL_MEMORY;
     return CUDA_SUCCESS;
 }
+
+#undef cuDeviceGetUuid
+CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
+    ENTER_DEVICE(device, uuid);
+    *uuid = (CUuuid){"stand-in GPU"};
+    uuid->bytes[15] = device;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) { return cuDeviceGetUuid_v2(uuid, device); }
 
 CUresult cuDeviceComputeCapability(int *major, int *minor, CUdevice device) {
     TRY(cuDeviceGetAttribute(major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device));
@@ -137,13 +153,44 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
         ANSWER(MAX_GRID_DIM_X, INT32_MAX);
         ANSWER(MAX_GRID_DIM_Y, UINT16_MAX);
         ANSWER(MAX_GRID_DIM_Z, UINT16_MAX);
-        ANSWER(MAX_REGISTERS_PER_BLOCK, 65536);
+        ANSWER(MAX_REGISTERS_PER_BLOCK, REGISTER_FILE);
         ANSWER(MULTIPROCESSOR_COUNT, MULTIPROCESSORS);
         ANSWER(WARP_SIZE, 32);
         ANSWER(COMPUTE_MODE, CU_COMPUTEMODE_DEFAULT);
         ANSWER(UNIFIED_ADDRESSING, 1);
         ANSWER(COOPERATIVE_LAUNCH, 1);
         ANSWER(CLUSTER_LAUNCH, capability >= 90);
-    default: return CUDA_ERROR_NOT_SUPPORTED;
+        ANSWER(TENSOR_MAP_ACCESS_SUPPORTED, capability >= 90);
+        ANSWER(MAX_THREADS_PER_MULTIPROCESSOR, capacity(capability).threads);
+        ANSWER(MAX_BLOCKS_PER_MULTIPROCESSOR, capacity(capability).blocks);
+        ANSWER(MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, capacity(capability).shared);
+        ANSWER(RESERVED_SHARED_MEMORY_PER_BLOCK, capacity(capability).reserved);
+        ANSWER(MAX_REGISTERS_PER_MULTIPROCESSOR, REGISTER_FILE);
+        ANSWER(TOTAL_CONSTANT_MEMORY, 64 << 10);
+        ANSWER(MAX_PITCH, MAX_PITCH);
+        ANSWER(TEXTURE_ALIGNMENT, 512);
+        ANSWER(TEXTURE_PITCH_ALIGNMENT, 32);
+        ANSWER(SURFACE_ALIGNMENT, 512);
+        ANSWER(CLOCK_RATE, 1500000);
+        ANSWER(MEMORY_CLOCK_RATE, 1500000);
+        ANSWER(GLOBAL_MEMORY_BUS_WIDTH, 4096);
+        ANSWER(L2_CACHE_SIZE, 32 << 20);
+        ANSWER(SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO, 2);
+        ANSWER(PCI_BUS_ID, device + 1);
+        ANSWER(ASYNC_ENGINE_COUNT, 2);
+        ANSWER(GPU_OVERLAP, 1);
+        ANSWER(CONCURRENT_KERNELS, 1);
+        ANSWER(CAN_MAP_HOST_MEMORY, 1);
+        ANSWER(MANAGED_MEMORY, 1);
+        ANSWER(CONCURRENT_MANAGED_ACCESS, 1);
+        ANSWER(MEMORY_POOLS_SUPPORTED, 1);
+        ANSWER(STREAM_PRIORITIES_SUPPORTED, 1);
+        ANSWER(GLOBAL_L1_CACHE_SUPPORTED, 1);
+        ANSWER(LOCAL_L1_CACHE_SUPPORTED, 1);
+        ANSWER(COMPUTE_PREEMPTION_SUPPORTED, 1);
+    default:
+        REQUIRE(attribute > 0 && attribute < CU_DEVICE_ATTRIBUTE_MAX, INVALID_VALUE);
+        *value = 0;
+        return CUDA_SUCCESS;
     }
 }

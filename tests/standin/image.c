@@ -28,10 +28,10 @@ Kernel *add_kernel(Image *image, const char *symbol, size_t length) {
     return image->kernels = kernel;
 }
 
-void add_global(Image *image, const char *symbol, size_t length, size_t size) {
+Global *add_global(Image *image, const char *symbol, size_t length, size_t size) {
     Global *global = malloc(sizeof *global);
     *global = (Global){.next = image->globals, .symbol = strndup(symbol, length), .size = size};
-    image->globals = global;
+    return image->globals = global;
 }
 
 void set_param(Kernel *kernel, unsigned index, Param param) {
@@ -53,6 +53,8 @@ void free_image(Image *image) {
         image->globals = global->next;
         free(global->symbol);
     }
+    free(image->text);
+    image->text = NULL;
 }
 
 /* Images come without a length, so a damaged size field must not send us into unmapped memory. */

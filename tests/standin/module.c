@@ -126,9 +126,22 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
     if (!kernel->function) {
         REQUIRE(function_count < COUNT(functions), OUT_OF_MEMORY);
         kernel->function = &functions[function_count++];
-        *kernel->function = (struct CUfunc_st){module, kernel, DEFAULT_SHARED - MIN(kernel->shared, DEFAULT_SHARED)};
+        *kernel->function = (struct CUfunc_st){module, kernel, DEFAULT_SHARED - MIN(kernel->shared, DEFAULT_SHARED),
+                                               .carveout = CU_SHAREDMEM_CARVEOUT_DEFAULT};
+        memcpy(kernel->function->cluster, kernel->cluster, sizeof kernel->cluster);
     }
     *function = kernel->function;
+    return CUDA_SUCCESS;
+}
+
+/* Gives the globals their memory on first use. All come at once, since one may hold another's address. */
+CUresult place_globals(CUmodule module) {
+    if (module->placed) return CUDA_SUCCESS;
+    for (Global *global = module->image.globals; global; global = global->next)
+        REQUIRE(global->address = allocate(module->context, module, global->size), OUT_OF_MEMORY);
+    for (Global *global = module->image.globals; global; global = global->next)
+        if (global->initializer) initialize_global(&module->image, global);
+    module->placed = true;
     return CUDA_SUCCESS;
 }
 
@@ -138,52 +151,9 @@ CUresult cuModuleGetGlobal(CUdeviceptr *address, size_t *size, CUmodule module, 
     TRY(check_module(module, context));
     Global *global = module->image.globals;
     while (global && strcmp(global->symbol, symbol)) global = global->next;
-    REQUIRE(global, NOT_FOUND);
-    if (!global->address) REQUIRE(global->address = allocate(context, module, global->size), OUT_OF_MEMORY);
+    REQUIRE(global && !global->code, NOT_FOUND);
+    TRY(place_globals(module));
     if (address) *address = global->address;
     if (size) *size = global->size;
-    return CUDA_SUCCESS;
-}
-
-/* A block has 65,536 registers, handed out 8 per thread and 4 warps at a time. */
-unsigned max_threads(const Kernel *kernel) {
-    unsigned by_registers = kernel->registers > 64 ? 65536 / ROUND_UP(kernel->registers, 8) / 128 * 128 : MAX_THREADS;
-    return MIN(by_registers, kernel->thread_bound ?: MAX_THREADS);
-}
-
-CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction function) {
-    ENTER_CONTEXT(context);
-    REQUIRE(value, INVALID_VALUE);
-    TRY(check_function(function, context));
-    switch (attribute) {
-    case CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: *value = function->kernel->shared; break;
-    case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: *value = max_threads(function->kernel); break;
-    case CU_FUNC_ATTRIBUTE_NUM_REGS: *value = function->kernel->registers; break;
-    case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: *value = function->dynamic_shared; break;
-    default: return CUDA_ERROR_NOT_SUPPORTED;
-    }
-    return CUDA_SUCCESS;
-}
-
-CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
-    ENTER_CONTEXT(context);
-    TRY(check_function(function, context));
-    switch (attribute) {
-    case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES:
-        REQUIRE(value >= 0 && (long)value + function->kernel->shared <= shared_limit(gpus[context->device]),
-                INVALID_VALUE);
-        function->dynamic_shared = value;
-        break;
-    case CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED: function->large_clusters = value; break;
-    default: return CUDA_ERROR_NOT_SUPPORTED;
-    }
-    return CUDA_SUCCESS;
-}
-
-/* PyCUDA calls this before each launch, and then passes the block again. */
-CUresult cuFuncSetBlockShape(CUfunction function, int x, int y, int z) {
-    ENTER_CONTEXT(context);
-    TRY(check_function(function, context));
-    REQUIRE(x > 0 && y > 0 && z > 0, INVALID_VALUE);
     return CUDA_SUCCESS;
 }

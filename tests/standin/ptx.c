@@ -9,7 +9,7 @@ typedef struct {
 
 typedef struct {
     Token name;
-    size_t size, alignment;
+    size_t size, alignment, width;
 } Variable;
 
 static bool in_word(char c) { return isalnum((unsigned char)c) || c == '_' || c == '$' || c == '%'; }
@@ -72,7 +72,57 @@ static Variable variable(Token *token) {
     }
     Token name = *token;
     for (advance(token); accept(token, "["); accept(token, "]")) count *= is(token, "]") ? 0 : number(token);
-    return (Variable){name, width * count, alignment ?: width ?: 1};
+    return (Variable){name, width * count, alignment ?: width ?: 1, width};
+}
+
+static CUdeviceptr address_of(const Image *image, const Token *name) {
+    for (const Global *global = image->globals; global; global = global->next)
+        if (is(name, global->symbol)) return global->address;
+    return 0;
+}
+
+/* One value of an initializer: 7, -7, 0f3F800000, name, generic(name)+4, or one byte of those, as in 0xFF00(name). */
+static uint64_t initial_value(Token *token, const Image *image) {
+    if (accept(token, "-")) return -initial_value(token, image);
+    const char *text = token->text;
+    bool bits = text[0] == '0' && (tolower(text[1]) == 'f' || tolower(text[1]) == 'd'), generic = is(token, "generic");
+    uint64_t value = isdigit(*text) ? strtoull(text + 2 * bits, NULL, 16 * bits) : address_of(image, token);
+    advance(token);
+    if (accept(token, "(")) {
+        uint64_t inner = initial_value(token, image);
+        value = generic || !value ? inner : (inner & value) >> __builtin_ctzll(value);
+        accept(token, ")");
+    }
+    return accept(token, "+") ? value + initial_value(token, image) : value;
+}
+
+/* All of the image's globals must have their addresses. */
+void initialize_global(const Image *image, const Global *global) {
+    Token token = {global->initializer, 0};
+    advance(&token);
+    for (size_t at = 0; at < global->size && token.length && !is(&token, ";");) {
+        if (accept(&token, "{") || accept(&token, "}") || accept(&token, ",")) continue;
+        uint64_t value = initial_value(&token, image);
+        memcpy((char *)global->address + at, &value, MIN(global->width, sizeof value));
+        at += global->width;
+    }
+}
+
+static void parse_global(Token *token, bool constant, Image *image) {
+    Variable found = variable(token);
+    Global *global = add_global(image, found.name.text, found.name.length, found.size);
+    global->width = found.width;
+    if (accept(token, "=")) global->initializer = token->text;
+    if (constant) image->constant_bytes += found.size;
+}
+
+/* What follows ".func", up to the name. A prototype and a definition give one entry. */
+static void parse_function_name(Token *token, Image *image) {
+    if (is(token, "("))
+        while (token->length && !accept(token, ")")) advance(token);
+    for (const Global *global = image->globals; global; global = global->next)
+        if (is(token, global->symbol)) return;
+    add_global(image, token->text, token->length, 0)->code = true;
 }
 
 /* Parameters are aligned within the constant bank, where their start depends on the GPU. */
@@ -119,6 +169,7 @@ static CUresult parse_kernel(Token *token, int capability, const Variables *shar
     bool counted[COUNT(shared->items)] = {0};
     for (int depth = 1; depth; advance(token)) {
         if (accept(token, ".shared")) add_shared(kernel, variable(token));
+        if (accept(token, ".local")) kernel->local += variable(token).size;
         REQUIRE(token->length, INVALID_PTX);
         depth += is(token, "{") - is(token, "}");
         for (size_t i = 0; i < shared->count; i++) {
@@ -135,7 +186,7 @@ static CUresult parse_kernel(Token *token, int capability, const Variables *shar
 static int least_driver(int major, int minor) { return (major + 4) * 1000 + (minor + (major == 8 && minor >= 6)) * 10; }
 
 CUresult parse_ptx(const char *text, int capability, Image *image) {
-    Token token = {text, 0};
+    Token token = {image->text = strdup(text), 0};
     int major, minor, depth = 0;
     advance(&token);
     REQUIRE(accept(&token, ".version") && sscanf(token.text, "%2d.%2d", &major, &minor) == 2, INVALID_PTX);
@@ -149,9 +200,12 @@ CUresult parse_ptx(const char *text, int capability, Image *image) {
     while (token.length) {
         if (!depth && accept(&token, ".entry")) {
             TRY(parse_kernel(&token, capability, &shared, image));
-        } else if (!depth && (accept(&token, ".global") || accept(&token, ".const"))) {
-            Variable global = variable(&token);
-            add_global(image, global.name.text, global.name.length, global.size);
+        } else if (!depth && accept(&token, ".global")) {
+            parse_global(&token, false, image);
+        } else if (!depth && accept(&token, ".const")) {
+            parse_global(&token, true, image);
+        } else if (!depth && accept(&token, ".func")) {
+            parse_function_name(&token, image);
         } else if (!depth && accept(&token, ".shared")) {
             Variable found = variable(&token);
             if (found.size && shared.count < COUNT(shared.items)) shared.items[shared.count++] = found;

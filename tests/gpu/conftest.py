@@ -22,7 +22,7 @@ MACHINE = pytest.StashKey[Machine]()
 
 def pytest_addoption(parser):
     """pytest knows these only when its command line names this folder."""
-    parser.addoption("--rehearse", action="store_true", help="run on the stand-in, and compare no results")
+    parser.addoption("--rehearse", action="store_true", help="run on the stand-in, and compare results only from PTX")
     parser.addoption("--bundle", type=Path, help="test this demonstration bundle, not build/demo.cubinet")
 
 
@@ -30,13 +30,17 @@ def pytest_addoption(parser):
 def pytest_runtest_makereport(item):
     report = yield
     if report.failed and MACHINE in item.config.stash:
-        report.sections.append(("GPU", str(item.config.stash[MACHINE])))
+        gpu = item.config.stash[MACHINE]
+        report.sections.append(("GPU", str(gpu)))
+        if gpu.standin and gpu.standin.fault:
+            report.sections.append(("The interpreter's last fault", gpu.standin.fault))
     return report
 
 
 def pytest_terminal_summary(terminalreporter, config):
     if gpu := config.stash.get(MACHINE, None):
-        terminalreporter.line(f"Rehearsed on {gpu}: no results were compared." if gpu.standin else f"Ran on {gpu}.")
+        rehearsal = f"Rehearsed on {gpu}: PTX was interpreted, and for machine code no results were compared."
+        terminalreporter.line(rehearsal if gpu.standin else f"Ran on {gpu}.")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -44,6 +48,7 @@ def gpu(pytestconfig):
     controls = None
     if pytestconfig.getoption("--rehearse"):
         controls = standin.load()
+        controls.execute(True, skip_machine_code=True)
         os.environ["LD_LIBRARY_PATH"] = str(standin.build().parent)  # for the examples
     try:
         machine = Machine(controls)

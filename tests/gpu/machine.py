@@ -48,12 +48,13 @@ class Machine:
         return self._query("cuDeviceGetAttribute", attribute, 0)
 
     def compare(self, kernel, got, wanted, note="", relative=0.0, absolute=0.0):
-        """Exact, unless given a tolerance. NaN equals NaN. A rehearsal compares only the shapes."""
+        """Exact, unless given a tolerance. NaN equals NaN. A rehearsal of machine code compares only the shapes."""
         __tracebackhide__ = True
         got, wanted = np.asarray(got, np.float64), np.asarray(wanted, np.float64)
         where = f"{describe(kernel)}{note and f', {note}'}"
         assert got.shape == wanted.shape, f"{where}: the shape is {got.shape}, not {wanted.shape}"
-        if not self.standin and (problem := difference(got, wanted, relative, absolute)):
+        computed = not self.standin or last_loaded(kernel).image.arch.startswith("compute_")
+        if computed and (problem := difference(got, wanted, relative, absolute)):
             raise AssertionError(f"{where}: {problem}")
 
 

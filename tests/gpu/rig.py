@@ -86,7 +86,7 @@ class Rig:
         return bool(status.value)
 
     def _check_record(self, kernel, grid, block, args, options):
-        """In a rehearsal, what the driver received stands in for the result."""
+        """In a rehearsal, the driver must have received what was passed."""
         launch = self.gpu.standin.launches.pop()
         image, stream = last_loaded(kernel).image, options.get("stream") or 0
         assert (launch.symbol, launch.arch) == (image.symbol, image.arch)

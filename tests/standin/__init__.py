@@ -1,6 +1,7 @@
 """A strict stand-in for libcuda.so.1, on which PyCUDA and ctypes run without a GPU.
 
-It parses real images, refuses what a driver refuses, and records launches. It never runs a kernel.
+It parses real images, refuses what a driver refuses, and records launches. It runs no kernel until
+`execute(True)`, and then only PTX, on an interpreter.
 Call `load()` before importing PyCUDA. For a subprocess, put `build().parent` on LD_LIBRARY_PATH,
 and describe the machine with STANDIN_GPUS ("9.0,8.6") and STANDIN_DRIVER ("13000").
 """
@@ -19,6 +20,7 @@ import re
 import subprocess
 import tempfile
 import threading
+import traceback
 from collections.abc import Sequence
 from ctypes import byref, c_long, c_size_t, c_uint64, c_void_p
 from pathlib import Path
@@ -32,6 +34,7 @@ _SOURCES = Path(__file__).resolve().parent
 _FLAGS = ["-O2", "-shared", "-fPIC", "-pthread", "-D_GNU_SOURCE", "-Wl,-Bsymbolic"]
 # The driver's signatures are given, and an initializer that leaves fields out means them to be zero.
 _WARNINGS = ["-Wall", "-Wextra", "-Werror", "-Wno-unused-parameter", "-Wno-missing-field-initializers"]
+_INTERPRETER = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_char_p)
 
 
 def _find_header() -> Path:
@@ -111,15 +114,19 @@ class Standin:
         self._launches: list[Launch] = []
         self._operations: list[Operation] = []
         self._lock = threading.Lock()
+        self._callback = _INTERPRETER(self._interpret)
+        self._one_kernel = threading.Lock()  # or atomics would not be
+        self._skip_machine_code = False
+        self.fault: str | None = None  # why the last launch that failed in the interpreter did so
 
     def configure(self, gpus: Sequence[str] = ("9.0",), driver: int = 13000) -> None:
-        """Start afresh, with no contexts, records, counts, refusals or delay, and with recording on.
+        """Start afresh, with no contexts, records, counts, refusals, delay or fault, recording but not executing.
 
         cuInit stays in effect, and context ids keep rising.
         """
         with self._lock:
             self._call("standin_configure", ",".join(gpus).encode(), driver)
-            self._launches, self._operations = [], []
+            self._launches, self._operations, self.fault = [], [], None
 
     @property
     def launches(self) -> list[Launch]:
@@ -136,6 +143,37 @@ class Standin:
             lines = self._library.standin_take_operations() or b""
             self._operations.extend(Operation(**json.loads(line)) for line in lines.splitlines())
             return self._operations
+
+    def execute(self, on: bool, *, skip_machine_code: bool = False) -> None:
+        """Run each launch before it returns. Machine code cannot be run, and fails unless it is to be skipped.
+
+        A kernel's fault fails that launch, and sets `fault`. Unlike a GPU's, it leaves the context usable.
+        """
+        if on:
+            importlib.import_module(".interpreter", __name__)  # only now, for NumPy is slow to import
+        self._skip_machine_code = skip_machine_code
+        self._library.standin_interpret(self._callback if on else None)
+
+    def _interpret(self, request: bytes, ptx: bytes | None) -> int:
+        """The library's callback. It must not raise, since ctypes would report success."""
+        from .interpreter import Code, Fault, run
+
+        try:
+            fields = json.loads(request)
+            launch = parse_launch(fields["launch"])
+            if ptx is not None:
+                with self._one_kernel:
+                    run(launch, ptx.decode(errors="replace"), fields["symbols"], fields["allocations"])
+            elif not self._skip_machine_code:
+                problem = f"{launch.symbol} is machine code for {launch.arch}, and the interpreter runs only PTX"
+                raise Fault(Code.NOT_SUPPORTED, f"{problem}: build it for a compute_ target")
+        except Fault as fault:
+            self.fault = str(fault)
+            return fault.code
+        except BaseException:
+            self.fault = f"the interpreter itself failed:\n{traceback.format_exc()}"
+            return Code.UNKNOWN
+        return 0
 
     def record(self, on: bool) -> None:
         self._library.standin_record(on)

@@ -70,12 +70,12 @@ def multiply(frame, op):
 
 @instruction("add sub mad addc subc madc", "cc lo hi", INTEGER)
 def with_carry(frame, op):
-    bits = BITS[op.type]
+    """A subtraction is a + ~b + 1, so its carry means no borrow. nvcc's 128-bit division reads that with addc."""
+    bits, subtract = BITS[op.type], "sub" in op.name
     first = _product(frame, op)[0].view(f"u{bits // 8}") if "mad" in op.name else frame.bits(op.operands[1], bits)
-    second = _exact(frame.bits(op.operands[-1], bits))
-    if op.name.endswith("c"):
-        second = second + _exact(frame.bits(CARRY, 8))
-    total = _exact(first) - second if "sub" in op.name else _exact(first) + second
+    second = frame.bits(op.operands[-1], bits)
+    carry = _exact(frame.bits(CARRY, 8)) if op.name.endswith("c") else int(subtract)
+    total = _exact(first) + _exact(~second if subtract else second) + carry
     frame.put(op.operands[0], op.type, _wrapped(total))
     if op.has("cc"):
         frame.set_bits(CARRY, total >> bits != 0)

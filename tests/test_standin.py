@@ -363,6 +363,8 @@ def test_tensor_maps(gpu, cuda):
     wrong += [replace(packed, **change) for change in ({"address": 0x7010}, {"box": (64, 8, 1)}, {"swizzle": 6})]
     assert [one for one in wrong if encode_map(cuda, one)[0] != INVALID_VALUE] == []
     assert encode_map(cuda, HALVES, skew=32)[0] == INVALID_VALUE
+    gpu.allow_unaligned_maps(True)
+    assert standin.tensor_map(encode_map(cuda, HALVES, skew=32)[1]) == HALVES
     with pytest.raises(ValueError, match="do not come from"):
         standin.tensor_map(bytes(128))
     gpu.configure(["8.0"])

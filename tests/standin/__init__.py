@@ -127,6 +127,7 @@ class Standin:
         with self._lock:
             self._call("standin_configure", ",".join(gpus).encode(), driver)
             self._launches, self._operations, self.fault = [], [], None
+            self.allow_unaligned_maps(False)
 
     @property
     def launches(self) -> list[Launch]:
@@ -174,6 +175,10 @@ class Standin:
             self.fault = f"the interpreter itself failed:\n{traceback.format_exc()}"
             return Code.UNKNOWN
         return 0
+
+    def allow_unaligned_maps(self, on: bool) -> None:
+        """Waive cuda.h's rule that a CUtensorMap is aligned to 64 bytes, which cuda-bindings' own objects break."""
+        ctypes.c_bool.in_dll(self._library, "standin_unaligned_maps").value = on
 
     def record(self, on: bool) -> None:
         self._library.standin_record(on)

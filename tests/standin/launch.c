@@ -83,9 +83,10 @@ static CUresult check_shape(const Launch *launch) {
     REQUIRE(threads <= MIN(kernel->thread_bound ?: MAX_THREADS, MAX_THREADS), INVALID_VALUE);
     REQUIRE(threads <= max_threads(kernel), LAUNCH_OUT_OF_RESOURCES);
     REQUIRE(launch->shared <= (unsigned)launch->function->dynamic_shared, INVALID_VALUE);
-    if (launch->cooperative) /* all blocks must be resident at once */
-        REQUIRE(volume(launch->grid) <= 1ul * MULTIPROCESSORS * resident_blocks(launch->function, threads, launch->shared),
-                COOPERATIVE_LAUNCH_TOO_LARGE);
+    if (launch->cooperative) { /* all blocks must be resident at once */
+        uint64_t resident = MULTIPROCESSORS * resident_blocks(launch->function, threads, launch->shared);
+        REQUIRE(volume(launch->grid) <= resident, COOPERATIVE_LAUNCH_TOO_LARGE);
+    }
     return CUDA_SUCCESS;
 }
 

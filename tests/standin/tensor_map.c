@@ -15,6 +15,8 @@ enum { SWIZZLE_ATOM_32 = 4, SWIZZLE_ATOM_32_FLIP, SWIZZLE_ATOM_64 };
 
 static const unsigned element_bits[] = {8, 16, 32, 32, 64, 64, 16, 32, 64, 16, 32, 32, 32, 4, 4, 6};
 
+EXPORT _Atomic bool standin_unaligned_maps;
+
 static CUresult check_packed(const Tiled *map) {
     if (map->type == U4_ALIGN8) REQUIRE(map->dims[0] % 2 == 0, INVALID_VALUE);
     if (map->type < U4_ALIGN16) return CUDA_SUCCESS;
@@ -60,7 +62,7 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *result, CUtensorMapDataType type, c
     ENTER_CONTEXT(context);
     REQUIRE(gpus[context->device] >= 90, NOT_SUPPORTED);
     volatile uintptr_t where = (uintptr_t)result; /* or the compiler would trust the type's alignment */
-    REQUIRE(where && where % 64 == 0 && rank >= 1 && rank <= 5, INVALID_VALUE);
+    REQUIRE(where && (where % 64 == 0 || standin_unaligned_maps) && rank >= 1 && rank <= 5, INVALID_VALUE);
     REQUIRE(dims && box && steps && (strides || rank == 1), INVALID_VALUE);
     REQUIRE(type < COUNT(element_bits) && interleave <= CU_TENSOR_MAP_INTERLEAVE_32B, INVALID_VALUE);
     REQUIRE((unsigned)swizzle <= SWIZZLE_ATOM_64 && promotion <= CU_TENSOR_MAP_L2_PROMOTION_L2_256B, INVALID_VALUE);

@@ -25,7 +25,8 @@ CUresult perform_transfer(const Transfer *transfer, CUstream stream) {
         if (!unit) memmove(to, (char *)transfer->from.start + row * transfer->from.pitch, width);
         else for (size_t at = 0; at < width; at += unit) memcpy(to + at, &transfer->value, unit);
     }
-    note(unit ? "memset" : "copy", stream, "\"address\":%zu,\"size\":%zu", transfer->to.start, width * transfer->height);
+    note(unit ? "memset" : "copy", stream, "\"address\":%zu,\"size\":%zu", transfer->to.start,
+         width * transfer->height);
     return CUDA_SUCCESS;
 }
 

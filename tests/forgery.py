@@ -31,6 +31,12 @@ class Forgery:
         while old != new and (users := [other for other, data in self.members.items() if old.encode() in data]):
             self.replace(users[0], self.members[users[0]].replace(old.encode(), new.encode()))
 
+    def edit(self, folder, change):
+        """Has `change` modify the JSON of each member in `folder`."""
+        for name in [name for name in self.members if name.startswith(folder) and name.endswith(".json")]:
+            change(content := json.loads(self.members[name]))
+            self.replace(name, content)
+
     def save(self, path):
         rest = b'",' + json.dumps(self.root).encode()[1:]
         members = {"cubinet.json": b'{"digest":"' + digest(rest).encode() + rest, **self.members}

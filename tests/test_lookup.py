@@ -22,7 +22,7 @@ MANIFEST = "kernels:\n" + "".join(
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     ws = Workspace(
-        tmp_path_factory.mktemp("selection"), {"kernels.yaml": MANIFEST, "k.cu": "using half = short;\n" + SCALE}
+        tmp_path_factory.mktemp("selection"), {"kernels.yaml": MANIFEST, "k.cu": "#include <cuda_fp16.h>\n" + SCALE}
     )
     ws.build()
     return ws

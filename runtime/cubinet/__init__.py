@@ -1,5 +1,6 @@
 """Loads CUDA kernels that were compiled ahead of time, and compiles those that were not."""
 
+from ._arguments import strided, tensor_map
 from ._bundle import Bundle, open
 from ._jit import jit
 from ._kernel import Kernel
@@ -33,4 +34,6 @@ __all__ = [
     "ToolchainError",
     "jit",
     "open",
+    "strided",
+    "tensor_map",
 ]

@@ -5,13 +5,16 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable
-from typing import Protocol, cast
+from typing import TYPE_CHECKING, Protocol
 
 from ._kernel import Handle, Kernel, match_global
 from ._lookup import Library, compile_missing
 from .base import ArgumentError, BundleError, Error, KernelNotFound, count, debug, settings, suggest
 from .formats import BundleReader, Placement
 from .model import Image, Variant
+
+if TYPE_CHECKING:
+    from .launch import GlobalValue
 
 
 class _Resource(Protocol):
@@ -87,20 +90,35 @@ class Bundle(Handle):
         return self._by_key.setdefault(variant.key, kernel)
 
     def set_global(self, name: str, data: object) -> None:
-        """Fills a global from host memory, for every kernel that lists it in this context, now or later."""
+        """Sets a global as if it were a parameter, for every kernel that lists it in this context, now or later."""
         from .drivers import cuda
+        from .launch import GlobalValue
 
         listed = {name for entry in self._reader.entries() for name in entry.globals}
         name = match_global(name, listed, self._reader.label)
-        try:
-            buffer = cast("memoryview", data)
-            content = (buffer if hasattr(data, "__array_interface__") else memoryview(buffer)).tobytes()
-        except TypeError:
-            raise ArgumentError(
-                f"set_global takes bytes, a NumPy array or a ctypes value, not {type(data).__name__}"
-            ) from None
         with cuda.ensure_context() as context:
-            self._library.modules.set_global(context, name, content)
+            value = GlobalValue(name, data, cuda.current_device())
+            self._library.modules.set_global(context, name, value, lambda: self._check_global(name, value))
+
+    def _check_global(self, name: str, value: GlobalValue) -> None:
+        """Refuses a value that no variant could take. Only a compile can tell for one that is not listed."""
+        handed_out = (kernel._variant for kernel in list(self._by_key.values()))
+        if any(name in one.entry.globals and not self._reader.variant(one.key) for one in handed_out):
+            return
+        refusal, tried = None, set()
+        for variant, placements in self._reader.variants():
+            for placement in placements if name in variant.entry.globals else ():
+                if (variable := self._reader.facts(placement).variables.get(name)) is None:
+                    return
+                if id(variable) not in tried:  # a table decodes each of its types once
+                    tried.add(id(variable))
+                    try:
+                        value.encode(variable, variable.size, str(variant))
+                        return
+                    except ArgumentError as error:
+                        refusal = refusal or error
+        if refusal:
+            raise refusal
 
     def preload(self, kernels: Iterable[Kernel] | None = None) -> None:
         """Loads `kernels`, or all that are listed, in the current context. Misses are compiled in parallel."""

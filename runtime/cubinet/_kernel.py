@@ -72,6 +72,10 @@ class Kernel(Handle):
         """The address and size of one of the entry's `globals`, in this kernel's own module."""
         return self._resident.global_address(match_global(name, set(self._variant.entry.globals), str(self._variant)))
 
+    def occupancy(self, block: Size, shared: int = 0) -> int:
+        """How many blocks of this size, each with `shared` dynamic bytes, fit on one multiprocessor."""
+        return self._resident.occupancy(block, shared)
+
     def launch(
         self,
         grid: Size,
@@ -81,11 +85,18 @@ class Kernel(Handle):
         stream: object = None,
         cluster: Size | None = None,
         cooperative: bool = False,
+        pdl: bool = False,
     ) -> None:
         """Checks `args` against the kernel's parameters, and queues it on `stream`."""
         loaded = self._loaded.get(self._context_id())
-        if not (loaded and cluster is None and not cooperative and loaded.launch(grid, block, args, shared, stream)):
-            self._resident.launch(grid, block, args, shared, stream, cluster, cooperative)
+        if (
+            not loaded
+            or cluster is not None
+            or cooperative
+            or pdl
+            or not loaded.launch(grid, block, args, shared, stream)
+        ):
+            self._resident.launch(grid, block, args, shared, stream, cluster, cooperative, pdl)
 
 
 def match_global(name: str, listed: set[str], owner: str) -> str:

@@ -5,6 +5,7 @@ import subprocess
 
 from cubinet.compiler.toolchain import wheel_toolkits
 from cubinet.drivers import cuda, libcuda
+from cubinet.launch import tensor_maps
 from workspace import ROOT
 
 # Each function as cubinet calls it.
@@ -34,6 +35,11 @@ PROTOTYPES = {
     "cuModuleGetGlobal_v2": "unsigned long long*, size_t*, CUmodule, const char*",
     "cuFuncGetAttribute": "int*, CUfunction_attribute, CUfunction",
     "cuFuncSetAttribute": "CUfunction, CUfunction_attribute, int",
+    "cuOccupancyMaxActiveBlocksPerMultiprocessor": "int*, CUfunction, int, size_t",
+    "cuTensorMapEncodeTiled": (
+        "CUtensorMap*, CUtensorMapDataType, uint32_t, void*, const uint64_t*, const uint64_t*, const uint32_t*, "
+        "const uint32_t*, CUtensorMapInterleave, CUtensorMapSwizzle, CUtensorMapL2promotion, CUtensorMapFloatOOBfill"
+    ),
     "cuLaunchKernel": f"CUfunction, {'unsigned, ' * 7}CUstream, void**, void**",
     "cuLaunchKernelEx": "const CUlaunchConfig*, CUfunction, void**, void**",
 }
@@ -51,6 +57,17 @@ NUMBERS = {
     "CUDA_ERROR_NOT_SUPPORTED": cuda.NOT_SUPPORTED,
     "CU_LAUNCH_ATTRIBUTE_COOPERATIVE": libcuda._COOPERATIVE,
     "CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION": libcuda._CLUSTER_DIMENSION,
+    "CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION": libcuda._PROGRAMMATIC,
+    "CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED": cuda.FUNCTION_LARGE_CLUSTERS,
+    **{
+        f"CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_{axis}": number
+        for axis, number in zip(("WIDTH", "HEIGHT", "DEPTH"), cuda.FUNCTION_CLUSTER_SIZE, strict=True)
+    },
+    **{f"CU_TENSOR_MAP_DATA_TYPE_{name.upper()}": number for name, number in tensor_maps.DATA_TYPES.items()},
+    **{f"CU_TENSOR_MAP_SWIZZLE_{size}B": number for size, number in tensor_maps.SWIZZLES.items() if size},
+    **{f"CU_TENSOR_MAP_L2_PROMOTION_L2_{size}B": number for size, number in tensor_maps.PROMOTIONS.items() if size},
+    "CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA": 1,
+    "sizeof(CUtensorMap)": tensor_maps._SIZE,
     "sizeof(CUlaunchAttribute)": libcuda._ATTRIBUTE.size,
     "offsetof(CUlaunchAttribute, value)": libcuda._ATTRIBUTE.pack(0, 1, 0, 0).index(1),
     "sizeof(CUlaunchConfig)": libcuda._CONFIG.size,

@@ -1,5 +1,6 @@
 // Kernels that write out what reached them.
 #include <cooperative_groups.h>
+#include <cuda.h>
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
@@ -76,4 +77,44 @@ __global__ void rotate(float* scratch, float* out) {
   if (threadIdx.x == 0) scratch[blockIdx.x] = blockIdx.x;
   cooperative_groups::this_grid().sync();
   if (threadIdx.x == 0) out[blockIdx.x] = scratch[(blockIdx.x + 1) % gridDim.x];
+}
+
+
+// As ArrayFire passes an array.
+struct View { float* ptr; long long dims[2], strides[2]; };
+
+__global__ void transpose_view(View out, View in) {
+  long long column = threadIdx.x, row = blockIdx.x;
+  if (column < in.dims[1] && row < in.dims[0])
+    out.ptr[column * out.strides[0] + row * out.strides[1]] = in.ptr[row * in.strides[0] + column * in.strides[1]];
+}
+
+// The same as `fold`, but it may be scheduled while the launch before it still runs.
+__global__ void fold_early(float* x, int digit) {
+#if __CUDA_ARCH__ >= 900
+  cudaGridDependencySynchronize();
+  cudaTriggerProgrammaticLaunchCompletion();
+#endif
+  x[threadIdx.x] = (int(x[threadIdx.x]) * 31 + digit) % 10007;
+}
+
+// Copies the box of 8 by 32 floats at (row, column) through shared memory, with the tensor memory accelerator.
+__global__ void load_box(const __grid_constant__ CUtensorMap map, int row, int column, float* out) {
+#if __CUDA_ARCH__ >= 900
+  __shared__ alignas(128) float box[8 * 32];
+  __shared__ alignas(8) unsigned long long barrier;
+  unsigned to = __cvta_generic_to_shared(box), at = __cvta_generic_to_shared(&barrier);
+  if (threadIdx.x == 0) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(at) : "memory");
+    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(at), "r"(int(sizeof box)) : "memory");
+    asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];"
+                 ::"r"(to), "l"(&map), "r"(column), "r"(row), "r"(at) : "memory");
+  }
+  __syncthreads();
+  for (unsigned done = 0; !done;)
+    asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], 0; selp.u32 %0, 1, 0, p; }"
+                 : "=r"(done) : "r"(at) : "memory");
+  out[threadIdx.x] = box[threadIdx.x];
+#endif
 }

@@ -13,3 +13,6 @@ kernels:
   fold: {source: probes.cu}
   clustered: {source: probes.cu}
   rotate: {source: probes.cu}
+  transpose_view: {source: probes.cu}
+  fold_early: {source: probes.cu}
+  load_box: {source: probes.cu}

@@ -93,7 +93,7 @@ class Rig:
         assert (launch.grid, launch.block) == (_three(grid), _three(block))
         assert (launch.shared, launch.stream) == (options.get("shared", 0), getattr(stream, "handle", stream))
         assert launch.cluster == (_three(options["cluster"]) if "cluster" in options else None)
-        assert launch.cooperative == options.get("cooperative", False)
+        assert (launch.cooperative, launch.pdl) == (options.get("cooperative", False), options.get("pdl", False))
         assert launch.args == [_bytes(param, value) for param, value in zip(image.params, args, strict=True)]
 
 

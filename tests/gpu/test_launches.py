@@ -181,6 +181,47 @@ def test_cluster_launch(rig, bundle):
         rig.compare(kernel, out.get(), [(block % size, size) for block in range(8)], f"clusters of {size}")
 
 
+def test_a_cluster_above_the_portable_size(rig, bundle):
+    if rig.gpu.capability not in (90, 100):
+        pytest.skip(f"clusters of 16 need a data-centre GPU from sm_90 on, and this is {rig.gpu}")
+    kernel, out = bundle.kernel("clustered"), rig.blank((16, 2))
+    rig.launch(kernel, 16, 1, out, cluster=16)
+    rig.compare(kernel, out.get(), [(block, 16) for block in range(16)])
+
+
+def test_programmatic_dependent_launches_keep_their_order(rig, bundle):
+    kernel, x, stream = bundle.kernel("fold_early"), rig.array(range(LANES)), rig.raw_stream()
+    for digit in range(200):
+        rig.launch(kernel, 1, LANES, x, digit, stream=stream, pdl=True)
+    rig.compare(kernel, x.get(), folded(range(200)))
+
+
+def test_occupancy_is_what_a_cooperative_launch_can_hold(rig, bundle):
+    kernel = bundle.kernel("rotate")
+    blocks = kernel.occupancy(512) * rig.gpu.attribute(MULTIPROCESSORS)
+    scratch, out = rig.blank(blocks + 1), rig.blank(blocks + 1)
+    rig.launch(kernel, blocks, 512, scratch, out, cooperative=True)
+    with pytest.raises(cubinet.DriverError, match="COOPERATIVE_LAUNCH_TOO_LARGE"):
+        kernel.launch(blocks + 1, 512, scratch, out, cooperative=True)
+
+
+def test_structs_by_field(rig, either):
+    path, form = either
+    kernel, host = cubinet.open(path, jit="off").kernel("transpose_view"), np.arange(6 * 10).reshape(6, 10)
+    x, out = rig.array(host), rig.blank((5, 6))
+    kernel.launch(6, LANES, (out, (5, 6), (6, 1)), {"ptr": x, "dims": (6, 5), "strides": (10, 2)})
+    rig.compare(kernel, out.get(), host[:, ::2].T)
+    assert_form(kernel, form)
+
+
+def test_a_tensor_map_loads_its_box_and_fills_what_lies_outside(rig, bundle):
+    if rig.gpu.capability < 90:
+        pytest.skip(f"tensor maps need sm_90, and this is {rig.gpu}")
+    kernel, host, out = bundle.kernel("load_box"), np.arange(20 * 64).reshape(20, 64), rig.blank((8, 32))
+    kernel.launch(1, 8 * 32, cubinet.tensor_map(rig.array(host), box=(8, 32)), 16, 32, out)
+    rig.compare(kernel, out.get(), np.vstack([host[16:, 32:], np.zeros((4, 32))]))
+
+
 def test_cooperative_launch(rig, bundle):
     kernel, blocks = bundle.kernel("rotate"), rig.gpu.attribute(MULTIPROCESSORS)
     scratch, out = rig.blank(blocks), rig.blank(blocks)

@@ -17,6 +17,10 @@ __global__ void wide(char c, Wide w, int after) {}
 template <class T> __global__ void typed(T* p) {}
 template <int N> __global__ void lookup(float* y) { *y = table[N]; }
 __global__ void __launch_bounds__(64) tiled(int* x) { __shared__ int s[1024]; s[*x] = 1; *x = s[x[1]]; }
+#if __CUDA_ARCH__ >= 900
+__cluster_dims__(16, 1, 1)
+#endif
+__global__ void clustered() {}
 """
 
 
@@ -27,6 +31,7 @@ kernels:
   scalars: *k
   wide: *k
   tiled: *k
+  clustered: *k
   typed: {<<: *k, template: {T: [__nv_bfloat16, __half, float4, void, Wide, int, "float[4]", int*]}}
   lookup: {<<: *k, template: {N: [0, 1]}, globals: table}
 """

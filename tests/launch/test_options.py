@@ -7,7 +7,7 @@ import pytest
 
 import cubinet
 
-from .support import Array
+from .support import Array, sent
 
 
 def test_streams_of_other_libraries(bundle, driver):
@@ -47,3 +47,45 @@ def test_shared_memory_is_opted_into(bundle, driver):
         cubinet.ArgumentError, match=r"233472 bytes .*\(4096 static and 229376 dynamic\).* allows 232448"
     ):
         tiled.launch(1, 1, None, shared=224 << 10)
+
+
+def test_programmatic_dependent_launch_is_asked_for_where_it_exists(bundle, contexts, driver):
+    bundle.kernel("axpy").launch(1, 1, None, None, 1, 1, pdl=True)
+    bundle.kernel("axpy").launch(1, 1, None, None, 1, 1)
+    contexts.make(device=1)
+    bundle.kernel("axpy").launch(1, 1, None, None, 1, 1, pdl=True)
+    assert [launch.pdl for launch in driver.launches] == [True, False, False]
+
+
+def test_large_clusters_are_opted_into(bundle, driver):
+    bundle.kernel("axpy").launch(16, 1, None, None, 1, 1, cluster=16)
+    bundle.kernel("clustered").launch(16, 1)
+    assert [launch.cluster for launch in driver.launches] == [(16, 1, 1), None]
+    with pytest.raises(cubinet.DriverError, match="INVALID_CLUSTER_SIZE"):
+        bundle.kernel("axpy").launch(32, 1, None, None, 1, 1, cluster=32)
+
+
+def test_occupancy_follows_threads_and_shared_memory(bundle):
+    axpy = bundle.kernel("axpy")
+    assert [axpy.occupancy(block) for block in (1024, (16, 16), 2048)] == [2, 8, 0]
+    assert [axpy.occupancy(32, shared=size << 10) for size in (100, 200, 300)] == [2, 1, 0]
+    assert bundle.kernel("lookup", N=0).occupancy(1024) == 2
+    with pytest.raises(cubinet.ArgumentError, match="block must be"):
+        axpy.occupancy(0)
+
+
+def test_strided_lifts_only_the_check_of_contiguity(bundle, driver):
+    view = {"strides": (4, -8), "stream": 55}
+    bundle.kernel("axpy").launch(1, 1, cubinet.strided(Array(**view)), cubinet.strided(None), 1, 1)
+    assert (sent(driver, "QQfi"), driver.launches[0].stream) == ((4096, 0, 1, 1), 55)
+    for wrong, message in (Array("<f8", **view), "got float64"), (Array(read_only=True, **view), "read-only"):
+        with pytest.raises(cubinet.ArgumentError, match=message):
+            bundle.kernel("axpy").launch(1, 1, None, cubinet.strided(wrong), 1, 1)
+    with pytest.raises(cubinet.ArgumentError, match="not C-contiguous"):
+        bundle.kernel("axpy").launch(1, 1, Array(**view), None, 1, 1)
+
+
+def test_a_size_means_the_same_whatever_came_before(bundle):
+    bundle.kernel("axpy").launch((1, 2), 1, None, None, 1, 1)
+    with pytest.raises(cubinet.ArgumentError, match="grid must be"):
+        bundle.kernel("axpy").launch((1.0, 2), 1, None, None, 1, 1)

@@ -9,19 +9,14 @@ from forgery import Forgery, digest
 def grow(forgery):
     """Adds to every kind of object and row, and adds a member."""
 
-    def edit(folder, change):
-        for name in [name for name in forgery.members if name.startswith(folder) and name.endswith(".json")]:
-            change(content := json.loads(forgery.members[name]))
-            forgery.replace(name, content)
-
     def table(content):
         content["later"] = 1
         content["kernels"][0]["later"] = 2
         content["signatures"][0][0].append(3)
 
-    edit("images", table)
-    edit("entries", lambda bucket: bucket["scale"].update(later=4))
-    edit("variants", lambda bucket: [row.append(5) for row in bucket.values()])
+    forgery.edit("images", table)
+    forgery.edit("entries", lambda bucket: bucket["scale"].update(later=4))
+    forgery.edit("variants", lambda bucket: [row.append(5) for row in bucket.values()])
     forgery.root["later"] = 6
     for row in forgery.root["images"]:
         row.append(7)

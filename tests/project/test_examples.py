@@ -104,7 +104,6 @@ def test_every_demonstration_entry_has_a_reference():
 
 
 def test_a_wrong_result_is_pinpointed():
-    """A rehearsal never gets this far."""
     wanted = np.array([[1, np.nan, np.inf], [4, 5, 6]])
     assert difference(wanted.copy(), wanted) is None
     assert difference(wanted * 1.001, wanted, relative=0.002) is None

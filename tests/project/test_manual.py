@@ -16,7 +16,9 @@ from workspace import ROOT, Workspace
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", ["../README.md", "manifests.md", "building.md", "runtime.md", "shipping.md"])
+@pytest.mark.parametrize(
+    "page", ["../README.md", "manifests.md", "building.md", "runtime.md", "arguments.md", "shipping.md"]
+)
 def test_examples_run(tmp_path, page):
     """Each page starts from the starter project. `console` blocks are the ones that cannot run here."""
     ws = Workspace(tmp_path / "project")

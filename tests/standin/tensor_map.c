@@ -27,17 +27,13 @@ static CUresult check_packed(const Tiled *map) {
     return CUDA_SUCCESS;
 }
 
-/* Each stride must span the dimensions inside it. One of extent 1 is exempt: CUTLASS gives a lone batch stride 0. */
+/* Strides need not nest: CUTLASS describes permuted views, and gives a lone batch the stride 0. */
 static CUresult check_layout(const Tiled *map) {
     unsigned alignment = map->interleave == CU_TENSOR_MAP_INTERLEAVE_32B || map->type >= U4_ALIGN16 ? 32 : 16;
     REQUIRE(map->address && map->address % alignment == 0, INVALID_VALUE);
-    unsigned __int128 span = map->dims[0] * element_bits[map->type] / 8;
     for (int i = 1; i < map->rank; i++) {
         uint64_t stride = map->strides[i - 1];
-        REQUIRE(stride % alignment == 0 && stride < 1ull << 40, INVALID_VALUE);
-        if (map->dims[i] == 1) continue;
-        REQUIRE(stride >= span, INVALID_VALUE);
-        span = (unsigned __int128)stride * map->dims[i];
+        REQUIRE(stride % alignment == 0 && stride < 1ull << 40 && (stride || map->dims[i] == 1), INVALID_VALUE);
     }
     return CUDA_SUCCESS;
 }

@@ -54,4 +54,5 @@ def _join(halves: list[CompiledShard]) -> CompiledShard:
         halves[0].least_driver,
         Outside(tuple(sorted(names)), tuple(sorted(system))),
         "".join(half.warnings for half in halves),
+        {value: dtype for half in halves for value, dtype in half.dtypes.items()},
     )

@@ -8,19 +8,21 @@ import glob
 import os
 import tempfile
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from ..base import CompileError, ToolchainError, debug
 from ..model import Arch
 from ..store import CompiledShard, LocalStore, Outside
 from .failure import Rejected
 from .halving import compile_halving
+from .layouts import KEEP_ALL_TYPES
 from .options import split_options
 from .protocol import MODE_OPTIONS, Job
 from .ptx import Ptx
 from .stages import keep_assembly
 from .tables import Assembled, Probed
 from .toolchain import Fingerprint, Runner, toolkits
-from .unit import INCLUDE, UNIT, address, unit_text
+from .unit import INCLUDE, UNIT, Question, address, layouts_text, unit_text
 
 _COMPILATION_FAILED = 6
 # The options that NVRTC shares with nvcc, by NVRTC's name. It knows nothing of the others.
@@ -36,6 +38,12 @@ _SHARED_OPTIONS = {
 _SYSTEM_HEADERS = INCLUDE / "nvrtc"
 
 _found: dict[tuple[str, str], Nvrtc] = {}
+
+
+class _Output(NamedTuple):
+    ptx: str
+    symbols: list[str]
+    assembled: Assembled
 
 
 class Nvrtc:
@@ -99,15 +107,31 @@ class Nvrtc:
     def _compile_unit(self, job: Job, archs: list[Arch]) -> list[CompiledShard]:
         [arch] = archs
         unit = unit_text(job.snapshot.main, job.instances, pointers=False)
-        expressions = [os.fsencode(address(index, instance)) for index, instance in enumerate(job.instances)]
-        with self._staged(job) as folder, self._program(unit) as program:
+        expressions = [address(index, instance) for index, instance in enumerate(job.instances)]
+        with self._staged(job) as folder:
+
+            def describe_structs(questions: list[Question]) -> str:
+                text = layouts_text(job.snapshot.main, job.instances, questions, job.mode == "debug")
+                return self._run(job._replace(mode="debug"), folder, text, arch.virtual, [], KEEP_ALL_TYPES).ptx
+
+            with debug.phase(f"NVRTC, {arch}, {len(job.instances)} variants"):
+                ptx, symbols, assembled = self._run(job, folder, unit, arch, expressions)
+            probed = Probed(job, Ptx(ptx), symbols)
+            warnings = probed.learn_layouts(describe_structs)
+        keep_assembly(arch, ptx, assembled.cubin)
+        part = probed.part(arch, self._least_driver, assembled)
+        return [CompiledShard([part], [len(symbols)], self._least_driver, Outside((), ()), warnings, probed.dtypes)]
+
+    def _run(self, job: Job, folder: str, unit: str, arch: Arch, expressions: list[str], *front_end: str) -> _Output:
+        """Compiles `unit`, which instantiates the kernels whose addresses are the `expressions`."""
+        with self._program(unit) as program:
             for expression in expressions:
-                self._call("nvrtcAddNameExpression", program, expression)
+                self._call("nvrtcAddNameExpression", program, os.fsencode(expression))
             options = [f"--gpu-architecture={arch}", *self._options(job, folder)]
+            options += [f"-Xcudafe={option}" for option in front_end]
             debug.log("cc", "nvrtc %s", " ".join(options))
             argv = (ctypes.c_char_p * len(options))(*map(os.fsencode, options))
-            with debug.phase(f"NVRTC, {arch}, {len(job.instances)} variants"):
-                status = self._library.nvrtcCompileProgram(program, len(options), argv)
+            status = self._library.nvrtcCompileProgram(program, len(options), argv)
             log = self._output(program, "ProgramLog").rstrip(b"\0").decode("utf-8", "replace").replace(folder + "/", "")
             if status == _COMPILATION_FAILED:
                 log += f"\nnote: compiled by {self}, which takes no host code and has few system headers"
@@ -117,13 +141,11 @@ class Nvrtc:
             symbols = []
             for expression in expressions:
                 symbol = ctypes.c_char_p()
-                self._call("nvrtcGetLoweredName", program, expression, ctypes.byref(symbol))
+                self._call("nvrtcGetLoweredName", program, os.fsencode(expression), ctypes.byref(symbol))
                 symbols.append((symbol.value or b"").decode())
             ptx = self._output(program, "PTX").rstrip(b"\0").decode("utf-8", "replace")
             cubin = self._output(program, "CUBIN")
-        keep_assembly(arch, ptx, cubin)
-        part = Probed(job, Ptx(ptx), symbols).part(arch, self._least_driver, Assembled(cubin, cubin, log))
-        return [CompiledShard([part], [len(symbols)], self._least_driver, Outside((), ()), "")]
+        return _Output(ptx, symbols, Assembled(cubin, cubin, log))
 
     def _options(self, job: Job, folder: str) -> list[str]:
         own = [
@@ -137,6 +159,7 @@ class Nvrtc:
             *MODE_OPTIONS[job.mode],
             *own,
             "--device-as-default-execution-space",
+            "--device-int128",
             "--ptxas-options=-v",
             *(f"-D{name}={value}" for name, value in job.defines),
             *(f"-I{path}" for path in (*staged, *self._include_dirs, os.path.join(folder, "system"), folder)),

@@ -18,11 +18,12 @@ from ..base import CompileError, debug, file_digest
 from ..model import Arch
 from ..store import CompiledShard, Outside
 from .failure import Rejected
+from .layouts import KEEP_ALL_TYPES
 from .protocol import MODE_OPTIONS, Job
 from .ptx import Ptx
 from .tables import Assembled, Probed, kernel_symbols
 from .toolchain import LINK, Workspace, gencode
-from .unit import DEFINES, UNIT, defines_text, unit_text
+from .unit import DEFINES, UNIT, Question, defines_text, layouts_text, unit_text
 
 
 class Translated(NamedTuple):
@@ -47,6 +48,7 @@ def run_stages(work: Workspace, job: Job, archs: list[Arch]) -> list[CompiledSha
         ptx, warnings = front_end(work, job, unit, virtual)
     outside = audit(work)
     probed = Probed(job, ptx, kernel_symbols(ptx, len(job.instances)))
+    warnings += probed.learn_layouts(lambda questions: describe_structs(work, job, questions, virtual))
     pruned = prune(work, job, ptx, set(probed.symbols))
     results = []
     for arch in archs:
@@ -55,7 +57,7 @@ def run_stages(work: Workspace, job: Job, archs: list[Arch]) -> list[CompiledSha
         least_driver = work.toolchain.least_driver(arch, job.options)
         part = probed.part(arch, least_driver, assembled)
         log = warnings + _without_statistics(assembled.report)
-        results.append(CompiledShard([part], [len(job.instances)], least_driver, outside, log))
+        results.append(CompiledShard([part], [len(job.instances)], least_driver, outside, log, probed.dtypes))
         keep_assembly(arch, pruned.text, assembled.cubin)
     return results
 
@@ -112,6 +114,13 @@ def audit(work: Workspace) -> Outside:
         if folder not in toolchain.include_dirs:
             system.add(path)
     return Outside(tuple(sorted(names)), tuple((path, file_digest(path)) for path in sorted(system)))
+
+
+def describe_structs(work: Workspace, job: Job, questions: list[Question], virtual: Arch) -> str:
+    """Runs the front end again, with -G, on a unit that only names the types. Returns its PTX."""
+    work.write(UNIT, unit := layouts_text(job.snapshot.main, job.instances, questions, job.mode == "debug"))
+    options = (*job.options, "-w", "-Xcicc", KEEP_ALL_TYPES)
+    return front_end(work, job._replace(mode="debug", options=options), unit, virtual).ptx.text
 
 
 def prune(work: Workspace, job: Job, ptx: Ptx, wanted: set[str]) -> Pruned:

@@ -3,22 +3,37 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import math
 import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ..base import CompileError
-from ..model import DTYPE_OF, SCALAR_CODES, Arch, Facts, Param, Part, Pointee, encode_table
+from ..base import CompileError, debug
+from ..model import (
+    SCALAR_CODES,
+    Arch,
+    Facts,
+    Param,
+    Part,
+    Pointee,
+    array_of,
+    dtype_of_type,
+    encode_table,
+    library_type,
+    plain_spelling,
+    pointee_spelling,
+    recognised,
+)
 from . import cubin, names
+from .dwarf import BadLayout
 from .failure import Rejected
+from .layouts import read_layouts
 from .protocol import Job
 from .ptx import Ptx
-from .unit import SORTS, Instance
+from .unit import SORTS, Instance, Question, named_types
 
-_VECTOR = re.compile(r"(u?)(char|short|int|long|longlong|float|double)[1-4](?:_\d+a)?")
-_ELEMENTS = {"char": "int8", "short": "int16", "int": "int32", "float": "float32", "double": "float64"}
-_PAIRS = {"__half2": "float16", "__nv_bfloat162": "bfloat16"}
 _RESOURCES = {
     "registers": r"Used (\d+) registers",
     "spills": r"(\d+) bytes spill stores, (\d+) bytes spill loads",
@@ -40,29 +55,96 @@ def kernel_symbols(ptx: Ptx, count: int) -> list[str]:
     return [next(iter(ptx.pointers(f"cubinet_probe_k{index}")), "") for index in range(count)]
 
 
+class _Typed(NamedTuple):
+    """A type, and the probe that described it."""
+
+    param: Param
+    probe: str
+
+
+class _Kernel(NamedTuple):
+    """What the probes say of one instance."""
+
+    facts: Facts
+    params: list[_Typed]
+    variables: dict[str, tuple[_Typed, list[int]]]  # each global's element, and its array bounds
+
+
 class Probed:
     """The answers that are in the PTX, which all its targets share. `symbols` has each instance's kernel."""
 
     def __init__(self, job: Job, ptx: Ptx, symbols: Sequence[str]) -> None:
         self.symbols, self._ptx = symbols, ptx
         self._declarations = functools.cache(functools.partial(names.declarations, job.snapshot))
-        self._signatures: dict[tuple[str, ...], tuple[Param, ...]] = {}
-        self._facts: list[Facts] = []
+        self._signatures: dict[tuple[str, ...], list[_Typed]] = {}
+        self._questions: dict[str, Question] = {}  # by the probe that describes a type
+        self._layouts: dict[str, Param] = {}
+        self._kernels: list[_Kernel] = []
         for index, (instance, symbol) in enumerate(zip(job.instances, symbols, strict=True)):
             if not ptx.is_kernel(symbol):
                 raise Rejected(
                     f"{instance.expression} is not a kernel: the source defines no such __global__ function", index
                 )
-            answers = self._params(index, instance), self._constants(index, instance), self._globals(index, instance)
-            self._facts.append(Facts(symbol, *answers))
+            facts = Facts(symbol, (), self._constants(index, instance), self._globals(index, instance))
+            self._kernels.append(_Kernel(facts, self._params(index, instance), self._variables(index, instance)))
+        spellings = (_spelling(ptx.data(f"cubinet_probe_t{number}")) for number in itertools.count())
+        self.dtypes = {
+            value: dtype_of_type(text) or "" for value, text in zip(named_types(job.instances), spellings, strict=False)
+        }
 
-    def _params(self, index: int, instance: Instance) -> tuple[Param, ...]:
-        function, lists = instance.expression.partition("<")[0], self._ptx.pointers(f"cubinet_probe_s{index}")
-        if (signature := (function, *lists)) not in self._signatures:
-            types = [name for items in lists for name in self._ptx.pointers(items)]
+    def learn_layouts(self, compile_for_debug: Callable[[list[Question]], str]) -> str:
+        """Has the PTX of a second unit made, if any type is a struct. Returns a warning if that fails.
+
+        Plain nvcc has no need of that unit, so nothing about it may fail the build.
+        """
+        if not self._questions:
+            return ""
+        try:
+            with debug.phase(f"layouts, {len(self._questions)} structs"):
+                found = read_layouts(compile_for_debug(list(self._questions.values())), len(self._questions))
+        except (Rejected, BadLayout) as error:
+            reason = error.log if isinstance(error, Rejected) else error
+            cause = next((line for line in str(reason).splitlines() if "error" in line), str(reason).strip())
+            return (
+                f"cubinet: warning: these kernels' structs take only bytes, since their layouts are unknown: {cause}\n"
+            )
+        self._layouts = dict(zip(self._questions, found, strict=True))
+        return ""
+
+    def _described(self, probe: str) -> list[str]:
+        return [name for items in self._ptx.pointers(probe) for name in self._ptx.pointers(items)]
+
+    def _typed(self, name: str | None, probe: str, question: Question) -> _Typed:
+        if _needs_layout(param := _param(name, self._ptx.data(probe))):
+            self._questions.setdefault(probe, question)
+        return _Typed(param, probe)
+
+    def _laid_out(self, typed: _Typed) -> Param:
+        param, layout = typed.param, self._layouts.get(typed.probe)
+        return layout._replace(name=param.name, type=param.type) if layout and layout.size == param.size else param
+
+    def _params(self, index: int, instance: Instance) -> list[_Typed]:
+        function = instance.expression.partition("<")[0]
+        if (signature := (function, *self._ptx.pointers(f"cubinet_probe_s{index}"))) not in self._signatures:
+            types = self._described(f"cubinet_probe_s{index}")
             agreed = names.agreed(self._declarations(function), len(types))
-            self._signatures[signature] = tuple(map(_param, agreed, map(self._ptx.data, types)))
+            questions = (Question(index, position, False) for position in range(len(types)))
+            self._signatures[signature] = list(map(self._typed, agreed, types, questions))
         return self._signatures[signature]
+
+    def _variables(self, index: int, instance: Instance) -> dict[str, tuple[_Typed, list[int]]]:
+        found = {}
+        for at, name in enumerate(instance.globals):
+            address, element = self._described(f"cubinet_probe_v{index}_{at}")
+            typed, pointer = (
+                self._typed(None, element, Question(index, at, True)),
+                _param(None, self._ptx.data(address)),
+            )
+            bounds = re.search(r"\(\*\)((?:\[\d+\])+)", pointer.type)
+            lengths = [int(length) for length in re.findall(r"\d+", bounds[1] if bounds else "")]
+            if pointer.pointee and pointer.pointee.size == math.prod(lengths) * typed.param.size > 0:
+                found[name] = typed, lengths
+        return found
 
     def _constants(self, index: int, instance: Instance) -> dict[str, int]:
         data = self._ptx.data(f"cubinet_probe_c{index}") if instance.constants else b""
@@ -82,17 +164,17 @@ class Probed:
         sections = None if assembled.cubin is None else cubin.sections(assembled.cubin)
         usage = _usage(assembled.report)
         slots = []
-        for facts in self._facts:
+        for facts, params, variables in self._kernels:
             symbol = facts.symbol
             offsets = self._ptx.offsets(symbol) if sections is None else cubin.offsets(sections, symbol)
-            if len(offsets) != len(facts.params) or (sections is not None and symbol not in usage):
+            if len(offsets) != len(params) or (sections is not None and symbol not in usage):
                 raise CompileError(f"the compiler's outputs disagree about {symbol}")
-            placed = tuple(param._replace(offset=offset) for param, offset in zip(facts.params, offsets, strict=True))
+            placed = tuple(self._laid_out(one)._replace(offset=at) for one, at in zip(params, offsets, strict=True))
+            types = {name: array_of(self._laid_out(one), lengths) for name, (one, lengths) in variables.items()}
+            facts = facts._replace(params=placed, variables=types)
             code = None if sections is None else len(sections.get(f".text.{symbol}", b""))
             registers, spills, stack, shared = map(usage.get(symbol, {}).get, _RESOURCES)
-            slots.append(
-                facts._replace(params=placed, registers=registers, spills=spills, stack=stack, shared=shared, code=code)
-            )
+            slots.append(facts._replace(registers=registers, spills=spills, stack=stack, shared=shared, code=code))
         return Part(encode_table(arch, least_driver, assembled.fatbin, slots), assembled.fatbin)
 
 
@@ -110,25 +192,29 @@ def _usage(report: str) -> dict[str, dict[str, int]]:
 
 
 def _param(name: str | None, description: bytes) -> Param:
+    """A type as `probes.h` describes it. Of the library types, only those that are one number get their kind here."""
     sort, size, _, target_sort, target_size, target_align, const = struct.unpack_from("<7I", description)
-    text = description[32:].rstrip(b"\0").decode("utf-8", "replace").partition(" = ")[2].removesuffix("]")
-    for spelled, plain in (r"\b__nv_bool\b", "bool"), (r" (?=\*)", ""), (r"::__\d+::", "::"):
-        text = re.sub(spelled, plain, text)
+    text = _spelling(description[32:])
     if SORTS[sort] == "pointer":
-        target = re.sub(r"\b(const|volatile) |\*$| ?\(\*\)(\[\d+\])+$", "", text)
-        pointee = Pointee(_kind(target_sort, target_size, target, True), target_size, target_align, bool(const))
-        return Param(name, text, size, None, "pointer", pointee)
+        kind = _kind(target_sort, target_size, pointee_spelling(text), True)
+        return Param(name, text, size, None, "pointer", Pointee(kind, target_size, target_align, bool(const)))
     kind = _kind(sort, size, text, False)
-    return Param(name, text, size, None, kind if kind in SCALAR_CODES else "struct", None)
+    return Param(name, text, size, None, kind if kind in SCALAR_CODES else "struct")
+
+
+def _spelling(pretty_function: bytes) -> str:
+    return plain_spelling(
+        pretty_function.rstrip(b"\0").decode("utf-8", "replace").partition(" = ")[2].removesuffix("]")
+    )
 
 
 def _kind(sort: int, size: int, text: str, in_array: bool) -> str:
-    """The dtype of a C++ type. To the compiler, half, bf16 and fp8 are structs like any other."""
     kind = SORTS[sort]
     if kind in ("int", "uint", "float"):
         return f"{kind}{size * 8}"
-    if kind != "struct":
-        return kind
-    if in_array and (vector := _VECTOR.fullmatch(text)):
-        return vector[1] + _ELEMENTS.get(vector[2], "int64")
-    return DTYPE_OF.get(text) or (in_array and _PAIRS.get(text)) or "struct"
+    known = library_type(text) if kind == "struct" else None
+    return known.dtype if known and not known.raw and (in_array or known.kind == known.dtype) else kind
+
+
+def _needs_layout(param: Param) -> bool:
+    return param.kind == "struct" and recognised(param).kind == "struct"

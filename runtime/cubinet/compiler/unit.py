@@ -6,6 +6,8 @@ A probe is device data or a tiny kernel whose text in the PTX answers a question
     cubinet_probe_sN     points to a list of its parameters' descriptions, shared between equal signatures
     cubinet_probe_cN     holds its constants
     cubinet_probe_gN_M   is a kernel that stores the address of its global M
+    cubinet_probe_vN_M   points to the description of that global
+    cubinet_probe_tN     holds the compiler's spelling of the Nth template argument that may be a type
 
 All are removed before the PTX is assembled. The source's macros are in force, so every name has the prefix.
 """
@@ -13,6 +15,7 @@ All are removed before the PTX is assembled. The source's macros are in force, s
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -26,6 +29,9 @@ DEFINES = "cubinet_defines.h"
 _ANCHOR = 'extern "C" { __device__ int cubinet_probe_anchor = 1; }'
 
 SORTS = ("struct", "bool", "int", "uint", "float", "void", "pointer")  # as `include/probes.h` numbers them
+# Keywords that the probes use, and that a source may have defined away for the sake of another compiler.
+_KEYWORDS = ("auto", "constexpr", "decltype", "extern", "nullptr", "static", "static_cast", "struct", "using")
+_FUNDAMENTAL = {"bool", "char", "double", "float", "int", "long", "short", "signed", "unsigned", "true", "false"}
 INCLUDE = Path(__file__).with_name("include")
 
 
@@ -37,6 +43,30 @@ class Instance(NamedTuple):
     bindings: tuple[tuple[str, str], ...]
     globals: tuple[str, ...]
     constants: tuple[tuple[str, str], ...]
+    types: tuple[str, ...]  # the template arguments that only the compiler can tell the dtype of
+
+
+class Question(NamedTuple):
+    """Asks for the layout of one of an instance's parameters, or of one of its globals."""
+
+    instance: int
+    position: int
+    is_global: bool
+
+
+@functools.lru_cache(maxsize=4096)
+def may_name_a_type(value: str) -> bool:
+    """False for what is plainly a number, a pointer, or a type that C++ has built in."""
+    return bool(re.fullmatch(r"(?!\d)[\w:][\w:<>, ]*", value)) and not _FUNDAMENTAL.issuperset(value.split())
+
+
+def named_types(members: Sequence[Instance]) -> dict[str, int]:
+    """Each template argument that gets a probe, in order, and the first instance that has it."""
+    found: dict[str, int] = {}
+    for index, instance in enumerate(members):
+        for value in instance.types:
+            found.setdefault(value, index)
+    return found
 
 
 def instances(entry: Entry, rows: Sequence[Values]) -> list[Instance]:
@@ -53,6 +83,7 @@ def instances(entry: Entry, rows: Sequence[Values]) -> list[Instance]:
             tuple([(name, values[index]) for index, name in bound]) if bound else (),
             globals_,
             constants,
+            tuple(filter(may_name_a_type, values[:count])),
         )
         for values in rows
     ]
@@ -70,16 +101,41 @@ def defines_text(defines: Sequence[tuple[str, str]]) -> str:
 
 def unit_text(main: str, members: Sequence[Instance], pointers: bool = True) -> str:
     """Instance N is alone on the Nth of the last `len(members)` lines. NVRTC does without `pointers`."""
+    lines = [_scope(index, one) + _probes(index, one, pointers) for index, one in enumerate(members)]
+    for number, (value, index) in enumerate(named_types(members).items()):
+        lines[index] += _spelling_probe(number, value)
+    return "\n".join([*_head(main, members), *lines, ""])
+
+
+def layouts_text(main: str, members: Sequence[Instance], questions: Sequence[Question], debug: bool) -> str:
+    """A unit to compile with -G. Its struct `cubinet_layoutN` has one member, of the type that question N is about.
+
+    No kernel is instantiated. Unless the build is for `debug`, the source must not see that -G is on.
+    """
+    lines = [_scope(index, members[index]) for index in sorted({question.instance for question in questions})]
+    for number, (index, position, is_global) in enumerate(questions):
+        if is_global:
+            nth = f"1, cubinet_scope{index}::cubinet_v{position}"
+        else:
+            nth = f"{position}, decltype(cubinet_plain({address(index, members[index])}))"
+        lines.append(
+            f"struct cubinet_layout{number} {{ cubinet_nth<{nth}>::cubinet_as cubinet_value; }}; "
+            f'extern "C" __global__ cubinet_void cubinet_probe_l{number}'
+            f"(cubinet_layout{number}* cubinet_in, cubinet_address* cubinet_out) {{ *cubinet_out = cubinet_in + 1; }}"
+        )
+    return "\n".join(["" if debug else "#undef __CUDACC_DEBUG__", *_head(main, members), *lines, ""])
+
+
+def _head(main: str, members: Sequence[Instance]) -> list[str]:
     names = sorted({name for instance in members for name, _ in instance.bindings})
-    lines = [
+    return [
         _ANCHOR,
-        f'#include "{main}"',
-        "#pragma pack()",
         _templates(),
         *(f"cubinet_binder({name})" for name in names),
+        f'#include "{main}"',
+        "#pragma pack()",
+        *(f"#undef {keyword}" for keyword in _KEYWORDS),
     ]
-    lines += [_probes(index, instance, pointers) for index, instance in enumerate(members)]
-    return "\n".join(lines) + "\n"
 
 
 def address(index: int, instance: Instance) -> str:
@@ -89,30 +145,45 @@ def address(index: int, instance: Instance) -> str:
     return f"&{instance.expression}"
 
 
-def _probes(index: int, instance: Instance, pointers: bool) -> str:
-    pointer, scope = address(index, instance), f"cubinet_scope{index}"
-    if pointers:
-        probes = f"__device__ auto cubinet_probe_k{index} = {pointer}; "
-        pointer = f"cubinet_probe_k{index}"
-    else:
-        probes = ""
-    null = f"static_cast<decltype({pointer})>(nullptr)"
-    probes += f"__device__ const void* cubinet_probe_s{index} = cubinet_signature({null});"
-    if not (instance.signature or instance.constants or instance.globals):
-        return f'extern "C" {{ {probes} }}'
-    members = [f"using cubinet_overload = void (*)({text});" for text in instance.signature]
-    if instance.constants:
-        members += [
-            f"static constexpr cubinet_integer cubinet_c{at} = cubinet_export(({text}));"
-            for at, (_, text) in enumerate(instance.constants)
-        ]
-        values = ", ".join(f"{scope}::cubinet_c{at}" for at in range(len(instance.constants)))
-        probes += f" __device__ cubinet_integer cubinet_probe_c{index}[] = {{{values}}};"
+def _scope(index: int, instance: Instance) -> str:
+    """A struct in which the template parameters have their names, for the C++ text that may use them."""
+    members = [f"using cubinet_overload = cubinet_void (*)({text});" for text in instance.signature]
+    for at, (_, text) in enumerate(instance.constants):
+        members.append(f"static constexpr cubinet_integer cubinet_c{at} = cubinet_export(({text}));")
     for at, name in enumerate(instance.globals):
-        members.append(f"static __device__ __forceinline__ const volatile void* cubinet_g{at}() {{ return &{name}; }}")
-        probes += (
-            f" __global__ void cubinet_probe_g{index}_{at}(const volatile void** cubinet_out)"
+        members.append(f"static __device__ __forceinline__ cubinet_any_address cubinet_g{at}() {{ return &{name}; }}")
+        members.append(f"using cubinet_v{at} = decltype(cubinet_variable(&{name}));")
+    bases = ", ".join(f"decltype(cubinet_bind_{name}<{value}>())" for name, value in instance.bindings)
+    return f"struct cubinet_scope{index}{' : ' if bases else ''}{bases} {{ {' '.join(members)} }}; " if members else ""
+
+
+def _probes(index: int, instance: Instance, pointers: bool) -> str:
+    pointer, scope, probes = address(index, instance), f"cubinet_scope{index}", []
+    if pointers:
+        probes.append(f"__device__ auto cubinet_probe_k{index} = {pointer};")
+        pointer = f"cubinet_probe_k{index}"
+    probes.append(_signature_probe(f"s{index}", f"decltype({pointer})"))
+    if instance.constants:
+        values = ", ".join(f"{scope}::cubinet_c{at}" for at in range(len(instance.constants)))
+        probes.append(f"__device__ cubinet_integer cubinet_probe_c{index}[] = {{{values}}};")
+    for at in range(len(instance.globals)):
+        probes.append(_signature_probe(f"v{index}_{at}", f"{scope}::cubinet_v{at}"))
+        probes.append(
+            f"__global__ cubinet_void cubinet_probe_g{index}_{at}(cubinet_any_address* cubinet_out)"
             f" {{ *cubinet_out = {scope}::cubinet_g{at}(); }}"
         )
-    bases = ", ".join(f"decltype(cubinet_bind_{name}<{value}>())" for name, value in instance.bindings)
-    return f'struct {scope}{" : " if bases else ""}{bases} {{ {" ".join(members)} }}; extern "C" {{ {probes} }}'
+    return f'extern "C" {{ {" ".join(probes)} }}'
+
+
+def _signature_probe(name: str, pointer: str) -> str:
+    return f"__device__ cubinet_address cubinet_probe_{name} = cubinet_signature(static_cast<{pointer}>(nullptr));"
+
+
+def _spelling_probe(number: int, value: str) -> str:
+    """If `value` is no type, the first overload drops out, and the second spells `void`."""
+    return (
+        f" template <class cubinet_D> decltype(cubinet_D::template cubinet_of<{value}>()) cubinet_t{number}(cubinet_D);"
+        f" cubinet_spelling<cubinet_void> cubinet_t{number}(...);"
+        f' extern "C" {{ __device__ cubinet_short_text cubinet_probe_t{number} ='
+        f" decltype(cubinet_t{number}(cubinet_types()))::cubinet_get(); }}"
+    )

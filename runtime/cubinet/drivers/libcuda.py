@@ -6,7 +6,8 @@ import ctypes
 import struct
 import threading
 from collections.abc import Callable, Sequence
-from ctypes import byref, c_void_p
+from ctypes import byref, c_size_t, c_void_p
+from typing import NamedTuple
 
 from ..base import DriverError
 from ..model import Image, Param
@@ -16,7 +17,15 @@ from .protocol import Extent, Refused, Send
 
 _ATTRIBUTE = struct.Struct("<I4x3I52x")  # CUlaunchAttribute: an id, then a union of 64 bytes
 _CONFIG = struct.Struct("<7I4xQQI4x")  # CUlaunchConfig: grid, block, shared, stream, attributes, their number
-_COOPERATIVE, _CLUSTER_DIMENSION = 2, 4
+_COOPERATIVE, _CLUSTER_DIMENSION, _PROGRAMMATIC = 2, 4, 6
+
+
+class Attributes(NamedTuple):
+    """What a launch can ask for beyond its grid, block, shared memory and stream."""
+
+    cluster: Extent | None = None
+    cooperative: bool = False
+    pdl: bool = False
 
 
 class _Arguments(threading.local):
@@ -59,15 +68,17 @@ class LibCuda:
     def stream(self, stream: object, handle: int) -> c_void_p:
         return c_void_p(handle)
 
-    def sender(
-        self, function: int, params: tuple[Param, ...], cluster: Extent | None = None, cooperative: bool = False
-    ) -> Send:
+    def occupancy(self, function: int, threads: int, shared: int) -> int:
+        """The blocks that fit on one multiprocessor."""
+        return cuda.query("cuOccupancyMaxActiveBlocksPerMultiprocessor", c_void_p(function), threads, c_size_t(shared))
+
+    def sender(self, function: int, params: tuple[Param, ...], attributes: Attributes | None = None) -> Send:
         """Passes one pointer per argument, which leaves their placing to the driver."""
         packer, offsets = layout(params, exact=False)
         pack, arguments, handle = (packer.pack_into, _Arguments(packer.size, offsets), c_void_p.from_param(function))
         launch: Callable[..., int] = cuda.library().cuLaunchKernel
-        if cluster or cooperative:
-            launch = _extended_launch(cluster, cooperative)
+        if attributes:
+            launch = _extended_launch(*attributes)
 
         def send(grid: Extent, block: Extent, shared: int, stream: object, values: Sequence[object]) -> None:
             buffer, pointers = arguments.both
@@ -80,10 +91,11 @@ class LibCuda:
         return send
 
 
-def _extended_launch(cluster: Extent | None, cooperative: bool) -> Callable[..., int]:
+def _extended_launch(cluster: Extent | None, cooperative: bool, pdl: bool) -> Callable[..., int]:
     """A function like cuLaunchKernel that also passes launch attributes."""
     wanted = [(_CLUSTER_DIMENSION, *cluster)] if cluster else []
     wanted += [(_COOPERATIVE, 1, 0, 0)] if cooperative else []
+    wanted += [(_PROGRAMMATIC, 1, 0, 0)] if pdl else []
     attributes = ctypes.create_string_buffer(b"".join(_ATTRIBUTE.pack(*attribute) for attribute in wanted))
 
     def launch(function: object, *args: object) -> int:

@@ -2,39 +2,42 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import math
 import numbers
 import operator
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from ..base import ArgumentError, DriverError, count, debug
-from ..drivers import AnyDriver, Extent, LibCuda, Send, cuda
+from ..base import ArgumentError, DriverError, debug
+from ..drivers import AnyDriver, Attributes, Extent, LibCuda, Send, cuda
 from ..model import Image
-from .plan import Planned, plan_argument
-from .scalars import out_of_range
+from .plan import Arguments
 from .steps import Streams, Wrong
 from .streams import implied_stream, stream_handle
 
 Size = int | tuple[int, ...] | list[int]
 _SHARED_WITHOUT_OPT_IN = 48 << 10
-
-
-@functools.lru_cache(maxsize=4096, typed=True)
-def _extent(size: int | tuple[int, ...]) -> Extent:
-    sizes = [operator.index(part) for part in (size if isinstance(size, tuple) else (size,))]
-    if not 1 <= len(sizes) <= 3 or not all(0 < part < 1 << 31 for part in sizes):
-        raise TypeError
-    x, y, z = (*sizes, 1, 1)[:3]
-    return x, y, z
+_CLUSTER_WITHOUT_OPT_IN = 8
 
 
 def extent(size: Size, name: str) -> Extent:
     """The x, y and z of a grid, a block or a cluster."""
-    try:
-        return _extent(tuple(size) if isinstance(size, list) else size)
-    except TypeError:
-        raise ArgumentError(f"{name} must be a positive integer, or up to three of them, not {size!r}") from None
+    parts = size if isinstance(size, tuple | list) else (size,)
+    with contextlib.suppress(TypeError):
+        x, y, z = (*map(operator.index, parts), 1, 1, 1)[:3]
+        if 1 <= len(parts) <= 3 and 0 < x < 1 << 31 and 0 < y < 1 << 31 and 0 < z < 1 << 31:
+            return x, y, z
+    raise ArgumentError(f"{name} must be a positive integer, or up to three of them, not {size!r}")
+
+
+# Typed, so that (1.0, 2) is not taken for the (1, 2) of an earlier call.
+_cached_extent: Callable[..., Extent] = functools.lru_cache(maxsize=4096, typed=True)(lambda *parts: extent(parts, ""))
+
+
+class _TooMuchShared(ArgumentError):
+    """No block with that much shared memory fits on this GPU."""
 
 
 class Loaded:
@@ -45,28 +48,32 @@ class Loaded:
         self.function = driver.function(module, image)
         self.device = cuda.current_device()
         self._send = self._traced(driver.sender(self.function, image.params))
-        self._extended: dict[tuple[Extent | None, bool], Send] = {}
-        self._plans: dict[tuple[type, ...], tuple[Planned, ...]] = {}
+        self._extended: dict[Attributes, Send] = {}
+        self._arguments = Arguments(label, image.params, self.device)
+        self._plans = self._arguments.plans
         self._shared_allowed = 0
+        self._is_hopper_or_later = cuda.capability(self.device) >= 90
+        if self._is_hopper_or_later:
+            self._allow_cluster(driver.attribute(self.function, axis) for axis in cuda.FUNCTION_CLUSTER_SIZE)
 
     def launch(
         self, grid: Size, block: Size, args: tuple[object, ...], shared: int, stream: object, send: Send | None = None
     ) -> bool:
         """The hot path. Returns False, with nothing done, if this driver cannot use the stream."""
         if (plan := self._plans.get((*map(type, args),))) is None:
-            plan = self._plan(args)
+            plan = self._arguments.plan(args)
         values = [*args]
         streams: Streams = []
         try:
-            for index, step, read in plan:
-                values[index] = read(step, values[index], streams)
+            for position, slot, _, read in plan:
+                values[position] = read(slot, values[position], streams)
         except Wrong as reason:
-            raise self._wrong(index, reason) from None
+            raise self._arguments.wrong(position, reason) from None
         try:
-            grid = (grid, 1, 1) if type(grid) is int and 0 < grid < 1 << 31 else _extent(grid)  # type: ignore[arg-type]
-            block = (block, 1, 1) if type(block) is int and 0 < block < 1 << 31 else _extent(block)  # type: ignore[arg-type]
-        except TypeError:
-            grid, block = extent(grid, "grid"), extent(block, "block")
+            blocks = _cached_extent(*grid) if type(grid) is tuple else _cached_extent(grid)
+            threads = _cached_extent(*block) if type(block) is tuple else _cached_extent(block)
+        except TypeError:  # a list, or a mistake
+            blocks, threads = extent(grid, "grid"), extent(block, "block")
         if type(shared) is not int or not 0 <= shared <= self._shared_allowed:
             shared = self._allow_shared(shared)
         if stream is None and streams:
@@ -74,46 +81,42 @@ class Loaded:
         if stream is not None and (stream := self.driver.stream(stream, stream_handle(stream))) is NotImplemented:
             return False
         try:
-            (send or self._send)(grid, block, shared, stream, values)
+            (send or self._send)(blocks, threads, shared, stream, values)
         except (struct.error, OverflowError):
-            for index, param in enumerate(self.image.params):
-                if problem := out_of_range(param, values[index]):
-                    raise self._wrong(index, problem) from None
-            raise
+            raise self._arguments.unpackable(values) from None
         except DriverError as error:
-            raise self._refused(error, grid, block, shared) from None
+            raise self._refused(error, blocks, threads, shared) from None
         return True
 
-    def extended(self, cluster: Size | None, cooperative: bool) -> Send:
-        """How to launch with attributes, which only libcuda can."""
+    def extended(self, cluster: Size | None, cooperative: bool, pdl: bool) -> Send:
+        """How to launch with attributes, which only libcuda can.
+
+        Before Hopper, kernels cannot overlap as `pdl` allows, and an ordinary launch means the same.
+        """
         assert isinstance(self.driver, LibCuda)
-        key = None if cluster is None else extent(cluster, "cluster"), bool(cooperative)
-        if key not in self._extended:
-            self._extended[key] = self._traced(self.driver.sender(self.function, self.image.params, *key))
-        return self._extended[key]
+        size = None if cluster is None else extent(cluster, "cluster")
+        if (
+            wanted := Attributes(size, bool(cooperative), bool(pdl) and self._is_hopper_or_later)
+        ) not in self._extended:
+            if size and self._is_hopper_or_later:
+                self._allow_cluster(size)
+            self._extended[wanted] = self._traced(self.driver.sender(self.function, self.image.params, wanted))
+        return self._extended[wanted]
 
-    def _plan(self, args: tuple[object, ...]) -> tuple[Planned, ...]:
-        params = self.image.params
-        if len(args) != len(params):
-            listed = ", ".join(f"{param.type} {param.name or ''}".strip() for param in params)
-            missing = f"; {self._parameter(len(args))} is missing" if len(args) < len(params) else ""
-            raise ArgumentError(
-                f"{self.label} takes {count(len(params), 'argument')} ({listed}), not {len(args)}{missing}"
-            )
-        plan = []
-        for index, (param, value) in enumerate(zip(params, args, strict=True)):
-            try:
-                plan.append(plan_argument(index, param, value, self.device))
-            except Wrong as reason:
-                raise self._wrong(index, reason) from None
-        return self._plans.setdefault(tuple(map(type, args)), tuple(filter(None, plan)))
+    def occupancy(self, block: Size, shared: int) -> int:
+        """Only libcuda can tell."""
+        assert isinstance(self.driver, LibCuda)
+        threads = math.prod(extent(block, "block"))
+        try:
+            shared = self._allow_shared(shared)
+        except _TooMuchShared:
+            return 0
+        too_many = threads > self.driver.attribute(self.function, cuda.FUNCTION_MAX_THREADS)
+        return 0 if too_many else self.driver.occupancy(self.function, threads, shared)
 
-    def _parameter(self, index: int) -> str:
-        param = self.image.params[index]
-        return f"parameter {index + 1} ({f'{param.type} {param.name}' if param.name else param.type})"
-
-    def _wrong(self, index: int, reason: object) -> ArgumentError:
-        return ArgumentError(f"{self.label}, {self._parameter(index)}: {reason}")
+    def _allow_cluster(self, size: Iterable[int]) -> None:
+        if math.prod(size) > _CLUSTER_WITHOUT_OPT_IN:
+            self.driver.set_attribute(self.function, cuda.FUNCTION_LARGE_CLUSTERS, 1)
 
     def _allow_shared(self, shared: object) -> int:
         if not isinstance(shared, numbers.Integral) or int(shared) < 0:
@@ -125,7 +128,7 @@ class Loaded:
             if wanted > allowed:
                 limit = cuda.device_attribute(self.device, cuda.DEVICE_MAX_SHARED_OPT_IN)
                 if static + wanted > limit:
-                    raise ArgumentError(
+                    raise _TooMuchShared(
                         f"{self.label} asks for {static + wanted} bytes of shared memory ({static} static and "
                         f"{wanted} dynamic), but this GPU allows {limit} per block"
                     )

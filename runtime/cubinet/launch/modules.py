@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 
-from ..base import ArgumentError, Error, debug
+from ..base import Error, debug
 from ..drivers import AnyDriver, cuda
 from ..model import Image
 from .loaded import Loaded
+from .variables import GlobalValue
 
 
 class Modules:
@@ -16,7 +18,7 @@ class Modules:
     def __init__(self) -> None:
         self._shared: dict[tuple[int, str, str], object] = {}
         self._with_globals: dict[int, list[Loaded]] = {}
-        self._values: dict[int, dict[str, bytes]] = {}
+        self._values: dict[int, dict[str, GlobalValue]] = {}
         self._globals_lock = threading.Lock()
 
     def load(self, label: str, image: Image, driver: AnyDriver, context: int, into: dict[int, Loaded]) -> Loaded:
@@ -35,9 +37,9 @@ class Modules:
                 return into.setdefault(context, loaded if kept else Loaded(label, image, driver, self._shared[key]))
             with self._globals_lock:
                 if context not in into:
-                    for name, data in self._values.get(context, {}).items():
+                    for name, value in self._values.get(context, {}).items():
                         if name in image._globals:
-                            cuda.write(_destination(loaded, name, data), data)
+                            cuda.write(*_encoded(loaded, name, value))
                     self._with_globals.setdefault(context, []).append(loaded)
                     into[context], kept = loaded, True
             return into[context]
@@ -50,18 +52,17 @@ class Modules:
                 except Error as error:
                     debug.log("ld", "cannot unload a module of %s: %s", label, error)
 
-    def set_global(self, context: int, name: str, data: bytes) -> None:
-        """Writes to the modules that are loaded, and keeps `data` for those that are not."""
+    def set_global(self, context: int, name: str, value: GlobalValue, check_unloaded: Callable[[], None]) -> None:
+        """Writes to the modules that are loaded, and keeps `value` for those that are not."""
         with self._globals_lock:
-            users = self._with_globals.get(context, [])
-            addresses = [_destination(one, name, data) for one in users if name in one.image._globals]
-            for address in addresses:
+            users = [one for one in self._with_globals.get(context, []) if name in one.image._globals]
+            if not users:
+                check_unloaded()
+            for address, data in [_encoded(one, name, value) for one in users]:
                 cuda.write(address, data)
-            self._values.setdefault(context, {})[name] = data
+            self._values.setdefault(context, {})[name] = value
 
 
-def _destination(loaded: Loaded, name: str, data: bytes) -> int:
+def _encoded(loaded: Loaded, name: str, value: GlobalValue) -> tuple[int, bytes]:
     address, size = loaded.driver.global_address(loaded.module, loaded.image._globals[name])
-    if len(data) != size:
-        raise ArgumentError(f"the global {name} of {loaded.label} holds {size} bytes, but set_global got {len(data)}")
-    return address
+    return address, value.encode(loaded.image._variables.get(name), size, loaded.label)

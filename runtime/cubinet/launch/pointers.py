@@ -5,13 +5,17 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 from ctypes import c_void_p
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..model import Pointee, dtype_name, is_instance
-from .steps import Reader, Source, Step, Streams, Wrong
+from ..model import SCALAR_CODES, SIZES, Pointee, Strided, TensorMap, dtype_name, is_instance
+from .steps import Reader, Source, Streams, Wrong
+
+if TYPE_CHECKING:
+    from .plan import Slot
 
 _TYPESTR_KINDS = {"b": "bool", "i": "int", "u": "uint", "f": "float", "c": "complex"}
 _LAYOUTS_KEPT = 256
+_USE_STRIDED = "; if the kernel is given its strides, pass cubinet.strided(array)"
 
 
 def source_of(example: object) -> Source | None:
@@ -19,6 +23,10 @@ def source_of(example: object) -> Source | None:
         return Source.NULL
     if (isinstance(example, int) and not isinstance(example, bool)) or is_instance(example, "numpy", "integer"):
         return None
+    if isinstance(example, Strided):
+        return Source.STRIDED
+    if isinstance(example, TensorMap):
+        raise Wrong("a tensor map is passed by value; for a pointer to one, copy bytes(map) to the GPU")
     if is_instance(example, "ctypes", "c_void_p"):
         return Source.VOID_POINTER
     if is_instance(example, "pycuda._driver", "DeviceAllocation", "PooledDeviceAllocation", "PointerHolderBase"):
@@ -30,17 +38,21 @@ def source_of(example: object) -> Source | None:
     return Source.CUPY_ARRAY if is_instance(example, "cupy", "ndarray") else Source.ARRAY_INTERFACE
 
 
-def _null(step: Step, value: None, streams: Streams) -> int:
+def _null(slot: Slot, value: None, streams: Streams) -> int:
     return 0
 
 
-def _void_pointer(step: Step, pointer: c_void_p, streams: Streams) -> int:
+def _void_pointer(slot: Slot, pointer: c_void_p, streams: Streams) -> int:
     return pointer.value or 0
 
 
-def _tensor(step: Step, tensor: Any, streams: Streams) -> int:
+def _strided(slot: Slot, wrapper: Strided, streams: Streams) -> object:
+    return slot.strided.read(wrapper.array, streams)
+
+
+def _tensor(slot: Slot, tensor: Any, streams: Streams) -> int:
     """A tensor's `__cuda_array_interface__` is slow, and refuses bf16 and `requires_grad`."""
-    _, _, device, pointee, accepted = step
+    device, pointee, accepted = slot.device, slot.pointee, slot.accepted
     if not tensor.is_cuda:
         raise Wrong(f"the tensor is on '{tensor.device}', not on a GPU")
     if tensor.device.index != device:
@@ -48,8 +60,10 @@ def _tensor(step: Step, tensor: Any, streams: Streams) -> int:
     if tensor.dtype not in accepted:
         _check_element(pointee, str(dtype_name(tensor.dtype)), tensor.element_size(), raw=False)
         accepted.add(tensor.dtype)
-    if tensor.layout is not sys.modules["torch"].strided or not tensor.is_contiguous():
-        raise Wrong("the tensor is not dense and contiguous")
+    if tensor.layout is not sys.modules["torch"].strided or (slot.contiguous and not tensor.is_contiguous()):
+        raise Wrong(
+            "the tensor is not dense and contiguous" + _USE_STRIDED * (tensor.layout is sys.modules["torch"].strided)
+        )
     if tensor.is_conj() or tensor.is_neg():
         raise Wrong("the tensor's memory does not hold its values; call resolve_conj() or resolve_neg()")
     address: int = tensor.data_ptr()
@@ -59,34 +73,35 @@ def _tensor(step: Step, tensor: Any, streams: Streams) -> int:
     return address
 
 
-def _gpu_array(step: Step, array: Any, streams: Streams) -> int:
-    if (layout := (array.dtype, array.shape, array.strides)) not in step.accepted:
-        _check_element(step.pointee, str(dtype_name(array.dtype)), array.dtype.itemsize)
-        _check_contiguous(array.shape, array.strides, array.dtype.itemsize)
-        if len(step.accepted) > _LAYOUTS_KEPT:
-            step.accepted.clear()
-        step.accepted.add(layout)
+def _gpu_array(slot: Slot, array: Any, streams: Streams) -> int:
+    if (layout := (array.dtype, array.shape, array.strides)) not in slot.accepted:
+        _check_element(slot.pointee, str(dtype_name(array.dtype)), array.dtype.itemsize)
+        if slot.contiguous:
+            _check_contiguous(array.shape, array.strides, array.dtype.itemsize)
+        if len(slot.accepted) > _LAYOUTS_KEPT:
+            slot.accepted.clear()
+        slot.accepted.add(layout)
     memory = array.gpudata
     address = 0 if memory is None else int(memory)
-    if address & step.pointee.align - 1:
-        raise _misaligned(step.pointee)
+    if address & slot.pointee.align - 1:
+        raise _misaligned(slot.pointee)
     return address
 
 
-def _cupy_array(step: Step, array: Any, streams: Streams) -> int:
-    _check_device(array.device.id, step.device, "cupy.cuda.Device")
+def _cupy_array(slot: Slot, array: Any, streams: Streams) -> int:
+    _check_device(array.device.id, slot.device, "cupy.cuda.Device")
     streams.append("cupy")
-    return _array_interface(step, array, [])
+    return _array_interface(slot, array, [])
 
 
-def _array_interface(step: Step, array: Any, streams: Streams) -> int:
-    pointee = step.pointee
+def _array_interface(slot: Slot, array: Any, streams: Streams) -> int:
+    pointee = slot.pointee
     try:
         interface = array.__cuda_array_interface__
         typestr, (address, read_only) = interface["typestr"], interface["data"]
-        if typestr not in step.accepted:
-            _check_typestr(step, typestr, array)
-        if strides := interface.get("strides"):
+        if typestr not in slot.accepted:
+            _check_typestr(slot, typestr, array)
+        if slot.contiguous and (strides := interface.get("strides")):
             _check_contiguous(interface["shape"], strides, int(typestr[2:]))
         misaligned = address & pointee.align - 1
     except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
@@ -102,15 +117,22 @@ def _array_interface(step: Step, array: Any, streams: Streams) -> int:
     return int(address)
 
 
-def _check_typestr(step: Step, typestr: str, array: object) -> None:
+def _check_typestr(slot: Slot, typestr: str, array: object) -> None:
+    dtype = array_dtype(typestr, array)
+    _check_element(slot.pointee, dtype, int(typestr[2:]))
+    if dtype in SCALAR_CODES.keys() - {"bfloat16"} or dtype.startswith("complex"):
+        slot.accepted.add(typestr)
+
+
+def array_dtype(typestr: str, array: object) -> str:
+    """The dtype of an array whose interface has this `typestr`."""
     size = int(typestr[2:])
     if typestr[0] == ">" and size > 1:
         raise Wrong("the array is big-endian")
     if typestr[1:] != "f1" and (kind := _TYPESTR_KINDS.get(typestr[1])):
-        _check_element(step.pointee, kind if kind == "bool" else f"{kind}{size * 8}", size)
-        step.accepted.add(typestr)
-    else:  # bf16, fp8 and records have no typestr of their own
-        _check_element(step.pointee, dtype_name(getattr(array, "dtype", None)) or f"void{size * 8}", size)
+        return kind if kind == "bool" else f"{kind}{size * 8}"
+    # bf16, fp8 and records have no typestr of their own.
+    return dtype_name(getattr(array, "dtype", None)) or f"void{size * 8}"
 
 
 def _check_device(found: int | None, current: int | None, switch: str) -> None:
@@ -140,12 +162,14 @@ def _check_element(pointee: Pointee, dtype: str, size: int, raw: bool = True) ->
         fits = size == pointee.size and (wanted, size) != ("float16", 2)  # that would be bf16
     elif wanted == "pointer":
         fits = dtype in ("int64", "uint64")
+    elif pointee.raw and "int" in dtype:  # bytes, or the words of a packed or integer type
+        fits = pointee.size % size == 0 and (size == 1 or "int" in wanted or SIZES[wanted] < 4)
     elif wanted == "struct":
         fits = pointee.size % size == 0
     elif wanted.startswith(("bfloat", "float8")):
         fits = raw and dtype == ("uint16" if wanted == "bfloat16" else "uint8")
     else:
-        fits = size == pointee.size and (wanted, dtype) in (("float32", "complex64"), ("float64", "complex128"))
+        fits = size == pointee.size and dtype.startswith("complex") and wanted == f"float{4 * size}"
     if not fits:
         raise Wrong(f"expected {wanted if wanted != 'struct' else f'{pointee.size}-byte'} elements, got {dtype}")
 
@@ -154,13 +178,16 @@ def _check_contiguous(shape: Sequence[int], strides: Sequence[int], size: int) -
     if 0 not in shape:
         for length, stride in zip(reversed(shape), reversed(strides), strict=True):
             if length != 1 and stride != size:
-                raise Wrong(f"the array is not C-contiguous (shape {tuple(shape)}, strides {tuple(strides)})")
+                raise Wrong(
+                    f"the array is not C-contiguous (shape {tuple(shape)}, strides {tuple(strides)}){_USE_STRIDED}"
+                )
             size *= length
 
 
 READERS: dict[Source, Reader] = {
     Source.NULL: _null,
     Source.VOID_POINTER: _void_pointer,
+    Source.STRIDED: _strided,
     Source.TENSOR: _tensor,
     Source.GPU_ARRAY: _gpu_array,
     Source.CUPY_ARRAY: _cupy_array,

@@ -47,6 +47,10 @@ class Resident:
             loaded = self._load(context)
             return loaded.driver.global_address(loaded.module, loaded.image._globals[name])
 
+    def occupancy(self, block: Size, shared: int) -> int:
+        with cuda.ensure_context() as context:
+            return self._twin(self._load(context), context).occupancy(block, shared)
+
     def launch(
         self,
         grid: Size,
@@ -56,11 +60,14 @@ class Resident:
         stream: object,
         cluster: Size | None,
         cooperative: bool,
+        pdl: bool,
     ) -> None:
         """Any launch: the first in a context, one from a thread with no context, or one that PyCUDA cannot make."""
-        extended = cluster is not None or cooperative
+        extended = cluster is not None or cooperative or pdl
         if extended and self._driver == "pycuda":
-            raise ArgumentError("PyCUDA has no cluster or cooperative launch; pass driver='libcuda'")
+            raise ArgumentError(
+                "PyCUDA has no cluster, cooperative or programmatic dependent launch; pass driver='libcuda'"
+            )
         with cuda.ensure_context(addresses(args)) as context:
             try:
                 loaded = self._load(context)
@@ -68,19 +75,22 @@ class Resident:
                 loaded = self._load(context, "libcuda")
             if extended:
                 loaded = self._through_libcuda(loaded, context)
-                loaded.launch(grid, block, args, shared, stream, loaded.extended(cluster, cooperative))
+                loaded.launch(grid, block, args, shared, stream, loaded.extended(cluster, cooperative, pdl))
             elif not loaded.launch(grid, block, args, shared, stream):
                 self._through_libcuda(loaded, context).launch(grid, block, args, shared, stream)
 
     def _through_libcuda(self, loaded: Loaded, context: int) -> Loaded:
-        """PyCUDA hides its handles, so another library's stream takes a second copy of the module."""
-        if loaded.driver.name == "libcuda":
-            return loaded
-        if loaded.image._globals:
+        if loaded.driver.name != "libcuda" and loaded.image._globals:
             raise ArgumentError(
                 f"{self._label} has globals and was loaded through PyCUDA, which makes only plain launches on "
                 "its own streams; open the bundle with driver='libcuda'"
             )
+        return self._twin(loaded, context)
+
+    def _twin(self, loaded: Loaded, context: int) -> Loaded:
+        """PyCUDA hides its handles, so what it cannot do takes a second copy of the module."""
+        if loaded.driver.name == "libcuda":
+            return loaded
         return self._twins.get(context) or self._modules.load(
             self._label, loaded.image, choose_driver("libcuda"), context, self._twins
         )

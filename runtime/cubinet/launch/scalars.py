@@ -6,61 +6,152 @@ import enum
 import math
 import numbers
 import struct
-from typing import Protocol, SupportsInt
+from typing import TYPE_CHECKING, NamedTuple, Protocol, SupportsInt, cast
 
 from ..drivers import packing_code
-from ..model import Param, dtype_name, is_instance
-from .steps import Reader, Source, Step, Streams, Wrong
+from ..model import SCALAR_CODES, Param, dtype_name, is_instance
+from .steps import Reader, Source, Streams, Wrong
+
+if TYPE_CHECKING:
+    from .plan import Slot
 
 
 class _Wrapper(Protocol):
     value: object
 
 
+class _SmallFloat(NamedTuple):
+    """A format with a sign, an exponent and a fraction, by their bits."""
+
+    exponent: int
+    fraction: int
+    largest: int  # the bits of the largest finite value
+    infinity: int | None
+    nan: int
+
+
+_SMALL_FLOATS = {
+    "bfloat16": _SmallFloat(8, 7, 0x7F7F, 0x7F80, 0x7FC0),
+    "float8_e5m2": _SmallFloat(5, 2, 0x7B, 0x7C, 0x7E),
+    "float8_e4m3fn": _SmallFloat(4, 3, 0x7E, None, 0x7F),
+}
+
+
 def source_of(param: Param, example: object) -> Source | None:
     kind = param.kind
     if is_instance(example, "ctypes", "_SimpleCData") or (
-        isinstance(example, enum.Enum) and not isinstance(example, int)
+        isinstance(example, enum.Enum) and not isinstance(example, int | float)
     ):
         return Source.WRAPPER
     dtype = (dtype_name(type(example)) or "") if is_instance(example, "numpy", "generic") else ""
     whole = isinstance(example, int) or dtype.startswith(("int", "uint", "bool"))
+    if _takes_bits(param, example, dtype):
+        return Source.BYTES
     if "float" in kind:
         if not (whole or isinstance(example, numbers.Real) or "float" in dtype):
             raise Wrong(f"expected a number, got {type(example).__name__}")
-        return Source.BFLOAT16 if kind == "bfloat16" else None
+        if kind not in SCALAR_CODES or kind == "bfloat16":
+            return Source.SMALL_FLOAT
+        return None if type(example) in (int, float) or dtype in SCALAR_CODES else Source.REAL
     if not whole:
         raise Wrong(f"expected {'a bool' if kind == 'bool' else 'an integer'}, got {type(example).__name__}")
     if kind == "bool":
         return None if type(example) is bool else Source.TRUTH
+    if kind not in SCALAR_CODES:
+        return Source.WIDE_INTEGER
     return Source.INTEGER if dtype == "bool" else None
 
 
-def _unwrap(step: Step, wrapper: _Wrapper, streams: Streams) -> object:
-    source = source_of(step.param, value := wrapper.value)
-    return READERS[source](step, value, streams) if source else value
+def _takes_bits(param: Param, example: object, dtype: str) -> bool:
+    """Whether `example` holds the bits of a type that Python has no number for."""
+    if param.kind.startswith("float8") and dtype == "uint8":
+        return True
+    if param.kind.endswith("int128") and (
+        is_instance(example, "numpy", "ndarray") or is_instance(example, "ctypes", "Array")
+    ):
+        return True
+    return (param.kind not in SCALAR_CODES or param.kind.endswith("float16")) and is_bits(example)
 
 
-def _integer(step: Step, value: SupportsInt, streams: Streams) -> int:
+def is_bits(value: object) -> bool:
+    """Whether `value` is bytes or a record, which has no meaning as numbers."""
+    if isinstance(value, bytes | bytearray | memoryview):
+        return True
+    return is_instance(value, "ctypes", "Structure", "Union") or is_instance(value, "numpy", "void")
+
+
+def _unwrap(slot: Slot, wrapper: _Wrapper, streams: Streams) -> object:
+    if slot.param.kind.startswith("float8") and is_instance(wrapper, "ctypes", "c_uint8"):
+        return bytes(cast("bytes", wrapper))
+    return slot.read(wrapper.value, streams)
+
+
+def _integer(slot: Slot, value: SupportsInt, streams: Streams) -> int:
     return int(value)
 
 
-def _truth(step: Step, value: int, streams: Streams) -> int:
+def _wide_integer(slot: Slot, value: SupportsInt, streams: Streams) -> bytes:
+    size = slot.param.size
+    return (within_range(slot.param.kind, 8 * size, int(value)) % (1 << 8 * size)).to_bytes(size, "little")
+
+
+def within_range(kind: str, bits: int, value: int) -> int:
+    """`value`, if an integer of this kind and width can hold it. An enum of unknown sign takes either range."""
+    low = -(1 << bits - 1) if kind.startswith(("int", "enum")) else 0
+    high = (1 << bits - kind.startswith("int")) - 1
+    if not low <= value <= high:
+        raise Wrong(f"{_shown(value)} is outside the range {low} to {high}")
+    return value
+
+
+def _truth(slot: Slot, value: int, streams: Streams) -> int:
     if value not in (0, 1):
-        raise Wrong(f"{value} is neither true nor false")
+        raise Wrong(f"{_shown(value)} is neither true nor false")
     return int(value)
 
 
-def _bfloat16(step: Step, number: float, streams: Streams) -> int:
-    """Rounds once, to nearest even. Going through a float would round twice."""
+def _real(slot: Slot, number: float, streams: Streams) -> float:
     try:
         value = float(number)
-        if math.isfinite(value):
-            unit = 2.0 ** (max(math.frexp(value)[1], -125) - 8)
-            value = math.copysign(round(value / unit) * unit, value)
-        return int.from_bytes(struct.pack("<f", value)[2:], "little")
     except OverflowError:
-        raise Wrong(f"{number} is out of range") from None
+        value = math.inf
+    if math.isinf(value) and number not in (math.inf, -math.inf):
+        raise Wrong(f"{_shown(number)} is out of range")
+    return value
+
+
+def _small_float(slot: Slot, number: float, streams: Streams) -> int | bytes:
+    value, kind = _real(slot, number, streams), slot.param.kind
+    bits = _power_of_two(value) if kind == "float8_e8m0fnu" else _rounded(value, _SMALL_FLOATS[kind])
+    if bits is None:
+        raise Wrong(f"{_shown(number)} is out of range")
+    return bits if kind == "bfloat16" else bytes([bits])
+
+
+def _rounded(value: float, form: _SmallFloat) -> int | None:
+    """Rounds once, to nearest even. Going through a float would round twice."""
+    sign = (math.copysign(1, value) < 0) << form.exponent + form.fraction
+    if not math.isfinite(value):
+        return sign | form.nan if math.isnan(value) else form.infinity and sign | form.infinity
+    least = 2 - (1 << form.exponent - 1)  # the exponent of the subnormal numbers
+    exponent = max(math.frexp(value)[1] - 1, least) if value else least
+    bits = (exponent - least << form.fraction) + round(math.ldexp(abs(value), form.fraction - exponent))
+    return sign | bits if bits <= form.largest else None
+
+
+def _power_of_two(value: float) -> int | None:
+    """e8m0, a scale, has an exponent and nothing else."""
+    if math.isnan(value):
+        return 0xFF
+    fraction, exponent = math.frexp(value)
+    if fraction != 0.5:
+        raise Wrong(f"{value} is no power of two")
+    return exponent + 126 if -126 <= exponent <= 128 else None
+
+
+def _shown(number: object) -> object:
+    """Python refuses to print a very long integer."""
+    return f"a number of {number.bit_length():,} bits" if isinstance(number, int) and abs(number) >> 256 else number
 
 
 def out_of_range(param: Param, value: object) -> str | None:
@@ -68,17 +159,20 @@ def out_of_range(param: Param, value: object) -> str | None:
     try:
         struct.pack(f"<{packing_code(param)}", value)
     except (struct.error, OverflowError):
-        if "float" in param.kind:
-            return f"{value} is out of range"
-        bits = 8 * param.size
-        low = -(1 << bits - 1) if param.kind.startswith("int") else 0
-        return f"{value} is outside the range {low} to {low + (1 << bits) - 1}"
+        try:
+            if "float" not in param.kind:
+                within_range(param.kind, 8 * param.size, int(cast("int", value)))
+        except Wrong as reason:
+            return str(reason)
+        return f"{_shown(value)} is out of range"
     return None
 
 
 READERS: dict[Source, Reader] = {
     Source.WRAPPER: _unwrap,
     Source.INTEGER: _integer,
+    Source.WIDE_INTEGER: _wide_integer,
     Source.TRUTH: _truth,
-    Source.BFLOAT16: _bfloat16,
+    Source.REAL: _real,
+    Source.SMALL_FLOAT: _small_float,
 }

@@ -1,56 +1,61 @@
-"""A step: how one Python value becomes what `struct` packs for one parameter.
+"""The kinds of Python value that a parameter or a field can take, and what the function that reads one looks like.
 
-How to treat a value is decided once for each Python type, so that a launch only checks what can vary. A step is
-data, and a reader is the function that carries it out.
+How to treat a value is decided once for each Python type, so that a launch only checks what can vary.
 """
 
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Hashable
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal
 
-from ..model import Param, Pointee
+if TYPE_CHECKING:
+    from .plan import Slot
 
 
 class Wrong(Exception):
-    """Why a value does not fit. Whoever catches it adds the parameter's name."""
+    """Why a value does not fit. On its way up, it gathers the path to the field, such as `.dims[2]`."""
+
+    path = ""
+
+    def within(self, step: str) -> Wrong:
+        self.path = step + self.path
+        return self
+
+    def describe(self, name: str | None) -> str:
+        """The reason, after the path from a parameter of this name."""
+        return f"{(name or '') + self.path}: {self}".lstrip(".") if self.path else str(self)
 
 
 class Source(enum.Enum):
-    """The kinds of Python value that need a step. Those that `struct` takes as they are need none."""
+    """Values that `struct` can pack as they are need none."""
 
-    # For a scalar.
+    # For a number.
     WRAPPER = enum.auto()  # an enum's member or a ctypes number
     TRUTH = enum.auto()
     INTEGER = enum.auto()  # whatever `int` takes
-    BFLOAT16 = enum.auto()
+    WIDE_INTEGER = enum.auto()  # for a type that `struct` lacks
+    REAL = enum.auto()  # one that may not fit a double
+    SMALL_FLOAT = enum.auto()  # for bf16 and fp8
     # For a pointer.
     NULL = enum.auto()
     VOID_POINTER = enum.auto()
+    STRIDED = enum.auto()
     TENSOR = enum.auto()
     GPU_ARRAY = enum.auto()
     CUPY_ARRAY = enum.auto()
     ARRAY_INTERFACE = enum.auto()
-    # For a struct.
-    COMPLEX = enum.auto()
+    # For a struct, a union, a vector or an array.
     BYTES = enum.auto()
-
-
-class Step(NamedTuple):
-    source: Source
-    param: Param
-    device: int | None  # where arrays must be
-    pointee: Pointee  # `void` if the parameter is no pointer
-    accepted: set[Hashable]  # the element types and layouts that have passed their checks
+    MAPPING = enum.auto()
+    DATACLASS = enum.auto()
+    SEQUENCE = enum.auto()
+    NUMBER = enum.auto()
+    HOST_ARRAY = enum.auto()
+    TENSOR_MAP = enum.auto()
 
 
 # An array's reader adds the stream on which it is in use, or the framework to ask for that.
 Streams = list[int | Literal["torch", "cupy"]]
-Reader = Callable[[Step, Any, Streams], object]
-
-VOID = Pointee("void", 1, 1, True)
-
-
-def step(source: Source, param: Param, device: int | None) -> Step:
-    return Step(source, param, device, param.pointee or VOID, set())
+# Checks a value, and returns what `struct` packs for it. Raises `Wrong`.
+Reader = Callable[["Slot", Any, Streams], object]

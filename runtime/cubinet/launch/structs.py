@@ -1,37 +1,199 @@
-"""Structs, passed by value."""
+"""Values with parts, passed by value: structs, unions, arrays, vectors, complex numbers and tensor maps."""
 
 from __future__ import annotations
 
 import numbers
 import struct
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, cast
 
-from ..model import DTYPE_OF, Param, is_instance
-from .steps import Reader, Source, Step, Streams, Wrong
+from ..base import count, some, suggest
+from ..model import SCALAR_CODES, Param, Strided, TensorMap, is_instance
+from .scalars import is_bits, within_range
+from .steps import Reader, Source, Streams, Wrong
+from .vectors import holds_numbers
+
+if TYPE_CHECKING:
+    from .plan import Slot
 
 
 def source_of(param: Param, example: object) -> Source:
-    if hasattr(type(example), "__cuda_array_interface__"):
-        raise Wrong("a struct is passed by value, but this is a device array")
-    if DTYPE_OF.get(param.type, "").startswith("complex") and isinstance(example, numbers.Number):
-        return Source.COMPLEX
+    kind = param.kind
+    if hasattr(type(example), "__cuda_array_interface__") or isinstance(example, Strided):
+        raise Wrong(f"{'an array' if kind == 'array' else 'a struct'} is passed by value, but this is a device array")
+    if isinstance(example, TensorMap):
+        if kind != "tensor_map":
+            raise Wrong("this is a tensor map, but no CUtensorMap is expected")
+        return Source.TENSOR_MAP
+    if isinstance(example, tuple | list | Mapping) or hasattr(type(example), "__dataclass_fields__"):
+        if param.members is None and not param.element:
+            raise Wrong(_no_fields(param))
+        if isinstance(example, tuple | list):
+            return Source.SEQUENCE
+        if kind == "array":
+            raise Wrong(f"expected a list for {param.type}, got {type(example).__name__}")
+        return Source.MAPPING if isinstance(example, Mapping) else Source.DATACLASS
+    if holds_numbers(param) and not is_bits(example):
+        if kind != "array" and (isinstance(example, numbers.Number) or is_instance(example, "ctypes", "_SimpleCData")):
+            return Source.NUMBER
+        return Source.HOST_ARRAY
     return Source.BYTES
 
 
-def _complex(step: Step, number: complex, streams: Streams) -> bytes:
-    return struct.pack("<2f" if step.param.size == 8 else "<2d", number.real, number.imag)
+def _no_fields(param: Param) -> str:
+    if param.kind == "tensor_map":
+        return "expected a tensor map; make one with cubinet.tensor_map"
+    return (
+        f"the layout of {param.type} is not known, so it takes only its {param.size} bytes; unless it has virtual "
+        "functions, the bundle must be rebuilt with this cubinet to take fields"
+    )
 
 
-def _bytes(step: Step, value: memoryview, streams: Streams) -> bytes:
-    size = step.param.size
+def contents(value: object) -> Iterable[object] | None:
+    """The values in a mapping, a dataclass, a tuple or a list, or None for anything else."""
+    if isinstance(value, tuple | list):
+        return value
+    if isinstance(value, Mapping):
+        return value.values()
+    return dataclass_fields(value).values() if hasattr(type(value), "__dataclass_fields__") else None
+
+
+def dataclass_fields(instance: object) -> dict[object, object]:
+    """Unlike `dataclasses.asdict`, this copies nothing."""
+    import dataclasses
+
+    return {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}  # type: ignore[arg-type]
+
+
+def _dataclass(slot: Slot, instance: object, streams: Streams) -> bytes:
+    return _mapping(slot, dataclass_fields(instance), streams)
+
+
+def _mapping(slot: Slot, given: Mapping[object, object], streams: Streams) -> bytes:
+    rest = ... in given
+    if rest and (type(given[...]) is not int or given[...]):
+        raise Wrong(f"'...' stands for zeros, so it takes 0, not {given[...]!r}")
+    chosen: list[tuple[Slot, object]] = []
+    missing, used = [], int(rest)
+    for part in slot.parts:
+        if (name := part.param.name) is None:  # an anonymous struct or union shares its holder's names
+            own: dict[object, object] = {one: given[one] for one in part.names if one in given}
+            used += len(own)
+            if own:
+                chosen.append((part, own | {...: 0} if rest else own))
+            else:
+                missing.append(" or ".join(field.name or "" for field in part.param.fields))
+        elif name in given:
+            chosen.append((part, given[name]))
+            used += 1
+        else:
+            missing.append(name)
+    if used != len(given):
+        raise Wrong(_unknown_field(slot, given))
+    if slot.param.kind == "union":
+        if len(chosen) > 1 or (missing and not chosen and not rest):
+            names = [field.name for field in slot.param.fields]
+            raise Wrong(f"a union takes one member, of {some(names, 16)}; got {len(chosen)}")
+    elif missing and not rest:
+        raise Wrong(f"no value for {some(missing, 16)}; add `...: 0` to zero the fields that are left out")
+    return _composed(slot, chosen, streams)
+
+
+def _unknown_field(slot: Slot, given: Mapping[object, object]) -> str:
+    known = [field.name or "" for field in slot.param.fields]
+    name = next(name for name in given if name is not ... and name not in known)
+    if shared := [one for one in known if one.endswith(f"::{name}")]:
+        return f"several bases of {slot.param.type} have a field '{name}'; write {' or '.join(map(repr, shared))}"
+    return f"{slot.param.type} has no field {name!r}; {suggest(str(name), known)}"
+
+
+def _sequence(slot: Slot, values: Sequence[object], streams: Streams) -> bytes:
+    param, parts = slot.param, slot.parts
+    if param.element:
+        if len(values) != param.size // param.element.size:
+            raise Wrong(f"expected {count(param.size // param.element.size, 'element')}, got {len(values)}")
+        return _elements(parts[0], values, streams)
+    names = getattr(values, "_fields", None)
+    if names and set(names) == {part.param.name for part in parts}:  # a named tuple, maybe in another order
+        return _mapping(slot, dict(zip(names, values, strict=True)), streams)
+    if param.kind == "union":
+        if len(values) != min(1, len(parts)):
+            raise Wrong("a union takes one member, as in {name: value}, or a tuple of its first")
+    elif param.type == "dim3" and values:
+        values = [*values, *[1] * (3 - len(values))]
+    if param.kind != "union" and len(values) != len(parts):
+        listed = some((part.param.name or f"an anonymous {part.param.kind}" for part in parts), 16)
+        raise Wrong(f"expected {count(len(parts), 'field')}{f' ({listed})' if parts else ''}, got {len(values)}")
+    return _composed(slot, zip(parts, values, strict=False), streams)
+
+
+def _composed(slot: Slot, chosen: Iterable[tuple[Slot, object]], streams: Streams) -> bytes:
+    """The members are laid over zeros, so padding is zero, and an empty member disturbs nothing that it overlaps."""
+    whole = 0
+    for part, value in chosen:
+        field = part.param
+        try:
+            bits = (
+                _bit_field(part, value, streams) if field.bits else int.from_bytes(part.pack(value, streams), "little")
+            )
+        except Wrong as reason:
+            raise reason.within(f".{field.name}" if field.name else "") from None
+        whole |= bits << 8 * (field.offset or 0)
+    return whole.to_bytes(slot.param.size, "little")
+
+
+def _bit_field(slot: Slot, value: object, streams: Streams) -> int:
+    kind, bits = slot.param.kind, slot.param.bits
+    assert bits
+    number = slot.read(value, streams)
+    if isinstance(number, bytes):
+        number = int.from_bytes(number, "little", signed=not kind.startswith("uint"))
+    return within_range(kind, bits.width, int(cast("int", number))) % (1 << bits.width) << bits.shift
+
+
+def _elements(element: Slot, values: Iterable[object], streams: Streams) -> bytes:
+    packed = []
+    for index, value in enumerate(values):
+        try:
+            packed.append(element.pack(value, streams))
+        except Wrong as reason:
+            raise reason.within(f"[{index}]") from None
+    return b"".join(packed)
+
+
+def _tensor_map(slot: Slot, tensor_map: TensorMap, streams: Streams) -> bytes:
+    slot.strided.read(tensor_map.array, streams)
+    return tensor_map.encoded
+
+
+def _bytes(slot: Slot, value: memoryview, streams: Streams) -> object:
+    param = slot.param
     try:
+        if getattr(getattr(value, "dtype", None), "hasobject", False):
+            raise TypeError
         data = value.tobytes() if is_instance(value, "numpy", "ndarray", "generic") else memoryview(value).tobytes()
     except TypeError:
+        if param.kind == "tensor_map":
+            raise Wrong(f"{_no_fields(param)}, not a {type(value).__name__}") from None
+        ways = (
+            "its fields as a dict or a tuple, or "
+            if param.members is not None
+            else "a list, or "
+            if param.element
+            else ""
+        )
         raise Wrong(
-            f"expected {size} bytes as bytes, a NumPy value or a ctypes value, got {type(value).__name__}"
+            f"expected {ways}{param.size} bytes as bytes, a NumPy value or a ctypes value, got {type(value).__name__}"
         ) from None
-    if len(data) != size and (data or size != 1):  # an empty struct takes one byte
-        raise Wrong(f"expected {size} bytes, got {len(data)}")
-    return bytes(data)
+    if len(data) != param.size and (data or param.size != 1):  # an empty struct takes one byte
+        raise Wrong(f"expected {param.size} bytes, got {len(data)}")
+    return struct.unpack(f"<{SCALAR_CODES[param.kind]}", data)[0] if param.kind in SCALAR_CODES else bytes(data)
 
 
-READERS: dict[Source, Reader] = {Source.COMPLEX: _complex, Source.BYTES: _bytes}
+READERS: dict[Source, Reader] = {
+    Source.BYTES: _bytes,
+    Source.MAPPING: _mapping,
+    Source.DATACLASS: _dataclass,
+    Source.SEQUENCE: _sequence,
+    Source.TENSOR_MAP: _tensor_map,
+}

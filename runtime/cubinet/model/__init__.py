@@ -1,40 +1,55 @@
 """The things that cubinet speaks of: targets, entries and their variants, images, C++ tokens and dtypes."""
 
 from .arch import Arch, cuda_version, dotted, obstacle, parse_arch, parse_archs, parse_gpu
-from .dtypes import DTYPE_OF, SCALAR_CODES, SPELLINGS, dtype_name, is_instance
+from .dtypes import DTYPE_OF, SCALAR_CODES, SIZES, SPELLINGS, dtype_name, is_instance
 from .entry import DEFAULT_SHARD, MODES, Entry, Values, Variant, natural_order, spell
-from .image import Facts, Image, Param, Pointee
-from .table import Part, Table, encode_table
+from .image import Facts, Image
+from .library_types import dtype_of_type, library_type, plain_spelling, pointee_spelling, recognised
+from .params import Bits, Param, Pointee, array_of
+from .table import DEPTH_LIMIT, Part, Table, checked_type, encode_table
 from .tokens import LENGTH_LIMIT, canonical, tokens
+from .wrappers import Strided, TensorMap
 
 __all__ = [
     "DEFAULT_SHARD",
+    "DEPTH_LIMIT",
     "DTYPE_OF",
     "LENGTH_LIMIT",
     "MODES",
     "SCALAR_CODES",
+    "SIZES",
     "SPELLINGS",
     "Arch",
+    "Bits",
     "Entry",
     "Facts",
     "Image",
     "Param",
     "Part",
     "Pointee",
+    "Strided",
     "Table",
+    "TensorMap",
     "Values",
     "Variant",
+    "array_of",
     "canonical",
+    "checked_type",
     "cuda_version",
     "dotted",
     "dtype_name",
+    "dtype_of_type",
     "encode_table",
     "is_instance",
+    "library_type",
     "natural_order",
     "obstacle",
     "parse_arch",
     "parse_archs",
     "parse_gpu",
+    "plain_spelling",
+    "pointee_spelling",
+    "recognised",
     "spell",
     "tokens",
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 import sys
 
 
@@ -20,7 +21,16 @@ SPELLINGS: dict[str, tuple[str, ...]] = {
     "int32": _integer(32, True, "int", "signed", "signed int"),
     "uint32": _integer(32, False, "unsigned int", "unsigned"),
     "int64": _integer(64, True, "long long", "long long int", "long", "long int"),
-    "uint64": _integer(64, False, "unsigned long long", "unsigned long", "size_t", "std::size_t"),
+    "uint64": _integer(
+        64,
+        False,
+        "unsigned long long",
+        "unsigned long",
+        "unsigned long int",
+        "unsigned long long int",
+        "size_t",
+        "std::size_t",
+    ),
     "float16": ("__half", "half", "__nv_half", "nv_half", "cutlass::half_t", "cute::half_t", "c10::Half"),
     "bfloat16": ("__nv_bfloat16", "nv_bfloat16", "cutlass::bfloat16_t", "cute::bfloat16_t", "c10::BFloat16"),
     "float32": ("float",),
@@ -48,6 +58,9 @@ SCALAR_CODES = {
     "float32": "f",
     "float64": "d",
 }
+# The bytes of each kind of number, with those that `struct` cannot pack.
+SIZES = {dtype: struct.calcsize(f"<{code}") for dtype, code in SCALAR_CODES.items()}
+SIZES |= {"int128": 16, "uint128": 16, "float8_e4m3fn": 1, "float8_e5m2": 1, "float8_e8m0fnu": 1}
 
 
 def dtype_name(value: object) -> str | None:

@@ -129,9 +129,9 @@ def spell(value: object, own: Mapping[str, str]) -> str:
     if isinstance(value, bool) or dtype_name(type(value)) == "bool":
         return "true" if value else "false"
     if dtype := dtype_name(value):
-        if dtype not in SPELLINGS:
+        if dtype not in own and dtype not in SPELLINGS:
             raise ArgumentError(f"the dtype {dtype} has no usual C++ type; pass the type's name")
-        return own.get(dtype, SPELLINGS[dtype][0])
+        return own.get(dtype) or SPELLINGS[dtype][0]
     try:
         return str(operator.index(cast("SupportsIndex", value)))
     except (TypeError, ValueError):

@@ -6,26 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from .arch import Arch
-
-
-class Pointee(NamedTuple):
-    """What a pointer points to."""
-
-    kind: str  # a dtype's name, "struct", "pointer" or "void"; a vector type has its element's
-    size: int
-    align: int
-    const: bool
-
-
-class Param(NamedTuple):
-    """One parameter of a kernel."""
-
-    name: str | None  # None if the source does not plainly name it
-    type: str
-    size: int
-    offset: int | None  # None in PTX, if the driver is free to choose
-    kind: str  # a key of SCALAR_CODES, "pointer" or "struct"
-    pointee: Pointee | None
+from .params import Param
 
 
 class Facts(NamedTuple):
@@ -35,6 +16,7 @@ class Facts(NamedTuple):
     params: tuple[Param, ...]
     constants: Mapping[str, int]
     globals: Mapping[str, str]  # C++ name: symbol
+    variables: Mapping[str, Param] = {}  # each global's type, unless the bundle is too old to have it
     registers: int | None = None
     spills: int | None = None
     stack: int | None = None
@@ -57,6 +39,7 @@ class Image:
         self.constants = dict(facts.constants)
         self._digest = digest
         self._globals = facts.globals
+        self._variables = facts.variables
 
     def __repr__(self) -> str:
         return f"<cubinet.Image {self.symbol} for {self.arch}, from {self.origin}>"

@@ -29,9 +29,10 @@ class CompiledShard(NamedTuple):
     least_driver: int
     outside: Outside
     warnings: str
+    dtypes: dict[str, str]  # what the compiler says each template argument that may name a type is, or ""
 
     def encode(self) -> bytes:
-        summary = {"sizes": self.sizes, "driver": self.least_driver, "warnings": self.warnings}
+        summary = {"sizes": self.sizes, "driver": self.least_driver, "warnings": self.warnings, "dtypes": self.dtypes}
         sections = [to_json(summary), to_json(self.outside), *(section for part in self.parts for section in part)]
         return b"".join([struct.pack(f"<{len(sections) + 1}I", len(sections), *map(len, sections)), *sections])
 
@@ -46,7 +47,7 @@ class CompiledShard(NamedTuple):
         for size in struct.unpack_from(f"<{count}I", payload, 4):
             sections.append(payload[at : at + size])
             at += size
-        summary = parse_json(sections[0], {"sizes": [int], "driver": int, "warnings": str})
+        summary = parse_json(sections[0], {"sizes": [int], "driver": int, "warnings": str, "dtypes": {str: str}})
         if at != len(payload) or count != 2 + 2 * len(summary["sizes"]):
             raise Malformed("its sections do not add up")
         parts = list(map(Part, sections[2::2], sections[3::2]))
@@ -54,7 +55,9 @@ class CompiledShard(NamedTuple):
             table = Table(part.table)
             if (table.size, table.fatbin) != (size, digest(part.fatbin)):
                 raise Malformed("a fatbin does not match its table")
-        return cls(parts, summary["sizes"], summary["driver"], _outside(sections[1]), summary["warnings"])
+        return cls(
+            parts, summary["sizes"], summary["driver"], _outside(sections[1]), summary["warnings"], summary["dtypes"]
+        )
 
     def images(self, origin: str) -> list[Image]:
         """The image of each instance. Raises `Malformed`."""

@@ -19,6 +19,7 @@ from .._pack import is_published, publish
 from .checks import check_budgets
 from .explain import History
 from .progress import Progress
+from .spellings import with_spellings
 from .tasks import Tasks
 
 
@@ -125,7 +126,9 @@ class Build:
 
         variants = [Listed(variant, placements[variant.key]) for variant in plan.variants]
         sources = (lambda digest: plan.snapshots[digest].sources) if self._chosen.ship_sources else None
-        return Contents(self.mode, self.compiler.summary, plan.entries, variants, part, sources)
+        return Contents(
+            self.mode, self.compiler.summary, with_spellings(plan, self.tasks.images), variants, part, sources
+        )
 
     def _publish(self, contents: Contents) -> None:
         if not is_published(self._stores.local, self._inputs, self.output):
@@ -149,6 +152,7 @@ class Build:
             ("settings", to_json([self.mode, self._chosen.ship_sources, self.compiler.summary]).decode()),
             ("entries", to_json({entry.name: encode_entry(entry) for entry in plan.entries}).decode()),
             ("variants", "".join(sorted(variants))),
+            ("dtypes", to_json([image.dtypes for image in self.tasks.images]).decode()),
             ("images", "".join(sorted(table for image in self.tasks.images for _, table in image.parts))),
         ]
         return record_key("bundle 2", fields)

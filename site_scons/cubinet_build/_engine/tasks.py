@@ -44,6 +44,7 @@ class ShardImage:
         self.origin: str | None = None  # as in `Found`, once it is there
         self.parts: list[tuple[int, str]] = []  # each part's number of instances, and its table's digest
         self.least_driver = 0
+        self.dtypes: dict[str, str] = {}
         self.held: CompiledShard | None = None  # only if the store could not take it
 
     def __str__(self) -> str:
@@ -104,6 +105,7 @@ class Tasks:
         if (inputs := (image.shard.job.snapshot.digest, compiled.outside)) not in self._checked:
             check_shadows(self._plan, image.shard, compiled.outside)
             self._checked.add(inputs)
+        image.dtypes = compiled.dtypes
         image.held = None if found.kept else compiled
         image.parts, image.least_driver, image.origin = _parts(compiled), compiled.least_driver, found.origin
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from cubinet.base import ArgumentError, BundleError, KernelNotFound, ManifestError, debug, shown, some, suggest
 from cubinet.compiler import Files, Snapshot, scan
 from cubinet.formats import BundleReader
-from cubinet.model import DTYPE_OF, SPELLINGS, Arch, Entry, Values, Variant
+from cubinet.model import Arch, Entry, Values, Variant
 
 from .nodes import Node
 from .reader import Draft, Inputs, Manifest
@@ -44,7 +44,6 @@ class Plan:
     def add(
         self, entry: Entry, rows: Mapping[Values, Node], listed: list[Values], skipped: Mapping[Values, Iterable[Arch]]
     ) -> None:
-        entry = entry._replace(spellings=_spellings(entry, listed))
         if not listed:
             self.warnings.append(f"{self._entry_places[entry.name]}: {entry.name} lists no variant, so all need JIT")
         self.entries.append(entry)
@@ -162,14 +161,3 @@ def _add_bundle(plan: Plan, reader: BundleReader, extensions: dict[str, list[Row
                 raise BundleError(str(error)) from None
         own, extended = listed.get(entry.name, {}), expand(extensions[entry.name])
         plan.add(_retarget(entry, archs), extended, list(own | extended), own)
-
-
-def _spellings(entry: Entry, listed: list[Values]) -> dict[str, dict[str, str]]:
-    """For each parameter, the C++ type that the entry lists for a dtype."""
-    found = {}
-    for index, name in enumerate(entry.names):
-        types = DTYPE_OF.keys() & {entry.defaults.get(name), *(values[index] for values in listed)}
-        if types:
-            dtypes = {DTYPE_OF[spelling] for spelling in types}
-            found[name] = {dtype: next(text for text in SPELLINGS[dtype] if text in types) for dtype in dtypes}
-    return found

@@ -1,7 +1,12 @@
 // The templates behind the probes that unit.py writes after the user's source.
 //
-// The source's macros are in force, so every name has the prefix. This is C++14, and includes nothing, since NVRTC
-// has no <type_traits>.
+// They come before the source, where its macros cannot reach them, and every name has the prefix. This is C++14, and
+// includes nothing, since NVRTC has no <type_traits>.
+
+using cubinet_void = void;
+using cubinet_address = const void*;
+using cubinet_any_address = const volatile void*;
+template <class... cubinet_A> using cubinet_kernel = void (*)(cubinet_A...);
 
 // What sort of type it is. The numbers are those of SORTS in unit.py.
 template <class cubinet_T, bool = __is_enum(cubinet_T)> struct cubinet_sort { enum { cubinet_is = 0 }; };
@@ -80,6 +85,36 @@ template <class cubinet_R, class... cubinet_A>
 __host__ __device__ constexpr const void* cubinet_signature(cubinet_R (*)(cubinet_A...)) {
   return &cubinet_probe_list<cubinet_A...>;
 }
+
+// A variable: the description of its type, and of what is left of that without its array bounds.
+template <class cubinet_T> struct cubinet_bare { using cubinet_as = cubinet_T; };
+template <class cubinet_T, decltype(sizeof 0) cubinet_N>
+struct cubinet_bare<cubinet_T[cubinet_N]> : cubinet_bare<cubinet_T> {};
+template <class cubinet_T>
+cubinet_kernel<cubinet_T*, typename cubinet_bare<cubinet_T>::cubinet_as> cubinet_variable(const volatile cubinet_T*);
+
+// Type number N of a signature, for a struct that exists only to be found in the debug information.
+template <unsigned cubinet_N, class cubinet_F> struct cubinet_nth;
+template <class cubinet_R, class cubinet_T, class... cubinet_A>
+struct cubinet_nth<0, cubinet_R (*)(cubinet_T, cubinet_A...)> { using cubinet_as = cubinet_T; };
+template <unsigned cubinet_N, class cubinet_R, class cubinet_T, class... cubinet_A>
+struct cubinet_nth<cubinet_N, cubinet_R (*)(cubinet_T, cubinet_A...)>
+    : cubinet_nth<cubinet_N - 1, cubinet_R (*)(cubinet_A...)> {};
+template <class cubinet_R, class... cubinet_A> cubinet_kernel<cubinet_A...> cubinet_plain(cubinet_R (*)(cubinet_A...));
+
+// The spelling of a template argument that is a type, cut short if it is long. The type may never have been
+// instantiated, so nothing else is asked of it.
+struct cubinet_short_text { char cubinet_name[160]; };
+template <class cubinet_T> __host__ __device__ constexpr cubinet_short_text cubinet_spell() {
+  cubinet_short_text cubinet_out{};
+  for (unsigned cubinet_i = 0; cubinet_i < sizeof(__PRETTY_FUNCTION__) && cubinet_i < sizeof cubinet_out; ++cubinet_i)
+    cubinet_out.cubinet_name[cubinet_i] = __PRETTY_FUNCTION__[cubinet_i];
+  return cubinet_out;
+}
+template <class cubinet_T> struct cubinet_spelling {
+  static __host__ __device__ constexpr cubinet_short_text cubinet_get() { return cubinet_spell<cubinet_T>(); }
+};
+struct cubinet_types { template <class cubinet_T> static cubinet_spelling<cubinet_T> cubinet_of(); };
 
 // One of an entry's constants, of any integer type.
 struct cubinet_integer { unsigned long long cubinet_bits, cubinet_negative; };

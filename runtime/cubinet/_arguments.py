@@ -1,0 +1,32 @@
+"""`cubinet.strided` and `cubinet.tensor_map`, which prepare arrays for a launch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from .model import Strided, TensorMap
+
+
+def strided(array: object) -> Strided:
+    """Marks `array` as one that need not be contiguous. The kernel gets the address of its first element."""
+    return Strided(array)
+
+
+def tensor_map(
+    array: object,
+    box: Sequence[int] | int,
+    *,
+    swizzle: int | None = None,
+    steps: Sequence[int] | int | None = None,
+    l2_promotion: int | None = None,
+    nan_fill: bool = False,
+    tf32: bool = False,
+) -> TensorMap:
+    """A tiled `CUtensorMap` of `array`, to pass by value.
+
+    `box` and `steps` are in elements, in the array's own order of axes. `swizzle` and `l2_promotion` are in bytes.
+    Elements outside the array read as zero, or with `nan_fill` as NaN. `tf32` has float32 rounded as it is loaded.
+    """
+    from .launch import encode_tensor_map
+
+    return encode_tensor_map(array, box, swizzle, steps, l2_promotion, nan_fill, tf32)

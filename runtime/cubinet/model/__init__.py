@@ -2,6 +2,7 @@
 
 from .arch import Arch, cuda_version, dotted, obstacle, parse_arch, parse_archs, parse_gpu
 from .dtypes import DTYPE_OF, SCALAR_CODES, SIZES, SPELLINGS, dtype_name, is_instance
+from .elf import Needs, Section, elf_sections, needs_of
 from .entry import DEFAULT_SHARD, MODES, Entry, Values, Variant, natural_order, spell
 from .image import Facts, Image
 from .library_types import dtype_of_type, library_type, plain_spelling, pointee_spelling, recognised
@@ -24,9 +25,11 @@ __all__ = [
     "Entry",
     "Facts",
     "Image",
+    "Needs",
     "Param",
     "Part",
     "Pointee",
+    "Section",
     "Strided",
     "Table",
     "TensorMap",
@@ -39,10 +42,12 @@ __all__ = [
     "dotted",
     "dtype_name",
     "dtype_of_type",
+    "elf_sections",
     "encode_table",
     "is_instance",
     "library_type",
     "natural_order",
+    "needs_of",
     "obstacle",
     "parse_arch",
     "parse_archs",

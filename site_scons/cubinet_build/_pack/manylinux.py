@@ -1,0 +1,63 @@
+"""A wheel's platform tag, from the symbol versions that its host code needs. auditwheel cannot see into a bundle."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from cubinet.base import BundleError
+from cubinet.model import Needs, needs_of
+
+_FAMILIES = ("GLIBCXX", "CXXABI", "GCC")
+# For each machine and glibc 2.N: the newest version of each family that all distributions with that glibc have.
+# The tags are those that auditwheel gives. CUDA itself needs glibc 2.17.
+_POLICIES: dict[str, dict[int, tuple[tuple[int, ...], ...]]] = {
+    "x86_64": {
+        17: ((3, 4, 19), (1, 3, 7), (4, 8, 0)),
+        24: ((3, 4, 22), (1, 3, 10), (4, 8, 0)),
+        26: ((3, 4, 22), (1, 3, 10), (4, 8, 0)),
+        27: ((3, 4, 24), (1, 3, 11), (7, 0, 0)),
+        28: ((3, 4, 24), (1, 3, 11), (7, 0, 0)),
+        31: ((3, 4, 28), (1, 3, 12), (7, 0, 0)),
+        34: ((3, 4, 29), (1, 3, 13), (7, 0, 0)),
+        35: ((3, 4, 30), (1, 3, 13), (12, 0, 0)),
+        36: ((3, 4, 30), (1, 3, 13), (12, 0, 0)),
+        38: ((3, 4, 30), (1, 3, 13), (12, 0, 0)),
+        39: ((3, 4, 33), (1, 3, 15), (14, 0, 0)),
+        40: ((3, 4, 33), (1, 3, 15), (14, 0, 0)),
+        41: ((3, 4, 33), (1, 3, 15), (14, 0, 0)),
+    },
+    "aarch64": {
+        17: ((3, 4, 19), (1, 3, 7), (4, 7, 0)),
+        24: ((3, 4, 22), (1, 3, 10), (4, 7, 0)),
+        26: ((3, 4, 24), (1, 3, 11), (7, 0, 0)),
+        27: ((3, 4, 24), (1, 3, 11), (7, 0, 0)),
+        28: ((3, 4, 24), (1, 3, 11), (7, 0, 0)),
+        31: ((3, 4, 28), (1, 3, 12), (7, 0, 0)),
+        34: ((3, 4, 29), (1, 3, 13), (11, 0)),
+        35: ((3, 4, 30), (1, 3, 13), (11, 0)),
+        36: ((3, 4, 30), (1, 3, 13), (11, 0)),
+        38: ((3, 4, 30), (1, 3, 13), (11, 0)),
+        39: ((3, 4, 33), (1, 3, 15), (14, 0, 0)),
+        40: ((3, 4, 33), (1, 3, 15), (14, 0, 0)),
+        41: ((3, 4, 33), (1, 3, 15), (14, 0, 0)),
+    },
+}
+
+
+def platform_tag(objects: Iterable[bytes]) -> str:
+    """`any` for no objects, and `linux_MACHINE`, which PyPI refuses, for those that no known policy allows."""
+    needs = [needs_of(data) for data in objects]
+    machines = sorted({one.machine for one in needs})
+    if not machines:
+        return "any"
+    if len(machines) > 1:
+        raise BundleError(f"one wheel cannot hold host code for {' and '.join(machines)}; make a wheel for each")
+    for minor, newest in _POLICIES.get(machines[0], {}).items():
+        limits = {"GLIBC": (2, minor), **dict(zip(_FAMILIES, newest, strict=True))}
+        if all(_is_within(one, limits) for one in needs):
+            return f"manylinux_2_{minor}_{machines[0]}"
+    return f"linux_{machines[0]}"
+
+
+def _is_within(needs: Needs, limits: dict[str, tuple[int, ...]]) -> bool:
+    return all(version <= limits.get(family, ()) for family, version in needs.versions.items())

@@ -48,6 +48,12 @@ class DriverError(Error):
     __module__ = "cubinet"
 
 
+class LauncherError(Error):
+    """A launcher threw a C++ exception, called `exit()` or `abort()`, or failed an `assert`."""
+
+    __module__ = "cubinet"
+
+
 class ArgumentError(Error, TypeError):
     """A call got a wrong argument."""
 

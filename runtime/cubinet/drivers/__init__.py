@@ -14,5 +14,6 @@ __all__ = [
     "Send",
     "choose_driver",
     "cuda",
+    "host",
     "packing_code",
 ]

@@ -1,0 +1,190 @@
+"""The host stage: what it finds, refuses and gives."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from cubinet.base import BundleError, Malformed
+from cubinet.compiler import Rejected, Runner, find_toolchain, host
+from cubinet.compiler.stages import audit
+from cubinet.compiler.toolchain import Workspace
+from cubinet.compiler.unit import UNIT
+from cubinet.model import elf_sections, needs_of, parse_arch
+from cubinet.store import LocalStore
+from cubinet_build._pack import platform_tag
+from hosts import Built
+
+pytestmark = pytest.mark.recipe
+
+SOURCE = Path(__file__).with_suffix(".cu").read_text()
+OPTIONS = ["--extended-lambda"]
+REACHED = {
+    "direct": {"plain", "static", "anonymous", "c"},
+    "templated<1>": {"template"},
+    "templated<2>": {"template"},
+    "with_lambda": {"lambda"},
+    "through_table": {"table", "plain"},
+    "through_vtable": {"virtual"},
+    "through_registry": set(),
+    "queries": {"queried"},
+    "in_handler": {"caught"},
+}
+
+
+@pytest.fixture(scope="module")
+def built():
+    return Built(SOURCE, REACHED, OPTIONS)
+
+
+def check_kernels(built):
+    found = {name: {re.search(r"k_([a-z]+?)(?:v$|Ev$|I|$)", one)[1] for one in built.kernels[name]} for name in REACHED}
+    assert found == {name: {*kernels, "initialiser"} for name, kernels in REACHED.items()}
+    assert built.kernels["templated<1>"] != built.kernels["templated<2>"]
+    assert all(built.ptx.is_kernel(symbol) for symbols in built.kernels.values() for symbol in symbols)
+
+
+def test_each_launcher_lists_the_kernels_that_it_can_reach(built):
+    check_kernels(built)
+    assert built.host.warnings == ""
+
+
+def test_the_listed_kernels_are_enough(built, driver):
+    driver.create_context()
+    call = built.open()
+    for name in REACHED:
+        call(name, 1)
+    assert len(driver.launches) == 11
+    assert b"k_unused" not in built.image
+
+
+def test_an_unoptimised_build_and_an_nvcc_with_no_shortcut_give_the_same_kernels(built, monkeypatch):
+    for toolchain, runtime in list(host._runtimes.items()):
+        monkeypatch.setitem(host._runtimes, toolchain, runtime._replace(shortcut=[]))
+    other = Built(SOURCE, REACHED, [*OPTIONS, "-Xcompiler", "-O0"])
+    check_kernels(other)
+    assert other.host.data != built.host.data
+    for data in built.host.data, other.host.data:
+        names = [section.name for section in elf_sections(data)]
+        assert [name for name in names if re.search("fatbin|symtab|debug", name, re.I)] == []
+
+
+def test_the_bytes_are_the_same_from_any_folder(built, tmp_path, monkeypatch):
+    (folder := tmp_path / "some other place").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    host._runtimes.clear()
+    assert Built(SOURCE, REACHED, OPTIONS, with_ptx=False).host.data == built.host.data
+
+
+def test_the_depfile_is_one_rule_that_covers_the_host_pass_and_the_runtime(built):
+    target, *paths = built.host.depfile.replace("\\\n", " ").split()
+    assert target == "unit:"
+    assert not any(path.endswith(":") for path in paths)
+    assert {"source.cu", "vector", "host_runtime.h", "setjmp.h"} <= set(map(os.path.basename, paths))
+
+
+def test_what_is_missing_is_named_with_the_launcher_that_needs_it():
+    with pytest.raises(Rejected) as caught:
+        Built(SOURCE, ["direct", "uses_cublas", "uses_graphs", "uses_managed"], OPTIONS, with_ptx=False)
+    assert (caught.value.instance, caught.value.general) == (1, False)
+    managed, cublas, graph, helper = caught.value.log.splitlines()
+    assert "uses a __managed__ variable" in managed
+    assert "uses cudaGraphLaunch, a CUDA call that cubinet's runtime lacks" in graph
+    assert "uses cublasCreate_v2, which its source does not define; a launcher cannot link another library" in cublas
+    assert "uses other::helper(float), which" in helper
+
+
+def test_what_a_static_initialiser_lacks_is_the_whole_sources_fault():
+    with pytest.raises(Rejected, match=r"uses elsewhere\(\)") as caught:
+        Built("int elsewhere(); int value = elsewhere(); void f() {}", ["f"], with_ptx=False)
+    assert caught.value.general
+
+
+def test_signatures_that_python_cannot_call_are_refused():
+    source = """
+        struct Owner { ~Owner(); }; struct Other { Other(const Other&); }; struct Plain { int x; };
+        void a(Owner) {} void b(Other&) {} int* c() { return 0; } Plain d() { return {}; }
+    """
+    with pytest.raises(Rejected) as caught:
+        Built(source, ["a", "b", "c", "d"], with_ptx=False)
+    assert caught.value.log.count('failed with "each parameter of a launcher must be trivially copyable') == 1
+    assert caught.value.log.count("failed with \"what a launcher's parameter refers to must be trivially") == 1
+    assert caught.value.log.count('failed with "a launcher must return void, a number, a bool or an enum') == 2
+
+
+def test_the_runtime_compiles_with_warnings_as_errors():
+    toolchain = find_toolchain(LocalStore())
+    with toolchain.workspace() as folder:
+        work = Workspace(toolchain, Runner(), Path(folder))
+        work.write("error_names.inc", "ERROR_NAME(cudaSuccess)")
+        work.write("all.cc", "".join(f'#include "{path}"\n' for path in sorted(host._SOURCES.glob("*.cpp"))))
+        options = ["-Wno-deprecated-gpu-targets", "-O2", "-I.", "-Xcompiler", "-Wall,-Wextra,-Werror"]
+        assert work.nvcc("-c", *options, "all.cc") == (0, "")
+
+
+def test_the_stages_programs_are_listed():
+    paths = host.host_programs(find_toolchain(LocalStore()))
+    assert all(map(os.path.isfile, paths))
+    assert {"cudafe++", "as", "ld.bfd", "libc.so.6"} <= set(map(os.path.basename, paths))
+    assert re.fullmatch("[0-9a-f]{64}", host.runtime_digest())
+
+
+def test_containers_and_mathematics_need_only_old_libraries(built):
+    versions = needs_of(built.host.data).versions
+    assert versions["GLIBC"] <= (2, 17)
+    assert versions["GLIBCXX"] <= (3, 4, 21)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "#include <string>\nstd::string f(const std::string& text) { return text + text; }",
+        "#include <sys/random.h>\nlong f(void* to) { return getrandom(to, 1, 0); }",
+        '#include <filesystem>\nbool f() { return std::filesystem::exists("x"); }',
+        "#include <pthread.h>\nint f(pthread_t thread) { return pthread_join(thread, nullptr); }",
+    ],
+    ids=["string", "getrandom", "filesystem", "threads"],
+)
+def test_the_platform_tag_is_auditwheels(built, tmp_path, code):
+    subprocess.run(["g++", "-shared", "-fPIC", "-xc++", "-", "-o", tmp_path / "o"], input=code.encode(), check=True)
+    objects = [built.host.data, (tmp_path / "o").read_bytes()]
+    files = {f"p/{number}.so": data for number, data in enumerate(objects)}
+    files["p-1.dist-info/RECORD"] = "".join(f"{name},,\n" for name in files)
+    with zipfile.ZipFile(wheel := tmp_path / f"p-1-py3-none-linux_{os.uname().machine}.whl", "w") as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    shown = subprocess.check_output([sys.executable, "-m", "auditwheel", "show", wheel], text=True)
+    assert platform_tag(objects) == re.search(r'platform\s+tag:\s+"(\w+)"', shown)[1]
+
+
+def test_a_launcher_with_defines_in_a_debug_build_passes_the_audit():
+    toolchain = find_toolchain(LocalStore())
+    with toolchain.workspace() as folder:
+        work = Workspace(toolchain, Runner(), Path(folder))
+        work.write("defines.h", "#define Real float\n")
+        source = "__global__ void k(Real) {} void f(Real x) { k<<<1, 1>>>(x); }"
+        work.write(UNIT, f"{source}\n{host.launcher_header()}\ncubinet_launcher(5, &f)\n")
+        made = host.compile_host(work, ["-G", "-Xcompiler", "-include,defines.h"], parse_arch("compute_80"))
+        work.write("unit.d", made.depfile)
+        assert "setjmp.h" in audit(work).names
+    assert made.kernels == {5: {"_Z1kf"}}
+    assert platform_tag([made.data]) == f"manylinux_2_17_{os.uname().machine}"
+
+
+def test_tags_at_the_edges(built):
+    data, machine = built.host.data, os.uname().machine
+    assert platform_tag([]) == "any"
+    assert platform_tag([data.replace(b"GLIBC_2.", b"GLIBC_9.")]) == f"linux_{machine}"
+    with pytest.raises(BundleError, match="one wheel cannot hold host code for"):
+        platform_tag([data, data[:18] + b"\x15" + data[19:]])
+
+
+def test_an_object_that_is_cut_short_is_malformed(built):
+    for size in range(0, len(built.host.data), 97):
+        with pytest.raises(Malformed):
+            needs_of(built.host.data[:size])

@@ -4,14 +4,16 @@ import ctypes
 from pathlib import Path
 
 from cubinet.compiler import Runner, find_toolchain
-from cubinet.compiler.host import compile_host, launcher_header
+from cubinet.compiler.host import compile_host
 from cubinet.compiler.ptx import Ptx
 from cubinet.compiler.toolchain import Workspace, gencode
-from cubinet.compiler.unit import UNIT
+from cubinet.compiler.unit import INCLUDE, UNIT
 from cubinet.drivers import cuda
 from cubinet.drivers.host import HostCode
 from cubinet.model import parse_arch
 from cubinet.store import LocalStore
+
+LAUNCHER_HEADER = (INCLUDE / "host/launcher.h").read_text()
 
 
 class Built:
@@ -25,7 +27,7 @@ class Built:
         with toolchain.workspace() as folder:
             work = Workspace(toolchain, Runner(), Path(folder))
             work.write("source.cu", source)
-            work.write(UNIT, "\n".join([anchor, '#include "source.cu"', launcher_header(), *lines, ""]))
+            work.write(UNIT, "\n".join([anchor, '#include "source.cu"', LAUNCHER_HEADER, *lines, ""]))
             maps = [f"-fmacro-prefix-map={path}={work.portable(path)}" for path in toolchain.spelled_include_dirs]
             work.write("host.rsp", " ".join(["-MD -MF unit.d -MT unit", *maps]))
             arguments = [*options, "-Wno-deprecated-gpu-targets", "-Xcompiler", "@host.rsp"]

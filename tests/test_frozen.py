@@ -48,6 +48,7 @@ def surface():
     yield from flags(_cli._parser(), "cubinet")
     for place in "TOP", "ENTRY", "BUDGET", "PACKAGE":
         yield from (f"manifest {place.lower()} {key}" for key in getattr(_manifest, f"{place}_KEYS"))
+    yield from (f"manifest launcher {key}" for key in set(_manifest.LAUNCHER_KEYS) - set(_manifest.ENTRY_KEYS))
     source = "".join(path.read_text() for top in ("runtime", "site_scons") for path in (ROOT / top).rglob("*.py"))
     yield from set(re.findall(r"CUBINET_[A-Z_]+", source))
 

@@ -4,6 +4,7 @@ from ._arguments import strided, tensor_map
 from ._bundle import Bundle, open
 from ._jit import jit
 from ._kernel import Kernel
+from ._launcher import Launcher
 from .base import (
     ArgumentError,
     BundleError,
@@ -12,6 +13,7 @@ from .base import (
     Error,
     JitWarning,
     KernelNotFound,
+    LauncherError,
     ManifestError,
     ToolchainError,
 )
@@ -30,6 +32,8 @@ __all__ = [
     "JitWarning",
     "Kernel",
     "KernelNotFound",
+    "Launcher",
+    "LauncherError",
     "ManifestError",
     "ToolchainError",
     "jit",

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
-from ._kernel import Handle, Kernel, match_global
+from ._handle import Handle
+from ._kernel import Kernel, match_global
+from ._launcher import Launcher
 from ._lookup import Library, compile_missing
 from .base import ArgumentError, BundleError, Error, KernelNotFound, count, debug, settings, suggest
 from .formats import BundleReader, Placement
@@ -15,6 +18,8 @@ from .model import Image, Variant
 
 if TYPE_CHECKING:
     from .launch import GlobalValue
+
+_Handle = TypeVar("_Handle", Kernel, Launcher)
 
 
 class _Resource(Protocol):
@@ -50,44 +55,67 @@ class Bundle(Handle):
 
     def __init__(self, reader: BundleReader, library: Library) -> None:
         self._reader, self._library = reader, library
-        self._by_key: dict[str, Kernel] = {}
-        self._by_request: dict[tuple[object, ...], Kernel] = {}
+        self._by_key: dict[str, Kernel | Launcher] = {}
+        self._kernels: dict[tuple[object, ...], Kernel] = {}  # by request
+        self._launchers: dict[tuple[object, ...], Launcher] = {}
 
     def __repr__(self) -> str:
         return f"<cubinet.Bundle {self._reader.label}>"
 
     def kernel(self, name: str, /, **params: object) -> Kernel:
         """The variant of entry `name` with these template arguments and defines, prebuilt or not."""
-        values = params.values()
-        request = (name, *params, *values, *map(type, values))  # the types keep True apart from 1
+        request = (name, *params, *params.values(), *map(type, params.values()))  # the types keep True apart from 1
         try:
-            return self._by_request[request]
+            return self._kernels[request]
         except (KeyError, TypeError):
             pass
+        return self._find(Kernel, name, params, self._kernels, request)
+
+    def launcher(self, name: str, /, **params: object) -> Launcher:
+        """The same, for an entry under `launchers`."""
+        request = (name, *params, *params.values(), *map(type, params.values()))
+        try:
+            return self._launchers[request]
+        except (KeyError, TypeError):
+            pass
+        return self._find(Launcher, name, params, self._launchers, request)
+
+    def _find(
+        self,
+        kind: type[_Handle],
+        name: str,
+        params: dict[str, object],
+        known: dict[tuple[object, ...], _Handle],
+        request: tuple[object, ...],
+    ) -> _Handle:
+        """Answers a `request` that is not yet `known`, and remembers it if it can be hashed."""
         entry = self._reader.entry(name) if isinstance(name, str) else None
         if entry is None:
-            known = (entry.name for entry in self._reader.entries())
-            raise KernelNotFound(f"{self._reader.label} has no entry '{name}'; {suggest(str(name), known)}")
+            names = (entry.name for entry in self._reader.entries())
+            raise KernelNotFound(f"{self._reader.label} has no entry '{name}'; {suggest(str(name), names)}")
+        if entry.launcher != (kind is Launcher):
+            other = "launcher" if entry.launcher else "kernel"
+            raise KernelNotFound(f"'{name}' in {self._reader.label} is a {other}; get it with bundle.{other}")
         row = entry.bind(params)
         [key] = entry.keys([row])
         listed = self._reader.variant(key)
-        kernel = self._keep(Variant(entry, row, key), listed.placements if listed else None)
-        if all(type(value).__hash__ for value in values):
-            self._by_request[request] = kernel
-        return kernel
+        found = cast("_Handle", self._keep(Variant(entry, row, key), listed.placements if listed else None))
+        with contextlib.suppress(TypeError):
+            known[request] = found
+        return found
 
-    def by_key(self, key: str) -> Kernel:
-        """The variant with this key, if the bundle lists it or this object has handed it out."""
+    def by_key(self, key: str) -> Any:
+        """The kernel or launcher with this key, if the bundle lists it or this object has handed it out."""
         if isinstance(key, str) and re.fullmatch("[0-9a-fA-F]{64}", key):
-            if kernel := self._by_key.get(key.lower()):
-                return kernel
+            if found := self._by_key.get(key.lower()):
+                return found
             if listed := self._reader.variant(key.lower()):
                 return self._keep(*listed)
         raise KernelNotFound(f"{self._reader.label} has no variant with the key {key!r}; any source edit changes keys")
 
-    def _keep(self, variant: Variant, placements: list[Placement] | None) -> Kernel:
-        kernel = Kernel(variant, placements, self._library)
-        return self._by_key.setdefault(variant.key, kernel)
+    def _keep(self, variant: Variant, placements: list[Placement] | None) -> Kernel | Launcher:
+        made = (Launcher if variant.entry.launcher else Kernel)(variant, placements, self._library)
+        return self._by_key.setdefault(variant.key, made)
 
     def set_global(self, name: str, data: object) -> None:
         """Sets a global as if it were a parameter, for every kernel that lists it in this context, now or later."""
@@ -120,18 +148,18 @@ class Bundle(Handle):
         if refusal:
             raise refusal
 
-    def preload(self, kernels: Iterable[Kernel] | None = None) -> None:
+    def preload(self, kernels: Iterable[Kernel | Launcher] | None = None) -> None:
         """Loads `kernels`, or all that are listed, in the current context. Misses are compiled in parallel."""
         from .drivers import cuda
 
         if kernels is None:
             kernels = [self._keep(*listed) for listed in self._reader.variants()]
         wanted = list(kernels) if isinstance(kernels, Iterable) else [kernels]
-        if not all(isinstance(kernel, Kernel) for kernel in wanted):
-            raise ArgumentError("preload takes kernels, as bundle.kernel returns them")
-        failures: dict[Kernel, Error] = {}
+        if not all(isinstance(kernel, Kernel | Launcher) for kernel in wanted):
+            raise ArgumentError("preload takes kernels and launchers, as a bundle returns them")
+        failures: dict[Kernel | Launcher, Error] = {}
 
-        def load(kernel: Kernel, images: Iterable[Image]) -> bool:
+        def load(kernel: Kernel | Launcher, images: Iterable[Image]) -> bool:
             """Whether that settles it, for better or worse."""
             try:
                 return bool(kernel._resident.load_first(context, images, lookups[kernel].reject))
@@ -152,7 +180,7 @@ class Bundle(Handle):
             raise _combined(failures)
 
 
-def _combined(failures: dict[Kernel, Error]) -> Error:
+def _combined(failures: dict[Kernel | Launcher, Error]) -> Error:
     """One error that has every cause once, and is of their type if they share it."""
     causes: dict[str, list[str]] = {}
     for kernel, error in failures.items():

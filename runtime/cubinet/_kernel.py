@@ -3,58 +3,35 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
-from ._lookup import Library, Lookup
+from ._handle import VariantHandle
+from ._lookup import Library
 from .base import ArgumentError, debug, suggest
 from .formats import Placement
 from .model import Image, Variant, canonical, dotted, parse_gpu
 
 if TYPE_CHECKING:
-    from .launch import Loaded, Resident, Size
+    from .launch import Loaded, ResidentKernel, Size
 
 
-class Handle:
-    """Stands for an open file and loaded modules: a copy is the object itself, and it stays in its process."""
-
-    def __copy__(self) -> Handle:
-        return self
-
-    def __deepcopy__(self, memo: object) -> Handle:
-        return self
-
-    def __reduce__(self) -> NoReturn:
-        raise ArgumentError(f"{self!r} cannot be pickled; open the bundle in each process, and send a kernel's key")
-
-
-class Kernel(Handle):
+class Kernel(VariantHandle):
     """One variant of an entry. Get it from `Bundle.kernel`, `Bundle.by_key` or `cubinet.jit`."""
 
     __module__ = "cubinet"
 
-    # Until the first use of a GPU, no driver is imported, and no context is known.
-    _context_id: Callable[[], int] = int
-
     def __init__(self, variant: Variant, placements: list[Placement] | None, library: Library) -> None:
-        self.key = variant.key
-        self.name = variant.entry.name
-        self.params = variant.entry.params(variant.values)
-        self._variant, self._library = variant, library
-        self._look_up = functools.partial(Lookup, library, variant, placements)
+        super().__init__(variant, placements, library)
         self._images: dict[int, Image] = {}  # by GPU
         self._loaded: dict[int, Loaded] = {}  # by context
 
-    def __repr__(self) -> str:
-        return f"<cubinet.Kernel {self._variant}>"
-
     @functools.cached_property
-    def _resident(self) -> Resident:
+    def _resident(self) -> ResidentKernel:
         from .drivers import cuda
-        from .launch import Resident
+        from .launch import ResidentKernel
 
         self._context_id, library = cuda.context_id, self._library
-        return Resident(str(self._variant), library.driver, library.modules, self._look_up, self._loaded)
+        return ResidentKernel(str(self._variant), library.driver, library.modules, self._look_up, self._loaded)
 
     def image(self, arch: str) -> Image:
         """What a GPU of this architecture would run. Needs no GPU, and falls back to JIT."""

@@ -18,7 +18,7 @@ from cubinet.compiler.unit import UNIT
 from cubinet.model import elf_sections, needs_of, parse_arch
 from cubinet.store import LocalStore
 from cubinet_build._pack import platform_tag
-from hosts import Built
+from hosts import LAUNCHER_HEADER, Built
 
 pytestmark = pytest.mark.recipe
 
@@ -128,7 +128,7 @@ def test_the_runtime_compiles_with_warnings_as_errors():
 
 
 def test_the_stages_programs_are_listed():
-    paths = host.host_programs(find_toolchain(LocalStore()))
+    paths = host.host_programs(find_toolchain(LocalStore()), LocalStore())
     assert all(map(os.path.isfile, paths))
     assert {"cudafe++", "as", "ld.bfd", "libc.so.6"} <= set(map(os.path.basename, paths))
     assert re.fullmatch("[0-9a-f]{64}", host.runtime_digest())
@@ -168,7 +168,7 @@ def test_a_launcher_with_defines_in_a_debug_build_passes_the_audit():
         work = Workspace(toolchain, Runner(), Path(folder))
         work.write("defines.h", "#define Real float\n")
         source = "__global__ void k(Real) {} void f(Real x) { k<<<1, 1>>>(x); }"
-        work.write(UNIT, f"{source}\n{host.launcher_header()}\ncubinet_launcher(5, &f)\n")
+        work.write(UNIT, f"{source}\n{LAUNCHER_HEADER}\ncubinet_launcher(5, &f)\n")
         made = host.compile_host(work, ["-G", "-Xcompiler", "-include,defines.h"], parse_arch("compute_80"))
         work.write("unit.d", made.depfile)
         assert "setjmp.h" in audit(work).names

@@ -149,10 +149,10 @@ COMMANDS = [
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_command_refuses_other_files_in_one_line(built, ws, command):
     forgery = Forgery(built.bundle)
-    forgery.root["format"] = 2
+    forgery.root["format"] = 3
     forgery.save(ws / "newer.cubinet")
     ws.write({"text.cubinet": "hello"})
-    for name, message in ("newer", "has format 2, newer than the format 1"), ("text", "not a cubinet bundle"):
+    for name, message in ("newer", "has format 3, newer than the format 2"), ("text", "not a cubinet bundle"):
         [line] = ws.cli(*command.replace("{}", f"{name}.cubinet").split(), status=1).stderr.splitlines()
         assert line.startswith(f"cubinet: error: {name}.cubinet: ")
         assert message in line

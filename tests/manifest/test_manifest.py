@@ -304,7 +304,7 @@ SCHEMA = json.loads((files("cubinet_build") / "starter" / "manifest.schema.json"
 def test_the_schema_has_the_parsers_keys():
     definitions = SCHEMA["definitions"]
     assert set(SCHEMA["properties"]) == set(_manifest.TOP_KEYS)
-    assert set(definitions["entry"]["properties"]) == set(_manifest.ENTRY_KEYS)
+    assert set(definitions["entry"]["properties"]) == set(_manifest.LAUNCHER_KEYS)
     assert set(definitions["budget"]["properties"]) == set(_manifest.BUDGET_KEYS)
     assert set(definitions["package"]["properties"]) == set(_manifest.PACKAGE_KEYS)
 
@@ -313,7 +313,7 @@ def test_the_schema_and_the_parser_agree(plan):
     for path in [*ROOT.glob("manifests/*.yaml"), *ROOT.glob("examples/*/*.yaml"), *ROOT.glob("site_scons/*/*/*.yaml")]:
         jsonschema.validate(yaml.safe_load(path.read_text()), SCHEMA)
         assert load_plan([str(path)]).variants
-    for tail in "shard: 0", "sorce: x", "budget: {spills: -1}", "template: {T: {a: 1}}", "variants: [3]":
+    for tail in "shard: 0", "sorce: x", "budget: {spills: -1}", "template: {T: {a: 1}}", "variants: [3]", "host: x":
         assert refusal(plan, f"{HEAD}    {tail}")
         with pytest.raises(jsonschema.ValidationError):
             jsonschema.validate(yaml.safe_load(f"{HEAD}    {tail}"), SCHEMA)

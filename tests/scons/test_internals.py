@@ -58,6 +58,19 @@ def test_the_node_tree_can_be_read(ws):
     assert ws.write({"SConstruct": script}).scons().stdout == "True False a$b True\nsrc None True\n"
 
 
+def test_a_target_can_be_renamed_while_the_build_runs(ws):
+    script = """
+        from cubinet_build._scons.internals import *
+        from SCons.Script import Environment
+        env = Environment(tools=[])
+        out = env.Command("dist/guess", [], Touch("$TARGET"))[0]
+        env.Requires(out, env.Command("first", [], unsigned_action(lambda: rename(out, "known"))))
+        env.Command("copy", out, Copy("$TARGET", "$SOURCE"))
+    """
+    assert 'Copy("copy", "dist/known")' in ws.write({"SConstruct": script}).scons("copy").stdout
+    assert [path.name for path in (ws / "dist").iterdir()] == ["known"]
+
+
 def test_no_other_module_reaches_into_scons():
     inside = r"SCons\.Node|\.fs\b|\.(set_always_build|get_state|has_explicit_builder|srcdir|prerequisites|gc)\b"
     users = [path.name for path in ROOT.glob("site_scons/**/*.py") if re.search(inside, path.read_text())]

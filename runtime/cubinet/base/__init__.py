@@ -13,7 +13,7 @@ from .errors import (
     ToolchainError,
     warn_caller,
 )
-from .keys import Fields, digest, file_digest, record, record_key, record_lines, to_json
+from .keys import digest, file_digest, record, record_key, record_lines, to_json
 from .schema import Malformed, Maybe, expect, parse_json
 from .wording import count, parse_size, show_size, shown, some, suggest
 
@@ -23,7 +23,6 @@ __all__ = [
     "CompileError",
     "DriverError",
     "Error",
-    "Fields",
     "JitWarning",
     "KernelNotFound",
     "LauncherError",

@@ -20,7 +20,7 @@ _HINTS = {
     rf"{UNIT}\(\d+\): error: identifier .* is undefined\n": (
         "names in {} are looked up from the global namespace, after the source and what it includes"
     ),
-    rf"{UNIT}.* is undefined in device code": "{} must be declared __global__",
+    rf"{UNIT}.* is undefined in device code": "{} must be declared __global__, or be listed under 'launchers'",
     r"No such file or directory|(?:cannot|could not) open source file": (
         "add the header's folder to 'include_dirs'; if a macro computes the #include, list the file in 'headers'"
     ),

@@ -6,6 +6,7 @@ has the runtime, and `drivers/host.py` loads the result.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import re
@@ -16,8 +17,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..base import CompileError, ToolchainError, record_key
+from ..base import CompileError, Malformed, ToolchainError, parse_json, record_key, to_json
 from ..model import Arch, elf_sections
+from ..store import LocalStore
 from .failure import Rejected
 from .reach import Reach, symbols
 from .toolchain import LINK, Runner, Toolchain, Workspace, gencode
@@ -67,19 +69,27 @@ def _sources() -> dict[str, str]:
     return dict(sorted((path.relative_to(_SOURCES).as_posix(), path.read_text("utf-8")) for path in paths))
 
 
-def launcher_header() -> str:
-    """The text that defines `cubinet_launcher(number, pointer)`, to be put in a unit after the user's source."""
-    return _sources()["launcher.h"].rstrip()
-
-
 @functools.cache
 def runtime_digest() -> str:
     """Covers the runtime's sources and the options of this stage."""
     return record_key("host runtime 1", [("options", f"{_CODE_OPTIONS} {_LINK_OPTIONS}"), *_sources().items()])
 
 
-def host_programs(toolchain: Toolchain) -> list[str]:
-    """The files that only this stage depends on: cudafe++, the assembler, the linker, and what that links in."""
+def host_programs(toolchain: Toolchain, store: LocalStore) -> list[str]:
+    """The files that only this stage depends on: cudafe++, the assembler, the linker, and what that links in.
+
+    Asking takes a dozen processes, so the answer is kept for as long as the compilers and the search path are the same.
+    """
+    places = [("program", path) for path in (toolchain.nvcc, toolchain.host, toolchain.environment["PATH"])]
+    key = record_key("host programs 1", [*toolchain.fields, *places])
+    with contextlib.suppress(Malformed):
+        if all(map(os.path.isfile, known := parse_json(store.get(key) or b"", [str]))):
+            return list(known)
+    store.put(key, to_json(found := _ask_for_programs(toolchain)), quiet=True)
+    return found
+
+
+def _ask_for_programs(toolchain: Toolchain) -> list[str]:
     with toolchain.workspace() as folder:
 
         def ask(*command: str) -> str:

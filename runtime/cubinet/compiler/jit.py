@@ -96,7 +96,7 @@ def _images(supplier: Supplier, shard: Shard, arch: Arch, announce: Callable[[st
         waiting=lambda: warn_caller(f"cubinet is waiting for another process to compile {what}"),
         compiling=lambda: announce(f"compiling {what} with {compiler}"),
     )
-    key = shard.key(arch, compiler.fields)
+    key = shard.key(arch, compiler)
     add_to_catalogues(stores, [Holding(key, arch, shard.variants)], shard.job.mode, fingerprint_of(compiler))
     try:
         return found.compiled.images("jit" if found.origin == "compiled" else "store")

@@ -1,39 +1,49 @@
-"""Finds a kernel's parameter names in its source, for error messages. No compiler output has them."""
+"""Finds a function's parameter names in its source, for error messages and `host`. No compiler output has them."""
 
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
 from ..model import tokens
 from .snapshot import Snapshot
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/|^[ \t]*#[^\n]*", re.DOTALL | re.MULTILINE)
 _QUALIFIERS = {"const", "volatile", "__restrict__", "__restrict", "__grid_constant__", "typename", "struct", "enum"}
+# What comes before the name in a declaration, and not in a call.
+_NO_RESULT = r"\bvoid\b.*[\s):]\Z"
+_ANY_RESULT = rf"{_NO_RESULT}|(\b(?!return|else|case|throw|new)\w+|\w\s?>)\s+(\w+::)*\Z"
 _TYPE_WORDS = {"int", "long", "short", "char", "unsigned", "signed", "double", "float", "bool"}
 
 
-def declarations(snapshot: Snapshot, function: str) -> list[list[str | None]]:
-    """The parameter names of each declaration that may be `function`."""
+class Declaration(NamedTuple):
+    """What may be a declaration of the function."""
+
+    names: list[str | None]
+    is_kernel: bool
+
+
+def declarations(snapshot: Snapshot, function: str, launcher: bool) -> list[Declaration]:
+    """Those that are marked as the kind of function that is wanted, else all."""
     name = function.partition("<")[0].rpartition("::")[2]
     if not (name.isascii() and name.isidentifier()):
         return []
     opening = re.compile(name.encode() + rb"\s*\(")
-    marked: list[list[str | None]] = []
-    unmarked: list[list[str | None]] = []
+    found = []
     for content in snapshot.contents().values():
         for match in opening.finditer(content):
             before = _text(content[max(0, match.start() - 400) : match.start()])
             head = re.split("[;{}]", before)[-1]
-            if re.search(r"\bvoid\b.*[\s):]\Z", head, re.DOTALL):
+            if re.search(_ANY_RESULT if launcher else _NO_RESULT, head, re.DOTALL):
                 names = _names(_text(content[match.end() : match.end() + 8192]))
                 if names is not None:
-                    (marked if "global" in head.lower() else unmarked).append(names)
-    return marked or unmarked
+                    found.append(Declaration(names, "global" in head.lower()))
+    return [one for one in found if one.is_kernel != launcher] or found
 
 
-def agreed(candidates: list[list[str | None]], count: int) -> list[str | None]:
+def agreed(candidates: list[Declaration], count: int) -> list[str | None]:
     """The names on which all declarations with `count` parameters agree. No name beats a wrong one."""
-    fitting = [names for names in candidates if len(names) == count]
+    fitting = [names for names, _ in candidates if len(names) == count]
     choices = [{names[index] for names in fitting} - {None} for index in range(count)]
     return [choice.pop() if len(choice) == 1 else None for choice in choices]
 

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 from pathlib import Path
 
 from ..base import CompileError
 from ..model import Arch
-from ..store import CompiledShard
+from ..store import CompiledShard, LocalStore
 from .halving import compile_halving
+from .host import host_programs, runtime_digest
 from .options import parse_options
 from .protocol import RECIPE, Job
 from .stages import run_stages
-from .toolchain import Runner, Toolchain, Workspace
+from .toolchain import Fingerprint, Runner, Toolchain, Workspace
 
 
 class Nvcc:
@@ -29,6 +31,17 @@ class Nvcc:
     def summary(self) -> dict[str, str]:
         """What a bundle records of the compiler that built it."""
         return {"recipe": RECIPE, **self.toolchain.summary}
+
+    def host_fields(self) -> list[tuple[str, str]]:
+        return self._host_fields
+
+    @functools.cached_property
+    def _host_fields(self) -> list[tuple[str, str]]:
+        programs = host_programs(self.toolchain, store := LocalStore())
+        return [
+            ("host runtime", runtime_digest()),
+            ("linker", Fingerprint(store, programs, [], []).digests["programs"]),
+        ]
 
     def require(self, arch: Arch) -> None:
         self.toolchain.require(arch)

@@ -21,7 +21,7 @@ from .protocol import MODE_OPTIONS, Job
 from .ptx import Ptx
 from .stages import keep_assembly
 from .tables import Assembled, Probed
-from .toolchain import Fingerprint, Runner, toolkits
+from .toolchain import INSTALL_HINT, Fingerprint, Runner, toolkits
 from .unit import INCLUDE, UNIT, Question, address, layouts_text, unit_text
 
 _COMPILATION_FAILED = 6
@@ -93,6 +93,9 @@ class Nvrtc:
         if status := getattr(self._library, name)(*args):
             raise CompileError(f"{name} failed with NVRTC status {status}")
 
+    def host_fields(self) -> list[tuple[str, str]]:
+        return []
+
     def require(self, arch: Arch) -> None:
         number = ctypes.c_int()
         self._call("nvrtcGetNumSupportedArchs", ctypes.byref(number))
@@ -102,6 +105,8 @@ class Nvrtc:
             raise ToolchainError(f"{self} cannot compile for {arch}; it has {', '.join(f'sm_{n}' for n in known)}")
 
     def compile(self, job: Job, archs: list[Arch], runner: Runner) -> list[CompiledShard]:
+        if job.instances[0].launcher:
+            raise ToolchainError(f"a launcher has host code, which {self} cannot compile; {INSTALL_HINT}")
         return compile_halving(self._compile_unit, job, archs)
 
     def _compile_unit(self, job: Job, archs: list[Arch]) -> list[CompiledShard]:

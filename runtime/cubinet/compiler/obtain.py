@@ -41,7 +41,7 @@ def obtain(
     process keeps this one for long, and `compiling` before a compile starts.
     """
     stores, compiler, runner = supplier
-    keys = [shard.key(arch, compiler.fields) for arch in archs]
+    keys = [shard.key(arch, compiler) for arch in archs]
     with stores.local.lock(keys[0], lambda: runner.cancelled, waiting):
         found = [one for key in keys if (one := look_up(stores, shard, key, shared))]
         if len(found) == len(keys):

@@ -31,6 +31,9 @@ class Compiler(Protocol):
     kind: str  # "nvcc" or "nvrtc"
     fields: list[tuple[str, str]]  # its part of an image key's record
 
+    def host_fields(self) -> list[tuple[str, str]]:
+        """What it adds to that for a shard of launchers."""
+
     def require(self, arch: Arch) -> None:
         """Raises `ToolchainError` unless it can compile for `arch`."""
 
@@ -38,6 +41,11 @@ class Compiler(Protocol):
         """One result for each target. They share a virtual architecture. Raises `Rejected` if the code is at fault."""
 
 
+def fields_for(compiler: Compiler, job: Job) -> list[tuple[str, str]]:
+    """All of `compiler` that decides what it makes of `job`."""
+    return compiler.fields + (compiler.host_fields() if job.instances[0].launcher else [])
+
+
 def fingerprint_of(compiler: Compiler) -> str:
     """Its kind, a space, and a digest that tells it from every other compiler."""
-    return f"{compiler.kind} {record_key('toolchain 1', compiler.fields)}"
+    return f"{compiler.kind} {record_key(f'toolchain {RECIPE}', compiler.fields)}"

@@ -12,9 +12,9 @@ from collections.abc import Callable, Container, Iterable, Iterator
 
 from blake3 import blake3
 
-from ..base import Fields, record_key
+from ..base import record_key
 from ..model import Arch, Entry, Variant
-from .protocol import RECIPE, Job
+from .protocol import RECIPE, Compiler, Job, fields_for
 from .snapshot import Snapshot
 from .unit import Instance, instances, unit_text
 
@@ -31,7 +31,7 @@ class Shard:
     def _unit(self) -> str:
         return record_key("unit 1", [("text", unit_text(self.job.snapshot.main, self.job.instances))])
 
-    def fields(self, arch: Arch, toolchain: Fields) -> list[tuple[str, str]]:
+    def fields(self, arch: Arch, compiler: Compiler) -> list[tuple[str, str]]:
         """The record of the image key."""
         job = self.job
         return [
@@ -42,12 +42,12 @@ class Shard:
             ("unit", self._unit),
             ("options", " ".join(job.options)),
             *((f"define {name}", value) for name, value in job.defines),
-            *toolchain,
+            *fields_for(compiler, job),
         ]
 
-    def key(self, arch: Arch, toolchain: Fields) -> str:
+    def key(self, arch: Arch, compiler: Compiler) -> str:
         """The image key."""
-        return record_key("image 1", self.fields(arch, toolchain))
+        return record_key("image 1", self.fields(arch, compiler))
 
     def without(self, instances: Container[int]) -> Shard:
         kept = [index for index in range(len(self.variants)) if index not in instances]
@@ -63,7 +63,7 @@ def plan_shards(
     variants: Iterable[Variant], snapshot: Callable[[str], Snapshot], mode: str, target: Arch | None = None
 ) -> list[Shard]:
     """Shards for each variant's own targets, or for `target`. Variants are best given entry by entry."""
-    groups: dict[tuple[str, tuple[tuple[str, str], ...], tuple[str, ...], int], _Group] = {}
+    groups: dict[tuple[str, tuple[tuple[str, str], ...], tuple[str, ...], int, bool], _Group] = {}
     for _, run in itertools.groupby(variants, lambda variant: id(variant.entry)):
         members = list(run)
         entry = members[0].entry
@@ -73,10 +73,12 @@ def plan_shards(
             values = variant.values[first_define:]
             if values not in by_values:
                 defines = tuple(zip(entry.defines, values, strict=True))
-                by_values[values] = groups.setdefault((entry.snapshot, defines, entry.options, entry.shard), {})
+                by_values[values] = groups.setdefault(
+                    (entry.snapshot, defines, entry.options, entry.shard, entry.launcher), {}
+                )
             by_values[values].setdefault((target,) if target else variant.archs, []).append((instance, variant))
     shards = []
-    for (digest, defines, options, limit), group in sorted(groups.items()):
+    for (digest, defines, options, limit, _), group in sorted(groups.items()):
         for archs, pairs in _by_membership(group):
             users: dict[Instance, list[Variant]] = {}
             for instance, variant in pairs:

@@ -18,6 +18,7 @@ from ..base import CompileError, debug, file_digest
 from ..model import Arch
 from ..store import CompiledShard, Outside
 from .failure import Rejected
+from .host import HostObject, compile_host
 from .layouts import KEEP_ALL_TYPES
 from .protocol import MODE_OPTIONS, Job
 from .ptx import Ptx
@@ -46,16 +47,19 @@ def run_stages(work: Workspace, job: Job, archs: list[Arch]) -> list[CompiledSha
     with debug.phase(f"front end, {virtual}, {len(job.instances)} variants"):
         unit = lay_out(work, job)
         ptx, warnings = front_end(work, job, unit, virtual)
+    host = host_code(work, job, virtual) if job.instances[0].launcher else None
     outside = audit(work)
-    probed = Probed(job, ptx, kernel_symbols(ptx, len(job.instances)))
+    count = len(job.instances)
+    probed = Probed(job, ptx, [f"cubinet_launcher_{at}" for at in range(count)] if host else kernel_symbols(ptx, count))
+    warnings += host.warnings if host else ""
     warnings += probed.learn_layouts(lambda questions: describe_structs(work, job, questions, virtual))
-    pruned = prune(work, job, ptx, set(probed.symbols))
+    pruned = prune(work, job, ptx, set().union(*host.kernels.values()) if host else set(probed.symbols))
     results = []
     for arch in archs:
         with debug.phase(f"back end, {arch}"):
             assembled = assemble(work, job, pruned, arch)
         least_driver = work.toolchain.least_driver(arch, job.options)
-        part = probed.part(arch, least_driver, assembled)
+        part = probed.part(arch, least_driver, assembled, host)
         log = warnings + _without_statistics(assembled.report)
         results.append(CompiledShard([part], [len(job.instances)], least_driver, outside, log, probed.dtypes))
         keep_assembly(arch, pruned.text, assembled.cubin)
@@ -80,9 +84,7 @@ def lay_out(work: Workspace, job: Job) -> str:
 def front_end(work: Workspace, job: Job, unit: str, virtual: Arch) -> Translated:
     """Preprocesses the unit, and translates it to PTX."""
     status, log = work.nvcc(
-        *("-ptx", "-gencode", gencode(virtual), *_options(job)),
-        *(f"-I{folder}" for folder in job.snapshot.include_dirs),
-        *("-Xcompiler", "@host.rsp"),
+        *("-ptx", "-gencode", gencode(virtual), *_source_options(job)),
         *("-Xcicc", f"--orig_src_path_name,{UNIT}"),  # else internal symbols hash the absolute path
         *(UNIT, "-o", "front.ptx"),
     )
@@ -90,6 +92,15 @@ def front_end(work: Workspace, job: Job, unit: str, virtual: Arch) -> Translated
         log = log.replace(f"{LINK}/bin/../", work.toolchain.resolve(f"{LINK}/bin/..") + "/")
         raise Rejected.by_front_end(log, unit, job.instances)
     return Translated(Ptx(work.read("front.ptx")), log)
+
+
+def host_code(work: Workspace, job: Job, virtual: Arch) -> HostObject:
+    """Compiles and links the launchers. The audit is to cover what that reads too."""
+    device_rule = work.read("unit.d")
+    with debug.phase(f"host code, {virtual}"):
+        host = compile_host(work, _source_options(job), virtual)
+    work.write("unit.d", f"{device_rule.rstrip()} {host.depfile.removeprefix('unit:')}")
+    return host
 
 
 def audit(work: Workspace) -> Outside:
@@ -128,7 +139,7 @@ def prune(work: Workspace, job: Job, ptx: Ptx, wanted: set[str]) -> Pruned:
     # Only a debug build leaves pruning to ptxas, whose -e makes it warn falsely about -maxrregcount.
     if job.mode == "debug":
         work.write("entries.opt", "-e " + ",".join(sorted(wanted)))  # too long for a command line
-        return Pruned(ptx.cleaned(None, work.portable), ("-Xptxas", "--options-file,entries.opt"))
+        return Pruned(ptx.cleaned(None, work.portable), ("-Xptxas", "--options-file,entries.opt") * bool(wanted))
     return Pruned(ptx.cleaned(wanted, work.portable), ())
 
 
@@ -147,6 +158,11 @@ def assemble(work: Workspace, job: Job, pruned: Pruned, arch: Arch) -> Assembled
     if len(fatbin) < 16 or sum(struct.unpack_from("<6xHQ", fatbin)) != len(fatbin):
         raise CompileError("nvcc wrote an incomplete fatbin")
     return Assembled(fatbin, None if arch.ptx else next(work.folder.glob("unit*.cubin")).read_bytes(), report)
+
+
+def _source_options(job: Job) -> list[str]:
+    """For each run of nvcc that reads the unit."""
+    return [*_options(job), *(f"-I{folder}" for folder in job.snapshot.include_dirs), "-Xcompiler", "@host.rsp"]
 
 
 def _options(job: Job) -> list[str]:

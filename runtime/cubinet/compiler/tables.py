@@ -12,9 +12,11 @@ from typing import NamedTuple
 
 from ..base import CompileError, debug
 from ..model import (
+    RESOURCES,
     SCALAR_CODES,
     Arch,
     Facts,
+    LauncherFacts,
     Param,
     Part,
     Pointee,
@@ -29,6 +31,7 @@ from ..model import (
 from . import cubin, names
 from .dwarf import BadLayout
 from .failure import Rejected
+from .host import HostObject
 from .layouts import read_layouts
 from .protocol import Job
 from .ptx import Ptx
@@ -51,7 +54,7 @@ class Assembled(NamedTuple):
 
 
 def kernel_symbols(ptx: Ptx, count: int) -> list[str]:
-    """What each instance's probe points to."""
+    """What each instance's probe points to. A launcher has none."""
     return [next(iter(ptx.pointers(f"cubinet_probe_k{index}")), "") for index in range(count)]
 
 
@@ -71,7 +74,10 @@ class _Kernel(NamedTuple):
 
 
 class Probed:
-    """The answers that are in the PTX, which all its targets share. `symbols` has each instance's kernel."""
+    """The answers that are in the PTX, which all its targets share.
+
+    `symbols` has each instance's kernel, or each launcher's entry point.
+    """
 
     def __init__(self, job: Job, ptx: Ptx, symbols: Sequence[str]) -> None:
         self.symbols, self._ptx = symbols, ptx
@@ -81,7 +87,11 @@ class Probed:
         self._layouts: dict[str, Param] = {}
         self._kernels: list[_Kernel] = []
         for index, (instance, symbol) in enumerate(zip(job.instances, symbols, strict=True)):
-            if not ptx.is_kernel(symbol):
+            if instance.launcher:
+                found = self._declarations(instance.expression.partition("<")[0], True)
+                if found and all(one.is_kernel for one in found):
+                    raise Rejected(f"{instance.expression} is a kernel; list it under 'kernels'", index)
+            elif not ptx.is_kernel(symbol):
                 raise Rejected(
                     f"{instance.expression} is not a kernel: the source defines no such __global__ function", index
                 )
@@ -127,7 +137,8 @@ class Probed:
         function = instance.expression.partition("<")[0]
         if (signature := (function, *self._ptx.pointers(f"cubinet_probe_s{index}"))) not in self._signatures:
             types = self._described(f"cubinet_probe_s{index}")
-            agreed = names.agreed(self._declarations(function), len(types))
+            agreed = names.agreed(self._declarations(function, instance.launcher), len(types) - instance.launcher)
+            agreed += [None] * instance.launcher  # for the result
             questions = (Question(index, position, False) for position in range(len(types)))
             self._signatures[signature] = list(map(self._typed, agreed, types, questions))
         return self._signatures[signature]
@@ -159,23 +170,36 @@ class Probed:
             symbols[name] = symbol
         return symbols
 
-    def part(self, arch: Arch, least_driver: int, assembled: Assembled) -> Part:
-        """The image for one target, with that target's offsets and resource use."""
+    def part(self, arch: Arch, least_driver: int, assembled: Assembled, host: HostObject | None = None) -> Part:
+        """The image for one target, with that target's offsets and resource use. Launchers need their `host` code."""
         sections = None if assembled.cubin is None else cubin.sections(assembled.cubin)
         usage = _usage(assembled.report)
-        slots = []
-        for facts, params, variables in self._kernels:
-            symbol = facts.symbol
-            offsets = self._ptx.offsets(symbol) if sections is None else cubin.offsets(sections, symbol)
-            if len(offsets) != len(params) or (sections is not None and symbol not in usage):
+
+        def resources(symbol: str) -> dict[str, int]:
+            if sections is not None and symbol not in usage:
                 raise CompileError(f"the compiler's outputs disagree about {symbol}")
-            placed = tuple(self._laid_out(one)._replace(offset=at) for one, at in zip(params, offsets, strict=True))
+            return {} if sections is None else usage[symbol] | {"code": len(sections.get(f".text.{symbol}", b""))}
+
+        slots = []
+        for index, (facts, typed, variables) in enumerate(self._kernels):
+            params, symbol = list(map(self._laid_out, typed)), facts.symbol
+            if host:
+                result, kernels = params.pop(), {one: resources(one) for one in sorted(host.kernels[index])}
+                facts = facts._replace(
+                    launcher=LauncherFacts(index, None if result.type == "void" else result, kernels)
+                )
+                used = list(kernels.values())
+            else:
+                offsets = self._ptx.offsets(symbol) if sections is None else cubin.offsets(sections, symbol)
+                if len(offsets) != len(params):
+                    raise CompileError(f"the compiler's outputs disagree about {symbol}")
+                params = [param._replace(offset=offset) for param, offset in zip(params, offsets, strict=True)]
+                used = [resources(symbol)]
             types = {name: array_of(self._laid_out(one), lengths) for name, (one, lengths) in variables.items()}
-            facts = facts._replace(params=placed, variables=types)
-            code = None if sections is None else len(sections.get(f".text.{symbol}", b""))
-            registers, spills, stack, shared = map(usage.get(symbol, {}).get, _RESOURCES)
-            slots.append(facts._replace(registers=registers, spills=spills, stack=stack, shared=shared, code=code))
-        return Part(encode_table(arch, least_driver, assembled.fatbin, slots), assembled.fatbin)
+            most = {name: max((one[name] for one in used if one), default=None) for name in RESOURCES}
+            slots.append(facts._replace(params=tuple(params), variables=types, **most))  # type: ignore[arg-type]
+        code = assembled.fatbin, host.data if host else b""
+        return Part(encode_table(arch, least_driver, *code, slots), *code)
 
 
 def _usage(report: str) -> dict[str, dict[str, int]]:
@@ -195,9 +219,9 @@ def _param(name: str | None, description: bytes) -> Param:
     """A type as `probes.h` describes it. Of the library types, only those that are one number get their kind here."""
     sort, size, _, target_sort, target_size, target_align, const = struct.unpack_from("<7I", description)
     text = _spelling(description[32:])
-    if SORTS[sort] == "pointer":
+    if SORTS[sort] in ("pointer", "reference"):
         kind = _kind(target_sort, target_size, pointee_spelling(text), True)
-        return Param(name, text, size, None, "pointer", Pointee(kind, target_size, target_align, bool(const)))
+        return Param(name, text, size, None, SORTS[sort], Pointee(kind, target_size, target_align, bool(const)))
     kind = _kind(sort, size, text, False)
     return Param(name, text, size, None, kind if kind in SCALAR_CODES else "struct")
 
@@ -217,4 +241,4 @@ def _kind(sort: int, size: int, text: str, in_array: bool) -> str:
 
 
 def _needs_layout(param: Param) -> bool:
-    return param.kind == "struct" and recognised(param).kind == "struct"
+    return param.kind == "struct" and param.type != "void" and recognised(param).kind == "struct"

@@ -9,7 +9,8 @@ A probe is device data or a tiny kernel whose text in the PTX answers a question
     cubinet_probe_vN_M   points to the description of that global
     cubinet_probe_tN     holds the compiler's spelling of the Nth template argument that may be a type
 
-All are removed before the PTX is assembled. The source's macros are in force, so every name has the prefix.
+A launcher has no `k` probe. Its entry point, from `host/launcher.h`, instantiates it and the kernels that it launches.
+All probes are removed before the PTX is assembled. The source's macros are in force, so every name has the prefix.
 """
 
 from __future__ import annotations
@@ -28,7 +29,7 @@ DEFINES = "cubinet_defines.h"
 # nvcc derives the suffix of internal symbols from the first external name, or at random if there is none.
 _ANCHOR = 'extern "C" { __device__ int cubinet_probe_anchor = 1; }'
 
-SORTS = ("struct", "bool", "int", "uint", "float", "void", "pointer")  # as `include/probes.h` numbers them
+SORTS = ("struct", "bool", "int", "uint", "float", "void", "pointer", "reference")  # as `include/probes.h` numbers them
 # Keywords that the probes use, and that a source may have defined away for the sake of another compiler.
 _KEYWORDS = ("auto", "constexpr", "decltype", "extern", "nullptr", "static", "static_cast", "struct", "using")
 _FUNDAMENTAL = {"bool", "char", "double", "float", "int", "long", "short", "signed", "unsigned", "true", "false"}
@@ -44,6 +45,7 @@ class Instance(NamedTuple):
     globals: tuple[str, ...]
     constants: tuple[tuple[str, str], ...]
     types: tuple[str, ...]  # the template arguments that only the compiler can tell the dtype of
+    launcher: bool
 
 
 class Question(NamedTuple):
@@ -84,15 +86,16 @@ def instances(entry: Entry, rows: Sequence[Values]) -> list[Instance]:
             globals_,
             constants,
             tuple(filter(may_name_a_type, values[:count])),
+            entry.launcher,
         )
         for values in rows
     ]
 
 
 @functools.cache
-def _templates() -> str:
+def _pasted(name: str) -> str:
     """Pasted, not included, so that the unit's text is all that a key must cover."""
-    return (INCLUDE / "probes.h").read_text("utf-8").rstrip()
+    return (INCLUDE / name).read_text("utf-8").rstrip()
 
 
 def defines_text(defines: Sequence[tuple[str, str]]) -> str:
@@ -104,7 +107,8 @@ def unit_text(main: str, members: Sequence[Instance], pointers: bool = True) -> 
     lines = [_scope(index, one) + _probes(index, one, pointers) for index, one in enumerate(members)]
     for number, (value, index) in enumerate(named_types(members).items()):
         lines[index] += _spelling_probe(number, value)
-    return "\n".join([*_head(main, members), *lines, ""])
+    entry_points = [_pasted("host/launcher.h")] if members[0].launcher else []
+    return "\n".join([*_head(main, members), *entry_points, *lines, ""])
 
 
 def layouts_text(main: str, members: Sequence[Instance], questions: Sequence[Question], debug: bool) -> str:
@@ -119,7 +123,7 @@ def layouts_text(main: str, members: Sequence[Instance], questions: Sequence[Que
         else:
             nth = f"{position}, decltype(cubinet_plain({address(index, members[index])}))"
         lines.append(
-            f"struct cubinet_layout{number} {{ cubinet_nth<{nth}>::cubinet_as cubinet_value; }}; "
+            f"struct cubinet_layout{number} {{ cubinet_nth<{nth}>::cubinet_as cubinet_member; }}; "
             f'extern "C" __global__ cubinet_void cubinet_probe_l{number}'
             f"(cubinet_layout{number}* cubinet_in, cubinet_address* cubinet_out) {{ *cubinet_out = cubinet_in + 1; }}"
         )
@@ -130,7 +134,7 @@ def _head(main: str, members: Sequence[Instance]) -> list[str]:
     names = sorted({name for instance in members for name, _ in instance.bindings})
     return [
         _ANCHOR,
-        _templates(),
+        _pasted("probes.h"),
         *(f"cubinet_binder({name})" for name in names),
         f'#include "{main}"',
         "#pragma pack()",
@@ -139,7 +143,7 @@ def _head(main: str, members: Sequence[Instance]) -> list[str]:
 
 
 def address(index: int, instance: Instance) -> str:
-    """C++ for the address of an instance's kernel."""
+    """C++ for the address of an instance's function."""
     if instance.signature:
         return f"static_cast<cubinet_scope{index}::cubinet_overload>(&{instance.expression})"
     return f"&{instance.expression}"
@@ -147,7 +151,17 @@ def address(index: int, instance: Instance) -> str:
 
 def _scope(index: int, instance: Instance) -> str:
     """A struct in which the template parameters have their names, for the C++ text that may use them."""
-    members = [f"using cubinet_overload = cubinet_void (*)({text});" for text in instance.signature]
+    members = []
+    for text in instance.signature:
+        pointer = f"cubinet_void (*)({text})"
+        if instance.launcher:  # whose result is whatever a call with those arguments gives
+            call = f"{instance.expression}(cubinet_value<cubinet_A>()...)"
+            members.append(
+                "template <class... cubinet_A> static auto cubinet_pick(cubinet_kernel<cubinet_A...>)"
+                f" -> decltype({call}) (*)(cubinet_A...);"
+            )
+            pointer = f"decltype(cubinet_pick(static_cast<{pointer}>(nullptr)))"
+        members.append(f"using cubinet_overload = {pointer};")
     for at, (_, text) in enumerate(instance.constants):
         members.append(f"static constexpr cubinet_integer cubinet_c{at} = cubinet_export(({text}));")
     for at, name in enumerate(instance.globals):
@@ -159,10 +173,10 @@ def _scope(index: int, instance: Instance) -> str:
 
 def _probes(index: int, instance: Instance, pointers: bool) -> str:
     pointer, scope, probes = address(index, instance), f"cubinet_scope{index}", []
-    if pointers:
+    if pointers and not instance.launcher:
         probes.append(f"__device__ auto cubinet_probe_k{index} = {pointer};")
         pointer = f"cubinet_probe_k{index}"
-    probes.append(_signature_probe(f"s{index}", f"decltype({pointer})"))
+    probes.append(_signature_probe(f"s{index}", f"decltype({pointer})", "launcher_" * instance.launcher))
     if instance.constants:
         values = ", ".join(f"{scope}::cubinet_c{at}" for at in range(len(instance.constants)))
         probes.append(f"__device__ cubinet_integer cubinet_probe_c{index}[] = {{{values}}};")
@@ -172,11 +186,13 @@ def _probes(index: int, instance: Instance, pointers: bool) -> str:
             f"__global__ cubinet_void cubinet_probe_g{index}_{at}(cubinet_any_address* cubinet_out)"
             f" {{ *cubinet_out = {scope}::cubinet_g{at}(); }}"
         )
-    return f'extern "C" {{ {" ".join(probes)} }}'
+    return f'extern "C" {{ {" ".join(probes)} }}' + f" cubinet_launcher({index}, {pointer})" * instance.launcher
 
 
-def _signature_probe(name: str, pointer: str) -> str:
-    return f"__device__ cubinet_address cubinet_probe_{name} = cubinet_signature(static_cast<{pointer}>(nullptr));"
+def _signature_probe(name: str, pointer: str, kind: str = "") -> str:
+    return (
+        f"__device__ cubinet_address cubinet_probe_{name} = cubinet_{kind}signature(static_cast<{pointer}>(nullptr));"
+    )
 
 
 def _spelling_probe(number: int, value: str) -> str:

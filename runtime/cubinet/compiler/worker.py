@@ -9,10 +9,12 @@ from ..model import Arch, parse_arch
 from ..store import LocalStore
 from .failure import Rejected
 from .nvcc import Nvcc
-from .protocol import RECIPE, Compiler, Job
+from .protocol import RECIPE, Compiler, Job, fields_for
 from .snapshot import Snapshot
 from .toolchain import Runner, find_toolchain
 from .unit import Instance
+
+_PROTOCOL = "2"
 
 
 class Request(TypedDict):
@@ -43,7 +45,7 @@ def pack_snapshot(snapshot: Snapshot) -> bytes:
 
 def request_for(compiler: Compiler, job: Job, archs: list[Arch]) -> Request:
     return {
-        "toolchain": _requirements(compiler),
+        "toolchain": _requirements(compiler, job),
         "defines": job.defines,
         "options": job.options,
         "mode": job.mode,
@@ -52,24 +54,26 @@ def request_for(compiler: Compiler, job: Job, archs: list[Arch]) -> Request:
     }
 
 
-def _requirements(compiler: Compiler) -> dict[str, str]:
-    return {"cubinet recipe": RECIPE, "cubinet protocol": "2", **dict(compiler.fields)}
+def _requirements(compiler: Compiler, job: Job) -> dict[str, str]:
+    return {"cubinet recipe": RECIPE, "cubinet protocol": _PROTOCOL, **dict(fields_for(compiler, job))}
 
 
 def compile_job(packed: bytes, request: Request) -> Reply:
     """Runs on a worker."""
     import msgpack
 
+    if request["toolchain"].get("cubinet protocol") != _PROTOCOL:
+        return {"refused": "it has another version of cubinet"}
+    encoded, contents = msgpack.unpackb(packed)
+    members = tuple(Instance(*row) for row in request["instances"])
+    job = Job(Snapshot(encoded, contents.__getitem__), request["defines"], request["options"], request["mode"], members)
     try:
         compiler = Nvcc(find_toolchain(LocalStore()))
-        own = _requirements(compiler)
+        own = _requirements(compiler, job)
         if differing := [name for name, value in own.items() if request["toolchain"].get(name) != value]:
             return {"refused": f"it has {compiler}, and differs in: {', '.join(differing)}"}
     except (ToolchainError, CompileError) as error:
         return {"refused": str(error)}
-    encoded, contents = msgpack.unpackb(packed)
-    members = tuple(Instance(*row) for row in request["instances"])
-    job = Job(Snapshot(encoded, contents.__getitem__), request["defines"], request["options"], request["mode"], members)
     try:
         results = compiler.compile(job, list(map(parse_arch, request["archs"])), Runner())
     except Rejected as error:

@@ -12,6 +12,7 @@ from typing import NoReturn
 from ..base import DriverError, LauncherError, Malformed, digest
 from ..model import needs_of
 from . import cuda
+from .protocol import Refused
 
 _LAUNCH_FAILED, _THREW, _EXITED, _NO_MODULE, _NO_CONTEXT, _DRIVER_FAILED, _ABORTED = range(1, 8)
 _Load = ctypes.CFUNCTYPE(c_void_p, c_uint64, c_size_t)
@@ -20,8 +21,10 @@ _libraries: dict[str, ctypes.CDLL] = {}  # none is ever unloaded
 _loading = threading.Lock()
 
 
-class Unloadable(DriverError):
+class Unloadable(Refused):
     """This machine cannot load a piece of host code."""
+
+    by = "this machine"
 
 
 class _Host(ctypes.Structure):

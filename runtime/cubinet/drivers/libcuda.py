@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import struct
-import threading
 from collections.abc import Callable, Sequence
 from ctypes import byref, c_size_t, c_void_p
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from typing import NamedTuple
 from ..base import DriverError
 from ..model import Image, Param
 from . import cuda
-from .buffers import layout
+from .buffers import ArgumentBuffer, layout
 from .protocol import Extent, Refused, Send
 
 _ATTRIBUTE = struct.Struct("<I4x3I52x")  # CUlaunchAttribute: an id, then a union of 64 bytes
@@ -26,15 +25,6 @@ class Attributes(NamedTuple):
     cluster: Extent | None = None
     cooperative: bool = False
     pdl: bool = False
-
-
-class _Arguments(threading.local):
-    """One buffer for each thread, since ctypes releases the GIL while the driver reads it."""
-
-    def __init__(self, size: int, offsets: list[int]) -> None:
-        buffer = ctypes.create_string_buffer(size)
-        pointers = (c_void_p * len(offsets))(*(ctypes.addressof(buffer) + offset for offset in offsets))
-        self.both = buffer, pointers
 
 
 class LibCuda:
@@ -52,7 +42,11 @@ class LibCuda:
         pass
 
     def function(self, module: int, image: Image) -> int:
-        return _resolve("cuModuleGetFunction", c_void_p(module), image.symbol.encode())
+        return self.find(module, image.symbol)
+
+    def find(self, module: int, symbol: str) -> int:
+        """The kernel with this symbol."""
+        return _resolve("cuModuleGetFunction", c_void_p(module), symbol.encode())
 
     def global_address(self, module: int, symbol: str) -> tuple[int, int]:
         address, size = ctypes.c_uint64(), ctypes.c_size_t()
@@ -75,7 +69,11 @@ class LibCuda:
     def sender(self, function: int, params: tuple[Param, ...], attributes: Attributes | None = None) -> Send:
         """Passes one pointer per argument, which leaves their placing to the driver."""
         packer, offsets = layout(params, exact=False)
-        pack, arguments, handle = (packer.pack_into, _Arguments(packer.size, offsets), c_void_p.from_param(function))
+        pack, arguments, handle = (
+            packer.pack_into,
+            ArgumentBuffer(packer.size, offsets),
+            c_void_p.from_param(function),
+        )
         launch: Callable[..., int] = cuda.library().cuLaunchKernel
         if attributes:
             launch = _extended_launch(*attributes)

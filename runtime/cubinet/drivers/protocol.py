@@ -20,6 +20,8 @@ _Function = TypeVar("_Function")
 class Refused(DriverError):
     """The driver cannot use this image, though it may take another."""
 
+    by = "the driver"
+
 
 class ForeignContext(DriverError):
     """PyCUDA cannot load into the current context."""

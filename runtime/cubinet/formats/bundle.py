@@ -3,7 +3,7 @@
     cubinet.json            the root: format, mode, toolchain, and the digests of the three tables below
     entries/DIGEST.json     entries by name, in buckets
     variants/DIGEST.json    variants by key, in buckets
-    images/DIGEST.json      one image's kernels, and the digest of images/DIGEST.fatbin
+    images/DIGEST.json      one image's kernels, and the digests of images/DIGEST.fatbin and, for launchers, .so
     snapshots/DIGEST.json   a snapshot's listing, with the digests of sources/DIGEST
 
 The root checks itself, and every other member is named by its digest, so nothing is used unchecked.
@@ -26,7 +26,7 @@ from .zip import MEMBER_LIMIT, ZipReader, write_zip
 if TYPE_CHECKING:
     from .listing import Sources
 
-FORMAT = 1
+FORMAT = 2  # the newest; a bundle that needs nothing of it is written as 1
 ROOT = "cubinet.json"
 _ROOT_PREFIX = b'{"digest":"'  # then the digest of everything that follows it
 _ENTRIES_PER_BUCKET = 32
@@ -52,6 +52,8 @@ _ENTRY = {  # the fields of `Entry`, but for its name
     "shard": int,
     "budget": {str: int},
 }
+# Those that are written only where they have a value.
+_OPTIONAL = {"launcher": Maybe(bool), "host": Maybe([str])}
 
 _Item = TypeVar("_Item")
 
@@ -105,6 +107,7 @@ class Contents(NamedTuple):
     image: Callable[[str], Part]  # by the digest of its table
     sources: Callable[[str], Sources] | None  # by the digest of a snapshot's listing
     unknown: Unknown = Unknown()
+    format: int = 1  # at least
 
 
 class BundleReader:
@@ -128,7 +131,7 @@ class BundleReader:
         self._buckets: dict[str, dict[str, object]] = {}
         self._entries: dict[str, Entry] = {}
         self._tables: dict[str, Table] = {}
-        self._fatbins: dict[str, bytes] = {}
+        self._code: dict[str, bytes] = {}
 
     def _read_root(self, data: bytes) -> None:
         root = parse_json(data, {"format": int})
@@ -143,6 +146,7 @@ class BundleReader:
         expect(root, _ROOT)
         if root["mode"] not in MODES or not root["entries"] or not root["variants"]:
             raise Malformed("its mode or its tables are wrong")
+        self._format: int = root["format"]
         self.mode: str = root["mode"]
         self.has_sources: bool = root["sources"]
         self.toolchain: dict[str, str] = root["toolchain"]
@@ -237,16 +241,20 @@ class BundleReader:
         with self.reading(f"images/{placement.image}.json"):
             return self.table(placement.image).facts(placement.slot)
 
-    def fatbin_member(self, image: str) -> str:
-        """The name of the member that has an image's code."""
-        return f"images/{self.table(image).fatbin}.fatbin"
+    def code_members(self, image: str) -> list[str]:
+        """The names of the members with an image's code: its fatbin, and any host code."""
+        table = self.table(image)
+        return [f"images/{table.fatbin}.fatbin", *([f"images/{table.host}.so"] if table.host else [])]
+
+    def code_size(self, image: str) -> int:
+        return sum(map(self.size, self.code_members(image)))
 
     def image(self, placement: Placement) -> Image:
-        name = self.fatbin_member(placement.image)
-        if name not in self._fatbins:
-            self._fatbins[name] = self.member(name)
+        names = self.code_members(placement.image)
+        self._code |= {name: self.member(name) for name in names if name not in self._code}
+        fatbin, *host = (self._code[name] for name in names)
         with self.reading(f"images/{placement.image}.json"):
-            return self.table(placement.image).image(placement.slot, self._fatbins[name], "bundle")
+            return self.table(placement.image).image(placement.slot, fatbin, b"".join(host), "bundle")
 
     def sources(self, snapshot: str) -> Sources:
         """The listing with this digest, and a way to read its files."""
@@ -264,18 +272,18 @@ class BundleReader:
         """What `write_bundle` would make this bundle from."""
 
         def image(table: str) -> Part:
-            return Part(self.member(f"images/{table}.json"), self.member(self.fatbin_member(table)))
+            return Part(*map(self.member, [f"images/{table}.json", *self.code_members(table)]))
 
         entries, variants = self.entries(), self.variants()
         known = Contents(
             self.mode, self.toolchain, entries, variants, image, self.sources if self.has_sources else None
         )
-        return known._replace(unknown=self._unknown(known))
+        return known._replace(unknown=self._unknown(known), format=self._format)
 
     def _unknown(self, known: Contents) -> Unknown:
         names = {ROOT, *self._members_of("entries"), *self._members_of("variants")}
         for image in {placement.image for listed in known.variants for placement in listed.placements}:
-            names |= {f"images/{image}.json", self.fatbin_member(image)}
+            names |= {f"images/{image}.json", *self.code_members(image)}
         for snapshot in {entry.snapshot for entry in known.entries if self.has_sources}:
             names |= {f"snapshots/{snapshot}.json", *(f"sources/{file}" for file in self.sources(snapshot).digests())}
 
@@ -286,7 +294,7 @@ class BundleReader:
             images = [expect(row, _IMAGE) for row in self._images]
             return Unknown(
                 self._unknown_root,
-                {name: _without(expect(fields, dict), _ENTRY) for name, fields in rows("entries")},
+                {name: _without(expect(fields, dict), _ENTRY | _OPTIONAL) for name, fields in rows("entries")},
                 {key: rest for key, row in rows("variants") if (rest := expect(row, list)[len(_VARIANT) - 1 :])},
                 {image: rest for _, _, image, *rest in images},
                 [(name, self.member(name)) for name in self.zip.names() if name not in names],
@@ -325,7 +333,7 @@ def _members(contents: Contents) -> Iterator[tuple[str, bytes]]:
     variants = _buckets(contents.variants, _VARIANTS_PER_BUCKET, lambda listed: listed.variant.key, variant_row)
     root = {
         **unknown.root,
-        "format": FORMAT,
+        "format": max(contents.format, 1 + any(entry.launcher for entry in contents.entries)),
         "mode": contents.mode,
         "sources": contents.sources is not None,
         "toolchain": contents.toolchain,
@@ -341,6 +349,8 @@ def _members(contents: Contents) -> Iterator[tuple[str, bytes]]:
         part = contents.image(image)
         yield f"images/{image}.json", part.table
         yield f"images/{digest(part.fatbin)}.fatbin", part.fatbin
+        if part.host:
+            yield f"images/{digest(part.host)}.so", part.host
     if contents.sources:
         for snapshot in sorted({entry.snapshot for entry in contents.entries}):
             sources = contents.sources(snapshot)
@@ -373,12 +383,16 @@ def _without(fields: Mapping[str, object], known: Container[str]) -> dict[str, o
 
 def encode_entry(entry: Entry) -> dict[str, object]:
     """An entry as its bucket holds it."""
-    return {**{field: getattr(entry, field) for field in _ENTRY}, "archs": [str(arch) for arch in entry.archs]}
+    fields = {field: getattr(entry, field) for field in _ENTRY}
+    fields |= {field: value for field in _OPTIONAL if (value := getattr(entry, field))}
+    return fields | {"archs": [str(arch) for arch in entry.archs]}
 
 
 def _decode_entry(name: str, stored: object) -> Entry:
-    data = expect(stored, _ENTRY)
-    fields = {field: data.get(field) for field in _ENTRY}
+    data = expect(stored, _ENTRY | _OPTIONAL)
+    fields = {field: data.get(field) for field in _ENTRY} | {
+        field: data[field] for field in _OPTIONAL if data.get(field)
+    }
     fields |= {field: tuple(value) for field, value in fields.items() if type(value) is list}
     fields["constants"] = tuple(map(tuple, data["constants"]))
     fields["archs"] = tuple(map(parse_arch, data["archs"]))

@@ -4,12 +4,24 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from typing import Protocol, TypeVar
 
 from ..base import Error, debug
 from ..drivers import AnyDriver, cuda
 from ..model import Image
-from .loaded import Loaded
 from .variables import GlobalValue
+
+
+class InModule(Protocol):
+    """A loaded kernel or launcher."""
+
+    label: str
+    image: Image
+    driver: AnyDriver
+    module: object
+
+
+_Loaded = TypeVar("_Loaded", bound=InModule)
 
 
 class Modules:
@@ -17,24 +29,32 @@ class Modules:
 
     def __init__(self) -> None:
         self._shared: dict[tuple[int, str, str], object] = {}
-        self._with_globals: dict[int, list[Loaded]] = {}
+        self._with_globals: dict[int, list[InModule]] = {}
         self._values: dict[int, dict[str, GlobalValue]] = {}
         self._globals_lock = threading.Lock()
 
-    def load(self, label: str, image: Image, driver: AnyDriver, context: int, into: dict[int, Loaded]) -> Loaded:
-        """Loads a kernel and publishes it `into` its table. One with globals gets a module of its own."""
+    def load(
+        self,
+        label: str,
+        image: Image,
+        driver: AnyDriver,
+        context: int,
+        into: dict[int, _Loaded],
+        make: Callable[[Image, AnyDriver, object], _Loaded],
+    ) -> _Loaded:
+        """Loads a module, and publishes `into` a table what `make` makes of it. One with globals is not shared."""
         key = context, driver.name, image._digest
         module = None if image._globals else self._shared.get(key)
         if module is not None:
-            return into.setdefault(context, Loaded(label, image, driver, module))
+            return into.setdefault(context, make(image, driver, module))
         with debug.phase(f"load {label}"):
             module = driver.load(image)
         kept = False
         try:
-            loaded = Loaded(label, image, driver, module)  # under lazy loading, only now is the image known good
+            loaded = make(image, driver, module)  # under lazy loading, only now is the image known good
             if not image._globals:
                 kept = self._shared.setdefault(key, module) is module
-                return into.setdefault(context, loaded if kept else Loaded(label, image, driver, self._shared[key]))
+                return into.setdefault(context, loaded if kept else make(image, driver, self._shared[key]))
             with self._globals_lock:
                 if context not in into:
                     for name, value in self._values.get(context, {}).items():
@@ -63,6 +83,6 @@ class Modules:
             self._values.setdefault(context, {})[name] = value
 
 
-def _encoded(loaded: Loaded, name: str, value: GlobalValue) -> tuple[int, bytes]:
+def _encoded(loaded: InModule, name: str, value: GlobalValue) -> tuple[int, bytes]:
     address, size = loaded.driver.global_address(loaded.module, loaded.image._globals[name])
     return address, value.encode(loaded.image._variables.get(name), size, loaded.label)

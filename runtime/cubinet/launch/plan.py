@@ -11,12 +11,12 @@ from typing import NamedTuple, cast
 from ..base import ArgumentError, count
 from ..drivers import packing_code
 from ..model import DEPTH_LIMIT, SIZES, Param, Pointee, TensorMap
-from . import pointers, scalars, structs, vectors
+from . import host_memory, pointers, scalars, structs, vectors
 from .steps import Reader, Source, Streams, Wrong
 
 VOID = Pointee("void", 1, 1, True)
 ANY_POINTER = Param(None, "const void*", 8, None, "pointer", VOID)
-_READERS = scalars.READERS | pointers.READERS | structs.READERS | vectors.READERS
+_READERS = scalars.READERS | pointers.READERS | structs.READERS | vectors.READERS | host_memory.READERS
 
 
 class Slot:
@@ -30,6 +30,8 @@ class Slot:
 
     def source_of(self, example: object) -> Source | None:
         """What kind of value `example` is here, which depends on its type alone. Raises `Wrong`."""
+        if self.param.kind in ("host", "reference"):
+            return host_memory.source_of(self.param, example)
         if self.param.pointee:
             return pointers.source_of(example)
         if self.param.kind in SIZES or self.param.kind == "enum":
@@ -108,6 +110,19 @@ class Arguments:
             except Wrong as reason:
                 raise self.wrong(position, reason) from None
         return self.plans.setdefault(tuple(map(type, args)), tuple(steps))
+
+    def read(self, args: tuple[object, ...]) -> tuple[list[object], Streams]:
+        """What `struct` packs for each argument, and the streams that the arrays are in use on."""
+        if (plan := self.plans.get((*map(type, args),))) is None:
+            plan = self.plan(args)
+        values = [*args]
+        streams: Streams = []
+        try:
+            for position, slot, _, read in plan:
+                values[position] = read(slot, values[position], streams)
+        except Wrong as reason:
+            raise self.wrong(position, reason) from None
+        return values, streams
 
     def wrong(self, position: int, reason: Wrong) -> ArgumentError:
         name = self._params[position].name

@@ -58,7 +58,7 @@ def _tensor(slot: Slot, tensor: Any, streams: Streams) -> int:
     if tensor.device.index != device:
         _check_device(tensor.device.index, device, "torch.cuda.device")
     if tensor.dtype not in accepted:
-        _check_element(pointee, str(dtype_name(tensor.dtype)), tensor.element_size(), raw=False)
+        check_element(pointee, str(dtype_name(tensor.dtype)), tensor.element_size(), raw=False)
         accepted.add(tensor.dtype)
     if tensor.layout is not sys.modules["torch"].strided or (slot.contiguous and not tensor.is_contiguous()):
         raise Wrong(
@@ -75,7 +75,7 @@ def _tensor(slot: Slot, tensor: Any, streams: Streams) -> int:
 
 def _gpu_array(slot: Slot, array: Any, streams: Streams) -> int:
     if (layout := (array.dtype, array.shape, array.strides)) not in slot.accepted:
-        _check_element(slot.pointee, str(dtype_name(array.dtype)), array.dtype.itemsize)
+        check_element(slot.pointee, str(dtype_name(array.dtype)), array.dtype.itemsize)
         if slot.contiguous:
             _check_contiguous(array.shape, array.strides, array.dtype.itemsize)
         if len(slot.accepted) > _LAYOUTS_KEPT:
@@ -119,7 +119,7 @@ def _array_interface(slot: Slot, array: Any, streams: Streams) -> int:
 
 def _check_typestr(slot: Slot, typestr: str, array: object) -> None:
     dtype = array_dtype(typestr, array)
-    _check_element(slot.pointee, dtype, int(typestr[2:]))
+    check_element(slot.pointee, dtype, int(typestr[2:]))
     if dtype in SCALAR_CODES.keys() - {"bfloat16"} or dtype.startswith("complex"):
         slot.accepted.add(typestr)
 
@@ -153,7 +153,7 @@ def _misaligned(pointee: Pointee) -> Wrong:
     return Wrong(f"the array's address is not a multiple of {pointee.align}")
 
 
-def _check_element(pointee: Pointee, dtype: str, size: int, raw: bool = True) -> None:
+def check_element(pointee: Pointee, dtype: str, size: int, raw: bool = True) -> None:
     """NumPy has no bf16 or fp8, so its kin may hold them as `raw` bits."""
     wanted = pointee.kind
     if wanted in ("void", dtype):

@@ -1,15 +1,16 @@
-"""One kernel in all the contexts where it is used: choosing a context and a driver, and loading on demand."""
+"""A kernel or launcher in all its contexts: choosing a context and a driver, and loading on demand."""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Protocol
+from typing import Generic, Protocol, TypeVar
 
 from ..base import ArgumentError, DriverError, debug
-from ..drivers import ForeignContext, Refused, choose_driver, cuda
+from ..drivers import AnyDriver, ForeignContext, Refused, choose_driver, cuda
 from ..model import Image, cuda_version, dotted
 from .loaded import Loaded, Size
-from .modules import Modules
+from .modules import InModule, Modules
 from .plan import addresses
 
 
@@ -24,7 +25,10 @@ class Candidates(Protocol):
         """Notes why the last image will not do."""
 
 
-class Resident:
+_Loaded = TypeVar("_Loaded", bound=InModule)
+
+
+class Resident(Generic[_Loaded]):
     """`loaded` is filled by context. `look_up` takes a GPU's capability and the driver's version."""
 
     def __init__(
@@ -33,10 +37,56 @@ class Resident:
         driver: str | None,
         modules: Modules,
         look_up: Callable[[int, int], Candidates],
-        loaded: dict[int, Loaded],
+        loaded: dict[int, _Loaded],
     ) -> None:
         self._label, self._driver, self._modules, self._look_up, self._loaded = label, driver, modules, look_up, loaded
-        self._twins: dict[int, Loaded] = {}  # through libcuda, for the launches that PyCUDA cannot make
+
+    def _make(self, image: Image, driver: AnyDriver, module: object) -> _Loaded:
+        """Raises `Refused` if the image turns out not to do."""
+        raise NotImplementedError
+
+    def _load(self, context: int, through: str | None = None) -> _Loaded:
+        if loaded := self._loaded.get(context):
+            return loaded
+        candidates = self._look_up(cuda.capability(cuda.current_device()), cuda.driver_version())
+        if loaded := self.load_first(context, candidates, candidates.reject, through):
+            return loaded
+        raise self.all_refused(candidates.reasons)
+
+    def load_first(
+        self, context: int, images: Iterable[Image], reject: Callable[[str], None], through: str | None = None
+    ) -> _Loaded | None:
+        """Tries each image until the driver takes one."""
+        driver = choose_driver(through or self._driver)
+        for image in images:
+            try:
+                loaded = self._modules.load(self._label, image, driver, context, self._loaded, self._make)
+            except Refused as error:
+                reject(f"{error.by} refused {image.arch} from {image.origin} ({error})")
+            else:
+                debug.log("ld", "%s: loaded %s from %s through %s", self._label, image.arch, image.origin, driver.name)
+                return loaded
+        return None
+
+    def all_refused(self, reasons: list[str]) -> DriverError:
+        """The error for when the driver has refused even what was just compiled."""
+        return DriverError(
+            f"cannot load {self._label} on a {dotted(cuda.capability(cuda.current_device()))} GPU: "
+            f"{'; '.join(reasons)}. This driver supports CUDA {cuda_version(cuda.driver_version())}; "
+            "if the compiler's major version is newer, upgrade the driver"
+        )
+
+
+class ResidentKernel(Resident[Loaded]):
+    """Adds the ways to use a kernel."""
+
+    @functools.cached_property
+    def _twins(self) -> dict[int, Loaded]:
+        """By context, for the launches that PyCUDA cannot make."""
+        return {}
+
+    def _make(self, image: Image, driver: AnyDriver, module: object) -> Loaded:
+        return Loaded(self._label, image, driver, module)
 
     def function(self) -> object:
         with cuda.ensure_context() as context:
@@ -92,36 +142,5 @@ class Resident:
         if loaded.driver.name == "libcuda":
             return loaded
         return self._twins.get(context) or self._modules.load(
-            self._label, loaded.image, choose_driver("libcuda"), context, self._twins
-        )
-
-    def _load(self, context: int, through: str | None = None) -> Loaded:
-        if loaded := self._loaded.get(context):
-            return loaded
-        candidates = self._look_up(cuda.capability(cuda.current_device()), cuda.driver_version())
-        if loaded := self.load_first(context, candidates, candidates.reject, through):
-            return loaded
-        raise self.all_refused(candidates.reasons)
-
-    def load_first(
-        self, context: int, images: Iterable[Image], reject: Callable[[str], None], through: str | None = None
-    ) -> Loaded | None:
-        """Tries each image until the driver takes one."""
-        driver = choose_driver(through or self._driver)
-        for image in images:
-            try:
-                loaded = self._modules.load(self._label, image, driver, context, self._loaded)
-            except Refused as error:
-                reject(f"the driver refused {image.arch} from {image.origin} ({error})")
-            else:
-                debug.log("ld", "%s: loaded %s from %s through %s", self._label, image.arch, image.origin, driver.name)
-                return loaded
-        return None
-
-    def all_refused(self, reasons: list[str]) -> DriverError:
-        """The error for when the driver has refused even what was just compiled."""
-        return DriverError(
-            f"cannot load {self._label} on a {dotted(cuda.capability(cuda.current_device()))} GPU: "
-            f"{'; '.join(reasons)}. This driver supports CUDA {cuda_version(cuda.driver_version())}; "
-            "if the compiler's major version is newer, upgrade the driver"
+            self._label, loaded.image, choose_driver("libcuda"), context, self._twins, self._make
         )

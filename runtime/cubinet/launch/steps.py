@@ -45,6 +45,9 @@ class Source(enum.Enum):
     GPU_ARRAY = enum.auto()
     CUPY_ARRAY = enum.auto()
     ARRAY_INTERFACE = enum.auto()
+    # For a launcher's pointer to host memory, or its reference.
+    HOST_NUMPY = enum.auto()
+    HOST_CTYPES = enum.auto()
     # For a struct, a union, a vector or an array.
     BYTES = enum.auto()
     MAPPING = enum.auto()

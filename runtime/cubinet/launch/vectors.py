@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
 
 from ..base import count
-from ..model import SIZES, Param, dtype_name, is_instance
+from ..model import SIZES, Param, dtype_name, dtype_of_code, is_instance
 from .steps import Reader, Source, Streams, Wrong
 
 if TYPE_CHECKING:
@@ -88,15 +88,9 @@ def _describe_host_array(array: Any, param: Param) -> tuple[str, tuple[int, ...]
     except TypeError:
         raise Wrong(f"expected {param.type} as a tuple, a list or an array, got {type(array).__name__}") from None
     code = view.format.lstrip("@=<")
-    if len(code) != 1 or code not in "?bBhHiIlLqQefd":
+    if not (dtype := dtype_of_code(code, view.itemsize)):
         return "bytes", (), list
-    values = [number for (number,) in struct.iter_unpack(code, view.tobytes())]
-    kind = (
-        "bool"
-        if code == "?"
-        else f"{'float' if code in 'efd' else 'int' if code.islower() else 'uint'}{8 * view.itemsize}"
-    )
-    return kind, view.shape or (), lambda: values
+    return dtype, view.shape or (), lambda: [number for (number,) in struct.iter_unpack(code, view.tobytes())]
 
 
 def _lengths(param: Param) -> tuple[int, ...]:

@@ -1,10 +1,10 @@
 """The things that cubinet speaks of: targets, entries and their variants, images, C++ tokens and dtypes."""
 
 from .arch import Arch, cuda_version, dotted, obstacle, parse_arch, parse_archs, parse_gpu
-from .dtypes import DTYPE_OF, SCALAR_CODES, SIZES, SPELLINGS, dtype_name, is_instance
+from .dtypes import DTYPE_OF, SCALAR_CODES, SIZES, SPELLINGS, dtype_name, dtype_of_code, is_instance
 from .elf import Needs, Section, elf_sections, needs_of
 from .entry import DEFAULT_SHARD, MODES, Entry, Values, Variant, natural_order, spell
-from .image import Facts, Image
+from .image import RESOURCES, Facts, Image, LauncherFacts
 from .library_types import dtype_of_type, library_type, plain_spelling, pointee_spelling, recognised
 from .params import Bits, Param, Pointee, array_of
 from .table import DEPTH_LIMIT, Part, Table, checked_type, encode_table
@@ -17,6 +17,7 @@ __all__ = [
     "DTYPE_OF",
     "LENGTH_LIMIT",
     "MODES",
+    "RESOURCES",
     "SCALAR_CODES",
     "SIZES",
     "SPELLINGS",
@@ -25,6 +26,7 @@ __all__ = [
     "Entry",
     "Facts",
     "Image",
+    "LauncherFacts",
     "Needs",
     "Param",
     "Part",
@@ -41,6 +43,7 @@ __all__ = [
     "cuda_version",
     "dotted",
     "dtype_name",
+    "dtype_of_code",
     "dtype_of_type",
     "elf_sections",
     "encode_table",

@@ -78,6 +78,13 @@ def dtype_name(value: object) -> str | None:
     return None
 
 
+def dtype_of_code(code: str, size: int) -> str | None:
+    """The dtype of a `struct` or buffer format code whose items have this size, if that is a number's."""
+    if len(code) != 1 or code not in "?bBhHiIlLqQefd":
+        return None
+    return "bool" if code == "?" else f"{'float' if code in 'efd' else 'int' if code.islower() else 'uint'}{8 * size}"
+
+
 def is_instance(value: object, module: str, *names: str) -> bool:
     """`isinstance` for the classes of a module that the caller may never have imported."""
     found = sys.modules.get(module)

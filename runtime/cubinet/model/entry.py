@@ -1,4 +1,4 @@
-"""An entry: a kernel with named parameters, whose values make its variants."""
+"""An entry: a kernel or a launcher with named parameters, whose values make its variants."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ MODES = ("release", "lineinfo", "debug")
 
 
 class Entry(NamedTuple):
-    """All C++ text is canonical. The fields down to `snapshot` are in the variant key; the rest are not."""
+    """All C++ text is canonical. The fields down to `host` are in the variant key; the rest are not."""
 
     name: str
     function: str
@@ -30,6 +30,8 @@ class Entry(NamedTuple):
     globals: tuple[str, ...]  # sorted
     constants: tuple[tuple[str, str], ...]  # sorted
     snapshot: str
+    launcher: bool = False  # a host function that launches kernels, not a kernel
+    host: tuple[str, ...] = ()  # sorted: a launcher's parameters that point to host memory
     defaults: Mapping[str, str] = {}
     spellings: Mapping[str, Mapping[str, str]] = {}  # parameter, then dtype: the listed C++ type
     archs: tuple[Arch, ...] = ()
@@ -54,6 +56,8 @@ class Entry(NamedTuple):
         fields += [("option", option) for option in self.options]
         fields += [("global", name) for name in self.globals]
         fields += [("constant", f"{name}={text}") for name, text in self.constants]
+        if self.launcher:
+            fields.append(("launcher", ",".join(self.host)))
         return fields
 
     def family(self) -> str:

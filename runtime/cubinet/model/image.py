@@ -8,15 +8,29 @@ from typing import NamedTuple
 from .arch import Arch
 from .params import Param
 
+RESOURCES = ("registers", "shared", "spills", "stack", "code")
+
+
+class LauncherFacts(NamedTuple):
+    """What only a launcher has."""
+
+    entry_point: int
+    result: Param | None
+    kernels: Mapping[str, Mapping[str, int]]  # the symbol of each that it can launch: its resources, unless it is PTX
+
 
 class Facts(NamedTuple):
-    """What the compiler said about one kernel. PTX has no resource use yet."""
+    """What the compiler said about one kernel or launcher.
+
+    PTX has no resource use yet. A launcher's is the most of each that any of its kernels has.
+    """
 
     symbol: str
     params: tuple[Param, ...]
     constants: Mapping[str, int]
     globals: Mapping[str, str]  # C++ name: symbol
     variables: Mapping[str, Param] = {}  # each global's type, unless the bundle is too old to have it
+    launcher: LauncherFacts | None = None
     registers: int | None = None
     spills: int | None = None
     stack: int | None = None
@@ -29,7 +43,7 @@ class Image:
 
     __module__ = "cubinet"
 
-    def __init__(self, arch: Arch, facts: Facts, fatbin: bytes, digest: str, origin: str) -> None:
+    def __init__(self, arch: Arch, facts: Facts, fatbin: bytes, digest: str, origin: str, host: bytes) -> None:
         self.fatbin = fatbin
         self.symbol = facts.symbol
         self.arch = str(arch)
@@ -38,6 +52,7 @@ class Image:
         self.registers = facts.registers
         self.constants = dict(facts.constants)
         self._digest = digest
+        self._host, self._launcher = host, facts.launcher
         self._globals = facts.globals
         self._variables = facts.variables
 

@@ -78,7 +78,7 @@ def library_type(text: str) -> LibraryType | None:
 
 def pointee_spelling(pointer: str) -> str:
     """`float` for `const float*`, and for a pointer to an array of them."""
-    return re.sub(r"\b(const|volatile) |\*$| ?\(\*\)(\[\d+\])+$", "", pointer)
+    return re.sub(r"\b(const|volatile) | ?[*&]$| ?\(\*\)(\[\d+\])+$", "", pointer)
 
 
 def recognised(param: Param) -> Param:

@@ -29,6 +29,7 @@ class Param(NamedTuple):
     a dtype's name      a number or a bool
     enum                an integer field whose sign the compiler does not report
     pointer             with a `pointee`
+    host, reference     a launcher's pointer to host memory, and its reference to what it may change; with a `pointee`
     struct, union       with `members`, or None if only bytes will do
     vector, complex     a library's small struct of numbers, with `members`
     array               with an `element`

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ..base import ArgumentError, Malformed, Maybe, digest, expect, parse_json, to_json
 from .arch import Arch, parse_arch
 from .dtypes import SCALAR_CODES, SIZES
-from .image import Facts, Image
+from .image import Facts, Image, LauncherFacts
 from .library_types import recognised
 from .params import Bits, Param, Pointee
 
@@ -22,7 +22,8 @@ _PARAMETER_BYTES_LIMIT = 32768  # CUDA's own limit is 32,764
 _VARIABLE_BYTES_LIMIT = 1 << 40
 DEPTH_LIMIT = 48  # of structs and arrays within each other
 
-_TABLE = {"arch": str, "driver": int, "fatbin": str, "signatures": [list], "kernels": [dict], "types": Maybe([dict])}
+_TABLE: dict[str, object] = {"arch": str, "driver": int, "fatbin": str, "signatures": [list], "kernels": [dict]}
+_TABLE |= {"types": Maybe([dict]), "host": Maybe(str)}
 _POINTEE = Maybe((str, int, int, bool, ...))
 _PARAM = (Maybe(str), str, int, Maybe(int), str, _POINTEE, ...)
 _TYPE = {
@@ -33,7 +34,11 @@ _TYPE = {
     "members": Maybe([(Maybe(str), int, int, Maybe((int, int)), ...)]),
     "element": Maybe(int),
 }
-_TYPED = {"layouts": Maybe([Maybe(int)]), "variables": Maybe({str: int})}
+_TYPED = {
+    "layouts": Maybe([Maybe(int)]),
+    "variables": Maybe({str: int}),
+    "launcher": Maybe({"entry_point": int, "result": Maybe(int), "kernels": {str: {str: int}}}),
+}
 _KERNEL = {
     "symbol": str,
     "signature": int,
@@ -52,9 +57,10 @@ class Part(NamedTuple):
 
     table: bytes
     fatbin: bytes
+    host: bytes = b""  # a shared object, if its slots are launchers
 
 
-def encode_table(arch: Arch, least_driver: int, fatbin: bytes, slots: Iterable[Facts]) -> bytes:
+def encode_table(arch: Arch, least_driver: int, fatbin: bytes, host: bytes, slots: Iterable[Facts]) -> bytes:
     """Kernels share equal signatures, and equal types."""
     signatures: dict[tuple[object, ...], int] = {}
     types: dict[bytes, int] = {}
@@ -81,13 +87,16 @@ def encode_table(arch: Arch, least_driver: int, fatbin: bytes, slots: Iterable[F
             kernel["layouts"] = [number(param) if _has_layout(param) else None for param in facts.params]
         if facts.variables:
             kernel["variables"] = {name: number(variable) for name, variable in facts.variables.items()}
+        if launcher := facts.launcher:
+            kernel["launcher"] = launcher._asdict() | {"result": launcher.result and number(launcher.result)}
         kernels.append(kernel)
     table = {"arch": str(arch), "driver": least_driver, "fatbin": digest(fatbin), "signatures": list(signatures)}
-    return to_json({**table, "kernels": kernels, **({"types": list(map(json.loads, types))} if types else {})})
+    added = {"types": list(map(json.loads, types)), "host": host and digest(host)}
+    return to_json({**table, "kernels": kernels, **{name: value for name, value in added.items() if value}})
 
 
 def _has_layout(param: Param) -> bool:
-    return param.members is not None or param.kind not in (*SCALAR_CODES, "pointer", "struct")
+    return param.members is not None or param.kind not in (*SCALAR_CODES, "pointer", "reference", "struct")
 
 
 def _param_row(param: Param) -> tuple[object, ...]:
@@ -109,6 +118,7 @@ class Table:
         except ArgumentError as error:
             raise Malformed(str(error)) from None
         self.fatbin: str = table["fatbin"]  # a digest
+        self.host: str | None = table.get("host")  # a digest
         self._signatures: list[list[object]] = table["signatures"]
         self._kernels: list[object] = table["kernels"]
         self._types: list[object] = table.get("types") or []
@@ -122,14 +132,20 @@ class Table:
         if not 0 <= kernel["signature"] < len(self._signatures):
             raise Malformed("a kernel names a signature that its image lacks")
         rows = self._signatures[kernel["signature"]]
+        if bool(launcher := kernel.get("launcher")) != bool(self.host):
+            raise Malformed("a launcher lacks its host code")
+        if launcher:
+            result = None if launcher.get("result") is None else self._type(launcher["result"], 0)[0]
+            launcher = LauncherFacts(launcher["entry_point"], result, launcher["kernels"])
         return Facts(
+            launcher=launcher or None,
             params=tuple(map(self._param, rows, itertools.chain(kernel.get("layouts") or (), itertools.repeat(None)))),
             variables={name: self._type(index, 0)[0] for name, index in (kernel.get("variables") or {}).items()},
             **{name: kernel.get(name) for name in _KERNEL if name != "signature"},
         )
 
-    def image(self, slot: int, fatbin: bytes, origin: str) -> Image:
-        return Image(self.arch, self.facts(slot), fatbin, self.fatbin, origin)
+    def image(self, slot: int, fatbin: bytes, host: bytes, origin: str) -> Image:
+        return Image(self.arch, self.facts(slot), fatbin, self.fatbin, origin, host)
 
     def _param(self, row: object, layout: int | None) -> Param:
         name, text, size, offset, kind, pointee, *_ = expect(row, _PARAM)
@@ -175,7 +191,7 @@ def checked_type(param: Param) -> Param:
     """`param` as its users see it, if its parts fit together. Raises `Malformed`."""
     kind, size, element = param.kind, param.size, param.element
     needs = {
-        "pointer": param.pointee and param.pointee.align > 0 and size == 8,
+        **dict.fromkeys(("pointer", "reference"), param.pointee and param.pointee.align > 0 and size == 8),
         "array": element and element.size and not size % element.size,
         "enum": size <= 16,
         "struct": True,
@@ -187,4 +203,4 @@ def checked_type(param: Param) -> Param:
         shift, width = member.bits or (0, 8 * member.size)
         if min(member.offset or 0, shift, width - 1) < 0 or 8 * (member.offset or 0) + shift + width > 8 * size:
             raise Malformed("a field lies outside its struct")
-    return recognised(param) if kind in ("struct", "pointer") else param
+    return recognised(param) if kind in ("struct", "pointer", "reference") else param

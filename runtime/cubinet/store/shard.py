@@ -1,7 +1,8 @@
 """What compiling one shard for one target gives, and its form as a store entry.
 
 The payload is a count, that many 32-bit lengths, and the sections: a JSON summary, the JSON list of
-outside headers, then a table and a fatbin for each part. A shard has several parts if it had to be halved.
+outside headers, then a table, a fatbin and any host code for each part. A shard has several parts if it had to
+be halved.
 """
 
 from __future__ import annotations
@@ -48,27 +49,33 @@ class CompiledShard(NamedTuple):
             sections.append(payload[at : at + size])
             at += size
         summary = parse_json(sections[0], {"sizes": [int], "driver": int, "warnings": str, "dtypes": {str: str}})
-        if at != len(payload) or count != 2 + 2 * len(summary["sizes"]):
+        if at != len(payload) or count != 2 + 3 * len(summary["sizes"]):
             raise Malformed("its sections do not add up")
-        parts = list(map(Part, sections[2::2], sections[3::2]))
+        parts = list(map(Part, sections[2::3], sections[3::3], sections[4::3]))
         for part, size in zip(parts, summary["sizes"], strict=True):
             table = Table(part.table)
-            if (table.size, table.fatbin) != (size, digest(part.fatbin)):
-                raise Malformed("a fatbin does not match its table")
+            if (table.size, table.fatbin, table.host) != (
+                size,
+                digest(part.fatbin),
+                digest(part.host) if part.host else None,
+            ):
+                raise Malformed("its code does not match its table")
         return cls(
             parts, summary["sizes"], summary["driver"], _outside(sections[1]), summary["warnings"], summary["dtypes"]
         )
 
     def images(self, origin: str) -> list[Image]:
         """The image of each instance. Raises `Malformed`."""
-        tables = [(Table(part.table), part.fatbin) for part in self.parts]
-        return [table.image(slot, fatbin, origin) for table, fatbin in tables for slot in range(table.size)]
+        tables = [(Table(part.table), part) for part in self.parts]
+        return [
+            table.image(slot, part.fatbin, part.host, origin) for table, part in tables for slot in range(table.size)
+        ]
 
     def image(self, index: int, origin: str) -> Image:
         """The image of one instance. Raises `Malformed`."""
         for part, size in zip(self.parts, self.sizes, strict=True):
             if index < size:
-                return Table(part.table).image(index, part.fatbin, origin)
+                return Table(part.table).image(index, part.fatbin, part.host, origin)
             index -= size
         raise Malformed("it lacks an instance")
 

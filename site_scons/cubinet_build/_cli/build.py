@@ -23,7 +23,7 @@ def build(arguments: Namespace) -> Result:
 
 def wheel(arguments: Namespace) -> Result:
     packer = Wheel(arguments.name, arguments.version, parse_targets(arguments.arch))
-    path = os.path.join(arguments.output, packer.filename)
+    path = os.path.join(arguments.output, packer.filename(arguments.bundle))
     packer.write(arguments.bundle, path)
     size = os.path.getsize(path)
     data = {"wheel": path, "module": packer.module, "size": size}

@@ -7,11 +7,11 @@ from argparse import Namespace
 from cubinet.base import count, show_size, some
 from cubinet.compiler import Snapshot
 from cubinet.formats import BundleReader, Listed
-from cubinet.model import Entry, Variant
+from cubinet.model import RESOURCES, Entry, Variant
 
 from .._engine import changed_fields, changed_files
 from .display import table
-from .listing import RESOURCES, describe
+from .listing import describe
 from .result import Result
 
 
@@ -132,5 +132,5 @@ def _resources(
 def _sizes(reader: BundleReader, listed: list[Listed]) -> dict[str, int]:
     sizes = {"bundle": reader.zip.size}
     for arch, image in sorted({(one.arch, one.image) for _, placements in listed for one in placements}):
-        sizes[str(arch)] = sizes.get(str(arch), 0) + reader.size(reader.fatbin_member(image))
+        sizes[str(arch)] = sizes.get(str(arch), 0) + reader.code_size(image)
     return sizes

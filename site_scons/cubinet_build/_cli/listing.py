@@ -8,19 +8,18 @@ from collections.abc import Iterable, Sequence
 
 from cubinet.base import count, show_size
 from cubinet.formats import BundleReader, Placement
-from cubinet.model import Arch, Variant, natural_order
+from cubinet.model import RESOURCES, Arch, Variant, natural_order
 
 from .._manifest import load_plan, parse_targets
 from .display import table
 from .result import Result
 
-RESOURCES = ("registers", "shared", "spills", "stack", "code")
-
 
 def describe(variant: Variant, archs: Iterable[Arch]) -> dict[str, object]:
     """A variant, for --json."""
     params = variant.entry.params(variant.values)
-    return {"name": variant.entry.name, "params": params, "key": variant.key, "archs": list(map(str, archs))}
+    kind = {"launcher": True} if variant.entry.launcher else {}
+    return {"name": variant.entry.name, "params": params, "key": variant.key, "archs": list(map(str, archs)), **kind}
 
 
 def plan(arguments: Namespace) -> Result:
@@ -35,11 +34,12 @@ def plan(arguments: Namespace) -> Result:
 
 def list_(arguments: Namespace) -> Result:
     reader = BundleReader(arguments.bundle, arguments.bundle)
-    size = functools.cache(lambda image: reader.size(reader.fatbin_member(image)))
+    size = functools.cache(reader.code_size)
 
     def image(placement: Placement) -> dict[str, object]:
         facts = reader.facts(placement)
         found = {name: getattr(facts, name) for name in ("symbol", *RESOURCES, "constants")}
+        found |= {"kernels": facts.launcher.kernels} if facts.launcher else {}
         return {"arch": str(placement.arch), "size": size(placement.image), **found}
 
     def cells_of(placement: Placement) -> Sequence[object]:
@@ -65,6 +65,8 @@ def list_(arguments: Namespace) -> Result:
             f"{count(len(listed), 'variant')} in {show_size(reader.zip.size)}; {reader.mode} mode; "
             f"{'with' if reader.has_sources else 'no'} sources; {toolchain}\n"
             "Shared memory (static), spills, stack and code are in bytes. An image holds a whole shard."
+            + "\nA launcher shows the most that any of its kernels uses."
+            * any(one.launcher for one in reader.entries())
         )
 
     return Result(data, text)

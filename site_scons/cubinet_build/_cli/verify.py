@@ -31,7 +31,7 @@ def _check(reader: BundleReader) -> int:
     for _, placements in reader.variants():
         for placement in placements:
             reader.facts(placement)
-            reader.size(reader.fatbin_member(placement.image))
+            reader.code_size(placement.image)
     for snapshot in {entry.snapshot for entry in reader.entries() if reader.has_sources}:
         reader.sources(snapshot)
     with reader.reading("directory"):
@@ -61,7 +61,7 @@ def _check(reader: BundleReader) -> int:
 
 def _rebuild(reader: BundleReader, path: str, jobs: int) -> None:
     work = Build(load_plan([path]), path, Settings(use_store=False), Progress(sys.stderr))
-    if changes := changed_fields(reader.toolchain, work.compiler.summary):
+    if changes := changed_fields(reader.toolchain, work.toolchain):
         raise ToolchainError(
             f"{reader.label} was built with another toolchain, so a rebuild proves nothing: {'; '.join(changes)}"
         )
@@ -81,7 +81,7 @@ def _differences(reader: BundleReader, rebuilt: BundleReader) -> Iterator[str]:
     same = set(rebuilt.zip.names())
     for variant, placements in reader.variants():
         for placement in placements:
-            for name in reader.fatbin_member(placement.image), f"images/{placement.image}.json":
+            for name in *reader.code_members(placement.image), f"images/{placement.image}.json":
                 if name not in same:
                     yield f"{name}, which holds {variant} for {placement.arch}"
     yield from (name for name in reader.zip.names() if name not in same)

@@ -16,7 +16,7 @@ from cubinet.store import Holding, Stores, add_to_catalogues
 
 from .._manifest import Plan, is_bundle
 from .._pack import is_published, publish
-from .checks import check_budgets
+from .checks import check_budgets, check_host_pointers
 from .explain import History
 from .progress import Progress
 from .spellings import with_spellings
@@ -81,9 +81,15 @@ class Build:
         with debug.phase("survey"):
             self.tasks = Tasks(plan, self.mode, self._stores, self.compiler, progress)
             self.tasks.survey(fetch=not chosen.dry_run)
-        self.history = History(self._stores, output, self.compiler.fields)
+        self.history = History(self._stores, output, self.compiler)
         if chosen.dask and not chosen.dry_run:
             self.tasks.send_to_farm(chosen.dask)
+
+    @functools.cached_property
+    def toolchain(self) -> dict[str, str]:
+        """What the bundle records of the programs that built it."""
+        has_launchers = any(entry.launcher for entry in self.plan.entries)
+        return self.compiler.summary | dict(self.compiler.host_fields() if has_launchers else ())
 
     def is_current(self) -> bool:
         """Whether nothing is left to do: no image is new, the stores know them all, and the output is right."""
@@ -98,6 +104,7 @@ class Build:
             with debug.phase("bundle"):
                 contents = self.contents()
                 check_budgets(self.plan, contents)
+                check_host_pointers(self.plan, contents)
                 self._publish(contents)
             self._stores.share(image.key for image in self.tasks.images if image.origin == "store")
         finally:
@@ -126,9 +133,7 @@ class Build:
 
         variants = [Listed(variant, placements[variant.key]) for variant in plan.variants]
         sources = (lambda digest: plan.snapshots[digest].sources) if self._chosen.ship_sources else None
-        return Contents(
-            self.mode, self.compiler.summary, with_spellings(plan, self.tasks.images), variants, part, sources
-        )
+        return Contents(self.mode, self.toolchain, with_spellings(plan, self.tasks.images), variants, part, sources)
 
     def _publish(self, contents: Contents) -> None:
         if not is_published(self._stores.local, self._inputs, self.output):
@@ -149,7 +154,7 @@ class Build:
         plan = self.plan
         variants = [f"{v.key}-{'-'.join(map(str, v.skipped))};" if v.skipped else v.key for v in plan.variants]
         fields = [
-            ("settings", to_json([self.mode, self._chosen.ship_sources, self.compiler.summary]).decode()),
+            ("settings", to_json([self.mode, self._chosen.ship_sources, self.toolchain]).decode()),
             ("entries", to_json({entry.name: encode_entry(entry) for entry in plan.entries}).decode()),
             ("variants", "".join(sorted(variants))),
             ("dtypes", to_json([image.dtypes for image in self.tasks.images]).decode()),

@@ -8,8 +8,8 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from cubinet.base import Fields, Malformed, parse_json, record_key, some
-from cubinet.compiler import Snapshot, plain_name
+from cubinet.base import Malformed, parse_json, record_key, some
+from cubinet.compiler import Compiler, Snapshot, plain_name
 from cubinet.store import Stores
 
 from .tasks import ShardImage
@@ -57,8 +57,8 @@ class _Record(NamedTuple):
 class History:
     """The records of the last build of one output, kept in the store."""
 
-    def __init__(self, stores: Stores, output: str, toolchain: Fields) -> None:
-        self._stores, self._toolchain = stores, toolchain
+    def __init__(self, stores: Stores, output: str, compiler: Compiler) -> None:
+        self._stores, self._compiler = stores, compiler
         self._key = record_key("history 1", [("output", os.path.realpath(output))])
 
     def save(self, images: list[ShardImage]) -> None:
@@ -74,7 +74,7 @@ class History:
         self._stores.local.put(self._key, json.dumps(history).encode(), quiet=True)
 
     def _fields(self, image: ShardImage) -> dict[str, str]:
-        return dict(image.shard.fields(image.arch, self._toolchain))
+        return dict(image.shard.fields(image.arch, self._compiler))
 
     @functools.cached_property
     def _last(self) -> tuple[list[_Record], dict[str, str]]:

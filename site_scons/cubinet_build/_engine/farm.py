@@ -69,6 +69,9 @@ class Farm:
         self._was_empty = False
         self._run = _portable_job()
 
+    def host_fields(self) -> list[tuple[str, str]]:
+        return self._local.host_fields()
+
     def require(self, arch: Arch) -> None:
         self._local.require(arch)
 

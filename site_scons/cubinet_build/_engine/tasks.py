@@ -72,7 +72,7 @@ class Tasks:
         self._plan, self._stores, self._compiler, self._progress = plan, stores, compiler, progress
         self.runner = Runner()
         self.images = [
-            ShardImage(shard, arch, shard.key(arch, compiler.fields))
+            ShardImage(shard, arch, shard.key(arch, compiler))
             for shard in plan_shards(plan.variants, plan.snapshots.__getitem__, mode)
             for arch in shard.archs
         ]

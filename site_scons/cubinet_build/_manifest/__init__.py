@@ -2,12 +2,13 @@
 
 from .nodes import decode_text, load_yaml
 from .plan import Plan, is_bundle, load_plan, parse_targets
-from .reader import BUDGET_KEYS, ENTRY_KEYS, PACKAGE_KEYS, TOP_KEYS
+from .reader import BUDGET_KEYS, ENTRY_KEYS, LAUNCHER_KEYS, PACKAGE_KEYS, TOP_KEYS
 from .rows import cxx, split_targets
 
 __all__ = [
     "BUDGET_KEYS",
     "ENTRY_KEYS",
+    "LAUNCHER_KEYS",
     "PACKAGE_KEYS",
     "TOP_KEYS",
     "Plan",

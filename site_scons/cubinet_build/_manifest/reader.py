@@ -18,11 +18,12 @@ from .rows import Exclusion, Row, Space, choices, cxx, targets
 VERSION = 1
 LIST_LIMIT = 512
 SHARED_KEYS = ("archs", "include_dirs", "options", "defines", "headers", "shard")
-TOP_KEYS = ("version", "kernels", "extend", *SHARED_KEYS)
+TOP_KEYS = ("version", "kernels", "launchers", "extend", *SHARED_KEYS)
 ENTRY_KEYS = (
     *("source", "function", "template", "variants", "exclude", "signature", "globals", "constants", "budget"),
     *SHARED_KEYS,
 )
+LAUNCHER_KEYS = (*ENTRY_KEYS, "host")
 BUDGET_KEYS = ("registers", "spills", "shared")
 PACKAGE_KEYS = ("package", "path")
 
@@ -76,10 +77,11 @@ class Manifest:
             _check_version(root.value["version"].value)
         fields = root.fields("the manifest", TOP_KEYS)
         top = self._settings(fields, Shared())
-        kernels, extend = (_named(fields.get(key), key) for key in ("kernels", "extend"))
-        if not kernels and "extend" not in root.value:
-            raise root.error("the manifest has no entries under 'kernels'")
-        self.drafts = [self._draft(key, node, top) for key, node in kernels]
+        kernels, launchers, extend = (_named(fields.get(key), key) for key in ("kernels", "launchers", "extend"))
+        if not kernels and not launchers and "extend" not in root.value:
+            raise root.error("the manifest has no entries under 'kernels' or 'launchers'")
+        self.drafts = [self._draft(key, node, top, False) for key, node in kernels]
+        self.drafts += [self._draft(key, node, top, True) for key, node in launchers]
         self.extensions = extend
 
     def _settings(self, fields: dict[str, Node], base: Shared) -> Shared:
@@ -140,11 +142,11 @@ class Manifest:
             raise node.error(f"the pattern '{pattern}' matches no file; patterns are relative to the manifest")
         return sorted(found)
 
-    def _draft(self, key: Node, node: Node, top: Shared) -> Draft:
+    def _draft(self, key: Node, node: Node, top: Shared, launcher: bool) -> Draft:
         name = key.value
         if not name or not name.isprintable():
             raise key.error(f"{name!r} cannot name an entry")
-        fields = node.fields(f"the entry {name}", ENTRY_KEYS)
+        fields = node.fields(f"the entry {name}", LAUNCHER_KEYS if launcher else ENTRY_KEYS)
         if "source" not in fields:
             raise key.error(f"the entry {name} needs a 'source'")
         source = self._path(fields["source"], fields["source"].text("source"))
@@ -168,6 +170,8 @@ class Manifest:
             globals=tuple(sorted({_qualified(item, "a global") for item in _items(fields, "globals")})),
             constants=_constants(fields.get("constants")),
             snapshot="",
+            launcher=launcher,
+            host=tuple(sorted({_identifier(item, "a name under host") for item in _items(fields, "host")})),
             defaults={name: value.values[0] for name, value in parameters.items() if value.is_default},
             own_archs="archs" in fields,
             shard=settings.shard,

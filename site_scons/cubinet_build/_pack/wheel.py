@@ -14,6 +14,7 @@ from cubinet.base import ArgumentError, BundleError, count, file_digest, record_
 from cubinet.formats import BundleReader, Contents, Listed, write_bundle, write_zip
 from cubinet.model import Arch
 
+from .manylinux import platform_tag
 from .output import publish
 
 _SIZE_LIMIT = 0xFFFFFFFE
@@ -53,7 +54,17 @@ class Wheel:
         except InvalidVersion:
             raise ArgumentError(f"'{version}' is no version that pip accepts; write it like 1.0 or 2.1rc1") from None
         self._stem = f"{re.sub('_+', '_', self.module).lower()}-{self.version}"
-        self.filename = f"{self._stem}-py3-none-any.whl"
+
+    def filename(self, bundle: str) -> str:
+        """It has the platform's tag if the bundle has host code."""
+        reader = BundleReader(bundle, shown(bundle))
+        if not any(entry.launcher for entry in reader.entries()):
+            return self.portable_filename
+        return f"{self._stem}-py3-none-{_platform(_sliced(reader, self.archs))}.whl"
+
+    @property
+    def portable_filename(self) -> str:
+        return f"{self._stem}-py3-none-any.whl"
 
     def inputs(self, bundle: str) -> str:
         """A key for all that decides its bytes."""
@@ -64,7 +75,8 @@ class Wheel:
     def write(self, bundle: str, path: str) -> bytes:
         """Every member of the bundle is checked on the way."""
         buffer = io.BytesIO()
-        write_bundle(buffer.write, _sliced(BundleReader(bundle, shown(bundle)), self.archs))
+        write_bundle(buffer.write, contents := _sliced(BundleReader(bundle, shown(bundle)), self.archs))
+        platform = _platform(contents)
         if buffer.tell() > _SIZE_LIMIT:
             raise BundleError(f"{shown(bundle)} is over a wheel's limit of 4 GiB; split it with --arch")
         info = f"{self._stem}.dist-info"
@@ -80,12 +92,20 @@ class Wheel:
                 ("Requires-Dist", f"cubinet>={cubinet.__version__}"),
             ),
             f"{info}/WHEEL": _headers(
-                ("Wheel-Version", "1.0"), ("Generator", "cubinet"), ("Root-Is-Purelib", "true"), ("Tag", "py3-none-any")
+                ("Wheel-Version", "1.0"),
+                ("Generator", "cubinet"),
+                ("Root-Is-Purelib", str(platform == "any").lower()),
+                *(("Tag", f"py3-none-{tag}") for tag in platform.split(".")),
             ),
         }
         lines = [f"{name},sha256={_sha256(data)},{len(data)}\n" for name, data in members.items()]
         members[f"{info}/RECORD"] = "".join([*lines, f"{info}/RECORD,,\n"]).encode()
         return publish(path, lambda write: write_zip(write, members.items(), deflate=True))
+
+
+def _platform(contents: Contents) -> str:
+    images = {one.image for variant, placements in contents.variants if variant.entry.launcher for one in placements}
+    return platform_tag([contents.image(image).host for image in sorted(images)])
 
 
 def _headers(*fields: tuple[str, str]) -> bytes:

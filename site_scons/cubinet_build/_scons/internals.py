@@ -69,6 +69,14 @@ def rebuild(node: SConsNode) -> None:
     node.set_always_build()
 
 
+def rename(file: SConsNode, name: str) -> None:
+    """Gives a target another name in its folder, before it is built."""
+    if name != file.name:
+        file.dir.entries[name] = file.dir.entries.pop(file.name)
+        file.name = name
+        file.clear_memoized_values()
+
+
 def is_ready(node: SConsNode) -> bool:
     """Whether this run has built `node`, or found it up to date."""
     return node.get_state() in (SCons.Node.up_to_date, SCons.Node.executed)

@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 
 import SCons.Errors
 
+from cubinet.base import Error
 from cubinet.model import Arch
 from cubinet.store import LocalStore
 
 from .._engine import Settings, check_mode
 from .._manifest import parse_targets
 from .._pack import Wheel, is_published
-from .internals import Environment, SConsNode, has_builder, literal_file, literal_folder, unsigned_action
+from .internals import Environment, SConsNode, has_builder, literal_file, literal_folder, rename, unsigned_action
 from .steps import Check, PlanStep, without_traceback
 
 
@@ -39,6 +40,11 @@ def kernel_wheel(
 ) -> object:
     """Builds a wheel of the bundle `source` in the folder `target`."""
 
+    def is_current() -> bool:
+        if os.path.isfile(bundle.abspath):
+            rename(output, wheel.filename(bundle.abspath))
+        return is_published(LocalStore(), wheel.inputs(bundle.abspath), output.abspath)
+
     def write_wheel() -> None:
         with without_traceback():
             LocalStore().put(wheel.inputs(bundle.abspath), wheel.write(bundle.abspath, output.abspath), quiet=True)
@@ -46,8 +52,13 @@ def kernel_wheel(
     bundle = _one_file(env, source, "KernelWheel's source")
     with without_traceback():
         wheel = Wheel(env.subst(name), env.subst(str(version)), _targets(env, archs))
-    output = (env.Dir(target) if isinstance(target, str) else literal_folder(env, target)).File(wheel.filename)
-    check = Check(env, output, lambda: is_published(LocalStore(), wheel.inputs(bundle.abspath), output.abspath))
+    # A wheel's name depends on the bundle's host code. Until that is built, the last build's is the best guess.
+    try:
+        filename = wheel.filename(bundle.abspath)
+    except Error:
+        filename = wheel.portable_filename
+    output = (env.Dir(target) if isinstance(target, str) else literal_folder(env, target)).File(filename)
+    check = Check(env, output, is_current)
     check.known_children.append(bundle)
     return _command(env, output, write_wheel)
 

@@ -42,6 +42,9 @@ template <class cubinet_T> struct cubinet_facts<cubinet_T, decltype(void(sizeof(
     cubinet_align = alignof(cubinet_T)
   };
 };
+template <class cubinet_T> struct cubinet_facts<cubinet_T&, void> {
+  enum : unsigned { cubinet_is = 7, cubinet_size = sizeof(void*), cubinet_align = alignof(void*) };
+};
 
 // The same for what it points to, and whether that is const.
 template <class cubinet_T> struct cubinet_target : cubinet_facts<void> { enum { cubinet_const = 0 }; };
@@ -53,10 +56,16 @@ cubinet_TARGET(, 0)
 cubinet_TARGET(volatile, 0)
 cubinet_TARGET(const, 1)
 cubinet_TARGET(const volatile, 1)
+template <class cubinet_T> struct cubinet_target<cubinet_T&> : cubinet_target<cubinet_T*> {};
 
 // A kernel takes a reference as a pointer.
 template <class cubinet_T> struct cubinet_passed { using cubinet_as = cubinet_T; };
 template <class cubinet_T> struct cubinet_passed<cubinet_T&> { using cubinet_as = cubinet_T*; };
+
+// A launcher takes a reference to a const as a value.
+template <class cubinet_T> struct cubinet_given { using cubinet_as = cubinet_T; };
+template <class cubinet_T> struct cubinet_given<const cubinet_T&> : cubinet_given<cubinet_T> {};
+template <class cubinet_T> struct cubinet_given<cubinet_T&&> : cubinet_given<cubinet_T&> {};
 
 // A type's description: the facts above, then __PRETTY_FUNCTION__, which spells the type.
 template <unsigned cubinet_N> struct cubinet_text {
@@ -80,11 +89,17 @@ __device__ decltype(cubinet_describe<cubinet_T>()) cubinet_probe_type = cubinet_
 // A signature: a list that points to the description of each parameter.
 template <unsigned cubinet_N> struct cubinet_list { const void* cubinet_items[cubinet_N]; };
 template <class... cubinet_A> __device__ cubinet_list<sizeof...(cubinet_A) + 1> cubinet_probe_list = {
-    {&cubinet_probe_type<typename cubinet_passed<cubinet_A>::cubinet_as>..., nullptr}};
+    {&cubinet_probe_type<cubinet_A>..., nullptr}};
 template <class cubinet_R, class... cubinet_A>
 __host__ __device__ constexpr const void* cubinet_signature(cubinet_R (*)(cubinet_A...)) {
-  return &cubinet_probe_list<cubinet_A...>;
+  return &cubinet_probe_list<typename cubinet_passed<cubinet_A>::cubinet_as...>;
 }
+// A launcher's ends with its result.
+template <class cubinet_R, class... cubinet_A>
+__host__ __device__ constexpr const void* cubinet_launcher_signature(cubinet_R (*)(cubinet_A...)) {
+  return &cubinet_probe_list<typename cubinet_given<cubinet_A>::cubinet_as..., cubinet_R>;
+}
+template <class cubinet_T> cubinet_T cubinet_value();
 
 // A variable: the description of its type, and of what is left of that without its array bounds.
 template <class cubinet_T> struct cubinet_bare { using cubinet_as = cubinet_T; };
@@ -100,7 +115,8 @@ struct cubinet_nth<0, cubinet_R (*)(cubinet_T, cubinet_A...)> { using cubinet_as
 template <unsigned cubinet_N, class cubinet_R, class cubinet_T, class... cubinet_A>
 struct cubinet_nth<cubinet_N, cubinet_R (*)(cubinet_T, cubinet_A...)>
     : cubinet_nth<cubinet_N - 1, cubinet_R (*)(cubinet_A...)> {};
-template <class cubinet_R, class... cubinet_A> cubinet_kernel<cubinet_A...> cubinet_plain(cubinet_R (*)(cubinet_A...));
+template <class cubinet_R, class... cubinet_A>
+cubinet_kernel<typename cubinet_given<cubinet_A>::cubinet_as...> cubinet_plain(cubinet_R (*)(cubinet_A...));
 
 // The spelling of a template argument that is a type, cut short if it is long. The type may never have been
 // instantiated, so nothing else is asked of it.

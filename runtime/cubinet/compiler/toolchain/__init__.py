@@ -1,7 +1,7 @@
 """The compiler's programs: finding them, fingerprinting them, and running them."""
 
 from .capacity import default_jobs
-from .discovery import NoCompiler, toolkits, wheel_toolkits
+from .discovery import INSTALL_HINT, NoCompiler, toolkits, wheel_toolkits
 from .fingerprint import Fingerprint
 from .process import Runner
 from .tools import IGNORED_VARIABLES, LINK, Toolchain, find_toolchain, gencode
@@ -10,6 +10,7 @@ from .workspace import EPOCH, Workspace
 __all__ = [
     "EPOCH",
     "IGNORED_VARIABLES",
+    "INSTALL_HINT",
     "LINK",
     "Fingerprint",
     "NoCompiler",

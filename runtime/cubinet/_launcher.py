@@ -1,0 +1,36 @@
+"""A launcher: one variant of a C++ host function that launches kernels."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+from ._handle import VariantHandle
+from ._lookup import Library
+from .formats import Placement
+from .model import Variant
+
+if TYPE_CHECKING:
+    from .launch import Hosted, ResidentLauncher
+
+
+class Launcher(VariantHandle):
+    """Get it from `Bundle.launcher` or `Bundle.by_key`, and call it."""
+
+    __module__ = "cubinet"
+
+    def __init__(self, variant: Variant, placements: list[Placement] | None, library: Library) -> None:
+        super().__init__(variant, placements, library)
+        self._loaded: dict[int, Hosted] = {}  # by context
+
+    @functools.cached_property
+    def _resident(self) -> ResidentLauncher:
+        from .drivers import cuda
+        from .launch import ResidentLauncher
+
+        self._context_id, variant = cuda.context_id, self._variant
+        return ResidentLauncher(str(variant), variant.entry.host, self._library.modules, self._look_up, self._loaded)
+
+    def __call__(self, *args: object, stream: object = None) -> Any:
+        """Checks `args` against the function's parameters but for its stream, runs it, and returns its result."""
+        return (self._loaded.get(self._context_id()) or self._resident).call(args, stream)

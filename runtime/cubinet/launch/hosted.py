@@ -1,0 +1,113 @@
+"""A launcher as loaded in one context, and its checked call."""
+
+from __future__ import annotations
+
+import itertools
+import struct
+from collections.abc import Callable, Container
+from typing import cast
+
+from ..base import DriverError, LauncherError, debug
+from ..drivers import AnyDriver, ArgumentBuffer, HostCode, LibCuda, Refused, cuda, layout, packing_code
+from ..model import Image, Param
+from .modules import Modules
+from .plan import Arguments, addresses
+from .resident import Candidates, Resident
+from .streams import implied_stream, stream_handle
+
+_STREAM = "CUstream_st*"
+_STATUSES = {"cudaError": "runtime", "cudaError_enum": "driver"}  # the compiler's spellings of cudaError_t and CUresult
+
+
+class Hosted:
+    """Host code, with the module that has its kernels.
+
+    `host` names the pointers to host memory. `elsewhere` loads the same image in the current context, for a launcher
+    that changes the device.
+    """
+
+    def __init__(
+        self,
+        label: str,
+        image: Image,
+        driver: AnyDriver,
+        module: object,
+        host: Container[str],
+        elsewhere: Callable[[Image], Hosted],
+    ) -> None:
+        if not (facts := image._launcher):
+            raise Refused("it holds a kernel, not a launcher")
+        self.label, self.image, self.driver, self.module = label, image, driver, module
+        self.device, context = cuda.current_device(), cuda.context_id()
+        self._entry_point, self._result = facts.entry_point, facts.result
+        self._code = HostCode(
+            image._host, lambda: cast("int", module if cuda.context_id() == context else elsewhere(image).module)
+        )
+        for symbol in itertools.islice(facts.kernels, 1):  # under lazy loading, only now is the image known good
+            LibCuda().find(cast("int", module), symbol)
+        params = [param._replace(kind="host") if param.name in host else param for param in image.params]
+        packer, offsets = layout(tuple(params), exact=False)
+        self._pack, self._buffer = packer.pack_into, ArgumentBuffer(packer.size, offsets)
+        self._stream_at = next((at for at, param in enumerate(params) if param.type == _STREAM), None)
+        self.params = [param for at, param in enumerate(params) if at != self._stream_at]
+        self._arguments = Arguments(label, self.params, self.device)
+
+    def call(self, args: tuple[object, ...], stream: object) -> object:
+        """Checks `args`, runs the function, and returns its result."""
+        values, streams = self._arguments.read(args)
+        handle = stream_handle(implied_stream(streams, self.device) if stream is None and streams else stream or 0)
+        if "exec" in debug.flags:
+            debug.log("exec", "%s stream=%s args=%s", self.label, handle, values)
+        buffer, pointers = self._buffer.both
+        try:
+            if (at := self._stream_at) is None:
+                self._pack(buffer, 0, *values)
+            else:
+                self._pack(buffer, 0, *values[:at], handle, *values[at:])
+        except (struct.error, OverflowError):
+            raise self._arguments.unpackable(values) from None
+        data = self._code.call(self._entry_point, handle, pointers, self.label)
+        return self._decoded(self._result, data) if self._result else None
+
+    def _decoded(self, result: Param, data: bytes) -> object:
+        if result.kind == "bool":
+            return bool(data[0])
+        if "float" in result.kind:
+            return struct.unpack(f"<{packing_code(result)}", data)[0]
+        if "int" not in result.kind and result.kind != "enum":
+            raise LauncherError(f"{self.label} ran, but Python has no number for its result, a {result.type}")
+        number = int.from_bytes(data, "little", signed=not result.kind.startswith("uint"))
+        if number and (api := _STATUSES.get(result.type)):
+            raise DriverError(
+                f"{self.label} returned {(self._code.describe if api == 'runtime' else cuda.describe)(number)}"
+            )
+        return number
+
+
+class ResidentLauncher(Resident[Hosted]):
+    """One launcher in all the contexts where it is used. Its C++ needs bare handles, so its driver is libcuda."""
+
+    def __init__(
+        self,
+        label: str,
+        host: Container[str],
+        modules: Modules,
+        look_up: Callable[[int, int], Candidates],
+        loaded: dict[int, Hosted],
+    ) -> None:
+        super().__init__(label, "libcuda", modules, look_up, loaded)
+        self._host = host
+        self._elsewhere: dict[str, dict[int, Hosted]] = {}  # by fatbin, then context
+
+    def _make(self, image: Image, driver: AnyDriver, module: object) -> Hosted:
+        return Hosted(self._label, image, driver, module, self._host, self._load_elsewhere)
+
+    def _load_elsewhere(self, image: Image) -> Hosted:
+        """Host code belongs to one target, so only this image will do, even if another suits that GPU better."""
+        into, context = self._elsewhere.setdefault(image._digest, {}), cuda.context_id()
+        return into.get(context) or self._modules.load(self._label, image, LibCuda(), context, into, self._make)
+
+    def call(self, args: tuple[object, ...], stream: object) -> object:
+        """Any call: the first in a context, or one from a thread with no context."""
+        with cuda.ensure_context(addresses(args)) as context:
+            return self._load(context).call(args, stream)

@@ -4,6 +4,7 @@ import json
 import os
 import resource
 import shlex
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -133,6 +134,17 @@ def real_nvcc():
     from cubinet.store import LocalStore
 
     return find_toolchain(LocalStore()).nvcc
+
+
+def copy_toolkit(copy):
+    """A copy of the toolkit, whose large programs are links."""
+    real = Path(real_nvcc()).parent.parent
+    shutil.copytree(real / "include", copy / "include", ignore=shutil.ignore_patterns("cccl"))
+    shutil.copytree(real / "bin", copy / "bin", copy_function=os.symlink)
+    (copy / "bin/nvcc").unlink()
+    shutil.copy(real / "bin/nvcc", copy / "bin/nvcc")
+    (copy / "nvvm").symlink_to(real / "nvvm")
+    return copy
 
 
 def wait_until(condition, seconds=60):

@@ -5,13 +5,17 @@ from __future__ import annotations
 import os
 import posixpath
 from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 from ._kernel import Kernel
 from ._lookup import Library
-from .base import ArgumentError, ManifestError, debug, settings
+from .base import ArgumentError, ManifestError, debug, settings, warn_caller
 from .model import Entry, Variant, canonical, spell
 
-_kernels: dict[tuple[str, bool], Kernel] = {}
+if TYPE_CHECKING:
+    from .compiler import Snapshot
+
+_kernels: dict[tuple[str, bool, tuple[str, ...]], tuple[Kernel, Snapshot]] = {}
 
 
 def jit(
@@ -28,7 +32,7 @@ def jit(
 
     `specific` targets `sm_90a` rather than `sm_90`. It is compiled on first use, and equal calls give the same kernel.
     """
-    from .compiler import define_name, parse_options, scan_texts
+    from .compiler import define_name, parse_options, preamble_of, scan_texts
 
     debug.configure()
     settings.jit_policy()
@@ -45,12 +49,16 @@ def jit(
     for name in texts:
         if posixpath.isabs(name) or posixpath.normpath(name).startswith(".") or "\0" in name:
             raise ArgumentError(f"the header name {name!r} must be a relative path, as in an #include")
-    parsed = parse_options(words)
+    parsed = parse_options(options if isinstance(options, str) else words)
+    for note in parsed.notes:
+        warn_caller(note.text)
     macros = {define_name(name): spell(value, {}) for name, value in (defines or {}).items()} | parsed.defines
     values = {name: value for name, value in sorted(macros.items()) if value is not None}
     arguments = None if template is None else [spell(value, {}) for value in template]
     try:
-        snapshot = scan_texts(text, texts, [os.path.abspath(folder) for folder in parsed.include_dirs])
+        folders = [folder._replace(path=os.path.abspath(folder.path)) for folder in parsed.include_dirs]
+        forced = [one.within(".", os.path.isfile) for one in parsed.forced]
+        snapshot = scan_texts(text, texts, folders, preamble_of(forced, parsed.words))
     except ManifestError as error:
         raise ArgumentError(str(error)) from None
     entry = Entry(
@@ -63,9 +71,13 @@ def jit(
         globals=(),
         constants=(),
         snapshot=snapshot.digest,
-        specific=bool(specific),
+        specific=bool(specific) or any(name[-1] in "af" for name in parsed.targets.names()),
     )
     row = (*(arguments or ()), *values.values())
     [key] = entry.keys([row])
     kernel = Kernel(Variant(entry, row, key), None, Library(None, snapshot, "on", None))
-    return _kernels.setdefault((key, entry.specific), kernel)
+    origin = snapshot.origin.identity if snapshot.origin else ()
+    kernel, first = _kernels.setdefault((key, entry.specific, origin), (kernel, snapshot))
+    for compiled in list(first.checked) if folders else ():  # a header may have appeared since
+        snapshot.check(*compiled)
+    return kernel

@@ -43,15 +43,16 @@ class Library:
         return cast("Modules", vars(self).setdefault("modules", Modules()))  # one for all, if threads race
 
     @functools.cached_property
-    def compiler(self) -> str | None:
-        """The fingerprint of the compiler that a miss would use, if there is one."""
+    def compiler(self) -> tuple[str | None, str | None]:
+        """The fingerprint of the compiler that a miss would use, if there is one, and the folder of its headers."""
         from .compiler import find_compiler, fingerprint_of
         from .store import LocalStore
 
         try:
-            return fingerprint_of(find_compiler(LocalStore()))
+            found = find_compiler(LocalStore())
         except Error:
-            return None
+            return None, None
+        return fingerprint_of(found), found.headers
 
     def obstacle_to_jit(self) -> str | None:
         if settings.jit_policy(self.policy) == "off":
@@ -62,9 +63,9 @@ class Library:
         """What the compiler needs to make these."""
         from .compiler import Order
 
-        return Order(variants, self._snapshot, self.mode, self._announce)
+        return Order(variants, self.snapshot, self.mode, self._announce)
 
-    def _snapshot(self, digest: str) -> Snapshot:
+    def snapshot(self, digest: str) -> Snapshot:
         from .compiler import Snapshot
 
         if digest not in self._snapshots:
@@ -140,13 +141,16 @@ class Lookup:
             if not library.reader and item.arch != self.variant.entry.jit_target(self.gpu):
                 continue
             # With a compiler at hand, what another one built is stale. NVRTC, the last resort, takes nvcc's.
-            own = None if library.obstacle_to_jit() else library.compiler
+            own, toolkit = (None, None) if library.obstacle_to_jit() else library.compiler
+            stores.use_toolkit(toolkit)
             if own not in (None, item.toolchain) and (own.startswith("nvcc") or item.toolchain.startswith("nvrtc")):
                 continue
             if found := stores.find(item.key, check_headers=own == item.toolchain):
                 if reason := obstacle(item.arch, found.compiled.least_driver, self.gpu, self._driver_version):
                     self.reject(f"{item.arch} in the store {reason}")
                     continue
+                if not library.reader:
+                    library.snapshot(self.variant.entry.snapshot).check(found.compiled.outside, toolkit)
                 try:
                     image = found.compiled.image(item.instance, "store")
                 except Malformed:

@@ -9,7 +9,7 @@ import pytest
 from distributed import Client
 
 from servers import free_ports, running
-from workspace import MANIFEST, SCALE, SCONSTRUCT, Workspace, wait_until
+from workspace import MANIFEST, SCALE, SCONSTRUCT, Workspace, copy_toolkit, real_nvcc, wait_until
 
 DASK = sys.executable, "-m", "dask"
 
@@ -91,6 +91,16 @@ def test_a_worker_with_another_toolchain_is_refused_by_name(ws, cluster):
     result = ws.cli("build", "kernels.yaml", "-o", "out.cubinet", "--dask", cluster.address)
     assert "differs in: host compiler or nvcc wrapper" in result.stderr
     assert cluster.ran() == ["good"] * 6
+
+
+def test_a_worker_is_refused_only_for_a_header_that_the_compile_read(ws, cluster, tmp_path):
+    toolkit = copy_toolkit(tmp_path / "toolkit")
+    (toolkit / "include/cuda_fp16.h").write_text("// another version")
+    cluster.worker("other", CUBINET_NVCC=str(toolkit / "bin/nvcc"))
+    ws.env["CUBINET_NVCC"] = real_nvcc()
+    assert ws.build("--dask", cluster.address)["compiled"] == 1
+    ws.write({"k.cu": "#include <cuda_fp16.h>\n" + SCALE})
+    assert "include/cuda_fp16.h differs" in ws.failure("--dask", cluster.address)
 
 
 def test_a_workers_own_fault_is_tried_elsewhere_and_a_lost_scheduler_is_named(ws, cluster):

@@ -3,11 +3,11 @@
 import os
 import random
 import shutil
-from pathlib import Path
+import time
 
 import pytest
 
-from workspace import MANIFEST, SCALE, Workspace, real_nvcc
+from workspace import MANIFEST, SCALE, Workspace, copy_toolkit
 
 EXPORTING = MANIFEST + "    constants: {value: VALUE}\n"
 
@@ -64,13 +64,7 @@ def test_has_include_include_next_and_parent_folders(ws):
 
 @pytest.fixture
 def toolkit(ws, tmp_path):
-    """A copy of the toolkit, whose large programs are links."""
-    real, copy = Path(real_nvcc()).parent.parent, tmp_path / "toolkit"
-    shutil.copytree(real / "include", copy / "include", ignore=shutil.ignore_patterns("cccl"))
-    shutil.copytree(real / "bin", copy / "bin", copy_function=os.symlink)
-    (copy / "bin/nvcc").unlink()
-    shutil.copy(real / "bin/nvcc", copy / "bin/nvcc")
-    (copy / "nvvm").symlink_to(real / "nvvm")
+    copy = copy_toolkit(tmp_path / "toolkit")
     ws.env["CUBINET_NVCC"] = copy / "bin/nvcc"
     return copy
 
@@ -88,6 +82,30 @@ def test_the_toolkit_changes_in_place(ws, toolkit):
         "nvcc programs changed"
         in ws.cli("verify", "out.cubinet", "--rebuild", env={"CUBINET_NVCC": None}, status=1).stderr
     )
+
+
+def test_only_the_headers_that_were_read_or_looked_for_count(ws, toolkit):
+    top = "#include <iso646.h>\n#if __has_include(<extra.h>)\n#define VALUE 2\n#else\n#define VALUE 1\n#endif"
+    project(ws, top, {}).build()
+    before = ws.bundle.read_bytes()
+    for name in "cublas_v2.h", "crt/unused.h", "cuda_fp4.h":
+        (toolkit / "include" / name).write_text("// from another wheel")
+    assert (ws.build()["compiled"], ws.bundle.read_bytes()) == (0, before)
+    time.sleep(2.1)  # from which age a header's times are trusted
+    assert ws.build()["compiled"] == 0
+    (toolkit / "include/extra.h").write_text("")
+    assert (ws.build()["compiled"], ws.constant()) == (1, 2)
+    (toolkit / "include/extra.h").unlink()
+    assert (ws.build()["compiled"], ws.constant()) == (1, 1)
+    (toolkit / "include/iso646.h").write_text("#error it shadows the system's")
+    assert "it shadows the system's" in ws.failure()
+
+
+@pytest.mark.parametrize("folder", ["wrap", "odd $(name)"])
+def test_a_host_compiler_behind_a_wrapper_of_the_same_name(ws, folder):
+    ws.env["CUBINET_CXX"] = ws.script(f"{folder}/g++", 'exec g++ -DVALUE=5 "$@"\n')
+    project(ws, "", {}).build()
+    assert ws.constant() == 5
 
 
 def test_a_system_header_or_the_host_compiler_changes(ws):

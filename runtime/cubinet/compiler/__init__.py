@@ -5,9 +5,12 @@ from .jit import Order, compile_orders, find_compiler
 from .nvcc import Nvcc
 from .nvrtc import Nvrtc
 from .obtain import Supplier, look_up, obtain
-from .options import Options, define_name, parse_define, parse_options
+from .option_targets import TargetOptions
+from .option_words import cut_at_commas
+from .options import Options, RefusedOptions, define_name, parse_command, parse_define, parse_options
 from .protocol import Compiler, Job, fingerprint_of
-from .scanner import Files, scan, scan_texts
+from .scanner import Files, Preamble, preamble_of, scan, scan_texts
+from .search import Folder, Forced
 from .shards import Shard, plan_shards
 from .snapshot import Snapshot, plain_name
 from .toolchain import IGNORED_VARIABLES, Runner, default_jobs, find_toolchain
@@ -17,11 +20,15 @@ __all__ = [
     "IGNORED_VARIABLES",
     "Compiler",
     "Files",
+    "Folder",
+    "Forced",
     "Job",
     "Nvcc",
     "Nvrtc",
     "Options",
     "Order",
+    "Preamble",
+    "RefusedOptions",
     "Rejected",
     "Reply",
     "Request",
@@ -29,8 +36,10 @@ __all__ = [
     "Shard",
     "Snapshot",
     "Supplier",
+    "TargetOptions",
     "compile_job",
     "compile_orders",
+    "cut_at_commas",
     "default_jobs",
     "define_name",
     "explain",
@@ -41,10 +50,12 @@ __all__ = [
     "look_up",
     "obtain",
     "pack_snapshot",
+    "parse_command",
     "parse_define",
     "parse_options",
     "plain_name",
     "plan_shards",
+    "preamble_of",
     "request_for",
     "scan",
     "scan_texts",

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from ..base import CompileError
 from ..model import Arch, Variant
 from .shards import Shard
-from .snapshot import Snapshot
+from .snapshot import FORCED, Snapshot
 from .unit import DEFINES, UNIT, Instance
 
 _LOG_LIMIT = 20_000
@@ -64,7 +64,7 @@ def localise(log: str, snapshot: Snapshot, manifest: str | None = None) -> str:
     log = re.sub(staged, place, log)
     where = manifest or "<generated>"
     log = re.sub(
-        rf"(at line \d+ of )?[^\s\"]*(?:{UNIT}|{DEFINES})(\(\d+\)|(:\d+)+)?",
+        rf"(at line \d+ of )?[^\s\"]*(?:{UNIT}|{DEFINES}|{FORCED})(\(\d+\)|(:\d+)+)?",
         lambda m: f"at {where}" if m[1] else where,
         log,
     )

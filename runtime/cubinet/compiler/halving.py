@@ -46,13 +46,13 @@ def compile_halving(compile_unit: CompileUnit, job: Job, archs: list[Arch]) -> l
 
 
 def _join(halves: list[CompiledShard]) -> CompiledShard:
-    names = {name for half in halves for name in half.outside.names}
-    system = {header for half in halves for header in half.outside.system}
+    read = {header for half in halves for header in half.outside.read}
+    missed = {group for half in halves for group in half.outside.missed}
     return CompiledShard(
         [part for half in halves for part in half.parts],
         [size for half in halves for size in half.sizes],
         halves[0].least_driver,
-        Outside(tuple(sorted(names)), tuple(sorted(system))),
+        Outside(tuple(sorted(read)), tuple(sorted(missed))),
         "".join(half.warnings for half in halves),
         {value: dtype for half in halves for value, dtype in half.dtypes.items()},
     )

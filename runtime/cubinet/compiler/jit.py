@@ -43,6 +43,7 @@ def compile_orders(orders: Sequence[Order], gpu: int) -> list[Results]:
     """For each order, an image or an error for each variant. Raises `ToolchainError` if nothing can be compiled."""
     stores = Stores()
     supplier = Supplier(stores, find_compiler(stores.local), Runner())
+    stores.use_toolkit(supplier.compiler.headers)
     work = []
     for index, order in enumerate(orders):
         for arch in {variant.entry.jit_target(gpu) for variant in order.variants}:
@@ -96,6 +97,7 @@ def _images(supplier: Supplier, shard: Shard, arch: Arch, announce: Callable[[st
         waiting=lambda: warn_caller(f"cubinet is waiting for another process to compile {what}"),
         compiling=lambda: announce(f"compiling {what} with {compiler}"),
     )
+    shard.job.snapshot.check(found.compiled.outside, compiler.headers)
     key = shard.key(arch, compiler)
     add_to_catalogues(stores, [Holding(key, arch, shard.variants)], shard.job.mode, fingerprint_of(compiler))
     try:

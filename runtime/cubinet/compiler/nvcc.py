@@ -22,7 +22,7 @@ class Nvcc:
     kind = "nvcc"
 
     def __init__(self, toolchain: Toolchain) -> None:
-        self.toolchain, self.fields = toolchain, toolchain.fields
+        self.toolchain, self.fields, self.headers = toolchain, toolchain.fields, toolchain.headers
 
     def __str__(self) -> str:
         return str(self.toolchain)

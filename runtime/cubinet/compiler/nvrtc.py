@@ -17,7 +17,7 @@ from .failure import Rejected
 from .halving import compile_halving
 from .layouts import KEEP_ALL_TYPES
 from .options import split_options
-from .protocol import MODE_OPTIONS, Job
+from .protocol import Job
 from .ptx import Ptx
 from .stages import keep_assembly
 from .tables import Assembled, Probed
@@ -30,6 +30,8 @@ _SHARED_OPTIONS = {
     **{name: name for name in ("std", "maxrregcount", "use_fast_math", "ftz", "prec-div", "prec-sqrt", "fmad")},
     **{name: name for name in ("restrict", "extra-device-vectorization", "dopt", "diag-suppress", "diag-error")},
     **{name: name for name in ("diag-warn", "disable-warnings", "undefine-macro", "ptxas-options")},
+    "G": "device-debug",
+    "lineinfo": "generate-line-info",
     "w": "disable-warnings",
     "U": "undefine-macro",
     "Xptxas": "ptxas-options",
@@ -50,6 +52,7 @@ class Nvrtc:
     """A `Compiler` in this process. `path` is the library, in the toolkit at `root`."""
 
     kind = "nvrtc"
+    headers: str | None = None
 
     def __init__(self, store: LocalStore, root: str, path: str) -> None:
         self.path = path
@@ -155,19 +158,25 @@ class Nvrtc:
     def _options(self, job: Job, folder: str) -> list[str]:
         own = [
             f"--{_SHARED_OPTIONS[name]}{'=' if value else ''}{part}"
-            for name, value, _ in split_options(job.options)
+            for name, value, _ in split_options(job.compiler_options)
             if name in _SHARED_OPTIONS
             for part in value.split(",")
         ]
-        staged = [os.path.join(folder, name) for name in job.snapshot.include_dirs]
+        if job.snapshot.folders_of("quote"):
+            raise CompileError(f"{self} has no -iquote; install nvcc, or give the folder with -I")
+        plain, system, after = (
+            [os.path.join(folder, name) for name in job.snapshot.folders_of(kind)]
+            for kind in ("plain", "system", "after")
+        )
+        path = [*plain, *self._include_dirs[:1], *system, *self._include_dirs[1:], f"{folder}/system", *after, folder]
         return [
-            *MODE_OPTIONS[job.mode],
             *own,
             "--device-as-default-execution-space",
             "--device-int128",
             "--ptxas-options=-v",
             *(f"-D{name}={value}" for name, value in job.defines),
-            *(f"-I{path}" for path in (*staged, *self._include_dirs, os.path.join(folder, "system"), folder)),
+            *(f"-I{one}" for one in path),
+            *(f"--pre-include={name}" for name, _ in sorted(job.snapshot.forced, key=lambda one: not one.early)),
         ]
 
     @contextlib.contextmanager

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 from ..base import record_key
 from ..model import Arch
 from ..store import CompiledShard
+from .options import effective_options
 from .snapshot import Snapshot
 from .toolchain import Runner
 from .unit import Instance
@@ -24,12 +25,18 @@ class Job(NamedTuple):
     mode: str
     instances: tuple[Instance, ...]
 
+    @property
+    def compiler_options(self) -> list[str]:
+        """The mode's options and the entry's, together."""
+        return effective_options([*MODE_OPTIONS[self.mode], *self.options])
+
 
 class Compiler(Protocol):
     """`str` gives its name and version, for messages."""
 
     kind: str  # "nvcc" or "nvrtc"
     fields: list[tuple[str, str]]  # its part of an image key's record
+    headers: str | None  # the folder of the toolkit's headers, if its images record which they read
 
     def host_fields(self) -> list[tuple[str, str]]:
         """What it adds to that for a shard of launchers."""

@@ -10,28 +10,28 @@ import glob
 import os
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..base import ManifestError, shown
 from ..formats import listing
+from .includes import Include, includes
+from .options import fails_on_warnings
+from .origin import Origin
+from .search import COMPILER_HEADER, TOOLKIT_HEADER, Folder, Forced, is_toolkit, search_order
 from .snapshot import PAD, Snapshot
 
-# Spaces and comments. Every repeat is bounded, so that no input makes the scan quadratic.
-_SPACE = rb"[ \t\f\v]{0,512}"
-_GAP = _SPACE + rb"(?:/\*[^*]{0,512}(?:\*{1,99}[^*/][^*]{0,512}){0,4}\*{1,99}/" + _SPACE + rb"){0,4}"
-_HEADER = rb"""("[^"\n]{1,4096}"|<[^>\n]{1,4096}>)"""
-_DIRECTIVE = re.compile(rb"#" + _GAP + rb"(?:include(_next)?|import)" + _GAP + _HEADER)
-_QUERY = re.compile(rb"__has_include(_next)?" + _GAP + rb"\(" + _GAP + _HEADER)
-_CONTINUATION = re.compile(rb"\\[ \t]*\n")
+
+class Preamble(NamedTuple):
+    """What options add to a scan."""
+
+    forced: tuple[Forced, ...] = ()  # each by its absolute path, or by a name to search for
+    strict: bool = False  # warnings are errors, so it matters which headers are the system's
 
 
-class Include(NamedTuple):
-    """An `#include` or a `__has_include`."""
-
-    spelled: str
-    quoted: bool
-    is_next: bool
+def preamble_of(forced: Sequence[Forced], options: Sequence[str]) -> Preamble:
+    """`options` are an entry's."""
+    return Preamble(tuple(forced), fails_on_warnings(options))
 
 
 class Files:
@@ -91,42 +91,63 @@ def clean(data: bytes) -> bytes:
     return data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
-def includes(text: bytes) -> Iterator[Include]:
-    """Each header that `text` names."""
-    text = _CONTINUATION.sub(b"", text)
-    for pattern in _DIRECTIVE, _QUERY:
-        for match in pattern.finditer(text):
-            if pattern is _DIRECTIVE:
-                before = text[max(0, match.start() - 4096) : match.start()].rpartition(b"\n")[2].strip()
-                if before and not before.endswith(b"*/"):
-                    continue
-            if b"\0" not in match[2]:
-                yield Include(os.fsdecode(match[2][1:-1]), match[2].startswith(b'"'), bool(match[1]))
-
-
-def scan(files: Files, source: str, include_dirs: Sequence[str], headers: Sequence[str] = ()) -> Snapshot:
+def scan(
+    files: Files,
+    source: str,
+    include_dirs: Sequence[str | Folder],
+    headers: Sequence[str] = (),
+    preamble: Preamble = Preamble(),  # noqa: B008
+) -> Snapshot:
     """All paths are absolute. `headers` are files that no plain `#include` names."""
-    folder, name = os.path.split(source)
-    roots = [os.path.realpath(folder), *dict.fromkeys(map(os.path.realpath, include_dirs))]
-    walk = _Walk(files, roots)
-    if re.search('["\n\r]', name) or not walk.visit(0, name):
-        raise ManifestError(f"cannot use {shown(source)} as a source")
-    for header in headers:
-        walk.add(header)
-    walk.follow()
-    return walk.snapshot(name)
+    given = [Folder(one) if isinstance(one, str) else one for one in include_dirs]
+    given = [Folder(real, kind) for path, kind in given if (real := os.path.realpath(path)) != "/usr/include"]
+
+    def walk(folders: list[Folder]) -> _Walk:
+        return _Walk(files, source, folders, headers, preamble.forced)
+
+    found = walk(order := search_order(given))
+    toolkits = [folder.path for folder in order if is_toolkit(folder.path)]
+    # A toolkit's folder stays only for the other libraries that it may hold.
+    if unused := set(toolkits) - {found.roots[root] for root, _ in found.found}:
+        given = [folder for folder in given if folder.path not in unused]
+        found = walk(order := search_order(given))
+    late = {folder.path: found.searched_in(folder.path) for folder in order if folder.kind == "system"}
+    # System folders are listed as plain ones, in the user's order, wherever that cannot matter. Keys rely on it.
+    flat = list(dict.fromkeys(Folder(folder.path) for folder in given))
+    if late and {folder.kind for folder in given} <= {"plain", "system"} and found.holds_in(flat, preamble.strict):
+        found = walk(flat)
+    else:
+        late = {}
+    snapshot, origin = found.snapshot()
+    origin.toolkits, origin.late = toolkits, late
+    return snapshot
 
 
 class _Walk:
-    """Names a file by its root's number and its path from there, which may start with `..`."""
+    """Names a file by its root's number and its path from there, which may start with `..`.
 
-    def __init__(self, files: Files, roots: list[str]) -> None:
-        self.files, self.roots = files, roots
+    The roots are the source's folder, the include dirs, and the folders of forced includes that lie in neither.
+    """
+
+    def __init__(
+        self, files: Files, source: str, folders: list[Folder], headers: Sequence[str], forced: Sequence[Forced]
+    ) -> None:
+        folder, self.main = os.path.split(source)
+        self.files, self.path = files, folders
+        self.roots = [os.path.realpath(folder), *(one.path for one in folders)]
         self.found: dict[tuple[int, str], str] = {}
         self.folders: set[tuple[int, str]] = set()
+        self._toolkits = {root for root, one in enumerate(folders, 1) if is_toolkit(one.path)}
+        self._searched: set[str] = set()  # the names that were, or could be, looked for along the include path
         self._tried: dict[tuple[int, str], bool] = {}
         self._queue: list[tuple[int, str]] = []
         self._size = 0
+        if re.search('["\n\r]', self.main) or not self.visit(0, self.main):
+            raise ManifestError(f"cannot use {shown(source)} as a source")
+        for header in headers:
+            self.add(header)
+        self._forced = [(self._force(name), name, early) for name, early in forced]
+        self.follow()
 
     def visit(self, root: int, spelled: str) -> bool:
         if (root, spelled) not in self._tried:
@@ -163,21 +184,70 @@ class _Walk:
         folder, name = os.path.split(header)
         spellings = os.path.abspath(header), os.path.join(os.path.realpath(folder), name)
         names = [(root, os.path.relpath(path, base)) for root, base in enumerate(self.roots) for path in spellings]
-        if not [name for root, name in names if not name.startswith("../") and self.visit(root, name)]:
+        held = [name for root, name in names if not name.startswith("../") and self.visit(root, name)]
+        self._searched.update(held)
+        if not held:
             self.visit(*names[1])
+
+    def _force(self, name: str) -> tuple[int, str] | None:
+        """The file of an `-include`, unless the compiler is to search for it."""
+        if re.search('["\n\r\0]', os.path.basename(name) if os.path.isabs(name) else name):
+            raise ManifestError(f"cannot use {name!r} in an -include")
+        if not os.path.isabs(name):
+            self._search(Include(name, True, False, False))
+            return None
+        folder, name = os.path.split(name)
+        if (real := os.path.realpath(folder)) not in self.roots:
+            self.roots.append(real)
+        if not self.visit(root := self.roots.index(real), name):
+            raise ManifestError(f"there is no file {shown(os.path.join(folder, name))} to -include")
+        return root, name
 
     def follow(self) -> None:
         while self._queue:
             root, name = item = self._queue.pop()
-            for spelled, quoted, every_match in self.files.includes(self.found[item]):
-                if posixpath.isabs(spelled):
-                    continue
-                beside = [(root, posixpath.join(posixpath.dirname(name), spelled))] if quoted else []
-                for candidate in beside + [(index, spelled) for index in range(1, len(self.roots))]:
-                    if self.visit(*candidate) and not every_match:
-                        break
+            for include in self.files.includes(self.found[item]):
+                if not posixpath.isabs(include.spelled):
+                    beside = posixpath.join(posixpath.dirname(name), include.spelled)
+                    if not (include.quoted and self.visit(root, beside)) or include.is_next:
+                        self._search(include)
 
-    def snapshot(self, main: str) -> Snapshot:
+    def _search(self, include: Include) -> None:
+        name, toolkit = include.spelled, None
+        self._searched.add(name)
+        for root, folder in enumerate(self.path, 1):
+            if folder.kind == "quote" and not (include.quoted or include.is_next):
+                continue
+            if root in self._toolkits and TOOLKIT_HEADER.fullmatch(name):
+                toolkit = toolkit or (folder if os.path.isfile(f"{folder.path}/{name}") else None)
+            elif self.visit(root, name):
+                if toolkit and folder.kind == "plain" and not include.is_next:
+                    raise ManifestError(
+                        f"nvcc would take {name} from {shown(toolkit.path)}, which is searched before "
+                        f"{shown(folder.path)}; remove one of the two from the include dirs"
+                    )
+                if not include.is_next:
+                    return
+
+    def searched_in(self, folder: str) -> list[str]:
+        """The headers that a search finds in one of the include dirs."""
+        return sorted(
+            name for root, name in self.found if root and self.roots[root] == folder and name in self._searched
+        )
+
+    def holds_in(self, flat: list[Folder], strict: bool) -> bool:
+        """Whether the same headers would be found, to the same effect, if the include dirs were `flat`."""
+        system = [name for folder in self.path if folder.kind == "system" for name in self.searched_in(folder.path)]
+        if (strict and system) or any(map(COMPILER_HEADER.fullmatch, system)):
+            return False
+        orders = [[folder.path for folder in folders] for folders in (self.path, flat)]
+        for name in self._searched if orders[0] != orders[1] else ():
+            holders = {path for path in orders[0] if self.files.locate(f"{path}/{name}")}
+            if len({tuple(path for path in order if path in holders) for order in orders}) > 1:
+                return False
+        return True
+
+    def snapshot(self) -> tuple[Snapshot, Origin]:
         depths = [0] * len(self.roots)
         for root, name in *self.found, *self.folders:
             depths[root] = max(depths[root], name.split("/").count(".."))
@@ -192,11 +262,17 @@ class _Walk:
             content = self.files.content(path)
             alike = twins.setdefault(content, {})
             files[name] = content, alike.setdefault(_identity(path), len(alike))
-        include_dirs = [staged(root) for root in range(1, len(self.roots))]
-        snapshot = Snapshot.of(staged(0, main), include_dirs, sorted({staged(*item) for item in self.folders}), files)
+        snapshot = Snapshot.of(
+            staged(0, self.main),
+            [staged(root) for root in range(1, len(self.path) + 1)],
+            sorted({staged(*item) for item in self.folders}),
+            files,
+            [folder.kind for folder in self.path],
+            [Forced(staged(*item) if item else name, early) for item, name, early in self._forced],
+        )
         snapshot.places = paths
-        snapshot.search_path = self.roots[1:]
-        return snapshot
+        snapshot.origin = Origin({staged(root): path for root, path in enumerate(self.roots)}, self.files.locate)
+        return snapshot, snapshot.origin
 
 
 def _identity(path: str) -> object:
@@ -223,13 +299,14 @@ class _Texts(Files):
         return own if own.startswith(self.ROOT) and own in self._contents else super().locate(path)
 
 
-def scan_texts(source: str, headers: Mapping[str, str], include_dirs: Sequence[str]) -> Snapshot:
+def scan_texts(source: str, headers: Mapping[str, str], include_dirs: Sequence[Folder], preamble: Preamble) -> Snapshot:
     """The snapshot of generated text, whose `headers` come first on the include path."""
     root, texts = (
         _Texts.ROOT,
         {"source/source.cu": source, **{f"include/{name}": text for name, text in headers.items()}},
     )
     paths = [f"{root}/{name}" for name in texts]
-    snapshot = scan(_Texts(texts), paths[0], [f"{root}/include", *include_dirs], paths[1:])
+    first = "host" if any(folder.kind == "host" for folder in include_dirs) else "plain"
+    snapshot = scan(_Texts(texts), paths[0], [Folder(f"{root}/include", first), *include_dirs], paths[1:], preamble)
     snapshot.places = {name: path for name, path in snapshot.places.items() if not path.startswith(root)}
     return snapshot

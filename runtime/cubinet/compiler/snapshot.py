@@ -6,13 +6,19 @@ The compiler sees only a copy of it, so what was hashed is what is compiled. `fo
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
-from ..base import digest, shown
+from ..base import CompileError, digest, shown
 from ..formats import listing
+from ..store import Outside
 from .toolchain import EPOCH
 
+if TYPE_CHECKING:
+    from .origin import Origin
+
 PAD = "_in_"  # pads a root by one level for each `..` that an include climbs
+FORCED = "cubinet_forced.h"  # the generated file that includes what -include names
 _NO_FILES: dict[str, bytes] = {}
 
 
@@ -21,20 +27,43 @@ class Snapshot:
 
     def __init__(self, encoded: bytes, content: Callable[[str], bytes] = _NO_FILES.__getitem__) -> None:
         """Raises `Malformed`."""
-        self.main, self.include_dirs, self.folders, self.files = listing.decode_listing(encoded)
+        self.main, self.include_dirs, self.folders, self.files, kinds, self.forced = listing.decode_listing(encoded)
+        self.kinds = kinds or ["plain"] * len(self.include_dirs)
         self.sources = listing.Sources(encoded, content)
         self.digest = digest(encoded)
         self.places: dict[str, str] = {}  # name: where the user has it, if known
-        self.search_path: list[str] = []  # where the user has the include dirs, if known
+        self.origin: Origin | None = None  # the folders that it was scanned from, if known
+        self.checked: set[tuple[Outside, str | None]] = set()  # the arguments of `check` so far
 
     @classmethod
     def of(
-        cls, main: str, include_dirs: list[str], folders: list[str], files: dict[str, tuple[bytes, int]]
+        cls,
+        main: str,
+        include_dirs: list[str],
+        folders: list[str],
+        files: dict[str, tuple[bytes, int]],
+        kinds: Sequence[str] = (),
+        forced: Sequence[listing.Forced] = (),
     ) -> Snapshot:
         """`files` has each name's content and twin number."""
         listed = {name: listing.File(digest(data), twin) for name, (data, twin) in files.items()}
         contents = {listed[name].digest: data for name, (data, _) in files.items()}
-        return cls(listing.Listing(main, include_dirs, folders, listed).encode(), contents.__getitem__)
+        kinds = kinds if set(kinds) - {"plain"} else ()
+        return cls(listing.Listing(main, include_dirs, folders, listed, kinds, forced).encode(), contents.__getitem__)
+
+    def folders_of(self, kind: str) -> list[str]:
+        """The include dirs of one of the listing's kinds."""
+        return [folder for folder, own in zip(self.include_dirs, self.kinds, strict=True) if own == kind]
+
+    def forced_text(self, early: bool) -> str:
+        """For a file at the top of the copy, which then finds each header as `-include` does."""
+        return "".join(f'#include "{one.name}"\n' for one in self.forced if one.early == early)
+
+    def check(self, outside: Outside, toolkit: str | None) -> None:
+        """Raises `CompileError` if plain nvcc, in the user's folders, would read other headers than a compile did."""
+        if self.origin and (reason := self.origin.mismatch(outside, toolkit)):
+            raise CompileError(reason)
+        self.checked.add((outside, toolkit))
 
     def contents(self) -> dict[str, bytes]:
         """Each distinct file's bytes, by their digest."""

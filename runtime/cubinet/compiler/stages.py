@@ -6,22 +6,23 @@ The machine code equals what one plain nvcc run makes of the same instantiations
 
 from __future__ import annotations
 
-import os
-import posixpath
 import re
 import struct
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from ..base import CompileError, debug, file_digest
+from ..base import CompileError, debug
+from ..formats import listing
 from ..model import Arch
-from ..store import CompiledShard, Outside
+from ..store import CompiledShard
+from .audit import audit
 from .failure import Rejected
 from .host import HostObject, compile_host
 from .layouts import KEEP_ALL_TYPES
-from .protocol import MODE_OPTIONS, Job
+from .protocol import Job
 from .ptx import Ptx
+from .snapshot import FORCED
 from .tables import Assembled, Probed, kernel_symbols
 from .toolchain import LINK, Workspace, gencode
 from .unit import DEFINES, UNIT, Question, defines_text, layouts_text, unit_text
@@ -48,7 +49,7 @@ def run_stages(work: Workspace, job: Job, archs: list[Arch]) -> list[CompiledSha
         unit = lay_out(work, job)
         ptx, warnings = front_end(work, job, unit, virtual)
     host = host_code(work, job, virtual) if job.instances[0].launcher else None
-    outside = audit(work)
+    outside = audit(work, job)
     count = len(job.instances)
     probed = Probed(job, ptx, [f"cubinet_launcher_{at}" for at in range(count)] if host else kernel_symbols(ptx, count))
     warnings += host.warnings if host else ""
@@ -72,8 +73,10 @@ def lay_out(work: Workspace, job: Job) -> str:
     work.write(UNIT, unit := unit_text(job.snapshot.main, job.instances))
     # Defines go in a file because nvcc would split them at commas and hand them to a shell, and through
     # the host compiler because only its -include comes before cuda_runtime.h.
-    work.write(DEFINES, defines_text(job.defines))
+    work.write(DEFINES, defines_text(job.defines) + job.snapshot.forced_text(early=True))
+    work.write(FORCED, job.snapshot.forced_text(early=False))
     host = ["-include", DEFINES, "-MD", "-MF", "unit.d", "-MT", "unit"]
+    host += [word for kind in ("quote", "after") for word in _include_options(job, kind)]
     if work.toolchain.host_version.startswith("gcc"):
         host.append("-fno-canonical-system-headers")
     host += [f"-fmacro-prefix-map={path}={work.portable(path)}" for path in work.toolchain.spelled_include_dirs]
@@ -103,33 +106,9 @@ def host_code(work: Workspace, job: Job, virtual: Arch) -> HostObject:
     return host
 
 
-def audit(work: Workspace) -> Outside:
-    """Checks, by the compiler's own list, that it read nothing that the key leaves out."""
-    toolchain = work.toolchain
-    text = os.fsdecode((work.folder / "unit.d").read_bytes()).replace("\\\n", " ")
-    folders = sorted([*toolchain.include_dirs, *toolchain.system_dirs], key=len, reverse=True)
-    names, system = set(), set()
-    for word in re.findall(r"(?:\\[ #]|\S)+", text)[1:]:
-        path = toolchain.resolve(re.sub(r"\\([ #])|\$(\$)", r"\1\2", word))
-        if not posixpath.isabs(path) and not path.startswith(".."):
-            continue  # the work folder holds nothing but the snapshot and what was generated
-        folder = next((folder for folder in folders if path.startswith(folder + "/")), None)
-        if folder is None:
-            raise Rejected(
-                f"the compiler read {path}, which is outside the snapshot, so no key would cover it; add its "
-                "folder to 'include_dirs' and include it by a relative name (list it in 'headers' if a macro "
-                "computes that name)",
-                general=True,
-            )
-        names.add(path[len(folder) + 1 :])
-        if folder not in toolchain.include_dirs:
-            system.add(path)
-    return Outside(tuple(sorted(names)), tuple((path, file_digest(path)) for path in sorted(system)))
-
-
 def describe_structs(work: Workspace, job: Job, questions: list[Question], virtual: Arch) -> str:
     """Runs the front end again, with -G, on a unit that only names the types. Returns its PTX."""
-    work.write(UNIT, unit := layouts_text(job.snapshot.main, job.instances, questions, job.mode == "debug"))
+    work.write(UNIT, unit := layouts_text(job.snapshot.main, job.instances, questions, "-G" in job.compiler_options))
     options = (*job.options, "-w", "-Xcicc", KEEP_ALL_TYPES)
     return front_end(work, job._replace(mode="debug", options=options), unit, virtual).ptx.text
 
@@ -137,7 +116,7 @@ def describe_structs(work: Workspace, job: Job, questions: list[Question], virtu
 def prune(work: Workspace, job: Job, ptx: Ptx, wanted: set[str]) -> Pruned:
     """Removes the probes, this machine's paths, and the kernels that nobody asked for."""
     # Only a debug build leaves pruning to ptxas, whose -e makes it warn falsely about -maxrregcount.
-    if job.mode == "debug":
+    if "-G" in job.compiler_options:
         work.write("entries.opt", "-e " + ",".join(sorted(wanted)))  # too long for a command line
         return Pruned(ptx.cleaned(None, work.portable), ("-Xptxas", "--options-file,entries.opt") * bool(wanted))
     return Pruned(ptx.cleaned(wanted, work.portable), ())
@@ -162,11 +141,16 @@ def assemble(work: Workspace, job: Job, pruned: Pruned, arch: Arch) -> Assembled
 
 def _source_options(job: Job) -> list[str]:
     """For each run of nvcc that reads the unit."""
-    return [*_options(job), *(f"-I{folder}" for folder in job.snapshot.include_dirs), "-Xcompiler", "@host.rsp"]
+    folders = [*_include_options(job, "plain"), *_include_options(job, "system")]
+    return [*_options(job), *folders, *(("-include", FORCED) if job.snapshot.forced else ()), "-Xcompiler", "@host.rsp"]
 
 
 def _options(job: Job) -> list[str]:
-    return [*MODE_OPTIONS[job.mode], *job.options, "-Wno-deprecated-gpu-targets"]
+    return [*job.compiler_options, "-Wno-deprecated-gpu-targets"]
+
+
+def _include_options(job: Job, kind: str) -> list[str]:
+    return [word for folder in job.snapshot.folders_of(kind) for word in (listing.KINDS[kind], folder)]
 
 
 def _without_statistics(report: str) -> str:

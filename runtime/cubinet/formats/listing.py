@@ -6,14 +6,23 @@ They become paths under a work folder, so none may lead out of it.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ..base import Malformed, parse_json, to_json
+from ..base import Malformed, Maybe, parse_json, to_json
 
 BYTES_LIMIT = 512 << 20
 FILES_LIMIT = 50_000
-_LISTING = {"main": str, "include_dirs": [str], "folders": [str], "files": {str: (str, int, ...)}}
+KINDS = {"quote": "-iquote", "plain": "-I", "system": "-isystem", "after": "-idirafter"}  # of include dirs
+_LISTING = {
+    "main": str,
+    "include_dirs": [str],
+    "folders": [str],
+    "files": {str: (str, int, ...)},
+    "kinds": Maybe([str]),
+    "forced": Maybe([(str, bool, ...)]),
+}
 
 
 class File(NamedTuple):
@@ -23,14 +32,30 @@ class File(NamedTuple):
     twin: int  # tells it from other real files with its content
 
 
+class Forced(NamedTuple):
+    """The header of an `-include`. In a listing, it is a file's name, or one to search the include path for."""
+
+    name: str
+    early: bool  # the host compiler's own come before cuda_runtime.h, and nvcc's after it
+
+    def within(self, folder: str, exists: Callable[[str], object]) -> Forced:
+        """By its absolute path if it is in `folder`, where the compiler would run and so look first."""
+        path = os.path.join(os.path.abspath(folder), self.name)
+        return self._replace(name=path) if "\0" not in path and exists(path) else self
+
+
 class Listing(NamedTuple):
     main: str
     include_dirs: list[str]
     folders: list[str]  # which an include only passes through: `a/../b.h`
     files: dict[str, File]
+    kinds: Sequence[str] = ()  # of each include dir; none if all are plain
+    forced: Sequence[Forced] = ()
 
     def encode(self) -> bytes:
-        return to_json(self._asdict())
+        return to_json(
+            {name: value for name, value in self._asdict().items() if value or name not in ("kinds", "forced")}
+        )
 
 
 class Sources(NamedTuple):
@@ -47,7 +72,12 @@ def decode_listing(encoded: bytes) -> Listing:
     """Raises `Malformed`."""
     data = parse_json(encoded, _LISTING)
     files = {name: File(*row[:2]) for name, row in data["files"].items()}
-    found = Listing(data["main"], data["include_dirs"], data["folders"], files)
+    forced = [Forced(*row[:2]) for row in data.get("forced") or ()]
+    found = Listing(data["main"], data["include_dirs"], data["folders"], files, data.get("kinds") or (), forced)
+    if len(found.kinds) not in (0, len(found.include_dirs)) or not KINDS.keys() >= set(found.kinds):
+        raise Malformed("the kinds of its include dirs are wrong")
+    if any(set(name) & set('"\n\r\0') for name, _ in forced):
+        raise Malformed("a forced include has an odd name")
     for name in *files, *found.folders, *found.include_dirs:
         parts = name.split("/")
         if not (parts[0].isascii() and parts[0].isdigit()) or {"", ".", ".."} & set(parts) or "\0" in name:

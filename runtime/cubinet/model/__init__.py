@@ -1,6 +1,6 @@
 """The things that cubinet speaks of: targets, entries and their variants, images, C++ tokens and dtypes."""
 
-from .arch import Arch, cuda_version, dotted, obstacle, parse_arch, parse_archs, parse_gpu
+from .arch import ARCH_SETS, Arch, cuda_version, dotted, obstacle, parse_arch, parse_archs, parse_gpu
 from .dtypes import DTYPE_OF, SCALAR_CODES, SIZES, SPELLINGS, dtype_name, dtype_of_code, is_instance
 from .elf import Needs, Section, elf_sections, needs_of
 from .entry import DEFAULT_SHARD, MODES, Entry, Values, Variant, natural_order, spell
@@ -12,6 +12,7 @@ from .tokens import LENGTH_LIMIT, canonical, tokens
 from .wrappers import Strided, TensorMap
 
 __all__ = [
+    "ARCH_SETS",
     "DEFAULT_SHARD",
     "DEPTH_LIMIT",
     "DTYPE_OF",

@@ -10,7 +10,8 @@ from ..base import ArgumentError
 
 # Compute capabilities of Tegra parts, which share machine code with no other part.
 _TEGRA = frozenset({53, 62, 72, 87, 101, 110})
-_SPELLING = r"(?:(sm|compute)_?)?(?:([1-9][0-9]?)\.([0-9])|([1-9][0-9]{1,2}))([af]?)(\+ptx)?"
+_SPELLING = r"(?:(sm|compute)_?)?(?:([1-9][0-9]?)\.([0-9])|([1-9][0-9]{1,2}))([af]?)(\+ptx|-real|-virtual)?"
+ARCH_SETS = ("native", "all", "all-major")  # which only a driver or a toolkit can list
 
 
 class Arch(NamedTuple):
@@ -19,14 +20,20 @@ class Arch(NamedTuple):
     ptx: bool
     capability: int
     suffix: str = ""
+    source: str = ""  # the PTX target that it is assembled from, if that is not its own
 
     def __str__(self) -> str:
+        return f"{self.source}:{self.code}" if self.source else self.code
+
+    @property
+    def code(self) -> str:
+        """The name of what is made, whatever from."""
         return f"{'compute' if self.ptx else 'sm'}_{self.capability}{self.suffix}"
 
     @property
     def virtual(self) -> Arch:
         """The PTX target from which this one is assembled."""
-        return self._replace(ptx=True)
+        return parse_arch(self.source) if self.source else self._replace(ptx=True)
 
     def preference(self) -> tuple[bool, int, int]:
         """Sorts the best image first: machine code, then the newest and most specific target."""
@@ -63,12 +70,22 @@ def obstacle(arch: Arch, least_driver: int, gpu: int, driver_version: int | None
 @functools.lru_cache(maxsize=256)
 def parse_archs(text: str) -> tuple[Arch, ...]:
     """The targets that `text` stands for: one, or two for `8.0+PTX`."""
+    if text.count(":") == 1:
+        return (_assembled(text),)
     match = re.fullmatch(_SPELLING, text.strip().lower())
     if not match or (match[1] == "compute" and match[6]):
         raise ArgumentError(f"'{text}' is no architecture; write it like sm_90, sm_90a, compute_80 or 8.0+PTX")
-    kind, major, minor, number, suffix, with_ptx = match.groups()
-    arch = Arch(kind == "compute", int(number or major + minor), suffix)
-    return (arch, arch.virtual) if with_ptx else (arch,)
+    kind, major, minor, number, suffix, tail = match.groups()
+    arch = Arch(kind == "compute" or tail == "-virtual", int(number or major + minor), suffix)
+    return (arch, arch.virtual) if tail == "+ptx" else (arch,)
+
+
+def _assembled(text: str) -> Arch:
+    """`compute_80:sm_86` is sm_86 code from compute_80's PTX."""
+    source, target = map(parse_arch, text.split(":"))
+    if not source.ptx or target.ptx or "+" in text or source.obstacle(target.capability):
+        raise ArgumentError(f"'{text}' is no architecture; name PTX, then a GPU that runs it, as in compute_80:sm_86")
+    return target if source == target.virtual else target._replace(source=str(source))
 
 
 def parse_arch(text: str) -> Arch:

@@ -2,11 +2,14 @@
 
 from .backends import redact
 from .catalogue import Holding, add_to_catalogues, catalogued
+from .headers import PRESENT, TOOLKIT, Outside, file_marks
 from .local import LocalStore
-from .shard import CompiledShard, Outside
+from .shard import CompiledShard
 from .stores import TRANSFERS, Found, Stores
 
 __all__ = [
+    "PRESENT",
+    "TOOLKIT",
     "TRANSFERS",
     "CompiledShard",
     "Found",
@@ -16,5 +19,6 @@ __all__ = [
     "Stores",
     "add_to_catalogues",
     "catalogued",
+    "file_marks",
     "redact",
 ]

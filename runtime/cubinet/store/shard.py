@@ -13,13 +13,7 @@ from typing import NamedTuple
 
 from ..base import Malformed, digest, parse_json, to_json
 from ..model import Image, Part, Table
-
-
-class Outside(NamedTuple):
-    """The headers that a compile read outside its snapshot."""
-
-    names: tuple[str, ...]  # as an #include would spell them
-    system: tuple[tuple[str, str], ...]  # path and digest, for those that the toolchain's fingerprint omits
+from .headers import Outside
 
 
 class CompiledShard(NamedTuple):
@@ -82,5 +76,5 @@ class CompiledShard(NamedTuple):
 
 @functools.lru_cache(maxsize=64)  # the shards of a build mostly read the same headers
 def _outside(section: bytes) -> Outside:
-    names, system = parse_json(section, ([str], [(str, str)]))
-    return Outside(tuple(names), tuple(map(tuple, system)))
+    read, missed = parse_json(section, ([(str, str)], [([str], [str])]))
+    return Outside(tuple(map(tuple, read)), tuple((tuple(folders), tuple(names)) for folders, names in missed))

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from ..base import Malformed, file_digest, settings, warn_caller
+from ..base import Malformed, settings, warn_caller
+from .headers import Headers
 from .local import LocalStore
-from .shard import CompiledShard, Outside
+from .shard import CompiledShard
 
 if TYPE_CHECKING:
     from .shared import SharedStore
@@ -36,8 +36,7 @@ class Stores:
         self.shared: SharedStore | None = None
         self.outdated: dict[str, str] = {}  # an image key that was passed over: the system header that had changed
         self._off = off
-        self._digests: dict[str, str | None] = {}
-        self._changes: dict[Outside, str | None] = {}
+        self.headers = Headers(self.local, None)
         self._uploads = ThreadPoolExecutor(TRANSFERS, "cubinet-upload")
         if url := settings.shared_store_url():
             from .shared import SharedStore
@@ -46,6 +45,11 @@ class Stores:
                 self.shared = SharedStore(url, settings.shared_store_is_writable(), warn)
             else:
                 self.shared = _readers.setdefault(url, SharedStore(url, False, warn))
+
+    def use_toolkit(self, folder: str | None) -> None:
+        """Says where the toolkit's headers are. Until then, no shard that read any passes the check of its headers."""
+        if folder != self.headers.toolkit:
+            self.headers = Headers(self.local, folder)
 
     @property
     def sharing(self) -> SharedStore | None:
@@ -97,16 +101,5 @@ class Stores:
         self._uploads.shutdown(wait, cancel_futures=not wait)
 
     def changed_header(self, compiled: CompiledShard) -> str | None:
-        """A system header that is no longer as the compile read it."""
-        if compiled.outside not in self._changes:
-            changed = (path for path, digest in compiled.outside.system if self._digest(path) != digest)
-            self._changes[compiled.outside] = next(changed, None)
-        return self._changes[compiled.outside]
-
-    def _digest(self, path: str) -> str | None:
-        if path not in self._digests:
-            try:
-                self._digests[path] = file_digest(path) if os.path.isfile(path) else None
-            except OSError:
-                self._digests[path] = None
-        return self._digests[path]
+        """A header of the toolkit or the system that is no longer as the compile found it."""
+        return self.headers.changed(compiled.outside)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from argparse import Namespace
 from collections.abc import Iterable, Sequence
 
@@ -23,7 +24,10 @@ def describe(variant: Variant, archs: Iterable[Arch]) -> dict[str, object]:
 
 
 def plan(arguments: Namespace) -> Result:
-    variants = sorted(load_plan(arguments.manifests, parse_targets(arguments.arch)).variants, key=natural_order)
+    planned = load_plan(arguments.manifests, parse_targets(arguments.arch))
+    for warning in planned.warnings:
+        print(f"cubinet: warning: {warning}", file=sys.stderr)
+    variants = sorted(planned.variants, key=natural_order)
 
     def text() -> str:
         rows = [(variant, variant.key, " ".join(map(str, variant.archs)) or None) for variant in variants]

@@ -16,7 +16,7 @@ from cubinet.store import Holding, Stores, add_to_catalogues
 
 from .._manifest import Plan, is_bundle
 from .._pack import is_published, publish
-from .checks import check_budgets, check_host_pointers
+from .checks import check_budgets, check_host_pointers, foreign_toolkits
 from .explain import History
 from .progress import Progress
 from .spellings import with_spellings
@@ -78,6 +78,9 @@ class Build:
         self._stores = Stores(for_build=True, warn=progress.warning, off=not chosen.use_store)
         with debug.phase("toolchain"):
             self.compiler = Nvcc(find_toolchain(self._stores.local))
+        self._stores.use_toolkit(self.compiler.headers)
+        for warning in foreign_toolkits(plan, self.compiler):
+            progress.warning(warning)
         with debug.phase("survey"):
             self.tasks = Tasks(plan, self.mode, self._stores, self.compiler, progress)
             self.tasks.survey(fetch=not chosen.dry_run)

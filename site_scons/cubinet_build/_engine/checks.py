@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
 
-from cubinet.base import CompileError, ManifestError, shown, some, suggest
-from cubinet.compiler import Shard
+from cubinet.base import CompileError, ManifestError, shown, suggest
+from cubinet.compiler import Compiler, Shard
 from cubinet.formats import Contents
 from cubinet.model import RESOURCES, Facts, Table
 from cubinet.store import Outside
@@ -16,17 +17,25 @@ from .._manifest import Plan
 _LINES_SHOWN = 20
 
 
-def check_shadows(plan: Plan, shard: Shard, outside: Outside) -> None:
-    """Refuses a toolkit or system header that, in place, one of the project's would have shadowed."""
-    snapshot = shard.job.snapshot
-    for folder, staged in zip(snapshot.search_path, snapshot.include_dirs, strict=False):
-        names = [name for name in outside.names if f"{staged}/{name}" not in snapshot.files]
-        if shadows := [path for name in names if (path := plan.files.locate(f"{folder}/{name}"))]:
-            raise CompileError(
-                f"{plan.place(shard.variants[0][0])}: the compiler read the toolkit's or the system's "
-                f"copy of {some(map(shown, shadows))}, since no plain #include in the project names it; "
-                "list it in 'headers' to use the project's copy"
-            )
+def check_shadows(plan: Plan, shard: Shard, outside: Outside, toolkit: str | None) -> None:
+    """Refuses an image if plain nvcc, in the folders of any of its entries, would have read other headers."""
+    for name in sorted(shard.entries):
+        if (scanned := plan.scans.get(name)) and (outside, toolkit) not in scanned.checked:
+            try:
+                scanned.check(outside, toolkit)
+            except CompileError as error:
+                variant = next(one for group in shard.variants for one in group if one.entry.name == name)
+                raise CompileError(f"{plan.place(variant)}: {error}") from None
+
+
+def foreign_toolkits(plan: Plan, compiler: Compiler) -> Iterator[str]:
+    """A warning for each include dir that holds the headers of another toolkit than the compiler's."""
+    folders = {folder for scanned in plan.scans.values() if scanned.origin for folder in scanned.origin.toolkits}
+    for folder in sorted(folders - {os.path.realpath(compiler.headers or "/usr/include")}):
+        yield (
+            f"the include dir {shown(folder)} belongs to another CUDA toolkit, so CUDA's own headers come from "
+            f"{compiler} instead; remove it, or set CUBINET_NVCC to that toolkit's nvcc"
+        )
 
 
 def check_budgets(plan: Plan, contents: Contents) -> None:

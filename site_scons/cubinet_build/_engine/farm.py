@@ -57,7 +57,7 @@ class Farm:
             self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except Exception as error:
             raise CompileError(f"cannot reach the Dask scheduler at {address}: {error}") from None
-        self.kind, self.fields = local.kind, local.fields
+        self.kind, self.fields, self.headers = local.kind, local.fields, local.headers
         self._address, self._local, self._stores, self._progress = address, local, stores, progress
         self._snapshots: dict[str, _Future] = {}
         self._queued: dict[tuple[Job, tuple[Arch, ...]], _Future] = {}
@@ -96,7 +96,7 @@ class Farm:
                     results = list(map(CompiledShard.decode, reply["compiled"]))
                     if not (header := self._stores.changed_header(results[0])):
                         return results
-                    self._refuse(address, f"its system header {header} differs")
+                    self._refuse(address, f"its header {header} differs")
             allowed = sorted(self._current_workers().keys() - self._refused.keys() - failures.keys())
             if len(failures) > 1 or (failures and not allowed):
                 raise failures.popitem()[1]

@@ -23,7 +23,7 @@ from cubinet.compiler import (
     plan_shards,
 )
 from cubinet.model import Arch
-from cubinet.store import TRANSFERS, CompiledShard, Found, Outside, Stores
+from cubinet.store import TRANSFERS, CompiledShard, Found, Stores
 
 from .._manifest import Plan
 from .checks import check_shadows
@@ -77,7 +77,6 @@ class Tasks:
             for arch in shard.archs
         ]
         self.pending: list[Task] = []
-        self._checked: set[tuple[str, Outside]] = set()
         self._farm: Farm | None = None
 
     def survey(self, fetch: bool) -> None:
@@ -102,9 +101,7 @@ class Tasks:
 
     def _accept(self, image: ShardImage, found: Found) -> None:
         compiled = found.compiled
-        if (inputs := (image.shard.job.snapshot.digest, compiled.outside)) not in self._checked:
-            check_shadows(self._plan, image.shard, compiled.outside)
-            self._checked.add(inputs)
+        check_shadows(self._plan, image.shard, compiled.outside, self._compiler.headers)
         image.dtypes = compiled.dtypes
         image.held = None if found.kept else compiled
         image.parts, image.least_driver, image.origin = _parts(compiled), compiled.least_driver, found.origin

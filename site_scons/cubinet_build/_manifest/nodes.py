@@ -30,10 +30,11 @@ _NAMES: dict[type, str] = {str: "a single value", list: "a list", dict: "a mappi
 class Node:
     """`value` is a str, a list of nodes, or a dict from each key's text to its `Pair`."""
 
-    __slots__ = ("file", "line", "plain", "value")
+    __slots__ = ("file", "line", "plain", "tight", "value")
 
     def __init__(self, file: str, line: int, value: Any, plain: bool = False) -> None:
         self.file, self.line, self.value, self.plain = file, line, value, plain
+        self.tight = False  # in a `[a,b]`, it is unquoted and follows an unquoted item with only a comma between
 
     @property
     def place(self) -> str:
@@ -163,9 +164,12 @@ class _Composer:
             if depth >= DEPTH_LIMIT:
                 raise node.error(f"nesting is over the limit of {DEPTH_LIMIT} levels")
             self._count(node, 1)
-            children = []
+            children, end = [], -2
             while not isinstance(child := self._next(), yaml.CollectionEndEvent):
                 children.append(self._node(child, depth + 1))
+                if event.flow_style and isinstance(child, yaml.ScalarEvent) and children[-1].plain:
+                    marks: Any = child
+                    children[-1].tight, end = marks.start_mark.index == end + 1, marks.end_mark.index
             is_mapping = kind is yaml.MappingStartEvent
             if event.flow_style:
                 children = _rejoin(children, is_mapping)

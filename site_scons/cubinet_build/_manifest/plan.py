@@ -12,7 +12,8 @@ from cubinet.model import Arch, Entry, Values, Variant
 
 from .nodes import Node
 from .reader import Draft, Inputs, Manifest
-from .rows import Row, Space, check_total, exclude, expand, split_targets
+from .rows import Row, Space, check_total, exclude, expand
+from .targets import Targets
 
 
 class Plan:
@@ -25,6 +26,7 @@ class Plan:
         self.entries: list[Entry] = []
         self.variants: list[Variant] = []  # entry by entry
         self.snapshots: dict[str, Snapshot] = {}
+        self.scans: dict[str, Snapshot] = {}  # by entry, since equal snapshots can come from different folders
         self._entry_places: dict[str, str] = {}
         self._rows: dict[str, Mapping[Values, Node]] = {}
 
@@ -54,12 +56,6 @@ class Plan:
         ]
 
 
-def parse_targets(archs: str | Iterable[object] | None) -> tuple[Arch, ...]:
-    """What `--arch` or `archs=` stands for."""
-    texts = archs if isinstance(archs, Iterable) and not isinstance(archs, str) else [archs] if archs else []
-    return tuple(sorted({arch for text in texts for arch in split_targets(str(text))}))
-
-
 def is_bundle(path: str) -> bool:
     if path.endswith(".cubinet"):
         return True
@@ -80,9 +76,11 @@ def load_plan(paths: Iterable[str], archs: tuple[Arch, ...] = (), files: Files |
             if is_bundle(real):
                 readers.append(BundleReader(real, shown(real)))
             else:
-                manifests.append(Manifest(path, plan.files))
+                manifests.append(Manifest(path, plan.files, overridden=bool(archs)))
         if not manifests and not readers:
             raise ArgumentError("there is no manifest to build")
+        plan.warnings += archs.notes if isinstance(archs, Targets) else ()
+        plan.warnings += dict.fromkeys(note for one in manifests for note in one.notes)
         _fill(plan, [draft for one in manifests for draft in one.drafts], readers, manifests, archs)
     return plan
 
@@ -118,7 +116,7 @@ def _fill(
                 scanned[draft.inputs] = scan(plan.files, *draft.inputs)
             except ManifestError as error:
                 raise draft.node.error(error) from None
-        snapshot = scanned[draft.inputs]
+        snapshot = plan.scans[draft.entry.name] = scanned[draft.inputs]
         plan.snapshots.setdefault(snapshot.digest, snapshot)
         _add_draft(
             plan, draft, _retarget(draft.entry, archs)._replace(snapshot=snapshot.digest), extensions[draft.entry.name]

@@ -8,12 +8,26 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cubinet.base import ArgumentError, shown, suggest
-from cubinet.compiler import Files, Options, define_name, parse_define, parse_options
+from cubinet.base import ArgumentError, ManifestError, shown, some, suggest
+from cubinet.compiler import (
+    Files,
+    Folder,
+    Forced,
+    Options,
+    Preamble,
+    RefusedOptions,
+    TargetOptions,
+    cut_at_commas,
+    define_name,
+    parse_define,
+    parse_options,
+    preamble_of,
+)
 from cubinet.model import DEFAULT_SHARD, Arch, Entry, tokens
 
 from .nodes import Node, Pair, load_yaml
-from .rows import Exclusion, Row, Space, choices, cxx, targets
+from .rows import Exclusion, Row, Space, choices, cxx
+from .targets import targets
 
 VERSION = 1
 LIST_LIMIT = 512
@@ -39,7 +53,11 @@ class Shared(NamedTuple):
     """What can stand at the top of a manifest or in an entry."""
 
     archs: tuple[Arch, ...] = ()
-    include_dirs: tuple[str, ...] = ()
+    has_archs: bool = False
+    asked: TargetOptions = TargetOptions()  # the targets that options name
+    asked_at: Node | None = None  # the last options that name any
+    include_dirs: tuple[Folder, ...] = ()
+    forced: tuple[Forced, ...] = ()
     options: tuple[str, ...] = ()
     defines: tuple[tuple[str, Parameter | None], ...] = ()
     headers: tuple[str, ...] = ()
@@ -50,8 +68,9 @@ class Inputs(NamedTuple):
     """What a snapshot is scanned from, by absolute path."""
 
     source: str
-    include_dirs: tuple[str, ...]
+    include_dirs: tuple[Folder, ...]
     headers: tuple[str, ...]
+    preamble: Preamble
 
 
 class Draft(NamedTuple):
@@ -68,44 +87,105 @@ class Draft(NamedTuple):
 class Manifest:
     """One file's `drafts`, and the `extensions` that it makes to entries anywhere."""
 
-    def __init__(self, path: str, files: Files) -> None:
-        self._files = files
+    def __init__(self, path: str, files: Files, overridden: bool = False) -> None:
+        """If the top-level targets are `overridden`, names such as `native` among them are not resolved."""
+        self._files, self._overridden = files, overridden
+        self.notes: list[str] = []
+        self._options: dict[Node, Options] = {}
         self._folder = os.path.realpath(os.path.dirname(path))
         real = files.locate(path) or path
         root = load_yaml(real, shown(real))
         if isinstance(root.value, dict) and "version" in root.value:  # first: newer ones may have new keys
             _check_version(root.value["version"].value)
         fields = root.fields("the manifest", TOP_KEYS)
-        top = self._settings(fields, Shared())
         kernels, launchers, extend = (_named(fields.get(key), key) for key in ("kernels", "launchers", "extend"))
         if not kernels and not launchers and "extend" not in root.value:
             raise root.error("the manifest has no entries under 'kernels' or 'launchers'")
+        self._check_options([root, *(node for _, node in (*kernels, *launchers))])
+        top = self._settings(fields, Shared(), is_top=True)
         self.drafts = [self._draft(key, node, top, False) for key, node in kernels]
         self.drafts += [self._draft(key, node, top, True) for key, node in launchers]
         self.extensions = extend
 
-    def _settings(self, fields: dict[str, Node], base: Shared) -> Shared:
-        include_dirs = [self._include_dir(item) for item in _items(fields, "include_dirs")]
+    def _check_options(self, owners: list[Node]) -> None:
+        """Parses each list of options, so that one error names all that are refused."""
+        refusals = []
+        for owner in owners:
+            pair = owner.value.get("options") if isinstance(owner.value, dict) else None
+            if not pair or (node := pair.value).is_null or node in self._options:
+                continue
+            items = _option_items(node)
+            try:
+                texts = node.value if isinstance(node.value, str) else [item.value for item in items]
+                found = self._options[node] = parse_options(texts, self._is_folder)
+            except RefusedOptions as error:
+                refusals += [f"{items[at].place}: {text}" for at, text in error.refusals]
+            except ArgumentError as error:
+                raise node.error(error) from None
+            else:
+                self.notes += [f"{items[at].place}: {text}" for at, text in found.notes]
+        if refusals:
+            raise ManifestError("\n".join(dict.fromkeys(refusals)))
+
+    def _settings(self, fields: dict[str, Node], base: Shared, is_top: bool = False) -> Shared:
+        include_dirs = [Folder(self._include_dir(item)) for item in _items(fields, "include_dirs")]
         defines = _defines(fields["defines"]) if "defines" in fields else []
         words: tuple[str, ...] = ()
         if node := fields.get("options"):
-            words, macros, folders = _options(node)
-            include_dirs += [self._folder_at(node, folder) for folder in folders]
+            words, macros, folders, forced, asked, _ = self._options[node]
+            include_dirs += self._option_folders(node, folders)
             defines += [(name, None if text is None else Parameter([text], True)) for name, text in macros.items()]
+            base = base._replace(
+                forced=(*base.forced, *(one.within(self._folder, self._files.locate) for one in forced))
+            )
+            if any(asked):
+                base = base._replace(asked=base.asked.then(asked), asked_at=node)
         headers = [path for item in _items(fields, "headers") for path in self._headers(item)]
-        if "archs" in fields and not fields["archs"].items():
-            raise fields["archs"].error("archs is empty; list targets such as sm_80 and compute_80")
+        if "archs" in fields:
+            if not fields["archs"].items():
+                raise fields["archs"].error("archs is empty; list targets such as sm_80 and compute_80")
+            archs = targets(fields["archs"], self.notes, resolve=not (is_top and self._overridden))
+            base = base._replace(archs=tuple(sorted(set(archs))), has_archs=True)
         for key, own in ("include_dirs", include_dirs), ("options", words), ("defines", defines):
             if len(getattr(base, key)) + len(own) > LIST_LIMIT:
                 raise (fields.get(key) or fields["options"]).error(f"{key} is over the limit of {LIST_LIMIT} items")
-        return Shared(
-            tuple(sorted(set(targets(fields["archs"])))) if "archs" in fields else base.archs,
-            (*base.include_dirs, *(folder for folder in include_dirs if not _is_built_in(folder))),
-            (*base.options, *words),
-            (*base.defines, *defines),
-            base.headers + tuple(headers),
-            _number(fields["shard"], "shard", 1) if "shard" in fields else base.shard,
+        return base._replace(
+            include_dirs=(*base.include_dirs, *include_dirs),
+            options=(*base.options, *words),
+            defines=(*base.defines, *defines),
+            headers=base.headers + tuple(headers),
+            shard=_number(fields["shard"], "shard", 1) if "shard" in fields else base.shard,
         )
+
+    def _is_folder(self, text: str) -> bool:
+        return "\0" not in text and self._files.is_folder(os.path.join(self._folder, text.replace("\\", "/")))
+
+    def _option_folders(self, node: Node, folders: list[Folder]) -> Iterator[Folder]:
+        """nvcc passes over a folder that is missing, and pasted lists name those of other machines."""
+        for text, kind in folders:
+            if self._files.is_folder(path := self._path(node, text)):
+                yield Folder(path, kind)
+            else:
+                self.notes.append(f"{node.place}: an include option has no effect: there is no folder {_missing(path)}")
+
+    def _targets(self, settings: Shared, is_own: bool) -> tuple[Arch, ...]:
+        """Those of `archs`, else those that the options ask for. `is_own` if the entry's own options do."""
+        node = settings.asked_at
+        is_replaced = self._overridden and not is_own
+        if node is None:
+            return settings.archs
+        try:
+            names, named = settings.asked.names(), settings.asked.names(implied=False)
+        except ArgumentError as error:
+            raise node.error(error) from None
+        if not settings.has_archs:
+            return tuple(sorted(set(targets(Node(node.file, node.line, " ".join(names)), self.notes, not is_replaced))))
+        if not is_replaced and not set(named) <= set(map(str, settings.archs)) <= set(names):
+            self.notes.append(
+                f"{node.place}: the options ask for {some(names, 16)}, but archs has {some(settings.archs, 16)}; "
+                "archs is used, so remove one of the two"
+            )
+        return settings.archs
 
     def _path(self, node: Node, text: str) -> str:
         if not text or "\0" in text:
@@ -160,6 +240,7 @@ class Manifest:
         parameters = (template or {}) | defines
         if "arch" in parameters:
             raise key.error("the name 'arch' is reserved for exclude; call the parameter something else")
+        asks = not settings.has_archs and settings.asked_at is not top.asked_at
         entry = Entry(
             name=name,
             function=_qualified(fields.get("function", key), "function"),
@@ -173,20 +254,16 @@ class Manifest:
             launcher=launcher,
             host=tuple(sorted({_identifier(item, "a name under host") for item in _items(fields, "host")})),
             defaults={name: value.values[0] for name, value in parameters.items() if value.is_default},
-            own_archs="archs" in fields,
+            own_archs="archs" in fields or asks,
             shard=settings.shard,
             budget=_budget(fields.get("budget")),
-        ).targeting(settings.archs)
+        ).targeting(self._targets(settings, asks or "archs" in fields))
         space = Space(name, entry.template or (), entry.defines, {n: p.values for n, p in parameters.items()})
         rows = [Row(key, [parameters[name].values for name in entry.names])]
         rows += map(space.row, _items(fields, "variants"))
         exclusions = list(map(space.exclusion, _items(fields, "exclude")))
-        return Draft(key, entry, Inputs(source, settings.include_dirs, settings.headers), space, rows, exclusions)
-
-
-def _is_built_in(folder: str) -> bool:
-    """Makefiles often name CUDA's or the system's own headers, which the toolchain brings and fingerprints."""
-    return os.path.isfile(os.path.join(folder, "crt", "host_config.h")) or os.path.realpath(folder) == "/usr/include"
+        inputs = Inputs(source, settings.include_dirs, settings.headers, preamble_of(settings.forced, settings.options))
+        return Draft(key, entry, inputs, space, rows, exclusions)
 
 
 def _items(fields: dict[str, Node], key: str) -> list[Node]:
@@ -197,19 +274,16 @@ def _named(node: Node | None, what: str) -> list[Pair]:
     return [pair for pair in node.pairs(what) if not pair.key.value.startswith("x-")] if node else []
 
 
-def _options(node: Node) -> Options:
-    """An option's value may be the next item, so the items are parsed together."""
-    seen = [node]
-
-    def texts() -> Iterator[str]:
-        for item in node.items():
-            seen.append(item)
-            yield item.text("an option")
-
-    try:
-        return parse_options(texts())
-    except ArgumentError as error:
-        raise seen[-1].error(error) from None
+def _option_items(node: Node) -> list[Node]:
+    """Mends `[-Xptxas=-v,-O0]`, which YAML splits at the comma."""
+    items = node.items()
+    rests = cut_at_commas([item.text("an option") for item in items], [item.tight for item in items])
+    groups: list[list[Node]] = []
+    for item, is_rest in zip(items, rests, strict=True):
+        if not is_rest:
+            groups.append([])
+        groups[-1].append(item)
+    return [Node(node.file, group[0].line, ",".join(item.value for item in group)) for group in groups]
 
 
 def _check_version(node: Node) -> None:

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from cubinet.base import ArgumentError, some, suggest
-from cubinet.model import Arch, Values, canonical, parse_archs
+from cubinet.model import Arch, Values, canonical
 
 from .nodes import Node
+from .targets import targets
 
 VARIANTS_LIMIT = 1_000_000
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
@@ -43,22 +44,6 @@ def choices(node: Node, name: str, is_define: bool) -> list[str]:
     """The distinct values that `node` gives a parameter."""
     items = node.value if isinstance(node.value, list) else [node]
     return list(dict.fromkeys([cxx(item, f"a value of {name}", is_define) for item in items]))
-
-
-def targets(node: Node) -> list[Arch]:
-    found = []
-    for item in node.items():
-        try:
-            found += split_targets(item.text("an architecture"))
-        except ArgumentError as error:
-            raise item.error(error) from None
-    return found
-
-
-def split_targets(text: str) -> list[Arch]:
-    """Takes a list in one string too, as in `8.0;8.6 9.0+PTX`."""
-    words = text.replace(",", " ").replace(";", " ").split()
-    return [arch for word in words or [text] for arch in parse_archs(word)]
 
 
 class Space:

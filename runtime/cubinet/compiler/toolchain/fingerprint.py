@@ -5,15 +5,9 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-import re
-import time
 
 from ...base import Malformed, ToolchainError, file_digest, parse_json, record_key, to_json
-from ...store import LocalStore
-
-# Other libraries' wheels add headers to the toolkit's folder. Those are in the fingerprint, but a bundle names
-# only the compiler's own, so that its bytes do not follow what else is installed.
-_OWN_HEADER = re.compile(r"(crt|cccl|cub|thrust|cuda|nv)/|cuda_(runtime|fp|bf)")
+from ...store import LocalStore, file_marks
 
 _Groups = dict[str, dict[str, str]]  # a group's name, then a file's: its path
 
@@ -38,8 +32,7 @@ def _headers_under(folders: list[str]) -> dict[str, str]:
 class Fingerprint:
     """One digest for each group of a toolchain's files, remembered for as long as no file's inode changes.
 
-    An edit can keep a file's size and mtime, but not its ctime. Files changed in the last two seconds could
-    change again within the clock's tick, so their digests are not remembered.
+    `include_dirs` are for a compiler that cannot say which headers it read.
     """
 
     def __init__(self, store: LocalStore, programs: list[str], include_dirs: list[str], others: list[str]) -> None:
@@ -57,12 +50,10 @@ class Fingerprint:
             raise ToolchainError(f"cannot read the toolchain: {error}") from None
 
     def _groups(self) -> _Groups:
-        headers = _headers_under(self._include_dirs)
         return {
             "programs": {str(index): path for index, path in enumerate(self._programs)},
             "others": {str(index): path for index, path in enumerate(self._others)},
-            "headers": headers,
-            "own headers": {name: path for name, path in headers.items() if _OWN_HEADER.match(name)},
+            "headers": _headers_under(self._include_dirs),
         }
 
     def unchanged(self) -> bool:
@@ -74,11 +65,10 @@ class Fingerprint:
 
 
 def _marks(groups: _Groups) -> tuple[str, bool]:
-    """A key that any edit of the files changes, and whether all are old enough for that to hold."""
-    stats = {path: os.stat(path) for path in {path: None for files in groups.values() for path in files.values()}}
-    marks = [(path, one.st_ino, one.st_size, one.st_mtime_ns, one.st_ctime_ns) for path, one in stats.items()]
-    key = record_key("file digests 2", [("groups", ",".join(groups)), ("files", to_json(marks).decode())])
-    return key, time.time() - max((one.st_ctime for one in stats.values()), default=0) > 2
+    marks, settled = file_marks(path for files in groups.values() for path in files.values())
+    return record_key(
+        "file digests 3", [("sizes", str([len(files) for files in groups.values()])), ("marks", marks)]
+    ), settled
 
 
 def _digests(groups: _Groups) -> dict[str, str]:

@@ -10,15 +10,17 @@ import tempfile
 from collections.abc import Iterator
 
 from ...base import CompileError, ToolchainError
-from ...model import Arch
-from ...store import LocalStore
+from ...model import Arch, parse_arch
+from ...store import TOOLKIT, LocalStore
 from .discovery import INSTALL_HINT, find_host_compiler, find_nvcc
 from .fingerprint import Fingerprint
 from .process import Runner
 
 LINK = "toolkit"
+_HOST_LINKS = "host"
 IGNORED_VARIABLES = ("NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS", "NVCC_CCBIN", "CPATH", "CPLUS_INCLUDE_PATH")
 _SHELL_SPECIAL = re.compile(r'[$`"\\\n]')
+_PLAIN_PATH = re.compile(r"[\w/.+@ -]+")
 _PASSED_VARIABLES = ("PATH", "LD_LIBRARY_PATH", "HOME")
 
 _found: dict[tuple[str | None, ...], Toolchain] = {}
@@ -47,9 +49,11 @@ class Toolchain:
         is_real = os.path.isfile(os.path.join(os.path.dirname(real), "nvcc.profile")) and real.endswith("/nvcc")
         self._root = os.path.dirname(os.path.dirname(real)) if is_real else None
         program = os.path.join(LINK, os.path.relpath(real, self._root)) if self._root else self.nvcc
-        self.command = [program, "-ccbin", os.path.basename(self.host)]
+        # The host compiler's folder stays off PATH, where a wrapper named g++ would find itself.
+        self._host_link = None if _PLAIN_PATH.fullmatch(self.host) else f"{_HOST_LINKS}/{os.path.basename(self.host)}"
+        self.command = [program, "-ccbin", self._host_link or self.host]
         self.environment = {
-            "PATH": os.pathsep.join([os.path.dirname(self.host), os.environ.get("PATH", os.defpath)]),
+            "PATH": os.environ.get("PATH", os.defpath),
             "LC_ALL": "C",
             "TZ": "UTC",
             "SOURCE_DATE_EPOCH": "0",
@@ -62,18 +66,17 @@ class Toolchain:
             programs = self._ask_nvcc(folder)
             host_programs = self._ask_host(folder)
         wrapper = [] if self._root else [self.nvcc]
-        self.files = Fingerprint(store, programs, self.include_dirs, [*host_programs, *wrapper])
+        self.files = Fingerprint(store, programs, [], [*host_programs, *wrapper])
         digests = self.files.digests
         self.summary = {  # for a bundle
             "nvcc": self.version,
             "nvcc programs": digests["programs"],
-            "toolkit headers": digests["own headers"],
             "host compiler": self.host_version,
         }
         self.fields = [  # for image keys
             ("nvcc", f"{self.version} {digests['programs']}"),
-            ("toolkit headers", digests["headers"]),
             ("host compiler or nvcc wrapper", f"{self.host_version} {digests['others']}"),
+            ("system include path", os.pathsep.join(self.system_dirs)),
         ]
 
     def __str__(self) -> str:
@@ -87,6 +90,9 @@ class Toolchain:
             with tempfile.TemporaryDirectory(prefix="cubinet-", dir=parent, ignore_cleanup_errors=True) as folder:
                 if self._root:
                     os.symlink(self._root, os.path.join(folder, LINK))
+                if self._host_link:
+                    os.mkdir(os.path.join(folder, _HOST_LINKS))
+                    os.symlink(self.host, os.path.join(folder, self._host_link))
                 try:
                     yield folder
                 except Exception:
@@ -100,7 +106,19 @@ class Toolchain:
         """The path that nvcc means by `spelled`, from outside a workspace."""
         if self._root and spelled.startswith(LINK + "/"):
             spelled = self._root + spelled[len(LINK) :]
-        return os.path.normpath(spelled)
+        path = os.path.normpath(spelled)
+        through_link = "/../" in spelled and os.path.isabs(path) and not os.path.exists(path)
+        return os.path.realpath(spelled) if through_link else path
+
+    @property
+    def headers(self) -> str | None:
+        """The folder of the toolkit's headers. A distribution's toolkit has them among the system's."""
+        return next(iter(self.include_dirs), None)
+
+    def recorded_name(self, path: str) -> str:
+        """What a stored image calls a header or its folder."""
+        own = self.headers
+        return TOOLKIT + path[len(own) :] if own and f"{path}/".startswith(own + "/") else path
 
     def _ask(self, folder: str, command: list[str]) -> str:
         status, output = Runner().run(command, folder, self.environment)
@@ -126,6 +144,7 @@ class Toolchain:
         listed = re.findall(r'"(?:-I)?([^"]+)"', variables.get("INCLUDES", "") + variables.get("SYSTEM_INCLUDES", ""))
         self.spelled_include_dirs = [path for path in listed if path != "-isystem"]
         self.include_dirs = [self.resolve(path) for path in self.spelled_include_dirs]
+        self._system_includes = set(map(self.resolve, re.findall(r'"([^"]+)"', variables.get("SYSTEM_INCLUDES", ""))))
         here = self.resolve(variables["_HERE_"])
         folders = [here, *(self.resolve(variables.get(name, "")) for name in ("CICC_PATH", "NVVMIR_LIBRARY_DIR"))]
         folders += map(self.resolve, variables.get("PATH", "").split(os.pathsep))
@@ -137,14 +156,19 @@ class Toolchain:
         return programs
 
     def _ask_host(self, folder: str) -> list[str]:
-        output = self._ask(folder, [self.host, "-E", "-v", "-x", "c++", os.devnull])
+        toolkit = [("-isystem" if path in self._system_includes else "-I") + path for path in self.include_dirs]
+        output = self._ask(folder, [self.host, "-E", "-v", *toolkit, "-x", "c++", os.devnull])
         version = re.search(r"\b(gcc|clang) version (\S+)", output)
         search = re.search(r"#include <\.\.\.> search starts here:\n(.*?)\nEnd of search list", output, re.DOTALL)
         if not version or not search:
             raise ToolchainError(f"{self.host} does not answer like g++ or clang++")
         self.host_version = f"{version[1]} {version[2]}"
-        self.system_dirs = [os.path.normpath(line.strip()) for line in search[1].splitlines()]
-        preprocessors = re.findall(r'(?m)^ "?(/.*?/cc1plus)"? ', output)
+        self.search_path = [self.resolve(line.strip()) for line in search[1].splitlines()]  # for <header>, in order
+        for before, path in zip([None, *self.include_dirs], self.include_dirs, strict=False):
+            if path not in self.search_path:  # a wheel may yet create it
+                self.search_path.insert(self.search_path.index(before) + 1 if before else 0, path)
+        self.system_dirs = [path for path in self.search_path if path not in self.include_dirs]
+        preprocessors = re.findall(r'(?m)^ "?(/.*?/cc1plus(?="? )|/.*?(?="? -cc1 ))', output)
         return [path for path in (self.host, self._profile, *preprocessors) if os.path.isfile(path)]
 
     def require(self, arch: Arch) -> None:
@@ -158,6 +182,15 @@ class Toolchain:
                     raise ToolchainError(f"nvcc {self.version} cannot compile for {arch}; it has {', '.join(known)}")
             self._checked.add(arch)
 
+    def targets(self, name: str) -> list[Arch]:
+        """What `-arch=all` or `-arch=all-major` stands for."""
+        with self.workspace() as folder:
+            steps = self._ask(folder, [*self.command, "--dryrun", "-fatbin", f"-arch={name}", "probe.cu"])
+        images = re.findall(r"kind=(elf|ptx),sm=(\w+)", steps)
+        if not images:
+            raise ToolchainError(f"nvcc {self.version} does not say what -arch={name} stands for; list the targets")
+        return sorted({parse_arch(f"{'sm' if kind == 'elf' else 'compute'}_{number}") for kind, number in images})
+
     def least_driver(self, arch: Arch, options: tuple[str, ...]) -> int:
         """Machine code runs on any driver of its major version; PTX needs one as new as its toolkit."""
         if arch.ptx:
@@ -168,4 +201,4 @@ class Toolchain:
 
 def gencode(arch: Arch) -> str:
     """Unlike `-arch=sm_90a`, this embeds nothing but `arch`."""
-    return f"arch={arch.virtual},code={arch}"
+    return f"arch={arch.virtual},code={arch.code}"

@@ -161,6 +161,17 @@ def test_jit_notices_a_header_that_would_shadow_the_toolkits(ws):
         image("clean")
 
 
+@pytest.mark.parametrize("nvcc", ["", "none"], ids=["nvcc", "nvrtc"])
+def test_jit_takes_a_pasted_list(ws, monkeypatch, nvcc):
+    ws.write({"first.h": "#include <n.h>", "late/n.h": "#error", "early/n.h": "struct Wide { char bytes[24]; };"})
+    monkeypatch.chdir(ws.root)
+    if nvcc:
+        monkeypatch.setenv("CUBINET_NVCC", nvcc)
+    options = "-isystem late -Iearly -include first.h -G -lineinfo -t 2 -lm -gencode arch=compute_90a,code=sm_90a"
+    image = cubinet.jit("__global__ void k(Wide w) {}", "k", options=options).image("sm_90")
+    assert (str(image.arch), image.params[0].size) == ("sm_90a", 24)
+
+
 def test_another_toolkits_folder_gives_only_its_other_libraries(ws):
     files = {"cuda/crt/host_config.h": "#error", "cuda/cuda_fp16.h": "#error", "cuda/lib.h": "#define VALUE 2"}
     ws.write({**files, "k.cu": f"#include <cuda_fp16.h>\n#include <lib.h>\n{KERNEL}"})

@@ -136,6 +136,18 @@ def test_an_edit_in_mid_build_never_lands_under_the_old_key(ws):
     assert ws.constant() == 2
 
 
+def test_a_system_header_that_changes_in_mid_compile_is_compiled_again(ws):
+    project(ws, "#include <local.h>", {"system/local.h": "#define VALUE 1", "next.h": "#define VALUE 2"})
+    script = f"""
+        g++ -isystem {ws / "system"} "$@" || exit
+        case "$*" in *host.rsp*cubinet_unit.cu*) mv {ws / "next.h"} {ws / "system/local.h"} 2>/dev/null;; esac
+        exit 0
+    """
+    ws.env["CUBINET_CXX"] = ws.script("bin/cxx", script)
+    ws.build()
+    assert ws.constant() == 2
+
+
 @pytest.mark.recipe
 @pytest.mark.parametrize("arch", ["sm_30", "sm_80a", "compute_990"])
 def test_a_missing_architecture_is_named(ws, arch):

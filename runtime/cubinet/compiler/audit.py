@@ -23,8 +23,12 @@ from .unit import UNIT
 _includes: dict[str, list[Include]] = {}  # of the toolchain's headers, by digest
 
 
+class Unsettled(Exception):
+    """A header was touched during the compile, so what the compiler saw is unknown. A new hard link is enough."""
+
+
 def audit(work: Workspace, job: Job, depfile: str = "unit.d") -> Outside:
-    """Raises `Rejected` if the compiler read anything that neither the key nor the result covers."""
+    """Raises `Rejected` if the compiler read anything that neither the key nor the result covers, or `Unsettled`."""
     search = _Search(work, job)
     started = (work.folder / UNIT).stat().st_ctime
     own: dict[str, bytes] = {}
@@ -35,11 +39,12 @@ def audit(work: Workspace, job: Job, depfile: str = "unit.d") -> Outside:
         elif any(path.startswith(folder + "/") for folder in work.toolchain.search_path):
             with open(path, "rb") as file:
                 text = file.read()
-                edited = started < os.fstat(file.fileno()).st_ctime <= time.time()
+                if started < os.fstat(file.fileno()).st_ctime <= time.time():
+                    raise Unsettled
             if (content := digest(text)) not in _includes:
                 _includes[content] = list(includes(text, wrapped=True))
             search.includes[path] = _includes[content]
-            digests[path] = "" if edited else content  # what the compiler saw is unknown, so nothing will match
+            digests[path] = content
         else:
             raise Rejected(
                 f"the compiler read {path}, which is outside the snapshot, so no key would cover it; add its "

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from pathlib import Path
 
 from ..base import CompileError
 from ..model import Arch
 from ..store import CompiledShard, LocalStore
+from .audit import Unsettled
 from .halving import compile_halving
 from .host import host_programs, runtime_digest
 from .options import parse_options
 from .protocol import RECIPE, Job
 from .stages import run_stages
 from .toolchain import Fingerprint, Runner, Toolchain, Workspace
+
+_ATTEMPTS = 4
 
 
 class Nvcc:
@@ -51,7 +55,9 @@ class Nvcc:
             raise CompileError(f"cannot pass on the options {job.options!r}")
 
         def compile_unit(part: Job, targets: list[Arch]) -> list[CompiledShard]:
-            with self.toolchain.workspace() as folder:
-                return run_stages(Workspace(self.toolchain, runner, Path(folder)), part, targets)
+            for _ in range(_ATTEMPTS):
+                with self.toolchain.workspace() as folder, contextlib.suppress(Unsettled):
+                    return run_stages(Workspace(self.toolchain, runner, Path(folder)), part, targets)
+            raise CompileError("the toolkit's or the system's headers keep changing; try again once they are installed")
 
         return compile_halving(compile_unit, job, archs)

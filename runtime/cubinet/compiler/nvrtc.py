@@ -119,7 +119,7 @@ class Nvrtc:
         with self._staged(job) as folder:
 
             def describe_structs(questions: list[Question]) -> str:
-                text = layouts_text(job.snapshot.main, job.instances, questions, job.mode == "debug")
+                text = layouts_text(job.snapshot.main, job.instances, questions, "-G" in job.compiler_options)
                 return self._run(job._replace(mode="debug"), folder, text, arch.virtual, [], KEEP_ALL_TYPES).ptx
 
             with debug.phase(f"NVRTC, {arch}, {len(job.instances)} variants"):
@@ -168,6 +168,7 @@ class Nvrtc:
             [os.path.join(folder, name) for name in job.snapshot.folders_of(kind)]
             for kind in ("plain", "system", "after")
         )
+        forced = [one.name for one in sorted(job.snapshot.forced, key=lambda one: not one.early)]
         path = [*plain, *self._include_dirs[:1], *system, *self._include_dirs[1:], f"{folder}/system", *after, folder]
         return [
             *own,
@@ -176,7 +177,7 @@ class Nvrtc:
             "--ptxas-options=-v",
             *(f"-D{name}={value}" for name, value in job.defines),
             *(f"-I{one}" for one in path),
-            *(f"--pre-include={name}" for name, _ in sorted(job.snapshot.forced, key=lambda one: not one.early)),
+            *(f"--pre-include={f'{folder}/{name}' if name in job.snapshot.files else name}" for name in forced),
         ]
 
     @contextlib.contextmanager

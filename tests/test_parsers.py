@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 import cubinet
 from cubinet.base import Malformed
 from cubinet.compiler import cubin
+from cubinet.compiler.includes import includes
 from cubinet.compiler.ptx import Ptx
-from cubinet.compiler.scanner import Files, includes, scan
+from cubinet.compiler.scanner import Files, scan
 from cubinet.compiler.snapshot import Snapshot
 from cubinet.formats import BundleReader
 from cubinet.model import canonical, tokens
@@ -133,7 +134,7 @@ def test_the_include_scanner(ws):
         with contextlib.suppress(cubinet.ManifestError):
             snapshot = scan(Files(), str(ws / "k.cu"), [str(ws.root)])
             assert Snapshot(*snapshot.sources).main in snapshot.files
-        assert ("last.h", True, False) in list(includes(source + b' */ ;\n#include "last.h"\n'))
+        assert ("last.h", True, False, False) in list(includes(source + b' */ ;\n#include "last.h"\n'))
 
     check()
 

@@ -204,14 +204,14 @@ def test_what_an_entry_asks_for_is_checked(small):
     assert "run(N=32)" in line
     assert "_Z6kernelILi32EEvPi" in line
     small.edit("kernels.yaml", "budget: {shared: 64}", "host: y")
-    assert "'host' lists y, but run(N=16) has no such pointer" in small.failure()
+    assert "'host' lists y, but run(N=16) has no such pointer" in small.failure(status=2)
 
 
 def test_the_commands_know_launchers_and_never_load_them(small):
     assert [row["name"] for row in small.json("plan", "kernels.yaml")] == ["kernel", "run", "run"]
     assert [row["name"] for row in small.json("list", "out.cubinet")] == ["kernel", "run", "run"]
-    small.cli("coverage", "out.cubinet", "--arch", "sm_90")
-    assert "run(N=16)" in small.cli("coverage", "out.cubinet", "--arch", "sm_80", status=1).stdout
+    small.cli("coverage", "out.cubinet", "--gpu", "9.0")
+    assert "run(N=16)" in small.cli("coverage", "out.cubinet", "--gpu", "8.0", status=1).stdout
     small.cli("verify", "out.cubinet", "--rebuild")
     small.cli("build", "out.cubinet", "--arch", "sm_80", "-o", "other.cubinet")
     assert "run(N=16)" in small.cli("diff", "out.cubinet", "other.cubinet", status=1).stdout
@@ -263,7 +263,8 @@ def test_damaged_host_code_is_never_loaded(small):
     small.cli("verify", "out.cubinet", status=1)
 
 
-def test_where_host_code_cannot_load_a_launcher_is_a_miss_and_kernels_work(small, driver):
+def test_where_host_code_cannot_load_a_launcher_is_a_miss_and_kernels_work(small, driver, store):
+    shutil.rmtree(store)
     forgery = Forgery(small.bundle)
     name = forgery.find("", ".so")
     forgery.replace(name, forgery.members[name].replace(b"libc.so.6", b"libq.so.6"))

@@ -149,12 +149,10 @@ class Bundle(Handle):
             raise refusal
 
     def preload(self, kernels: Iterable[Kernel | Launcher] | None = None) -> None:
-        """Loads `kernels`, or all that are listed, in the current context. Misses are compiled in parallel."""
+        """Loads `kernels`, or all listed for this GPU, in the current context. Misses are compiled in parallel."""
         from .drivers import cuda
 
-        if kernels is None:
-            kernels = [self._keep(*listed) for listed in self._reader.variants()]
-        wanted = list(kernels) if isinstance(kernels, Iterable) else [kernels]
+        wanted = list(kernels) if isinstance(kernels, Iterable) else [] if kernels is None else [kernels]
         if not all(isinstance(kernel, Kernel | Launcher) for kernel in wanted):
             raise ArgumentError("preload takes kernels and launchers, as a bundle returns them")
         failures: dict[Kernel | Launcher, Error] = {}
@@ -169,6 +167,10 @@ class Bundle(Handle):
 
         with cuda.ensure_context() as context:
             machine = cuda.capability(cuda.current_device()), cuda.driver_version()
+            if kernels is None:
+                wanted = [
+                    self._keep(*one) for one in self._reader.variants() if not one.variant.entry.absence(machine[0])
+                ]
             lookups = {kernel: kernel._look_up(*machine) for kernel in wanted if context not in kernel._loaded}
             missing = [kernel for kernel, lookup in lookups.items() if not load(kernel, lookup.prebuilt())]
             for kernel, outcome in zip(missing, compile_missing([lookups[one] for one in missing]), strict=True):

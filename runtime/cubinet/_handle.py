@@ -9,7 +9,7 @@ from typing import NoReturn
 from ._lookup import Library, Lookup
 from .base import ArgumentError
 from .formats import Placement
-from .model import Variant
+from .model import UNDEFINED, Variant
 
 
 class Handle:
@@ -34,7 +34,8 @@ class VariantHandle(Handle):
     def __init__(self, variant: Variant, placements: list[Placement] | None, library: Library) -> None:
         self.key = variant.key
         self.name = variant.entry.name
-        self.params = variant.entry.params(variant.values)
+        params = variant.entry.params(variant.values)
+        self.params = {name: None if value == UNDEFINED else value for name, value in params.items()}
         self._variant, self._library = variant, library
         self._look_up = functools.partial(Lookup, library, variant, placements)
 

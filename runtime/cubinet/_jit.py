@@ -52,8 +52,8 @@ def jit(
     parsed = parse_options(options if isinstance(options, str) else words)
     for note in parsed.notes:
         warn_caller(note.text)
-    macros = {define_name(name): spell(value, {}) for name, value in (defines or {}).items()} | parsed.defines
-    values = {name: value for name, value in sorted(macros.items()) if value is not None}
+    macros = {define_name(name): None if one is None else spell(one, {}) for name, one in (defines or {}).items()}
+    values = {name: value for name, value in sorted((macros | parsed.defines).items()) if value is not None}
     arguments = None if template is None else [spell(value, {}) for value in template]
     try:
         folders = [folder._replace(path=os.path.abspath(folder.path)) for folder in parsed.include_dirs]
@@ -74,6 +74,7 @@ def jit(
         specific=bool(specific) or any(name[-1] in "af" for name in parsed.targets.names()),
     )
     row = (*(arguments or ()), *values.values())
+    entry.check_packs(row)
     [key] = entry.keys([row])
     kernel = Kernel(Variant(entry, row, key), None, Library(None, snapshot, "on", None))
     origin = snapshot.origin.identity if snapshot.origin else ()

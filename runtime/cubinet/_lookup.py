@@ -83,7 +83,7 @@ class Library:
         if (variant.key, gpu) not in self._missed:
             self._missed.add((variant.key, gpu))
             # An unlisted variant's miss is also one of architecture if listing it would not cure it.
-            lacks_arch = listed or all(arch.obstacle(gpu) for arch in variant.entry.archs)
+            lacks_arch = listed or all(arch.obstacle(gpu) for arch in variant.archs)
             _log(variant, gpu, ["variant"] * (not listed) + ["arch"] * lacks_arch)
 
 
@@ -119,6 +119,8 @@ class Lookup:
     def prebuilt(self) -> Iterator[Image]:
         """The candidates that need no compile."""
         library = self.library
+        if self.variant.entry.absence(self.gpu):
+            return
         if compiled := library.compiled.get((self.variant.key, self.gpu)):
             yield compiled
         elif "force-recomp" not in debug.flags or library.obstacle_to_jit():
@@ -168,7 +170,7 @@ def compile_missing(lookups: Sequence[Lookup]) -> list[Image | Error]:
     outcomes: dict[Lookup, Image | Error] = {}
     groups: dict[Library, list[Lookup]] = {}
     for lookup in lookups:
-        if reason := lookup.library.obstacle_to_jit():
+        if reason := lookup.variant.entry.absence(lookup.gpu) or lookup.library.obstacle_to_jit():
             outcomes[lookup] = lookup.failure(KernelNotFound, reason)
         else:
             groups.setdefault(lookup.library, []).append(lookup)

@@ -27,7 +27,8 @@ def plan(ws, monkeypatch):
 
 
 def labels(plan):
-    return sorted(map(str, plan.variants))
+    """With every define, steady or not."""
+    return sorted(variant.entry._replace(steady={}).label(variant.values) for variant in plan.variants)
 
 
 def keys(plan):

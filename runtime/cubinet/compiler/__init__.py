@@ -1,13 +1,15 @@
 """Turns sources into images. Builds use it; a runtime imports it only on a miss. Start at `obtain` and `stages`."""
 
+from .expression import is_pack
 from .failure import Rejected, explain, localise
 from .jit import Order, compile_orders, find_compiler
+from .names import declarations
 from .nvcc import Nvcc
 from .nvrtc import Nvrtc
 from .obtain import Supplier, look_up, obtain
 from .option_targets import TargetOptions
 from .option_words import cut_at_commas
-from .options import Options, RefusedOptions, define_name, parse_command, parse_define, parse_options
+from .options import Options, RefusedOptions, define_name, parse_define, parse_options
 from .protocol import Compiler, Job, fingerprint_of
 from .scanner import Files, Preamble, preamble_of, scan, scan_texts
 from .search import Folder, Forced
@@ -40,17 +42,18 @@ __all__ = [
     "compile_job",
     "compile_orders",
     "cut_at_commas",
+    "declarations",
     "default_jobs",
     "define_name",
     "explain",
     "find_compiler",
     "find_toolchain",
     "fingerprint_of",
+    "is_pack",
     "localise",
     "look_up",
     "obtain",
     "pack_snapshot",
-    "parse_command",
     "parse_define",
     "parse_options",
     "plain_name",

@@ -1,8 +1,9 @@
-"""Finds a function's parameter names in its source, for error messages and `host`. No compiler output has them."""
+"""Finds the names of a function's parameters and template parameters in its source. No compiler output has them."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..model import tokens
@@ -19,31 +20,36 @@ _TYPE_WORDS = {"int", "long", "short", "char", "unsigned", "signed", "double", "
 class Declaration(NamedTuple):
     """What may be a declaration of the function."""
 
-    names: list[str | None]
+    names: list[str | None] | None  # None if a pack hides how many there are
+    template: list[str | None] | None  # of its template parameters
     is_kernel: bool
 
 
 def declarations(snapshot: Snapshot, function: str, launcher: bool) -> list[Declaration]:
     """Those that are marked as the kind of function that is wanted, else all."""
     name = function.partition("<")[0].rpartition("::")[2]
-    if not (name.isascii() and name.isidentifier()):
-        return []
-    opening = re.compile(name.encode() + rb"\s*\(")
     found = []
+    for content, start, end in _calls(snapshot, name) if name.isascii() and name.isidentifier() else ():
+        head = re.split("[;{}]", _text(content[max(0, start - 4000) : start]))[-1]
+        if re.search(_ANY_RESULT if launcher else _NO_RESULT, head[-400:], re.DOTALL):
+            template = re.search(r"\btemplate\s*<", head)
+            parameters = _names(head[template.end() :], True) if template else None
+            found.append(Declaration(_names(_text(content[end : end + 8192])), parameters, "global" in head.lower()))
+    return [one for one in found if one.is_kernel != launcher] or found
+
+
+def _calls(snapshot: Snapshot, name: str) -> Iterator[tuple[bytes, int, int]]:
+    """Each place where `name` is followed by `(`: the file's bytes, and where that starts and ends."""
+    opening = re.compile(name.encode() + rb"\s*\(")
     for content in snapshot.contents().values():
         for match in opening.finditer(content):
-            before = _text(content[max(0, match.start() - 400) : match.start()])
-            head = re.split("[;{}]", before)[-1]
-            if re.search(_ANY_RESULT if launcher else _NO_RESULT, head, re.DOTALL):
-                names = _names(_text(content[match.end() : match.end() + 8192]))
-                if names is not None:
-                    found.append(Declaration(names, "global" in head.lower()))
-    return [one for one in found if one.is_kernel != launcher] or found
+            if not re.match(rb"\w", content[match.start() - 1 : match.start()]):
+                yield content, *match.span()
 
 
 def agreed(candidates: list[Declaration], count: int) -> list[str | None]:
     """The names on which all declarations with `count` parameters agree. No name beats a wrong one."""
-    fitting = [names for names, _ in candidates if len(names) == count]
+    fitting = [one.names for one in candidates if one.names is not None and len(one.names) == count]
     choices = [{names[index] for names in fitting} - {None} for index in range(count)]
     return [choice.pop() if len(choice) == 1 else None for choice in choices]
 
@@ -52,12 +58,12 @@ def _text(data: bytes) -> str:
     return _COMMENT.sub(" ", data.decode("utf-8", "replace"))
 
 
-def _names(text: str) -> list[str | None] | None:
-    """Parses up to the closing parenthesis. A pack has no one name for each of its parameters."""
+def _names(text: str, is_template: bool = False) -> list[str | None] | None:
+    """Parses up to the closing bracket. A function's pack has no one name for each of its parameters."""
     params: list[list[str]] = [[]]
     depth = 0
     for token in tokens(text):
-        if token == "...":
+        if token == "..." and not is_template:
             return None
         if token in (")", "]", "}", ">"):
             depth -= 1
@@ -67,7 +73,7 @@ def _names(text: str) -> list[str | None] | None:
             depth += 1
         elif not depth and token == ",":
             params.append([])
-        elif not depth and token not in _QUALIFIERS:
+        elif not depth and (token not in _QUALIFIERS or (is_template and token == "typename")):
             params[-1].append(token)
     return None
 

@@ -114,12 +114,12 @@ class Nvrtc:
 
     def _compile_unit(self, job: Job, archs: list[Arch]) -> list[CompiledShard]:
         [arch] = archs
-        unit = unit_text(job.snapshot.main, job.instances, pointers=False)
+        unit = unit_text(job.snapshot.mains, job.instances, pointers=False)
         expressions = [address(index, instance) for index, instance in enumerate(job.instances)]
         with self._staged(job) as folder:
 
             def describe_structs(questions: list[Question]) -> str:
-                text = layouts_text(job.snapshot.main, job.instances, questions, "-G" in job.compiler_options)
+                text = layouts_text(job.snapshot.mains, job.instances, questions, "-G" in job.compiler_options)
                 return self._run(job._replace(mode="debug"), folder, text, arch.virtual, [], KEEP_ALL_TYPES).ptx
 
             with debug.phase(f"NVRTC, {arch}, {len(job.instances)} variants"):

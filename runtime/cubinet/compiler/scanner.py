@@ -13,7 +13,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ..base import ManifestError, shown
+from ..base import ManifestError, digest, shown
 from ..formats import listing
 from .includes import Include, includes
 from .options import fails_on_warnings
@@ -23,10 +23,12 @@ from .snapshot import PAD, Snapshot
 
 
 class Preamble(NamedTuple):
-    """What options add to a scan."""
+    """What options, and an entry's other sources, add to a scan."""
 
     forced: tuple[Forced, ...] = ()  # each by its absolute path, or by a name to search for
     strict: bool = False  # warnings are errors, so it matters which headers are the system's
+    more: tuple[str, ...] = ()  # the sources that follow the first
+    linked: tuple[str, ...] = ()  # the sources that are compiled apart
 
 
 def preamble_of(forced: Sequence[Forced], options: Sequence[str]) -> Preamble:
@@ -40,6 +42,14 @@ class Files:
     def __init__(self) -> None:
         self._contents: dict[str, bytes] = {}
         self._includes: dict[str, list[Include]] = {}
+        self.written: dict[str, str] = {}  # for each file from `write`, what messages call it
+
+    def write(self, folder: str, text: str, place: str) -> str:
+        """The path of a source that is on no disk, and whose includes start from `folder`."""
+        data = clean(text.encode("utf-8", "replace")) + b"\n"
+        self._contents[path := os.path.join(folder, f"code-{digest(data)[:16]}.cu")] = data
+        self.written.setdefault(path, place)
+        return path
 
     def locate(self, path: str) -> str | None:
         """Where the file that belongs at `path` is, if there is one."""
@@ -103,7 +113,7 @@ def scan(
     given = [Folder(real, kind) for path, kind in given if (real := os.path.realpath(path)) != "/usr/include"]
 
     def walk(folders: list[Folder]) -> _Walk:
-        return _Walk(files, source, folders, headers, preamble.forced)
+        return _Walk(files, source, folders, headers, preamble)
 
     found = walk(order := search_order(given))
     toolkits = [folder.path for folder in order if is_toolkit(folder.path)]
@@ -126,11 +136,11 @@ def scan(
 class _Walk:
     """Names a file by its root's number and its path from there, which may start with `..`.
 
-    The roots are the source's folder, the include dirs, and the folders of forced includes that lie in neither.
+    The roots are the source's folder, the include dirs, and the folders of other sources and of forced includes.
     """
 
     def __init__(
-        self, files: Files, source: str, folders: list[Folder], headers: Sequence[str], forced: Sequence[Forced]
+        self, files: Files, source: str, folders: list[Folder], headers: Sequence[str], preamble: Preamble
     ) -> None:
         folder, self.main = os.path.split(source)
         self.files, self.path = files, folders
@@ -146,7 +156,8 @@ class _Walk:
             raise ManifestError(f"cannot use {shown(source)} as a source")
         for header in headers:
             self.add(header)
-        self._forced = [(self._force(name), name, early) for name, early in forced]
+        self._forced = [(self._force(name), name, early) for name, early in preamble.forced]
+        self._more, self._linked = ([self._place(path) for path in paths] for paths in (preamble.more, preamble.linked))
         self.follow()
 
     def visit(self, root: int, spelled: str) -> bool:
@@ -155,8 +166,8 @@ class _Walk:
         return self._tried[root, spelled]
 
     def _visit(self, root: int, spelled: str) -> bool:
-        path = self.files.locate(os.path.join(self.roots[root], spelled))
-        if path is None:
+        wanted = os.path.join(self.roots[root], spelled)
+        if (path := wanted if wanted in self.files.written else self.files.locate(wanted)) is None:
             return False
         name, parts = posixpath.normpath(spelled), spelled.split("/")
         if ".." in parts:
@@ -191,16 +202,22 @@ class _Walk:
 
     def _force(self, name: str) -> tuple[int, str] | None:
         """The file of an `-include`, unless the compiler is to search for it."""
-        if re.search('["\n\r\0]', os.path.basename(name) if os.path.isabs(name) else name):
+        if os.path.isabs(name):
+            return self._place(name)
+        if re.search('["\n\r\0]', name):
             raise ManifestError(f"cannot use {name!r} in an -include")
-        if not os.path.isabs(name):
-            self._search(Include(name, True, False, False))
-            return None
-        folder, name = os.path.split(name)
+        self._search(Include(name, True, False, False))
+        return None
+
+    def _place(self, path: str) -> tuple[int, str]:
+        """Stages a file that the unit is to include, with its folder as a root."""
+        folder, name = os.path.split(path)
+        if re.search('["\n\r\0]', name):
+            raise ManifestError(f"cannot use {name!r} in an #include")
         if (real := os.path.realpath(folder)) not in self.roots:
             self.roots.append(real)
         if not self.visit(root := self.roots.index(real), name):
-            raise ManifestError(f"there is no file {shown(os.path.join(folder, name))} to -include")
+            raise ManifestError(f"there is no file {shown(path)} to -include")
         return root, name
 
     def follow(self) -> None:
@@ -269,8 +286,10 @@ class _Walk:
             files,
             [folder.kind for folder in self.path],
             [Forced(staged(*item) if item else name, early) for item, name, early in self._forced],
+            [staged(*item) for item in self._more],
+            [staged(*item) for item in self._linked],
         )
-        snapshot.places = paths
+        snapshot.places = {name: self.files.written.get(path, path) for name, path in paths.items()}
         snapshot.origin = Origin({staged(root): path for root, path in enumerate(self.roots)}, self.files.locate)
         return snapshot, snapshot.origin
 

@@ -13,7 +13,7 @@ from collections.abc import Callable, Container, Iterable, Iterator
 from blake3 import blake3
 
 from ..base import record_key
-from ..model import Arch, Entry, Variant
+from ..model import UNDEFINED, Arch, Entry, Variant
 from .protocol import RECIPE, Compiler, Job, fields_for
 from .snapshot import Snapshot
 from .unit import Instance, instances, unit_text
@@ -29,7 +29,7 @@ class Shard:
 
     @functools.cached_property
     def _unit(self) -> str:
-        return record_key("unit 1", [("text", unit_text(self.job.snapshot.main, self.job.instances))])
+        return record_key("unit 1", [("text", unit_text(self.job.snapshot.mains, self.job.instances))])
 
     def fields(self, arch: Arch, compiler: Compiler) -> list[tuple[str, str]]:
         """The record of the image key."""
@@ -72,7 +72,7 @@ def plan_shards(
         for variant, instance in zip(members, instances(entry, [member.values for member in members]), strict=True):
             values = variant.values[first_define:]
             if values not in by_values:
-                defines = tuple(zip(entry.defines, values, strict=True))
+                defines = tuple(pair for pair in zip(entry.defines, values, strict=True) if pair[1] != UNDEFINED)
                 by_values[values] = groups.setdefault(
                     (entry.snapshot, defines, entry.options, entry.shard, entry.launcher), {}
                 )

@@ -27,8 +27,11 @@ class Snapshot:
 
     def __init__(self, encoded: bytes, content: Callable[[str], bytes] = _NO_FILES.__getitem__) -> None:
         """Raises `Malformed`."""
-        self.main, self.include_dirs, self.folders, self.files, kinds, self.forced = listing.decode_listing(encoded)
-        self.kinds = kinds or ["plain"] * len(self.include_dirs)
+        listed = listing.decode_listing(encoded)
+        self.mains = (listed.main, *listed.more)  # the sources that a unit includes, in order
+        self.include_dirs, self.folders, self.files = listed.include_dirs, listed.folders, listed.files
+        self.forced, self.linked = listed.forced, listed.linked
+        self.kinds = listed.kinds or ["plain"] * len(self.include_dirs)
         self.sources = listing.Sources(encoded, content)
         self.digest = digest(encoded)
         self.places: dict[str, str] = {}  # name: where the user has it, if known
@@ -44,12 +47,15 @@ class Snapshot:
         files: dict[str, tuple[bytes, int]],
         kinds: Sequence[str] = (),
         forced: Sequence[listing.Forced] = (),
+        more: Sequence[str] = (),
+        linked: Sequence[str] = (),
     ) -> Snapshot:
         """`files` has each name's content and twin number."""
         listed = {name: listing.File(digest(data), twin) for name, (data, twin) in files.items()}
         contents = {listed[name].digest: data for name, (data, _) in files.items()}
         kinds = kinds if set(kinds) - {"plain"} else ()
-        return cls(listing.Listing(main, include_dirs, folders, listed, kinds, forced).encode(), contents.__getitem__)
+        encoded = listing.Listing(main, include_dirs, folders, listed, kinds, forced, more, linked).encode()
+        return cls(encoded, contents.__getitem__)
 
     def folders_of(self, kind: str) -> list[str]:
         """The include dirs of one of the listing's kinds."""

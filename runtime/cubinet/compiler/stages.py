@@ -70,7 +70,7 @@ def run_stages(work: Workspace, job: Job, archs: list[Arch]) -> list[CompiledSha
 def lay_out(work: Workspace, job: Job) -> str:
     """Writes all that the preprocessor reads of the project's, and returns the unit's text."""
     job.snapshot.stage(str(work.folder))
-    work.write(UNIT, unit := unit_text(job.snapshot.main, job.instances))
+    work.write(UNIT, unit := unit_text(job.snapshot.mains, job.instances))
     # Defines go in a file because nvcc would split them at commas and hand them to a shell, and through
     # the host compiler because only its -include comes before cuda_runtime.h.
     work.write(DEFINES, defines_text(job.defines) + job.snapshot.forced_text(early=True))
@@ -108,7 +108,7 @@ def host_code(work: Workspace, job: Job, virtual: Arch) -> HostObject:
 
 def describe_structs(work: Workspace, job: Job, questions: list[Question], virtual: Arch) -> str:
     """Runs the front end again, with -G, on a unit that only names the types. Returns its PTX."""
-    work.write(UNIT, unit := layouts_text(job.snapshot.main, job.instances, questions, "-G" in job.compiler_options))
+    work.write(UNIT, unit := layouts_text(job.snapshot.mains, job.instances, questions, "-G" in job.compiler_options))
     options = (*job.options, "-w", "-Xcicc", KEEP_ALL_TYPES)
     return front_end(work, job._replace(mode="debug", options=options), unit, virtual).ptx.text
 

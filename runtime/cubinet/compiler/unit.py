@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..model import Entry, Values, tokens
+from .expression import applied, argument, bound, is_pack, with_packs
 
 UNIT = "cubinet_unit.cu"
 DEFINES = "cubinet_defines.h"
@@ -59,7 +60,9 @@ class Question(NamedTuple):
 @functools.lru_cache(maxsize=4096)
 def may_name_a_type(value: str) -> bool:
     """False for what is plainly a number, a pointer, or a type that C++ has built in."""
-    return bool(re.fullmatch(r"(?!\d)[\w:][\w:<>, ]*", value)) and not _FUNDAMENTAL.issuperset(value.split())
+    return bool(re.fullmatch(r"(?!\d)[\w:][\w:<>, ]*", value)) and not (
+        _FUNDAMENTAL.issuperset(value.split()) or is_pack(value) or argument(value) != value
+    )
 
 
 def named_types(members: Sequence[Instance]) -> dict[str, int]:
@@ -75,21 +78,25 @@ def instances(entry: Entry, rows: Sequence[Values]) -> list[Instance]:
     """The instance of each row of `entry`'s values."""
     names = entry.template or ()
     signature = () if entry.signature is None else (entry.signature,)
-    mentioned = set(tokens(" ".join([*signature, *entry.globals, *(text for _, text in entry.constants)])))
-    bound = [(index, name) for index, name in enumerate(names) if name in mentioned]
-    function, count, globals_, constants = entry.function, len(names), entry.globals, entry.constants
-    return [
-        Instance(
-            function if entry.template is None else f"{function}<{','.join(values[:count])}>",
-            signature,
-            tuple([(name, values[index]) for index, name in bound]) if bound else (),
-            globals_,
-            constants,
-            tuple(filter(may_name_a_type, values[:count])),
+    texts = [entry.function.partition("<")[2], *signature, *entry.globals, *(text for _, text in entry.constants)]
+    mentioned = [name for name in names if name in tokens(" ".join(texts))]
+
+    def instance(values: dict[str, str]) -> Instance:
+        expression = entry.function if entry.template is None else applied(entry.function, values)
+        types = tuple(filter(may_name_a_type, values.values()))
+        if not mentioned:
+            return Instance(expression, signature, (), entry.globals, entry.constants, types, entry.launcher)
+        return Instance(
+            expression,
+            tuple(with_packs(text, values) for text in signature),
+            tuple((name, values[name]) for name in mentioned if not is_pack(values[name])),
+            entry.globals,
+            tuple((name, with_packs(text, values)) for name, text in entry.constants),
+            types,
             entry.launcher,
         )
-        for values in rows
-    ]
+
+    return [instance(dict(zip(names, values, strict=False))) for values in rows]
 
 
 @functools.cache
@@ -102,16 +109,16 @@ def defines_text(defines: Sequence[tuple[str, str]]) -> str:
     return "".join(f"#define {name} {value}\n" for name, value in defines)
 
 
-def unit_text(main: str, members: Sequence[Instance], pointers: bool = True) -> str:
+def unit_text(mains: Sequence[str], members: Sequence[Instance], pointers: bool = True) -> str:
     """Instance N is alone on the Nth of the last `len(members)` lines. NVRTC does without `pointers`."""
     lines = [_scope(index, one) + _probes(index, one, pointers) for index, one in enumerate(members)]
     for number, (value, index) in enumerate(named_types(members).items()):
         lines[index] += _spelling_probe(number, value)
     entry_points = [_pasted("host/launcher.h")] if members[0].launcher else []
-    return "\n".join([*_head(main, members), *entry_points, *lines, ""])
+    return "\n".join([*_head(mains, members), *entry_points, *lines, ""])
 
 
-def layouts_text(main: str, members: Sequence[Instance], questions: Sequence[Question], debug: bool) -> str:
+def layouts_text(mains: Sequence[str], members: Sequence[Instance], questions: Sequence[Question], debug: bool) -> str:
     """A unit to compile with -G. Its struct `cubinet_layoutN` has one member, of the type that question N is about.
 
     No kernel is instantiated. Unless the build is for `debug`, the source must not see that -G is on.
@@ -127,16 +134,16 @@ def layouts_text(main: str, members: Sequence[Instance], questions: Sequence[Que
             f'extern "C" __global__ cubinet_void cubinet_probe_l{number}'
             f"(cubinet_layout{number}* cubinet_in, cubinet_address* cubinet_out) {{ *cubinet_out = cubinet_in + 1; }}"
         )
-    return "\n".join(["" if debug else "#undef __CUDACC_DEBUG__", *_head(main, members), *lines, ""])
+    return "\n".join(["" if debug else "#undef __CUDACC_DEBUG__", *_head(mains, members), *lines, ""])
 
 
-def _head(main: str, members: Sequence[Instance]) -> list[str]:
+def _head(mains: Sequence[str], members: Sequence[Instance]) -> list[str]:
     names = sorted({name for instance in members for name, _ in instance.bindings})
     return [
         _ANCHOR,
         _pasted("probes.h"),
         *(f"cubinet_binder({name})" for name in names),
-        f'#include "{main}"',
+        *(f'#include "{main}"' for main in mains),
         "#pragma pack()",
         *(f"#undef {keyword}" for keyword in _KEYWORDS),
     ]
@@ -167,7 +174,7 @@ def _scope(index: int, instance: Instance) -> str:
     for at, name in enumerate(instance.globals):
         members.append(f"static __device__ __forceinline__ cubinet_any_address cubinet_g{at}() {{ return &{name}; }}")
         members.append(f"using cubinet_v{at} = decltype(cubinet_variable(&{name}));")
-    bases = ", ".join(f"decltype(cubinet_bind_{name}<{value}>())" for name, value in instance.bindings)
+    bases = ", ".join(bound(name, value) for name, value in instance.bindings)
     return f"struct cubinet_scope{index}{' : ' if bases else ''}{bases} {{ {' '.join(members)} }}; " if members else ""
 
 

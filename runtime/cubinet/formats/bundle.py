@@ -20,7 +20,20 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from ..base import ArgumentError, BundleError, KernelNotFound, Malformed, Maybe, digest, expect, parse_json, to_json
-from ..model import MODES, Arch, Entry, Facts, Image, Part, Table, Variant, natural_order, obstacle, parse_arch
+from ..model import (
+    MODES,
+    UNDEFINED,
+    Arch,
+    Entry,
+    Facts,
+    Image,
+    Part,
+    Table,
+    Variant,
+    natural_order,
+    obstacle,
+    parse_arch,
+)
 from .zip import MEMBER_LIMIT, ZipReader, write_zip
 
 if TYPE_CHECKING:
@@ -53,7 +66,8 @@ _ENTRY = {  # the fields of `Entry`, but for its name
     "budget": {str: int},
 }
 # Those that are written only where they have a value.
-_OPTIONAL = {"launcher": Maybe(bool), "host": Maybe([str])}
+_OPTIONAL = {"launcher": Maybe(bool), "host": Maybe([str]), "requires": Maybe([str]), "steady": Maybe({str: str})}
+_TARGETS = ("archs", "requires")
 
 _Item = TypeVar("_Item")
 
@@ -333,7 +347,7 @@ def _members(contents: Contents) -> Iterator[tuple[str, bytes]]:
     variants = _buckets(contents.variants, _VARIANTS_PER_BUCKET, lambda listed: listed.variant.key, variant_row)
     root = {
         **unknown.root,
-        "format": max(contents.format, 1 + any(entry.launcher for entry in contents.entries)),
+        "format": max(contents.format, 1 + _misleads_format_1(contents)),
         "mode": contents.mode,
         "sources": contents.sources is not None,
         "toolchain": contents.toolchain,
@@ -357,6 +371,22 @@ def _members(contents: Contents) -> Iterator[tuple[str, bytes]]:
             yield f"snapshots/{snapshot}.json", sources.listing
             yield from ((f"sources/{file}", sources.content(file)) for file in sources.digests())
     yield from unknown.members
+
+
+def _misleads_format_1(contents: Contents) -> bool:
+    """Whether a reader that knows only format 1 would misread the bundle, or compile other code from it."""
+    from .listing import decode_listing
+
+    for entry in contents.entries:
+        written = entry.template is not None and "<" in entry.function
+        if entry.launcher or entry.requires or written or any(arch.source for arch in entry.archs):
+            return True
+    defaults = (entry.defaults.values() for entry in contents.entries)
+    if any(UNDEFINED in values for values in (*defaults, *(one.variant.values for one in contents.variants))):
+        return True
+    if not (sources := contents.sources):
+        return False
+    return any(decode_listing(sources(one).listing).extras() for one in {entry.snapshot for entry in contents.entries})
 
 
 def _buckets(
@@ -385,7 +415,7 @@ def encode_entry(entry: Entry) -> dict[str, object]:
     """An entry as its bucket holds it."""
     fields = {field: getattr(entry, field) for field in _ENTRY}
     fields |= {field: value for field in _OPTIONAL if (value := getattr(entry, field))}
-    return fields | {"archs": [str(arch) for arch in entry.archs]}
+    return fields | {field: list(map(str, fields[field])) for field in _TARGETS if field in fields}
 
 
 def _decode_entry(name: str, stored: object) -> Entry:
@@ -395,7 +425,7 @@ def _decode_entry(name: str, stored: object) -> Entry:
     }
     fields |= {field: tuple(value) for field, value in fields.items() if type(value) is list}
     fields["constants"] = tuple(map(tuple, data["constants"]))
-    fields["archs"] = tuple(map(parse_arch, data["archs"]))
+    fields |= {field: tuple(map(parse_arch, data[field])) for field in _TARGETS if field in fields}
     if data["shard"] < 1:
         raise Malformed("a shard size is not positive")
     return Entry(name, **fields)

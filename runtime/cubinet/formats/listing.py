@@ -22,6 +22,8 @@ _LISTING = {
     "files": {str: (str, int, ...)},
     "kinds": Maybe([str]),
     "forced": Maybe([(str, bool, ...)]),
+    "more": Maybe([str]),
+    "linked": Maybe([str]),
 }
 
 
@@ -51,11 +53,16 @@ class Listing(NamedTuple):
     files: dict[str, File]
     kinds: Sequence[str] = ()  # of each include dir; none if all are plain
     forced: Sequence[Forced] = ()
+    more: Sequence[str] = ()  # the sources that follow `main`
+    linked: Sequence[str] = ()  # the sources that are compiled apart
+
+    def extras(self) -> dict[str, object]:
+        """The optional fields that it has a value for."""
+        return {name: value for name in self._field_defaults if (value := getattr(self, name))}
 
     def encode(self) -> bytes:
-        return to_json(
-            {name: value for name, value in self._asdict().items() if value or name not in ("kinds", "forced")}
-        )
+        required = {name: value for name, value in self._asdict().items() if name not in self._field_defaults}
+        return to_json(required | self.extras())
 
 
 class Sources(NamedTuple):
@@ -73,16 +80,17 @@ def decode_listing(encoded: bytes) -> Listing:
     data = parse_json(encoded, _LISTING)
     files = {name: File(*row[:2]) for name, row in data["files"].items()}
     forced = [Forced(*row[:2]) for row in data.get("forced") or ()]
-    found = Listing(data["main"], data["include_dirs"], data["folders"], files, data.get("kinds") or (), forced)
+    kinds, more, linked = (data.get(name) or () for name in ("kinds", "more", "linked"))
+    found = Listing(data["main"], data["include_dirs"], data["folders"], files, kinds, forced, more, linked)
     if len(found.kinds) not in (0, len(found.include_dirs)) or not KINDS.keys() >= set(found.kinds):
         raise Malformed("the kinds of its include dirs are wrong")
-    if any(set(name) & set('"\n\r\0') for name, _ in forced):
-        raise Malformed("a forced include has an odd name")
+    if any(set(name) & set('"\n\r\0') for name in (found.main, *more, *linked, *(one.name for one in forced))):
+        raise Malformed("a source or a forced include has an odd name")
     for name in *files, *found.folders, *found.include_dirs:
         parts = name.split("/")
         if not (parts[0].isascii() and parts[0].isdigit()) or {"", ".", ".."} & set(parts) or "\0" in name:
             raise Malformed(f"the name {name!r} leaves its folder")
-    if found.main not in files or len(files) > FILES_LIMIT:
+    if not files.keys() >= {found.main, *more, *linked} or len(files) > FILES_LIMIT:
         raise Malformed("its list of files is wrong")
     if any(not 0 <= file.twin < FILES_LIMIT for file in files.values()):
         raise Malformed("a twin number is out of range")

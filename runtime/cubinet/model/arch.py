@@ -39,6 +39,11 @@ class Arch(NamedTuple):
         """Sorts the best image first: machine code, then the newest and most specific target."""
         return self.ptx, -self.capability, ("a", "f", "").index(self.suffix)
 
+    def provides(self, required: Arch) -> bool:
+        """Whether code for this target may use all that `required` has."""
+        own, generality = self.virtual, ("a", "f", "").index
+        return not required.virtual.obstacle(own.capability) and generality(own.suffix) <= generality(required.suffix)
+
     def obstacle(self, gpu: int) -> str | None:
         """Why `gpu` cannot run this target, or None if it can."""
         own = self.capability

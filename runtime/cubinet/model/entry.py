@@ -15,6 +15,7 @@ from .tokens import canonical
 
 Values = tuple[str, ...]
 DEFAULT_SHARD = 128
+UNDEFINED = "<undefined>"  # the value of a define that is not defined at all
 MODES = ("release", "lineinfo", "debug")
 
 
@@ -39,6 +40,8 @@ class Entry(NamedTuple):
     specific: bool = False  # JIT targets `sm_90a` rather than `sm_90`
     shard: int = DEFAULT_SHARD
     budget: Mapping[str, int] = {}
+    requires: tuple[Arch, ...] = ()  # if any, it exists only on GPUs that could run the PTX of one of them
+    steady: Mapping[str, str] = {}  # the defines that have one value in all listed variants
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -76,7 +79,8 @@ class Entry(NamedTuple):
 
     def label(self, values: Values) -> str:
         """A variant's name in messages, as in `scale(T=float, N=4)`."""
-        pairs = ", ".join(f"{name}={value}" for name, value in self.params(values).items())
+        varying = {name: value for name, value in self.params(values).items() if self.steady.get(name) != value}
+        pairs = ", ".join(map("=".join, varying.items()))
         return f"{self.name}({pairs})" if pairs else self.name
 
     def params(self, values: Values) -> dict[str, str]:
@@ -84,7 +88,17 @@ class Entry(NamedTuple):
 
     def targeting(self, archs: tuple[Arch, ...]) -> Entry:
         """This entry, built for `archs`."""
-        return self._replace(archs=archs, specific=any(arch.suffix for arch in archs))
+        return self._replace(archs=archs, specific=any(arch.suffix for arch in (*archs, *self.requires)))
+
+    def exists_for(self, target: Arch) -> bool:
+        return not self.requires or any(map(target.provides, self.requires))
+
+    def absence(self, gpu: int) -> str | None:
+        """Why it does not exist on `gpu`, or None if it does."""
+        reasons = [required.virtual.obstacle(gpu) for required in self.requires]
+        if not reasons or not all(reasons):
+            return None
+        return "the entry requires " + " or ".join(map("{}, which {}".format, self.requires, reasons))
 
     def jit_target(self, gpu: int) -> Arch:
         return Arch(False, gpu, "a" if self.specific and gpu >= 90 else "")
@@ -101,12 +115,20 @@ class Entry(NamedTuple):
         for name in names:
             try:
                 given = params[name] if name in params else self.defaults[name]
-                values.append(spell(given, self.spellings.get(name, {})))
-                if not values[-1] and name not in self.defines:
-                    raise ArgumentError("a template argument cannot be empty")
+                values.append(spell(UNDEFINED if given is None else given, self.spellings.get(name, {})))
+                if name not in self.defines and values[-1] == UNDEFINED:
+                    raise ArgumentError("expected str, int, bool or a dtype; only a define can be None")
             except ArgumentError as error:
                 raise ArgumentError(f"{self.name}, parameter {name}: {error}") from None
+        self.check_packs(tuple(values))
         return tuple(values)
+
+    def check_packs(self, values: Values) -> None:
+        """An empty value before others would move them up, unless `function` gives each its place."""
+        if "" in values and "<" not in self.function:
+            arguments = values[: len(self.template or ())]
+            if "" in arguments and any(arguments[(at := arguments.index("")) :]):
+                raise ArgumentError(f"{self.name}, parameter {self.names[at]}: only a pack at the end can be empty")
 
 
 class Variant(NamedTuple):
@@ -122,8 +144,10 @@ class Variant(NamedTuple):
 
     @property
     def archs(self) -> tuple[Arch, ...]:
-        archs = self.entry.archs
-        return tuple(arch for arch in archs if arch not in self.skipped) if self.skipped else archs
+        entry = self.entry
+        if not self.skipped and not entry.requires:
+            return entry.archs
+        return tuple(arch for arch in entry.archs if arch not in self.skipped and entry.exists_for(arch))
 
 
 def spell(value: object, own: Mapping[str, str]) -> str:

@@ -58,7 +58,8 @@ def coverage(arguments: Namespace) -> Result:
     for variant, placements in reader.variants():
         targets = tuple(Placement(one.arch, one.least_driver, "", 0) for one in placements)
         kinds[variant.entry.name][targets] += 1
-    data = [_judge(name, targets, gpu, driver_version) for gpu in gpus for name, targets in kinds.items()]
+    present = [(gpu, entry.name) for gpu in gpus for entry in reader.entries() if not entry.absence(gpu)]
+    data = [_judge(name, kinds[name], gpu, driver_version) for gpu, name in present]
     gaps = [row for row in data if row["runs"] == "jit" or (arguments.native and row["ptx"])]
 
     def text() -> str:
@@ -97,7 +98,7 @@ def _judge(name: str, kinds: Counter[tuple[Placement, ...]], gpu: int, driver_ve
         counts[way] += variants
         archs.update(str(one.arch) for one in usable[:1])
         if way != "native":
-            reasons += why or ["only PTX was built" if usable else "exclude leaves no image"]
+            reasons += why or ["only PTX was built" if usable else "exclude or requires leaves no image"]
     worst = [way for way in _WAYS if counts[way] or not kinds][-1]
     return {
         "gpu": f"sm_{gpu}",

@@ -89,6 +89,7 @@ def _fields(entry: Entry) -> dict[str, str]:
     """The variant key's record, with repeated labels joined, and the settings that are outside it."""
     fields: dict[str, str] = {}
     outside = [("archs", str(arch)) for arch in entry.archs] + [("shard", str(entry.shard))]
+    outside += [("requires", str(arch)) for arch in entry.requires]
     outside += [(f"default of {name}", value) for name, value in entry.defaults.items()]
     outside += [(f"budget of {name}", str(value)) for name, value in entry.budget.items()]
     for label, value in entry.fields() + outside:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import operator
 import os
 from collections.abc import Iterable, Mapping
 
 from cubinet.base import ArgumentError, BundleError, KernelNotFound, ManifestError, debug, shown, some, suggest
-from cubinet.compiler import Files, Snapshot, scan
+from cubinet.compiler import Files, Snapshot, declarations, scan
 from cubinet.formats import BundleReader
 from cubinet.model import Arch, Entry, Values, Variant
 
 from .nodes import Node
+from .order import matched_order
 from .reader import Draft, Inputs, Manifest
 from .rows import Row, Space, check_total, exclude, expand
 from .targets import Targets
@@ -48,8 +50,20 @@ class Plan:
     ) -> None:
         if not listed:
             self.warnings.append(f"{self._entry_places[entry.name]}: {entry.name} lists no variant, so all need JIT")
+        if not any(map(entry.exists_for, entry.archs)):
+            self.warnings.append(
+                f"{self._entry_places[entry.name]}: {entry.name} is not built, since it requires "
+                f"{' or '.join(map(str, entry.requires))}, which none of {some(entry.archs, 16)} meets"
+            )
+        columns = {name: {row[at] for row in listed} for at, name in enumerate(entry.names) if name in entry.defines}
+        entry = entry._replace(steady={name: min(values) for name, values in columns.items() if len(values) == 1})
         self.entries.append(entry)
         self._rows[entry.name] = rows
+        for values, node in rows.items():
+            try:
+                entry.check_packs(values)
+            except ArgumentError as error:
+                raise node.error(error) from None
         self.variants += [
             Variant(entry, values, key, tuple(sorted(skipped[values])) if values in skipped else ())
             for values, key in zip(listed, entry.keys(listed), strict=True)
@@ -141,7 +155,27 @@ def _add_draft(plan: Plan, draft: Draft, entry: Entry, extension: list[Row]) -> 
     extended = expand(extension)
     rows = expand(draft.rows) | extended
     dropped, skipped = exclude(draft.space, rows, draft.exclusions)
-    plan.add(entry, rows, [values for values in rows if values not in dropped or values in extended], skipped)
+    listed = [values for values in rows if values not in dropped or values in extended]
+    if (ordered := _in_cxx_order(plan, draft, entry)).names != entry.names:
+        moved = operator.itemgetter(*map(entry.names.index, ordered.names))
+        listed, rows = list(map(moved, listed)), {moved(values): node for values, node in rows.items()}
+        skipped = {moved(values): archs for values, archs in skipped.items()}
+    plan.add(ordered, rows, listed, skipped)
+
+
+def _in_cxx_order(plan: Plan, draft: Draft, entry: Entry) -> Entry:
+    if not entry.template or "<" in entry.function:
+        return entry
+    found = declarations(plan.snapshots[entry.snapshot], entry.function, entry.launcher)
+    try:
+        order = matched_order(entry.template, [one.template for one in found if one.template])
+    except ArgumentError as error:
+        raise draft.node.error(f"cannot match the template parameters of {entry.function}: {error}") from None
+    if order != entry.template:
+        plan.warnings.append(
+            f"{draft.node.place}: {entry.name} takes its template parameters in the C++'s order: {', '.join(order)}"
+        )
+    return entry._replace(template=order)
 
 
 def _add_bundle(plan: Plan, reader: BundleReader, extensions: dict[str, list[Row]], archs: tuple[Arch, ...]) -> None:

@@ -26,7 +26,7 @@ from cubinet.compiler import (
 from cubinet.model import DEFAULT_SHARD, Arch, Entry, tokens
 
 from .nodes import Node, Pair, load_yaml
-from .rows import Exclusion, Row, Space, choices, cxx
+from .rows import Exclusion, Row, Space, choices, cxx, doubts
 from .targets import targets
 
 VERSION = 1
@@ -34,7 +34,8 @@ LIST_LIMIT = 512
 SHARED_KEYS = ("archs", "include_dirs", "options", "defines", "headers", "shard")
 TOP_KEYS = ("version", "kernels", "launchers", "extend", *SHARED_KEYS)
 ENTRY_KEYS = (
-    *("source", "function", "template", "variants", "exclude", "signature", "globals", "constants", "budget"),
+    *("source", "code", "link", "function", "template", "variants", "exclude", "signature", "requires"),
+    *("globals", "constants", "budget"),
     *SHARED_KEYS,
 )
 LAUNCHER_KEYS = (*ENTRY_KEYS, "host")
@@ -130,6 +131,7 @@ class Manifest:
     def _settings(self, fields: dict[str, Node], base: Shared, is_top: bool = False) -> Shared:
         include_dirs = [Folder(self._include_dir(item)) for item in _items(fields, "include_dirs")]
         defines = _defines(fields["defines"]) if "defines" in fields else []
+        self.notes += doubts(fields["defines"], dict(defines)) if "defines" in fields else ()
         words: tuple[str, ...] = ()
         if node := fields.get("options"):
             words, macros, folders, forced, asked, _ = self._options[node]
@@ -222,16 +224,22 @@ class Manifest:
             raise node.error(f"the pattern '{pattern}' matches no file; patterns are relative to the manifest")
         return sorted(found)
 
+    def _source(self, node: Node) -> str:
+        if not self._files.locate(path := self._path(node, node.text("a source"))):
+            raise node.error(f"there is no source file {_missing(path)}")
+        return path
+
     def _draft(self, key: Node, node: Node, top: Shared, launcher: bool) -> Draft:
         name = key.value
         if not name or not name.isprintable():
             raise key.error(f"{name!r} cannot name an entry")
         fields = node.fields(f"the entry {name}", LAUNCHER_KEYS if launcher else ENTRY_KEYS)
-        if "source" not in fields:
-            raise key.error(f"the entry {name} needs a 'source'")
-        source = self._path(fields["source"], fields["source"].text("source"))
-        if not self._files.locate(source):
-            raise fields["source"].error(f"there is no source file {_missing(source)}")
+        sources, linked = ([self._source(item) for item in _items(fields, kind)] for kind in ("source", "link"))
+        if code := fields.get("code"):
+            place = os.path.join(os.getcwd(), f"{code.place}: code")
+            sources.append(self._files.write(self._folder, code.text("code"), place))
+        if not sources:
+            raise key.error(f"the entry {name} needs a 'source', or 'code'")
         settings = self._settings(fields, top)
         template = _template(fields["template"]) if "template" in fields else None
         defines = {name: value for name, value in sorted(dict(settings.defines).items()) if value}
@@ -257,12 +265,19 @@ class Manifest:
             own_archs="archs" in fields or asks,
             shard=settings.shard,
             budget=_budget(fields.get("budget")),
+            requires=tuple(sorted(set(targets(fields["requires"])))) if "requires" in fields else (),
         ).targeting(self._targets(settings, asks or "archs" in fields))
         space = Space(name, entry.template or (), entry.defines, {n: p.values for n, p in parameters.items()})
         rows = [Row(key, [parameters[name].values for name in entry.names])]
         rows += map(space.row, _items(fields, "variants"))
         exclusions = list(map(space.exclusion, _items(fields, "exclude")))
-        inputs = Inputs(source, settings.include_dirs, settings.headers, preamble_of(settings.forced, settings.options))
+        self.notes += (
+            note for row in (*_items(fields, "template"), *_items(fields, "variants")) for note in doubts(row, defines)
+        )
+        preamble = preamble_of(settings.forced, settings.options)._replace(
+            more=tuple(sources[1:]), linked=tuple(dict.fromkeys(linked))
+        )
+        inputs = Inputs(sources[0], settings.include_dirs, settings.headers, preamble)
         return Draft(key, entry, inputs, space, rows, exclusions)
 
 

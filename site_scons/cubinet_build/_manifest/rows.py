@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from cubinet.base import ArgumentError, some, suggest
-from cubinet.model import Arch, Values, canonical
+from cubinet.compiler import is_pack
+from cubinet.model import UNDEFINED, Arch, Values, canonical
 
 from .nodes import Node
 from .targets import targets
@@ -43,7 +44,22 @@ def cxx(node: Node, what: str, may_be_empty: bool = False) -> str:
 def choices(node: Node, name: str, is_define: bool) -> list[str]:
     """The distinct values that `node` gives a parameter."""
     items = node.value if isinstance(node.value, list) else [node]
-    return list(dict.fromkeys([cxx(item, f"a value of {name}", is_define) for item in items]))
+    values = list(dict.fromkeys([cxx(item, f"a value of {name}", is_define or not item.plain) for item in items]))
+    if not is_define and UNDEFINED in values:
+        raise node.error(f"only a define can be {UNDEFINED}, and {name} is a template parameter")
+    return values
+
+
+def doubts(node: Node, defines: Container[str]) -> Iterator[str]:
+    """Warnings about a mapping's unquoted values that likely mean something else than their author did."""
+    for name, (_, given) in node.value.items() if isinstance(node.value, dict) else ():
+        for item in given.value if isinstance(given.value, list) else [given]:
+            if not item.plain or not isinstance(item.value, str) or name.startswith("x-"):
+                continue
+            if name in defines and item.value in ("null", "Null", "~", "None"):
+                yield f"{item.place}: {name} is defined as the text {item.value}; to leave it out, write {UNDEFINED}"
+            elif "," in item.value and is_pack(item.value):
+                yield f"{item.place}: {name} has the one value '{item.value}'; quote it, or put a list in [ ]"
 
 
 class Space:

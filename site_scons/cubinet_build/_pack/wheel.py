@@ -128,7 +128,7 @@ def _sliced(reader: BundleReader, archs: tuple[Arch, ...]) -> Contents:
     if bare := [
         new.variant
         for old, new in zip(contents.variants, variants, strict=True)
-        if old.placements and not new.placements
+        if old.placements and not new.placements and any(map(new.variant.entry.exists_for, archs))
     ]:
         raise BundleError(
             f"with only {some(archs, 32)}, {count(len(bare), 'variant')} would lose every image: {some(bare)}"

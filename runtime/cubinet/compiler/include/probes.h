@@ -143,11 +143,16 @@ template <class cubinet_T> __host__ __device__ constexpr cubinet_integer cubinet
 
 // Deriving from decltype(cubinet_bind_NAME<X>()) binds NAME to X, be that a type, a value or a template. Substituting
 // text would turn `const T*` with `int*`, or `BLOCK*2` with `2+2`, into something else. This alone needs C++17.
+#if __cplusplus >= 201703L
+#define cubinet_AUTO auto
+#else
+#define cubinet_AUTO long long
+#endif
 #define cubinet_binder(cubinet_NAME) \
   template <class cubinet_X> struct cubinet_type_##cubinet_NAME { using cubinet_NAME = cubinet_X; }; \
   template <class cubinet_X> cubinet_type_##cubinet_NAME<cubinet_X> cubinet_bind_##cubinet_NAME(); \
-  template <auto cubinet_X> struct cubinet_value_##cubinet_NAME { static constexpr auto cubinet_NAME = cubinet_X; }; \
-  template <auto cubinet_X> cubinet_value_##cubinet_NAME<cubinet_X> cubinet_bind_##cubinet_NAME(); \
+  template <cubinet_AUTO cubinet_X> struct cubinet_value_##cubinet_NAME { static constexpr auto cubinet_NAME = cubinet_X; }; \
+  template <cubinet_AUTO cubinet_X> cubinet_value_##cubinet_NAME<cubinet_X> cubinet_bind_##cubinet_NAME(); \
   template <template <class...> class cubinet_X> struct cubinet_alias_##cubinet_NAME { \
     template <class... cubinet_A> using cubinet_NAME = cubinet_X<cubinet_A...>; \
   }; \

@@ -125,7 +125,7 @@ def test_one_error_lists_all_that_is_left(plan):
     [
         *("-Xptxas=-optf=false", "-Xptxas -v,--options-file,x", "-Xcompiler @x", "-Xcompiler -specs=x", "-run=false"),
         *("-Xcompiler= -O2", "-fplugin=x", "-Xcompiler -Wp,-imacros,x", "--run-args x", "-Xcicc -o,x", "-Xcompiler -I"),
-        *("-rdc true", "--device-c", "--dlink-time-opt", "-gencode arch=compute_80,code=lto_80", "-G=false", "-x c++"),
+        *("-G=false", "-x c++", "-Xnvlink -o,x", "-Xnvlink --options-file=x", "-Xnvlink --host-ccbin=x"),
     ],
 )
 def test_no_spelling_gets_a_refused_option_through(option):

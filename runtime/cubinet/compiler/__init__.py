@@ -10,7 +10,7 @@ from .obtain import Supplier, look_up, obtain
 from .option_targets import TargetOptions
 from .option_words import cut_at_commas
 from .options import Options, RefusedOptions, define_name, parse_define, parse_options
-from .protocol import Compiler, Job, fingerprint_of
+from .protocol import Compiler, Job, Stage, fields_for, fingerprint_of
 from .scanner import Files, Preamble, preamble_of, scan, scan_texts
 from .search import Folder, Forced
 from .shards import Shard, plan_shards
@@ -37,6 +37,7 @@ __all__ = [
     "Runner",
     "Shard",
     "Snapshot",
+    "Stage",
     "Supplier",
     "TargetOptions",
     "compile_job",
@@ -46,6 +47,7 @@ __all__ = [
     "default_jobs",
     "define_name",
     "explain",
+    "fields_for",
     "find_compiler",
     "find_toolchain",
     "fingerprint_of",

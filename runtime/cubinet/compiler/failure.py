@@ -21,6 +21,10 @@ _HINTS = {
         "names in {} are looked up from the global namespace, after the source and what it includes"
     ),
     rf"{UNIT}.* is undefined in device code": "{} must be declared __global__, or be listed under 'launchers'",
+    r"Undefined reference to|Unresolved extern": (
+        "{} uses a device function or variable that its source only declares; list the file that has it under 'link'"
+    ),
+    r"requires separate compilation|calling a __global__ function.*from a __global__": "add -rdc=true to 'options'",
     r"No such file or directory|(?:cannot|could not) open source file": (
         "add the header's folder to 'include_dirs'; if a macro computes the #include, list the file in 'headers'"
     ),
@@ -64,7 +68,7 @@ def localise(log: str, snapshot: Snapshot, manifest: str | None = None) -> str:
     log = re.sub(staged, place, log)
     where = manifest or "<generated>"
     log = re.sub(
-        rf"(at line \d+ of )?[^\s\"]*(?:{UNIT}|{DEFINES}|{FORCED})(\(\d+\)|(:\d+)+)?",
+        rf"(at line \d+ of )?[^\s\"]*(?:{UNIT}|{DEFINES}|{FORCED}|cubinet_linked\d+\.cu)(\(\d+\)|(:\d+)+)?",
         lambda m: f"at {where}" if m[1] else where,
         log,
     )

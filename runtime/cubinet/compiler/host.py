@@ -107,7 +107,9 @@ def _ask_for_programs(toolchain: Toolchain) -> list[str]:
     return [*programs, *(os.path.normpath(path) for path in inputs if os.path.isabs(path))]
 
 
-def compile_host(work: Workspace, arguments: Sequence[str], virtual: Arch) -> HostObject:
+def compile_host(
+    work: Workspace, arguments: Sequence[str], virtual: Arch, units: Sequence[str] = (UNIT,)
+) -> HostObject:
     """`arguments` are the options and include folders that the front end had. Raises `Rejected`."""
     for name, text in _sources().items():
         (work.folder / _FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
@@ -116,7 +118,12 @@ def compile_host(work: Workspace, arguments: Sequence[str], virtual: Arch) -> Ho
         if work.toolchain not in _runtimes:
             _runtimes[work.toolchain] = _compile_runtime(work)
         runtime = _runtimes[work.toolchain]
-    log = _compile_unit(work, [*arguments, *runtime.shortcut], virtual)
+    objects = [f"{unit}.o" for unit in units] if units[1:] else [_OBJECT]
+    log = "".join(map(functools.partial(_compile_unit, work, [*arguments, *runtime.shortcut], virtual), units, objects))
+    if units[1:]:
+        status, said = work.run(work.toolchain.host, "-r", "-nostdlib", "-fuse-ld=bfd", *objects, "-o", _OBJECT)
+        if status:
+            raise Rejected(said, general=True)
     reach = Reach((work.folder / _OBJECT).read_bytes())
     warnings = _RULE.sub("", log) + _link(work, runtime, reach)
     depfile = f"unit:{''.join(_RULE.findall(log))}{runtime.inputs}\n"
@@ -154,8 +161,8 @@ def _error_names(toolchain: Toolchain) -> list[str]:
     raise ToolchainError(f"launchers need driver_types.h, which {toolchain} lacks; install the CUDA runtime's headers")
 
 
-def _compile_unit(work: Workspace, arguments: list[str], virtual: Arch) -> str:
-    same_names = f"--orig_src_path_name,{UNIT}"  # as in the PTX, whatever the folder
+def _compile_unit(work: Workspace, arguments: list[str], virtual: Arch, unit: str, output: str) -> str:
+    same_names = f"--orig_src_path_name,{unit}"  # as in the PTX, whatever the folder
     # nvcc does not tell the stubs about --default-stream.
     per_thread = ["-Dcubinet_per_thread"] if any(word.endswith("per-thread") for word in arguments) else []
     status, log = work.nvcc(
@@ -163,7 +170,7 @@ def _compile_unit(work: Workspace, arguments: list[str], virtual: Arch) -> str:
         *("-Xcompiler", "-O2", *arguments),  # a level of the user's comes later, and wins
         *_for_host(work, f"-I{_FOLDER}/stubs", *per_thread),
         *("-Xcicc", same_names, "-Xcudafe", same_names),
-        *(UNIT, "-o", _OBJECT),
+        *(unit, "-o", output),
     )
     if status:
         log = _RULE.sub("", log).replace(f"{LINK}/bin/../", work.toolchain.resolve(f"{LINK}/bin/..") + "/")
@@ -198,5 +205,5 @@ def _why_missing(name: str) -> str:
         return f"the launcher uses {name}, a CUDA call that cubinet's runtime lacks; make that call from Python instead"
     return (
         f"the launcher uses {name}, which its source does not define; "
-        "a launcher cannot link another library, so #include the definition or leave the call out"
+        "a launcher cannot link another library, so list the file that has it under 'link', or leave the call out"
     )

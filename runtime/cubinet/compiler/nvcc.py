@@ -12,8 +12,9 @@ from ..store import CompiledShard, LocalStore
 from .audit import Unsettled
 from .halving import compile_halving
 from .host import host_programs, runtime_digest
+from .link import link_files
 from .options import parse_options
-from .protocol import RECIPE, Job
+from .protocol import RECIPE, Job, Stage
 from .stages import run_stages
 from .toolchain import Fingerprint, Runner, Toolchain, Workspace
 
@@ -36,16 +37,16 @@ class Nvcc:
         """What a bundle records of the compiler that built it."""
         return {"recipe": RECIPE, **self.toolchain.summary}
 
-    def host_fields(self) -> list[tuple[str, str]]:
-        return self._host_fields
+    def stage_fields(self, stage: Stage) -> list[tuple[str, str]]:
+        return self._host_fields if stage == "host" else self._link_fields
 
     @functools.cached_property
     def _host_fields(self) -> list[tuple[str, str]]:
-        programs = host_programs(self.toolchain, store := LocalStore())
-        return [
-            ("host runtime", runtime_digest()),
-            ("linker", Fingerprint(store, programs, [], []).digests["programs"]),
-        ]
+        return [("host runtime", runtime_digest()), ("linker", _digest(host_programs(self.toolchain, LocalStore())))]
+
+    @functools.cached_property
+    def _link_fields(self) -> list[tuple[str, str]]:
+        return [("device linker", _digest(list(link_files(self.toolchain).values())))]
 
     def require(self, arch: Arch) -> None:
         self.toolchain.require(arch)
@@ -61,3 +62,7 @@ class Nvcc:
             raise CompileError("the toolkit's or the system's headers keep changing; try again once they are installed")
 
         return compile_halving(compile_unit, job, archs)
+
+
+def _digest(programs: list[str]) -> str:
+    return Fingerprint(LocalStore(), programs, [], []).digests["programs"]

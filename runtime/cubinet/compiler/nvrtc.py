@@ -13,13 +13,13 @@ from typing import NamedTuple
 from ..base import CompileError, ToolchainError, debug
 from ..model import Arch
 from ..store import CompiledShard, LocalStore, Outside
+from .assemble import keep_assembly
 from .failure import Rejected
 from .halving import compile_halving
 from .layouts import KEEP_ALL_TYPES
 from .options import split_options
-from .protocol import Job
+from .protocol import Job, Stage
 from .ptx import Ptx
-from .stages import keep_assembly
 from .tables import Assembled, Probed
 from .toolchain import INSTALL_HINT, Fingerprint, Runner, toolkits
 from .unit import INCLUDE, UNIT, Question, address, layouts_text, unit_text
@@ -96,7 +96,7 @@ class Nvrtc:
         if status := getattr(self._library, name)(*args):
             raise CompileError(f"{name} failed with NVRTC status {status}")
 
-    def host_fields(self) -> list[tuple[str, str]]:
+    def stage_fields(self, stage: Stage) -> list[tuple[str, str]]:
         return []
 
     def require(self, arch: Arch) -> None:
@@ -110,6 +110,8 @@ class Nvrtc:
     def compile(self, job: Job, archs: list[Arch], runner: Runner) -> list[CompiledShard]:
         if job.instances[0].launcher:
             raise ToolchainError(f"a launcher has host code, which {self} cannot compile; {INSTALL_HINT}")
+        if job.snapshot.linked:
+            raise ToolchainError(f"the entry has files to link, which {self} cannot do; {INSTALL_HINT}")
         return compile_halving(self._compile_unit, job, archs)
 
     def _compile_unit(self, job: Job, archs: list[Arch]) -> list[CompiledShard]:

@@ -149,33 +149,24 @@ class _Parser:
         self._undefined: dict[str, None] = {}
         self._host_defines: dict[str, str | None] = {}
         self._host_waiting = ""  # a host option whose value is in the next -Xcompiler
-        self._linking: list[Option] = []
 
     def parse(self, options: Iterable[Option]) -> Options:
         refusals, item = [], 0
         for option in options:
-            item, before = option.words[0].item, len(self._words)
+            item = option.words[0].item
             try:
                 if option.rule.valued and not option.value:
                     raise ArgumentError(f"the option '{str(option).strip()}' needs a value")
                 getattr(self, f"_{option.rule.action}")(option)
             except ArgumentError as error:
                 refusals.append(Remark(item, str(error)))
-            if links_device_code(self._words[before:]):
-                self._linking.append(option)
         if self._host_waiting:
             refusals.append(Remark(item, f"the host compiler's option '{self._host_waiting}' needs a value"))
-        if refusals := sorted(refusals + self._unlinkable(), key=lambda remark: remark.item):
+        if refusals:
             raise RefusedOptions(refusals)
         # nvcc passes on the host compiler's macros first, then each -D, and each -U last.
         defines = {**self._host_defines, **self._found.defines, **self._undefined}
         return self._found._replace(words=tuple(self._words), defines=defines)
-
-    def _unlinkable(self) -> list[Remark]:
-        """The options that ask for device linking."""
-        reason = "needs device linking, which cubinet does not do; #include the code instead"
-        asking = self._linking if links_device_code(self._words) else []
-        return [Remark(option.words[0].item, f"the option '{option}' {reason}") for option in asking]
 
     def _note(self, option: Option, text: str) -> None:
         self._found.notes.append(Remark(option.words[0].item, text))

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from ..base import record_key
 from ..model import Arch
 from ..store import CompiledShard
-from .options import effective_options
+from .options import effective_options, links_device_code
 from .snapshot import Snapshot
 from .toolchain import Runner
 from .unit import Instance
 
 RECIPE = "2"  # raise it whenever the same job would give other bytes; a test holds this
 MODE_OPTIONS = {"release": [], "lineinfo": ["-lineinfo"], "debug": ["-G"]}
+Stage = Literal["host", "link"]  # those that only some jobs have
 
 
 class Job(NamedTuple):
@@ -27,8 +28,13 @@ class Job(NamedTuple):
 
     @property
     def compiler_options(self) -> list[str]:
-        """The mode's options and the entry's, together."""
-        return effective_options([*MODE_OPTIONS[self.mode], *self.options])
+        """The mode's options and the entry's, together. -dlto is a stage, and is not passed on."""
+        words = effective_options([*MODE_OPTIONS[self.mode], *self.options, *["-rdc=true"] * self.links])
+        return [word for word in words if word != "-dlto"]
+
+    @property
+    def links(self) -> bool:
+        return bool(self.snapshot.linked) or links_device_code(self.options)
 
 
 class Compiler(Protocol):
@@ -38,8 +44,8 @@ class Compiler(Protocol):
     fields: list[tuple[str, str]]  # its part of an image key's record
     headers: str | None  # the folder of the toolkit's headers, if its images record which they read
 
-    def host_fields(self) -> list[tuple[str, str]]:
-        """What it adds to that for a shard of launchers."""
+    def stage_fields(self, stage: Stage) -> list[tuple[str, str]]:
+        """What it adds to that for a job with this stage."""
 
     def require(self, arch: Arch) -> None:
         """Raises `ToolchainError` unless it can compile for `arch`."""
@@ -50,7 +56,8 @@ class Compiler(Protocol):
 
 def fields_for(compiler: Compiler, job: Job) -> list[tuple[str, str]]:
     """All of `compiler` that decides what it makes of `job`."""
-    return compiler.fields + (compiler.host_fields() if job.instances[0].launcher else [])
+    stages: dict[Stage, bool] = {"host": job.instances[0].launcher, "link": job.links}
+    return compiler.fields + [field for stage in stages if stages[stage] for field in compiler.stage_fields(stage)]
 
 
 def fingerprint_of(compiler: Compiler) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable, Container
 from typing import NamedTuple
@@ -17,6 +18,10 @@ _VARIABLE = re.compile(
 )
 _ENTRY = re.compile(
     rf"\n{_LINKAGE}\.entry (?P<name>{_NAME})\s*\((?P<params>[^()]*)\)[^;{{]*(?:\.pragma[^;]*;[^;{{]*)*(?P<end>[;{{])"
+)
+_LINKED = re.compile(
+    r"\n\.(?:extern|visible|weak|common) (?:\.func\s+(?:\([^()]*\)\s*)?|\.entry |"
+    rf"\.(?:global|const) [^\n]{{0,40}}?\.align \d+ \.\w+ )({_NAME})"
 )
 _BODY_TOKEN = re.compile(r'[{}]|//[^\n]*|/\*.*?\*/|"[^"\n]*"', re.DOTALL)
 _PARAM = re.compile(r"\.param (?:\.align (\d{1,6}) )?\.[a-z]+(\d{1,3})\b[^,\[]*(?:\[(\d{1,6})\])?")
@@ -41,6 +46,18 @@ class Ptx:
 
     def is_kernel(self, symbol: str) -> bool:
         return any(header["end"] == "{" for header in self._headers.get(symbol, ()))
+
+    @functools.cached_property
+    def external(self) -> set[str]:
+        """The functions, kernels and variables that it uses, and leaves to a linker."""
+        declared = {match[1] for match in _LINKED.finditer(self.text) if match[0].startswith("\n.extern")}
+        bodies = _LINKED.sub("", self.text) if declared else ""
+        return declared.intersection(re.findall(_NAME, bodies))
+
+    @functools.cached_property
+    def visible(self) -> set[str]:
+        """What it offers to a linker."""
+        return {match[1] for match in _LINKED.finditer(self.text) if not match[0].startswith("\n.extern")}
 
     def pointers(self, variable: str) -> list[str]:
         """The symbols that `variable` points to."""

@@ -7,25 +7,24 @@ The machine code equals what one plain nvcc run makes of the same instantiations
 from __future__ import annotations
 
 import re
-import struct
-import tempfile
-from pathlib import Path
 from typing import NamedTuple
 
-from ..base import CompileError, debug
+from ..base import debug
 from ..formats import listing
 from ..model import Arch
 from ..store import CompiledShard
+from .assemble import QUIET, back_end, keep_assembly, prune, without_statistics
 from .audit import audit
 from .failure import Rejected
 from .host import HostObject, compile_host
 from .layouts import KEEP_ALL_TYPES
+from .link import optimise, runtime_calls
 from .protocol import Job
 from .ptx import Ptx
 from .snapshot import FORCED
-from .tables import Assembled, Probed, kernel_symbols
+from .tables import Probed, kernel_symbols
 from .toolchain import LINK, Workspace, gencode
-from .unit import DEFINES, UNIT, Question, defines_text, layouts_text, unit_text
+from .unit import DEFINES, UNIT, Question, defines_text, layouts_text, linked_units, unit_text
 
 
 class Translated(NamedTuple):
@@ -33,44 +32,51 @@ class Translated(NamedTuple):
 
     ptx: Ptx
     warnings: str
-
-
-class Pruned(NamedTuple):
-    """The PTX that is to be assembled, and the options that go with it."""
-
-    text: str
-    options: tuple[str, ...]
+    depfile: str  # one make rule, with all that it read
 
 
 def run_stages(work: Workspace, job: Job, archs: list[Arch]) -> list[CompiledShard]:
     """`archs` share one virtual architecture, and so one run of the front end. Raises `Rejected`."""
-    virtual = archs[0].virtual
-    with debug.phase(f"front end, {virtual}, {len(job.instances)} variants"):
-        unit = lay_out(work, job)
-        ptx, warnings = front_end(work, job, unit, virtual)
-    host = host_code(work, job, virtual) if job.instances[0].launcher else None
+    virtual, count, units = archs[0].virtual, len(job.instances), lay_out(work, job)
+    with debug.phase(f"front end, {virtual}, {count} variants"):
+        translated = [front_end(work, job, unit, virtual) for unit in units]
+    ptx, *linked = modules = [one.ptx for one in translated]
+    host = host_code(work, job, units, virtual) if job.instances[0].launcher else None
+    built = [*translated, *([host] if host else ())]
+    work.write("unit.d", "unit: " + " ".join(one.depfile.strip().removeprefix("unit:") for one in built))
     outside = audit(work, job)
-    count = len(job.instances)
-    probed = Probed(job, ptx, [f"cubinet_launcher_{at}" for at in range(count)] if host else kernel_symbols(ptx, count))
-    warnings += host.warnings if host else ""
+    symbols = [f"cubinet_launcher_{at}" for at in range(count)] if host else kernel_symbols(ptx, count)
+    probed = Probed(job, ptx, symbols, linked)
+    wanted = set().union(*host.kernels.values()) if host else set(symbols)
+    # The driver links no PTX, so a PTX target takes its files merged, as -dlto has them.
+    optimised = "-dlto" in job.options and "-G" not in job.compiler_options
+    merged = [arch for arch in archs if optimised or (arch.ptx and linked)]
+    fatbins = [for_optimiser(work, job, unit, virtual) for unit in units if merged]
+    warnings = "".join(one.warnings for one in built)
     warnings += probed.learn_layouts(lambda questions: describe_structs(work, job, questions, virtual))
-    pruned = prune(work, job, ptx, set().union(*host.kernels.values()) if host else set(probed.symbols))
+    pruned = prune(work, job, modules, wanted)
     results = []
     for arch in archs:
         with debug.phase(f"back end, {arch}"):
-            assembled = assemble(work, job, pruned, arch)
+            own, log, links = pruned, warnings, job.links
+            if arch in merged:
+                whole, said = optimise(work, job.compiler_options, fatbins, arch)
+                own, log, links = prune(work, job, [whole], wanted), log + said, bool(runtime_calls([whole]))
+            assembled = back_end(work, job, own, arch, links)
         least_driver = work.toolchain.least_driver(arch, job.options)
         part = probed.part(arch, least_driver, assembled, host)
-        log = warnings + _without_statistics(assembled.report)
-        results.append(CompiledShard([part], [len(job.instances)], least_driver, outside, log, probed.dtypes))
-        keep_assembly(arch, pruned.text, assembled.cubin)
+        log += without_statistics(assembled.report)
+        results.append(CompiledShard([part], [count], least_driver, outside, log, probed.dtypes))
+        keep_assembly(arch, own.texts[0], assembled.cubin)
     return results
 
 
-def lay_out(work: Workspace, job: Job) -> str:
-    """Writes all that the preprocessor reads of the project's, and returns the unit's text."""
+def lay_out(work: Workspace, job: Job) -> list[str]:
+    """Writes all that the preprocessor reads of the project's, and returns the units' names, the main one first."""
     job.snapshot.stage(str(work.folder))
-    work.write(UNIT, unit := unit_text(job.snapshot.mains, job.instances))
+    units = {UNIT: unit_text(job.snapshot.mains, job.instances), **linked_units(job.snapshot.linked)}
+    for name, text in units.items():
+        work.write(name, text)
     # Defines go in a file because nvcc would split them at commas and hand them to a shell, and through
     # the host compiler because only its -include comes before cuda_runtime.h.
     work.write(DEFINES, defines_text(job.defines) + job.snapshot.forced_text(early=True))
@@ -81,87 +87,53 @@ def lay_out(work: Workspace, job: Job) -> str:
         host.append("-fno-canonical-system-headers")
     host += [f"-fmacro-prefix-map={path}={work.portable(path)}" for path in work.toolchain.spelled_include_dirs]
     work.write("host.rsp", " ".join(re.sub(r"""([\s"'\\])""", r"\\\1", word) for word in host))
-    return unit
+    return list(units)
 
 
 def front_end(work: Workspace, job: Job, unit: str, virtual: Arch) -> Translated:
-    """Preprocesses the unit, and translates it to PTX."""
-    status, log = work.nvcc(
-        *("-ptx", "-gencode", gencode(virtual), *_source_options(job)),
-        *("-Xcicc", f"--orig_src_path_name,{UNIT}"),  # else internal symbols hash the absolute path
-        *(UNIT, "-o", "front.ptx"),
+    """Preprocesses a unit, and translates it to PTX."""
+    log = _translate(work, job, unit, "-ptx", "-gencode", gencode(virtual), "-o", "front.ptx")
+    return Translated(Ptx(work.read("front.ptx")), log, work.read("unit.d"))
+
+
+def for_optimiser(work: Workspace, job: Job, unit: str, virtual: Arch) -> str:
+    """Translates a unit to the form that -dlto links, and returns that file's name. That form has no -G."""
+    job = job._replace(
+        mode=job.mode.replace("debug", "lineinfo"), options=tuple(one for one in job.options if one != "-G")
     )
+    targets = f"arch={virtual},code={str(virtual).replace('compute', 'lto')}"
+    _translate(work, job, unit, "-fatbin", "--keep", "-gencode", targets, "-o", output := f"{unit}.lto.fatbin")
+    return output
+
+
+def _translate(work: Workspace, job: Job, unit: str, *arguments: str) -> str:
+    same_names = "-Xcicc", f"--orig_src_path_name,{unit}"  # else internal symbols hash the absolute path
+    status, log = work.nvcc(*arguments, *_source_options(job), *same_names, unit)
     if status:
         log = log.replace(f"{LINK}/bin/../", work.toolchain.resolve(f"{LINK}/bin/..") + "/")
-        raise Rejected.by_front_end(log, unit, job.instances)
-    return Translated(Ptx(work.read("front.ptx")), log)
+        raise Rejected.by_front_end(log, work.read(unit), job.instances) if unit == UNIT else Rejected(log, None, True)
+    return log
 
 
-def host_code(work: Workspace, job: Job, virtual: Arch) -> HostObject:
-    """Compiles and links the launchers. The audit is to cover what that reads too."""
-    device_rule = work.read("unit.d")
+def host_code(work: Workspace, job: Job, units: list[str], virtual: Arch) -> HostObject:
+    """Compiles and links the launchers."""
     with debug.phase(f"host code, {virtual}"):
-        host = compile_host(work, _source_options(job), virtual)
-    work.write("unit.d", f"{device_rule.rstrip()} {host.depfile.removeprefix('unit:')}")
-    return host
+        return compile_host(work, _source_options(job), virtual, units)
 
 
 def describe_structs(work: Workspace, job: Job, questions: list[Question], virtual: Arch) -> str:
     """Runs the front end again, with -G, on a unit that only names the types. Returns its PTX."""
-    work.write(UNIT, unit := layouts_text(job.snapshot.mains, job.instances, questions, "-G" in job.compiler_options))
+    work.write(UNIT, layouts_text(job.snapshot.mains, job.instances, questions, "-G" in job.compiler_options))
     options = (*job.options, "-w", "-Xcicc", KEEP_ALL_TYPES)
-    return front_end(work, job._replace(mode="debug", options=options), unit, virtual).ptx.text
-
-
-def prune(work: Workspace, job: Job, ptx: Ptx, wanted: set[str]) -> Pruned:
-    """Removes the probes, this machine's paths, and the kernels that nobody asked for."""
-    # Only a debug build leaves pruning to ptxas, whose -e makes it warn falsely about -maxrregcount.
-    if "-G" in job.compiler_options:
-        work.write("entries.opt", "-e " + ",".join(sorted(wanted)))  # too long for a command line
-        return Pruned(ptx.cleaned(None, work.portable), ("-Xptxas", "--options-file,entries.opt") * bool(wanted))
-    return Pruned(ptx.cleaned(wanted, work.portable), ())
-
-
-def assemble(work: Workspace, job: Job, pruned: Pruned, arch: Arch) -> Assembled:
-    """Makes a compressed fatbin that holds `arch` alone."""
-    work.write("unit.ptx", pruned.text)
-    status, report = work.nvcc(
-        *("-fatbin", "--keep", "-gencode", gencode(arch), *_options(job)),  # without --keep, -G is random
-        *pruned.options,
-        *("-Xptxas", "-v"),
-        *("-Xfatbin", "-compress-all", "unit.ptx"),
-    )
-    if status:
-        raise Rejected(_without_statistics(report))
-    fatbin = (work.folder / "unit.fatbin").read_bytes()
-    if len(fatbin) < 16 or sum(struct.unpack_from("<6xHQ", fatbin)) != len(fatbin):
-        raise CompileError("nvcc wrote an incomplete fatbin")
-    return Assembled(fatbin, None if arch.ptx else next(work.folder.glob("unit*.cubin")).read_bytes(), report)
+    return front_end(work, job._replace(mode="debug", options=options), UNIT, virtual).ptx.text
 
 
 def _source_options(job: Job) -> list[str]:
     """For each run of nvcc that reads the unit."""
     folders = [*_include_options(job, "plain"), *_include_options(job, "system")]
-    return [*_options(job), *folders, *(("-include", FORCED) if job.snapshot.forced else ()), "-Xcompiler", "@host.rsp"]
-
-
-def _options(job: Job) -> list[str]:
-    return [*job.compiler_options, "-Wno-deprecated-gpu-targets"]
+    forced = ("-include", FORCED) if job.snapshot.forced else ()
+    return [*job.compiler_options, QUIET, *folders, *forced, "-Xcompiler", "@host.rsp"]
 
 
 def _include_options(job: Job, kind: str) -> list[str]:
     return [word for folder in job.snapshot.folders_of(kind) for word in (listing.KINDS[kind], folder)]
-
-
-def _without_statistics(report: str) -> str:
-    return re.sub(r"(?m)^(ptxas info\s*:.*|\s+\d+ bytes stack frame.*|.*Too big maxrregcount.*)\n", "", report)
-
-
-def keep_assembly(arch: Arch, ptx: str, cubin: bytes | None) -> None:
-    """Serves `CUBINET_DEBUG=asm`."""
-    if "asm" in debug.flags:
-        folder = Path(tempfile.mkdtemp(prefix=f"cubinet-asm-{arch}-"))
-        (folder / "unit.ptx").write_bytes(ptx.encode("utf-8", "surrogateescape"))
-        if cubin:
-            (folder / "unit.cubin").write_bytes(cubin)
-        debug.log("asm", "kept in %s", folder)

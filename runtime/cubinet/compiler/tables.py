@@ -43,6 +43,7 @@ _RESOURCES = {
     "stack": r"(\d+) bytes stack frame",
     "shared": r"(\d+) bytes smem",
 }
+_LINKED_RESOURCES = {"registers": r"(\d+) registers", "stack": r"(\d+) stack", "shared": r"(\d+) bytes smem"}
 
 
 class Assembled(NamedTuple):
@@ -50,7 +51,7 @@ class Assembled(NamedTuple):
 
     fatbin: bytes
     cubin: bytes | None  # None for a PTX target
-    report: str  # from `ptxas -v`
+    report: str  # from `ptxas -v`, and then from `nvlink -v`
 
 
 def kernel_symbols(ptx: Ptx, count: int) -> list[str]:
@@ -79,7 +80,7 @@ class Probed:
     `symbols` has each instance's kernel, or each launcher's entry point.
     """
 
-    def __init__(self, job: Job, ptx: Ptx, symbols: Sequence[str]) -> None:
+    def __init__(self, job: Job, ptx: Ptx, symbols: Sequence[str], linked: Sequence[Ptx] = ()) -> None:
         self.symbols, self._ptx = symbols, ptx
         self._declarations = functools.cache(functools.partial(names.declarations, job.snapshot))
         self._signatures: dict[tuple[str, ...], list[_Typed]] = {}
@@ -91,7 +92,7 @@ class Probed:
                 found = self._declarations(instance.expression.partition("<")[0], True)
                 if found and all(one.is_kernel for one in found):
                     raise Rejected(f"{instance.expression} is a kernel; list it under 'kernels'", index)
-            elif not ptx.is_kernel(symbol):
+            elif not any(module.is_kernel(symbol) for module in (ptx, *linked)):
                 raise Rejected(
                     f"{instance.expression} is not a kernel: the source defines no such __global__ function", index
                 )
@@ -212,6 +213,9 @@ def _usage(report: str) -> dict[str, dict[str, int]]:
             name: sum(int(number) for match in matches[: None if name == "spills" else 1] for number in match.groups())
             for name, matches in found.items()
         }
+    for symbol, figures in re.findall(r"nvlink info\s*: Function properties for '(.*)':\n(.*)", report):
+        linked = {name: re.search(pattern, figures) for name, pattern in _LINKED_RESOURCES.items()}
+        usage.get(symbol, {}).update({name: int(match[1]) for name, match in linked.items() if match})
     return usage
 
 

@@ -118,6 +118,14 @@ def unit_text(mains: Sequence[str], members: Sequence[Instance], pointers: bool 
     return "\n".join([*_head(mains, members), *entry_points, *lines, ""])
 
 
+def linked_units(files: Sequence[str]) -> dict[str, str]:
+    """The name and text of a unit for each file that is compiled apart."""
+    return {
+        f"cubinet_linked{at}.cu": f'{_ANCHOR.replace("anchor", f"anchor{at}")}\n#include "{file}"\n'
+        for at, file in enumerate(files)
+    }
+
+
 def layouts_text(mains: Sequence[str], members: Sequence[Instance], questions: Sequence[Question], debug: bool) -> str:
     """A unit to compile with -G. Its struct `cubinet_layoutN` has one member, of the type that question N is about.
 

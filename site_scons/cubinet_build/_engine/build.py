@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cubinet.base import ArgumentError, count, debug, record_key, settings, show_size, some, suggest, to_json
-from cubinet.compiler import IGNORED_VARIABLES, Nvcc, default_jobs, find_toolchain, fingerprint_of
+from cubinet.compiler import IGNORED_VARIABLES, Nvcc, default_jobs, fields_for, find_toolchain, fingerprint_of
 from cubinet.formats import Contents, Listed, Placement, encode_entry, write_bundle
 from cubinet.model import MODES, Part
 from cubinet.store import Holding, Stores, add_to_catalogues
@@ -91,8 +91,8 @@ class Build:
     @functools.cached_property
     def toolchain(self) -> dict[str, str]:
         """What the bundle records of the programs that built it."""
-        has_launchers = any(entry.launcher for entry in self.plan.entries)
-        return self.compiler.summary | dict(self.compiler.host_fields() if has_launchers else ())
+        used = {field for image in self.tasks.images for field in fields_for(self.compiler, image.shard.job)}
+        return self.compiler.summary | dict(sorted(used.difference(self.compiler.fields)))
 
     def is_current(self) -> bool:
         """Whether nothing is left to do: no image is new, the stores know them all, and the output is right."""

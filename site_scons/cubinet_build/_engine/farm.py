@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from cubinet.base import CompileError, ToolchainError
-from cubinet.compiler import Compiler, Job, Rejected, Reply, Request, Runner, pack_snapshot, request_for
+from cubinet.compiler import Compiler, Job, Rejected, Reply, Request, Runner, Stage, pack_snapshot, request_for
 from cubinet.model import Arch
 from cubinet.store import CompiledShard, Stores
 
@@ -69,8 +69,8 @@ class Farm:
         self._was_empty = False
         self._run = _portable_job()
 
-    def host_fields(self) -> list[tuple[str, str]]:
-        return self._local.host_fields()
+    def stage_fields(self, stage: Stage) -> list[tuple[str, str]]:
+        return self._local.stage_fields(stage)
 
     def require(self, arch: Arch) -> None:
         self._local.require(arch)

@@ -145,7 +145,7 @@ class Toolchain:
         self.spelled_include_dirs = [path for path in listed if path != "-isystem"]
         self.include_dirs = [self.resolve(path) for path in self.spelled_include_dirs]
         self._system_includes = set(map(self.resolve, re.findall(r'"([^"]+)"', variables.get("SYSTEM_INCLUDES", ""))))
-        here = self.resolve(variables["_HERE_"])
+        here = self.programs_folder = self.resolve(variables["_HERE_"])
         folders = [here, *(self.resolve(variables.get(name, "")) for name in ("CICC_PATH", "NVVMIR_LIBRARY_DIR"))]
         folders += map(self.resolve, variables.get("PATH", "").split(os.pathsep))
         programs = []

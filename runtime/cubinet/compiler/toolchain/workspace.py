@@ -32,10 +32,11 @@ class Workspace:
         return (self.folder / name).read_bytes().decode("utf-8", "surrogateescape")
 
     def nvcc(self, *arguments: str) -> tuple[int, str]:
+        return self.run(*self.toolchain.command, *arguments)
+
+    def run(self, *command: str) -> tuple[int, str]:
         """The exit status and the log. It returns a failure only if that is the code's fault."""
-        status, log = self.runner.run(
-            [*self.toolchain.command, *arguments], str(self.folder), self.toolchain.environment
-        )
+        status, log = self.runner.run(list(command), str(self.folder), self.toolchain.environment)
         if status:
             if self.runner.cancelled or status in (-2, 130):
                 raise CompileError("interrupted")

@@ -14,7 +14,7 @@ from ._launcher import Launcher
 from ._lookup import Library, compile_missing
 from .base import ArgumentError, BundleError, Error, KernelNotFound, count, debug, settings, suggest
 from .formats import BundleReader, Placement
-from .model import Image, Variant
+from .model import Image, Variant, dtype_name
 
 if TYPE_CHECKING:
     from .launch import GlobalValue
@@ -88,8 +88,8 @@ class Bundle(Handle):
         known: dict[tuple[object, ...], _Handle],
         request: tuple[object, ...],
     ) -> _Handle:
-        """Answers a `request` that is not yet `known`, and remembers it if it can be hashed."""
-        entry = self._reader.entry(name) if isinstance(name, str) else None
+        """Answers a `request` that is not yet `known`, and remembers it unless a value could change."""
+        entry = self._reader.entry(str.__str__(name)) if isinstance(name, str) else None
         if entry is None:
             names = (entry.name for entry in self._reader.entries())
             raise KernelNotFound(f"{self._reader.label} has no entry '{name}'; {suggest(str(name), names)}")
@@ -100,8 +100,9 @@ class Bundle(Handle):
         [key] = entry.keys([row])
         listed = self._reader.variant(key)
         found = cast("_Handle", self._keep(Variant(entry, row, key), listed.placements if listed else None))
-        with contextlib.suppress(TypeError):
-            known[request] = found
+        if all(isinstance(value, str | int | None) or dtype_name(value) for value in params.values()):
+            with contextlib.suppress(TypeError):
+                known[request] = found
         return found
 
     def by_key(self, key: str) -> Any:

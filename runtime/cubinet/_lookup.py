@@ -33,6 +33,7 @@ class Library:
         self.reader, self.policy, self.driver = reader, policy, driver
         self.mode = reader.mode if reader else "release"
         self.compiled: dict[tuple[str, int], Image] = {}  # by variant key and GPU
+        self.made: dict[tuple[str, int], Image] = {}  # likewise, with the companions that nobody has asked for
         self._snapshots = {snapshot.digest: snapshot} if snapshot else {}
         self._missed: set[tuple[str, int]] = set()
 
@@ -59,11 +60,16 @@ class Library:
             return "JIT is off"
         return "the bundle has no sources to compile" if self.reader and not self.reader.has_sources else None
 
-    def order(self, variants: list[Variant]) -> Order:
-        """What the compiler needs to make these."""
+    def order(self, variants: list[Variant], gpu: int) -> Order:
+        """What the compiler needs to make these. Plain kernels bring the others of their module."""
         from .compiler import Order
 
-        return Order(variants, self.snapshot, self.mode, self._announce)
+        wanted = {variant.key: variant for variant in variants}
+        kinds = {(one.entry.module, one.values): None for one in variants if one.entry.module}
+        for entry in self.reader.entries() if self.reader and kinds else ():
+            rows = [values for module, values in kinds if module == entry.module and not entry.absence(gpu)]
+            wanted |= {key: Variant(entry, values, key) for values, key in zip(rows, entry.keys(rows), strict=True)}
+        return Order(list(wanted.values()), self.snapshot, self.mode, self._announce)
 
     def snapshot(self, digest: str) -> Snapshot:
         from .compiler import Snapshot
@@ -125,6 +131,7 @@ class Lookup:
             yield compiled
         elif "force-recomp" not in debug.flags or library.obstacle_to_jit():
             yield from self._bundled()
+            yield from filter(None, [library.made.get((self.variant.key, self.gpu))])
             yield from self._stored()
 
     def _bundled(self) -> Iterator[Image]:
@@ -183,12 +190,13 @@ def _compile(groups: dict[Library, list[Lookup]], gpu: int) -> Iterator[tuple[Lo
     from .compiler import compile_orders
 
     try:
-        results = compile_orders([one.order([lookup.variant for lookup in groups[one]]) for one in groups], gpu)
+        results = compile_orders([one.order([lookup.variant for lookup in groups[one]], gpu) for one in groups], gpu)
     except ToolchainError as error:
         for lookup in itertools.chain(*groups.values()):
             yield lookup, lookup.failure(ToolchainError, f"cannot compile it: {error}")
         return
     for (library, group), by_key in zip(groups.items(), results, strict=True):
+        library.made |= {(key, gpu): image for key, image in by_key.items() if isinstance(image, Image)}
         for lookup in group:
             outcome = by_key[lookup.variant.key]
             if isinstance(outcome, Image):

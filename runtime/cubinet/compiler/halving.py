@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Callable
 
 from ..model import Arch
@@ -48,6 +49,10 @@ def compile_halving(compile_unit: CompileUnit, job: Job, archs: list[Arch]) -> l
 def _join(halves: list[CompiledShard]) -> CompiledShard:
     read = {header for half in halves for header in half.outside.read}
     missed = {group for half in halves for group in half.outside.missed}
+    variables: dict[str, list[int]] = {}
+    for half, start in zip(halves, itertools.accumulate((sum(one.sizes) for one in halves), initial=0), strict=False):
+        for name, users in half.variables.items():
+            variables.setdefault(name, []).extend(start + user for user in users)
     return CompiledShard(
         [part for half in halves for part in half.parts],
         [size for half in halves for size in half.sizes],
@@ -55,4 +60,5 @@ def _join(halves: list[CompiledShard]) -> CompiledShard:
         Outside(tuple(sorted(read)), tuple(sorted(missed))),
         "".join(half.warnings for half in halves),
         {value: dtype for half in halves for value, dtype in half.dtypes.items()},
+        variables,
     )

@@ -23,6 +23,7 @@ _LINKED = re.compile(
     r"\n\.(?:extern|visible|weak|common) (?:\.func\s+(?:\([^()]*\)\s*)?|\.entry |"
     rf"\.(?:global|const) [^\n]{{0,40}}?\.align \d+ \.\w+ )({_NAME})"
 )
+_FUNCTION = re.compile(rf"\n{_LINKAGE}\.func\s+(?:\([^()]*\)\s*)?(?P<name>{_NAME})[^;{{]{{0,65536}}(?P<end>[;{{])")
 _BODY_TOKEN = re.compile(r'[{}]|//[^\n]*|/\*.*?\*/|"[^"\n]*"', re.DOTALL)
 _PARAM = re.compile(r"\.param (?:\.align (\d{1,6}) )?\.[a-z]+(\d{1,3})\b[^,\[]*(?:\[(\d{1,6})\])?")
 # Anchored, since nvcc builds other symbols from the name of a unit's first global.
@@ -58,6 +59,22 @@ class Ptx:
     def visible(self) -> set[str]:
         """What it offers to a linker."""
         return {match[1] for match in _LINKED.finditer(self.text) if not match[0].startswith("\n.extern")}
+
+    def global_values(self) -> dict[str, str]:
+        """The initial value of each variable in global memory, apart from the probes."""
+        own = (match for name, match in self._variables.items() if not _PROBE.fullmatch(name))
+        return {match["name"]: match["value"] or "" for match in own if ".global " in match[0][:40]}
+
+    def bodies(self) -> dict[str, str]:
+        """The text of each function and kernel."""
+        headers = [*_FUNCTION.finditer(self.text), *(one for all_ in self._headers.values() for one in all_)]
+        return {one["name"]: self.text[one.end() : self._span(one).end] for one in headers if one["end"] == "{"}
+
+    def addresses_taken(self) -> set[str]:
+        """The names whose address is taken, by a `mov` or in a variable's value. A probe does not count."""
+        values = [match["value"] or "" for name, match in self._variables.items() if not _PROBE.fullmatch(name)]
+        taken = set(re.findall(rf"\tmov\.[ub]64\s+%\w+, ({_NAME});", self.text))
+        return taken.union(*(re.findall(_NAME, value) for value in values if "_" in value))
 
     def pointers(self, variable: str) -> list[str]:
         """The symbols that `variable` points to."""
@@ -110,14 +127,10 @@ class Ptx:
                 return _Span(header.start(), token.end())
         raise CompileError(f"the compiler's PTX ends inside {header['name']}")
 
-    def _unused(self, wanted: Container[str], probes: set[str]) -> set[str]:
-        """The other kernels, but for those whose address is taken: by a `mov`, or in a variable's value."""
+    def _unused(self, wanted: Container[str]) -> set[str]:
+        """The other kernels, but for those whose address is taken."""
         unused = {name for name in self._headers if name not in wanted}
-        if unused:
-            values = [match["value"] or "" for name, match in self._variables.items() if name not in probes]
-            taken = re.findall(rf"\tmov\.[ub]64\s+%\w+, ({_NAME});", self.text)
-            unused.difference_update(taken, *(re.findall(_NAME, value) for value in values if "_" in value))
-        return unused
+        return unused and unused - self.addresses_taken()
 
     def cleaned(self, wanted: Container[str] | None, rename: Callable[[str], str]) -> str:
         """The text without the probes' data, with file names mapped, and with only the `wanted` kernels.
@@ -128,7 +141,7 @@ class Ptx:
         probes = {name for name in self._variables if _PROBE.fullmatch(name)}
         cuts = [_Span(*self._variables[name].span()) for name in probes]
         if wanted is not None:
-            cuts += [self._span(header) for name in self._unused(wanted, probes) for header in self._headers[name]]
+            cuts += [self._span(header) for name in self._unused(wanted) for header in self._headers[name]]
         pieces, at = [], 0
         for cut in sorted(cuts):
             pieces.append(self.text[at : cut.start])

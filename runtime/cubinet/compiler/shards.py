@@ -63,10 +63,16 @@ def plan_shards(
     variants: Iterable[Variant], snapshot: Callable[[str], Snapshot], mode: str, target: Arch | None = None
 ) -> list[Shard]:
     """Shards for each variant's own targets, or for `target`. Variants are best given entry by entry."""
+    variants = list(variants)
+    # A source's plain kernels share its variables, so they share a module, whatever `shard` each has.
+    limits: dict[str, int] = {}
+    for entry in (variant.entry for variant in variants if variant.entry.module):
+        limits[entry.snapshot] = min(entry.shard, limits.get(entry.snapshot, entry.shard))
     groups: dict[tuple[str, tuple[tuple[str, str], ...], tuple[str, ...], int, bool], _Group] = {}
     for _, run in itertools.groupby(variants, lambda variant: id(variant.entry)):
         members = list(run)
         entry = members[0].entry
+        limit = limits[entry.snapshot] if entry.module else entry.shard
         first_define = len(entry.template or ())
         by_values: dict[tuple[str, ...], _Group] = {}
         for variant, instance in zip(members, instances(entry, [member.values for member in members]), strict=True):
@@ -74,7 +80,7 @@ def plan_shards(
             if values not in by_values:
                 defines = tuple(pair for pair in zip(entry.defines, values, strict=True) if pair[1] != UNDEFINED)
                 by_values[values] = groups.setdefault(
-                    (entry.snapshot, defines, entry.options, entry.shard, entry.launcher), {}
+                    (entry.snapshot, defines, entry.options, limit, entry.launcher), {}
                 )
             by_values[values].setdefault((target,) if target else variant.archs, []).append((instance, variant))
     shards = []
@@ -83,7 +89,9 @@ def plan_shards(
             users: dict[Instance, list[Variant]] = {}
             for instance, variant in pairs:
                 users.setdefault(instance, []).append(variant)
-            for part in _split(list(users), limit):
+            plain = [instance for instance in users if "<" not in instance.expression]
+            parts = list(_split([instance for instance in users if "<" in instance.expression], limit))
+            for part in [sorted([*parts[0], *plain]), *parts[1:]]:
                 job = Job(snapshot(digest), defines, options, mode, tuple(part))
                 shards.append(Shard(job, [users[instance] for instance in part], archs))
     return shards

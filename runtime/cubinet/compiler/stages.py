@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from ..base import debug
+from ..base import debug, some
 from ..formats import listing
 from ..model import Arch
 from ..store import CompiledShard
@@ -25,6 +25,7 @@ from .snapshot import FORCED
 from .tables import Probed, kernel_symbols
 from .toolchain import LINK, Workspace, gencode
 from .unit import DEFINES, UNIT, Question, defines_text, layouts_text, linked_units, unit_text
+from .uses import Uses
 
 
 class Translated(NamedTuple):
@@ -47,12 +48,14 @@ def run_stages(work: Workspace, job: Job, archs: list[Arch]) -> list[CompiledSha
     outside = audit(work, job)
     symbols = [f"cubinet_launcher_{at}" for at in range(count)] if host else kernel_symbols(ptx, count)
     probed = Probed(job, ptx, symbols, linked)
-    wanted = set().union(*host.kernels.values()) if host else set(symbols)
+    kernels = [host.kernels[at] if host else frozenset([symbol]) for at, symbol in enumerate(symbols)]
+    wanted, uses = set().union(*kernels), Uses(modules)
+    variables = uses.written(kernels)
     # The driver links no PTX, so a PTX target takes its files merged, as -dlto has them.
     optimised = "-dlto" in job.options and "-G" not in job.compiler_options
     merged = [arch for arch in archs if optimised or (arch.ptx and linked)]
     fatbins = [for_optimiser(work, job, unit, virtual) for unit in units if merged]
-    warnings = "".join(one.warnings for one in built)
+    warnings = "".join(one.warnings for one in built) + _about_neighbours(job, uses.depend_on_neighbours(kernels))
     warnings += probed.learn_layouts(lambda questions: describe_structs(work, job, questions, virtual))
     pruned = prune(work, job, modules, wanted)
     results = []
@@ -66,9 +69,17 @@ def run_stages(work: Workspace, job: Job, archs: list[Arch]) -> list[CompiledSha
         least_driver = work.toolchain.least_driver(arch, job.options)
         part = probed.part(arch, least_driver, assembled, host)
         log += without_statistics(assembled.report)
-        results.append(CompiledShard([part], [count], least_driver, outside, log, probed.dtypes))
+        results.append(CompiledShard([part], [count], least_driver, outside, log, probed.dtypes, variables))
         keep_assembly(arch, own.texts[0], assembled.cubin)
     return results
+
+
+def _about_neighbours(job: Job, instances: list[int]) -> str:
+    names = some(job.instances[at].expression for at in instances)
+    return (
+        f"cubinet: warning: calls by pointer give {names} the registers of functions that only other variants "
+        "of the shard use; with 'shard: 1' each has only its own\n"
+    ) * bool(instances)
 
 
 def lay_out(work: Workspace, job: Job) -> list[str]:

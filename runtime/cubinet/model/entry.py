@@ -48,6 +48,12 @@ class Entry(NamedTuple):
         """The parameters, in the order of a variant's values."""
         return (self.template or ()) + self.defines
 
+    @property
+    def module(self) -> tuple[object, ...] | None:
+        """Equal for functions that are no templates, and that plain nvcc would compile together. Else None."""
+        is_plain = self.template is None and "<" not in self.function
+        return (self.snapshot, self.options, self.defines, self.launcher) if is_plain else None
+
     def fields(self) -> list[tuple[str, str]]:
         """The part of the variant key's record that all variants share."""
         fields = [("name", self.name), ("function", self.function), ("snapshot", self.snapshot)]
@@ -153,7 +159,7 @@ class Variant(NamedTuple):
 def spell(value: object, own: Mapping[str, str]) -> str:
     """`value` as canonical C++ text. `own` has the entry's spellings of dtypes."""
     if isinstance(value, str):
-        return canonical(value)
+        return canonical(str.__str__(value))  # a subclass, such as an enum, may print as something else
     if isinstance(value, bool) or dtype_name(type(value)) == "bool":
         return "true" if value else "false"
     if dtype := dtype_name(value):

@@ -9,11 +9,14 @@ from __future__ import annotations
 
 import functools
 import struct
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..base import Malformed, digest, parse_json, to_json
 from ..model import Image, Part, Table
 from .headers import Outside
+
+_SUMMARY = {"sizes": [int], "driver": int, "warnings": str, "dtypes": {str: str}, "variables": {str: [int]}}
 
 
 class CompiledShard(NamedTuple):
@@ -25,9 +28,11 @@ class CompiledShard(NamedTuple):
     outside: Outside
     warnings: str
     dtypes: dict[str, str]  # what the compiler says each template argument that may name a type is, or ""
+    variables: Mapping[str, Sequence[int]] = {}  # each device variable that is written, and the instances that use it
 
     def encode(self) -> bytes:
         summary = {"sizes": self.sizes, "driver": self.least_driver, "warnings": self.warnings, "dtypes": self.dtypes}
+        summary["variables"] = self.variables
         sections = [to_json(summary), to_json(self.outside), *(section for part in self.parts for section in part)]
         return b"".join([struct.pack(f"<{len(sections) + 1}I", len(sections), *map(len, sections)), *sections])
 
@@ -42,7 +47,7 @@ class CompiledShard(NamedTuple):
         for size in struct.unpack_from(f"<{count}I", payload, 4):
             sections.append(payload[at : at + size])
             at += size
-        summary = parse_json(sections[0], {"sizes": [int], "driver": int, "warnings": str, "dtypes": {str: str}})
+        summary = parse_json(sections[0], _SUMMARY)
         if at != len(payload) or count != 2 + 3 * len(summary["sizes"]):
             raise Malformed("its sections do not add up")
         parts = list(map(Part, sections[2::3], sections[3::3], sections[4::3]))
@@ -54,9 +59,8 @@ class CompiledShard(NamedTuple):
                 digest(part.host) if part.host else None,
             ):
                 raise Malformed("its code does not match its table")
-        return cls(
-            parts, summary["sizes"], summary["driver"], _outside(sections[1]), summary["warnings"], summary["dtypes"]
-        )
+        sizes, driver, warnings, dtypes, variables = map(summary.get, _SUMMARY)
+        return cls(parts, sizes, driver, _outside(sections[1]), warnings, dtypes, variables)
 
     def images(self, origin: str) -> list[Image]:
         """The image of each instance. Raises `Malformed`."""

@@ -21,6 +21,7 @@ from .explain import History
 from .progress import Progress
 from .spellings import with_spellings
 from .tasks import Tasks
+from .variables import split_variables
 
 
 class Settings(NamedTuple):
@@ -70,6 +71,7 @@ class Build:
     def __init__(self, plan: Plan, output: str, chosen: Settings, progress: Progress) -> None:
         self._start = time.monotonic()
         self.plan, self.output, self._chosen = plan, output, chosen
+        self._progress = progress
         self.mode = _mode(plan, chosen.mode)
         _check_output(output)
         self._store_size = settings.store_size()
@@ -109,6 +111,8 @@ class Build:
                 check_budgets(self.plan, contents)
                 check_host_pointers(self.plan, contents)
                 self._publish(contents)
+            for warning in dict.fromkeys(split_variables(self.plan, self.tasks.images)):
+                self._progress.warning(warning)
             self._stores.share(image.key for image in self.tasks.images if image.origin == "store")
         finally:
             self.tasks.close()

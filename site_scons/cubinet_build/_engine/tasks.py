@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import threading
 import time
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
@@ -45,6 +46,7 @@ class ShardImage:
         self.parts: list[tuple[int, str]] = []  # each part's number of instances, and its table's digest
         self.least_driver = 0
         self.dtypes: dict[str, str] = {}
+        self.variables: Mapping[str, Sequence[int]] = {}
         self.held: CompiledShard | None = None  # only if the store could not take it
 
     def __str__(self) -> str:
@@ -102,7 +104,7 @@ class Tasks:
     def _accept(self, image: ShardImage, found: Found) -> None:
         compiled = found.compiled
         check_shadows(self._plan, image.shard, compiled.outside, self._compiler.headers)
-        image.dtypes = compiled.dtypes
+        image.dtypes, image.variables = compiled.dtypes, compiled.variables
         image.held = None if found.kept else compiled
         image.parts, image.least_driver, image.origin = _parts(compiled), compiled.least_driver, found.origin
 

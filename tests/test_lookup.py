@@ -1,5 +1,7 @@
 """Asking a bundle for kernels, and which image each GPU gets."""
 
+import enum
+
 import numpy as np
 import pytest
 
@@ -116,3 +118,20 @@ def test_a_hit_starts_no_process_writes_nothing_and_imports_little(built, store)
     """
     assert built.python(code, env={"CUBINET_NVCC": "none", "PYTHONDONTWRITEBYTECODE": 1}).stdout == "[] set()\n"
     assert not store.exists()
+
+
+def test_a_parameter_means_the_same_whatever_its_subclass_or_its_past(ws):
+    class Name(str, enum.Enum):
+        entry, type = "scale", "int"
+
+    class Counter:
+        n = 1
+
+        def __index__(self):
+            return self.n
+
+    ws.build()
+    bundle, counter = ws.open(), Counter()
+    assert bundle.kernel(Name.entry, T=Name.type, N=counter).key == ws.open().kernel("scale", T="int", N=1).key
+    counter.n = 2
+    assert bundle.kernel(Name.entry, T=Name.type, N=counter).params == {"T": "int", "N": "2"}

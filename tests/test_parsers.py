@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import os
+import re
 from argparse import Namespace
 
 import pytest
@@ -10,11 +12,14 @@ from hypothesis import strategies as st
 
 import cubinet
 from cubinet.base import Malformed
-from cubinet.compiler import cubin
+from cubinet.compiler import cubin, parse_options
+from cubinet.compiler.dwarf import BadLayout
 from cubinet.compiler.includes import includes
+from cubinet.compiler.layouts import read_layouts
 from cubinet.compiler.ptx import Ptx
 from cubinet.compiler.scanner import Files, scan
 from cubinet.compiler.snapshot import Snapshot
+from cubinet.compiler.uses import Uses
 from cubinet.formats import BundleReader
 from cubinet.model import canonical, tokens
 from cubinet.store import CompiledShard, LocalStore
@@ -23,8 +28,9 @@ from cubinet_build._manifest import load_plan
 from forgery import Forgery
 from workspace import MANIFEST, SCALE, Workspace
 
+EXAMPLES = int(os.environ.get("PARSER_EXAMPLES", 300))  # raise it for a longer search
 seeded = settings(
-    max_examples=300, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+    max_examples=EXAMPLES, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 
 RICH = f"""\
@@ -41,6 +47,8 @@ extend: {{scale: [{{N: 3}}]}}
     constants: {{c: N}}
     signature: T*, T, int
     budget: {{spills: 0}}
+launchers:
+  run: {{source: [k.cu], code: "int x", link: k.cu, function: "f<T*, P...>", template: {{T: int, P: ""}}, requires: 80}}
 """
 YAML_BITS = [
     *"[]{}:,-&*!|>'\"\\#?\n\t <~\0",
@@ -92,7 +100,8 @@ def replace_somewhere(data, value):
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    files = {"k.cu": "__device__ int g;\n" + SCALE, "kernels.yaml": MANIFEST + "    globals: g\n    constants: {c: N}"}
+    manifest = MANIFEST + "    globals: g\n    constants: {c: N}"
+    files = {"k.cu": "__device__ int g;\n" + SCALE, "kernels.yaml": manifest}
     ws = Workspace(tmp_path_factory.mktemp("parsers"), files)
     ws.wrap_nvcc(f"trap 'cp front.ptx {ws.root}' EXIT")
     ws.edit("bin/nvcc", "exec ", "")
@@ -108,7 +117,7 @@ def test_manifests(ws):
         with contextlib.suppress(cubinet.ManifestError, cubinet.BundleError):
             load_plan([str(ws / "kernels.yaml")])
 
-    assert len(load_plan([str(ws.write({"kernels.yaml": RICH}) / "kernels.yaml")]).variants) == 14
+    assert len(load_plan([str(ws.write({"kernels.yaml": RICH}) / "kernels.yaml")]).variants) == 15
     check()
 
 
@@ -133,7 +142,7 @@ def test_the_include_scanner(ws):
         ws.write({"k.cu": source, "a.h": '#include "k.cu"', "d/x": ""})
         with contextlib.suppress(cubinet.ManifestError):
             snapshot = scan(Files(), str(ws / "k.cu"), [str(ws.root)])
-            assert Snapshot(*snapshot.sources).main in snapshot.files
+            assert Snapshot(*snapshot.sources).mains[0] in snapshot.files
         assert ("last.h", True, False, False) in list(includes(source + b' */ ;\n#include "last.h"\n'))
 
     check()
@@ -145,7 +154,8 @@ def test_ptx(built):
     def read(text):
         ptx = Ptx(text.decode("utf-8", "surrogateescape"))
         symbols = [symbol for symbol in ptx.pointers("cubinet_probe_k0") if ptx.is_kernel(symbol)]
-        ptx.cleaned(None, str), ptx.cleaned(symbols, str)
+        ptx.cleaned(None, str), ptx.cleaned(symbols, str), ptx.external, ptx.visible, ptx.bodies()
+        Uses([ptx]).written([symbols])
         return (
             list(map(ptx.offsets, symbols)),
             ptx.data("cubinet_probe_c0")[:1],
@@ -217,6 +227,94 @@ def test_bundles_whose_digests_are_right(built, driver, tmp_path):
     for use in uses:
         use()
     check()
+
+
+@pytest.fixture(scope="module")
+def rich(tmp_path_factory):
+    """Has a launcher, a linked image and a struct's layout."""
+    source = """\
+        struct Base { short a : 3; };
+        struct Params : Base { union { int i; float f; } u; double d[2]; const int* p; };
+        __device__ int twice(int);
+        __global__ void k(Params p, int* x) { *x = twice(p.a); }
+        int run(Params p, int* x) { k<<<1, 1>>>(p, x); return p.u.i; }
+        """
+    manifest = "archs: 90\nkernels: {k: &k {source: k.cu, link: ops.cu, requires: 80}}\nlaunchers: {run: *k}"
+    files = {"k.cu": source, "ops.cu": "__device__ int twice(int x) { return 2 * x; }", "kernels.yaml": manifest}
+    ws = Workspace(tmp_path_factory.mktemp("rich"), files)
+    ws.wrap_nvcc(f"trap 'grep -q cubinet_probe_l0 front.ptx && cp front.ptx {ws.root}' EXIT")
+    ws.edit("bin/nvcc", "exec ", "")
+    ws.build()
+    return ws
+
+
+def test_layouts(rich):
+    original = (rich / "front.ptx").read_bytes()
+    start = original.index(b".debug_abbrev")
+
+    @seeded
+    @given(st.data())
+    def check(data):
+        changed = original[:start] + mutate(data, original[start:], ["0", "1", "9", "255", "\n.b8 ", "\n.b32 ", ","])
+        with contextlib.suppress(BadLayout):
+            read_layouts(changed.decode(), 1)
+
+    assert [field.name for field in read_layouts(original.decode(), 1)[0].fields] == ["a", "u", "d", "p"]
+    check()
+
+
+def test_options():
+    original = (
+        b"-Xcompiler '-fPIC -Wall' -DA=\\\"x\\\" -I a,b -gencode arch=compute_80,code=[sm_80,lto_80] -Xptxas=-v"
+    )
+
+    @seeded
+    @given(st.data())
+    def check(data):
+        with contextlib.suppress(cubinet.ArgumentError):
+            words = parse_options(mutate(data, original, [*"-=,;'\"\\ \n$`[]\0", "-X", "-D"]).decode()).words
+            assert all(re.fullmatch(r"[\w=.,+:-]+", word) for word in words)
+            assert parse_options(words).words == words
+
+    assert "-dlto" in parse_options(original.decode()).words
+    check()
+
+
+def test_launchers_linked_images_and_layouts_are_right_or_refused(rich, driver, tmp_path):
+    driver.record(False)
+    whole, path = rich.bundle.read_bytes(), tmp_path / "changed.cubinet"
+    value = {"a": 1, "u": {"i": 7}, ...: 0}
+
+    def launch():
+        cubinet.open(path, jit="off").kernel("k").launch(1, 1, value, None)
+
+    def call():
+        return cubinet.open(path, jit="off").launcher("run")(value, None)
+
+    @seeded
+    @given(st.data())
+    def damaged(data):
+        path.write_bytes(mutate(data, whole))
+        with contextlib.suppress(cubinet.BundleError):
+            launch()
+            assert call() == 7
+
+    @seeded
+    @given(st.data())
+    def forged(data):
+        forgery = Forgery(rich.bundle)
+        name = data.draw(st.sampled_from([name for name in forgery.members if name.endswith(".json")]))
+        forgery.replace(name, replace_somewhere(data, json.loads(forgery.members[name])))
+        forgery.save(path)
+        # A launcher is loaded but not called: with a table that lies about its parameters, it is any other program.
+        for use in launch, lambda: cubinet.open(path, jit="off").preload(), lambda: load_plan([str(path)]):
+            with contextlib.suppress(cubinet.Error):
+                use()
+
+    path.write_bytes(whole)
+    assert call() == 7
+    damaged()
+    forged()
 
 
 def test_store_entries_whose_checksums_are_right(built):

@@ -76,6 +76,17 @@ def test_the_bundle_equals_the_local_one_even_if_a_worker_is_killed(ws, cluster,
     assert cluster.ran()[-1] != "client"
 
 
+def test_a_worker_builds_launchers_and_links(ws, cluster, tmp_path):
+    source = "__device__ int one();\n__global__ void k(int* x) { *x = one(); }\nvoid run(int* x) { k<<<1, 1>>>(x); }"
+    manifest = "archs: 80\nlaunchers: {run: {source: k.cu, link: one.cu}}"
+    ws.write({"k.cu": source, "one.cu": "__device__ int one() { return 1; }", "kernels.yaml": manifest})
+    cluster.worker("one")
+    ws.cli("build", "kernels.yaml", "-o", "farm.cubinet", "--dask", cluster.address)
+    assert set(cluster.ran()) == {"one"}
+    ws.build(env={"CUBINET_CACHE": tmp_path / "local"})
+    assert (ws / "farm.cubinet").read_bytes() == ws.bundle.read_bytes()
+
+
 def test_a_worker_with_another_toolchain_is_refused_by_name(ws, cluster):
     ws.write({"kernels.yaml": MANIFEST + "    shard: 1"})
     cluster.worker("odd-one", CUBINET_CXX=ws.script("other/g++", 'exec g++-does-not-exist "$@" 2>/dev/null'))

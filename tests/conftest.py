@@ -13,6 +13,8 @@ for name in list(os.environ):
     if ours or name.startswith(("NVCC_", "AWS_")) or name.lower().endswith("_proxy") or name == "CPATH":
         del os.environ[name]
 
+collect_ignore = ["pytorch"]  # ./dev toolchains runs these, in environments that have PyTorch
+
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="run the tests that need a GPU, and no others")

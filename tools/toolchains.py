@@ -1,6 +1,7 @@
-"""Runs the recipe's tests on other CUDA toolkits, and the whole suite on the oldest and the newest Python.
+"""Runs the recipe's tests on other CUDA toolkits, the suite on the oldest and newest Python, and tests/pytorch.
 
-The CUDA 12 toolkits and the Pythons come from conda-forge, through micromamba. All is kept in the XDG cache folder.
+The CUDA 12 toolkits and the Pythons come from conda-forge, through micromamba. Each CUDA build of PyTorch gets an
+environment of about 5 GB. All is kept in the XDG cache folder.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cubinet-dev"
-TARGETS = ("nvcc-12.4", "nvcc-12.9", "nvcc-13", "python-3.10", "python-3.15")
+TARGETS = ("nvcc-12.4", "nvcc-12.9", "nvcc-13", "python-3.10", "python-3.15", "torch-2.11", "torch-2.13")
 
 
 def run(*command: str | Path, **environment: str) -> None:
@@ -29,9 +30,32 @@ def from_conda_forge(folder: Path, program: str, *packages: str) -> Path:
     return folder / "bin" / program
 
 
+def check_pytorch(folder: Path, version: str, pytest_arguments: list[str]) -> None:
+    """The compiler, and the headers for the stand-ins, are this environment's."""
+    sys.path.insert(0, str(ROOT / "tests"))
+    import standin
+    from workspace import real_nvcc
+
+    python = folder / "bin" / "python"
+    if not (folder / "bin" / "pip").exists():
+        run(sys.executable, "-m", "venv", folder)
+    run(python, "-m", "pip", "install", "--quiet", f"torch=={version}.0", "numpy")  # it pins its own CUDA packages
+    run(python, "-m", "pip", "install", "--quiet", "-c", "constraints.txt", "blake3", "pytest", "pyyaml", "scons")
+    run(
+        *(python, "-m", "pytest", "-q", "tests/pytorch", *pytest_arguments),
+        PYTHONPATH=os.pathsep.join(str(ROOT / top) for top in ("runtime", "site_scons")),
+        LD_PRELOAD=str(standin.build_runtime(folder)),
+        LD_LIBRARY_PATH=str(standin.build().parent),  # where Triton looks for the driver
+        CUBINET_NVCC=real_nvcc(),
+    )
+
+
 def check(target: str, pytest_arguments: list[str]) -> None:
     kind, _, version = target.partition("-")
     folder = CACHE / target
+    if kind == "torch":
+        check_pytorch(folder, version, pytest_arguments)
+        return
     if kind == "python":
         python = from_conda_forge(folder, "python", f"python={version}")
         run(python, "dev", "test", "-n", "auto", *pytest_arguments, DEV_VENV=f"{folder}-venv")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ._tracing import compiling, shielded
 from .model import Strided, TensorMap
 
 
@@ -12,6 +13,7 @@ def strided(array: object) -> Strided:
     return Strided(array)
 
 
+@shielded
 def tensor_map(
     array: object,
     box: Sequence[int] | int,
@@ -21,12 +23,21 @@ def tensor_map(
     l2_promotion: int | None = None,
     nan_fill: bool = False,
     tf32: bool = False,
+    read_only: bool = False,
 ) -> TensorMap:
     """A tiled `CUtensorMap` of `array`, to pass by value.
 
     `box` and `steps` are in elements, in the array's own order of axes. `swizzle` and `l2_promotion` are in bytes.
     Elements outside the array read as zero, or with `nan_fill` as NaN. `tf32` has float32 rounded as it is loaded.
+    `read_only` tells `torch.compile` that no kernel stores through the map.
     """
+    array = array.array if isinstance(array, Strided) else array
+    options: dict[str, object] = {"box": box, "swizzle": swizzle, "steps": steps, "l2_promotion": l2_promotion}
+    options.update(nan_fill=nan_fill, tf32=tf32, read_only=read_only)
+    if compiling():
+        from ._torch import DeferredTensorMap
+
+        return DeferredTensorMap(array, options)
     from .launch import encode_tensor_map
 
-    return encode_tensor_map(array, box, swizzle, steps, l2_promotion, nan_fill, tf32)
+    return TensorMap(array, encode_tensor_map(array, box, swizzle, steps, l2_promotion, nan_fill, tf32), options)

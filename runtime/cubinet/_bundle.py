@@ -12,6 +12,7 @@ from ._handle import Handle
 from ._kernel import Kernel, match_global
 from ._launcher import Launcher
 from ._lookup import Library, compile_missing
+from ._tracing import compiling, enrol, shielded
 from .base import ArgumentError, BundleError, Error, KernelNotFound, count, debug, settings, suggest
 from .formats import BundleReader, Placement
 from .model import Image, Variant, dtype_name
@@ -55,6 +56,7 @@ class Bundle(Handle):
 
     def __init__(self, reader: BundleReader, library: Library) -> None:
         self._reader, self._library = reader, library
+        self._token = enrol(self)
         self._by_key: dict[str, Kernel | Launcher] = {}
         self._kernels: dict[tuple[object, ...], Kernel] = {}  # by request
         self._launchers: dict[tuple[object, ...], Launcher] = {}
@@ -62,8 +64,13 @@ class Bundle(Handle):
     def __repr__(self) -> str:
         return f"<cubinet.Bundle {self._reader.label}>"
 
+    @shielded
     def kernel(self, name: str, /, **params: object) -> Kernel:
         """The variant of entry `name` with these template arguments and defines, prebuilt or not."""
+        if compiling():
+            from ._torch import look_up
+
+            return cast("Kernel", look_up(self._token, "kernel", name, params))
         request = (name, *params, *params.values(), *map(type, params.values()))  # the types keep True apart from 1
         try:
             return self._kernels[request]
@@ -71,8 +78,13 @@ class Bundle(Handle):
             pass
         return self._find(Kernel, name, params, self._kernels, request)
 
+    @shielded
     def launcher(self, name: str, /, **params: object) -> Launcher:
         """The same, for an entry under `launchers`."""
+        if compiling():
+            from ._torch import look_up
+
+            return cast("Launcher", look_up(self._token, "launcher", name, params))
         request = (name, *params, *params.values(), *map(type, params.values()))
         try:
             return self._launchers[request]

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from ._lookup import Library, Lookup
+from ._tracing import enrol
 from .base import ArgumentError
 from .formats import Placement
 from .model import UNDEFINED, Variant
@@ -38,6 +39,7 @@ class VariantHandle(Handle):
         self.params = {name: None if value == UNDEFINED else value for name, value in params.items()}
         self._variant, self._library = variant, library
         self._look_up = functools.partial(Lookup, library, variant, placements)
+        self._token = enrol(self)
 
     def __repr__(self) -> str:
         return f"<cubinet.{type(self).__name__} {self._variant}>"

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ._handle import VariantHandle
 from ._lookup import Library
+from ._tracing import Signature, compiling, shielded
 from .base import ArgumentError, debug, suggest
 from .formats import Placement
 from .model import Image, Variant, canonical, dotted, parse_gpu
@@ -53,6 +55,15 @@ class Kernel(VariantHandle):
         """How many blocks of this size, each with `shared` dynamic bytes, fit on one multiprocessor."""
         return self._resident.occupancy(block, shared)
 
+    def _signature(self, gpu: int) -> Signature:
+        """This and `_call` make a kernel a `Target` of `torch.compile`."""
+        return Signature(self.image(dotted(gpu)).params, bool(self._variant.entry.globals))
+
+    def _call(self, args: Sequence[object], options: Mapping[str, Any]) -> None:
+        rest = dict(options)
+        self.launch(rest.pop("grid"), rest.pop("block"), *args, **rest)
+
+    @shielded
     def launch(
         self,
         grid: Size,
@@ -65,6 +76,12 @@ class Kernel(VariantHandle):
         pdl: bool = False,
     ) -> None:
         """Checks `args` against the kernel's parameters, and queues it on `stream`."""
+        if compiling():
+            from ._torch import record
+
+            options = {"shared": shared, "stream": stream, "cluster": cluster, "cooperative": cooperative, "pdl": pdl}
+            record(self._token, args, {"grid": grid, "block": block, **options})
+            return
         loaded = self._loaded.get(self._context_id())
         if (
             not loaded

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ._handle import VariantHandle
 from ._lookup import Library
+from ._tracing import Signature, compiling, shielded
 from .formats import Placement
 from .model import Variant
 
@@ -31,6 +33,22 @@ class Launcher(VariantHandle):
         self._context_id, variant = cuda.context_id, self._variant
         return ResidentLauncher(str(variant), variant.entry.host, self._library.modules, self._look_up, self._loaded)
 
+    def _signature(self, gpu: int) -> Signature:
+        """This and `_call` make a launcher a `Target` of `torch.compile`."""
+        from .launch import given_params
+
+        image, entry = next(iter(self._look_up(gpu, None))), self._variant.entry
+        result = image._launcher.result if image._launcher else None
+        return Signature(given_params(image, entry.host), bool(entry.globals), result)
+
+    def _call(self, args: Sequence[object], options: Mapping[str, Any]) -> object:
+        return self(*args, **options)
+
+    @shielded
     def __call__(self, *args: object, stream: object = None) -> Any:
         """Checks `args` against the function's parameters but for its stream, runs it, and returns its result."""
+        if compiling():
+            from ._torch import record
+
+            return record(self._token, args, {"stream": stream})
         return (self._loaded.get(self._context_id()) or self._resident).call(args, stream)

@@ -23,7 +23,7 @@ def pycuda():
 @pytest.fixture
 def pytorch(gpu):
     if gpu.standin:
-        pytest.skip("PyTorch does not run on the stand-in")
+        pytest.skip("PyTorch's own kernels do not run on the stand-in")
     torch = pytest.importorskip("torch")
     if not torch.cuda.is_available():
         pytest.skip(f"PyTorch {torch.__version__} cannot use {gpu}")
@@ -91,6 +91,52 @@ def test_pytorchs_current_stream(gpu, bundle, pytorch):
     graph.replay()
     graph.replay()
     gpu.compare(kernel, host(y), 2 * np.arange(N), "replayed twice")
+
+
+@pytest.mark.parametrize("mode", ["default", "reduce-overhead"])
+def test_torch_compile_orders_a_launch_among_its_own_kernels(gpu, bundle, pytorch, mode):
+    @pytorch.compile(fullgraph=True, dynamic=True, mode=mode)
+    def f(x):
+        y, n = x + 1, x.numel()
+        before = y * 2
+        bundle.kernel("axpy", T=x.dtype).launch((n + 63) // 64, 64, x, y, 2.0, n)
+        return before + y
+
+    for n in N, N, N, N // 2:  # the third call replays a graph
+        found = host(f(pytorch.arange(n, device="cuda").float()))
+        gpu.compare(bundle.kernel("axpy", T="float"), found, 5 * np.arange(n) + 3)
+
+
+def test_a_compiled_function_is_captured(gpu, bundle, pytorch):
+    kernel, (x, y) = bundle.kernel("axpy", T="float"), ramp_and_zeros(pytorch, pytorch.float32)
+    f = pytorch.compile(lambda x, y: kernel.launch(1, 64, x, y, 1.0, N), fullgraph=True)
+    f(x, y)
+    graph = pytorch.cuda.CUDAGraph()
+    with pytorch.cuda.graph(graph):
+        f(x, y)
+    graph.replay()
+    gpu.compare(kernel, host(y), 2 * np.arange(N), "called once, and replayed once")
+
+
+@pytest.mark.parametrize("protocol", ["interface", "dlpack"])
+def test_a_launch_waits_for_its_arrays_producer(gpu, bundle, pytorch, protocol):
+    kernel, (x, y) = bundle.kernel("axpy", T="float"), ramp_and_zeros(pytorch, pytorch.float32)
+    producer, consumer = pytorch.cuda.Stream(), pytorch.cuda.Stream()
+
+    class Named:
+        __cuda_array_interface__ = x.__cuda_array_interface__ | {"stream": producer.cuda_stream, "version": 3}
+
+    class Exported:
+        __dlpack__, __dlpack_device__ = x.__dlpack__, x.__dlpack_device__
+
+    bundle.preload([kernel])
+    pytorch.cuda.synchronize()
+    with pytorch.cuda.stream(producer):
+        pytorch.cuda._sleep(100_000_000)
+        x += 1
+        kernel.launch(1, 64, Named() if protocol == "interface" else Exported(), y, 1.0, N, stream=consumer)
+    pytorch.cuda.synchronize()
+    gpu.compare(kernel, host(y), np.arange(N) + 1)
 
 
 def test_a_pytorch_stream_from_a_thread_with_no_context(gpu, bundle, pytorch):

@@ -1,5 +1,6 @@
 """What the launch tests share."""
 
+import contextlib
 import copy
 import ctypes
 import struct
@@ -50,3 +51,20 @@ class DeviceArray:
 
     def get(self):
         return self._memory.copy()
+
+
+def order(driver):
+    """What happened since the last call: a launch as its stream, and a wait as the waiter and the stream waited for."""
+    kept = [one for one in driver.operations if one.kind != "record"]
+    driver.operations.clear()
+    return [one.stream if one.kind == "launch" else (one.stream, one.recorded_on) for one in kept]
+
+
+@contextlib.contextmanager
+def capture(stream):
+    """Yields a function that replays what was captured on `stream`."""
+    cuda, stream, graph, ready = ctypes.CDLL("libcuda.so.1"), *map(ctypes.c_void_p, (stream, 0, 0))
+    assert cuda.cuStreamBeginCapture_v2(stream, 0) == 0
+    yield lambda: cuda.cuGraphLaunch(ready, stream)
+    assert cuda.cuStreamEndCapture(stream, ctypes.byref(graph)) == 0
+    assert cuda.cuGraphInstantiateWithFlags(ctypes.byref(ready), graph, ctypes.c_uint64(0)) == 0

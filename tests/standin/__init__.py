@@ -27,7 +27,7 @@ from pathlib import Path
 
 from .records import Launch, Operation, TensorMap, parse_launch, tensor_map
 
-__all__ = ["Launch", "Operation", "Standin", "TensorMap", "build", "load", "tensor_map"]
+__all__ = ["Launch", "Operation", "Standin", "TensorMap", "build", "build_runtime", "load", "tensor_map"]
 
 _SONAME = "libcuda.so.1"
 _SOURCES = Path(__file__).resolve().parent
@@ -101,6 +101,14 @@ def build() -> Path:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not library.exists():
                 _compile(header, library)
+    return library
+
+
+def build_runtime(folder: Path) -> Path:
+    """Compiles the stand-in for libcudart, which PyTorch needs in LD_PRELOAD. It brings the driver's with it."""
+    driver, library = build(), folder / "libcudart-standin.so"
+    inputs = ["-isystem", _find_header().parent, _SOURCES / "runtime" / "cudart.c", driver]
+    subprocess.run(["gcc", *_FLAGS, *_WARNINGS, *inputs, f"-Wl,-rpath,{driver.parent}", "-o", library], check=True)
     return library
 
 

@@ -16,7 +16,8 @@ FUNCTION_MAX_THREADS, FUNCTION_STATIC_SHARED, FUNCTION_MAX_DYNAMIC_SHARED = 0, 1
 FUNCTION_CLUSTER_SIZE, FUNCTION_LARGE_CLUSTERS = (11, 12, 13), 14
 DEVICE_MAJOR, DEVICE_MINOR, DEVICE_MAX_SHARED_OPT_IN = 75, 76, 97
 POINTER_CONTEXT, POINTER_DEVICE_ORDINAL = 1, 9
-INVALID_CONTEXT, CONTEXT_IS_DESTROYED, NOT_SUPPORTED = 201, 709, 801
+LEGACY_STREAM, EVENT_DISABLE_TIMING = 1, 2
+INVALID_CONTEXT, CONTEXT_IS_DESTROYED, NOT_SUPPORTED, CAPTURE_IMPLICIT = 201, 709, 801, 906
 # These say that the image is at fault: it is invalid, for another GPU, or PTX that this driver cannot compile.
 REFUSALS = frozenset({1, 200, 209, 218, 221, 222, 223, 225, 300, 301, 302, 303, 500, NOT_SUPPORTED})
 
@@ -187,6 +188,28 @@ def device_name(device: int) -> str:
 
 def driver_version() -> int:
     return query("cuDriverGetVersion")
+
+
+def is_capturing(stream: int) -> bool:
+    """Also true of the default stream while work on it would break another stream's capture."""
+    state = c_int()
+    return bool(library().cuStreamIsCapturing(c_void_p(stream), byref(state)) == CAPTURE_IMPLICIT or state)
+
+
+def wait(stream: int, other: int) -> None:
+    """Makes what follows on `stream` wait for what `other` has been given so far. The host does not wait."""
+    owner, event = c_void_p(), c_void_p()
+    call("cuStreamGetCtx", c_void_p(other), byref(owner))
+    call("cuCtxPushCurrent_v2", owner)  # an event can be recorded only in the context that made it
+    try:
+        call("cuEventCreate", byref(event), EVENT_DISABLE_TIMING)
+    finally:
+        call("cuCtxPopCurrent_v2", byref(c_void_p()))
+    try:
+        call("cuEventRecord", event, c_void_p(other))
+        call("cuStreamWaitEvent", c_void_p(stream), event, 0)
+    finally:
+        call("cuEventDestroy_v2", event)
 
 
 def write(address: int, data: bytes) -> None:

@@ -3,10 +3,12 @@
 A new kind of argument is a `Source` in `steps`, with its reader in `scalars`, `pointers`, `structs` or `vectors`.
 """
 
-from .hosted import Hosted, ResidentLauncher
+from .access import accesses
+from .hosted import Hosted, ResidentLauncher, given_params, is_status
 from .loaded import Loaded, Size
 from .modules import Modules
 from .resident import ResidentKernel
+from .streams import stream_handle
 from .tensor_maps import encode_tensor_map
 from .variables import GlobalValue
 
@@ -18,5 +20,9 @@ __all__ = [
     "ResidentKernel",
     "ResidentLauncher",
     "Size",
+    "accesses",
     "encode_tensor_map",
+    "given_params",
+    "is_status",
+    "stream_handle",
 ]

@@ -13,10 +13,28 @@ from ..model import Image, Param
 from .modules import Modules
 from .plan import Arguments, addresses
 from .resident import Candidates, Resident
-from .streams import implied_stream, stream_handle
+from .streams import call_stream
 
 _STREAM = "CUstream_st*"
 _STATUSES = {"cudaError": "runtime", "cudaError_enum": "driver"}  # the compiler's spellings of cudaError_t and CUresult
+
+
+def given_params(image: Image, host: Container[str]) -> list[Param]:
+    """The parameters that a caller passes, which are all but the stream."""
+    return [param for at, param in enumerate(_marked(image, host)) if at != _stream_position(image)]
+
+
+def is_status(result: Param) -> bool:
+    """Whether a call raises unless this result is 0."""
+    return result.type in _STATUSES
+
+
+def _marked(image: Image, host: Container[str]) -> list[Param]:
+    return [param._replace(kind="host") if param.name in host else param for param in image.params]
+
+
+def _stream_position(image: Image) -> int | None:
+    return next((at for at, param in enumerate(image.params) if param.type == _STREAM), None)
 
 
 class Hosted:
@@ -45,17 +63,17 @@ class Hosted:
         )
         for symbol in itertools.islice(facts.kernels, 1):  # under lazy loading, only now is the image known good
             LibCuda().find(cast("int", module), symbol)
-        params = [param._replace(kind="host") if param.name in host else param for param in image.params]
+        params = _marked(image, host)
         packer, offsets = layout(tuple(params), exact=False)
         self._pack, self._buffer = packer.pack_into, ArgumentBuffer(packer.size, offsets)
-        self._stream_at = next((at for at, param in enumerate(params) if param.type == _STREAM), None)
-        self.params = [param for at, param in enumerate(params) if at != self._stream_at]
+        self._stream_at = _stream_position(image)
+        self.params = given_params(image, host)
         self._arguments = Arguments(label, self.params, self.device)
 
     def call(self, args: tuple[object, ...], stream: object) -> object:
         """Checks `args`, runs the function, and returns its result."""
-        values, streams = self._arguments.read(args)
-        handle = stream_handle(implied_stream(streams, self.device) if stream is None and streams else stream or 0)
+        values, streams = self._arguments.read(args, stream)
+        handle = cast("int", call_stream(streams, self.device))
         if "exec" in debug.flags:
             debug.log("exec", "%s stream=%s args=%s", self.label, handle, values)
         buffer, pointers = self._buffer.both

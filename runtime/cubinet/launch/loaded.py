@@ -15,7 +15,7 @@ from ..drivers import AnyDriver, Attributes, Extent, LibCuda, Send, cuda
 from ..model import Image
 from .plan import Arguments
 from .steps import Streams, Wrong
-from .streams import implied_stream, stream_handle
+from .streams import call_stream
 
 Size = int | tuple[int, ...] | list[int]
 _SHARED_WITHOUT_OPT_IN = 48 << 10
@@ -63,7 +63,7 @@ class Loaded:
         if (plan := self._plans.get((*map(type, args),))) is None:
             plan = self._arguments.plan(args)
         values = [*args]
-        streams: Streams = []
+        streams: Streams = [stream]
         try:
             for position, slot, _, read in plan:
                 values[position] = read(slot, values[position], streams)
@@ -76,10 +76,10 @@ class Loaded:
             blocks, threads = extent(grid, "grid"), extent(block, "block")
         if type(shared) is not int or not 0 <= shared <= self._shared_allowed:
             shared = self._allow_shared(shared)
-        if stream is None and streams:
-            stream = implied_stream(streams, self.device)
-        if stream is not None and (stream := self.driver.stream(stream, stream_handle(stream))) is NotImplemented:
-            return False
+        if stream is not None or len(streams) > 1:
+            stream = call_stream(streams, self.device, self.driver.stream)
+            if stream is NotImplemented:
+                return False
         try:
             (send or self._send)(blocks, threads, shared, stream, values)
         except (struct.error, OverflowError):

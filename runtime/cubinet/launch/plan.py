@@ -11,12 +11,13 @@ from typing import NamedTuple, cast
 from ..base import ArgumentError, count
 from ..drivers import packing_code
 from ..model import DEPTH_LIMIT, SIZES, Param, Pointee, TensorMap
-from . import host_memory, pointers, scalars, structs, vectors
+from . import handles, host_memory, pointers, scalars, structs, vectors
 from .steps import Reader, Source, Streams, Wrong
 
 VOID = Pointee("void", 1, 1, True)
 ANY_POINTER = Param(None, "const void*", 8, None, "pointer", VOID)
-_READERS = scalars.READERS | pointers.READERS | structs.READERS | vectors.READERS | host_memory.READERS
+_READERS = scalars.READERS | pointers.READERS | structs.READERS | vectors.READERS
+_READERS |= handles.READERS | host_memory.READERS
 
 
 class Slot:
@@ -34,6 +35,8 @@ class Slot:
             return host_memory.source_of(self.param, example)
         if self.param.pointee:
             return pointers.source_of(example)
+        if source := handles.source_of(self.param, example):
+            return source
         if self.param.kind in SIZES or self.param.kind == "enum":
             return scalars.source_of(self.param, example)
         return structs.source_of(self.param, example)
@@ -111,12 +114,12 @@ class Arguments:
                 raise self.wrong(position, reason) from None
         return self.plans.setdefault(tuple(map(type, args)), tuple(steps))
 
-    def read(self, args: tuple[object, ...]) -> tuple[list[object], Streams]:
-        """What `struct` packs for each argument, and the streams that the arrays are in use on."""
+    def read(self, args: tuple[object, ...], stream: object) -> tuple[list[object], Streams]:
+        """What `struct` packs for each argument, and what `call_stream` takes."""
         if (plan := self.plans.get((*map(type, args),))) is None:
             plan = self.plan(args)
         values = [*args]
-        streams: Streams = []
+        streams: Streams = [stream]
         try:
             for position, slot, _, read in plan:
                 values[position] = read(slot, values[position], streams)
@@ -146,5 +149,9 @@ def addresses(args: Iterable[object], depth: int = 0) -> Iterator[int]:
             continue
         with contextlib.suppress(Wrong):
             array = value.array if isinstance(value, TensorMap) else value
-            if 0 < (address := int(cast("int", Slot(ANY_POINTER, None, contiguous=False).read(array, [])))) < 1 << 64:
+            if (
+                0
+                < (address := int(cast("int", Slot(ANY_POINTER, None, contiguous=False).read(array, [None]))))
+                < 1 << 64
+            ):
                 yield address

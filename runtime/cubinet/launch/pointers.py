@@ -8,13 +8,20 @@ from ctypes import c_void_p
 from typing import TYPE_CHECKING, Any
 
 from ..model import SCALAR_CODES, SIZES, Pointee, Strided, TensorMap, dtype_name, is_instance
-from .steps import Reader, Source, Streams, Wrong
+from .dlpack import Export
+from .handles import core_handle, is_address
+from .steps import TORCH, Awaited, CuPyStream, Reader, Source, Streams, Wrong
+from .streams import settled_stream
 
 if TYPE_CHECKING:
     from .plan import Slot
 
 _TYPESTR_KINDS = {"b": "bool", "i": "int", "u": "uint", "f": "float", "c": "complex"}
 _LAYOUTS_KEPT = 256
+_NO_STORAGE = (
+    "the tensor has no storage, as when it is a DTensor or a FakeTensor, is under vmap, or its storage was resized "
+    "to 0; pass a plain tensor, such as a DTensor's to_local()"
+)
 _USE_STRIDED = "; if the kernel is given its strides, pass cubinet.strided(array)"
 
 
@@ -31,11 +38,22 @@ def source_of(example: object) -> Source | None:
         return Source.VOID_POINTER
     if is_instance(example, "pycuda._driver", "DeviceAllocation", "PooledDeviceAllocation", "PointerHolderBase"):
         return Source.INTEGER
+    if is_address(example):
+        return Source.INTEGER
+    if is_instance(example, "cuda.core", "Buffer"):
+        return Source.CORE_BUFFER
+    if is_instance(example, "torch._subclasses.fake_tensor", "FakeTensor"):  # to ask for its address would warn
+        raise Wrong(_NO_STORAGE)
     if is_instance(example, "torch", "Tensor"):
         return Source.TENSOR
     if is_instance(example, "pycuda.gpuarray", "GPUArray"):
         return Source.GPU_ARRAY
-    return Source.CUPY_ARRAY if is_instance(example, "cupy", "ndarray") else Source.ARRAY_INTERFACE
+    if is_instance(example, "cupy", "ndarray"):
+        return Source.CUPY_ARRAY
+    # The array interface is the cheaper of the two, and names a stream.
+    name = "__cuda_array_interface__"
+    has_interface = hasattr(type(example), name) or name in getattr(example, "__dict__", ())
+    return Source.DLPACK if hasattr(type(example), "__dlpack__") and not has_interface else Source.ARRAY_INTERFACE
 
 
 def _null(slot: Slot, value: None, streams: Streams) -> int:
@@ -55,8 +73,8 @@ def _tensor(slot: Slot, tensor: Any, streams: Streams) -> int:
     device, pointee, accepted = slot.device, slot.pointee, slot.accepted
     if not tensor.is_cuda:
         raise Wrong(f"the tensor is on '{tensor.device}', not on a GPU")
-    if tensor.device.index != device:
-        _check_device(tensor.device.index, device, "torch.cuda.device")
+    if tensor.get_device() != device:
+        _check_device(tensor.get_device(), device, "torch.cuda.device")
     if tensor.dtype not in accepted:
         check_element(pointee, str(dtype_name(tensor.dtype)), tensor.element_size(), raw=False)
         accepted.add(tensor.dtype)
@@ -66,10 +84,16 @@ def _tensor(slot: Slot, tensor: Any, streams: Streams) -> int:
         )
     if tensor.is_conj() or tensor.is_neg():
         raise Wrong("the tensor's memory does not hold its values; call resolve_conj() or resolve_neg()")
-    address: int = tensor.data_ptr()
+    try:
+        address: int = tensor.data_ptr()
+    except RuntimeError:
+        raise Wrong(_NO_STORAGE) from None
+    # A view of no storage has its offset for an address.
+    if address <= tensor.storage_offset() * tensor.element_size() and tensor.numel():
+        raise Wrong(_NO_STORAGE)
     if address & pointee.align - 1:
         raise _misaligned(pointee)
-    streams.append("torch")
+    streams.append(TORCH)
     return address
 
 
@@ -90,8 +114,39 @@ def _gpu_array(slot: Slot, array: Any, streams: Streams) -> int:
 
 def _cupy_array(slot: Slot, array: Any, streams: Streams) -> int:
     _check_device(array.device.id, slot.device, "cupy.cuda.Device")
-    streams.append("cupy")
-    return _array_interface(slot, array, [])
+    named: Streams = [streams[0]]
+    address = _array_interface(slot, array, named)
+    if named[1:] and isinstance(named[1], Awaited):  # it came through DLPack
+        streams.append(named.pop())
+    streams.append(CuPyStream(*named[1:]))
+    return address
+
+
+def _core_buffer(slot: Slot, buffer: Any, streams: Streams) -> int:
+    """An allocation, whose bytes have no type. One that was made from a bare address may not know where it is."""
+    address = core_handle(buffer)
+    if buffer.memory_resource is not None:
+        if not buffer.is_device_accessible:
+            raise Wrong("this Buffer is in host memory; copy it to the GPU first")
+        if not buffer.is_host_accessible:
+            _check_device(buffer.device_id, slot.device)
+    return address
+
+
+def _dlpack(slot: Slot, array: object, streams: Streams) -> int:
+    """A slot with no device only looks at the array, so its producer need not order anything."""
+    lent = Export(array, None if slot.device is None else settled_stream(streams, slot.device))
+    view, pointee = lent.view, slot.pointee
+    _check_device(lent.device, slot.device)
+    check_element(pointee, view.dtype, view.itemsize)
+    if slot.contiguous:
+        _check_contiguous(view.shape, view.strides, view.itemsize)
+    if lent.read_only and not pointee.const:
+        raise Wrong("the array is read-only, but the pointer is not const")
+    if view.address & pointee.align - 1:
+        raise _misaligned(pointee)
+    streams.append(lent)
+    return view.address
 
 
 def _array_interface(slot: Slot, array: Any, streams: Streams) -> int:
@@ -105,6 +160,8 @@ def _array_interface(slot: Slot, array: Any, streams: Streams) -> int:
             _check_contiguous(interface["shape"], strides, int(typestr[2:]))
         misaligned = address & pointee.align - 1
     except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        if hasattr(array, "__dlpack__"):  # the interface may lack this array's dtype
+            return _dlpack(slot, array, streams)
         raise _no_array(array, error) from None
     if read_only and not pointee.const:
         raise Wrong("the array is read-only, but the pointer is not const")
@@ -135,9 +192,10 @@ def array_dtype(typestr: str, array: object) -> str:
     return dtype_name(getattr(array, "dtype", None)) or f"void{size * 8}"
 
 
-def _check_device(found: int | None, current: int | None, switch: str) -> None:
+def _check_device(found: int | None, current: int | None, switch: str | None = None) -> None:
     if found != current and None not in (found, current):
-        raise Wrong(f"it is on GPU {found}, but the current context is on GPU {current}; use `with {switch}({found})`")
+        cure = f"use `with {switch}({found})`" if switch else f"make a context on GPU {found} current"
+        raise Wrong(f"it is on GPU {found}, but the current context is on GPU {current}; {cure}")
 
 
 def _no_array(value: object, error: Exception) -> Wrong:
@@ -192,4 +250,6 @@ READERS: dict[Source, Reader] = {
     Source.GPU_ARRAY: _gpu_array,
     Source.CUPY_ARRAY: _cupy_array,
     Source.ARRAY_INTERFACE: _array_interface,
+    Source.DLPACK: _dlpack,
+    Source.CORE_BUFFER: _core_buffer,
 }

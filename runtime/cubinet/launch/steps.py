@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from .plan import Slot
@@ -37,6 +37,7 @@ class Source(enum.Enum):
     WIDE_INTEGER = enum.auto()  # for a type that `struct` lacks
     REAL = enum.auto()  # one that may not fit a double
     SMALL_FLOAT = enum.auto()  # for bf16 and fp8
+    CORE_HANDLE = enum.auto()  # a texture or a surface of cuda.core
     # For a pointer.
     NULL = enum.auto()
     VOID_POINTER = enum.auto()
@@ -45,6 +46,8 @@ class Source(enum.Enum):
     GPU_ARRAY = enum.auto()
     CUPY_ARRAY = enum.auto()
     ARRAY_INTERFACE = enum.auto()
+    DLPACK = enum.auto()
+    CORE_BUFFER = enum.auto()
     # For a launcher's pointer to host memory, or its reference.
     HOST_NUMPY = enum.auto()
     HOST_CTYPES = enum.auto()
@@ -56,9 +59,38 @@ class Source(enum.Enum):
     NUMBER = enum.auto()
     HOST_ARRAY = enum.auto()
     TENSOR_MAP = enum.auto()
+    BINDINGS_TENSOR_MAP = enum.auto()
+    CORE_TENSOR_MAP = enum.auto()
 
 
-# An array's reader adds the stream on which it is in use, or the framework to ask for that.
-Streams = list[int | Literal["torch", "cupy"]]
+class View(NamedTuple):
+    """Where an array's elements are. `strides` are in bytes."""
+
+    address: int
+    dtype: str
+    itemsize: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
+class Awaited:
+    """Work on an array that a call must wait for, but whose stream the call does not adopt."""
+
+    def __init__(self, stream: object = None) -> None:
+        self._stream = stream
+
+    def stream_to_await(self, own: int) -> object:
+        """What a call on the stream `own` must wait for, or None. Raises `Wrong`."""
+        return self._stream
+
+
+class CuPyStream(Awaited):
+    """What a CuPy array names. A call adopts CuPy's current stream, which is the same unless the user has hidden it."""
+
+
+TORCH = object()  # a call adopts PyTorch's current stream, and waits for nothing
+# First the call's own `stream`, or None. Then each array's reader adds the stream that it names, `TORCH` or an
+# `Awaited`. The list must outlive the call, since it may be all that holds an array's memory.
+Streams = list[object]
 # Checks a value, and returns what `struct` packs for it. Raises `Wrong`.
 Reader = Callable[["Slot", Any, Streams], object]

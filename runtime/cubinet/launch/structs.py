@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 def source_of(param: Param, example: object) -> Source:
     kind = param.kind
-    if hasattr(type(example), "__cuda_array_interface__") or isinstance(example, Strided):
+    exports = hasattr(type(example), "__dlpack__") and not hasattr(type(example), "__array_interface__")
+    if exports or hasattr(type(example), "__cuda_array_interface__") or isinstance(example, Strided):
         raise Wrong(f"{'an array' if kind == 'array' else 'a struct'} is passed by value, but this is a device array")
     if isinstance(example, TensorMap):
         if kind != "tensor_map":

@@ -7,14 +7,15 @@ import math
 import operator
 from collections.abc import Hashable, Iterable, Sequence
 from ctypes import c_uint64, c_void_p
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 from ..base import ArgumentError, DriverError, some
 from ..drivers import cuda
-from ..model import Strided, TensorMap, dotted, dtype_name, is_instance
+from ..model import dotted, dtype_name, is_instance
+from .dlpack import Export
 from .plan import ANY_POINTER, Slot
 from .pointers import array_dtype
-from .steps import Wrong
+from .steps import Streams, View, Wrong
 
 # From cuda.h. The hardware only moves bits, so an integer type that it lacks goes as the unsigned one of its size.
 DATA_TYPES = {"uint8": 0, "uint16": 1, "uint32": 2, "int32": 3, "uint64": 4, "int64": 5}
@@ -24,19 +25,13 @@ PROMOTIONS = {None: 0, 0: 0, 64: 1, 128: 2, 256: 3}
 _SIZE, _ALIGNMENT = 128, 64
 
 
-class View(NamedTuple):
-    """Where an array's elements are. `strides` are in bytes."""
-
-    address: int
-    dtype: str
-    itemsize: int
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-
-
 def view_of(array: Any) -> View:
     """Raises `Wrong`."""
-    address = cast("int", Slot(ANY_POINTER, None, contiguous=False).read(array, []))
+    found: Streams = [None]
+    address = cast("int", Slot(ANY_POINTER, None, contiguous=False).read(array, found))
+    for source in found:
+        if isinstance(source, Export):
+            return source.view
     if is_instance(array, "torch", "Tensor"):
         size = array.element_size()
         strides = tuple(size * stride for stride in array.stride())
@@ -58,9 +53,8 @@ def encode_tensor_map(
     l2_promotion: int | None,
     nan_fill: bool,
     tf32: bool,
-) -> TensorMap:
+) -> bytes:
     """As `cubinet.tensor_map`."""
-    array = array.array if isinstance(array, Strided) else array
     try:
         view = view_of(array)
         strides = _checked_strides(view)
@@ -87,7 +81,7 @@ def encode_tensor_map(
             *(reverse(ctypes.c_uint32, sizes), reverse(ctypes.c_uint32, every)),
             *(0, *modes, int(bool(nan_fill))),
         )
-    return TensorMap(array, ctypes.string_at(start, _SIZE))
+    return ctypes.string_at(start, _SIZE)
 
 
 def _checked_strides(view: View) -> list[int]:

@@ -36,7 +36,7 @@ class GlobalValue:
         elif variable.pointee and is_instance(value, "ctypes", "_SimpleCData"):
             value = getattr(value, "value", None)
         try:
-            return Slot(variable, self._device).pack(value, [])
+            return Slot(variable, self._device).pack(value, [None])
         except Wrong as reason:
             raise ArgumentError(
                 f"the global {self._name} of {label} holds {size} bytes, as {text}: {reason.describe(self._name)}"

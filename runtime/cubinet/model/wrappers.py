@@ -16,12 +16,15 @@ class Strided:
 
 
 class TensorMap:
-    """A `CUtensorMap`, which keeps its array alive. `bytes` gives its encoding."""
+    """A `CUtensorMap`, which keeps its array alive. `bytes` gives its encoding.
 
-    __slots__ = ("array", "encoded")
+    It keeps the `options` that it was made with, since a compiled graph may move the array and encode it again.
+    """
 
-    def __init__(self, array: object, encoded: bytes) -> None:
-        self.array, self.encoded = array, encoded
+    __slots__ = ("array", "encoded", "options")
+
+    def __init__(self, array: object, encoded: bytes, options: dict[str, object]) -> None:
+        self.array, self.encoded, self.options = array, encoded, options
 
     def __bytes__(self) -> bytes:
         return self.encoded

@@ -20,11 +20,13 @@ def call_stream(streams: Streams, device: int, native: Callable[[object, int], o
     """
     if (stream := _own_or_current(streams, device)) is None:
         stream = _named(streams)
-    handle = stream if type(stream) is int and 0 <= stream < 1 << 64 else stream_handle(stream)
+    handle = stream_handle(stream)
     if (result := native(stream, handle) if native else handle) is NotImplemented:
         return result
-    if streams.count(TORCH) < len(streams) - 1:  # a tensor names no stream to wait for
-        _wait(streams, handle)
+    for source in streams[1:]:
+        if source is not TORCH and source != handle:  # a tensor names no stream to wait for
+            _wait(streams, handle)
+            break
     return result
 
 
@@ -36,6 +38,8 @@ def settled_stream(streams: Streams, device: int) -> int | None:
 
 def stream_handle(stream: Any) -> int:
     """The `CUstream` of any library's stream."""
+    if type(stream) is int and 0 <= stream < 1 << 64:
+        return stream
     handle = stream
     if type(stream) is not int:
         if type(stream).__module__ == "pycuda._driver" and type(stream).__name__ == "Stream":
@@ -85,6 +89,8 @@ def _own_or_current(streams: Streams, device: int) -> object:
 
 def _named(streams: Streams) -> object:
     """The one that the arrays all name, else the default stream."""
+    if type(last := streams[-1]) is int and streams.count(last) == len(streams) - 1:
+        return last
     named = {stream_handle(one) or cuda.LEGACY_STREAM: one for one in streams[1:] if not isinstance(one, Awaited)}
     if len(named) > 1:
         raise ArgumentError(

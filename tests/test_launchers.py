@@ -211,7 +211,7 @@ def test_the_commands_know_launchers_and_never_load_them(small):
     assert [row["name"] for row in small.json("plan", "kernels.yaml")] == ["kernel", "run", "run"]
     assert [row["name"] for row in small.json("list", "out.cubinet")] == ["kernel", "run", "run"]
     small.cli("coverage", "out.cubinet", "--gpu", "9.0")
-    assert "run(N=16)" in small.cli("coverage", "out.cubinet", "--gpu", "8.0", status=1).stdout
+    assert "all 2  JIT" in small.cli("coverage", "out.cubinet", "--gpu", "8.0", status=1).stdout
     small.cli("verify", "out.cubinet", "--rebuild")
     small.cli("build", "out.cubinet", "--arch", "sm_80", "-o", "other.cubinet")
     assert "run(N=16)" in small.cli("diff", "out.cubinet", "other.cubinet", status=1).stdout

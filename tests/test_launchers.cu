@@ -50,6 +50,10 @@ float measure(const Shape& shape, size_t& count, const short* extra, double* out
 enum class Verdict : signed char { bad = -2, good = 1 };
 template <class T> T same(T value) { return value; }
 
+template <int N> struct Tile {
+  static int area(const int* side) { return N * *side; }
+};
+
 int pick(int) { return 1; }
 double pick(float, int) { return 2.5; }
 

@@ -25,6 +25,7 @@ launchers:
   same: {source: k.cu, template: {T: [bool, Verdict, double, unsigned long long, short]}}
   pick_one: {source: k.cu, function: pick, signature: int}
   pick_two: {source: k.cu, function: pick, signature: "float, int"}
+  area: {source: k.cu, function: Tile<N + 1>::area, template: {N: 2}, host: side}
   fail: {source: k.cu}
   add_bias: {source: k.cu, globals: bias, constants: {two: 1 + 1}}
 """
@@ -140,6 +141,10 @@ def test_references_and_host_pointers_take_host_buffers(bundle):
 def test_a_result_comes_back_as_a_number(bundle, type, value):
     result = bundle.launcher("same", T=type)(value)
     assert (result, result.__class__) == (value, value.__class__)
+
+
+def test_a_static_member_of_a_class_template_is_a_launcher_too(bundle):
+    assert bundle.launcher("area")(ctypes.c_int(5)) == 15
 
 
 def test_a_signature_picks_an_overload_whatever_it_returns(bundle):

@@ -266,3 +266,25 @@ def test_the_bundle_is_a_plain_zip(zoo):
         assert archive.testzip() is None
         assert {(item.compress_type, item.date_time) for item in archive.infolist()} == {(0, (1980, 1, 1, 0, 0, 0))}
     assert cubinet.open(zoo.bundle).kernel("plain").image("sm_80").fatbin[:4] == bytes.fromhex("50ed55ba")
+
+
+def test_the_compilers_diagnostics_are_neither_added_to_nor_hidden(ws):
+    source = "template <int N> __global__ void k(int* x) { int unused; *x = N; }\n"
+    ws.write({"k.cu": source, "plain.cu": source + "template __global__ void k<1>(int*);"})
+    for options in "-maxrregcount=32 -diag-suppress=177 -Werror=all-warnings", "-maxrregcount=900", "-Xptxas=-v":
+        manifest = f"options: {options}\n" + "archs: 80\nkernels: {k: {source: k.cu, template: {N: 1}}}"
+        ws.write({"kernels.yaml": manifest})
+        ours = ws.cli("build", "kernels.yaml", "-o", "out.cubinet").stderr
+        command = [real_nvcc(), "-cubin", "-arch=sm_80", *options.split(), "plain.cu"]
+        theirs = subprocess.run(command, cwd=ws.root, capture_output=True, text=True, check=True).stderr
+        kinds = r"warning #\d+|Too big maxrregcount|Used \d+ registers"
+        assert re.findall(kinds, ours) == re.findall(kinds, theirs)
+        assert ("warning" in ours) == ("Werror" not in options)
+
+
+def test_any_expression_can_be_a_value(ws):
+    values = {"-1": -1, "8 >> 1": 4, "2 > 1": 1, "1 < 2": 1, "a < b": 1, "b > a ? 7 : 8": 7, "'>'": 62, "(1, 5)": 5}
+    source = "constexpr int a = 1, b = 2; template <int N> __global__ void k() {}"
+    entry = f"{{source: k.cu, template: {{N: {list(values)}}}, constants: {{n: N}}}}"
+    ws.write({"k.cu": source, "kernels.yaml": f"archs: 80\noptions: -std=c++14\nkernels: {{k: {entry}}}"}).build()
+    assert {text: ws.open().kernel("k", N=text).image(80).constants["n"] for text in values} == values

@@ -19,6 +19,8 @@ FILES = {
         template <int N, class... Ts> __global__ void many(Ts... values) {}
         template <int N> __global__ void number(int* x) { *x = N; }
         }
+        #define ACT oops
+        #define T oops
         #ifdef WIDE
         #define SIZE 2
         #else

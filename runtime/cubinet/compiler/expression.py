@@ -22,6 +22,13 @@ def _outermost(text: str) -> Iterator[tuple[str, int]]:
             yield token, (angles := angles + _DEPTH.get(token, 0))
 
 
+def bare_name(function: str) -> str:
+    """`run` for `ns::Gemm<T>::run<4>`."""
+    if ">::" not in function:
+        return function.partition("<")[0].rpartition(":")[2]
+    return next(reversed([token for token, depth in _outermost(function) if not depth and token.isidentifier()]), "")
+
+
 def is_pack(value: str) -> bool:
     """Whether it is any other number of template arguments than one."""
     return not value or ("," in value and (",", 0) in _outermost(value))
@@ -69,5 +76,5 @@ def _substituted(text: str, values: Mapping[str, str]) -> str:
         if is_whole or is_pack(value) or _ONE_OPERAND.fullmatch(argument(value)):
             words[at] = argument(value)
         else:
-            words[at] = f"{bound(name, value)}::{name}"
+            words[at] = f"{bound('cubinet_it', value)}::cubinet_it"  # the source may have a macro called `name`
     return canonical(" ".join(words))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..model import tokens
+from .expression import bare_name
 from .snapshot import Snapshot
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/|^[ \t]*#[^\n]*", re.DOTALL | re.MULTILINE)
@@ -27,7 +28,7 @@ class Declaration(NamedTuple):
 
 def declarations(snapshot: Snapshot, function: str, launcher: bool) -> list[Declaration]:
     """Those that are marked as the kind of function that is wanted, else all."""
-    name = function.partition("<")[0].rpartition("::")[2]
+    name = bare_name(function)
     found = []
     for content, start, end in _calls(snapshot, name) if name.isascii() and name.isidentifier() else ():
         head = re.split("[;{}]", _text(content[max(0, start - 4000) : start]))[-1]

@@ -118,6 +118,14 @@ def links_device_code(words: Iterable[str]) -> bool:
     return relocatable[-1:] == ["true"] or any(one.name == "dlto" for one in options)
 
 
+def asks_for_statistics(words: Iterable[str]) -> bool:
+    """Whether an entry's options ask for the resources that each kernel uses."""
+    return any(
+        name in ("res-usage", "resource-usage") or not {"-v", "--verbose"}.isdisjoint(value.split(","))
+        for name, value, _ in split_options(words)
+    )
+
+
 def fails_on_warnings(words: Iterable[str]) -> bool:
     """Whether an entry's options make errors of warnings that a system header is spared."""
     return any(

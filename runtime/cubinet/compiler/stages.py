@@ -19,6 +19,7 @@ from .failure import Rejected
 from .host import HostObject, compile_host
 from .layouts import KEEP_ALL_TYPES
 from .link import optimise, runtime_calls
+from .options import asks_for_statistics
 from .protocol import Job
 from .ptx import Ptx
 from .snapshot import FORCED
@@ -68,7 +69,7 @@ def run_stages(work: Workspace, job: Job, archs: list[Arch]) -> list[CompiledSha
             assembled = back_end(work, job, own, arch, links)
         least_driver = work.toolchain.least_driver(arch, job.options)
         part = probed.part(arch, least_driver, assembled, host)
-        log += without_statistics(assembled.report)
+        log += assembled.report if asks_for_statistics(job.options) else without_statistics(assembled.report)
         results.append(CompiledShard([part], [count], least_driver, outside, log, probed.dtypes, variables))
         keep_assembly(arch, own.texts[0], assembled.cubin)
     return results

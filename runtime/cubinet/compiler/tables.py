@@ -30,6 +30,7 @@ from ..model import (
 )
 from . import cubin, names
 from .dwarf import BadLayout
+from .expression import bare_name
 from .failure import Rejected
 from .host import HostObject
 from .layouts import read_layouts
@@ -89,7 +90,7 @@ class Probed:
         self._kernels: list[_Kernel] = []
         for index, (instance, symbol) in enumerate(zip(job.instances, symbols, strict=True)):
             if instance.launcher:
-                found = self._declarations(instance.expression.partition("<")[0], True)
+                found = self._declarations(bare_name(instance.expression), True)
                 if found and all(one.is_kernel for one in found):
                     raise Rejected(f"{instance.expression} is a kernel; list it under 'kernels'", index)
             elif not any(module.is_kernel(symbol) for module in (ptx, *linked)):
@@ -135,7 +136,7 @@ class Probed:
         return layout._replace(name=param.name, type=param.type) if layout and layout.size == param.size else param
 
     def _params(self, index: int, instance: Instance) -> list[_Typed]:
-        function = instance.expression.partition("<")[0]
+        function = bare_name(instance.expression)
         if (signature := (function, *self._ptx.pointers(f"cubinet_probe_s{index}"))) not in self._signatures:
             types = self._described(f"cubinet_probe_s{index}")
             agreed = names.agreed(self._declarations(function, instance.launcher), len(types) - instance.launcher)

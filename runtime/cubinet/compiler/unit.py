@@ -78,7 +78,7 @@ def instances(entry: Entry, rows: Sequence[Values]) -> list[Instance]:
     """The instance of each row of `entry`'s values."""
     names = entry.template or ()
     signature = () if entry.signature is None else (entry.signature,)
-    texts = [entry.function.partition("<")[2], *signature, *entry.globals, *(text for _, text in entry.constants)]
+    texts = [*signature, *entry.globals, *(text for _, text in entry.constants)]
     mentioned = [name for name in names if name in tokens(" ".join(texts))]
 
     def instance(values: dict[str, str]) -> Instance:

@@ -325,7 +325,7 @@ def _missing(path: str) -> str:
 
 def _qualified(node: Node, what: str) -> str:
     text = cxx(node, what)
-    if not re.fullmatch(r"(::)?[^\W\d]\w*(::[^\W\d]\w*)*(<.*>)?", text):
+    if not re.fullmatch(r"(::)?[^\W\d]\w*(::[^\W\d]\w*)*(<.*>(::[^\W\d]\w*)*)?", text):
         raise node.error(f"{what} must be one C++ name, such as ns::name, not '{node.value}'")
     return text
 

@@ -151,9 +151,12 @@ template <class cubinet_T> __host__ __device__ constexpr cubinet_integer cubinet
 #define cubinet_binder(cubinet_NAME) \
   template <class cubinet_X> struct cubinet_type_##cubinet_NAME { using cubinet_NAME = cubinet_X; }; \
   template <class cubinet_X> cubinet_type_##cubinet_NAME<cubinet_X> cubinet_bind_##cubinet_NAME(); \
-  template <cubinet_AUTO cubinet_X> struct cubinet_value_##cubinet_NAME { static constexpr auto cubinet_NAME = cubinet_X; }; \
+  template <cubinet_AUTO cubinet_X> struct cubinet_value_##cubinet_NAME { \
+    static constexpr auto cubinet_NAME = cubinet_X; \
+  }; \
   template <cubinet_AUTO cubinet_X> cubinet_value_##cubinet_NAME<cubinet_X> cubinet_bind_##cubinet_NAME(); \
   template <template <class...> class cubinet_X> struct cubinet_alias_##cubinet_NAME { \
     template <class... cubinet_A> using cubinet_NAME = cubinet_X<cubinet_A...>; \
   }; \
   template <template <class...> class cubinet_X> cubinet_alias_##cubinet_NAME<cubinet_X> cubinet_bind_##cubinet_NAME();
+cubinet_binder(cubinet_it)

@@ -17,8 +17,7 @@ constexpr int kVector = 16 / sizeof(Element);
 // Element is cutlass::half_t or cutlass::bfloat16_t. Four warps share a tile of TileM x TileN, each 64 or
 // 128, and Stages, 3 or more, is the depth of the copy pipeline.
 //
-// cutlass::Kernel<Gemm<...>> takes one Gemm<...>::Params by value, which CUTLASS's C++ constructor fills in.
-// Launch: grid (ceil(m / TileM), ceil(n / TileN)), block `threads`, `smem` bytes of dynamic shared memory.
+// cutlass::Kernel<Gemm<...>> is the bare kernel. ampere.cu has it together with the host code that launches it.
 template <class Element, int TileM, int TileN, int Stages>
 using Gemm = typename cutlass::gemm::kernel::DefaultGemm<
     Element, cutlass::layout::RowMajor, kVector<Element>,     // A

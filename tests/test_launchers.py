@@ -241,6 +241,14 @@ def test_a_miss_is_compiled_kept_logged_and_fed_back(small):
     assert "host code" in process.communicate()[1]
 
 
+def test_one_process_builds_several_units_to_the_bytes_that_each_has_alone(small):
+    small.edit("kernels.yaml", "run: {", "run: {archs: [sm_80, sm_90], ")
+    assert small.build()["compiled"] == 1
+    alone = small.bundle.read_bytes()
+    assert small.build("-j1", env={"CUBINET_CACHE": small / "empty"})["compiled"] == 3
+    assert small.bundle.read_bytes() == alone
+
+
 def test_the_bytes_are_the_same_from_any_folder_and_store(small, tmp_path):
     other = Workspace(tmp_path / "some where/else", SMALL)
     shared = {"CUBINET_REMOTE": str(tmp_path / "shared")}

@@ -111,9 +111,7 @@ def compile_host(
     work: Workspace, arguments: Sequence[str], virtual: Arch, units: Sequence[str] = (UNIT,)
 ) -> HostObject:
     """`arguments` are the options and include folders that the front end had. Raises `Rejected`."""
-    for name, text in _sources().items():
-        (work.folder / _FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
-        work.write(f"{_FOLDER}/{name}", text)
+    _write_runtime(work)
     with _compiling:
         if work.toolchain not in _runtimes:
             _runtimes[work.toolchain] = _compile_runtime(work)
@@ -137,11 +135,18 @@ def _for_host(work: Workspace, *options: str) -> list[str]:
     return ["-Xcompiler", ",".join(words)]
 
 
-def _compile_runtime(work: Workspace) -> _Runtime:
-    """Its files are compiled as one, since most of the time goes to the toolkit's headers."""
+def _write_runtime(work: Workspace) -> None:
+    """Even a unit that reuses the compiled runtime needs its files, which the audit reads."""
+    for name, text in _sources().items():
+        (work.folder / _FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
+        work.write(f"{_FOLDER}/{name}", text)
     names = "".join(f"ERROR_NAME({name})\n" for name in _error_names(work.toolchain))
     work.write(f"{_FOLDER}/error_names.inc", names)
     work.write(f"{_FOLDER}/all.cc", "".join(f'#include "{name}"\n' for name in _sources() if name.endswith(".cpp")))
+
+
+def _compile_runtime(work: Workspace) -> _Runtime:
+    """Its files are compiled as one, since most of the time goes to the toolkit's headers."""
     quiet = "-Wno-deprecated-gpu-targets"
     status, log = work.nvcc("-c", "-O2", "-std=c++17", quiet, *_for_host(work), f"{_FOLDER}/all.cc", "-o", _RUNTIME)
     if status:

@@ -27,6 +27,7 @@ HOME = ROOT / "build" / "gpu" / f"python{OWN_VERSION}"
 
 REQUIRED = ("blake3", "packaging", "pyyaml", "scons", "pytest")
 TOOLKIT = "cuda-toolkit[nvcc,nvrtc,cccl,cudart,crt,nvvm]"
+CUTLASS = "nvidia-cutlass"  # only its headers are used
 PYCUDA_HEADERS = "cuda-toolkit[cudart,crt,profiler]"
 
 
@@ -74,6 +75,7 @@ def download(folder: Path, version: str, toolkit: bool) -> None:
                 wanted += ["exceptiongroup", "tomli"]
         only = ["--python-version", version, "--only-binary", ":all:"]
         pip(python, "download", *CONSTRAINTS, *only, "--dest", folder, *wanted)
+        pip(python, "download", *CONSTRAINTS, *only, "--dest", folder, "--no-deps", CUTLASS)
     sizes = [wheel.stat().st_size for wheel in folder.glob("*.whl")]
     say(f"{folder} has {len(sizes)} wheels for Python {version}, {sum(sizes) / 2**20:.0f} MiB in all")
 
@@ -86,7 +88,7 @@ def has_nvcc() -> bool:
 
 def fetch(toolkit: bool) -> Path:
     """The wheels for this machine, downloaded once for each set of pins."""
-    folder, pins = HOME / "wheels", f"{REQUIRED} {toolkit}\n{CONSTRAINTS[1].read_text()}"
+    folder, pins = HOME / "wheels", f"{REQUIRED} {CUTLASS} {toolkit}\n{CONSTRAINTS[1].read_text()}"
     stamp = folder / "downloaded"
     if not stamp.exists() or stamp.read_text() != pins:
         shutil.rmtree(folder, ignore_errors=True)
@@ -113,6 +115,8 @@ def install(wheels: Path) -> Path:
         source: list[str | Path] = ["--no-index", "--find-links", wheels]
         try:
             pip(sys.executable, "install", *source, "--no-warn-conflicts", "--target", site, *wanted)
+            if any(name.startswith("nvidia_cutlass-") for name in names):
+                pip(sys.executable, "install", *source, "--no-deps", "--target", site, CUTLASS)
         except subprocess.CalledProcessError:
             sys.exit(f"gpu: cannot install from {wheels}; this needs pip, and --python-version {OWN_VERSION} wheels")
         stamp.write_text(record)

@@ -80,7 +80,7 @@ def test_the_pycuda_example_launches_its_kernel(sample):
 
 def test_the_gpu_suite_rehearses_on_the_stand_in(sample):
     """It leaves out most tests that compile. `pytest tests/gpu --gpu --rehearse` runs them all."""
-    compiles = "compiled_and_then_stored or from_text or (over_aligned and pycuda and ptx)"
+    compiles = "test_launchers or compiled_and_then_stored or from_text or (over_aligned and pycuda and ptx)"
     chosen = f"not ({compiles}) or (compiled_and_then_stored and libcuda and nvrtc and transpose)"
     out = sample.run(*SUITE, "--rehearse", f"--bundle={sample.bundle}", "-k", chosen).stdout
     assert "no results were compared" in out

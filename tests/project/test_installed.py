@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import uv
 
+import standin
 from manual import blocks
 from workspace import ROOT, real_nvcc
 
@@ -27,11 +28,11 @@ def pip(*arguments):
     return run(sys.executable, "-m", "pip", *arguments, "--no-index", "--no-deps")
 
 
-def environment(folder):
-    """Has only cubinet's dependencies, copied from this one so that no test needs a network."""
+def environment(folder, *more):
+    """Has only cubinet's dependencies and `more`, copied from this one so that no test needs a network."""
     run(sys.executable, "-m", "venv", "--without-pip", folder)
     [site] = folder.glob("lib/*/site-packages")
-    for name in DEPENDENCIES:
+    for name in (*DEPENDENCIES, *more):
         for file in importlib.metadata.files(name):
             if ".." not in file.parts:
                 (site / file).parent.mkdir(parents=True, exist_ok=True)
@@ -116,6 +117,31 @@ def test_the_whole_story(wheel, tmp_path):
     )
     assert serve(64) == "bundle\n"
     assert "BLOCK=64: sm_90 from bundle" in run(author / "python", "run.py", cwd=project)
+
+
+CALLERS = """\
+import ctypes, importlib.util, runpy, shutil, sys
+import ports, standin
+assert not (shutil.which("nvcc") or shutil.which("g++") or importlib.util.find_spec("nvidia"))
+standin.Standin(ctypes.CDLL("libcuda.so.1")).execute(True)
+for caller in sys.argv[1:]:
+    runpy.run_path(caller)["main"](ports.open())
+assert "libcudart" not in open("/proc/self/maps").read()
+"""
+
+
+def test_cutlass_and_cub_give_numpys_results_where_there_is_no_compiler(wheel, ws, tmp_path):
+    """The examples' own manifests and callers. The target is PTX, which the stand-in can run."""
+    cutlass, cub = ROOT / "examples/cutlass", ROOT / "examples/cub"
+    ws.cli("build", cutlass / "ampere.yaml", cub / "sum.yaml", "--arch", "compute_80", "-o", "out.cubinet")
+    ws.cli("wheel", "out.cubinet", "--name", "ports", "--version", "1", "-o", "dist")
+    [ports] = (ws / "dist").glob("ports-1-py3-none-manylinux_*.whl")
+    server = environment(tmp_path / "server", "numpy", "pycuda", "pytools", "platformdirs", "siphash24")
+    pip("--python", server / "python", "install", "--ignore-installed", wheel, ports)
+    bare = {"PATH": "", "CUBINET_NVCC": "none", "CUBINET_CACHE": "/dev/null/store", "PYTHONPATH": str(ROOT / "tests")}
+    bare["LD_LIBRARY_PATH"] = str(standin.build().parent)
+    printed = run(server / "python", "-c", CALLERS, cutlass / "run.py", cub / "run.py", cwd=tmp_path, **bare)
+    assert printed == "gemm matches NumPy\nsum matches NumPy\n"
 
 
 def test_a_bundle_as_package_data_in_the_authors_own_wheel(ws, tmp_path):

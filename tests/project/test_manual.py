@@ -1,15 +1,15 @@
 """The docs' examples run, their links lead somewhere, and they name the whole public surface."""
 
-import os
+import importlib
 import re
-import subprocess
-import sys
-from pathlib import Path
 
+import numpy as np
 import pytest
 
+import cubinet
 import standin
-from manual import blocks
+from launch.support import DeviceArray
+from manual import blocks, follow
 from test_frozen import surface
 from workspace import ROOT, Workspace
 
@@ -17,30 +17,40 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize(
-    "page", ["../README.md", "manifests.md", "building.md", "runtime.md", "arguments.md", "shipping.md"]
+    "page", ["../README.md", "manifests.md", "building.md", "runtime.md", "launchers.md", "arguments.md", "shipping.md"]
 )
 def test_examples_run(tmp_path, page):
     """Each page starts from the starter project. `console` blocks are the ones that cannot run here."""
     ws = Workspace(tmp_path / "project")
     (ws / "kernels.yaml").unlink()
-    ws.env = {
-        "LD_LIBRARY_PATH": str(standin.build().parent),
-        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
-    }
+    ws.env = {"LD_LIBRARY_PATH": str(standin.build().parent)}
     if page != "../README.md":
         ws.cli("init")
     if page == "runtime.md":
         ws.cli("build", "kernels.yaml", "-o", "build/kernels.cubinet")
-    ws.write(blocks(page, named=True))
-    scripts, programs = blocks(page, "sh"), blocks(page, "python")
+    scripts, programs = follow(page, ws), blocks(page, "python")
     assert scripts or programs
-    for script in scripts:
-        result = subprocess.run(
-            ["sh", "-exc", script], cwd=ws.root, env=os.environ | ws.env, capture_output=True, text=True
-        )
-        assert result.returncode == 0, result.stdout + result.stderr
     for program in programs:
         ws.python(program)
+
+
+def test_the_tutorials_wheel_gives_numpys_results(ws, driver, monkeypatch):
+    """tests/pytorch runs the tutorial's last step as it is written."""
+    follow("porting.md", ws)
+    monkeypatch.syspath_prepend(ws / "site")
+    bundle = importlib.import_module("rms_kernels").open(jit="off")
+    driver.execute(True)
+    driver.create_context()
+    for dtype, cols in ("f4", 100), ("f2", 1000):
+        host = np.random.default_rng(0).normal(size=(3, cols)).astype(dtype)
+        x, y = DeviceArray(driver, host), DeviceArray(driver, np.zeros_like(host))
+        rms_norm = bundle.launcher("rms_norm", T=x.dtype)
+        rms_norm(x, y, 3, cols, 1e-6)
+        wanted = host / np.sqrt(np.mean(host.astype(float) ** 2, axis=1, keepdims=True) + 1e-6)
+        np.testing.assert_allclose(y.get().reshape(host.shape), wanted, rtol=1e-3, atol=1e-6)
+    assert [launch.block[0] for launch in driver.launches] == [32, 256]
+    with pytest.raises(cubinet.LauncherError, match="at least one column"):
+        rms_norm(x, y, 3, 0, 1e-6)
 
 
 def test_links_lead_somewhere():

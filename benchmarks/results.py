@@ -51,7 +51,7 @@ class Row(NamedTuple):
 
 def show(value: float, unit: str = "seconds") -> str:
     if unit == "bytes":
-        return f"{value / 2**20:,.0f} MiB"
+        return f"{value / 2**20:,.0f} MiB" if value >= 10 << 20 else f"{value / 2**10:,.0f} KiB"
     if unit == "count":
         return f"{value:,}"
     scale, name = (1, "s") if abs(value) >= 1 else (1e3, "ms") if abs(value) >= 1e-3 else (1e6, "µs")

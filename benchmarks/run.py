@@ -14,6 +14,7 @@ import time
 
 import application
 import builds
+import extension
 import farm
 import results
 import scaling
@@ -34,7 +35,7 @@ BENCHMARKS = {
     "launch": application.launch,
     "farm": farm.farm,
 }
-ON_REQUEST = {"soak": soak.soak}
+ON_REQUEST = {"extension": extension.extension, "soak": soak.soak}
 ALL = BENCHMARKS | ON_REQUEST
 
 
@@ -50,7 +51,7 @@ def parse_arguments() -> argparse.Namespace:
         epilog="\n".join(["benchmarks:", *listing]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("names", nargs="*", metavar="NAME", help="what to run (default: all but the soak)")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="what to run (default: all but extension and soak)")
     kind = parser.add_mutually_exclusive_group()
     kind.add_argument("--quick", action="store_true", help="use small sizes, to try the benchmarks; saves nothing")
     kind.add_argument("--save", action="store_true", help="save the named benchmarks' figures, and keep the others")

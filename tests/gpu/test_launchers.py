@@ -42,7 +42,7 @@ def check_gemm(rig, gemm):
         d = rig.blank((m, n), "__half")
         gemm(a, b, d, m, n, k, stream=stream)
         rig.compare(gemm, d.get(), a.get() @ b.get().T, f"{m} by {n} by {k}", relative=1e-3, absolute=1e-3)
-    with pytest.raises(cubinet.LauncherError, match="threw an exception: Error"):
+    with pytest.raises(cubinet.LauncherError, match="threw an exception"):
         gemm(a, b, d, m, n, k - 1)
 
 

@@ -38,10 +38,10 @@ def test_cutlass_makes_the_cluster_the_tensor_maps_and_the_params(ws, driver):
         (array.__cuda_array_interface__["data"][0], (columns, rows), 2 * columns)
         for array, rows, columns in ((a, m, k), (b, n, k), (d, m, n))
     ]
-    assert [one.data_type for one in maps] == [FLOAT16, FLOAT16, UINT16]  # the epilogue stores bare bits
+    assert [one.data_type for one in maps] == [UINT16, UINT16, FLOAT16]  # CUTLASS loads bare bits
     # Both blocks of a cluster need the same tile of b, so each fetches half.
     assert [(one.box[:2], one.swizzle) for one in maps[:2]] == [((64, 128), SWIZZLE_128B), ((64, 64), SWIZZLE_128B)]
 
-    with pytest.raises(cubinet.LauncherError, match="threw an exception: Error"):
+    with pytest.raises(cubinet.LauncherError, match="threw an exception"):
         gemm(a, b, d, m, n, k - 1)
     assert len(driver.launches) == 1

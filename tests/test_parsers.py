@@ -264,9 +264,7 @@ def test_layouts(rich):
 
 
 def test_options():
-    original = (
-        b"-Xcompiler '-fPIC -Wall' -DA=\\\"x\\\" -I a,b -gencode arch=compute_80,code=[sm_80,lto_80] -Xptxas=-v"
-    )
+    original = b"-Xcompiler '-fPIC -Wall' -DA=\\\"x\\\" -I a,b -gencode arch=compute_80,code=[sm_80,lto_80] -Xptxas=-v"
 
     @seeded
     @given(st.data())

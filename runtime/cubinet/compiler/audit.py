@@ -104,7 +104,8 @@ class _Search:
         includers = list({posixpath.dirname(path): path for path in computing}.values())
         named_by_macros = macro_names(own.values()) if includers else set()
         # What no line names, a macro did, or the compiler itself.
-        unexplained = {(name, True) for path in self.includes.keys() - self._found for name in self._names(path)}
+        unnamed = {name for path in self.includes.keys() - self._found for name in self._names(path)}
+        unexplained = {(name, (name, False) not in named_by_macros) for name in unnamed}
         for name, quoted in unexplained | named_by_macros:
             for includer in includers or ["."]:
                 self._look(includer, Include(name, quoted, False, querying))

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from ..base import ManifestError, digest, shown
 from ..formats import listing
+from . import cccl
 from .includes import Include, includes
 from .options import fails_on_warnings
 from .origin import Origin
@@ -112,8 +113,12 @@ def scan(
     given = [Folder(one) if isinstance(one, str) else one for one in include_dirs]
     given = [Folder(real, kind) for path, kind in given if (real := os.path.realpath(path)) != "/usr/include"]
 
+    vendored = cccl.vendored(search_order(given))
+
     def walk(folders: list[Folder]) -> _Walk:
-        return _Walk(files, source, folders, headers, preamble)
+        found = _Walk(files, source, folders, headers, preamble)
+        found.complete_cccl(vendored)
+        return found
 
     found = walk(order := search_order(given))
     toolkits = [folder.path for folder in order if is_toolkit(folder.path)]
@@ -152,6 +157,7 @@ class _Walk:
         self._tried: dict[tuple[int, str], bool] = {}
         self._queue: list[tuple[int, str]] = []
         self._size = 0
+        self._lists_cccl = False
         if re.search('["\n\r]', self.main) or not self.visit(0, self.main):
             raise ManifestError(f"cannot use {shown(source)} as a source")
         for header in headers:
@@ -197,6 +203,7 @@ class _Walk:
         names = [(root, os.path.relpath(path, base)) for root, base in enumerate(self.roots) for path in spellings]
         held = [name for root, name in names if not name.startswith("../") and self.visit(root, name)]
         self._searched.update(held)
+        self._lists_cccl |= any(map(cccl.HEADER.fullmatch, held))
         if not held:
             self.visit(*names[1])
 
@@ -245,6 +252,33 @@ class _Walk:
                     )
                 if not include.is_next:
                     return
+
+    def complete_cccl(self, vendored: Mapping[str, str]) -> None:
+        """Adds what a compile needs of a CCCL in the `vendored` folders, unless `headers` does that.
+
+        It adds nothing to a snapshot that would do without, as far as a scan can tell. Keys rely on it.
+        """
+
+        def is_missing(name: str) -> bool:
+            for root, (path, _) in enumerate(self.path, 1):
+                if path in vendored and self.files.locate(f"{path}/{name}"):
+                    # The toolkit's own `nv` precedes the system folders.
+                    return (root, name) not in self.found and not (vendored[path] == "system" and name[:3] == "nv/")
+            return False
+
+        searched: set[str] = set()
+        read: set[tuple[int, str]] = set()
+        while vendored and not self._lists_cccl and (self._searched - searched or self.found.keys() - read):
+            names, items = sorted(self._searched - searched), sorted(self.found.keys() - read)
+            searched.update(names)
+            read.update(items)
+            choices = [[header] for name in names for header in cccl.included_by_toolkit(name)]
+            for item in items:
+                if item[1].startswith("thrust/"):
+                    choices += cccl.back_ends(self.files.content(self.found[item]))
+            for name in [name for choice in choices if is_missing(choice[0]) for name in choice]:
+                self._search(Include(name, False, False, False))
+            self.follow()
 
     def searched_in(self, folder: str) -> list[str]:
         """The headers that a search finds in one of the include dirs."""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import itertools
+import os
+import sys
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, cast
 
@@ -35,6 +37,7 @@ class Library:
         self.compiled: dict[tuple[str, int], Image] = {}  # by variant key and GPU
         self.made: dict[tuple[str, int], Image] = {}  # likewise, with the companions that nobody has asked for
         self._snapshots = {snapshot.digest: snapshot} if snapshot else {}
+        self._compilers: dict[tuple[int, int | None], tuple[str | None, str | None]] = {}
         self._missed: set[tuple[str, int]] = set()
 
     @functools.cached_property
@@ -43,17 +46,18 @@ class Library:
 
         return cast("Modules", vars(self).setdefault("modules", Modules()))  # one for all, if threads race
 
-    @functools.cached_property
-    def compiler(self) -> tuple[str | None, str | None]:
+    def compiler(self, gpu: int, driver_version: int | None) -> tuple[str | None, str | None]:
         """The fingerprint of the compiler that a miss would use, if there is one, and the folder of its headers."""
         from .compiler import find_compiler, fingerprint_of
         from .store import LocalStore
 
-        try:
-            found = find_compiler(LocalStore())
-        except Error:
-            return None, None
-        return fingerprint_of(found), found.headers
+        if (machine := (gpu, driver_version)) not in self._compilers:
+            try:
+                found = find_compiler(LocalStore(), *machine)
+                self._compilers[machine] = fingerprint_of(found), found.headers
+            except Error:
+                self._compilers[machine] = None, None
+        return self._compilers[machine]
 
     def obstacle_to_jit(self) -> str | None:
         if settings.jit_policy(self.policy) == "off":
@@ -150,7 +154,8 @@ class Lookup:
             if not library.reader and item.arch != self.variant.entry.jit_target(self.gpu):
                 continue
             # With a compiler at hand, what another one built is stale. NVRTC, the last resort, takes nvcc's.
-            own, toolkit = (None, None) if library.obstacle_to_jit() else library.compiler
+            machine = self.gpu, self._driver_version
+            own, toolkit = (None, None) if library.obstacle_to_jit() else library.compiler(*machine)
             stores.use_toolkit(toolkit)
             if own not in (None, item.toolchain) and (own.startswith("nvcc") or item.toolchain.startswith("nvrtc")):
                 continue
@@ -182,18 +187,21 @@ def compile_missing(lookups: Sequence[Lookup]) -> list[Image | Error]:
         else:
             groups.setdefault(lookup.library, []).append(lookup)
     if groups:
-        outcomes |= _compile(groups, lookups[0].gpu)
+        outcomes |= _compile(groups, lookups[0].gpu, lookups[0]._driver_version)
     return [outcomes[lookup] for lookup in lookups]
 
 
-def _compile(groups: dict[Library, list[Lookup]], gpu: int) -> Iterator[tuple[Lookup, Image | Error]]:
+def _compile(
+    groups: dict[Library, list[Lookup]], gpu: int, driver_version: int | None
+) -> Iterator[tuple[Lookup, Image | Error]]:
     from .compiler import compile_orders
 
+    orders = [one.order([lookup.variant for lookup in groups[one]], gpu) for one in groups]
     try:
-        results = compile_orders([one.order([lookup.variant for lookup in groups[one]], gpu) for one in groups], gpu)
+        results = compile_orders(orders, gpu, driver_version)
     except ToolchainError as error:
         for lookup in itertools.chain(*groups.values()):
-            yield lookup, lookup.failure(ToolchainError, f"cannot compile it: {error}")
+            yield lookup, lookup.failure(ToolchainError, f"cannot compile it: {error}{_extra(lookup.library)}")
         return
     for (library, group), by_key in zip(groups.items(), results, strict=True):
         library.made |= {(key, gpu): image for key, image in by_key.items() if isinstance(image, Image)}
@@ -203,7 +211,22 @@ def _compile(groups: dict[Library, list[Lookup]], gpu: int) -> Iterator[tuple[Lo
                 outcome = library.compiled.setdefault((lookup.variant.key, gpu), outcome)
             elif library.reader and isinstance(outcome, CompileError):
                 _log(lookup.variant, gpu, [])
+            elif isinstance(outcome, ToolchainError):
+                outcome = ToolchainError(f"{outcome}{_extra(library)}")
             yield lookup, outcome
+
+
+def _extra(library: Library) -> str:
+    """Names the `jit` extra of the distribution that installed the bundle, if it has one."""
+    from importlib.metadata import distributions
+
+    path = os.path.abspath(library.reader.label) if library.reader else ""
+    for site in map(os.path.abspath, sys.path):
+        for one in distributions(path=[site]) if path.startswith(site + os.sep) else ():
+            offered = "jit" in one.metadata.get_all("Provides-Extra", [])
+            if offered and path[len(site) + 1 :] in map(str, one.files or ()):
+                return f'. To get the compiler that this bundle needs: pip install "{one.name}[jit]"'
+    return ""
 
 
 def _log(variant: Variant, gpu: int, missing: list[str]) -> None:

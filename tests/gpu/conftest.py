@@ -98,6 +98,7 @@ def require_compiler(name):
         pytest.skip(f"needs {name}: {error}")
     if compiler.kind != name:
         pytest.skip(f"needs {name}, and found only {compiler}")
+    return compiler
 
 
 @pytest.fixture(scope="session")

@@ -17,6 +17,7 @@ UNLISTED = {
     "transpose": {"T": "__half", "TILE": 8, "BLOCK_Y": 2},
     "wmma_gemm": {"T": "float", "BM": 32, "BN": 96, "BK": 16, "TRANS_B": True},
 }
+NEEDED_HEADERS = {"block_sum": "cccl", "wmma_gemm": "crt"}  # which PyTorch's wheels leave out
 
 
 @pytest.fixture(autouse=True)
@@ -76,7 +77,9 @@ def test_from_ptx(rig, demo_ptx, demo_variants, entry):
 def test_compiled_and_then_stored(rig, demo, compiler, entry, monkeypatch):
     if compiler == "nvrtc":
         monkeypatch.setenv("CUBINET_NVCC", "none")
-    require_compiler(compiler)
+    found = require_compiler(compiler)
+    if compiler == "nvrtc" and (needed := NEEDED_HEADERS.get(entry)) in found.lacking:
+        pytest.skip(f"needs the toolkit's {needed} headers")
     for jit, origin in ("on", "jit"), ("off", "store"):
         kernel = open_demo(demo, rig, jit).kernel(entry, **UNLISTED[entry])
         check(rig, kernel, origin)

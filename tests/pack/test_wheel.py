@@ -1,9 +1,13 @@
-"""Wheels of bundles that a later cubinet wrote."""
+"""Wheels: their `jit` extra, and bundles that a later cubinet wrote."""
 
 import json
 import zipfile
 
+import pytest
+
+import cubinet
 from forgery import Forgery, digest
+from workspace import MANIFEST, SCALE
 
 
 def grow(forgery):
@@ -41,3 +45,36 @@ def test_what_this_cubinet_does_not_know_is_passed_over_and_carried_through(ws):
     assert (table["later"], table["kernels"][0]["later"], table["signatures"][0][0][-1]) == (1, 2, 3)
     assert (entries["scale"]["later"], {row[-1] for row in variants.values()}) == (4, {5})
     assert (sliced.root["later"], arch, added, sliced.members[sliced.find("later", "")]) == (6, "sm_90", 7, b"8")
+
+
+def install(ws):
+    """Unpacks the bundle's wheel in `site`, and returns its extra's lines."""
+    wheel = ws.json("wheel", "out.cubinet", "--name=my-kernels", "--version=1", "-o", "dist")["wheel"]
+    with zipfile.ZipFile(ws / wheel) as archive:
+        archive.extractall(ws / "site")
+    return [line for line in (ws / "site/my_kernels-1.dist-info/METADATA").read_text().splitlines() if "jit" in line]
+
+
+def test_the_jit_extra_has_the_compiler_that_the_bundle_needs(ws):
+    def extra(names):
+        return ["Provides-Extra: jit", f'Requires-Dist: cubinet[{names}]; extra == "jit"']
+
+    ws.build("--no-sources")
+    assert install(ws) == []
+    ws.build()
+    for version, name in ("13.0.88", "nvrtc"), ("12.8.93", "nvrtc-cu12"):
+        (forgery := Forgery(ws.bundle)).root["toolchain"]["nvcc"] = version
+        forgery.save(ws.bundle)
+        assert install(ws) == extra(name)
+    ws.write({"k.cu": SCALE + "void go() {}", "kernels.yaml": MANIFEST + "launchers: {go: {source: k.cu}}"}).build()
+    assert install(ws) == extra("nvcc,nvrtc")
+
+
+def test_a_miss_with_no_compiler_names_the_extra(ws, monkeypatch):
+    ws.build()
+    install(ws)
+    monkeypatch.syspath_prepend(ws / "site")
+    monkeypatch.setenv("CUBINET_NVCC", "none")
+    monkeypatch.setattr("cubinet.compiler.nvrtc.installs", list)
+    with pytest.raises(cubinet.ToolchainError, match=r'pip install "my-kernels\[jit\]"'):
+        cubinet.open(ws / "site/my_kernels/kernels.cubinet").kernel("scale", T="int", N=9).image(80)

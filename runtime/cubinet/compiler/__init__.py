@@ -2,7 +2,7 @@
 
 from .expression import is_pack
 from .failure import Rejected, explain, localise
-from .jit import Order, compile_orders, find_compiler
+from .jit import Order, compile_orders, find_compiler, try_compile
 from .names import declarations
 from .nvcc import Nvcc
 from .nvrtc import Nvrtc
@@ -64,4 +64,5 @@ __all__ = [
     "request_for",
     "scan",
     "scan_texts",
+    "try_compile",
 ]

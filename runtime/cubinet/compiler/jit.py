@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ..base import Error, Malformed, ToolchainError, some, warn_caller
-from ..model import Arch, Image, Variant
+from ..model import Arch, Image, Variant, cuda_version, dotted, obstacle
 from ..store import Holding, LocalStore, Stores, add_to_catalogues
 from .failure import Rejected, explain
 from .nvcc import Nvcc
 from .nvrtc import Nvrtc
 from .obtain import Supplier, obtain
-from .protocol import Compiler, fingerprint_of
+from .protocol import fingerprint_of
 from .shards import Shard, plan_shards
 from .snapshot import Snapshot
 from .toolchain import NoCompiler, Runner, default_jobs, find_toolchain
@@ -29,26 +31,70 @@ class Order(NamedTuple):
     announce: Callable[[str], None]  # is told of each compile, before it starts
 
 
-def find_compiler(store: LocalStore) -> Compiler:
-    """nvcc, else NVRTC."""
+def find_compiler(store: LocalStore, gpu: int | None = None, driver_version: int | None = None) -> Nvcc | Nvrtc:
+    """nvcc, unless there is none, or it cannot serve this GPU and driver and an NVRTC can."""
     try:
-        return Nvcc(find_toolchain(store))
+        nvcc = Nvcc(find_toolchain(store))
     except NoCompiler as error:
-        if fallback := Nvrtc.find(store):
-            return fallback
-        raise ToolchainError(f"{error}. For JIT alone, the 'nvrtc' extra is enough") from None
+        try:
+            return Nvrtc.find(store, gpu, driver_version)
+        except ToolchainError as other:
+            raise ToolchainError(f"{error}; {other}") from None
+    if gpu:
+        try:
+            _target(nvcc, Arch(False, gpu), driver_version)
+        except ToolchainError as error:
+            try:
+                _target(nvrtc := Nvrtc.find(store, gpu, driver_version), Arch(False, gpu), driver_version)
+            except ToolchainError as other:
+                raise ToolchainError(f"{error}; {other}") from None
+            return nvrtc
+    return nvcc
 
 
-def compile_orders(orders: Sequence[Order], gpu: int) -> list[Results]:
+def _target(compiler: Nvcc | Nvrtc, wanted: Arch, driver_version: int | None) -> Arch:
+    """`wanted`, or for a GPU that the compiler does not know, the best older target that runs on it."""
+    gpu, known = wanted.capability, compiler.capabilities()
+    kinds = [(ptx, suffix) for ptx in (False, True) for suffix in ("f", "")[not wanted.suffix :]]
+    older = [Arch(ptx, number, suffix) for ptx, suffix in kinds for number in reversed(known)]
+    choices = [wanted] if gpu in known else [arch for arch in older if not arch.obstacle(gpu)]
+    for arch in choices:
+        with contextlib.suppress(ToolchainError):
+            compiler.require(arch)
+            break
+    else:
+        compiler.require(arch := wanted)
+    if driver_version and obstacle(arch, least := compiler.least_driver(arch), gpu, driver_version):
+        raise ToolchainError(
+            f"what {compiler} makes for a {dotted(gpu)} GPU needs a driver for CUDA {cuda_version(least)}, "
+            f"not {cuda_version(driver_version)}"
+        )
+    return arch
+
+
+def try_compile(compiler: Nvrtc, order: Order, gpu: int, runner: Runner) -> None:
+    """Compiles as a miss on `gpu` would, past the stores. Raises `Error`."""
+    arch = _target(compiler, order.variants[0].entry.jit_target(gpu), None)
+    for shard in plan_shards(order.variants, order.snapshot, order.mode, arch):
+        try:
+            compiler.compile(shard.job, [arch], runner)
+        except Rejected as rejection:
+            raise explain(rejection, shard, arch, lambda _: None) from None
+
+
+def compile_orders(orders: Sequence[Order], gpu: int, driver_version: int | None = None) -> list[Results]:
     """For each order, an image or an error for each variant. Raises `ToolchainError` if nothing can be compiled."""
     stores = Stores()
-    supplier = Supplier(stores, find_compiler(stores.local), Runner())
-    stores.use_toolkit(supplier.compiler.headers)
+    compiler = find_compiler(stores.local, gpu, driver_version)
+    supplier = Supplier(stores, compiler, Runner())
+    stores.use_toolkit(compiler.headers)
+    target = functools.cache(lambda wanted: _target(compiler, wanted, driver_version))
     work = []
     for index, order in enumerate(orders):
-        for arch in {variant.entry.jit_target(gpu) for variant in order.variants}:
-            supplier.compiler.require(arch)
-            members = sorted((v for v in order.variants if v.entry.jit_target(gpu) == arch), key=lambda v: v.entry.name)
+        by_target: dict[Arch, list[Variant]] = {}
+        for variant in sorted(order.variants, key=lambda variant: variant.entry.name):
+            by_target.setdefault(target(variant.entry.jit_target(gpu)), []).append(variant)
+        for arch, members in by_target.items():
             work += [(index, shard) for shard in plan_shards(members, order.snapshot, order.mode, arch)]
     results: list[Results] = [{} for _ in orders]
 

@@ -48,6 +48,13 @@ class Nvcc:
     def _link_fields(self) -> list[tuple[str, str]]:
         return [("device linker", _digest(list(link_files(self.toolchain).values())))]
 
+    def capabilities(self) -> list[int]:
+        """The GPUs that it knows."""
+        return self.toolchain.capabilities
+
+    def least_driver(self, arch: Arch) -> int:
+        return self.toolchain.least_driver(arch, ())
+
     def require(self, arch: Arch) -> None:
         self.toolchain.require(arch)
 

@@ -1,27 +1,30 @@
-"""NVRTC, the JIT where there is no nvcc or no host compiler. Its images are bare cubins."""
+"""NVRTC, the JIT where there is no nvcc or no host compiler. Its images are bare cubins, or bare PTX."""
 
 from __future__ import annotations
 
 import contextlib
 import ctypes
-import glob
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..base import CompileError, ToolchainError, debug
-from ..model import Arch
+from ..base import CompileError, ToolchainError, debug, file_digest
+from ..model import Arch, cuda_version
 from ..store import CompiledShard, LocalStore, Outside
 from .assemble import keep_assembly
 from .failure import Rejected
 from .halving import compile_halving
+from .includes import includes
 from .layouts import KEEP_ALL_TYPES
+from .nvrtc_installs import OLDEST, SYSTEM_HEADERS, Install, installs
 from .options import split_options
 from .protocol import Job, Stage
 from .ptx import Ptx
+from .snapshot import Snapshot
 from .tables import Assembled, Probed
-from .toolchain import INSTALL_HINT, Fingerprint, Runner, toolkits
+from .toolchain import INSTALL_HINT, Fingerprint, Runner
 from .unit import INCLUDE, UNIT, Question, address, layouts_text, unit_text
 
 _COMPILATION_FAILED = 6
@@ -37,9 +40,12 @@ _SHARED_OPTIONS = {
     "Xptxas": "ptxas-options",
 }
 
-_SYSTEM_HEADERS = INCLUDE / "nvrtc"
+_STAND_INS = INCLUDE / "nvrtc"
+_IMPLICIT = "--pre-include=cubinet_implicit.h"
+_CCCL_VERSION = "cuda/std/__cccl/version.h"
+_UNDECLARED = re.compile(r"is undefined|has no member|must be a class or namespace name|is not a template")
 
-_found: dict[tuple[str, str], Nvrtc] = {}
+_found: dict[Install, Nvrtc] = {}
 
 
 class _Output(NamedTuple):
@@ -49,26 +55,22 @@ class _Output(NamedTuple):
 
 
 class Nvrtc:
-    """A `Compiler` in this process. `path` is the library, in the toolkit at `root`."""
+    """A `Compiler` in this process."""
 
     kind = "nvrtc"
     headers: str | None = None
 
-    def __init__(self, store: LocalStore, root: str, path: str) -> None:
-        self.path = path
+    def __init__(self, store: LocalStore, install: Install) -> None:
+        self.path, self.lacking, self._install = install.path, install.lacking, install
         # NVRTC opens its builtins by name, which the loader cannot find in a wheel's folder.
-        builtins = sorted(glob.glob(os.path.join(glob.escape(os.path.dirname(path)), "libnvrtc-builtins.so.*")))[:1]
+        libraries = [install.builtins, install.path]
         try:
-            self._library = [ctypes.CDLL(library) for library in (*builtins, path)][-1]
+            self._library = list(map(ctypes.CDLL, libraries))[-1]
         except OSError as error:
-            raise ToolchainError(f"cannot load NVRTC: {error}") from None
-        major, minor = ctypes.c_int(), ctypes.c_int()
-        self._call("nvrtcVersion", ctypes.byref(major), ctypes.byref(minor))
-        self.version, self._least_driver = f"{major.value}.{minor.value}", major.value * 1000
-        self._include_dirs = [p for name in ("include", "include/cccl") if os.path.isdir(p := os.path.join(root, name))]
-        self._files = Fingerprint(
-            store, [path, *builtins], self._include_dirs, sorted(map(str, _SYSTEM_HEADERS.iterdir()))
-        )
+            raise ToolchainError(f"cannot load {install}: {error}") from None
+        self.version = "{}.{}".format(*install.version)
+        stand_ins = sorted(str(path) for path in _STAND_INS.rglob("*") if path.is_file())
+        self._files = Fingerprint(store, libraries, list(install.include_dirs), stand_ins)
         digests = self._files.digests
         self.fields = [
             ("nvrtc", f"{self.version} {digests['programs']}"),
@@ -80,17 +82,31 @@ class Nvrtc:
         return f"NVRTC {self.version}"
 
     @classmethod
-    def find(cls, store: LocalStore) -> Nvrtc | None:
-        """Prefers one that has CUB's headers beside it, which PyTorch's wheels leave out."""
-        roots = [root for root, _ in toolkits()]
-        for root in sorted(
-            roots, key=lambda root: not any(os.path.isdir(f"{root}/include/{name}") for name in ("cccl", "cub"))
-        ):
-            for path in sorted(glob.glob(f"{glob.escape(root)}/lib*/libnvrtc.so.1[2-9]")):
-                if not ((root, path) in _found and _found[root, path]._files.unchanged()):
-                    _found[root, path] = cls(store, root, path)
-                return _found[root, path]
-        return None
+    def find(cls, store: LocalStore, gpu: int | None = None, driver_version: int | None = None) -> Nvrtc:
+        """The first whose code the driver can run, by preference one that knows the GPU. Raises `ToolchainError`."""
+        reasons, usable = [], []
+        for install in installs():
+            if install.version < OLDEST:
+                reasons.append(f"{install} is older than {OLDEST[0]}.{OLDEST[1]}, the oldest that cubinet supports")
+            elif driver_version and driver_version < install.version[0] * 1000:
+                reasons.append(
+                    f"{install} is too new for this driver, which is for CUDA {cuda_version(driver_version)}"
+                )
+            else:
+                try:
+                    if not (install in _found and _found[install]._files.unchanged()):
+                        _found[install] = cls(store, install)
+                except ToolchainError as error:
+                    reasons.append(str(error))
+                    continue
+                if gpu is None or gpu in _found[install].capabilities():
+                    return _found[install]
+                usable.append(_found[install])
+        if usable:
+            return max(usable, key=lambda one: max((n for n in one.capabilities() if n < (gpu or 0)), default=0))
+        old_driver = bool(driver_version and driver_version < 13000)
+        found = "; ".join(dict.fromkeys(reasons)) or "found no NVRTC"
+        raise ToolchainError(f"{found}; for JIT alone, {_packages(old_driver)} is enough")
 
     def _call(self, name: str, *args: object) -> None:
         if status := getattr(self._library, name)(*args):
@@ -99,17 +115,30 @@ class Nvrtc:
     def stage_fields(self, stage: Stage) -> list[tuple[str, str]]:
         return []
 
-    def require(self, arch: Arch) -> None:
+    def capabilities(self) -> list[int]:
+        """The GPUs that it knows."""
         number = ctypes.c_int()
         self._call("nvrtcGetNumSupportedArchs", ctypes.byref(number))
         known = (ctypes.c_int * number.value)()
         self._call("nvrtcGetSupportedArchs", known)
-        if arch.capability not in known:
+        return list(known)
+
+    def least_driver(self, arch: Arch) -> int:
+        """Machine code runs on any driver of its major version; PTX needs one as new as its toolkit."""
+        major, minor = self._install.version
+        return major * 1000 + minor * 10 * arch.ptx
+
+    def require(self, arch: Arch) -> None:
+        if arch.suffix == "f" and self._install.version < (12, 9):
+            raise ToolchainError(f"{self} cannot compile for {arch}; families' targets came with 12.9")
+        if arch.capability not in (known := self.capabilities()):
             raise ToolchainError(f"{self} cannot compile for {arch}; it has {', '.join(f'sm_{n}' for n in known)}")
 
     def compile(self, job: Job, archs: list[Arch], runner: Runner) -> list[CompiledShard]:
         if job.instances[0].launcher:
-            raise ToolchainError(f"a launcher has host code, which {self} cannot compile; {INSTALL_HINT}")
+            raise ToolchainError(
+                f"a launcher has host code, which {self} cannot compile. That is NVRTC's limit; {INSTALL_HINT}"
+            )
         if job.snapshot.linked:
             raise ToolchainError(f"the entry has files to link, which {self} cannot do; {INSTALL_HINT}")
         return compile_halving(self._compile_unit, job, archs)
@@ -118,34 +147,46 @@ class Nvrtc:
         [arch] = archs
         unit = unit_text(job.snapshot.mains, job.instances, pointers=False)
         expressions = [address(index, instance) for index, instance in enumerate(job.instances)]
+        extra: list[str] = []
         with self._staged(job) as folder:
 
             def describe_structs(questions: list[Question]) -> str:
                 text = layouts_text(job.snapshot.mains, job.instances, questions, "-G" in job.compiler_options)
-                return self._run(job._replace(mode="debug"), folder, text, arch.virtual, [], KEEP_ALL_TYPES).ptx
+                options = [*extra, f"-Xcudafe={KEEP_ALL_TYPES}"]
+                return self._run(job._replace(mode="debug"), folder, text, arch.virtual, [], options).ptx
 
             with debug.phase(f"NVRTC, {arch}, {len(job.instances)} variants"):
-                ptx, symbols, assembled = self._run(job, folder, unit, arch, expressions)
-            probed = Probed(job, Ptx(ptx), symbols)
+                try:
+                    ptx, symbols, assembled = self._run(job, folder, unit, arch, expressions, extra)
+                except Rejected as error:
+                    # What nvcc includes by itself is given only to a source that lacks something, because it is
+                    # slow, and clashes with sources that declare the same names for NVRTC's sake.
+                    if not _UNDECLARED.search(error.log):
+                        raise
+                    extra.append(_IMPLICIT)
+                    ptx, symbols, assembled = self._run(job, folder, unit, arch, expressions, extra)
+            probed = Probed(job, parsed := Ptx(ptx), symbols)
             warnings = probed.learn_layouts(describe_structs)
+            if arch.ptx:
+                wanted = None if "-G" in job.compiler_options else set(symbols)
+                ptx = parsed.cleaned(wanted, lambda path: path.removeprefix(f"{folder}/"))
+                assembled = Assembled(ptx.encode() + b"\0", None, "")
         keep_assembly(arch, ptx, assembled.cubin)
-        part = probed.part(arch, self._least_driver, assembled)
-        return [CompiledShard([part], [len(symbols)], self._least_driver, Outside((), ()), warnings, probed.dtypes)]
+        part = probed.part(arch, least_driver := self.least_driver(arch), assembled)
+        return [CompiledShard([part], [len(symbols)], least_driver, Outside((), ()), warnings, probed.dtypes)]
 
-    def _run(self, job: Job, folder: str, unit: str, arch: Arch, expressions: list[str], *front_end: str) -> _Output:
+    def _run(self, job: Job, folder: str, unit: str, arch: Arch, expressions: list[str], extra: list[str]) -> _Output:
         """Compiles `unit`, which instantiates the kernels whose addresses are the `expressions`."""
         with self._program(unit) as program:
             for expression in expressions:
                 self._call("nvrtcAddNameExpression", program, os.fsencode(expression))
-            options = [f"--gpu-architecture={arch}", *self._options(job, folder)]
-            options += [f"-Xcudafe={option}" for option in front_end]
+            options = [f"--gpu-architecture={arch}", *self._options(job, folder, arch, extra)]
             debug.log("cc", "nvrtc %s", " ".join(options))
             argv = (ctypes.c_char_p * len(options))(*map(os.fsencode, options))
             status = self._library.nvrtcCompileProgram(program, len(options), argv)
             log = self._output(program, "ProgramLog").rstrip(b"\0").decode("utf-8", "replace").replace(folder + "/", "")
             if status == _COMPILATION_FAILED:
-                log += f"\nnote: compiled by {self}, which takes no host code and has few system headers"
-                raise Rejected.by_front_end(log, unit, job.instances)
+                raise Rejected.by_front_end(f"{log}\n{self._note()}", unit, job.instances)
             if status:
                 raise CompileError(f"{self} failed with status {status}: {log.strip()}")
             symbols = []
@@ -157,37 +198,71 @@ class Nvrtc:
             cubin = self._output(program, "CUBIN")
         return _Output(ptx, symbols, Assembled(cubin, cubin, log))
 
-    def _options(self, job: Job, folder: str) -> list[str]:
+    def _note(self) -> str:
+        note = (
+            f"note: compiled by {self}, which takes no host code and has only part of the standard library. "
+            f"If nvcc takes this code, that is NVRTC's limit: {INSTALL_HINT}"
+        )
+        if self.lacking:
+            note += (
+                f"\nnote: this NVRTC lacks the toolkit's {' and '.join(self.lacking)} headers"
+                f"{' (cccl is CUB, Thrust and libcu++)' * ('cccl' in self.lacking)}; "
+                f"{_packages(self._install.version < (13, 0))} has them"
+            )
+        return note
+
+    def _options(self, job: Job, folder: str, arch: Arch, extra: list[str]) -> list[str]:
         own = [
             f"--{_SHARED_OPTIONS[name]}{'=' if value else ''}{part}"
             for name, value, _ in split_options(job.compiler_options)
             if name in _SHARED_OPTIONS
             for part in value.split(",")
         ]
-        if job.snapshot.folders_of("quote"):
-            raise CompileError(f"{self} has no -iquote; install nvcc, or give the folder with -I")
-        plain, system, after = (
+        if name := _quoted_only(job.snapshot):
+            raise CompileError(
+                f"{self} searches -iquote folders for <{name}> too. That is NVRTC's limit; {INSTALL_HINT}"
+            )
+        quote, plain, system, after = (
             [os.path.join(folder, name) for name in job.snapshot.folders_of(kind)]
-            for kind in ("plain", "system", "after")
+            for kind in ("quote", "plain", "system", "after")
         )
         forced = [one.name for one in sorted(job.snapshot.forced, key=lambda one: not one.early)]
-        path = [*plain, *self._include_dirs[:1], *system, *self._include_dirs[1:], f"{folder}/system", *after, folder]
+        # As under nvcc, the user's system folders follow the toolkit's headers, unless those are the system's too.
+        toolkit = self._install.include_dirs
+        early = [one for one in toolkit if one != SYSTEM_HEADERS and os.path.basename(one) != "cccl"]
+        late = [one for one in toolkit if one not in early]
+        path = [*quote, *plain, *early, *system, f"{folder}/system", *late, *after, f"{folder}/system/lacking", folder]
+        version = self._install.version
         return [
             *own,
             "--device-as-default-execution-space",
             "--device-int128",
+            "--diag-suppress=47",  # libcu++ and the stand-ins spell some macros in two ways
+            *["--device-float128"] * (version >= (12, 8) and arch.capability >= 100),
+            # With its cache it would call cuInit, which breaks a later fork, and a hit has no report from ptxas.
+            *["--no-cache"] * (version >= (12, 9)),
+            *["-D_CG_LIMIT_INCLUDED_DEPENDENCIES"] * ("cccl" in self.lacking),  # cooperative groups without libcu++
+            *["-Dcubinet_OTHER_CCCL"] * self._has_other_cccl(job.snapshot),
             "--ptxas-options=-v",
+            *extra,
             *(f"-D{name}={value}" for name, value in job.defines),
             *(f"-I{one}" for one in path),
             *(f"--pre-include={f'{folder}/{name}' if name in job.snapshot.files else name}" for name in forced),
         ]
+
+    def _has_other_cccl(self, snapshot: Snapshot) -> bool:
+        """Whether a snapshot has part of a libcu++ that the toolkit's cannot complete."""
+        toolkit = [os.path.join(folder, _CCCL_VERSION) for folder in self._install.include_dirs]
+        same = list(map(file_digest, filter(os.path.isfile, toolkit)))[:1]
+        own = (snapshot.files.get(f"{folder}/{_CCCL_VERSION}") for folder in snapshot.include_dirs)
+        return any(file and file.digest not in same for file in own)
 
     @contextlib.contextmanager
     def _staged(self, job: Job) -> Iterator[str]:
         try:
             with tempfile.TemporaryDirectory(prefix="cubinet-") as folder:
                 job.snapshot.stage(folder)
-                os.symlink(_SYSTEM_HEADERS, os.path.join(folder, "system"))
+                os.symlink(_STAND_INS, os.path.join(folder, "system"))
                 yield folder
         except OSError as error:
             raise CompileError(f"cannot use the temporary folder (set TMPDIR to move it): {error}") from None
@@ -207,3 +282,18 @@ class Nvrtc:
         buffer = ctypes.create_string_buffer(size.value)
         self._call(f"nvrtcGet{what}", program, buffer)
         return buffer.raw
+
+
+def _packages(cuda_12: bool) -> str:
+    """What gives NVRTC and all its headers."""
+    return f"cubinet's '{'nvrtc-cu12' if cuda_12 else 'nvrtc'}' extra"
+
+
+def _quoted_only(snapshot: Snapshot) -> str | None:
+    """A header in an -iquote folder that some `#include <...>` names, and that nvcc would look for elsewhere."""
+    folders = snapshot.folders_of("quote")
+    for text in snapshot.contents().values() if folders else ():
+        for name, quoted, _, _ in includes(text):
+            if not quoted and any(f"{folder}/{name}" in snapshot.files for folder in folders):
+                return name
+    return None

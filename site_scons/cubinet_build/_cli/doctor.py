@@ -70,8 +70,7 @@ def _toolchain(store: LocalStore) -> _Finding:
 
 
 def _nvrtc(store: LocalStore) -> _Finding:
-    if not (found := Nvrtc.find(store)):
-        raise ToolchainError("the 'nvrtc' extra gives JIT where there is no nvcc")
+    found = Nvrtc.find(store)
     return _Finding({"version": found.version, "path": found.path}, [("NVRTC", f"{found.version} at {found.path}")])
 
 

@@ -74,6 +74,7 @@ def make_parser() -> argparse.ArgumentParser:
     add = command("verify", "verify.verify", "check every byte of a bundle", "verify kernels.cubinet --rebuild")
     bundle(add)
     add("--rebuild", action="store_true", help="also recompile it from its own sources, and compare the bytes")
+    add("--jit", choices=["nvrtc"], help="also compile one variant of each entry as a machine without nvcc would")
     jobs(add)
 
     add = command(

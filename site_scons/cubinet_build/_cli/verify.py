@@ -7,9 +7,11 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 
-from cubinet.base import BundleError, ToolchainError, count
-from cubinet.compiler import default_jobs
+from cubinet.base import BundleError, Error, ToolchainError, count
+from cubinet.compiler import Nvrtc, Order, Runner, Snapshot, default_jobs, try_compile
 from cubinet.formats import ROOT, BundleReader, write_bundle, write_zip
+from cubinet.model import Entry, Variant
+from cubinet.store import LocalStore
 
 from .._engine import Build, Progress, Settings, changed_fields
 from .._manifest import load_plan
@@ -20,10 +22,53 @@ def verify(arguments: Namespace) -> Result:
     reader = BundleReader(arguments.bundle, arguments.bundle)
     members = _check(reader)
     message = f"{reader.label} is whole: {count(members, 'member')} checked"
+    jobs = default_jobs() if arguments.jobs is None else arguments.jobs
     if arguments.rebuild:
-        _rebuild(reader, arguments.bundle, default_jobs() if arguments.jobs is None else arguments.jobs)
+        _rebuild(reader, arguments.bundle, jobs)
         message += ", and a rebuild gave the same bytes"
-    return Result({"ok": True, "members": members, "rebuilt": arguments.rebuild}, lambda: message)
+    data = {"ok": True, "members": members, "rebuilt": arguments.rebuild}
+    if not arguments.jit:
+        return Result(data, lambda: message)
+    compiler = Nvrtc.find(LocalStore())
+    failed, untried = _try_jit(reader, compiler, jobs)
+    total = len(reader.entries())
+    lines = [message, f"{compiler} compiles {total - len(failed) - len(untried)} of its {total} entries"]
+    lines += [f"{name} was not tried: it lists no variant, and lacks defaults" for name in untried]
+    lines += [f"\n{name} cannot be compiled: {reason}" for name, reason in failed.items()]
+    jit = {"compiler": str(compiler), "failed": failed, "untried": untried}
+    return Result({**data, "ok": not failed, "jit": jit}, lambda: "\n".join(lines), not failed)
+
+
+def _try_jit(reader: BundleReader, compiler: Nvrtc, jobs: int) -> tuple[dict[str, str], list[str]]:
+    """Why each entry that fails does, and the entries that have no variant to try."""
+    if not reader.has_sources:
+        return {entry.name: "the bundle has no sources" for entry in reader.entries()}, []
+    samples = {entry.name: _with_defaults(entry) for entry in reader.entries()}
+    for variant, placements in reversed(reader.variants()):
+        samples[variant.entry.name] = variant, max((one.arch.capability for one in placements), default=0)
+    runner = Runner()
+
+    def attempt(name: str) -> str | None:
+        sample = samples[name]
+        assert sample
+        order = Order([sample[0]], lambda digest: Snapshot(*reader.sources(digest)), reader.mode, lambda _: None)
+        try:
+            try_compile(compiler, order, sample[1] or max(compiler.capabilities()), runner)
+        except Error as error:
+            return str(error)
+        return None
+
+    with runner.parallel(attempt, [name for name in samples if samples[name]], jobs) as finished:
+        failed = {name: reason for name, future in finished if (reason := future.result())}
+    return dict(sorted(failed.items())), sorted(name for name in samples if not samples[name])
+
+
+def _with_defaults(entry: Entry) -> tuple[Variant, int] | None:
+    """The variant that needs no values, and the newest GPU of the entry's targets."""
+    if not entry.defaults.keys() >= set(entry.names):
+        return None
+    [key] = entry.keys([values := entry.bind({})])
+    return Variant(entry, values, key), max((arch.capability for arch in entry.archs), default=0)
 
 
 def _check(reader: BundleReader) -> int:

@@ -11,6 +11,7 @@ import re
 
 import cubinet
 from cubinet.base import ArgumentError, BundleError, count, file_digest, record_key, shown, some, to_json
+from cubinet.compiler import Snapshot
 from cubinet.formats import BundleReader, Contents, Listed, write_bundle, write_zip
 from cubinet.model import Arch
 
@@ -70,12 +71,13 @@ class Wheel:
         """A key for all that decides its bytes."""
         content = file_digest(bundle) if os.path.isfile(bundle) else ""
         inputs = [content, self.name, self.version, list(map(str, self.archs)), cubinet.__version__]
-        return record_key("wheel 2", [("of", to_json(inputs).decode())])
+        return record_key("wheel 3", [("of", to_json(inputs).decode())])
 
     def write(self, bundle: str, path: str) -> bytes:
         """Every member of the bundle is checked on the way."""
         buffer = io.BytesIO()
-        write_bundle(buffer.write, contents := _sliced(BundleReader(bundle, shown(bundle)), self.archs))
+        reader = BundleReader(bundle, shown(bundle))
+        write_bundle(buffer.write, contents := _sliced(reader, self.archs))
         platform = _platform(contents)
         if buffer.tell() > _SIZE_LIMIT:
             raise BundleError(f"{shown(bundle)} is over a wheel's limit of 4 GiB; split it with --arch")
@@ -90,6 +92,7 @@ class Wheel:
                 ("Summary", "Prebuilt CUDA kernels"),
                 ("Requires-Python", ">=3.10"),
                 ("Requires-Dist", f"cubinet>={cubinet.__version__}"),
+                *_jit_extra(reader),
             ),
             f"{info}/WHEEL": _headers(
                 ("Wheel-Version", "1.0"),
@@ -101,6 +104,21 @@ class Wheel:
         lines = [f"{name},sha256={_sha256(data)},{len(data)}\n" for name, data in members.items()]
         members[f"{info}/RECORD"] = "".join([*lines, f"{info}/RECORD,,\n"]).encode()
         return publish(path, lambda write: write_zip(write, members.items(), deflate=True))
+
+
+def _jit_extra(reader: BundleReader) -> list[tuple[str, str]]:
+    """The extra that installs what a miss needs: NVRTC for kernels, and nvcc for host code and linking."""
+    if not reader.has_sources:
+        return []
+    entries, extras = reader.entries(), []
+    snapshots = [Snapshot(*reader.sources(digest)) for digest in {entry.snapshot for entry in entries}]
+    mains = (one.sources.content(one.files[name].digest) for one in snapshots for name in one.mains)
+    beyond_nvrtc = any(entry.launcher for entry in entries) or any(one.linked for one in snapshots)
+    if beyond_nvrtc or any(b"<<<" in text for text in mains):
+        extras.append("nvcc")
+    if not all(entry.launcher for entry in entries):  # a bundle of CUDA 12 is for drivers that cannot run 13's code
+        extras.append("nvrtc-cu12" if reader.toolchain.get("nvcc", "").startswith("12.") else "nvrtc")
+    return [("Provides-Extra", "jit"), ("Requires-Dist", f'cubinet[{",".join(extras)}]; extra == "jit"')]
 
 
 def _platform(contents: Contents) -> str:

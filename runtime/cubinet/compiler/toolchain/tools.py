@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
 import shutil
@@ -181,6 +182,13 @@ class Toolchain:
                     known.sort(key=lambda name: (len(name), name))
                     raise ToolchainError(f"nvcc {self.version} cannot compile for {arch}; it has {', '.join(known)}")
             self._checked.add(arch)
+
+    @functools.cached_property
+    def capabilities(self) -> list[int]:
+        """The GPUs that this nvcc knows."""
+        with self.workspace() as folder:
+            names = self._ask(folder, [self.command[0], "--list-gpu-code"])
+        return sorted(set(map(int, re.findall(r"sm_(\d+)", names))))
 
     def targets(self, name: str) -> list[Arch]:
         """What `-arch=all` or `-arch=all-major` stands for."""

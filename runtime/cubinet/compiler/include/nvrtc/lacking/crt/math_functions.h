@@ -1,0 +1,1 @@
+// NVRTC declares by itself what device code can use of this header.

@@ -1,0 +1,1 @@
+// Only host code can use this header. A source may still include it.

@@ -1,0 +1,207 @@
+"""JIT on machines without nvcc: the headers, finding NVRTC, the target, and `verify --jit`."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+import cubinet
+from cubinet.compiler import find_compiler, nvrtc_installs
+from cubinet.compiler.nvrtc_installs import installs
+from cubinet.store import LocalStore
+from workspace import MANIFEST
+
+PARTS = Path(__file__).with_suffix(".cu").read_text()
+STAND_INS = Path(nvrtc_installs.__file__).with_name("include") / "nvrtc"
+KERNEL = "__global__ void k(int* x) { *x = 7; }\n"
+NVCC = os.environ.get("CUBINET_NVCC", "")
+REAL = installs()[0]
+HEADERS = Path(REAL.include_dirs[0])
+
+
+@pytest.fixture(autouse=True)
+def no_nvcc(monkeypatch):
+    monkeypatch.setenv("CUBINET_NVCC", "none")
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    """An empty folder of packages, on a machine that has no other NVRTC and no toolkit."""
+    others = [path for path in sys.path if not os.path.isdir(f"{path}/nvidia")]
+    monkeypatch.setattr(sys, "path", [str(tmp_path / "site"), *others])
+    monkeypatch.setattr(nvrtc_installs, "_roots", lambda: [str(tmp_path / "toolkit")])
+    monkeypatch.setattr(nvrtc_installs, "_DISTRIBUTION", str(tmp_path / "usr"))
+    return tmp_path / "site"
+
+
+def add_library(folder, version):
+    """The real library, under the names of another version."""
+    folder.mkdir(parents=True)
+    (folder / f"libnvrtc.so.{version.partition('.')[0]}").symlink_to(REAL.path)
+    (folder / f"libnvrtc-builtins.so.{version}").symlink_to(REAL.builtins)
+
+
+def add_headers(folder, names):
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in names:
+        (folder / Path(name).name).symlink_to(HEADERS / name)
+
+
+RUNTIME = [path.name for path in HEADERS.iterdir() if path.name not in ("cccl", "crt", "nv")]
+CCCL = [f"cccl/{name}" for name in ("cub", "cuda", "nv", "thrust")]
+
+
+@pytest.fixture
+def pytorch(site):
+    """What PyTorch's wheels install."""
+    add_library(site / "nvidia/cu13/lib", "13.0")
+    add_headers(site / "nvidia/cu13/include", RUNTIME)
+    return site
+
+
+def compiled(text, gpu=90, **options):
+    """A new text each time, since equal calls give the same kernel."""
+    return cubinet.jit(f"{text}\n// {os.environ['PYTEST_CURRENT_TEST']}", "k", **options).image(gpu)
+
+
+def part(number, *options):
+    return compiled(PARTS, defines={"PART": number}, options=["--expt-relaxed-constexpr", *options])
+
+
+@pytest.mark.parametrize("number", range(1, 8))
+def test_device_code_compiles(number):
+    assert part(number).registers
+
+
+@pytest.mark.parametrize("number", range(1, 7))
+def test_device_code_compiles_with_pytorchs_wheels_alone(pytorch, number):
+    assert part(number).registers
+
+
+def test_the_standard_library_serves_a_dialect_that_libcudacxx_rejects():
+    assert part(3, "-std=c++14").registers
+
+
+@pytest.mark.parametrize("installed", ["everything", "pytorch"])
+def test_each_header_compiles_alone_and_first(request, installed):
+    names = sorted(path.name for path in STAND_INS.iterdir() if path.is_file() and "cubinet" not in path.name)
+    if installed == "pytorch":
+        request.getfixturevalue("pytorch")
+        names = [name for name in names if "#" in (STAND_INS / name).read_text()]
+    else:  # libcu++ is slow, and each of its headers stands alone
+        names = ["cstddef", "math.h", "algorithm", ">\n#include <".join(reversed(names))]
+    for name in names:
+        assert compiled(f"#include <{name}>\n{KERNEL}").registers
+
+
+def test_a_source_may_declare_the_standard_names_for_nvrtc():
+    assert compiled("typedef long int64_t;\nstruct uint {};\n__global__ void k(int64_t, uint) {}").params[0].size == 8
+
+
+def test_the_toolkits_cccl_is_not_mixed_into_another(ws):
+    ws.write({"cccl/cuda/std/__cccl/version.h": "#ifdef SEEN\n#error mixed\n#endif\n#define SEEN"})
+    text = "#include <cuda/std/__cccl/version.h>\n#include <array>\n__global__ void k(std::array<int, 3>) {}"
+    assert compiled(text, options=f"-I{ws / 'cccl'}").params[0].size == 12
+
+
+def test_an_error_names_the_limit_and_what_to_install(pytorch):
+    with pytest.raises(cubinet.CompileError, match="NVRTC's limit: install cubinet's 'nvcc' extra"):
+        compiled(f"#include <vector>\nstd::vector<int> v;\n{KERNEL}")
+    with pytest.raises(cubinet.CompileError, match=r"lacks the toolkit's cccl and crt headers .*'nvrtc' extra has"):
+        compiled(f"#include <cub/cub.cuh>\n{KERNEL}")
+
+
+def test_missing_headers_come_from_triton_or_a_toolkit_of_the_same_version(pytorch, tmp_path):
+    add_headers(pytorch / "triton/backends/nvidia/include", [*RUNTIME, "crt"])
+    assert installs()[0].lacking == ("cccl",)
+    assert compiled(f"#include <mma.h>\nusing nvcuda::wmma::fragment;\n{KERNEL}").registers
+    add_headers(toolkit := tmp_path / "toolkit/include", ["cccl"])
+    for version, lacking in (12080, ("cccl",)), (13000, ()):
+        (toolkit / "cuda_runtime_api.h").write_text(f"#define CUDART_VERSION {version}")
+        assert installs()[0].lacking == lacking
+
+
+@pytest.mark.parametrize(
+    ("library", "runtime", "crt", "cccl"),
+    [
+        [f"site/nvidia/cuda_{one}" for one in ("nvrtc/lib", "runtime/include", "nvcc/include", "cccl/include")],
+        ["toolkit/lib64", *["toolkit/include"] * 3],
+        ["toolkit/lib", *["toolkit/targets/x86_64-linux/include"] * 3],
+        [f"usr/lib/{os.uname().machine}-linux-gnu", *["usr/include"] * 3],
+    ],
+    ids=["CUDA 12's wheels", "a toolkit", "conda", "a distribution"],
+)
+def test_where_nvrtc_is_found(site, tmp_path, library, runtime, crt, cccl):
+    add_library(tmp_path / library, "12.9")
+    for folder, names in (runtime, RUNTIME), (crt, ["crt"]), (cccl, CCCL):
+        add_headers(tmp_path / folder, names)
+    assert [(one.version, one.lacking) for one in installs()] == [((12, 9), ())]
+    assert compiled(f"#include <cuda_fp16.h>\n#include <nv/target>\n{KERNEL}").registers
+
+
+def test_one_that_the_driver_can_run_is_picked(pytorch, driver):
+    driver.configure(driver=12040)
+    kernel = cubinet.jit(f"{KERNEL}// for an old driver", "k")
+    with pytest.raises(cubinet.ToolchainError, match=r"NVRTC 13\.0 is too new .* CUDA 12\.4; .*'nvrtc-cu12' extra"):
+        kernel.function()
+    add_library(pytorch / "nvidia/cuda_nvrtc/lib", "12.9")
+    assert [str(find_compiler(LocalStore(), 90, version)) for version in (12040, 13000)] == ["NVRTC 12.9", "NVRTC 13.0"]
+
+
+def test_the_oldest_version_is_named(site):
+    add_library(site / "nvidia/cuda_nvrtc/lib", "12.1")
+    with pytest.raises(cubinet.ToolchainError, match=r"NVRTC 12\.1 is older than 12\.2, the oldest that cubinet"):
+        compiled(KERNEL)
+
+
+def test_the_driver_is_left_alone(ws):
+    code = f"""
+        import ctypes, cubinet, standin
+        standin.load()
+        cubinet.jit({KERNEL!r}, "k").image(90)
+        print(ctypes.CDLL("libcuda.so.1").cuDeviceGetCount(ctypes.byref(ctypes.c_int())))
+    """
+    paths = os.pathsep.join([str(Path(__file__).parent.parent), *sys.path])
+    assert (
+        ws.python(code, env={"PYTHONPATH": paths, "CUDA_CACHE_PATH": ws / "cache"}).stdout == "3\n"
+    )  # not initialised
+    assert not (ws / "cache").exists()
+
+
+@pytest.mark.parametrize("compiler", ["nvcc", "nvrtc"])
+def test_a_gpu_newer_than_the_compiler(monkeypatch, driver, compiler):
+    if compiler == "nvcc":
+        monkeypatch.setenv("CUBINET_NVCC", NVCC)
+    family = [compiled(KERNEL, 129, specific=specific).arch for specific in (False, True)]
+    assert family == ["sm_121", "sm_121f"]
+    kernel = cubinet.jit(f"{KERNEL}// {compiler}", "k")
+    driver.configure(gpus=["20.0"], driver=99000)
+    driver.execute(True)
+    driver.create_context()
+    kernel.launch(1, 1, address := driver.alloc(4))
+    assert (kernel.image(200).arch, driver.read(address, 4)) == ("compute_121", b"\7\0\0\0")
+
+
+def test_a_quote_folder(ws):
+    ws.write({"quoted/n.h": "struct S { char bytes[24]; };", "plain/n.h": "struct S {};"})
+    options = f"-I{ws / 'plain'} -Xcompiler -iquote,{ws / 'quoted'}"
+    assert compiled('#include "n.h"\n__global__ void k(S) {}', options=options).params[0].size == 24
+    with pytest.raises(cubinet.CompileError, match=r"-iquote folders for <n\.h> too"):
+        compiled(f'#include "n.h"\n#include <n.h>\n{KERNEL}', options=options)
+
+
+def test_verify_names_the_entries_that_nvrtc_cannot_compile(ws):
+    ws.env["CUBINET_NVCC"] = NVCC
+    ws.build()
+    assert "compiles 1 of its 1 entries" in ws.cli("verify", "out.cubinet", "--jit", "nvrtc").stdout
+    host = '#include <cstdlib>\n__global__ void k() {}\nvoid go() { k<<<atoi(getenv("N")), 1>>>(); }\n'
+    more = "  k: {source: host.cu}\nlaunchers:\n  go: {source: host.cu}\n"
+    ws.write({"host.cu": host, "kernels.yaml": MANIFEST + more}).build()
+    found = ws.json("verify", "out.cubinet", "--jit=nvrtc", status=1)
+    assert (found["ok"], list(found["jit"]["failed"])) == (False, ["go", "k"])
+    assert "a launcher has host code" in found["jit"]["failed"]["go"]
+    assert '"getenv" is undefined' in found["jit"]["failed"]["k"]
+    ws.write({"kernels.yaml": MANIFEST}).build("--no-sources")
+    said = ws.cli("verify", "out.cubinet", "--jit=nvrtc", status=1).stdout
+    assert "scale cannot be compiled: the bundle has no sources" in said

@@ -51,9 +51,12 @@ def _try_jit(reader: BundleReader, compiler: Nvrtc, jobs: int) -> tuple[dict[str
     def attempt(name: str) -> str | None:
         sample = samples[name]
         assert sample
-        order = Order([sample[0]], lambda digest: Snapshot(*reader.sources(digest)), reader.mode, lambda _: None)
+        variant, built_for = sample
+        gpus = [built_for, *reversed(compiler.capabilities())]
+        gpu = next((one for one in gpus if one and not variant.entry.absence(one)), gpus[1])
+        order = Order([variant], lambda digest: Snapshot(*reader.sources(digest)), reader.mode, lambda _: None)
         try:
-            try_compile(compiler, order, sample[1] or max(compiler.capabilities()), runner)
+            try_compile(compiler, order, gpu, runner)
         except Error as error:
             return str(error)
         return None

@@ -40,4 +40,4 @@ def tensor_map(
         return DeferredTensorMap(array, options)
     from .launch import encode_tensor_map
 
-    return TensorMap(array, encode_tensor_map(array, box, swizzle, steps, l2_promotion, nan_fill, tf32), options)
+    return TensorMap(array, *encode_tensor_map(array, box, swizzle, steps, l2_promotion, nan_fill, tf32), options)

@@ -48,7 +48,7 @@ class DeferredTensorMap(TensorMap):
     """One that is encoded when it is used, since a traced tensor has no address."""
 
     def __init__(self, array: object, options: dict[str, Any]) -> None:
-        self.array, self.options = array, options
+        self.array, self.address, self.options = array, None, options
 
     @property
     def encoded(self) -> bytes:  # type: ignore[override]
@@ -100,7 +100,7 @@ def record(token: str, args: Sequence[object], options: dict[str, object]) -> ob
 
 def look_up(token: str, method: str, name: str, params: dict[str, object]) -> object:
     """`bundle.kernel` or its like, done while tracing. The graph is specialised on the values."""
-    fixed = {key: guard_scalar(value) if isinstance(value, int) else value for key, value in params.items()}
+    fixed = {key: guard_scalar(value) if type(value) is int else value for key, value in params.items()}
     found, problem = _look_up(token, method, name, fixed)
     if problem:  # outside a graph, the look-up raises its own error
         torch._dynamo.graph_break(msg=problem)
@@ -149,7 +149,7 @@ def _split(value: Any, tensors: list[Any], integers: list[int], depth: int) -> F
         return "tensor", len(tensors) - 1
     if value is None or value is ... or isinstance(value, (str, bytes, complex, enum.Enum)):
         return "constant", value
-    if isinstance(value, (int, float)):
+    if type(value) in (int, float, bool):  # the compiler cannot hold a subclass as a constant
         if isinstance(value, bool) or has_static_value(value):
             return "constant", guard_scalar(value)
         if isinstance(value, int):

@@ -41,6 +41,7 @@ class Everything : public Left, private Right<1>, Empty {
 };
 
 struct Polymorphic { __device__ virtual int get() { return x; } int x; };
+struct Program { Mode modes[2]; float* rows[2]; union { float real; int whole; }; };
 struct Maps { CUtensorMap a; int n; };
 
 struct PerTarget {
@@ -55,6 +56,7 @@ struct PerTarget {
 }  // namespace ns
 
 __global__ void everything(ns::Everything params) {}
+__global__ void program(ns::Program p, dim3 size) {}
 __global__ void polymorphic(ns::Polymorphic p) {}
 __global__ void per_target(ns::PerTarget p) {}
 __global__ void mapped(const __grid_constant__ CUtensorMap map, const __grid_constant__ ns::Maps maps) {}

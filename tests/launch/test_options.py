@@ -89,3 +89,39 @@ def test_a_size_means_the_same_whatever_came_before(bundle):
     bundle.kernel("axpy").launch((1, 2), 1, None, None, 1, 1)
     with pytest.raises(cubinet.ArgumentError, match="grid must be"):
         bundle.kernel("axpy").launch((1.0, 2), 1, None, None, 1, 1)
+
+
+def test_a_size_that_changes_in_place_is_read_each_time(bundle, driver):
+    class Counter:
+        """As a tensor with one element is."""
+
+        def __index__(self):
+            return self.value
+
+    size = Counter()
+    for value in 2, 5:
+        size.value = value
+        bundle.kernel("axpy").launch(size, (size, 1), None, None, 1, 1, shared=size)
+    assert [(one.grid[0], one.block[0], one.shared) for one in driver.launches] == [(2, 2, 2), (5, 5, 5)]
+
+
+def test_a_subclass_of_a_number_is_that_number(bundle, driver):
+    lies = {"__int__": lambda _: 0, "__index__": lambda _: 0, "__float__": lambda _: 0.0}
+    whole, real = type("Whole", (int,), lies), type("Real", (float,), lies)
+    scalars = bundle.kernel("scalars")
+    scalars.launch(2, 3, 1, 2.5, 3, 4.0, 1, 6, 7, shared=8, stream=1 << 40)
+    values = whole(1), real(2.5), whole(3), real(4), *map(whole, (1, 6, 7))
+    scalars.launch(whole(2), whole(3), *values, shared=whole(8), stream=whole(1 << 40))
+    plain, derived = ((one.grid, one.block, one.args, one.shared, one.stream) for one in driver.launches)
+    assert derived == plain
+
+
+def test_sizes_that_no_gpu_has(bundle):
+    axpy = bundle.kernel("axpy")
+    with pytest.raises(cubinet.ArgumentError, match="grid must be"):
+        axpy.launch((1, 10**5000), 1, None, None, 1, 1)
+    with pytest.raises(cubinet.ArgumentError, match="shared must be"):
+        axpy.launch(1, 1, None, None, 1, 1, shared=10**5000)
+    with pytest.raises(cubinet.DriverError, match="a block's z is at most 64"):
+        axpy.launch(1, (1, 1, 128), None, None, 1, 1)
+    assert axpy.occupancy((1, 1, 128)) == 0

@@ -23,6 +23,7 @@ options: -std=c++17
 kernels:
   everything: &k {source: k.cu}
   polymorphic: *k
+  program: *k
   per_target: *k
   mapped: *k
   transpose: {<<: *k, template: {T: float}}
@@ -263,3 +264,48 @@ def test_only_a_shard_with_a_struct_pays_for_layouts(ws):
     ws.edit("kernels.yaml", "dim3", "S")
     ws.build()
     assert compiles() == 3
+
+
+def named(**items):
+    return collections.namedtuple("Named", items)(**items)
+
+
+def test_a_named_tuple_never_gives_one_fields_value_to_another(bundle, driver):
+    program = bundle.kernel("program")
+    program.launch(1, 1, named(whole=7, rows=[0, 16], modes=[1, 0]), named(y=5, x=4))
+    assert driver.launches[-1].args == [struct.pack("<2B6x2Qi4x", 1, 0, 0, 16, 7), struct.pack("<3I", 4, 5, 1)]
+    program.launch(1, 1, {...: 0}, named(width=2, y=3))
+    assert driver.launches[-1].args[1] == struct.pack("<3I", 2, 3, 1)
+    with pytest.raises(cubinet.ArgumentError, match="has 'strides' in another place than Param<float>"):
+        bundle.kernel("transpose").launch(1, 1, named(ptr=None, strides=[1] * 4, dim=[2] * 4), {...: 0})
+
+
+def test_host_arrays_of_enums_and_addresses_convert_by_value(bundle, driver):
+    program = bundle.kernel("program")
+    program.launch(1, 1, {"modes": np.array([1, 2]), "rows": np.array([16, 32], np.uint32), ...: 0}, 1)
+    assert driver.launches[-1].args[0] == struct.pack("<2B6x2Q8x", 1, 2, 16, 32)
+    with pytest.raises(cubinet.ArgumentError, match=r"p.rows\[0\]: expected a device array.* got float"):
+        program.launch(1, 1, {"rows": np.ones(2), ...: 0}, 1)
+
+
+def test_a_device_array_that_is_a_dataclass_is_no_struct(bundle, driver):
+    @dataclasses.dataclass
+    class Wrapped:
+        size: int
+        __cuda_array_interface__ = Array().__cuda_array_interface__
+
+    bundle.set_global("target", {"ptr": Wrapped(8), ...: 0})
+    assert driver.read(bundle.kernel("with_globals", N=1).global_address("target")[0], 8) == struct.pack("<Q", 4096)
+
+
+def test_a_tensor_map_is_not_its_array_and_does_not_follow_it(bundle, driver):
+    mapped, array = bundle.kernel("mapped"), Array()
+    with pytest.raises(cubinet.ArgumentError, match=r"make one with cubinet\.tensor_map"):
+        mapped.launch(1, 1, DeviceArray(driver, np.ones(4)), {...: 0})
+    tiles = cubinet.tensor_map(array, (2, 4))
+    array.__cuda_array_interface__["data"] = 8192, False
+    with pytest.raises(cubinet.ArgumentError, match="memory has moved"):
+        mapped.launch(1, 1, tiles, {...: 0})
+    with pytest.raises(cubinet.ArgumentError, match="in the order of the axes, not a set"):
+        cubinet.tensor_map(array, {2, 4})
+    assert not driver.launches

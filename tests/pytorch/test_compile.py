@@ -299,3 +299,12 @@ def test_cubinet_may_come_first_and_imports_no_pytorch(built):
     """
     path = standin.__path__[0].removesuffix("standin")
     assert built.python(f"\n        import sys; sys.path.append({path!r}){code}").stdout == "[9.0, 9.0]\n"
+
+
+def test_a_subclass_of_int_breaks_the_graph_and_launches(bundle):
+    class Count(int):
+        pass
+
+    n, y = Count(4), ones()
+    torch.compile(lambda y: bundle.kernel("add", N=n).launch(1, n, y), backend="aot_eager")(y)
+    assert y.tolist() == [5, 5, 5, 5]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from ..model import Param, Strided, TensorMap
+from .structs import by_name
 
 
 def accesses(param: Param | None, value: object) -> Iterator[tuple[object, bool]]:
@@ -21,9 +22,8 @@ def accesses(param: Param | None, value: object) -> Iterator[tuple[object, bool]
             yield from accesses(fields.get(name), held) if name is not ... else ()
     elif isinstance(value, tuple | list):
         members = param.members or () if param else ()
-        names = getattr(value, "_fields", ())
-        if names and set(names) == {member.name for member in members}:
-            yield from accesses(param, dict(zip(names, value, strict=True)))
+        if param and (named := by_name(param, value)):
+            yield from accesses(param, named)
             return
         for index, held in enumerate(value):
             yield from accesses(members[index] if index < len(members) else param and param.element, held)

@@ -5,14 +5,13 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-import numbers
 import operator
 import struct
 from collections.abc import Callable, Iterable, Sequence
 
 from ..base import ArgumentError, DriverError, debug
 from ..drivers import AnyDriver, Attributes, Extent, LibCuda, Send, cuda
-from ..model import Image
+from ..model import Image, is_instance
 from .plan import Arguments
 from .steps import Streams, Wrong
 from .streams import call_stream
@@ -20,6 +19,7 @@ from .streams import call_stream
 Size = int | tuple[int, ...] | list[int]
 _SHARED_WITHOUT_OPT_IN = 48 << 10
 _CLUSTER_WITHOUT_OPT_IN = 8
+_DEEPEST_BLOCK = 64
 
 
 def extent(size: Size, name: str) -> Extent:
@@ -29,11 +29,25 @@ def extent(size: Size, name: str) -> Extent:
         x, y, z = (*map(operator.index, parts), 1, 1, 1)[:3]
         if 1 <= len(parts) <= 3 and 0 < x < 1 << 31 and 0 < y < 1 << 31 and 0 < z < 1 << 31:
             return x, y, z
-    raise ArgumentError(f"{name} must be a positive integer, or up to three of them, not {size!r}")
+    raise ArgumentError(f"{name} must be a positive integer, or up to three of them, not {_quoted(size)}")
+
+
+def _quoted(size: object) -> str:
+    try:
+        return repr(size)
+    except ValueError:
+        return "a number too long to print"
+
+
+def _plain_extent(*parts: int) -> Extent:
+    """Raises `TypeError` for anything but plain integers: a tensor, for one, can change and still be the same key."""
+    if not all(type(part) is int or is_instance(part, "numpy", "integer") for part in parts):
+        raise TypeError
+    return extent(parts, "")
 
 
 # Typed, so that (1.0, 2) is not taken for the (1, 2) of an earlier call.
-_cached_extent: Callable[..., Extent] = functools.lru_cache(maxsize=4096, typed=True)(lambda *parts: extent(parts, ""))
+_cached_extent: Callable[..., Extent] = functools.lru_cache(maxsize=4096, typed=True)(_plain_extent)
 
 
 class _TooMuchShared(ArgumentError):
@@ -72,7 +86,7 @@ class Loaded:
         try:
             blocks = _cached_extent(*grid) if type(grid) is tuple else _cached_extent(grid)
             threads = _cached_extent(*block) if type(block) is tuple else _cached_extent(block)
-        except TypeError:  # a list, or a mistake
+        except TypeError:  # a list, another kind of number, or a mistake
             blocks, threads = extent(grid, "grid"), extent(block, "block")
         if type(shared) is not int or not 0 <= shared <= self._shared_allowed:
             shared = self._allow_shared(shared)
@@ -106,22 +120,25 @@ class Loaded:
     def occupancy(self, block: Size, shared: int) -> int:
         """Only libcuda can tell."""
         assert isinstance(self.driver, LibCuda)
-        threads = math.prod(extent(block, "block"))
+        x, y, z = extent(block, "block")
+        threads = x * y * z
         try:
             shared = self._allow_shared(shared)
         except _TooMuchShared:
             return 0
         too_many = threads > self.driver.attribute(self.function, cuda.FUNCTION_MAX_THREADS)
-        return 0 if too_many else self.driver.occupancy(self.function, threads, shared)
+        return 0 if too_many or z > _DEEPEST_BLOCK else self.driver.occupancy(self.function, threads, shared)
 
     def _allow_cluster(self, size: Iterable[int]) -> None:
         if math.prod(size) > _CLUSTER_WITHOUT_OPT_IN:
             self.driver.set_attribute(self.function, cuda.FUNCTION_LARGE_CLUSTERS, 1)
 
-    def _allow_shared(self, shared: object) -> int:
-        if not isinstance(shared, numbers.Integral) or int(shared) < 0:
-            raise ArgumentError(f"shared must be a number of bytes, not {shared!r}")
-        wanted = int(shared)
+    def _allow_shared(self, shared: int) -> int:
+        wanted = -1
+        with contextlib.suppress(TypeError):
+            wanted = operator.index(shared)
+        if not 0 <= wanted < 1 << 64:
+            raise ArgumentError(f"shared must be a number of bytes, not {_quoted(shared)}")
         if wanted > self._shared_allowed:
             static = self.driver.attribute(self.function, cuda.FUNCTION_STATIC_SHARED)
             allowed = _SHARED_WITHOUT_OPT_IN - static
@@ -141,6 +158,8 @@ class Loaded:
         message = f"cannot launch {self.label} with grid {grid}, block {block} and {shared} shared bytes: {error}"
         if max(grid[1:]) > 65535:
             return DriverError(f"{message}; a grid's y and z are at most 65535")
+        if block[2] > _DEEPEST_BLOCK:
+            return DriverError(f"{message}; a block's z is at most {_DEEPEST_BLOCK}")
         try:
             most = self.driver.attribute(self.function, cuda.FUNCTION_MAX_THREADS)
         except DriverError:

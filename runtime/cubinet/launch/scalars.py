@@ -44,6 +44,8 @@ def source_of(param: Param, example: object) -> Source | None:
     ):
         return Source.WRAPPER
     dtype = (dtype_name(type(example)) or "") if is_instance(example, "numpy", "generic") else ""
+    if isinstance(example, int | float) and type(example) not in (int, float, bool) and not dtype:
+        return Source.SUBCLASS
     whole = isinstance(example, int) or dtype.startswith(("int", "uint", "bool"))
     if _takes_bits(param, example, dtype):
         return Source.BYTES
@@ -84,6 +86,11 @@ def _unwrap(slot: Slot, wrapper: _Wrapper, streams: Streams) -> object:
     if slot.param.kind.startswith("float8") and is_instance(wrapper, "ctypes", "c_uint8"):
         return bytes(cast("bytes", wrapper))
     return slot.read(wrapper.value, streams)
+
+
+def _plain(slot: Slot, number: float, streams: Streams) -> object:
+    """The number itself, whatever its class would convert it to."""
+    return slot.read(int.__int__(number) if isinstance(number, int) else float.__float__(number), streams)
 
 
 def _integer(slot: Slot, value: SupportsInt, streams: Streams) -> int:
@@ -149,9 +156,11 @@ def _power_of_two(value: float) -> int | None:
     return exponent + 126 if -126 <= exponent <= 128 else None
 
 
-def _shown(number: object) -> object:
-    """Python refuses to print a very long integer."""
-    return f"a number of {number.bit_length():,} bits" if isinstance(number, int) and abs(number) >> 256 else number
+def _shown(number: object) -> str:
+    """Python refuses to print a very long integer, and NumPy formats a long double as a double."""
+    if isinstance(number, int) and abs(number) >> 256:
+        return f"a number of {number.bit_length():,} bits"
+    return str(number)
 
 
 def out_of_range(param: Param, value: object) -> str | None:
@@ -170,6 +179,7 @@ def out_of_range(param: Param, value: object) -> str | None:
 
 READERS: dict[Source, Reader] = {
     Source.WRAPPER: _unwrap,
+    Source.SUBCLASS: _plain,
     Source.INTEGER: _integer,
     Source.WIDE_INTEGER: _wide_integer,
     Source.TRUTH: _truth,

@@ -32,6 +32,7 @@ class Source(enum.Enum):
 
     # For a number.
     WRAPPER = enum.auto()  # an enum's member or a ctypes number
+    SUBCLASS = enum.auto()  # of int or float
     TRUTH = enum.auto()
     INTEGER = enum.auto()  # whatever `int` takes
     WIDE_INTEGER = enum.auto()  # for a type that `struct` lacks

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import operator
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -59,6 +60,8 @@ def stream_handle(stream: Any) -> int:
             handle = stream.value or 0
         elif is_instance(stream, "cuda.bindings.driver", "CUstream"):
             handle = int(stream)
+    if isinstance(handle, int) and not isinstance(handle, bool):
+        handle = operator.index(handle)  # a subclass may convert to something else
     if isinstance(handle, bool) or not isinstance(handle, numbers.Integral) or not 0 <= int(handle) < 1 << 64:
         raise ArgumentError(f"stream must be an integer or a CUDA library's stream, not {stream!r}")
     return int(handle)

@@ -19,8 +19,11 @@ if TYPE_CHECKING:
 
 def source_of(param: Param, example: object) -> Source:
     kind = param.kind
-    exports = hasattr(type(example), "__dlpack__") and not hasattr(type(example), "__array_interface__")
-    if exports or hasattr(type(example), "__cuda_array_interface__") or isinstance(example, Strided):
+    if is_device_array(example):
+        if kind == "tensor_map":
+            raise Wrong(_no_fields(param))
+        if holds_numbers(param) and is_instance(example, "torch", "Tensor"):
+            raise Wrong(f"{param.type} is passed by value, but this is a tensor; pass its tolist()")
         raise Wrong(f"{'an array' if kind == 'array' else 'a struct'} is passed by value, but this is a device array")
     if isinstance(example, TensorMap):
         if kind != "tensor_map":
@@ -41,6 +44,12 @@ def source_of(param: Param, example: object) -> Source:
     return Source.BYTES
 
 
+def is_device_array(value: object) -> bool:
+    """Whether its class is one of device arrays, even if that is also a dataclass or a tuple."""
+    exports = hasattr(type(value), "__dlpack__") and not hasattr(type(value), "__array_interface__")
+    return exports or hasattr(type(value), "__cuda_array_interface__") or isinstance(value, Strided)
+
+
 def _no_fields(param: Param) -> str:
     if param.kind == "tensor_map":
         return "expected a tensor map; make one with cubinet.tensor_map"
@@ -52,6 +61,8 @@ def _no_fields(param: Param) -> str:
 
 def contents(value: object) -> Iterable[object] | None:
     """The values in a mapping, a dataclass, a tuple or a list, or None for anything else."""
+    if is_device_array(value):
+        return None
     if isinstance(value, tuple | list):
         return value
     if isinstance(value, Mapping):
@@ -72,6 +83,8 @@ def _dataclass(slot: Slot, instance: object, streams: Streams) -> bytes:
 
 def _mapping(slot: Slot, given: Mapping[object, object], streams: Streams) -> bytes:
     rest = ... in given
+    if slot.param.type == "dim3" and not rest:
+        given = {"x": 1, "y": 1, "z": 1, **given}
     if rest and (type(given[...]) is not int or given[...]):
         raise Wrong(f"'...' stands for zeros, so it takes 0, not {given[...]!r}")
     chosen: list[tuple[Slot, object]] = []
@@ -108,15 +121,28 @@ def _unknown_field(slot: Slot, given: Mapping[object, object]) -> str:
     return f"{slot.param.type} has no field {name!r}; {suggest(str(name), known)}"
 
 
+def by_name(param: Param, values: Sequence[object]) -> dict[object, object] | None:
+    """The items of a named tuple whose names are all fields of `param`, in whatever order."""
+    names = getattr(values, "_fields", None)
+    if names and set(names) <= {field.name for field in param.fields}:
+        return dict(zip(names, values, strict=True))
+    return None
+
+
 def _sequence(slot: Slot, values: Sequence[object], streams: Streams) -> bytes:
     param, parts = slot.param, slot.parts
     if param.element:
         if len(values) != param.size // param.element.size:
             raise Wrong(f"expected {count(param.size // param.element.size, 'element')}, got {len(values)}")
         return _elements(parts[0], values, streams)
-    names = getattr(values, "_fields", None)
-    if names and set(names) == {part.param.name for part in parts}:  # a named tuple, maybe in another order
-        return _mapping(slot, dict(zip(names, values, strict=True)), streams)
+    if named := by_name(param, values):
+        return _mapping(slot, named, streams)
+    for name, part in zip(getattr(values, "_fields", ()), parts, strict=False):
+        if name not in part.names and any(name in other.names for other in parts):
+            raise Wrong(
+                f"this named tuple has '{name}' in another place than {param.type} has, and also names that are no "
+                f"fields; name them {some((field.name for field in param.fields), 16)}, or pass a plain tuple"
+            )
     if param.kind == "union":
         if len(values) != min(1, len(parts)):
             raise Wrong("a union takes one member, as in {name: value}, or a tuple of its first")
@@ -163,7 +189,8 @@ def _elements(element: Slot, values: Iterable[object], streams: Streams) -> byte
 
 
 def _tensor_map(slot: Slot, tensor_map: TensorMap, streams: Streams) -> bytes:
-    slot.strided.read(tensor_map.array, streams)
+    if tensor_map.address not in (slot.strided.read(tensor_map.array, streams), None):
+        raise Wrong("the array's memory has moved since this tensor map was made; make the map again")
     return tensor_map.encoded
 
 

@@ -53,8 +53,8 @@ def encode_tensor_map(
     l2_promotion: int | None,
     nan_fill: bool,
     tf32: bool,
-) -> bytes:
-    """As `cubinet.tensor_map`."""
+) -> tuple[int, bytes]:
+    """The array's address, and the encoding that `cubinet.tensor_map` gives it."""
     try:
         view = view_of(array)
         strides = _checked_strides(view)
@@ -81,7 +81,7 @@ def encode_tensor_map(
             *(reverse(ctypes.c_uint32, sizes), reverse(ctypes.c_uint32, every)),
             *(0, *modes, int(bool(nan_fill))),
         )
-    return ctypes.string_at(start, _SIZE)
+    return view.address, ctypes.string_at(start, _SIZE)
 
 
 def _checked_strides(view: View) -> list[int]:
@@ -108,6 +108,8 @@ def _checked_strides(view: View) -> list[int]:
 
 
 def _per_axis(name: str, given: Sequence[int] | int, view: View, most: int) -> tuple[int, ...]:
+    if isinstance(given, set | frozenset | dict):
+        raise Wrong(f"{name} must be a tuple or a list, in the order of the axes, not a {type(given).__name__}")
     try:
         values = tuple(map(operator.index, given if isinstance(given, Iterable) else [given]))
     except TypeError:

@@ -10,7 +10,7 @@ from ..model import DEPTH_LIMIT, Param, array_of, is_instance
 from .plan import Slot
 from .scalars import is_bits
 from .steps import Wrong
-from .structs import dataclass_fields
+from .structs import dataclass_fields, is_device_array
 
 
 class GlobalValue:
@@ -47,6 +47,8 @@ def _copied(value: object, depth: int) -> object:
     """Device arrays are not copied: their addresses are the value."""
     if depth > DEPTH_LIMIT:
         raise ArgumentError(f"set_global's value is nested over the limit of {DEPTH_LIMIT} levels")
+    if is_device_array(value):
+        return value
     if isinstance(value, Mapping) or hasattr(type(value), "__dataclass_fields__"):
         fields = value if isinstance(value, Mapping) else dataclass_fields(value)
         return {name: _copied(held, depth + 1) for name, held in fields.items()}

@@ -19,7 +19,8 @@ _NUMERIC = ("vector", "complex", "array")
 
 
 def holds_numbers(param: Param) -> bool:
-    return param.kind in _NUMERIC and _leaf(param).kind in SIZES
+    """Enums and addresses count, so that a host array of another type is not taken for their bits."""
+    return param.kind in _NUMERIC and _leaf(param).kind in (*SIZES, "enum", "pointer")
 
 
 def _leaf(param: Param) -> Param:

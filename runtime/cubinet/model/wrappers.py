@@ -19,12 +19,13 @@ class TensorMap:
     """A `CUtensorMap`, which keeps its array alive. `bytes` gives its encoding.
 
     It keeps the `options` that it was made with, since a compiled graph may move the array and encode it again.
+    `address` is the one that is encoded.
     """
 
-    __slots__ = ("array", "encoded", "options")
+    __slots__ = ("address", "array", "encoded", "options")
 
-    def __init__(self, array: object, encoded: bytes, options: dict[str, object]) -> None:
-        self.array, self.encoded, self.options = array, encoded, options
+    def __init__(self, array: object, address: int | None, encoded: bytes, options: dict[str, object]) -> None:
+        self.array, self.address, self.encoded, self.options = array, address, encoded, options
 
     def __bytes__(self) -> bytes:
         return self.encoded

@@ -71,7 +71,8 @@ class Bundle(Handle):
             from ._torch import look_up
 
             return cast("Kernel", look_up(self._token, "kernel", name, params))
-        request = (name, *params, *params.values(), *map(type, params.values()))  # the types keep True apart from 1
+        values = params.values()
+        request = (name, *params, *values, *map(type, values))  # the types keep True apart from 1
         try:
             return self._kernels[request]
         except (KeyError, TypeError):
@@ -85,7 +86,8 @@ class Bundle(Handle):
             from ._torch import look_up
 
             return cast("Launcher", look_up(self._token, "launcher", name, params))
-        request = (name, *params, *params.values(), *map(type, params.values()))
+        values = params.values()
+        request = (name, *params, *values, *map(type, values))
         try:
             return self._launchers[request]
         except (KeyError, TypeError):

@@ -64,16 +64,19 @@ class Library:
             return "JIT is off"
         return "the bundle has no sources to compile" if self.reader and not self.reader.has_sources else None
 
-    def order(self, variants: list[Variant], gpu: int) -> Order:
+    def order(self, lookups: list[Lookup], gpu: int) -> Order:
         """What the compiler needs to make these. Plain kernels bring the others of their module."""
         from .compiler import Order
 
+        variants = [lookup.variant for lookup in lookups]
         wanted = {variant.key: variant for variant in variants}
         kinds = {(one.entry.module, one.values): None for one in variants if one.entry.module}
         for entry in self.reader.entries() if self.reader and kinds else ():
             rows = [values for module, values in kinds if module == entry.module and not entry.absence(gpu)]
             wanted |= {key: Variant(entry, values, key) for values, key in zip(rows, entry.keys(rows), strict=True)}
-        return Order(list(wanted.values()), self.snapshot, self.mode, self._announce)
+        return Order(
+            list(wanted.values()), self.snapshot, self.mode, functools.partial(self._announce, lookups[0].reasons)
+        )
 
     def snapshot(self, digest: str) -> Snapshot:
         from .compiler import Snapshot
@@ -83,10 +86,11 @@ class Library:
             self._snapshots[digest] = Snapshot(*self.reader.sources(digest))
         return self._snapshots[digest]
 
-    def _announce(self, message: str) -> None:
+    def _announce(self, reasons: list[str], message: str) -> None:
         debug.log("ld", "%s", message)
         if self.policy == "warn" and self.reader:
-            warn_caller(f"{self.reader.label} has no usable image, so cubinet is {message}", JitWarning)
+            why = "".join(f"; {reason}" for reason in reasons)
+            warn_caller(f"{self.reader.label} has no usable image, so cubinet is {message}{why}", JitWarning)
 
     def log_miss(self, variant: Variant, listed: bool, gpu: int) -> None:
         """Once, however often the application asks again."""
@@ -196,7 +200,7 @@ def _compile(
 ) -> Iterator[tuple[Lookup, Image | Error]]:
     from .compiler import compile_orders
 
-    orders = [one.order([lookup.variant for lookup in groups[one]], gpu) for one in groups]
+    orders = [one.order(groups[one], gpu) for one in groups]
     try:
         results = compile_orders(orders, gpu, driver_version)
     except ToolchainError as error:

@@ -66,6 +66,9 @@ class Loaded:
         self._arguments = Arguments(label, image.params, self.device)
         self._plans = self._arguments.plans
         self._shared_allowed = 0
+        # A size is often a constant, and so the same object in each call.
+        self._last_grid: tuple[Size, Extent] = 1, (1, 1, 1)
+        self._last_block: tuple[Size, Extent] = self._last_grid
         self._is_hopper_or_later = cuda.capability(self.device) >= 90
         if self._is_hopper_or_later:
             self._allow_cluster(driver.attribute(self.function, axis) for axis in cuda.FUNCTION_CLUSTER_SIZE)
@@ -83,9 +86,14 @@ class Loaded:
                 values[position] = read(slot, values[position], streams)
         except Wrong as reason:
             raise self._arguments.wrong(position, reason) from None
+        (last_grid, blocks), (last_block, threads) = self._last_grid, self._last_block
         try:
-            blocks = _cached_extent(*grid) if type(grid) is tuple else _cached_extent(grid)
-            threads = _cached_extent(*block) if type(block) is tuple else _cached_extent(block)
+            if grid is not last_grid:
+                blocks = _cached_extent(*grid) if type(grid) is tuple else _cached_extent(grid)
+                self._last_grid = grid, blocks
+            if block is not last_block:
+                threads = _cached_extent(*block) if type(block) is tuple else _cached_extent(block)
+                self._last_block = block, threads
         except TypeError:  # a list, another kind of number, or a mistake
             blocks, threads = extent(grid, "grid"), extent(block, "block")
         if type(shared) is not int or not 0 <= shared <= self._shared_allowed:

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import struct
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from typing import NamedTuple, cast
+from typing import cast
 
 from ..base import ArgumentError, count
 from ..drivers import packing_code
@@ -79,13 +79,9 @@ class Slot:
         return Slot(self.param if self.param.pointee else ANY_POINTER, self.device, contiguous=False)
 
 
-class Step(NamedTuple):
-    """What to do with one argument. `read` is the function for `source`."""
-
-    position: int
-    slot: Slot
-    source: Source
-    read: Reader
+# What to do with the argument at one position. The reader is the function for the source. A launch unpacks each of
+# these, which takes several times as long for a named tuple.
+Step = tuple[int, Slot, Source, Reader]
 
 
 class Arguments:
@@ -109,7 +105,7 @@ class Arguments:
         for position, (slot, value) in enumerate(zip(self._slots, args, strict=True)):
             try:
                 if source := slot.source_of(value):
-                    steps.append(Step(position, slot, source, _READERS[source]))
+                    steps.append((position, slot, source, _READERS[source]))
             except Wrong as reason:
                 raise self.wrong(position, reason) from None
         return self.plans.setdefault(tuple(map(type, args)), tuple(steps))

@@ -1,7 +1,7 @@
 """The files that users keep, which every later cubinet must read. Each has one module, which reads and writes it."""
 
 from .bundle import ROOT, BundleReader, Contents, Listed, Placement, encode_entry, select_placements, write_bundle
-from .zip import write_zip
+from .zip import ZipReader, write_zip
 
 __all__ = [
     "ROOT",
@@ -9,6 +9,7 @@ __all__ = [
     "Contents",
     "Listed",
     "Placement",
+    "ZipReader",
     "encode_entry",
     "listing",
     "misses",

@@ -14,15 +14,19 @@ from cubinet.base import ArgumentError, Malformed, count, some
 from cubinet.formats import misses as log
 
 from .._manifest import cxx, decode_text, load_yaml
-from .._pack import publish
+from .._pack import Kind, publish
 from .display import table
 from .result import Result
 
 _HEADER = "# Written by `cubinet misses`, which keeps these rows when it runs again, but no comments."
+_MANIFEST = Kind(
+    "manifest that `cubinet misses` wrote", lambda _, head: decode_text(head).startswith(_HEADER.partition(",")[0])
+)
 _Row = tuple[str, tuple[tuple[str, str], ...]]
 
 
 def misses(arguments: Namespace) -> Result:
+    _MANIFEST.check(arguments.output)
     variants: Counter[_Row] = Counter()
     archs: dict[str, Counter[str]] = {}
     failures: Counter[_Row] = Counter()
@@ -38,7 +42,7 @@ def misses(arguments: Namespace) -> Result:
     for row in broken:
         del variants[row]
     earlier = set(_existing_rows(arguments.output)) if os.path.exists(arguments.output) else set()
-    publish(arguments.output, lambda write: write(_manifest(earlier | variants.keys()).encode()))
+    publish(arguments.output, _MANIFEST, lambda write: write(_manifest(earlier | variants.keys()).encode()))
     data = {
         "manifest": arguments.output,
         "variants": [
@@ -95,12 +99,8 @@ def _read(path: str) -> Iterator[log.Miss]:
 
 def _existing_rows(path: str) -> Iterator[_Row]:
     """Once a row is built it is no longer missed, so an earlier run's rows must be kept."""
-    with open(path, "rb") as file:
-        start = decode_text(file.read(1024))
-    if not start:
+    if not os.path.getsize(path):
         return
-    if not start.startswith(_HEADER.partition(",")[0]):
-        raise ArgumentError(f"will not overwrite {path}, which `cubinet misses` did not write")
     fields = load_yaml(path, path).fields("the manifest", ("version", "extend"))
     for name, rows in fields["extend"].pairs("extend") if "extend" in fields else ():
         for row in rows.items():

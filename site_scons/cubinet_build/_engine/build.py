@@ -14,8 +14,8 @@ from cubinet.formats import Contents, Listed, Placement, encode_entry, write_bun
 from cubinet.model import MODES, Part
 from cubinet.store import Holding, Stores, add_to_catalogues
 
-from .._manifest import Plan, is_bundle
-from .._pack import is_published, publish
+from .._manifest import Plan
+from .._pack import BUNDLE, is_published, publish
 from .checks import check_budgets, check_host_pointers, foreign_toolkits
 from .explain import History
 from .progress import Progress
@@ -73,7 +73,7 @@ class Build:
         self.plan, self.output, self._chosen = plan, output, chosen
         self._progress = progress
         self.mode = _mode(plan, chosen.mode)
-        _check_output(output)
+        BUNDLE.check(output)
         self._store_size = settings.store_size()
         for warning in *plan.warnings, *_environment_warnings():
             progress.warning(warning)
@@ -144,7 +144,7 @@ class Build:
 
     def _publish(self, contents: Contents) -> None:
         if not is_published(self._stores.local, self._inputs, self.output):
-            receipt = publish(self.output, lambda write: write_bundle(write, contents))
+            receipt = publish(self.output, BUNDLE, lambda write: write_bundle(write, contents))
             self._stores.local.put(self._inputs, receipt, quiet=True)
 
     def _settle_stores(self) -> None:
@@ -199,13 +199,6 @@ def _mode(plan: Plan, asked: str | None) -> str:
     if len(plan.modes) > 1 and not asked:
         raise ArgumentError(f"the bundles were built in different modes ({some(sorted(plan.modes))}); pass --mode")
     return asked or min(plan.modes, default="release")
-
-
-def _check_output(path: str) -> None:
-    if not os.path.basename(path) or os.path.isdir(path):
-        raise ArgumentError(f"the output '{path}' is a folder; name a file, such as kernels.cubinet")
-    if os.path.isfile(path) and os.path.getsize(path) and not is_bundle(path):
-        raise ArgumentError(f"will not overwrite {path}, which is no bundle; name the output NAME.cubinet")
 
 
 def _environment_warnings() -> Iterator[str]:

@@ -16,7 +16,8 @@ from cubinet.formats import BundleReader, Contents, Listed, write_bundle, write_
 from cubinet.model import Arch
 
 from .manylinux import platform_tag
-from .output import publish
+from .names import check_module
+from .output import WHEEL, publish
 
 _SIZE_LIMIT = 0xFFFFFFFE
 _MODULE = '''\
@@ -48,8 +49,7 @@ class Wheel:
         self.module = re.sub("[-.]", "_", name)
         if not re.fullmatch("[A-Za-z]([A-Za-z0-9._-]*[A-Za-z0-9])?", name) or keyword.iskeyword(self.module):
             raise ArgumentError(f"'{name}' cannot name a wheel: use letters, digits, '-', '_' and '.', from a letter")
-        if self.module.lower() in ("cubinet", "cubinet_build"):
-            raise ArgumentError(f"a wheel named '{name}' would replace cubinet itself")
+        check_module(name, self.module)
         try:
             self.version = str(Version(version))
         except InvalidVersion:
@@ -103,7 +103,7 @@ class Wheel:
         }
         lines = [f"{name},sha256={_sha256(data)},{len(data)}\n" for name, data in members.items()]
         members[f"{info}/RECORD"] = "".join([*lines, f"{info}/RECORD,,\n"]).encode()
-        return publish(path, lambda write: write_zip(write, members.items(), deflate=True))
+        return publish(path, WHEEL, lambda write: write_zip(write, members.items(), deflate=True))
 
 
 def _jit_extra(reader: BundleReader) -> list[tuple[str, str]]:

@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, cast
 
 from .base import (
-    CompileError,
     Error,
     JitWarning,
     KernelNotFound,
@@ -39,6 +38,7 @@ class Library:
         self._snapshots = {snapshot.digest: snapshot} if snapshot else {}
         self._compilers: dict[tuple[int, int | None], tuple[str | None, str | None]] = {}
         self._missed: set[tuple[str, int]] = set()
+        self._rejected: set[tuple[str, int]] = set()
 
     @functools.cached_property
     def modules(self) -> Modules:
@@ -74,9 +74,8 @@ class Library:
         for entry in self.reader.entries() if self.reader and kinds else ():
             rows = [values for module, values in kinds if module == entry.module and not entry.absence(gpu)]
             wanted |= {key: Variant(entry, values, key) for values, key in zip(rows, entry.keys(rows), strict=True)}
-        return Order(
-            list(wanted.values()), self.snapshot, self.mode, functools.partial(self._announce, lookups[0].reasons)
-        )
+        announce = functools.partial(self._announce, lookups[0].reasons)
+        return Order(list(wanted.values()), self.snapshot, self.mode, announce, self._log_rejection)
 
     def snapshot(self, digest: str) -> Snapshot:
         from .compiler import Snapshot
@@ -99,6 +98,12 @@ class Library:
             # An unlisted variant's miss is also one of architecture if listing it would not cure it.
             lacks_arch = listed or all(arch.obstacle(gpu) for arch in variant.archs)
             _log(variant, gpu, ["variant"] * (not listed) + ["arch"] * lacks_arch)
+
+    def _log_rejection(self, variant: Variant, gpu: int) -> None:
+        """Once too, so that a variant's misses outnumber its failures if it ever compiled."""
+        if (variant.key, gpu) in self._missed and (variant.key, gpu) not in self._rejected:
+            self._rejected.add((variant.key, gpu))
+            _log(variant, gpu, [])
 
 
 class Lookup:
@@ -213,8 +218,6 @@ def _compile(
             outcome = by_key[lookup.variant.key]
             if isinstance(outcome, Image):
                 outcome = library.compiled.setdefault((lookup.variant.key, gpu), outcome)
-            elif library.reader and isinstance(outcome, CompileError):
-                _log(lookup.variant, gpu, [])
             elif isinstance(outcome, ToolchainError):
                 outcome = ToolchainError(f"{outcome}{_extra(library)}")
             yield lookup, outcome

@@ -29,6 +29,7 @@ class Order(NamedTuple):
     snapshot: Callable[[str], Snapshot]
     mode: str
     announce: Callable[[str], None]  # is told of each compile, before it starts
+    rejected: Callable[[Variant, int], None]  # is told of each variant that no build could compile for that GPU
 
 
 def find_compiler(store: LocalStore, gpu: int | None = None, driver_version: int | None = None) -> Nvcc | Nvrtc:
@@ -100,7 +101,7 @@ def compile_orders(orders: Sequence[Order], gpu: int, driver_version: int | None
 
     def settle(item: tuple[int, Shard]) -> None:
         index, shard = item
-        results[index].update(_settle(supplier, shard, orders[index].announce))
+        results[index].update(_settle(supplier, shard, orders[index]))
 
     if len(work) == 1:  # on the caller's thread, so that a warning points at the caller
         settle(*work)
@@ -111,17 +112,20 @@ def compile_orders(orders: Sequence[Order], gpu: int, driver_version: int | None
     return results
 
 
-def _settle(supplier: Supplier, shard: Shard, announce: Callable[[str], None]) -> Results:
+def _settle(supplier: Supplier, shard: Shard, order: Order) -> Results:
     """Sets aside each variant that fails, and compiles the rest."""
     [arch] = shard.archs
     results: Results = {}
     while shard.variants:
         try:
-            images = _images(supplier, shard, arch, announce)
+            images = _images(supplier, shard, arch, order.announce)
         except Rejected as rejection:
             error = explain(rejection, shard, arch, lambda _: None)
             failed = range(len(shard.variants)) if rejection.general else [rejection.instance or 0]
             results |= {variant.key: error for index in failed for variant in shard.variants[index]}
+            if supplier.compiler.kind == "nvcc":  # NVRTC rejects much that a build takes
+                for variant in (variant for index in failed for variant in shard.variants[index]):
+                    order.rejected(variant, arch.capability)
             shard = shard.without(failed)
         except Error as error:
             return results | {variant.key: error for group in shard.variants for variant in group}

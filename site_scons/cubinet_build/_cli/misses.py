@@ -19,6 +19,7 @@ from .display import table
 from .result import Result
 
 _HEADER = "# Written by `cubinet misses`, which keeps these rows when it runs again, but no comments."
+_SHOWN = 4  # damaged lines' numbers
 _MANIFEST = Kind(
     "manifest that `cubinet misses` wrote", lambda _, head: decode_text(head).startswith(_HEADER.partition(",")[0])
 )
@@ -30,7 +31,8 @@ def misses(arguments: Namespace) -> Result:
     variants: Counter[_Row] = Counter()
     archs: dict[str, Counter[str]] = {}
     failures: Counter[_Row] = Counter()
-    for miss in (miss for path in arguments.logs for miss in _read(path)):
+    damaged: Counter[str] = Counter()
+    for miss in (miss for path in arguments.logs for miss in _read(path, damaged)):
         row = miss.name, tuple(sorted(miss.params.items()))
         if miss.failed:
             failures[row] += 1
@@ -49,6 +51,7 @@ def misses(arguments: Namespace) -> Result:
             {"name": name, "params": dict(params), "count": n} for (name, params), n in variants.most_common()
         ],
         "failed": [{"name": name, "params": dict(params)} for name, params in broken],
+        "damaged": damaged.total(),
         "archs": [
             {"arch": gpu, "entries": sorted(names), "count": names.total()} for gpu, names in sorted(archs.items())
         ],
@@ -74,27 +77,30 @@ def _label(name: str, params: tuple[tuple[str, str], ...]) -> str:
     return f"{name}({', '.join(map('='.join, params))})"
 
 
-def _read(path: str) -> Iterator[log.Miss]:
-    """A writer that was killed can leave half a line, so a few bad lines are only a warning."""
+def _read(path: str, damaged: Counter[str]) -> Iterator[log.Miss]:
+    """A writer that was killed can leave half a line, so bad lines are only counted, with a warning."""
+    first: list[int] = []
+    bad, is_log = 0, False
     try:
-        with open(path, "rb") as file:
-            lines = decode_text(file.read()).split("\n")
+        for number, line in enumerate(log.lines(path), 1):
+            if line.strip():
+                try:
+                    yield log.decode(line)
+                    is_log = True
+                except log.NewerFormat:
+                    raise ArgumentError(f"{path}:{number}: this record has a newer format; upgrade cubinet") from None
+                except Malformed:
+                    is_log = is_log or line.startswith(('{"format":', '{"failed":'))
+                    bad += 1
+                    first += [number] * (bad <= _SHOWN)
     except OSError as error:
         raise ArgumentError(f"{path}: cannot read the miss log: {error.strerror}") from None
-    bad, good = [], 0
-    for number, line in enumerate(lines, 1):
-        if line.strip():
-            try:
-                yield log.decode(line)
-                good += 1
-            except log.NewerFormat:
-                raise ArgumentError(f"{path}:{number}: this record has a newer format; upgrade cubinet") from None
-            except Malformed:
-                bad.append(number)
-    if bad and not good:
+    if bad and not is_log:
         raise ArgumentError(f"{path}: not a miss log; the runtime writes one where CUBINET_MISSES points")
     if bad:
-        print(f"cubinet: warning: {path}: skipped {count(len(bad), 'damaged line')}: {some(bad)}", file=sys.stderr)
+        damaged[path] += bad
+        where = some(first) + (f" and {bad - _SHOWN:,} more" if bad > _SHOWN else "")
+        print(f"cubinet: warning: {path}: skipped {count(bad, 'damaged line')}: {where}", file=sys.stderr)
 
 
 def _existing_rows(path: str) -> Iterator[_Row]:

@@ -12,9 +12,17 @@ from .tools import Toolchain
 
 EPOCH = 946684800  # the mtime of the files in a work folder
 _KILLED = re.compile(
-    r"died due to signal 9|Killed signal|^Killed$|out of memory|memory exhausted|bad_alloc", re.M | re.I
+    r"died due to signal 9|Killed signal|^Killed$|out of memory|memory exhausted|bad_alloc|Cannot allocate memory"
+    r"|memory allocation fail|failed to map segment",
+    re.M | re.I,
 )
 _CRASHED = re.compile(r"died due to signal|terminated program|internal compiler error|^Segmentation fault", re.M)
+_STARVED = re.compile(
+    r"Too many open files|Resource temporarily unavailable|can(no|')t fork|error while loading shared libraries"
+    r"|Read-only file system|Stale file handle|Text file busy|CPU time limit|cannot execute|^\S*sh: \d+: "
+    r"|(could not|cannot|failed to|unable to) (open|write|create) (the )?(output|temporary)",
+    re.M | re.I,
+)
 _IO_ERROR = re.compile("No space left on device|Disk quota exceeded|Input/output error|File too large|File size limit")
 
 
@@ -46,7 +54,8 @@ class Workspace:
                     "the compiler was killed, most likely for lack of memory; "
                     f"try fewer jobs (-j) or a smaller 'shard'\n{log}".strip()
                 )
-            if status < 0 or 128 < status < 160 or _CRASHED.search(own_words) or _IO_ERROR.search(log):
+            unexplained = status < 0 or 125 < status < 160 or not log.strip()
+            if unexplained or _CRASHED.search(own_words) or _STARVED.search(own_words) or _IO_ERROR.search(log):
                 raise CompileError(f"the compiler could not finish (exit status {status})\n{log}".strip())
         return status, log
 

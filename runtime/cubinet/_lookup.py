@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import os
@@ -20,10 +21,10 @@ from .base import (
     warn_caller,
 )
 from .formats import BundleReader, Placement, select_placements
-from .model import Image, Variant, dotted, obstacle
+from .model import Arch, Image, Variant, dotted, obstacle
 
 if TYPE_CHECKING:
-    from .compiler import Order, Snapshot
+    from .compiler import Compiler, Order, Snapshot
     from .launch import Modules
 
 
@@ -36,7 +37,7 @@ class Library:
         self.compiled: dict[tuple[str, int], Image] = {}  # by variant key and GPU
         self.made: dict[tuple[str, int], Image] = {}  # likewise, with the companions that nobody has asked for
         self._snapshots = {snapshot.digest: snapshot} if snapshot else {}
-        self._compilers: dict[tuple[int, int | None], tuple[str | None, str | None]] = {}
+        self._compilers: dict[tuple[int, int | None], Nvcc | Nvrtc | None] = {}
         self._missed: set[tuple[str, int]] = set()
         self._rejected: set[tuple[str, int]] = set()
 
@@ -46,17 +47,16 @@ class Library:
 
         return cast("Modules", vars(self).setdefault("modules", Modules()))  # one for all, if threads race
 
-    def compiler(self, gpu: int, driver_version: int | None) -> tuple[str | None, str | None]:
-        """The fingerprint of the compiler that a miss would use, if there is one, and the folder of its headers."""
-        from .compiler import find_compiler, fingerprint_of
+    def compiler(self, gpu: int, driver_version: int | None) -> Nvcc | Nvrtc | None:
+        """The one that a miss would use."""
+        from .compiler import find_compiler
         from .store import LocalStore
 
         if (machine := (gpu, driver_version)) not in self._compilers:
             try:
-                found = find_compiler(LocalStore(), *machine)
-                self._compilers[machine] = fingerprint_of(found), found.headers
+                self._compilers[machine] = find_compiler(LocalStore(), *machine)
             except Error:
-                self._compilers[machine] = None, None
+                self._compilers[machine] = None
         return self._compilers[machine]
 
     def obstacle_to_jit(self) -> str | None:
@@ -160,11 +160,11 @@ class Lookup:
 
         library, stores = self.library, Stores()
         for item in catalogued(stores, self.variant, library.mode, self.gpu):
-            if not library.reader and item.arch != self.variant.entry.jit_target(self.gpu):
+            if not self._stands_in(item.arch):
+                self.reject(f"{item.arch} in the store is not what this entry is compiled for")
                 continue
             # With a compiler at hand, what another one built is stale. NVRTC, the last resort, takes nvcc's.
-            machine = self.gpu, self._driver_version
-            own, toolkit = (None, None) if library.obstacle_to_jit() else library.compiler(*machine)
+            own, toolkit = self._own_toolchain()
             stores.use_toolkit(toolkit)
             if own not in (None, item.toolchain) and (own.startswith("nvcc") or item.toolchain.startswith("nvrtc")):
                 continue
@@ -179,6 +179,33 @@ class Lookup:
                 except Malformed:
                     continue
                 yield image
+
+    def _own_toolchain(self) -> tuple[str | None, str | None]:
+        """The fingerprint of the compiler that this miss would use, if there is one, and the folder of its headers."""
+        if self.library.obstacle_to_jit() or not (compiler := self.library.compiler):
+            return None, None
+        from .compiler import fingerprint_of
+
+        try:
+            return fingerprint_of(compiler, self.variant.entry.launcher), compiler.headers
+        except Error:  # it can compile kernels, but no host code
+            return None, None
+
+    def _stands_in(self, arch: Arch) -> bool:
+        """Whether a stored image for `arch` may serve. A source can mean something else for each target.
+
+        Where nvcc could compile the miss, only its own target will do. Elsewhere, so will those that a build has.
+        """
+        entry, library = self.variant.entry, self.library
+        if arch == (target := entry.jit_target(self.gpu)):
+            return True
+        if not library.reader:
+            return False
+        if not library.obstacle_to_jit() and (compiler := library.compiler) and compiler.kind == "nvcc":
+            with contextlib.suppress(Error):
+                compiler.require(target)
+                return False
+        return arch in self.variant.archs or (not arch.source and bool(arch.suffix) == bool(target.suffix))
 
     def failure(self, kind: type[Error], last: str) -> Error:
         """An error that gives every reason, and then the `last` one."""

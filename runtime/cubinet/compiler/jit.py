@@ -149,7 +149,8 @@ def _images(supplier: Supplier, shard: Shard, arch: Arch, announce: Callable[[st
     )
     shard.job.snapshot.check(found.compiled.outside, compiler.headers)
     key = shard.key(arch, compiler)
-    add_to_catalogues(stores, [Holding(key, arch, shard.variants)], shard.job.mode, fingerprint_of(compiler))
+    toolchain = fingerprint_of(compiler, bool(shard.job.instances[0].launcher))
+    add_to_catalogues(stores, [Holding(key, arch, toolchain, shard.variants)], shard.job.mode)
     try:
         return found.compiled.images("jit" if found.origin == "compiled" else "store")
     except Malformed:  # its checksum is right, so no accident made it

@@ -60,6 +60,7 @@ def fields_for(compiler: Compiler, job: Job) -> list[tuple[str, str]]:
     return compiler.fields + [field for stage in stages if stages[stage] for field in compiler.stage_fields(stage)]
 
 
-def fingerprint_of(compiler: Compiler) -> str:
-    """Its kind, a space, and a digest that tells it from every other compiler."""
-    return f"{compiler.kind} {record_key(f'toolchain {RECIPE}', compiler.fields)}"
+def fingerprint_of(compiler: Compiler, launcher: bool = False) -> str:
+    """Its kind, a space, and a digest that tells it from every other compiler of kernels, or of launchers."""
+    fields = compiler.fields + (compiler.host_fields() if launcher else [])
+    return f"{compiler.kind} {record_key(f'toolchain {RECIPE}', fields)}"

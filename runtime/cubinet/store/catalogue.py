@@ -31,6 +31,7 @@ class Holding(NamedTuple):
 
     key: str
     arch: Arch
+    toolchain: str  # its compiler's fingerprint
     variants: Sequence[Sequence[Variant]]  # those of each instance
 
 
@@ -65,9 +66,9 @@ def catalogued(stores: Stores, variant: Variant, mode: str, gpu: int) -> Iterato
             )
 
 
-def add_to_catalogues(stores: Stores, holdings: Iterable[Holding], mode: str, toolchain: str) -> None:
+def add_to_catalogues(stores: Stores, holdings: Iterable[Holding], mode: str) -> None:
     additions: dict[str, dict[str, _Row]] = {}
-    for image, arch, variants in holdings:
+    for image, arch, toolchain, variants in holdings:
         rows: dict[str, _Row] = {}  # by entry
         for index, group in enumerate(variants):
             for entry, _, key, _ in group:

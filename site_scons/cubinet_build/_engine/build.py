@@ -149,8 +149,12 @@ class Build:
 
     def _settle_stores(self) -> None:
         """Leaves what runtimes and the next build will look for."""
-        holdings = [Holding(image.key, image.arch, image.shard.variants) for image in self.tasks.images]
-        add_to_catalogues(self._stores, holdings, self.mode, fingerprint_of(self.compiler))
+        toolchain = functools.cache(functools.partial(fingerprint_of, self.compiler))
+        holdings = [
+            Holding(image.key, image.arch, toolchain(bool(image.shard.job.instances[0].launcher)), image.shard.variants)
+            for image in self.tasks.images
+        ]
+        add_to_catalogues(self._stores, holdings, self.mode)
         self.history.save(self.tasks.images)
         self._stores.local.put(self._settled_key(), b"", quiet=True)
         self._stores.local.trim(self._store_size)

@@ -1,0 +1,57 @@
+"""A store serves only what a fresh compile would give."""
+
+import shutil
+
+import pytest
+
+import cubinet
+from cubinet.compiler import Nvcc, find_compiler, fingerprint_of
+from cubinet.store import LocalStore
+from workspace import MANIFEST, Workspace
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    """Bundles that list N=1, and a store that also has N=2 for sm_90, N=3 for sm_90a and N=4 for Ampere."""
+    ws = Workspace(tmp_path_factory.mktemp("fresh"))
+    ws.env["CUBINET_CACHE"] = ws / "store"
+    for name, n, arch in [("plain", 1, "90"), ("specific", 1, "90a"), (2, 2, "90"), (3, 3, "90a"), (4, 4, "8.0+PTX")]:
+        ws.write({"kernels.yaml": MANIFEST.replace("[1, 2]", str(n))})
+        ws.cli("build", "kernels.yaml", "-o", f"{name}.cubinet", "--arch", arch)
+    return ws
+
+
+@pytest.fixture
+def ask(built, store):
+    shutil.copytree(built / "store", store)
+
+    def ask(name, n, gpu, jit):
+        image = cubinet.open(built / f"{name}.cubinet", jit=jit).kernel("scale", T="int", N=n).image(gpu)
+        return image.arch, image.origin
+
+    return ask
+
+
+def test_with_a_compiler_only_its_target_is_served(ask):
+    assert ask("plain", 2, 90, "on") == ("sm_90", "store")
+    assert ask("specific", 2, 90, "on") == ("sm_90a", "jit")
+    assert ask("plain", 2, 90, "on") == ("sm_90", "store")
+    assert ask("plain", 3, 90, "on") == ("sm_90", "jit")
+    assert ask("plain", 4, 86, "on") == ("sm_86", "jit")
+    assert ask("plain", 4, 90, "on") == ("sm_90", "jit")
+
+
+def test_without_one_any_target_of_the_same_kind_is(ask):
+    assert ask("plain", 4, 86, "off") == ("sm_80", "store")
+    assert ask("plain", 4, 90, "off") == ("compute_80", "store")
+    assert ask("plain", 4, 190, "on") == ("compute_80", "store")  # a GPU that this nvcc does not know
+    for name, n, arch in ("specific", 2, "sm_90"), ("specific", 4, "compute_80"), ("plain", 3, "sm_90a"):
+        with pytest.raises(cubinet.KernelNotFound, match=f"{arch} in the store is not what this entry is compiled for"):
+            ask(name, n, 90, "off")
+
+
+def test_a_launchers_toolchain_includes_its_runtime_and_linker(monkeypatch):
+    compiler = find_compiler(LocalStore())
+    kernels, launchers = fingerprint_of(compiler), fingerprint_of(compiler, launcher=True)
+    monkeypatch.setattr(Nvcc, "host_fields", lambda _: [("host runtime", "a later one")])
+    assert (fingerprint_of(compiler) == kernels, fingerprint_of(compiler, launcher=True) == launchers) == (True, False)

@@ -12,6 +12,7 @@ from servers import free_ports, running
 from workspace import MANIFEST, SCALE, SCONSTRUCT, Workspace, copy_toolkit, real_nvcc, wait_until
 
 DASK = sys.executable, "-m", "dask"
+BUILD = "-m", "cubinet_build", "build", "kernels.yaml", "-o", "out.cubinet", "--dask"
 
 
 class Cluster:
@@ -128,6 +129,50 @@ def test_a_workers_own_fault_is_tried_elsewhere_and_a_lost_scheduler_is_named(ws
     os.killpg(cluster.scheduler.pid, signal.SIGKILL)
     assert "lost the Dask scheduler" in build.communicate(timeout=120)[1]
     assert build.returncode == 1
+
+
+def test_a_build_that_ends_takes_its_running_compiles_with_it(ws, cluster):
+    ws.write({"kernels.yaml": MANIFEST + "    shard: 1"})
+    cluster.worker("one")
+    cluster.home.write({"hold": ""})
+    for times, number in enumerate([signal.SIGINT, signal.SIGKILL], 1):
+        build = ws.start(*BUILD, cluster.address, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+        wait_until(lambda: len(cluster.ran()) == times)  # noqa: B023
+        build.send_signal(number)
+        assert "Traceback" not in build.communicate(timeout=60)[1]
+        wait_until(lambda: not list((cluster.home / "one").glob("cubinet-work-*")), 20)
+    assert cluster.ran() == ["one"] * 2
+
+
+def test_a_refused_worker_draws_no_jobs_and_a_late_one_still_does(ws, cluster):
+    ws.write({"kernels.yaml": MANIFEST.replace("[1, 2]", "[1, 2, 3, 4]") + "    shard: 1"})
+    cluster.worker("odd", CUBINET_NVCC="")
+    cluster.worker("good")
+    cluster.home.write({"hold": ""})
+    build = ws.start(*BUILD, cluster.address)
+    wait_until(cluster.ran)
+    cluster.worker("late")
+    wait_until(lambda: "late" in cluster.ran())
+    (cluster.home / "hold").unlink()
+    out, err = build.communicate(timeout=300)
+    assert ("8 images compiled" in out, err.count("refused the worker odd")) == (True, 1), err
+    with Client(cluster.address, set_as_default=False) as client:
+        tasks = client.run_on_scheduler(lambda dask_scheduler: {str(one[0]) for one in dask_scheduler.transition_log})
+    assert sum("compile" in task for task in tasks) == len(cluster.ran()) == 8
+
+
+def test_a_worker_that_is_refused_for_a_header_draws_no_more_jobs(ws, cluster, tmp_path):
+    toolkit = copy_toolkit(tmp_path / "toolkit")
+    with open(toolkit / "include/cuda_runtime.h", "a") as header:
+        header.write("// another version\n")
+    ws.write({"kernels.yaml": MANIFEST.replace("[1, 2]", "[1, 2, 3, 4, 5]") + "    shard: 1"})
+    ws.env["CUBINET_NVCC"] = real_nvcc()
+    cluster.worker("other", CUBINET_NVCC=str(toolkit / "bin/nvcc"))
+    cluster.worker("good", CUBINET_NVCC=real_nvcc())
+    assert "cuda_runtime.h differs" in ws.run(*BUILD, cluster.address).stderr
+    with Client(cluster.address, set_as_default=False) as client:
+        ran = client.run(lambda dask_worker: (dask_worker.name, dask_worker.state.executed_count))
+    assert dict(ran.values())["other"] <= 3  # the snapshot, one job, and one that it began meanwhile
 
 
 def test_a_scheduler_that_is_not_there(ws):

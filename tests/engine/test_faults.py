@@ -7,10 +7,12 @@ import shutil
 import signal
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
 
+from cubinet.compiler.toolchain import work_folder
 from workspace import MANIFEST, SCALE, Workspace, real_nvcc, wait_until
 
 BUILD = ("-m", "cubinet_build", "build", "kernels.yaml", "-o", "out.cubinet")
@@ -73,11 +75,13 @@ def test_a_killed_shard_is_not_halved(ws):
         (BUILD, os.kill, signal.SIGINT),
         (BUILD, os.kill, signal.SIGTERM),
         (BUILD, os.killpg, signal.SIGINT),
+        (BUILD, os.kill, signal.SIGKILL),
+        (BUILD, os.kill, signal.SIGHUP),
         (("-m", "SCons", "-j1"), os.kill, signal.SIGTERM),
         (("-m", "SCons", "-j2"), os.killpg, signal.SIGINT),
         (("-m", "SCons", "-j2"), os.killpg, signal.SIGKILL),
     ],
-    ids=["interrupt", "terminate", "ctrl-c", "scons-terminate", "scons-ctrl-c", "scons-kill"],
+    ids=["interrupt", "terminate", "ctrl-c", "kill", "hang-up", "scons-terminate", "scons-ctrl-c", "scons-kill"],
 )
 def test_an_interrupt_leaves_the_old_bundle_and_no_compiler(slow, command, kill, number):
     build = slow.start(
@@ -88,10 +92,50 @@ def test_an_interrupt_leaves_the_old_bundle_and_no_compiler(slow, command, kill,
     assert "Traceback" not in build.communicate(timeout=30)[1]
     assert build.returncode != 0
     wait_until(lambda: not compilers(slow.env["TMPDIR"]), 5)
+    wait_until(lambda: not os.listdir(slow.env["TMPDIR"]))
     assert slow.bundle.read_bytes() == slow.old
     slow.write({"kernels.yaml": MANIFEST}).scons()
     assert slow.bundle.read_bytes() != slow.old
     slow.cli("verify", "out.cubinet")
+
+
+def test_killing_nvcc_alone_ends_the_programs_that_it_ran(slow):
+    build = slow.start(*BUILD, "-j1")
+    slow.wait()
+    [nvcc] = [pid for pid, name in compilers(slow.env["TMPDIR"]).items() if name == "nvcc"]
+    os.kill(nvcc, signal.SIGKILL)
+    assert "the compiler was killed" in build.communicate(timeout=30)[1]
+    wait_until(lambda: not compilers(slow.env["TMPDIR"]), 5)
+
+
+def test_an_application_that_dies_in_a_jit_leaves_nothing_though_it_has_forked(slow):
+    code = """
+        import cubinet, os, sys, threading
+        kernel = cubinet.jit(open("slow.cu").read(), "slow")
+        threading.Thread(target=kernel.image, args=[80]).start()
+        input()
+        if not os.fork():
+            sys.stdin.read()
+            os._exit(0)
+        os.kill(os.getpid(), 15)
+    """
+    with slow.start("-c", textwrap.dedent(code), stdin=subprocess.PIPE) as application:
+        wait_until(lambda: cicc(slow))
+        print(file=application.stdin, flush=True)
+        assert application.wait(30) == -15
+        wait_until(lambda: not compilers(slow.env["TMPDIR"]) and not os.listdir(slow.env["TMPDIR"]), 20)
+
+
+def test_a_dead_process_folder_is_swept_and_no_other(ws, tmp_path):
+    dead, mine = "tmp/cubinet-work-" + "0" * 16, "tmp/cubinet-work-mine"
+    ws.write({f"{dead}/.owner": "", f"{dead}/0/k.cu": "", f"{mine}/notes": ""})
+    code = "from cubinet.compiler.toolchain import work_folder\nwith work_folder('tmp'): pass"
+    ws.python("import fcntl; fcntl.flock = lambda *_: None\n" + code)  # where locks do nothing, nobody can tell
+    assert (ws / dead).exists()
+    with work_folder(str(tmp_path)) as live:
+        live = Path(live).rename(ws / "tmp" / Path(live).name)
+        ws.python(code)
+        assert set((ws / "tmp").iterdir()) == {live, ws / mine}
 
 
 def test_a_kill_while_the_bundle_is_written(ws):

@@ -40,7 +40,7 @@ def test_a_file_that_appears_during_the_build_is_left_alone(ws):
 
 def test_a_damaged_bundle_may_be_replaced(built, tmp_path):
     data, path = built.bundle.read_bytes(), tmp_path / "k.cubinet"
-    for damaged in *(data[:size] for size in range(0, 200)), data[:-1], bytes(99) + data[99:], bytes(len(data)):
+    for damaged in *(data[:size] for size in range(200)), data[:-1], bytes(99) + data[99:], bytes(len(data)):
         path.write_bytes(damaged)
         assert BUNDLE.check(str(path)) is None
 

@@ -16,7 +16,7 @@ from .search import Folder, Forced
 from .shards import Shard, plan_shards
 from .snapshot import Snapshot, plain_name
 from .toolchain import IGNORED_VARIABLES, Runner, default_jobs, find_toolchain
-from .worker import Reply, Request, compile_job, pack_snapshot, request_for
+from .worker import Reply, Request, compile_job, pack_snapshot, request_for, requirements, vet_worker
 
 __all__ = [
     "IGNORED_VARIABLES",
@@ -62,7 +62,9 @@ __all__ = [
     "plan_shards",
     "preamble_of",
     "request_for",
+    "requirements",
     "scan",
     "scan_texts",
     "try_compile",
+    "vet_worker",
 ]

@@ -6,7 +6,6 @@ import contextlib
 import ctypes
 import os
 import re
-import tempfile
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -24,7 +23,7 @@ from .protocol import Job, Stage
 from .ptx import Ptx
 from .snapshot import Snapshot
 from .tables import Assembled, Probed
-from .toolchain import INSTALL_HINT, Fingerprint, Runner
+from .toolchain import INSTALL_HINT, Fingerprint, Runner, work_folder
 from .unit import INCLUDE, UNIT, Question, address, layouts_text, unit_text
 
 _COMPILATION_FAILED = 6
@@ -260,7 +259,7 @@ class Nvrtc:
     @contextlib.contextmanager
     def _staged(self, job: Job) -> Iterator[str]:
         try:
-            with tempfile.TemporaryDirectory(prefix="cubinet-") as folder:
+            with work_folder() as folder:
                 job.snapshot.stage(folder)
                 os.symlink(_STAND_INS, os.path.join(folder, "system"))
                 yield folder

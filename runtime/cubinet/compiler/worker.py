@@ -15,6 +15,7 @@ from .toolchain import Runner, find_toolchain
 from .unit import Instance
 
 _PROTOCOL = "2"
+_OTHER_VERSION = "it has another version of cubinet"
 
 
 class Request(TypedDict):
@@ -45,7 +46,7 @@ def pack_snapshot(snapshot: Snapshot) -> bytes:
 
 def request_for(compiler: Compiler, job: Job, archs: list[Arch]) -> Request:
     return {
-        "toolchain": _requirements(compiler, job),
+        "toolchain": requirements(compiler, job),
         "defines": job.defines,
         "options": job.options,
         "mode": job.mode,
@@ -54,28 +55,39 @@ def request_for(compiler: Compiler, job: Job, archs: list[Arch]) -> Request:
     }
 
 
-def _requirements(compiler: Compiler, job: Job) -> dict[str, str]:
-    return {"cubinet recipe": RECIPE, "cubinet protocol": _PROTOCOL, **dict(fields_for(compiler, job))}
+def requirements(compiler: Compiler, job: Job | None) -> dict[str, str]:
+    """What a worker must have for `job`, or for any."""
+    fields = fields_for(compiler, job) if job else compiler.fields
+    return {"cubinet recipe": RECIPE, "cubinet protocol": _PROTOCOL, **dict(fields)}
 
 
-def compile_job(packed: bytes, request: Request) -> Reply:
+def vet_worker(toolchain: dict[str, str], job: Job | None = None) -> str | None:
+    """Runs on a worker. Says why it cannot do `job`, or any, for a build with these `requirements`."""
+    if toolchain.get("cubinet protocol") != _PROTOCOL:
+        return _OTHER_VERSION
+    try:
+        compiler = Nvcc(find_toolchain(LocalStore()))
+        own = requirements(compiler, job)
+    except (ToolchainError, CompileError) as error:
+        return str(error)
+    differing = [name for name, value in own.items() if toolchain.get(name) != value]
+    return f"it has {compiler}, and differs in: {', '.join(differing)}" if differing else None
+
+
+def compile_job(packed: bytes, request: Request, runner: Runner) -> Reply:
     """Runs on a worker."""
     import msgpack
 
     if request["toolchain"].get("cubinet protocol") != _PROTOCOL:
-        return {"refused": "it has another version of cubinet"}
+        return {"refused": _OTHER_VERSION}
     encoded, contents = msgpack.unpackb(packed)
     members = tuple(Instance(*row) for row in request["instances"])
     job = Job(Snapshot(encoded, contents.__getitem__), request["defines"], request["options"], request["mode"], members)
+    if reason := vet_worker(request["toolchain"], job):
+        return {"refused": reason}
     try:
         compiler = Nvcc(find_toolchain(LocalStore()))
-        own = _requirements(compiler, job)
-        if differing := [name for name, value in own.items() if request["toolchain"].get(name) != value]:
-            return {"refused": f"it has {compiler}, and differs in: {', '.join(differing)}"}
-    except (ToolchainError, CompileError) as error:
-        return {"refused": str(error)}
-    try:
-        results = compiler.compile(job, list(map(parse_arch, request["archs"])), Runner())
+        results = compiler.compile(job, list(map(parse_arch, request["archs"])), runner)
     except Rejected as error:
         return {"rejected": (error.log, error.instance, error.general)}
     except (ToolchainError, CompileError) as error:

@@ -114,8 +114,12 @@ class Tasks:
             from .farm import Farm
 
             self._farm = Farm(address, self._compiler, self._stores, self._progress)
-            for task in self.pending:
-                self._farm.queue(task.shard.job, task.archs)
+            try:
+                for task in self.pending:
+                    self._farm.queue(task.shard.job, task.archs)
+            except BaseException:
+                self._farm.close()
+                raise
 
     def run(self, jobs: int, keep_going: bool = False) -> None:
         """Does every task, `jobs` at once."""

@@ -3,6 +3,7 @@
 from .capacity import default_jobs
 from .discovery import INSTALL_HINT, NoCompiler, toolkits, wheel_toolkits
 from .fingerprint import Fingerprint
+from .folders import work_folder
 from .process import Runner
 from .tools import IGNORED_VARIABLES, LINK, Toolchain, find_toolchain, gencode
 from .workspace import EPOCH, Workspace
@@ -22,4 +23,5 @@ __all__ = [
     "gencode",
     "toolkits",
     "wheel_toolkits",
+    "work_folder",
 ]

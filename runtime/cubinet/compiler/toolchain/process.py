@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import shlex
-import signal
 import subprocess
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -13,7 +12,9 @@ from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from typing import TypeVar
 
 from ...base import CompileError, ToolchainError, debug
+from .reaper import end_compilers
 
+_POLL_SECONDS = 0.25
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
@@ -23,11 +24,11 @@ class Runner:
 
     def __init__(self) -> None:
         self.cancelled = False
-        self._running: set[int] = set()
+        self._running: dict[int, str] = {}  # each child's folder
         self._lock = threading.Lock()
 
     def run(self, command: list[str], folder: str, environment: Mapping[str, str]) -> tuple[int, str]:
-        """The exit status, and all that was printed."""
+        """The exit status, and all that was printed. `folder` is a `work_folder` that nothing else is running in."""
         debug.log("cc", "%s", shlex.join(command))
         with self._lock:
             if self.cancelled:
@@ -43,25 +44,27 @@ class Runner:
                 )
             except OSError as error:
                 raise ToolchainError(f"cannot run {command[0]}: {error.strerror}") from None
-            self._running.add(child.pid)
+            self._running[child.pid] = folder
         with child:
             try:
-                output = child.communicate()[0]
+                output = _output_of(child)
+                if child.returncode:  # if a signal ended it, its own children live on
+                    end_compilers(folder, os.getpgrp())
             except BaseException:
-                _kill_tree(child.pid)
+                end_compilers(folder, os.getpgrp(), [child.pid] if child.poll() is None else [])
                 child.wait()
                 raise
             finally:
                 with self._lock:
-                    self._running.discard(child.pid)
+                    del self._running[child.pid]
         return child.returncode, output.decode("utf-8", "replace")
 
     def cancel(self) -> None:
         """Ends what is running, and lets nothing more start."""
         with self._lock:
             self.cancelled = True
-            for pid in self._running:
-                _kill_tree(pid)
+            for pid, folder in self._running.items():
+                end_compilers(folder, os.getpgrp(), [pid])
 
     @contextlib.contextmanager
     def parallel(
@@ -79,24 +82,12 @@ class Runner:
             raise
 
 
-def _kill_tree(root: int) -> None:
-    """Stops each process before looking for its children, so that none can start another unseen."""
-    doomed: set[int] = set()
-    found = {root}
-    while found:
-        _send(found, signal.SIGSTOP)
-        doomed |= found
-        found = {pid for pid, parent in _parents() if parent in doomed} - doomed
-    _send(doomed, signal.SIGKILL)
-
-
-def _send(pids: set[int], number: int) -> None:
-    for pid in pids:
-        with contextlib.suppress(OSError):
-            os.kill(pid, number)
-
-
-def _parents() -> Iterator[tuple[int, int]]:
-    for name in filter(str.isdigit, os.listdir("/proc") if os.path.isdir("/proc") else ()):
-        with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
-            yield int(name), int(file.read().rpartition(b")")[2].split()[1])
+def _output_of(child: subprocess.Popen[bytes]) -> bytes:
+    """A process that `child` leaves behind can keep the pipe open, and is not waited for."""
+    while True:
+        ended = child.poll() is not None
+        try:
+            return child.communicate(timeout=_POLL_SECONDS)[0]
+        except subprocess.TimeoutExpired as late:
+            if ended:
+                return late.output or b""

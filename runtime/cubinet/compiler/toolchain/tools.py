@@ -15,6 +15,7 @@ from ...model import Arch, parse_arch
 from ...store import TOOLKIT, LocalStore
 from .discovery import INSTALL_HINT, find_host_compiler, find_nvcc
 from .fingerprint import Fingerprint
+from .folders import work_folder
 from .process import Runner
 
 LINK = "toolkit"
@@ -88,7 +89,7 @@ class Toolchain:
         """An empty folder to run `command` in. nvcc puts its path in a shell's double quotes."""
         try:
             parent = "/tmp" if _SHELL_SPECIAL.search(os.path.realpath(tempfile.gettempdir())) else None
-            with tempfile.TemporaryDirectory(prefix="cubinet-", dir=parent, ignore_cleanup_errors=True) as folder:
+            with work_folder(parent) as folder:
                 if self._root:
                     os.symlink(self._root, os.path.join(folder, LINK))
                 if self._host_link:

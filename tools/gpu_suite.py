@@ -25,7 +25,7 @@ CONSTRAINTS = ("-c", ROOT / "constraints.txt")
 OWN_VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
 HOME = ROOT / "build" / "gpu" / f"python{OWN_VERSION}"
 
-REQUIRED = ("blake3", "packaging", "pyyaml", "scons", "pytest")
+REQUIRED = ("blake3", "packaging", "pyyaml", "scons", "urllib3", "pytest")
 TOOLKIT = "cuda-toolkit[nvcc,nvrtc,cccl,cudart,crt,nvvm]"
 CUTLASS = "nvidia-cutlass"  # only its headers are used
 PYCUDA_HEADERS = "cuda-toolkit[cudart,crt,profiler]"

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 from ._handle import Handle
 from ._kernel import Kernel, match_global
 from ._launcher import Launcher
-from ._lookup import Library, compile_missing
+from ._lookup import Library, compile_missing, join_round
 from ._tracing import compiling, enrol, shielded
 from .base import ArgumentError, BundleError, Error, KernelNotFound, count, debug, settings, suggest
 from .formats import BundleReader, Placement
@@ -187,6 +187,7 @@ class Bundle(Handle):
                     self._keep(*one) for one in self._reader.variants() if not one.variant.entry.absence(machine[0])
                 ]
             lookups = {kernel: kernel._look_up(*machine) for kernel in wanted if context not in kernel._loaded}
+            join_round(lookups.values())
             missing = [kernel for kernel, lookup in lookups.items() if not load(kernel, lookup.prebuilt())]
             for kernel, outcome in zip(missing, compile_missing([lookups[one] for one in missing]), strict=True):
                 if isinstance(outcome, Error):

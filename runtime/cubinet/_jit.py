@@ -79,6 +79,8 @@ def jit(
     kernel = Kernel(Variant(entry, row, key), None, Library(None, snapshot, "on", None))
     origin = snapshot.origin.identity if snapshot.origin else ()
     kernel, first = _kernels.setdefault((key, entry.specific, origin), (kernel, snapshot))
+    if first is snapshot:
+        snapshot.pool()
     for compiled in list(first.checked) if folders else ():  # a header may have appeared since
         snapshot.check(*compiled)
     return kernel

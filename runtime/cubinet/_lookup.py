@@ -7,7 +7,7 @@ import functools
 import itertools
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, cast
 
 from .base import (
@@ -21,11 +21,12 @@ from .base import (
     warn_caller,
 )
 from .formats import BundleReader, Placement, select_placements
-from .model import Arch, Image, Variant, dotted, obstacle
+from .model import Arch, Entry, Image, Variant, dotted, obstacle
 
 if TYPE_CHECKING:
     from .compiler import Compiler, Order, Snapshot
     from .launch import Modules
+    from .store import Catalogues
 
 
 class Library:
@@ -106,6 +107,19 @@ class Library:
             _log(variant, gpu, [])
 
 
+class Round:
+    """Look-ups that are made together, and so ask the shared store together."""
+
+    def __init__(self, expected: Iterable[tuple[Entry, str]] = ()) -> None:
+        self._expected = expected  # the entry and the mode of each miss
+
+    @functools.cached_property
+    def catalogues(self) -> Catalogues:
+        from .store import Catalogues, Stores
+
+        return Catalogues(Stores(), self._expected)
+
+
 class Lookup:
     """One search for an image of `variant` that suits `gpu`. Iterating gives the candidates, best first.
 
@@ -123,6 +137,7 @@ class Lookup:
         self.library, self.variant, self.gpu = library, variant, gpu
         self._placements, self._driver_version = placements, driver_version
         self.reasons: list[str] = []  # why each image that was passed over will not do
+        self.round = Round()
 
     def __iter__(self) -> Iterator[Image]:
         yield from self.prebuilt()
@@ -130,6 +145,12 @@ class Lookup:
         if isinstance(outcome, Error):
             raise outcome
         yield outcome
+
+    def is_miss(self) -> bool:
+        """Whether the variant exists on this GPU, and the bundle has no image that suits."""
+        if self.variant.entry.absence(self.gpu):
+            return False
+        return not select_placements(self._placements or (), self.gpu, self._driver_version)[0]
 
     def reject(self, reason: str) -> None:
         debug.log("ld", "%s on %s: %s", self.variant, dotted(self.gpu), reason)
@@ -156,10 +177,9 @@ class Lookup:
             self.library.log_miss(self.variant, self._placements is not None, self.gpu)
 
     def _stored(self) -> Iterator[Image]:
-        from .store import Stores, catalogued
-
-        library, stores = self.library, Stores()
-        for item in catalogued(stores, self.variant, library.mode, self.gpu):
+        library, catalogues = self.library, self.round.catalogues
+        stores = catalogues.stores
+        for item in catalogues.find(self.variant, library.mode, self.gpu):
             if not self._stands_in(item.arch):
                 self.reject(f"{item.arch} in the store is not what this entry is compiled for")
                 continue
@@ -169,6 +189,8 @@ class Lookup:
             if own not in (None, item.toolchain) and (own.startswith("nvcc") or item.toolchain.startswith("nvrtc")):
                 continue
             if found := stores.find(item.key, check_headers=own == item.toolchain):
+                if found.origin == "remote":
+                    stores.keep_within_cap()
                 if reason := obstacle(item.arch, found.compiled.least_driver, self.gpu, self._driver_version):
                     self.reject(f"{item.arch} in the store {reason}")
                     continue
@@ -184,11 +206,13 @@ class Lookup:
         """The fingerprint of the compiler that this miss would use, if there is one, and the folder of its headers."""
         if self.library.obstacle_to_jit() or not (compiler := self.library.compiler):
             return None, None
-        from .compiler import fingerprint_of
+        from .compiler import fingerprint_of, stages_of
 
+        entry = self.variant.entry
+        stages = stages_of(entry.launcher, self.library.snapshot(entry.snapshot), entry.options)
         try:
-            return fingerprint_of(compiler, self.variant.entry.launcher), compiler.headers
-        except Error:  # it can compile kernels, but no host code
+            return fingerprint_of(compiler, stages), compiler.headers
+        except Error:  # it lacks a program for one of the stages
             return None, None
 
     def _stands_in(self, arch: Arch) -> bool:
@@ -211,6 +235,13 @@ class Lookup:
         """An error that gives every reason, and then the `last` one."""
         reasons = "; ".join([*self.reasons, last])
         return kind(f"no image of {self.variant} for a {dotted(self.gpu)} GPU: {reasons}")
+
+
+def join_round(lookups: Collection[Lookup]) -> None:
+    """Has these read each catalogue once, and all at the same time."""
+    together = Round([(one.variant.entry, one.library.mode) for one in lookups if one.is_miss()])
+    for lookup in lookups:
+        lookup.round = together
 
 
 def compile_missing(lookups: Sequence[Lookup]) -> list[Image | Error]:

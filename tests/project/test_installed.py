@@ -15,7 +15,7 @@ import standin
 from manual import blocks
 from workspace import ROOT, real_nvcc
 
-DEPENDENCIES = ("blake3", "packaging", "PyYAML", "SCons", "typing_extensions")
+DEPENDENCIES = ("blake3", "packaging", "PyYAML", "SCons", "typing_extensions", "urllib3")
 
 
 def run(*command, cwd=None, status=0, **env):

@@ -5,8 +5,7 @@ import shutil
 import pytest
 
 import cubinet
-from cubinet.compiler import Nvcc, find_compiler, fingerprint_of
-from cubinet.store import LocalStore
+from cubinet.compiler import Nvcc
 from workspace import MANIFEST, Workspace
 
 
@@ -50,8 +49,19 @@ def test_without_one_any_target_of_the_same_kind_is(ask):
             ask(name, n, 90, "off")
 
 
-def test_a_launchers_toolchain_includes_its_runtime_and_linker(monkeypatch):
-    compiler = find_compiler(LocalStore())
-    kernels, launchers = fingerprint_of(compiler), fingerprint_of(compiler, launcher=True)
-    monkeypatch.setattr(Nvcc, "host_fields", lambda _: [("host runtime", "a later one")])
-    assert (fingerprint_of(compiler) == kernels, fingerprint_of(compiler, launcher=True) == launchers) == (True, False)
+@pytest.mark.parametrize(
+    ("stage", "section", "more"), [("host", "launchers", ""), ("link", "kernels", ", options: -dc")]
+)
+def test_an_image_is_stale_once_the_programs_of_its_stages_change(ws, monkeypatch, stage, section, more):
+    source = "template <int N> int f() { return N; }" if stage == "host" else "template <int N> __global__ void f() {}"
+    manifest = f"archs: sm_80\n{section}:\n  f: {{source: k.cu, template: {{N: 1}}{more}}}"
+    ws.write({"k.cu": source, "kernels.yaml": manifest}).build()
+    ws.write({"more.yaml": manifest.replace("N: 1", "N: 2")}).cli("build", "more.yaml", "-o", "more.cubinet")
+
+    def candidates():
+        handle = getattr(ws.open(), section[:-1])("f", N=2)
+        return [image.origin for image in handle._look_up(80, None).prebuilt()]
+
+    assert candidates() == ["store"]
+    monkeypatch.setattr(Nvcc, "stage_fields", lambda _, stage: [(stage, "a later one")])
+    assert candidates() == []

@@ -43,6 +43,10 @@ def shared_store_token() -> str:
     return os.environ.get("CUBINET_REMOTE_TOKEN", "").strip()
 
 
+def shared_store_secret() -> str:
+    return os.environ.get("CUBINET_REMOTE_KEY", "").strip()
+
+
 def shared_store_is_writable() -> bool:
     return os.environ.get("CUBINET_REMOTE_READONLY", "").lower() in ("", "0", "false", "no", "off")
 

@@ -10,7 +10,7 @@ from .obtain import Supplier, look_up, obtain
 from .option_targets import TargetOptions
 from .option_words import cut_at_commas
 from .options import Options, RefusedOptions, define_name, parse_define, parse_options
-from .protocol import Compiler, Job, Stage, fields_for, fingerprint_of
+from .protocol import Compiler, Job, Stage, fields_for, fingerprint_of, stages_of
 from .scanner import Files, Preamble, preamble_of, scan, scan_texts
 from .search import Folder, Forced
 from .shards import Shard, plan_shards
@@ -66,5 +66,6 @@ __all__ = [
     "scan",
     "scan_texts",
     "try_compile",
+    "stages_of",
     "vet_worker",
 ]

@@ -109,6 +109,7 @@ def compile_orders(orders: Sequence[Order], gpu: int, driver_version: int | None
         with supplier.runner.parallel(settle, work, default_jobs()) as finished:
             for _, future in finished:
                 future.result()
+    stores.keep_within_cap()
     return results
 
 
@@ -143,13 +144,12 @@ def _images(supplier: Supplier, shard: Shard, arch: Arch, announce: Callable[[st
         supplier,
         shard,
         [arch],
-        shared=True,
         waiting=lambda: warn_caller(f"cubinet is waiting for another process to compile {what}"),
         compiling=lambda: announce(f"compiling {what} with {compiler}"),
     )
     shard.job.snapshot.check(found.compiled.outside, compiler.headers)
     key = shard.key(arch, compiler)
-    toolchain = fingerprint_of(compiler, bool(shard.job.instances[0].launcher))
+    toolchain = fingerprint_of(compiler, shard.job.stages)
     add_to_catalogues(stores, [Holding(key, arch, toolchain, shard.variants)], shard.job.mode)
     try:
         return found.compiled.images("jit" if found.origin == "compiled" else "store")

@@ -31,19 +31,18 @@ def obtain(
     supplier: Supplier,
     shard: Shard,
     archs: list[Arch],
-    shared: bool,
     waiting: Callable[[], None],
     compiling: Callable[[], None] = lambda: None,
 ) -> list[Found]:
     """`shard` for each of `archs`, compiled once however many threads and processes ask. Raises `Rejected`.
 
-    Callers have looked already, so the `shared` store may not be worth asking again. `waiting` is called if another
-    process keeps this one for long, and `compiling` before a compile starts.
+    Callers have asked the shared store already. `waiting` is called if another process keeps this one for long, and
+    `compiling` before a compile starts.
     """
     stores, compiler, runner = supplier
     keys = [shard.key(arch, compiler) for arch in archs]
     with stores.local.lock(keys[0], lambda: runner.cancelled, waiting):
-        found = [one for key in keys if (one := look_up(stores, shard, key, shared))]
+        found = [one for key in keys if (one := look_up(stores, shard, key, shared=False))]
         if len(found) == len(keys):
             return found
         compiling()

@@ -34,7 +34,11 @@ class Job(NamedTuple):
 
     @property
     def links(self) -> bool:
-        return bool(self.snapshot.linked) or links_device_code(self.options)
+        return _links(self.snapshot, self.options)
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        return stages_of(self.instances[0].launcher, self.snapshot, self.options)
 
 
 class Compiler(Protocol):
@@ -54,13 +58,25 @@ class Compiler(Protocol):
         """One result for each target. They share a virtual architecture. Raises `Rejected` if the code is at fault."""
 
 
+def stages_of(launcher: bool, snapshot: Snapshot, options: tuple[str, ...]) -> tuple[Stage, ...]:
+    """Those of the optional stages that such a job has."""
+    stages: dict[Stage, bool] = {"host": launcher, "link": _links(snapshot, options)}
+    return tuple(stage for stage in stages if stages[stage])
+
+
+def _links(snapshot: Snapshot, options: tuple[str, ...]) -> bool:
+    return bool(snapshot.linked) or links_device_code(options)
+
+
+def _fields(compiler: Compiler, stages: tuple[Stage, ...]) -> list[tuple[str, str]]:
+    return compiler.fields + [field for stage in stages for field in compiler.stage_fields(stage)]
+
+
 def fields_for(compiler: Compiler, job: Job) -> list[tuple[str, str]]:
     """All of `compiler` that decides what it makes of `job`."""
-    stages: dict[Stage, bool] = {"host": job.instances[0].launcher, "link": job.links}
-    return compiler.fields + [field for stage in stages if stages[stage] for field in compiler.stage_fields(stage)]
+    return _fields(compiler, job.stages)
 
 
-def fingerprint_of(compiler: Compiler, launcher: bool = False) -> str:
-    """Its kind, a space, and a digest that tells it from every other compiler of kernels, or of launchers."""
-    fields = compiler.fields + (compiler.host_fields() if launcher else [])
-    return f"{compiler.kind} {record_key(f'toolchain {RECIPE}', fields)}"
+def fingerprint_of(compiler: Compiler, stages: tuple[Stage, ...] = ()) -> str:
+    """Its kind, a space, and a digest that tells it from every other compiler of jobs with these stages."""
+    return f"{compiler.kind} {record_key(f'toolchain {RECIPE}', _fields(compiler, stages))}"

@@ -351,6 +351,11 @@ class _Texts(Files):
         own = posixpath.normpath(path)
         return own if own.startswith(self.ROOT) and own in self._contents else super().locate(path)
 
+    def forget(self) -> None:
+        """Keeps only what `locate` needs, which a snapshot's origin goes on using."""
+        self._contents = {path: b"" for path in self._contents if path.startswith(self.ROOT)}
+        self._includes = {}
+
 
 def scan_texts(source: str, headers: Mapping[str, str], include_dirs: Sequence[Folder], preamble: Preamble) -> Snapshot:
     """The snapshot of generated text, whose `headers` come first on the include path."""
@@ -360,6 +365,9 @@ def scan_texts(source: str, headers: Mapping[str, str], include_dirs: Sequence[F
     )
     paths = [f"{root}/{name}" for name in texts]
     first = "host" if any(folder.kind == "host" for folder in include_dirs) else "plain"
-    snapshot = scan(_Texts(texts), paths[0], [Folder(f"{root}/include", first), *include_dirs], paths[1:], preamble)
+    snapshot = scan(
+        files := _Texts(texts), paths[0], [Folder(f"{root}/include", first), *include_dirs], paths[1:], preamble
+    )
+    files.forget()
     snapshot.places = {name: path for name, path in snapshot.places.items() if not path.startswith(root)}
     return snapshot

@@ -6,6 +6,7 @@ The compiler sees only a copy of it, so what was hashed is what is compiled. `fo
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 PAD = "_in_"  # pads a root by one level for each `..` that an include climbs
 FORCED = "cubinet_forced.h"  # the generated file that includes what -include names
 _NO_FILES: dict[str, bytes] = {}
+_pooled_contents: dict[str, bytes] = {}  # by digest
+_pooled_files: dict[listing.File, listing.File] = {}
 
 
 class Snapshot:
@@ -74,6 +77,14 @@ class Snapshot:
     def contents(self) -> dict[str, bytes]:
         """Each distinct file's bytes, by their digest."""
         return {file.digest: self.sources.content(file.digest) for file in self.files.values()}
+
+    def pool(self) -> None:
+        """For a snapshot that lasts as long as the process: shares what it has in common with the others that do."""
+        for name, content in self.contents().items():
+            _pooled_contents.setdefault(name, content)
+        self.sources = self.sources._replace(content=_pooled_contents.__getitem__)
+        self.files = {sys.intern(name): _pooled_files.setdefault(file, file) for name, file in self.files.items()}
+        self.places = {sys.intern(name): sys.intern(path) for name, path in self.places.items()}
 
     def stage(self, folder: str) -> None:
         """Writes the copy that a compiler sees."""

@@ -1,21 +1,24 @@
 """The ZIP container of bundles and wheels.
 
 `zipfile` makes an object for every member, which would tie start-up time to a bundle's size, and its output differs
-between versions of Python. This reader searches the directory's bytes for the one name that it needs. It checks no
-CRC: its caller has a digest for every member. The writer's bytes follow from the members alone.
+between versions of Python. This reader searches the directory's bytes for the one name that it needs, and makes an
+index only once it has been asked for many. It checks no CRC: its caller has a digest for every member. The writer's
+bytes follow from the members alone.
 """
 
 from __future__ import annotations
 
+import contextlib
 import os
 import stat
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from ..base import Malformed
 
 MEMBER_LIMIT = 1 << 30
 _DIRECTORY_LIMIT = 1 << 28
+_SEARCHES = 32  # which cost about as much as an index
 _END = struct.Struct("<4s8xII2x")
 _END64 = struct.Struct("<4s36xQQ20x")  # with the locator that follows it
 _CENTRAL = struct.Struct("<4s6xH8xIIHH10xI")
@@ -49,6 +52,8 @@ class ZipReader:
         if size > _DIRECTORY_LIMIT:
             raise Malformed(f"its ZIP directory is over the limit of {_DIRECTORY_LIMIT >> 20} MiB")
         self._directory = self.span(start, size)
+        self._searches = 0
+        self._index: dict[bytes, int] = {}  # where each name is in the directory
 
     def __del__(self, close: Callable[[int], None] = os.close) -> None:  # `os` may be gone at exit
         if self._fd >= 0:
@@ -65,7 +70,11 @@ class ZipReader:
     def locate(self, name: str) -> tuple[int, int]:
         """The offset of a member's header, and the size of its content."""
         wanted = name.encode("ascii", "replace")
-        at = self._directory.find(wanted, _CENTRAL.size)
+        self._searches += 1
+        if self._searches > _SEARCHES and not self._index:
+            with contextlib.suppress(Malformed):  # a search can still find the members of a damaged directory
+                self._index = dict(reversed(list(self._records())))
+        at = self._index.get(wanted) or self._directory.find(wanted, _CENTRAL.size)
         while at >= 0:
             magic, method, _, size, name_size, extra_size, offset = _CENTRAL.unpack_from(
                 self._directory, at - _CENTRAL.size
@@ -83,15 +92,17 @@ class ZipReader:
         raise Malformed("it is missing")
 
     def names(self) -> list[str]:
-        names, at = [], 0
+        return [name.decode("latin-1").encode("unicode_escape").decode() for name, _ in self._records()]
+
+    def _records(self) -> Iterator[tuple[bytes, int]]:
+        at = 0
         while at < len(self._directory):
             if at + _CENTRAL.size > len(self._directory):
                 raise Malformed("it is cut short")
             *_, name_size, extra_size, _ = _CENTRAL.unpack_from(self._directory, at)
             at += _CENTRAL.size
-            names.append(self._directory[at : at + name_size].decode("latin-1").encode("unicode_escape").decode())
+            yield self._directory[at : at + name_size], at
             at += name_size + extra_size
-        return names
 
     def read(self, name: str) -> bytes:
         offset, size = self.locate(name)

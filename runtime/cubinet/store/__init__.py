@@ -1,7 +1,7 @@
 """The caches of compiled shards: this machine's, and a shared one. Their layout is private, and may change."""
 
 from .backends import redact
-from .catalogue import Holding, add_to_catalogues, catalogued
+from .catalogue import Catalogues, Holding, add_to_catalogues
 from .headers import PRESENT, TOOLKIT, Outside, file_marks
 from .local import LocalStore
 from .shard import CompiledShard
@@ -11,6 +11,7 @@ __all__ = [
     "PRESENT",
     "TOOLKIT",
     "TRANSFERS",
+    "Catalogues",
     "CompiledShard",
     "Found",
     "Holding",
@@ -18,7 +19,6 @@ __all__ = [
     "Outside",
     "Stores",
     "add_to_catalogues",
-    "catalogued",
     "file_marks",
     "redact",
 ]

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import os
 import re
 from collections.abc import Callable, Iterator
 from datetime import timedelta
-from typing import TYPE_CHECKING, Protocol, cast
-from urllib.parse import unquote, urlsplit
+from typing import TYPE_CHECKING, Protocol
+from urllib.parse import SplitResult, unquote, urlsplit
 
 from ..base import atomic, settings
 
 if TYPE_CHECKING:
-    from http.client import HTTPResponse
+    from urllib3 import BaseHTTPResponse
 
+_BLOCK = 1 << 16
+_CONNECTIONS = 32  # kept open: as many as uploads and catalogues use at once
 _RETRY_SECONDS = 5
 _SECRET_VARIABLES = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 
@@ -34,7 +37,7 @@ class _Folder:
 
     def get(self, name: str) -> Iterator[bytes]:
         with open(os.path.join(self._root, name), "rb") as file:
-            yield from iter(lambda: file.read(1 << 16), b"")
+            yield from iter(lambda: file.read(_BLOCK), b"")
 
     def head(self, name: str) -> None:
         os.stat(os.path.join(self._root, name))
@@ -46,48 +49,77 @@ class _Folder:
 
 class _Http:
     def __init__(self, url: str) -> None:
-        import ssl
         import urllib.request
+
+        import urllib3
 
         parts = urlsplit(url)
         self._base = parts._replace(netloc=parts.netloc.rpartition("@")[2], fragment="")
-        self._authorization = None
+        self._headers = {"Content-Type": "application/octet-stream"}
         if token := settings.shared_store_token():
             if not re.fullmatch("[ -~]+", token):
                 raise ValueError("CUBINET_REMOTE_TOKEN holds characters that HTTP does not allow")
-            self._authorization = f"Bearer {token}"
+            self._headers["Authorization"] = f"Bearer {token}"
         elif parts.username is not None:
-            login = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
-            self._authorization = f"Basic {base64.b64encode(login.encode()).decode()}"
-        context = ssl.create_default_context() if parts.scheme == "https" else None
-        self._opener = urllib.request.build_opener(urllib.request.HTTPSHandler(context=context))
+            self._headers["Authorization"] = _basic(parts)
+        proxy = (
+            None if urllib.request.proxy_bypass(self._base.netloc) else urllib.request.getproxies().get(parts.scheme)
+        )
+        if proxy:
+            via = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
+            self._pool: urllib3.PoolManager = urllib3.ProxyManager(
+                f"{via.scheme}://{via.netloc.rpartition('@')[2]}",
+                proxy_headers={} if via.username is None else {"Proxy-Authorization": _basic(via)},
+                maxsize=_CONNECTIONS,
+            )
+        else:
+            self._pool = urllib3.PoolManager(maxsize=_CONNECTIONS)
+        # One more try after a failed read, since a server may close a connection just as it is reused.
+        self._retries = urllib3.Retry(connect=0, read=1, redirect=8, other=0, respect_retry_after_header=False)
 
-    def _request(self, method: str, name: str, data: bytes | None = None) -> HTTPResponse:
-        import urllib.error
-        import urllib.request
-
-        url = self._base._replace(path=f"{self._base.path.rstrip('/')}/{name}").geturl()
-        request = urllib.request.Request(url, data, {"Content-Type": "application/octet-stream"}, method=method)
-        if self._authorization:  # never sent on to where a redirect points
-            request.add_unredirected_header("Authorization", self._authorization)
+    @contextlib.contextmanager
+    def _request(self, method: str, name: str, data: bytes | None = None) -> Iterator[BaseHTTPResponse]:
+        """A redirect to another host is followed without the token. A body that is left unread costs its connection."""
+        response = self._pool.request(
+            method,
+            self._base._replace(path=f"{self._base.path.rstrip('/')}/{name}").geturl(),
+            body=data,
+            headers=self._headers,
+            retries=self._retries,
+            redirect=method != "PUT",
+            timeout=60,
+            preload_content=False,
+            decode_content=False,
+        )
         try:
-            return cast("HTTPResponse", self._opener.open(request, timeout=60))
-        except urllib.error.HTTPError as error:
-            error.close()
-            if error.code == 404 and method != "PUT":
-                raise FileNotFoundError(name) from None
-            hint = "; check CUBINET_REMOTE_TOKEN" if error.code in (401, 403) else ""
-            raise OSError(f"HTTP {error.code} for {method}{hint}") from None
+            if method != "GET" or response.status >= 300:
+                response.read(_BLOCK, decode_content=False)
+            if response.status == 404 and method != "PUT":
+                raise FileNotFoundError(name)
+            if response.status >= 300:
+                hint = "; check CUBINET_REMOTE_TOKEN" if response.status in (401, 403) else ""
+                raise OSError(f"HTTP {response.status} for {method}{hint}")
+            yield response
+        finally:
+            response.close()
+            response.release_conn()
 
     def get(self, name: str) -> Iterator[bytes]:
         with self._request("GET", name) as response:
-            yield from iter(lambda: response.read(1 << 16), b"")
+            yield from iter(lambda: response.read1(_BLOCK, decode_content=False), b"")
 
     def head(self, name: str) -> None:
-        self._request("HEAD", name).close()
+        with self._request("HEAD", name):
+            pass
 
     def put(self, name: str, data: bytes) -> None:
-        self._request("PUT", name, data).close()
+        with self._request("PUT", name, data):
+            pass
+
+
+def _basic(url: SplitResult) -> str:
+    login = f"{unquote(url.username or '')}:{unquote(url.password or '')}"
+    return f"Basic {base64.b64encode(login.encode()).decode()}"
 
 
 class _S3:
@@ -108,7 +140,7 @@ class _S3:
         )
 
     def get(self, name: str) -> Iterator[bytes]:
-        yield from map(bytes, self._store.get(name).stream(min_chunk_size=1 << 16))
+        yield from map(bytes, self._store.get(name).stream(min_chunk_size=1))
 
     def head(self, name: str) -> None:
         self._store.head(name)
@@ -144,7 +176,11 @@ def redact(url: str) -> str:
 
 def without_secrets(text: str, url: str) -> str:
     """`text`, which a backend for `url` said, with any token or password blotted out."""
-    secrets = [settings.shared_store_token(), *(os.environ.get(name, "").strip() for name in _SECRET_VARIABLES)]
+    secrets = [
+        settings.shared_store_token(),
+        settings.shared_store_secret(),
+        *(os.environ.get(name, "").strip() for name in _SECRET_VARIABLES),
+    ]
     secrets += [] if _is_garbled(url) else re.findall(r"(?<=:)[^/:]*(?=@)|(?<=\?).*", url)
     for secret in filter(None, secrets):
         text = text.replace(secret, "***")

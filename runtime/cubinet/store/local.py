@@ -3,6 +3,9 @@
 An entry is renamed into place and checked on every read, so after any crash it is whole or a miss.
 Beside it, `KEY.lock` exists while some process works on it. The store is a cache: every failure to read is a miss,
 and a failure to write is one warning.
+
+`v1/usage` saves a JIT from listing the store. Its lines add up to at least the store's size: the first is what the last
+trim left, and each other is an entry written since.
 """
 
 from __future__ import annotations
@@ -19,6 +22,7 @@ from .seal import ENTRY_LIMIT, KEY_PATTERN, entry_name, seal, unseal
 
 _LOCK_PATIENCE_SECONDS = 900
 _LOCK_NOTICE_SECONDS = 10
+_USAGE_LIMIT = 1 << 16
 
 _warned: set[str | None] = set()
 _flushed: set[str | None] = set()
@@ -48,6 +52,10 @@ class LocalStore:
             raise OSError(0, "there is no home folder")
         return os.path.join(self.root, entry_name(key))
 
+    @property
+    def _usage(self) -> str:
+        return os.path.join(self.root or os.devnull, "v1", "usage")
+
     def get(self, key: str) -> bytes | None:
         try:
             with open(self.path(key), "rb", opener=_open_without_waiting) as file:
@@ -59,7 +67,7 @@ class LocalStore:
     def put(self, key: str, payload: bytes, quiet: bool = False) -> bool:
         try:
             with atomic.replacing(self.path(key)) as file:
-                file.write(seal(key, payload))
+                size = file.write(seal(key, payload))
         except OSError as error:
             if not quiet and self.root not in _warned:
                 _warned.add(self.root)
@@ -68,6 +76,8 @@ class LocalStore:
                     "so compiled kernels are not kept; set CUBINET_CACHE to a writable folder"
                 )
             return False
+        with contextlib.suppress(OSError), open(self._usage, "ab", opener=_open_without_creating) as usage:
+            usage.write(b"%d\n" % size)
         return True
 
     def touch(self, key: str) -> None:
@@ -77,7 +87,11 @@ class LocalStore:
 
     @contextlib.contextmanager
     def lock(
-        self, key: str, cancelled: Callable[[], bool] = lambda: False, waiting: Callable[[], None] = lambda: None
+        self,
+        key: str,
+        cancelled: Callable[[], bool] = lambda: False,
+        waiting: Callable[[], None] = lambda: None,
+        patience: float = _LOCK_PATIENCE_SECONDS,
     ) -> Iterator[None]:
         """Keeps others from repeating the work on `key`. If it cannot, the work is merely done twice.
 
@@ -86,7 +100,7 @@ class LocalStore:
         start, announced = time.monotonic(), False
         with contextlib.ExitStack() as held:
             while not self._try_lock(key, held) and not cancelled():
-                if (waited := time.monotonic() - start) > _LOCK_PATIENCE_SECONDS:
+                if (waited := time.monotonic() - start) > patience:
                     break
                 if waited > _LOCK_NOTICE_SECONDS and not announced:
                     announced = True
@@ -133,10 +147,19 @@ class LocalStore:
                             found.append(Stored(status.st_mtime, status.st_size, item.name))
         return sorted(found)
 
+    def keep_within(self, limit: int) -> None:
+        """Trims if the store may be over `limit`, and then leaves room, so that the next calls need not."""
+        with contextlib.suppress(OSError, ValueError), open(self._usage, "rb", opener=_open_without_waiting) as usage:
+            sizes = usage.read(_USAGE_LIMIT)
+            if 0 < len(sizes) < _USAGE_LIMIT and sum(map(int, sizes.split())) <= limit:
+                return
+        self.trim(limit - limit // 10)
+
     def trim(self, limit: int) -> list[Stored]:
         """Deletes entries until the rest fit in `limit` bytes, and returns those it deleted."""
         for folder in self._folders():
             atomic.sweep(folder, KEY_PATTERN)
+            self._sweep_locks(folder)
         entries = self.entries()
         excess = sum(entry.size for entry in entries) - limit
         removed = []
@@ -144,7 +167,22 @@ class LocalStore:
             if (excess > 0 or not limit) and self._remove(entry):
                 excess -= entry.size
                 removed.append(entry)
+        with contextlib.suppress(OSError):
+            if limit and entries:
+                atomic.sweep(os.path.dirname(self._usage), "usage")
+                with atomic.replacing(self._usage) as usage:
+                    usage.write(b"%d\n" % (limit + excess))
+            else:
+                os.unlink(self._usage)
         return removed
+
+    def _sweep_locks(self, folder: str) -> None:
+        """Deletes the lock files of killed processes, by taking and releasing them."""
+        with contextlib.suppress(OSError):
+            for name in os.listdir(folder):
+                if re.fullmatch(folder[-2:] + r"[0-9a-f]{62}\.lock", name):
+                    with contextlib.ExitStack() as held:
+                        self._try_lock(name.removesuffix(".lock"), held)
 
     def _remove(self, entry: Stored) -> bool:
         return _unlink(self.path(entry.key))
@@ -152,6 +190,10 @@ class LocalStore:
 
 def _open_without_waiting(path: str, flags: int) -> int:
     return os.open(path, flags | os.O_NONBLOCK)
+
+
+def _open_without_creating(path: str, flags: int) -> int:
+    return _open_without_waiting(path, flags & ~os.O_CREAT | os.O_NOFOLLOW)
 
 
 def _unlink(path: str) -> bool:

@@ -11,12 +11,34 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
+from ..base import settings
 from .backends import Backend, connect, redact, without_secrets
-from .seal import ENTRY_LIMIT, entry_name, seal, unseal
+from .seal import HEAD, entry_name, entry_size, is_signed, seal, unseal
 
 PATIENCE_SECONDS = 5.0  # for any request; a transfer also gets one second per _SLOWEST_RATE bytes
 _SLOWEST_RATE = 1 << 17
 _REST_SECONDS = 3600
+_POLL_SECONDS = 0.2
+
+
+class _Unsigned(FileNotFoundError):
+    """An entry lacks the signature that is asked for."""
+
+
+def _entry(key: str, blocks: Iterator[bytes], secret: str) -> Iterator[bytes]:
+    """No more of `blocks` than the entry that they start with, whatever the server goes on to send."""
+    block = b""
+    while len(block) < HEAD and (more := next(blocks, b"")):
+        block += more
+    if len(block) < HEAD or (left := entry_size(block)) is None:
+        raise FileNotFoundError
+    if secret and not is_signed(key, block, secret):
+        raise _Unsigned
+    while block and len(block) <= left:
+        yield block
+        left -= len(block)
+        block = next(blocks, b"")  # a connection is reused only if it is read to its end
+    yield block[:left]
 
 
 class SharedStore:
@@ -25,23 +47,31 @@ class SharedStore:
     def __init__(self, url: str, writable: bool, warn: Callable[[str], None]) -> None:
         self.url = url
         self.writable = writable
+        self.secret = settings.shared_store_secret()
         self._warn = warn
+        self._met_unsigned = False
         self._backend: Backend | None = None
         self._lock = threading.Lock()
         self._resting_until = 0.0
 
     def get(self, key: str) -> bytes | None:
-        data = self._attempt(lambda backend: backend.get(entry_name(key)))
+        data = self._attempt(lambda backend: _entry(key, backend.get(entry_name(key)), self.secret))
         return None if data is None else unseal(key, data)
 
     def has(self, key: str) -> bool:
+        if self.secret:  # one without the signature is to be replaced
+            return self.get(key) is not None
         return self._attempt(lambda backend: backend.head(entry_name(key))) is not None
 
     def put(self, key: str, payload: bytes) -> bool:
         def upload(backend: Backend) -> None:
-            backend.put(entry_name(key), seal(key, payload))
+            backend.put(entry_name(key), seal(key, payload, self.secret))
 
-        return self.writable and self._attempt(upload, len(payload)) is not None
+        return self.writable and self._attempt(upload, HEAD + len(payload)) is not None
+
+    def abandon(self) -> None:
+        """Ends every wait for it, now and later."""
+        self._resting_until = float("inf")
 
     @property
     def working(self) -> bool:
@@ -57,9 +87,8 @@ class SharedStore:
         def serve() -> None:
             try:
                 self._backend = self._backend or connect(self.url)
-                size = 0
                 for block in request(self._backend) or ():
-                    if (size := size + len(block)) > ENTRY_LIMIT or not self.working:
+                    if not self.working:
                         raise FileNotFoundError
                     replies.put(block)
                 replies.put(None)
@@ -69,19 +98,33 @@ class SharedStore:
         threading.Thread(target=serve, daemon=True, name="cubinet-remote").start()
         deadline = time.monotonic() + PATIENCE_SECONDS + upload / _SLOWEST_RATE
         blocks: list[bytes] = []
-        while True:
+        while self.working:
             try:
-                reply = replies.get(timeout=max(0.0, deadline - time.monotonic()))
+                reply = replies.get(timeout=min(_POLL_SECONDS, max(0.0, deadline - time.monotonic())))
             except queue.Empty:
+                if time.monotonic() < deadline:
+                    continue
                 reply = TimeoutError("it did not answer in time")
             if reply is None:
                 return b"".join(blocks)
             if isinstance(reply, BaseException):
-                if upload or not isinstance(reply, FileNotFoundError):
+                if isinstance(reply, _Unsigned):
+                    self._note_unsigned()
+                elif upload or not isinstance(reply, FileNotFoundError):
                     self._give_up(reply, only_writing=bool(upload) and not isinstance(reply, TimeoutError))
                 return None
             blocks.append(reply)
             deadline = min(deadline + len(reply) / _SLOWEST_RATE, time.monotonic() + PATIENCE_SECONDS)
+        return None
+
+    def _note_unsigned(self) -> None:
+        with self._lock:
+            first, self._met_unsigned = not self._met_unsigned, True
+        if first:
+            self._warn(
+                f"the shared store {redact(self.url)} has entries that were not written with this CUBINET_REMOTE_KEY; "
+                "they are not used"
+            )
 
     def _give_up(self, error: BaseException, only_writing: bool) -> None:
         with self._lock:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from ..base import Malformed, settings, warn_caller
+from ..base import ArgumentError, Malformed, settings, warn_caller
 from .headers import Headers
 from .local import LocalStore
 from .shard import CompiledShard
@@ -15,8 +18,11 @@ if TYPE_CHECKING:
     from .shared import SharedStore
 
 TRANSFERS = 16  # at once, with the shared store
+_NOTICE_SECONDS = 10
 
-_readers: dict[str, SharedStore] = {}  # shared by a process's runtimes, so that an outage is met once
+# By address and secret. A process's runtimes share them, so that an outage is met once. A fork shares no connection.
+_readers: dict[tuple[str, str], SharedStore] = {}
+os.register_at_fork(after_in_child=_readers.clear)
 
 
 class Found(NamedTuple):
@@ -35,7 +41,7 @@ class Stores:
         self.local = LocalStore(warn)
         self.shared: SharedStore | None = None
         self.outdated: dict[str, str] = {}  # an image key that was passed over: the system header that had changed
-        self._off = off
+        self._for_build, self._warn, self._off = for_build, warn, off
         self.headers = Headers(self.local, None)
         self._uploads = ThreadPoolExecutor(TRANSFERS, "cubinet-upload")
         if url := settings.shared_store_url():
@@ -44,7 +50,7 @@ class Stores:
             if for_build:
                 self.shared = SharedStore(url, settings.shared_store_is_writable(), warn)
             else:
-                self.shared = _readers.setdefault(url, SharedStore(url, False, warn))
+                self.shared = _readers.setdefault((url, settings.shared_store_secret()), SharedStore(url, False, warn))
 
     def use_toolkit(self, folder: str | None) -> None:
         """Says where the toolkit's headers are. Until then, no shard that read any passes the check of its headers."""
@@ -94,11 +100,39 @@ class Stores:
                 shared.put(key, payload)
 
         if self.sharing:
-            list(self._uploads.map(offer, keys))
+            with self.transferring():
+                list(self._uploads.map(offer, keys))
+
+    @contextlib.contextmanager
+    def transferring(self) -> Iterator[None]:
+        """Around a wait for a build's transfers: says so if it is long, and ends them if it is interrupted."""
+        if not (shared := self.shared if self._for_build else None):
+            yield
+            return
+        notice = threading.Timer(_NOTICE_SECONDS, self._warn, ["the shared store is slow; waiting for it"])
+        try:
+            with contextlib.suppress(RuntimeError):  # no thread starts once the interpreter is exiting
+                notice.start()
+            yield
+        except BaseException:
+            shared.abandon()
+            raise
+        finally:
+            notice.cancel()
 
     def close(self, wait: bool) -> None:
-        """Finishes the uploads, or drops those that have not begun."""
-        self._uploads.shutdown(wait, cancel_futures=not wait)
+        """Finishes the uploads, or drops them."""
+        if self.shared and self._for_build and not wait:
+            self.shared.abandon()
+        with self.transferring():
+            self._uploads.shutdown(wait, cancel_futures=not wait)
+
+    def keep_within_cap(self) -> None:
+        """For a runtime that has added to the local store. A bad setting costs it only a warning."""
+        try:
+            self.local.keep_within(settings.store_size())
+        except ArgumentError as error:
+            self._warn(f"cannot trim the store: {error}")
 
     def changed_header(self, compiled: CompiledShard) -> str | None:
         """A header of the toolkit or the system that is no longer as the compile found it."""

@@ -151,7 +151,7 @@ class Build:
         """Leaves what runtimes and the next build will look for."""
         toolchain = functools.cache(functools.partial(fingerprint_of, self.compiler))
         holdings = [
-            Holding(image.key, image.arch, toolchain(bool(image.shard.job.instances[0].launcher)), image.shard.variants)
+            Holding(image.key, image.arch, toolchain(image.shard.job.stages), image.shard.variants)
             for image in self.tasks.images
         ]
         add_to_catalogues(self._stores, holdings, self.mode)
@@ -176,7 +176,8 @@ class Build:
     def _settled_key(self) -> str:
         """Marks that the stores have this build's images and catalogues. A new shared store has yet to get them."""
         shared = self._stores.sharing
-        return record_key("settled 1", [("inputs", self._inputs), ("shared", shared.url if shared else "")])
+        store = [("shared", shared.url), ("secret", shared.secret)] if shared else []
+        return record_key("settled 2", [("inputs", self._inputs), *store])
 
     def summary(self) -> Summary:
         origins = [image.origin for image in self.tasks.images]

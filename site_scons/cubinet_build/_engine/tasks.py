@@ -91,7 +91,7 @@ class Tasks:
 
         missing = [image for image in self.images if not take(image, False)]
         if fetch and missing and self._stores.shared:
-            with ThreadPoolExecutor(TRANSFERS, "cubinet-fetch") as pool:
+            with ThreadPoolExecutor(TRANSFERS, "cubinet-fetch") as pool, self._stores.transferring():
                 list(pool.map(take, missing, itertools.repeat(True)))
         groups: dict[tuple[Shard, Arch], list[ShardImage]] = {}
         for image in missing:
@@ -173,7 +173,7 @@ class Tasks:
         supplier = Supplier(self._stores, self._farm or self._compiler, self.runner)
         notice = f"waiting for another process to compile {task}"
         try:
-            return obtain(supplier, task.shard, task.archs, shared=False, waiting=lambda: self._progress.line(notice))
+            return obtain(supplier, task.shard, task.archs, waiting=lambda: self._progress.line(notice))
         except Rejected as error:
             raise explain(error, task.shard, task.archs[0], self._plan.place) from None
         except CompileError as error:

@@ -1,14 +1,16 @@
 """The SCons tool, as an SCons user expects it."""
 
+import functools
 import os
 import pty
 import subprocess
+import textwrap
 
 import pytest
 
 import cubinet
 import cubinet_build
-from workspace import MANIFEST, SCALE, SCONSTRUCT
+from workspace import MANIFEST, SCALE, SCONSTRUCT, Workspace
 
 EXPORTING = MANIFEST + "    constants: {value: VALUE}\n"
 
@@ -125,6 +127,37 @@ def test_headers_that_are_generated_less_directly(ws, rule):
     for value in 1, 2:
         ws.write({"v.in": f"#define VALUE {value}"}).scons("out.cubinet")
         assert ws.constant() == value
+
+
+def test_a_repository_supplies_what_the_project_lacks(ws, tmp_path):
+    rules = """
+        env.Command("gen/made.h", "made.in", Copy("$TARGET", "$SOURCE"))
+        env.KernelWheel("dist", bundle, name="k", version="1")
+        env.KernelWheel("dist", "given.cubinet", name="given", version="1")
+    """
+    manifest = EXPORTING.replace("k.cu", "src/k.cu") + "    include_dirs: [inc, gen]\n    headers: [inc/*.inl]"
+    source = '#include "../inc/a.h"\n#include <made.h>\n#define NAME "b.inl"\n#include NAME\n' + SCALE
+    ws.write({"SConstruct": SCONSTRUCT + textwrap.dedent(rules), "kernels.yaml": manifest, "src/k.cu": source})
+    ws.write({"inc/a.h": "#define A 1", "inc/b.inl": "#define VALUE (A + MADE)", "made.in": "#define MADE 10"})
+    ws.scons("out.cubinet")
+    ws.write({"given.cubinet": (original := ws.bundle.read_bytes())})
+
+    local = Workspace(tmp_path / "local")
+    for path in list(local.root.iterdir()):
+        path.unlink()
+    scons = functools.partial(local.run, "-m", "SCons", "-Q", "-Y", ws.root)
+    assert "0 images compiled" in scons().stdout
+    assert (local.bundle.read_bytes(), len(os.listdir(local / "dist"))) == (original, 2)
+    scons("-q")
+    for tree, name, text, value in [
+        (ws, "inc/a.h", "#define A 2", 12),
+        (local, "inc/a.h", "#define A 3", 13),
+        (local, "made.in", "#define MADE 20", 23),
+    ]:
+        tree.write({name: text})
+        scons()
+        assert local.constant() == value
+    assert ws.bundle.read_bytes() == original
 
 
 def test_a_target_has_one_builder(ws):

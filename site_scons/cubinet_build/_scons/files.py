@@ -1,18 +1,29 @@
-"""The project's files as SCons sees them: those on disk, and those that it has yet to generate."""
+"""The project's files as SCons sees them: on disk, in its repositories, or yet to be generated."""
 
 from __future__ import annotations
 
 import fnmatch
 import functools
 import os
+from collections.abc import Iterator
 
 from cubinet.compiler import Files
 
-from .internals import SConsNode, declared_nodes, has_builder, is_ready, is_under, source_folder
+from .internals import (
+    SConsNode,
+    declared_nodes,
+    has_builder,
+    is_ready,
+    is_under,
+    path_to_read,
+    repositories,
+    source_folder,
+)
 
 
 class SConsFiles(Files):
-    """Paths are those of the source tree. A file generated into a variant dir counts as being beside its sources.
+    """Paths are those of the source tree. A file generated into a variant dir counts as being beside its sources,
+    and one in a repository as being in the project, unless the project has its own.
 
     A generated file that is not yet up to date is noted in `generated` and reads as missing, so whatever was
     planned with it is void until `pending` is false.
@@ -22,6 +33,7 @@ class SConsFiles(Files):
         """The variant dirs of `folders` apply, and any other that is the only one for its sources."""
         super().__init__()
         self.generated: dict[SConsNode, None] = {}
+        self._top, self._repositories = repositories(output)
         self._real_folder = functools.cache(os.path.realpath)
         nodes = list(declared_nodes(output))
         self._derived = {self._real(node.abspath): node for node in nodes if has_builder(node) and node is not output}
@@ -48,7 +60,16 @@ class SConsFiles(Files):
 
     def locate(self, path: str) -> str | None:
         real = self._generated(path) if self._derived else path
-        return super().locate(real) if real else None
+        return next(filter(os.path.isfile, self._layers(real)), None) if real else None
+
+    def _layers(self, path: str) -> Iterator[str]:
+        """`path`, and then the same place in each repository."""
+        yield path
+        if self._repositories:
+            path = self._real(path)  # which passes over a `..` from a folder that only a repository has
+            yield path
+            if (inner := os.path.relpath(path, self._real_folder(self._top))).partition(os.sep)[0] != os.pardir:
+                yield from (os.path.normpath(os.path.join(folder, inner)) for folder in self._repositories)
 
     def _generated(self, path: str) -> str | None:
         """Where `path` really is, if it or a folder above it is generated. None until that is up to date."""
@@ -57,12 +78,13 @@ class SConsFiles(Files):
             if owner == (owner := os.path.dirname(owner)):
                 return path
         self.generated[node] = None
-        return str(node.abspath) + real.removeprefix(owner) if is_ready(node) else None
+        return path_to_read(node) + real.removeprefix(owner) if is_ready(node) else None
 
     def is_folder(self, path: str) -> bool:
         prefix = self._real_folder(path) + os.sep
         real = self._generated(prefix[:-1] or os.sep)
-        return bool(real and super().is_folder(real)) or any(derived.startswith(prefix) for derived in self._derived)
+        on_disk = bool(real and any(map(os.path.isdir, self._layers(real))))
+        return on_disk or any(derived.startswith(prefix) for derived in self._derived)
 
     def glob(self, folder: str, pattern: str) -> list[str]:
         whole = os.path.normpath(os.path.join(folder, pattern))
@@ -72,4 +94,8 @@ class SConsFiles(Files):
                 return fnmatch.fnmatch(path, whole.replace("**/", "*"))
             return fnmatch.fnmatch(path, whole) and path.count(os.sep) == whole.count(os.sep)
 
-        return [*super().glob(folder, pattern), *filter(matches, self._derived)]
+        found = super().glob(folder, pattern)
+        for layer in self._layers(folder):
+            for path in super().glob(layer, pattern) if layer != folder else ():
+                found.append(os.path.join(folder, os.path.relpath(path, layer)))
+        return list(dict.fromkeys([*found, *filter(matches, self._derived)]))

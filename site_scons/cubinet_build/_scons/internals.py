@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -107,6 +108,18 @@ def declared_nodes(beside: SConsNode) -> Iterator[SConsNode]:
 def source_folder(node: SConsNode) -> SConsNode | None:
     """The folder of which `node` is a variant dir, if it is one."""
     return node.srcdir if isinstance(node, SCons.Node.FS.Dir) else None
+
+
+def repositories(node: SConsNode) -> tuple[str, list[str]]:
+    """The top folder, and the folders that `-Y` and `Repository` lay under it, in order."""
+    top = node.fs.Top
+    return top.abspath, [folder.abspath for folder in top.getRepositories()]
+
+
+def path_to_read(node: SConsNode) -> str:
+    """Where a file is: here, or in a repository that has it. A generated one must be ready."""
+    own = isinstance(node, SCons.Node.FS.Dir) or os.path.exists(node.abspath)
+    return str(node.abspath if own else node.rfile().abspath)
 
 
 def is_under(node: SConsNode, folder: SConsNode) -> bool:

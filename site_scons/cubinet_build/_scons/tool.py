@@ -14,7 +14,16 @@ from cubinet.store import LocalStore
 from .._engine import Settings, check_mode
 from .._manifest import parse_targets
 from .._pack import Wheel, is_published
-from .internals import Environment, SConsNode, has_builder, literal_file, literal_folder, rename, unsigned_action
+from .internals import (
+    Environment,
+    SConsNode,
+    has_builder,
+    literal_file,
+    literal_folder,
+    path_to_read,
+    rename,
+    unsigned_action,
+)
 from .steps import Check, PlanStep, without_traceback
 
 
@@ -40,21 +49,24 @@ def kernel_wheel(
 ) -> object:
     """Builds a wheel of the bundle `source` in the folder `target`."""
 
+    def source_path() -> str:
+        return bundle.abspath if has_builder(bundle) else path_to_read(bundle)  # ours are always built here
+
     def is_current() -> bool:
-        if os.path.isfile(bundle.abspath):
-            rename(output, wheel.filename(bundle.abspath))
-        return is_published(LocalStore(), wheel.inputs(bundle.abspath), output.abspath)
+        if os.path.isfile(source_path()):
+            rename(output, wheel.filename(source_path()))
+        return is_published(LocalStore(), wheel.inputs(source_path()), output.abspath)
 
     def write_wheel() -> None:
         with without_traceback():
-            LocalStore().put(wheel.inputs(bundle.abspath), wheel.write(bundle.abspath, output.abspath), quiet=True)
+            LocalStore().put(wheel.inputs(source_path()), wheel.write(source_path(), output.abspath), quiet=True)
 
     bundle = _one_file(env, source, "KernelWheel's source")
     with without_traceback():
         wheel = Wheel(env.subst(name), env.subst(str(version)), _targets(env, archs))
     # A wheel's name depends on the bundle's host code. Until that is built, the last build's is the best guess.
     try:
-        filename = wheel.filename(bundle.abspath)
+        filename = wheel.filename(source_path())
     except Error:
         filename = wheel.portable_filename
     output = (env.Dir(target) if isinstance(target, str) else literal_folder(env, target)).File(filename)

@@ -7,6 +7,7 @@ mode has one, so a miss asks the shared store one question. There, `journal` kee
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -136,6 +137,7 @@ def _rows(catalogue: str) -> dict[str, _Row]:
     return {image: _Row(*row) for image, row in rows.items()}
 
 
+@functools.lru_cache(maxsize=4)  # an application asks for an entry's variants one after another
 def _index(catalogue: str) -> _Index:
     index: _Index = {}
     for image, row in _rows(catalogue).items():

@@ -26,7 +26,7 @@ from .model import Arch, Entry, Image, Variant, dotted, obstacle
 if TYPE_CHECKING:
     from .compiler import Compiler, Order, Snapshot
     from .launch import Modules
-    from .store import Catalogues
+    from .store import Catalogues, CompiledShard
 
 
 class Library:
@@ -66,17 +66,21 @@ class Library:
         return "the bundle has no sources to compile" if self.reader and not self.reader.has_sources else None
 
     def order(self, lookups: list[Lookup], gpu: int) -> Order:
-        """What the compiler needs to make these. Plain kernels bring the others of their module."""
+        """What the compiler needs to make what these lack."""
         from .compiler import Order
 
-        variants = [lookup.variant for lookup in lookups]
+        variants = self.with_companions([lookup.variant for lookup in lookups], gpu)
+        announce = functools.partial(self._announce, lookups[0].reasons)
+        return Order(variants, self.snapshot, self.mode, announce, self._log_rejection)
+
+    def with_companions(self, variants: list[Variant], gpu: int) -> list[Variant]:
+        """Plain kernels bring the others of their module."""
         wanted = {variant.key: variant for variant in variants}
         kinds = {(one.entry.module, one.values): None for one in variants if one.entry.module}
         for entry in self.reader.entries() if self.reader and kinds else ():
             rows = [values for module, values in kinds if module == entry.module and not entry.absence(gpu)]
             wanted |= {key: Variant(entry, values, key) for values, key in zip(rows, entry.keys(rows), strict=True)}
-        announce = functools.partial(self._announce, lookups[0].reasons)
-        return Order(list(wanted.values()), self.snapshot, self.mode, announce, self._log_rejection)
+        return list(wanted.values())
 
     def snapshot(self, digest: str) -> Snapshot:
         from .compiler import Snapshot
@@ -112,12 +116,15 @@ class Round:
 
     def __init__(self, expected: Iterable[tuple[Entry, str]] = ()) -> None:
         self._expected = expected  # the entry and the mode of each miss
+        self.partial: set[object] = set()  # the stored images that were found to hold only part of a module
 
     @functools.cached_property
     def catalogues(self) -> Catalogues:
         from .store import Catalogues, Stores
 
-        return Catalogues(Stores(), self._expected)
+        catalogues = Catalogues(Stores())
+        catalogues.expect(self._expected)
+        return catalogues
 
 
 class Lookup:
@@ -198,9 +205,32 @@ class Lookup:
                     library.snapshot(self.variant.entry.snapshot).check(found.compiled.outside, toolkit)
                 try:
                     image = found.compiled.image(item.instance, "store")
+                    if not self._take_companions(item.key, found.compiled) and own:
+                        self.reject(f"{item.arch} in the store lacks other kernels of its module")
+                        continue
                 except Malformed:
                     continue
                 yield image
+
+    def _take_companions(self, key: str, compiled: CompiledShard) -> bool:
+        """Whether the stored image `key` has all that shares this kernel's variables. If so, they too come from it."""
+        library, entry, gpu = self.library, self.variant.entry, self.gpu
+        if not entry.module or not library.reader:
+            return True
+        if (verdict := (key, entry.module, self.variant.values)) in self.round.partial:
+            return False
+        members = library.with_companions([self.variant], gpu)
+        self.round.catalogues.expect((one.entry, library.mode) for one in members)
+        instances = {}
+        for member in members:
+            found = (one for one in self.round.catalogues.find(member, library.mode, gpu) if one.key == key)
+            if (item := next(found, None)) is None:
+                self.round.partial.add(verdict)
+                return False
+            instances[member.key, gpu] = item.instance
+        images = dict(enumerate(compiled.images("store")))
+        library.made |= {request: images[at] for request, at in instances.items() if at in images}
+        return True
 
     def _own_toolchain(self) -> tuple[str | None, str | None]:
         """The fingerprint of the compiler that this miss would use, if there is one, and the folder of its headers."""

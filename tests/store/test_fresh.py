@@ -65,3 +65,14 @@ def test_an_image_is_stale_once_the_programs_of_its_stages_change(ws, monkeypatc
     assert candidates() == ["store"]
     monkeypatch.setattr(Nvcc, "stage_fields", lambda _, stage: [(stage, "a later one")])
     assert candidates() == []
+
+
+def test_a_stored_module_that_lacks_a_kernel_does_not_part_it_from_the_others(ws):
+    entries = "archs: sm_80\nkernels:\n  put: {source: k.cu}\n"
+    source = "__device__ int v;\n__global__ void put() { v = 1; }\n__global__ void get(int* x) { *x = v; }"
+    ws.write({"k.cu": source, "one.yaml": entries, "kernels.yaml": entries + "  get: {source: k.cu}"}).build()
+    ws.cli("build", "one.yaml", "-o", "one.cubinet", "--arch=90")
+    for origin in "jit", "store":
+        bundle = ws.open()
+        put, get = (bundle.kernel(name).image(90) for name in ("put", "get"))
+        assert (put.origin, get.origin, put.fatbin) == (origin, origin, get.fatbin)

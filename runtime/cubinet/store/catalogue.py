@@ -53,12 +53,15 @@ _Index = dict[str, list[Catalogued]]  # by the prefix of a variant key
 class Catalogues:
     """The catalogues as one round of misses sees them. Each is read once."""
 
-    def __init__(self, stores: Stores, expected: Iterable[tuple[Entry, str]] = ()) -> None:
-        """Those of the `expected` entries and modes are fetched together, if the shared store is needed at all."""
+    def __init__(self, stores: Stores) -> None:
         self.stores = stores
-        self._expected = expected
+        self._expected: list[tuple[Entry, str]] = []
         self._local: dict[str, _Index] = {}
         self._shared: dict[str, _Index] = {}
+
+    def expect(self, entries: Iterable[tuple[Entry, str]]) -> None:
+        """Has the catalogues of these entries and modes fetched together, if the shared store is needed at all."""
+        self._expected += entries
 
     def find(self, variant: Variant, mode: str, gpu: int) -> Iterator[Catalogued]:
         """The images of `variant` that `gpu` can run: the local store's, best first, then the shared store's."""
@@ -76,7 +79,7 @@ class Catalogues:
 
     def _read_shared(self, key: str) -> _Index:
         if (shared := self.stores.shared) and key not in self._shared:
-            keys, self._expected = {key, *(_key(*one) for one in self._expected)}, ()
+            keys, self._expected = {key, *(_key(*one) for one in self._expected)}.difference(self._shared), []
             with ThreadPoolExecutor(TRANSFERS, "cubinet-catalogue") as pool:
                 texts = (pool.map if len(keys) > 1 else map)(lambda one: journal.read(shared, one), keys)
                 self._shared.update(zip(keys, map(_index, texts), strict=True))

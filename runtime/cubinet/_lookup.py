@@ -24,7 +24,7 @@ from .formats import BundleReader, Placement, select_placements
 from .model import Arch, Entry, Image, Variant, dotted, obstacle
 
 if TYPE_CHECKING:
-    from .compiler import Compiler, Order, Snapshot
+    from .compiler import Nvcc, Nvrtc, Order, Snapshot
     from .launch import Modules
     from .store import Catalogues, CompiledShard
 
@@ -71,7 +71,7 @@ class Library:
 
         variants = self.with_companions([lookup.variant for lookup in lookups], gpu)
         announce = functools.partial(self._announce, lookups[0].reasons)
-        return Order(variants, self.snapshot, self.mode, announce, self._log_rejection)
+        return Order(variants, self.snapshot, self.mode, announce, functools.partial(self._log_rejection, gpu=gpu))
 
     def with_companions(self, variants: list[Variant], gpu: int) -> list[Variant]:
         """Plain kernels bring the others of their module."""
@@ -232,9 +232,12 @@ class Lookup:
         library.made |= {request: images[at] for request, at in instances.items() if at in images}
         return True
 
+    def _compiler(self) -> Nvcc | Nvrtc | None:
+        return None if self.library.obstacle_to_jit() else self.library.compiler(self.gpu, self._driver_version)
+
     def _own_toolchain(self) -> tuple[str | None, str | None]:
         """The fingerprint of the compiler that this miss would use, if there is one, and the folder of its headers."""
-        if self.library.obstacle_to_jit() or not (compiler := self.library.compiler):
+        if not (compiler := self._compiler()):
             return None, None
         from .compiler import fingerprint_of, stages_of
 
@@ -255,10 +258,11 @@ class Lookup:
             return True
         if not library.reader:
             return False
-        if not library.obstacle_to_jit() and (compiler := library.compiler) and compiler.kind == "nvcc":
+        if (compiler := self._compiler()) and compiler.kind == "nvcc":
+            from .compiler import target_for
+
             with contextlib.suppress(Error):
-                compiler.require(target)
-                return False
+                return arch == target_for(compiler, target, self._driver_version)
         return arch in self.variant.archs or (not arch.source and bool(arch.suffix) == bool(target.suffix))
 
     def failure(self, kind: type[Error], last: str) -> Error:

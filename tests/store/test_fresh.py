@@ -38,12 +38,13 @@ def test_with_a_compiler_only_its_target_is_served(ask):
     assert ask("plain", 3, 90, "on") == ("sm_90", "jit")
     assert ask("plain", 4, 86, "on") == ("sm_86", "jit")
     assert ask("plain", 4, 90, "on") == ("sm_90", "jit")
+    arch, origin = ask("plain", 4, 190, "on")  # a GPU that this nvcc does not know
+    assert (arch != "compute_80", origin, ask("plain", 4, 190, "on")) == (True, "jit", (arch, "store"))
 
 
 def test_without_one_any_target_of_the_same_kind_is(ask):
     assert ask("plain", 4, 86, "off") == ("sm_80", "store")
     assert ask("plain", 4, 90, "off") == ("compute_80", "store")
-    assert ask("plain", 4, 190, "on") == ("compute_80", "store")  # a GPU that this nvcc does not know
     for name, n, arch in ("specific", 2, "sm_90"), ("specific", 4, "compute_80"), ("plain", 3, "sm_90a"):
         with pytest.raises(cubinet.KernelNotFound, match=f"{arch} in the store is not what this entry is compiled for"):
             ask(name, n, 90, "off")

@@ -2,7 +2,7 @@
 
 from .expression import is_pack
 from .failure import Rejected, explain, localise
-from .jit import Order, compile_orders, find_compiler, try_compile
+from .jit import Order, compile_orders, find_compiler, target_for, try_compile
 from .names import declarations
 from .nvcc import Nvcc
 from .nvrtc import Nvrtc
@@ -65,7 +65,8 @@ __all__ = [
     "requirements",
     "scan",
     "scan_texts",
-    "try_compile",
     "stages_of",
+    "target_for",
+    "try_compile",
     "vet_worker",
 ]

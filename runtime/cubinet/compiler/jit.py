@@ -29,7 +29,7 @@ class Order(NamedTuple):
     snapshot: Callable[[str], Snapshot]
     mode: str
     announce: Callable[[str], None]  # is told of each compile, before it starts
-    rejected: Callable[[Variant, int], None]  # is told of each variant that no build could compile for that GPU
+    rejected: Callable[[Variant], None]  # is told of each variant whose code nvcc rejects
 
 
 def find_compiler(store: LocalStore, gpu: int | None = None, driver_version: int | None = None) -> Nvcc | Nvrtc:
@@ -43,17 +43,17 @@ def find_compiler(store: LocalStore, gpu: int | None = None, driver_version: int
             raise ToolchainError(f"{error}; {other}") from None
     if gpu:
         try:
-            _target(nvcc, Arch(False, gpu), driver_version)
+            target_for(nvcc, Arch(False, gpu), driver_version)
         except ToolchainError as error:
             try:
-                _target(nvrtc := Nvrtc.find(store, gpu, driver_version), Arch(False, gpu), driver_version)
+                target_for(nvrtc := Nvrtc.find(store, gpu, driver_version), Arch(False, gpu), driver_version)
             except ToolchainError as other:
                 raise ToolchainError(f"{error}; {other}") from None
             return nvrtc
     return nvcc
 
 
-def _target(compiler: Nvcc | Nvrtc, wanted: Arch, driver_version: int | None) -> Arch:
+def target_for(compiler: Nvcc | Nvrtc, wanted: Arch, driver_version: int | None) -> Arch:
     """`wanted`, or for a GPU that the compiler does not know, the best older target that runs on it."""
     gpu, known = wanted.capability, compiler.capabilities()
     kinds = [(ptx, suffix) for ptx in (False, True) for suffix in ("f", "")[not wanted.suffix :]]
@@ -75,7 +75,7 @@ def _target(compiler: Nvcc | Nvrtc, wanted: Arch, driver_version: int | None) ->
 
 def try_compile(compiler: Nvrtc, order: Order, gpu: int, runner: Runner) -> None:
     """Compiles as a miss on `gpu` would, past the stores. Raises `Error`."""
-    arch = _target(compiler, order.variants[0].entry.jit_target(gpu), None)
+    arch = target_for(compiler, order.variants[0].entry.jit_target(gpu), None)
     for shard in plan_shards(order.variants, order.snapshot, order.mode, arch):
         try:
             compiler.compile(shard.job, [arch], runner)
@@ -89,7 +89,7 @@ def compile_orders(orders: Sequence[Order], gpu: int, driver_version: int | None
     compiler = find_compiler(stores.local, gpu, driver_version)
     supplier = Supplier(stores, compiler, Runner())
     stores.use_toolkit(compiler.headers)
-    target = functools.cache(lambda wanted: _target(compiler, wanted, driver_version))
+    target = functools.cache(lambda wanted: target_for(compiler, wanted, driver_version))
     work = []
     for index, order in enumerate(orders):
         by_target: dict[Arch, list[Variant]] = {}
@@ -126,7 +126,7 @@ def _settle(supplier: Supplier, shard: Shard, order: Order) -> Results:
             results |= {variant.key: error for index in failed for variant in shard.variants[index]}
             if supplier.compiler.kind == "nvcc":  # NVRTC rejects much that a build takes
                 for variant in (variant for index in failed for variant in shard.variants[index]):
-                    order.rejected(variant, arch.capability)
+                    order.rejected(variant)
             shard = shard.without(failed)
         except Error as error:
             return results | {variant.key: error for group in shard.variants for variant in group}

@@ -29,7 +29,7 @@ class Order(NamedTuple):
     snapshot: Callable[[str], Snapshot]
     mode: str
     announce: Callable[[str], None]  # is told of each compile, before it starts
-    rejected: Callable[[Variant], None]  # is told of each variant whose code nvcc rejects
+    rejected: Callable[[Variant], None] = lambda _: None  # is told of each variant whose code nvcc rejects
 
 
 def find_compiler(store: LocalStore, gpu: int | None = None, driver_version: int | None = None) -> Nvcc | Nvrtc:

@@ -22,7 +22,8 @@ BELOW = {
     "cubinet_build._manifest": ["cubinet"],
     "cubinet_build._pack": ["cubinet"],
     "cubinet_build._engine": ["cubinet_build._manifest", "cubinet_build._pack"],
-    "cubinet_build._cli": ["cubinet_build._engine"],
+    "cubinet_build._scan": ["cubinet_build._manifest"],
+    "cubinet_build._cli": ["cubinet_build._engine", "cubinet_build._scan"],
     "cubinet_build._scons": ["cubinet_build._engine"],
     "cubinet_build": ["cubinet_build._cli", "cubinet_build._scons"],
 }

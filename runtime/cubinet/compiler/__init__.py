@@ -9,13 +9,24 @@ from .nvrtc import Nvrtc
 from .obtain import Supplier, look_up, obtain
 from .option_targets import TargetOptions
 from .option_words import cut_at_commas
-from .options import Options, RefusedOptions, define_name, parse_define, parse_options
+from .options import (
+    Options,
+    RefusedOptions,
+    define_name,
+    effective_options,
+    links_device_code,
+    parse_command,
+    parse_define,
+    parse_options,
+    split_options,
+)
 from .protocol import Compiler, Job, Stage, fields_for, fingerprint_of, stages_of
 from .scanner import Files, Preamble, preamble_of, scan, scan_texts
 from .search import Folder, Forced
 from .shards import Shard, plan_shards
 from .snapshot import Snapshot, plain_name
-from .toolchain import IGNORED_VARIABLES, Runner, default_jobs, find_toolchain
+from .survey import Surveyor
+from .toolchain import IGNORED_VARIABLES, Runner, Toolchain, default_jobs, find_toolchain
 from .worker import Reply, Request, compile_job, pack_snapshot, request_for, requirements, vet_worker
 
 __all__ = [
@@ -39,23 +50,28 @@ __all__ = [
     "Snapshot",
     "Stage",
     "Supplier",
+    "Surveyor",
     "TargetOptions",
+    "Toolchain",
     "compile_job",
     "compile_orders",
     "cut_at_commas",
     "declarations",
     "default_jobs",
     "define_name",
+    "effective_options",
     "explain",
     "fields_for",
     "find_compiler",
     "find_toolchain",
     "fingerprint_of",
     "is_pack",
+    "links_device_code",
     "localise",
     "look_up",
     "obtain",
     "pack_snapshot",
+    "parse_command",
     "parse_define",
     "parse_options",
     "plain_name",
@@ -65,6 +81,7 @@ __all__ = [
     "requirements",
     "scan",
     "scan_texts",
+    "split_options",
     "stages_of",
     "target_for",
     "try_compile",

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from ..model import Arch, Entry, Values
 from .failure import Rejected
 from .protocol import Job
-from .stages import _source_options, front_end, lay_out
-from .toolchain import Runner, Toolchain, Workspace, gencode
+from .stages import _source_options, lay_out
+from .toolchain import LINK, Runner, Toolchain, Workspace, gencode
 from .unit import UNIT, Instance, instances, unit_text
 
 # These make the front end also write the host's launch stubs, and the device code as C. The PTX stays the same.
@@ -47,15 +47,10 @@ class Surveyor:
             yield cls(Workspace(toolchain, runner, Path(folder)), job)
 
     def preprocess(self, virtual: Arch) -> str:
-        self._work.write(UNIT, self._unit)
-        options = _source_options(self._job)
-        status, log = self._work.nvcc("-E", "-gencode", gencode(virtual), *options, UNIT, "-o", "unit.ii")
-        if status:
-            raise Rejected(log, general=True)
-        return self._work.read("unit.ii")
+        return self._run(self._unit, virtual, "-E")
 
     def translate(self, virtual: Arch) -> Translation:
-        ptx = self._front_end(self._unit, virtual, "--keep", "-Xcicc", _LISTINGS)
+        ptx = self._run(self._unit, virtual, "-ptx", "--keep", "-Xcicc", _LISTINGS)
         lines, line = {}, 0
         with open(self._work.folder / "unit.gpu", "rb") as listing:  # which can be 100 MB
             for text in listing:
@@ -87,7 +82,7 @@ class Surveyor:
         unit = unit_text(self._job.snapshot.mains, members)
         first, log = unit.count("\n") - len(members) + 1, ""
         try:
-            self._front_end(unit + 'static_assert(false, "");\n', virtual, "-w", "-Xcudafe", "--error_limit=1000000")
+            self._run(unit + 'static_assert(false, "");\n', virtual, "-ptx", "-w", "-Xcudafe", "--error_limit=1000000")
         except Rejected as error:
             log = error.log
         lines = {int(a or b) for a, b in re.findall(rf"{UNIT}\((\d+)\): error|at line (\d+) of \S*{UNIT}", log)}
@@ -95,7 +90,11 @@ class Surveyor:
             raise Rejected(log, general=True)
         return [first + at not in lines for at in range(len(members))]
 
-    def _front_end(self, unit: str, virtual: Arch, *options: str) -> str:
+    def _run(self, unit: str, virtual: Arch, *options: str) -> str:
         self._work.write(UNIT, unit)
-        job = self._job._replace(options=(*self._job.options, *options))
-        return front_end(self._work, job, unit, virtual).ptx.text
+        shared = ("-gencode", gencode(virtual), *_source_options(self._job))
+        status, log = self._work.nvcc(*shared, *options, UNIT, "-o", "survey.out")
+        if status:
+            toolkit = self._work.toolchain.resolve(f"{LINK}/bin/..")
+            raise Rejected(log.replace(f"{LINK}/bin/../", f"{toolkit}/"), general=True)
+        return self._work.read("survey.out")

@@ -56,6 +56,14 @@ def make_parser() -> argparse.ArgumentParser:
     add("folder", nargs="?", default=".", metavar="FOLDER", help="where to write it (default: here)")
 
     add = command(
+        "scan", "scan.scan", "write a manifest of the kernels in some sources", "scan src/*.cu -o kernels.yaml"
+    )
+    add("sources", nargs="+", metavar="SOURCE", help="CUDA sources or headers, or a compile_commands.json")
+    add("-o", "--output", required=True, metavar="MANIFEST", help="the manifest to write; it must not exist")
+    add("--arch", action="append", metavar="A", help="a target, instead of those that the options name; repeatable")
+    add("--options", action="append", metavar="TEXT", help="nvcc options, as in --options='-Iinclude -std=c++17'")
+
+    add = command(
         "build", "build.build", "compile manifests into a bundle", "build kernels.yaml -o build/kernels.cubinet"
     )
     manifests(add)

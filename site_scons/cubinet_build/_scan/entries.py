@@ -103,7 +103,7 @@ def _scan(source: Source, toolchain: Toolchain, runner: Runner, known: list[Arch
             job = Job(snapshot, settings.defines, settings.words, "release", ())
             with Surveyor.open(toolchain, runner, job) as surveyor:
                 views = Views(surveyor, snapshot, settings.archs, known)
-                return _Scanned(source, snapshot, views, Drafts(surveyor, views, snapshot.main))
+                return _Scanned(source, snapshot, views, Drafts(surveyor, views, snapshot.mains[0]))
         except Rejected as error:
             header = _computed_header(error.log, source, snapshot)
             if not header or header in settings.headers:
@@ -120,7 +120,9 @@ def _computed_header(log: str, source: Source, snapshot: Snapshot) -> str | None
     if not (missed := _MISSING.search(log)):
         return None
     beside = os.path.dirname(snapshot.places.get(os.path.normpath(missed[1]), source.path))
-    paths = (os.path.join(folder, missed[2]) for folder in (beside, *(one.path for one in source.settings.include_dirs)))
+    paths = (
+        os.path.join(folder, missed[2]) for folder in (beside, *(one.path for one in source.settings.include_dirs))
+    )
     return next(filter(os.path.isfile, paths), None)
 
 

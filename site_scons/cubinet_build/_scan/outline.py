@@ -15,7 +15,9 @@ _STAGED = re.compile(r"\d+/")  # how the names of a snapshot's files start
 _STRUCTURE = re.compile(
     r"""R"([^\s()\\]{0,16})\(.*?\)\1"|"(?:\\.|[^"\\\n])*"|(?<![\da-fA-F])'(?:\\.|[^'\\\n])+'|[{}();]""", re.DOTALL
 )
-_NAMESPACE = re.compile(r'\bnamespace\b((?:\s+|\w+|::)*?)\s*(?:__attribute__\s*\(\(.*\)\)\s*)?\Z|\bextern\s*"C\+*"\s*\Z')
+_NAMESPACE = re.compile(
+    r'\bnamespace\b((?:\s+|\w+|::)*?)\s*(?:__attribute__\s*\(\(.*\)\)\s*)?\Z|\bextern\s*"C\+*"\s*\Z'
+)
 _GLOBAL = re.compile(r"__attribute__\s*\(\(global\)\)")
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
 _ATTRIBUTES = {"__attribute__", "__declspec", "alignas", "requires"}

@@ -19,7 +19,9 @@ from .products import Product, holes, hull, products
 from .sources import Settings
 
 _WIDTH = 120
-_PLAIN = re.compile(r"(?!(?i:null|yes|no|on|off)\Z|T(?:rue|RUE)\Z|F(?:alse|ALSE)\Z)-{0,2}[\w./][\w./:<>*=+ -]*(?<![ :])")
+_PLAIN = re.compile(
+    r"(?!(?i:null|yes|no|on|off)\Z|T(?:rue|RUE)\Z|F(?:alse|ALSE)\Z)-{0,2}[\w./][\w./:<>*=+ -]*(?<![ :])"
+)
 _FOLDER_OPTIONS = {
     "system": "-isystem {}",
     "quote": "-iquote {}",
@@ -123,7 +125,9 @@ def _fields(name: str, entry: Found, folder: str) -> dict[str, _Value]:
     if function.name != name:
         fields["function"] = function.name
     if function.signature is not None:
-        fields["signature"] = function.signature.replace(",", ", ") if "'" not in function.signature else function.signature
+        fields["signature"] = (
+            function.signature.replace(",", ", ") if "'" not in function.signature else function.signature
+        )
     if entry.requires:
         fields["requires"] = _one_or_all(tuple(map(str, entry.requires)))
     return fields | _variants(entry)

@@ -25,12 +25,12 @@ from cubinet.compiler import (
     preamble_of,
     scan,
 )
-from cubinet.model import Arch, Values, tokens
+from cubinet.model import Arch, Values
 from cubinet.store import LocalStore
 
 from .kernels import Draft, Drafts, Function
 from .sources import Source
-from .targets import Views, all_targets, oldest
+from .targets import Views, all_targets, by_age, oldest
 
 _LOG_LIMIT = 4000
 _MISSING = re.compile(r"(?m)^(.+?):\d+:\d+: fatal error: '?(.+?)(?:: No such file or directory|' file not found)$")
@@ -80,7 +80,7 @@ def find_entries(sources: Sequence[Source], notes: list[str], on_done: Callable[
     for one in scanned:
         notes += _remarks(one)
         link = _linked(one, scanned, notes)
-        for function, draft in sorted(one.drafts.found.items(), key=lambda item: _position(item[1])):
+        for function, draft in sorted(one.drafts.found.items(), key=lambda item: item[1].position):
             settings = one.source.settings
             same = (function, draft.content, settings.words, settings.defines, settings.archs)  # as in a shared header
             rows = {values: targets for values, targets in draft.rows.items() if (same, values) not in listed}
@@ -88,10 +88,6 @@ def find_entries(sources: Sequence[Source], notes: list[str], on_done: Callable[
                 listed |= {same, *((same, values) for values in rows)}
                 entries += _entry(function, draft._replace(rows=rows), one.source, link, known[0], notes)
     return dict(zip(_names(entries), entries, strict=True))
-
-
-def _position(draft: Draft) -> tuple[str, int]:
-    return draft.declaration.file, draft.declaration.lines.start
 
 
 def _scan(source: Source, toolchain: Toolchain, runner: Runner, known: list[Arch]) -> _Scanned:
@@ -130,10 +126,10 @@ def _remarks(one: _Scanned) -> Iterator[str]:
     name = shown(one.source.path)
     for reason, kernels in one.drafts.left_out.items():
         yield f"{name}: left out, {reason}: {some(kernel[:200] for kernel in sorted(kernels))}"
-    if failed := [arch for arch in one.source.settings.archs if arch.virtual in one.views.failures]:
-        log = localise(one.views.failures[failed[0].virtual].log, one.snapshot, name)
+    if failed := sorted(one.views.failures, key=by_age):
+        log = localise(one.views.failures[failed[0]].log, one.snapshot, name)
         cause = next((line for line in log.splitlines() if "error" in line), "")
-        yield f"{name}: not listed for {some(failed, 16)}, where it does not compile: {cause[:300]}"
+        yield f"{name}: not listed for {some(arch._replace(ptx=False) for arch in failed)}, where it does not compile: {cause[:300]}"
 
 
 def _linked(one: _Scanned, scanned: list[_Scanned], notes: list[str]) -> list[str]:
@@ -202,6 +198,6 @@ def _files(entries: list[Found]) -> list[str]:
 
 def _types(entries: list[Found]) -> list[str]:
     """The first word of each signature that not all of them have."""
-    words = [[word for word in tokens(entry.function.signature or "") if word.isidentifier()] for entry in entries]
+    words = [re.findall(r"\b[^\W\d]\w*\b(?!::)", entry.function.signature or "") for entry in entries]
     shared = {"const", "typename"}.union(set(words[0]).intersection(*words))
     return [next((word.strip("_") for word in own if word not in shared), "") for own in words]

@@ -30,6 +30,7 @@ class Draft(NamedTuple):
     """A function, and the targets that have each of its variants."""
 
     declaration: Declaration
+    position: tuple[int, int]
     content: str  # of the file that declares it
     rows: dict[Values, set[Arch]]
     targets: set[Arch]  # that declare it
@@ -61,7 +62,8 @@ class Drafts:
 
     def _draft(self, function: Function, declaration: Declaration, view: View) -> Draft:
         if function not in self._drafts:
-            self._drafts[function] = Draft(declaration, view.outline.content(declaration.file), {}, set())
+            position, content = view.outline.position(declaration), view.outline.content(declaration.file)
+            self._drafts[function] = Draft(declaration, position, content, {}, set())
         return self._drafts[function]
 
     def _add(self, view: View, targets: set[Arch]) -> Iterator[tuple[Function, Values]]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from cubinet.base import digest
 from cubinet.model import tokens
 
-_MARK = re.compile(r'\n# (\d+) "([^\n]*)"[ \d]*(?=\n)')
+_MARK = re.compile(r'\n# (\d+) "([^\n]*)"([ \d]*)(?=\n)')
 _STAGED = re.compile(r"\d+/")  # how the names of a snapshot's files start
 _STRUCTURE = re.compile(
     r"""R"([^\s()\\]{0,16})\(.*?\)\1"|"(?:\\.|[^"\\\n])*"|(?<![\da-fA-F])'(?:\\.|[^'\\\n])+'|[{}();]""", re.DOTALL
@@ -19,6 +19,7 @@ _NAMESPACE = re.compile(
     r'\bnamespace\b((?:\s+|\w+|::)*?)\s*(?:__attribute__\s*\(\(.*\)\)\s*)?\Z|\bextern\s*"C\+*"\s*\Z'
 )
 _GLOBAL = re.compile(r"__attribute__\s*\(\(global\)\)")
+_ENUM = re.compile(r"\s*(?:typedef\s+)?enum\s+(class\s+|struct\s+)?(\w+)\s*(?::[\w\s:]+)?")
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
 _ATTRIBUTES = {"__attribute__", "__declspec", "alignas", "requires"}
 _QUALIFIERS = {"const", "volatile", "typename", "struct", "enum", "::"}
@@ -57,8 +58,13 @@ class Outline:
         self._places: list[tuple[str, int]] = []
         pieces, size, parts = [], 0, _MARK.split("\n" + preprocessed)
         self._files: dict[str, list[str]] = {}
-        for line, file, text in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
-            if _STAGED.match(file):
+        including = [""]  # followed by the marks' flags, since #line can give a file any name
+        for line, name, flags, text in zip(*(parts[at::4] for at in range(1, 5)), strict=True):
+            if "1" in flags:
+                including.append(name)
+            elif "2" in flags and len(including) > 1:
+                including.pop()
+            if _STAGED.match(file := including[-1]):
                 pieces.append(piece := re.sub(r"\n[ \t]*#[^\n]*", "\n", text))
                 self._starts.append(size)
                 self._places.append((file, int(line) - 1))
@@ -67,16 +73,26 @@ class Outline:
         self._text = "".join(pieces)
         self.has_assembly = bool(re.search(r"\b(?:asm|__asm|__asm__|ptx)\b", self._text))
         self.declarations: list[Declaration] = []
+        self.enumerators: dict[str, str] = {}  # by the cast that gives each, as in `(ns::Op)4`
         heads = []
         for scope, start, end in self._statements():
             heads.append(head := self._text[start:end])
             if _GLOBAL.search(head) and (found := self._declaration(scope, start, end)):
                 self.declarations.append(found)
+            elif self._text[end] == "{" and (enum := _ENUM.fullmatch(head)):
+                path = [*filter(None, scope), enum[2]]
+                for name, value in _enumerators(self._text[end : self._text.find("}", end) + 1]):
+                    owner = path if enum[1] else path[:-1]
+                    self.enumerators.setdefault(f"({'::'.join(path)}){value}", "::".join([*owner, name]))
         self.shape = _digest(heads)
         # Libraries put their version and the target in these.
         inline = set(re.findall(r"\binline namespace (\w+)", preprocessed))
         own = set(re.findall(r"\binline namespace (?!\w*_SM_)(\w+)", self._text))
         self.hidden_namespaces = frozenset({*(inline - own), "_NV_ANON_NAMESPACE"})
+
+    def position(self, declaration: Declaration) -> tuple[int, int]:
+        """Sorts files in the order that they are included, and then by line."""
+        return list(self._files).index(declaration.file), declaration.lines.start
 
     def content(self, file: str) -> str:
         """A digest of what is left of `file` after preprocessing."""
@@ -114,7 +130,8 @@ class Outline:
             template = _parameters(groups[1])
         elif ["template"] in groups:  # an explicit instantiation
             return None
-        after = next((at for at, group in enumerate(groups) if group[0] == "(" and at), None)
+        follows_name = [re.fullmatch(r"<|(?!decltype$|sizeof$)[\w$]+", group[0]) for group in groups]
+        after = next((at for at, group in enumerate(groups) if at and group[0] == "(" and follows_name[at - 1]), None)
         if after is None:
             return None
         words = [group[0] for group in groups[:after] if group[0] != "<"]
@@ -127,6 +144,19 @@ class Outline:
         function = "::".join([*filter(None, scope), name])
         parameters = _parameters(groups[after])
         return Declaration(function, template, parameters, file, range(first, last + 1), self._text[end] == "{")
+
+
+def _enumerators(body: str) -> Iterator[tuple[str, int]]:
+    """Those whose value is plain to see."""
+    value: int | None = -1
+    for name, *rest in split_list(tokens(body)):
+        if ["="] in rest:
+            literal = re.fullmatch(r"=(-?(?:0x[\da-f]+|[1-9]\d*|0))[ul]*", "".join(map("".join, rest)).lower())
+            value = int(literal[1], 0) if literal else None
+        elif value is not None:
+            value += 1
+        if value is not None:
+            yield name[0], value
 
 
 def _digest(texts: list[str]) -> str:

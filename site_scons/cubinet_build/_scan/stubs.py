@@ -18,11 +18,12 @@ from typing import NamedTuple
 
 from cubinet.model import canonical, tokens
 
-from .outline import Parameter, split_groups, split_list
+from .outline import Outline, Parameter, split_groups, split_list
 
 _REGISTERED = re.compile(r"__cudaRegisterEntry\(\w+, (\(\(.*?\)), ([\w$]+), \(?-?\w+\)?\);")
 _WRAPPER = re.compile(r"__wrapper__device_stub_[\w$]+(<.*>)\(.*?\)\s*\{__device_stub_([\w$]+)\(")
 _INTEGER = r"\((?:unsigned |signed )?(?:int|long|long long|short|char|__int128)\)"
+_CAST = re.compile(r"(\([\w:]+\)-?\d+)\w*")
 _NOISE = {"struct", "class", "union", "enum", "__restrict__"}
 
 
@@ -35,8 +36,8 @@ class Kernel(NamedTuple):
     parameters: tuple[str, ...]
 
 
-def read_kernels(stubs: str, hidden: Set[str]) -> Iterator[Kernel]:
-    """Names leave out the `hidden` namespaces."""
+def read_kernels(stubs: str, outline: Outline) -> Iterator[Kernel]:
+    hidden = outline.hidden_namespaces
     written = {symbol: text for text, symbol in _WRAPPER.findall(stubs)}
     for text, symbol in _REGISTERED.findall(stubs):
         cast, *name = split_groups(tokens(text)[1:-1])
@@ -46,6 +47,7 @@ def read_kernels(stubs: str, hidden: Set[str]) -> Iterator[Kernel]:
             arguments = _items(name.pop(), hidden)
             named = _items(tokens(written.get(symbol, "<>")), hidden)
             arguments = tuple(map(_named, arguments, named)) if len(named) == len(arguments) else arguments
+            arguments = tuple(_CAST.sub(lambda m: outline.enumerators.get(m[1], m[0]), one) for one in arguments)
         yield Kernel(symbol, _spelled([word for group in name for word in group], hidden), arguments, types)
 
 

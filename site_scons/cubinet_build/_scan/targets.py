@@ -91,7 +91,7 @@ class Views:
             self.failures[target] = error
             return None
         outline = Outline(text)
-        kernels = list(read_kernels(stubs, outline.hidden_namespaces))
+        kernels = list(read_kernels(stubs, outline))
         unsupported = self._surveyor.unsupported(ptx, target) if outline.has_assembly else set()
         needs, provides = (set(re.findall(_SYMBOL.format(linkage), ptx)) for linkage in ("extern", "visible"))
         return View(target, outline, kernels, lines, unsupported, needs, provides)

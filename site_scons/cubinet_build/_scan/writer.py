@@ -23,11 +23,11 @@ _PLAIN = re.compile(
     r"(?!(?i:null|yes|no|on|off)\Z|T(?:rue|RUE)\Z|F(?:alse|ALSE)\Z)-{0,2}[\w./][\w./:<>*=+ -]*(?<![ :])"
 )
 _FOLDER_OPTIONS = {
-    "system": "-isystem {}",
-    "quote": "-iquote {}",
-    "after": "-idirafter {}",
-    "host": "-Xcompiler=-I{}",
-    "host system": "-Xcompiler=-isystem{}",
+    "system": "-isystem",
+    "quote": "-iquote",
+    "after": "-idirafter",
+    "host": "-I",
+    "host system": "-isystem",
 }
 
 _Value = str | Sequence["_Value"] | Mapping[str, "_Value"]
@@ -74,14 +74,21 @@ def _relative(path: str, folder: str) -> str:
     return path if os.path.commonpath([path, folder]) == "/" else os.path.relpath(path, folder)
 
 
+def _path_option(option: str, path: str, for_host: bool) -> str:
+    """nvcc splits values at commas, and the host compiler's at spaces too, unless they are in double quotes."""
+    is_split = re.search("[ ,]" if for_host else ",", path) and (for_host or option in ("-include", "-isystem"))
+    path = f'"{path}"' if is_split else path
+    return f"-Xcompiler={shlex.quote(option + path)}" if for_host else f"{option} {shlex.quote(path)}"
+
+
 def _keys(settings: Settings, folder: str) -> _Keys:
     options = [(name, " ".join(words)) for name, _, words in split_options(settings.words)]
     for path, kind in settings.include_dirs:
         if kind != "plain":
-            options.append((kind, _FOLDER_OPTIONS[kind].format(shlex.quote(_relative(path, folder)))))
+            options.append((kind, _path_option(_FOLDER_OPTIONS[kind], _relative(path, folder), "host" in kind)))
     for name, early in settings.forced:
-        quoted = shlex.quote(_relative(name, folder) if os.path.isabs(name) else name)
-        options.append(("include", f"-Xcompiler=-include{quoted}" if early else f"-include {quoted}"))
+        path = _relative(name, folder) if os.path.isabs(name) else name
+        options.append(("include", _path_option("-include", path, early)))
     return _Keys(
         tuple(map(str, sorted(settings.archs))),
         tuple(_relative(path, folder) for path, kind in settings.include_dirs if kind == "plain"),

@@ -228,3 +228,14 @@ def test_a_manifest_that_exists_is_kept(ws):
     before = (ws / "kernels.yaml").read_text()
     assert "will not overwrite kernels.yaml" in ws.cli("scan", "k.cu", "-o", "kernels.yaml", status=2).stderr
     assert (ws / "kernels.yaml").read_text() == before
+
+
+def test_relocatable_code_is_linked_with_the_files_that_define_what_it_uses(ws):
+    files = {
+        "k.cu": "__device__ int outer(int);\n__global__ void k(int* x) { *x = outer(*x); }\n",
+        "outer.cu": "extern __device__ int base;\n__device__ int outer(int x) { return x + base; }\n",
+        "base.cu": "__device__ int base = 3;\n__global__ void alone() {}\n",
+    }
+    entries = scan(ws.write(files), *files, "--arch=sm_80", "--options=-dc")["kernels"]
+    assert entries == {"k": {"source": "k.cu", "link": ["outer.cu", "base.cu"]}, "alone": {"source": "base.cu"}}
+    build(ws)

@@ -147,14 +147,16 @@ def test_a_librarys_kernels_are_left_to_launchers(ws):
 
 
 def test_a_database_gives_each_files_options_and_targets(ws):
-    kernel = '#include "shared.cuh"\n#include WHICH\nstatic __global__ void k(int* x) { *x = VALUE + EXTRA + FORCED; }\n'
+    kernel = (
+        '#include "shared.cuh"\n#include WHICH\nstatic __global__ void k(int* x) { *x = VALUE + EXTRA + FORCED; }\n'
+    )
     common = ["-I../my include", "-std=c++17", '-DWHICH="extra.h"', "-include", "../forced.h", "-Xptxas", "-O2,-v"]
     commands = [
         {
             "directory": str(ws / "build"),
             "file": "../src/a.cu",
             "command": "/usr/bin/ccache /opt/cuda/bin/nvcc -forward-unknown-to-host-compiler --options-file a.rsp "
-            "-std=c++17 -DWHICH=\\\"extra.h\\\" -include ../forced.h -Xptxas -O2,-v -DVALUE=1 -I/nowhere -lcublas "
+            '-std=c++17 -DWHICH=\\"extra.h\\" -include ../forced.h -Xptxas -O2,-v -DVALUE=1 -I/nowhere -lcublas '
             "--generate-code=arch=compute_80,code=[compute_80] -MD -MF a.d -x cu -c ../src/a.cu -o a.o",
         },
         {
@@ -211,7 +213,12 @@ def test_a_kernel_of_a_shared_header_is_listed_once(ws):
         ({}, ["k.cu", "--options=-ccbin=false"], 2, "chooses a program"),
         ({}, ["k.cu", "--arch=sm_50"], 1, "cannot compile for sm_50"),
         ({"k.cu": "int f();\n"}, ["k.cu"], 2, "found no kernel to list in k.cu"),
-        ({"k.cu": "\n__global__ void k() { oops(); }\n"}, ["k.cu", "--arch=80"], 1, 'k.cu(2): error: identifier "oops"'),
+        (
+            {"k.cu": "\n__global__ void k() { oops(); }\n"},
+            ["k.cu", "--arch=80"],
+            1,
+            'k.cu(2): error: identifier "oops"',
+        ),
         ({"c.json": "[{"}, ["c.json"], 2, "c.json is not JSON"),
         ({"c.json": "{}"}, ["c.json"], 2, "which is a list of commands"),
         ({"c.json": '[{"file": "k.cu"}]'}, ["c.json"], 2, "c.json, item 1: it needs text"),

@@ -72,3 +72,11 @@ def test_settings_of_every_kind_read_back_and_are_written_once(ws):
         assert (found.options, tuple(found.defaults.items())) == (settings.words, settings.defines)
         assert len(plan.snapshots[found.snapshot].files) == len(kinds) + 3
     assert plan.entries[2].options == ()
+
+
+def test_a_long_list_is_wrapped(ws):
+    rows = [(str(number),) for number in range(100)]
+    assert written(ws, k=entry(ws, rows))[1]["kernels"]["k"]["template"] == {"A": list(range(100))}
+    lines = (ws / "m.yaml").read_text().splitlines()
+    assert len(lines) < 15
+    assert max(map(len, lines)) <= 120

@@ -129,7 +129,8 @@ def _remarks(one: _Scanned) -> Iterator[str]:
     if failed := sorted(one.views.failures, key=by_age):
         log = localise(one.views.failures[failed[0]].log, one.snapshot, name)
         cause = next((line for line in log.splitlines() if "error" in line), "")
-        yield f"{name}: not listed for {some(arch._replace(ptx=False) for arch in failed)}, where it does not compile: {cause[:300]}"
+        targets = some(arch._replace(ptx=False) for arch in failed)
+        yield f"{name}: not listed for {targets}, where it does not compile: {cause[:300]}"
 
 
 def _linked(one: _Scanned, scanned: list[_Scanned], notes: list[str]) -> list[str]:

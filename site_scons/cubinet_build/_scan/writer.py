@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import glob
+import itertools
 import json
 import os
 import re
@@ -19,6 +20,7 @@ from .products import Product, holes, hull, products
 from .sources import Settings
 
 _WIDTH = 120
+_SHORT = 40  # items of a long list that can share a line
 _PLAIN = re.compile(
     r"(?!(?i:null|yes|no|on|off)\Z|T(?:rue|RUE)\Z|F(?:alse|ALSE)\Z)-{0,2}[\w./][\w./:<>*=+ -]*(?<![ :])"
 )
@@ -43,8 +45,9 @@ class _Keys(NamedTuple):
     headers: tuple[str, ...]
 
     def fields(self) -> dict[str, _Value]:
-        spelled = {"options": [text for _, text in self.options], "defines": dict(self.defines)}
-        return {key: value for key, value in (self._asdict() | spelled).items() if value}
+        fields: dict[str, _Value] = self._asdict()
+        fields |= {"options": [text for _, text in self.options], "defines": dict(self.defines)}
+        return {key: value for key, value in fields.items() if value}
 
 
 def manifest_text(entries: Mapping[str, Found], folder: str, notes: Iterable[str]) -> str:
@@ -105,9 +108,10 @@ def _shared(all_keys: list[_Keys]) -> _Keys:
     def is_shared(name: str) -> bool:
         return len({tuple(option for option in keys.options if option[0] == name) for keys in distinct}) == 1
 
+    places = zip(*(keys.include_dirs for keys in distinct), strict=False)
     return _Keys(
         collections.Counter(keys.archs for keys in all_keys).most_common(1)[0][0],
-        tuple(os.path.commonprefix([keys.include_dirs for keys in distinct])),
+        tuple(same[0] for same in itertools.takewhile(lambda paths: len(set(paths)) == 1, places)),
         tuple(option for option in first.options if is_shared(option[0])),
         tuple(define for define in first.defines if all(define in keys.defines for keys in distinct)),
         tuple(header for header in first.headers if all(header in keys.headers for keys in distinct)),
@@ -191,6 +195,16 @@ def _flow(value: _Value) -> str:
     return f"[{', '.join(map(_flow, value))}]"
 
 
+def _wrapped(opening: str, items: list[str]) -> Iterator[str]:
+    line = opening
+    for item in items:
+        if len(line) + len(item) >= _WIDTH and line != opening:
+            yield line.rstrip()
+            line = " " * len(opening)
+        line += f"{item}, "
+    yield line.removesuffix(", ") + "]"
+
+
 def _block(fields: Mapping[str, _Value], indent: str) -> Iterator[str]:
     """A line for each key, unless that is too long, or holds rows."""
     for key, value in fields.items():
@@ -200,6 +214,8 @@ def _block(fields: Mapping[str, _Value], indent: str) -> Iterator[str]:
         elif isinstance(value, Mapping):
             yield f"{indent}{_scalar(key)}:"
             yield from _block(value, indent + "  ")
+        elif all(isinstance(item, str) and len(item) <= _SHORT for item in value):
+            yield from _wrapped(f"{indent}{_scalar(key)}: [", list(map(_flow, value)))
         else:
             yield f"{indent}{_scalar(key)}:"
             yield from (f"{indent}  - {_flow(item)}" for item in value)

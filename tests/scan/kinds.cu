@@ -4,12 +4,15 @@ enum class Op { add, mul = 4 };
 enum Side { left, right };
 template <class T> struct Box { T value; };
 template <int N, Op OP> struct Traits {};
+using Unary = float (*)(float);
+__device__ int counter;
 __device__ float twice(float x) { return 2 * x; }
 
 template <class T, unsigned N, bool FAST, Op OP>
 __global__ void __launch_bounds__(N > 32 ? N : 32) apply(T* __restrict__ x) { x[0] = OP == Op::add ? x[0] + N : x[0] * N; }
 
-template <Side SIDE, char TAG, long SHIFT, auto ANY, float (*F)(float)> static __global__ void values(float* x) { *x = F(SHIFT); }
+template <Side SIDE, char TAG, long SHIFT, auto ANY, Unary F, int* P>
+static __global__ void values(float* x) { *x = F(SHIFT); }
 template <template <class> class W, class... Rest> __global__ void packed(W<int>, Rest...) {}
 template <class, int, class = void> __global__ void nameless() {}
 template <int arch, bool SMALL = arch < 3> __global__ void reserved() {}
@@ -54,7 +57,7 @@ template <class T> void launch_all(T* x) {
 void host(float* x, int* n) {
   launch_all(x);
   launch_all(n);
-  lib::values<lib::right, 'a', -3, 3u, lib::twice><<<1, 1>>>(x);
+  lib::values<lib::right, 'a', -3, 3u, lib::twice, &lib::counter><<<1, 1>>>(x);
   lib::packed<lib::Box><<<1, 1>>>({});
   lib::packed<lib::Box><<<1, 1>>>({}, 1, 2.f);
   lib::nameless<const char*, 2><<<1, 1>>>();

@@ -34,7 +34,14 @@ ENTRIES = {
     },
     "values": {
         "function": "lib::values",
-        "template": {"SIDE": "lib::right", "TAG": "'a'", "SHIFT": -3, "ANY": "3u", "F": "lib::twice"},
+        "template": {
+            "SIDE": "lib::right",
+            "TAG": "'a'",
+            "SHIFT": -3,
+            "ANY": "3u",
+            "F": "lib::twice",
+            "P": "&lib::counter",
+        },
     },
     "packed": {"function": "lib::packed", "template": {"W": "lib::Box", "Rest": ["", "int,float"]}},
     "nameless": {"function": "lib::nameless", "template": {"arg1": "const char*", "arg2": 2}},

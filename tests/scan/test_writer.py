@@ -75,8 +75,9 @@ def test_settings_of_every_kind_read_back_and_are_written_once(ws):
 
 
 def test_a_long_list_is_wrapped(ws):
-    rows = [(str(number),) for number in range(100)]
-    assert written(ws, k=entry(ws, rows))[1]["kernels"]["k"]["template"] == {"A": list(range(100))}
+    rows = [(str(number), str(number // 100)) for number in range(101)]
+    found = written(ws, k=entry(ws, rows))[1]["kernels"]["k"]
+    assert found["variants"] == [{"A": list(range(100)), "B": 0}, {"A": 100, "B": 1}]
     lines = (ws / "m.yaml").read_text().splitlines()
-    assert len(lines) < 15
+    assert len(lines) < 20
     assert max(map(len, lines)) <= 120

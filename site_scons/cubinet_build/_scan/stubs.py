@@ -56,7 +56,9 @@ def _items(group: list[str], hidden: Set[str]) -> tuple[str, ...]:
 
 
 def _named(value: str, written: str) -> str:
-    """An enumerator or a character in place of its number."""
+    """An enumerator or a character in place of its number, and a function without `&`."""
+    if value.startswith("&") and written[:1].isidentifier():
+        return value[1:]
     known = re.fullmatch(r"\(((?!\d)[\w:]+)\)|('[^\\]')", written) if re.fullmatch(r"\(.*\)-?\d\w*", value) else None
     return (known[1] or known[2]) if known else value
 
@@ -80,7 +82,7 @@ def typed(argument: str, parameter: Parameter) -> str:
         return number[1]
     if re.fullmatch(r"\(.*\*.*\)0", argument) and "auto" not in parameter.type:
         return "nullptr"
-    return plain(argument).removeprefix("&" * ("auto" not in parameter.type and "(" in parameter.type))
+    return plain(argument)
 
 
 def plain(text: str) -> str:

@@ -218,4 +218,9 @@ def _block(fields: Mapping[str, _Value], indent: str) -> Iterator[str]:
             yield from _wrapped(f"{indent}{_scalar(key)}: [", list(map(_flow, value)))
         else:
             yield f"{indent}{_scalar(key)}:"
-            yield from (f"{indent}  - {_flow(item)}" for item in value)
+            for item in value:
+                if isinstance(item, Mapping) and len(indent + _flow(item)) + 4 > _WIDTH:
+                    first, *rest = _block(item, indent + "    ")
+                    yield from (f"{indent}  - {first.lstrip()}", *rest)
+                else:
+                    yield f"{indent}  - {_flow(item)}"

@@ -19,6 +19,7 @@ _NAMESPACE = re.compile(
     r'\bnamespace\b((?:\s+|\w+|::)*?)\s*(?:__attribute__\s*\(\(.*\)\)\s*)?\Z|\bextern\s*"C\+*"\s*\Z'
 )
 _GLOBAL = re.compile(r"__attribute__\s*\(\(global\)\)")
+_MAKES_KERNELS = re.compile(rf"{_GLOBAL.pattern}|^\s*template\b\s*[^<\s]")  # or instantiates some
 _ENUM = re.compile(r"\s*(?:typedef\s+)?enum\s+(class\s+|struct\s+)?(\w+)\s*(?::[\w\s:]+)?")
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
 _ATTRIBUTES = {"__attribute__", "__declspec", "alignas", "requires"}
@@ -51,13 +52,18 @@ class Declaration(NamedTuple):
 
 
 class Outline:
-    """The `declarations` in a snapshot's own files, and a `shape` that changes only with what is outside all bodies."""
+    """The `declarations` in a snapshot's own files.
+
+    Its `shape` is a digest of what can add or remove a kernel: outside all bodies, the source's statements, and its
+    headers' kernels and explicit instantiations.
+    """
 
     def __init__(self, preprocessed: str) -> None:
         self._starts: list[int] = []
         self._places: list[tuple[str, int]] = []
         pieces, size, parts = [], 0, _MARK.split("\n" + preprocessed)
         self._files: dict[str, list[str]] = {}
+        mains: set[str] = set()
         including = [""]  # followed by the marks' flags, since #line can give a file any name
         for line, name, flags, text in zip(*(parts[at::4] for at in range(1, 5)), strict=True):
             if "1" in flags:
@@ -66,6 +72,7 @@ class Outline:
                 including.pop()
             if _STAGED.match(file := including[-1]):
                 pieces.append(piece := re.sub(r"\n[ \t]*#[^\n]*", "\n", text))
+                mains.update([file] * (len(including) == 2))
                 self._starts.append(size)
                 self._places.append((file, int(line) - 1))
                 self._files.setdefault(file, []).append(piece)
@@ -76,7 +83,9 @@ class Outline:
         self.enumerators: dict[str, str] = {}  # by the cast that gives each, as in `(ns::Op)4`
         heads = []
         for scope, start, end in self._statements():
-            heads.append(head := self._text[start:end])
+            head = self._text[start:end]
+            if _MAKES_KERNELS.search(head) or self._places[bisect.bisect_right(self._starts, end) - 1][0] in mains:
+                heads.append(head)
             if _GLOBAL.search(head) and (found := self._declaration(scope, start, end)):
                 self.declarations.append(found)
             elif self._text[end] == "{" and (enum := _ENUM.fullmatch(head)):

@@ -120,7 +120,7 @@ def for_optimiser(work: Workspace, job: Job, unit: str, virtual: Arch) -> str:
 
 def _translate(work: Workspace, job: Job, unit: str, *arguments: str) -> str:
     same_names = "-Xcicc", f"--orig_src_path_name,{unit}"  # else internal symbols hash the absolute path
-    status, log = work.nvcc(*arguments, *_source_options(job), *same_names, unit)
+    status, log = work.nvcc(*arguments, *source_options(job), *same_names, unit)
     if status:
         log = log.replace(f"{LINK}/bin/../", work.toolchain.resolve(f"{LINK}/bin/..") + "/")
         raise Rejected.by_front_end(log, work.read(unit), job.instances) if unit == UNIT else Rejected(log, None, True)
@@ -130,7 +130,7 @@ def _translate(work: Workspace, job: Job, unit: str, *arguments: str) -> str:
 def host_code(work: Workspace, job: Job, units: list[str], virtual: Arch) -> HostObject:
     """Compiles and links the launchers."""
     with debug.phase(f"host code, {virtual}"):
-        return compile_host(work, _source_options(job), virtual, units)
+        return compile_host(work, source_options(job), virtual, units)
 
 
 def describe_structs(work: Workspace, job: Job, questions: list[Question], virtual: Arch) -> str:
@@ -140,7 +140,7 @@ def describe_structs(work: Workspace, job: Job, questions: list[Question], virtu
     return front_end(work, job._replace(mode="debug", options=options), UNIT, virtual).ptx.text
 
 
-def _source_options(job: Job) -> list[str]:
+def source_options(job: Job) -> list[str]:
     """For each run of nvcc that reads the unit."""
     folders = [*_include_options(job, "plain"), *_include_options(job, "system")]
     forced = ("-include", FORCED) if job.snapshot.forced else ()

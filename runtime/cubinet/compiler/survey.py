@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..model import Arch, Entry, Values
 from .failure import Rejected
 from .protocol import Job
-from .stages import _source_options, lay_out
+from .stages import lay_out, source_options
 from .toolchain import LINK, Runner, Toolchain, Workspace, gencode
 from .unit import UNIT, Instance, instances, unit_text
 
@@ -92,7 +92,7 @@ class Surveyor:
 
     def _run(self, unit: str, virtual: Arch, *options: str) -> str:
         self._work.write(UNIT, unit)
-        shared = ("-gencode", gencode(virtual), *_source_options(self._job))
+        shared = ("-gencode", gencode(virtual), *source_options(self._job))
         status, log = self._work.nvcc(*shared, *options, UNIT, "-o", "survey.out")
         if status:
             toolkit = self._work.toolchain.resolve(f"{LINK}/bin/..")

@@ -67,3 +67,13 @@ CUresult fail(int how) {
 __constant__ int bias;
 __global__ void biased(int* x) { *x += bias; }
 void add_bias(int* x) { biased<<<1, 1>>>(x); }
+
+// A table that is filled in once, as libraries do.
+__constant__ int table;
+__global__ void read_table(int* x) { *x = table; }
+int look_up(int* x) {
+  static int calls, seven = 7;
+  if (!calls) cudaMemcpyToSymbol(table, &seven, sizeof seven);
+  read_table<<<1, 1>>>(x);
+  return ++calls;
+}

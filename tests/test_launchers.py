@@ -26,6 +26,8 @@ launchers:
   pick_one: {source: k.cu, function: pick, signature: int}
   pick_two: {source: k.cu, function: pick, signature: "float, int"}
   area: {source: k.cu, function: Tile<N + 1>::area, template: {N: 2}, host: side}
+  look_up: {source: k.cu}
+  look_up_too: {source: k.cu, function: look_up}
   fail: {source: k.cu}
   add_bias: {source: k.cu, globals: bias, constants: {two: 1 + 1}}
 """
@@ -177,6 +179,14 @@ def test_a_bundles_global_reaches_launchers(bundle, driver):
     bundle.launcher("add_bias")(x)
     bundle.kernel("biased").launch(1, 1, x)
     assert x.get() == 11
+
+
+def test_statics_are_shared_only_as_far_as_device_variables_are(built, bundle, driver):
+    shutil.copy(built.bundle, built / "copy.cubinet")
+    other = cubinet.open(built / "copy.cubinet", jit="off")
+    for opened, name, calls in (bundle, "look_up", 1), (bundle, "look_up_too", 2), (other, "look_up", 1):
+        x = DeviceArray(driver, np.zeros(1, "i4"))
+        assert (opened.launcher(name)(x), x.get()) == (calls, 7)
 
 
 def test_each_context_loads_the_module(bundle, driver):

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
 import os
 import threading
+import weakref
 from collections.abc import Callable
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from typing import NoReturn
@@ -17,7 +19,9 @@ from .protocol import Refused
 _LAUNCH_FAILED, _THREW, _EXITED, _NO_MODULE, _NO_CONTEXT, _DRIVER_FAILED, _ABORTED = range(1, 8)
 _Load = ctypes.CFUNCTYPE(c_void_p, c_uint64, c_size_t)
 
-_libraries: dict[str, ctypes.CDLL] = {}  # none is ever unloaded
+# By owner, then by name. None is ever unloaded.
+_libraries: weakref.WeakKeyDictionary[object, dict[str, ctypes.CDLL]] = weakref.WeakKeyDictionary()
+_copies = itertools.count()
 _loading = threading.Lock()
 
 
@@ -73,10 +77,12 @@ class HostCode:
 
     `module` gives the `CUmodule` for the current context, and is asked once for each context in which it succeeds.
     Those modules must stay loaded for as long as their contexts and this handle are used.
+
+    Handles with the same `owner` and `name` share one copy of the object, and so its statics.
     """
 
-    def __init__(self, data: bytes, module: Callable[[], int]) -> None:
-        self._library = _library(data)
+    def __init__(self, data: bytes, module: Callable[[], int], owner: object = None, name: str = "") -> None:
+        self._library = _library(data, owner or HostCode, name or digest(data))
         self._modules = _Modules(module)
         find = ctypes.cast(ctypes.CDLL(None).dlsym, c_void_p)
         self._host = _Host(find, cuda.library()._handle, _Load(self._modules.load))
@@ -127,10 +133,9 @@ def _text(data: bytes | None) -> str:
     return (data or b"").decode("utf-8", "replace")
 
 
-def _library(data: bytes) -> ctypes.CDLL:
-    key = digest(data)
+def _library(data: bytes, owner: object, name: str) -> ctypes.CDLL:
     with _loading:
-        if key not in _libraries:
+        if name not in (owned := _libraries.setdefault(owner, {})):
             try:
                 needs = needs_of(data)
             except Malformed as error:
@@ -138,10 +143,10 @@ def _library(data: bytes) -> ctypes.CDLL:
             if reason := needs.unmet():
                 raise Unloadable(f"cannot load the host code: {reason}")
             try:
-                _libraries[key] = _open(data, key)
+                owned[name] = _open(data, digest(f"{name} {next(_copies)}".encode()))
             except OSError as error:
                 raise Unloadable(f"cannot load the host code, which needs {needs}: {error}") from None
-        return _libraries[key]
+        return owned[name]
 
 
 def _open(data: bytes, key: str) -> ctypes.CDLL:
@@ -151,7 +156,7 @@ def _open(data: bytes, key: str) -> ctypes.CDLL:
             memory.write(data)
             memory.flush()
             # dlopen gives the old library for a path that it has seen, and descriptors are reused. So the path
-            # takes a detour that spells the digest.
+            # takes a detour that spells the key.
             detour = "".join("./" if bit == "0" else ".//" for bit in f"{int(key[:16], 16):064b}")
             return _dlopen(f"/proc/self/fd/{detour}{memory.fileno()}")
     except (AttributeError, OSError):

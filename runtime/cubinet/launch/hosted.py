@@ -7,7 +7,7 @@ import struct
 from collections.abc import Callable, Container
 from typing import cast
 
-from ..base import DriverError, LauncherError, debug
+from ..base import DriverError, LauncherError, debug, digest
 from ..drivers import AnyDriver, ArgumentBuffer, HostCode, LibCuda, Refused, cuda, layout, packing_code
 from ..model import Image, Param
 from .modules import Modules
@@ -41,7 +41,7 @@ class Hosted:
     """Host code, with the module that has its kernels.
 
     `host` names the pointers to host memory. `elsewhere` loads the same image in the current context, for a launcher
-    that changes the device.
+    that changes the device. Launchers of one image and one `owner` share their statics.
     """
 
     def __init__(
@@ -52,6 +52,7 @@ class Hosted:
         module: object,
         host: Container[str],
         elsewhere: Callable[[Image], Hosted],
+        owner: object,
     ) -> None:
         if not (facts := image._launcher):
             raise Refused("it holds a kernel, not a launcher")
@@ -59,7 +60,10 @@ class Hosted:
         self.device, context = cuda.current_device(), cuda.context_id()
         self._entry_point, self._result = facts.entry_point, facts.result
         self._code = HostCode(
-            image._host, lambda: cast("int", module if cuda.context_id() == context else elsewhere(image).module)
+            image._host,
+            lambda: cast("int", module if cuda.context_id() == context else elsewhere(image).module),
+            owner,
+            image._digest + digest(image._host),
         )
         for symbol in itertools.islice(facts.kernels, 1):  # under lazy loading, only now is the image known good
             LibCuda().find(cast("int", module), symbol)
@@ -118,7 +122,9 @@ class ResidentLauncher(Resident[Hosted]):
         self._elsewhere: dict[str, dict[int, Hosted]] = {}  # by fatbin, then context
 
     def _make(self, image: Image, driver: AnyDriver, module: object) -> Hosted:
-        return Hosted(self._label, image, driver, module, self._host, self._load_elsewhere)
+        # A static often says that a device variable is filled in, so statics are shared only as far as modules are.
+        owner = self if image._globals else self._modules
+        return Hosted(self._label, image, driver, module, self._host, self._load_elsewhere, owner)
 
     def _load_elsewhere(self, image: Image) -> Hosted:
         """Host code belongs to one target, so only this image will do, even if another suits that GPU better."""

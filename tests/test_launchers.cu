@@ -77,3 +77,7 @@ int look_up(int* x) {
   read_table<<<1, 1>>>(x);
   return ++calls;
 }
+
+int first_bytes(const void* blob, const Shape* shape, const char* const* rows) {
+  return (blob ? *static_cast<const char*>(blob) : 0) + (shape ? shape->dims[1] : 0) + (rows ? **rows : 0);
+}

@@ -28,6 +28,7 @@ launchers:
   area: {source: k.cu, function: Tile<N + 1>::area, template: {N: 2}, host: side}
   look_up: {source: k.cu}
   look_up_too: {source: k.cu, function: look_up}
+  first_bytes: {source: k.cu, host: [blob, shape, rows]}
   fail: {source: k.cu}
   add_bias: {source: k.cu, globals: bias, constants: {two: 1 + 1}}
 """
@@ -187,6 +188,20 @@ def test_statics_are_shared_only_as_far_as_device_variables_are(built, bundle, d
     for opened, name, calls in (bundle, "look_up", 1), (bundle, "look_up_too", 2), (other, "look_up", 1):
         x = DeviceArray(driver, np.zeros(1, "i4"))
         assert (opened.launcher(name)(x), x.get()) == (calls, 7)
+
+
+def test_a_host_buffer_is_neither_an_address_nor_part_of_an_element(bundle):
+    first_bytes, text = bundle.launcher("first_bytes"), ctypes.create_string_buffer(b"\x05")
+    assert first_bytes(text, np.array([1, 20, 0], "i4"), (ctypes.POINTER(ctypes.c_char) * 1)(text)) == 30
+    assert first_bytes(None, None, ctypes.c_char_p(b"\x06")) == 6
+    for args, message in [
+        ((ctypes.c_void_p(ctypes.addressof(text)), None), "holds an address"),
+        ((ctypes.c_char_p(b"a"), None), "holds an address"),
+        ((b"a", None), "create_string_buffer"),
+        ((None, np.zeros(1, "i4")), "points to 12 bytes, but the buffer has 4"),
+    ]:
+        with pytest.raises(cubinet.ArgumentError, match=message):
+            first_bytes(*args, None)
 
 
 def test_each_context_loads_the_module(bundle, driver):

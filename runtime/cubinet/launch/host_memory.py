@@ -28,8 +28,14 @@ def source_of(param: Param, example: object) -> Source:
         return Source.HOST_NUMPY
     if is_instance(example, "ctypes", "_SimpleCData", "Array", "Structure", "Union"):
         return Source.HOST_CTYPES
-    role = "refers to" if param.kind == "reference" else "points to"
-    raise Wrong(f"it {role} host memory, so it takes a NumPy array or a ctypes value, not {type(example).__name__}")
+    if isinstance(example, str | bytes):
+        raise Wrong("it takes a buffer in host memory; make one of text with ctypes.create_string_buffer")
+    given = type(example).__name__
+    raise Wrong(f"it {_role(param)} host memory, so it takes a NumPy array or a ctypes value, not {given}")
+
+
+def _role(param: Param) -> str:
+    return "refers to" if param.kind == "reference" else "points to"
 
 
 def _numpy(slot: Slot, array: Any, streams: Streams) -> int:
@@ -45,7 +51,10 @@ def _ctypes(slot: Slot, value: Any, streams: Streams) -> int:
     element: Any = type(value)
     while issubclass(element, ctypes.Array):
         element = element._type_
-    size, code = ctypes.sizeof(element), getattr(element, "_type_", "")
+    size = ctypes.sizeof(element)
+    code = "P" if issubclass(element, ctypes._Pointer) else getattr(element, "_type_", "")
+    if element is type(value) and code in ("P", "z", "Z") and slot.pointee.kind != "pointer":
+        raise Wrong(f"a {element.__name__} holds an address; pass the buffer itself, as a NumPy or ctypes array")
     if code == "c":  # a `char` has the platform's sign, and a string buffer is also the usual way to get raw bytes
         dtype = slot.pointee.kind if slot.pointee.kind in ("int8", "uint8") else "uint8"
     else:
@@ -56,8 +65,8 @@ def _ctypes(slot: Slot, value: Any, streams: Streams) -> int:
 def _checked(slot: Slot, buffer: _Buffer) -> int:
     pointee = slot.pointee
     check_element(pointee, buffer.dtype, buffer.itemsize)
-    if slot.param.kind == "reference" and buffer.size < pointee.size:
-        raise Wrong(f"it refers to {pointee.size} bytes, but the buffer has {buffer.size}")
+    if buffer.size < pointee.size and (buffer.size or slot.param.kind == "reference"):  # a list can be empty
+        raise Wrong(f"it {_role(slot.param)} {pointee.size} bytes, but the buffer has {buffer.size}")
     if not (buffer.writable or pointee.const):
         raise Wrong("the array is read-only, but the launcher may write to it")
     if buffer.address % pointee.align:

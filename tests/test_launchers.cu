@@ -81,3 +81,7 @@ int look_up(int* x) {
 int first_bytes(const void* blob, const Shape* shape, const char* const* rows) {
   return (blob ? *static_cast<const char*>(blob) : 0) + (shape ? shape->dims[1] : 0) + (rows ? **rows : 0);
 }
+
+long double longest(const int (&dims)[3]) { return dims[2] + 0.5; }
+using Status = const cudaError_t;
+Status refuse() { return cudaErrorInvalidValue; }

@@ -29,6 +29,8 @@ launchers:
   look_up: {source: k.cu}
   look_up_too: {source: k.cu, function: look_up}
   first_bytes: {source: k.cu, host: [blob, shape, rows]}
+  longest: {source: k.cu}
+  refuse: {source: k.cu}
   fail: {source: k.cu}
   add_bias: {source: k.cu, globals: bias, constants: {two: 1 + 1}}
 """
@@ -109,7 +111,7 @@ def test_arguments_are_checked_as_a_kernels_are(bundle):
         ((Array("<f4"), 1, 1), r"\(int\* x\).*float32"),
         ((np.zeros(1, "i4"), 1, 1), "host"),
         ((Array("<i4"), 1 << 40, 1), r"\(int by\)"),
-        ((Array("<i4"), 0, 1, 1), "takes 3 arguments"),
+        ((Array("<i4"), 0, 1, 1), "takes 3 arguments.*pass it as stream="),
     ]:
         with pytest.raises(cubinet.ArgumentError, match=message):
             add(*args)
@@ -202,6 +204,13 @@ def test_a_host_buffer_is_neither_an_address_nor_part_of_an_element(bundle):
     ]:
         with pytest.raises(cubinet.ArgumentError, match=message):
             first_bytes(*args, None)
+
+
+def test_rare_results_come_back_and_leave_other_launchers_their_structs(bundle):
+    assert bundle.launcher("longest")(np.array([1, 2, 3], "i4")) == 3.5
+    assert bundle.launcher("measure")({"dims": [2, 2], "scale": 1}, ctypes.c_size_t(), None, np.zeros(1)) == 4
+    with pytest.raises(cubinet.DriverError, match="returned cudaErrorInvalidValue"):
+        bundle.launcher("refuse")()
 
 
 def test_each_context_loads_the_module(bundle, driver):

@@ -140,9 +140,10 @@ class Probed:
         if (signature := (function, *self._ptx.pointers(f"cubinet_probe_s{index}"))) not in self._signatures:
             types = self._described(f"cubinet_probe_s{index}")
             agreed = names.agreed(self._declarations(function, instance.launcher), len(types) - instance.launcher)
-            agreed += [None] * instance.launcher  # for the result
             questions = (Question(index, position, False) for position in range(len(types)))
             self._signatures[signature] = list(map(self._typed, agreed, types, questions))
+            if instance.launcher:  # the last type is its result, which has no layout to ask for
+                self._signatures[signature].append(_Typed(_param(None, self._ptx.data(types[-1])), types[-1]))
         return self._signatures[signature]
 
     def _variables(self, index: int, instance: Instance) -> dict[str, tuple[_Typed, list[int]]]:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
 import itertools
 import struct
 from collections.abc import Callable, Container
 from typing import cast
 
-from ..base import DriverError, LauncherError, debug, digest
+from ..base import ArgumentError, DriverError, LauncherError, debug, digest
 from ..drivers import AnyDriver, ArgumentBuffer, HostCode, LibCuda, Refused, cuda, layout, packing_code
 from ..model import Image, Param
 from .modules import Modules
@@ -26,7 +27,11 @@ def given_params(image: Image, host: Container[str]) -> list[Param]:
 
 def is_status(result: Param) -> bool:
     """Whether a call raises unless this result is 0."""
-    return result.type in _STATUSES
+    return _api_of(result) is not None
+
+
+def _api_of(result: Param) -> str | None:
+    return _STATUSES.get(result.type.removeprefix("const "))
 
 
 def _marked(image: Image, host: Container[str]) -> list[Param]:
@@ -76,7 +81,12 @@ class Hosted:
 
     def call(self, args: tuple[object, ...], stream: object) -> object:
         """Checks `args`, runs the function, and returns its result."""
-        values, streams = self._arguments.read(args, stream)
+        try:
+            values, streams = self._arguments.read(args, stream)
+        except ArgumentError as error:
+            if self._stream_at is None or len(args) != len(self.params) + 1:
+                raise
+            raise ArgumentError(f"{error}; leave the cudaStream_t out, or pass it as stream=") from None
         handle = cast("int", call_stream(streams, self.device))
         if "exec" in debug.flags:
             debug.log("exec", "%s stream=%s args=%s", self.label, handle, values)
@@ -94,12 +104,14 @@ class Hosted:
     def _decoded(self, result: Param, data: bytes) -> object:
         if result.kind == "bool":
             return bool(data[0])
+        if result.type.endswith("long double"):
+            return ctypes.c_longdouble.from_buffer_copy(data).value
         if "float" in result.kind:
             return struct.unpack(f"<{packing_code(result)}", data)[0]
         if "int" not in result.kind and result.kind != "enum":
             raise LauncherError(f"{self.label} ran, but Python has no number for its result, a {result.type}")
         number = int.from_bytes(data, "little", signed=not result.kind.startswith("uint"))
-        if number and (api := _STATUSES.get(result.type)):
+        if number and (api := _api_of(result)):
             raise DriverError(
                 f"{self.label} returned {(self._code.describe if api == 'runtime' else cuda.describe)(number)}"
             )

@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 #include <stdexcept>
+#include <type_traits>
 
 template <class T, int STEP>
 __global__ void add_kernel(T* x, T by, int n) {
@@ -85,3 +86,14 @@ int first_bytes(const void* blob, const Shape* shape, const char* const* rows) {
 long double longest(const int (&dims)[3]) { return dims[2] + 0.5; }
 using Status = const cudaError_t;
 Status refuse() { return cudaErrorInvalidValue; }
+
+#define EXPORT(T) extern "C" T
+EXPORT(int) exported(const int* dims) { return *dims; }
+int renamed(const int* in_the_header);
+int renamed(const int* dims) { return *dims; }
+int compared(const int* dims, bool narrow = sizeof(long) < 8) { return *dims; }
+template <class T> std::enable_if_t<std::is_integral_v<T>> bump(T* dims) { ++*dims; }
+int caller(const int* a, int b) {
+  if (b) exported(a + b);
+  return compared(a + b, b > 1);
+}

@@ -31,6 +31,10 @@ launchers:
   first_bytes: {source: k.cu, host: [blob, shape, rows]}
   longest: {source: k.cu}
   refuse: {source: k.cu}
+  exported: {source: k.cu, host: dims}
+  renamed: {source: k.cu, host: dims}
+  compared: {source: k.cu, host: dims}
+  bump: {source: k.cu, template: {T: int}, host: dims}
   fail: {source: k.cu}
   add_bias: {source: k.cu, globals: bias, constants: {two: 1 + 1}}
 """
@@ -211,6 +215,13 @@ def test_rare_results_come_back_and_leave_other_launchers_their_structs(bundle):
     assert bundle.launcher("measure")({"dims": [2, 2], "scale": 1}, ctypes.c_size_t(), None, np.zeros(1)) == 4
     with pytest.raises(cubinet.DriverError, match="returned cudaErrorInvalidValue"):
         bundle.launcher("refuse")()
+
+
+def test_host_finds_a_parameter_however_the_function_is_declared(bundle):
+    dims = ctypes.c_int(4)
+    bundle.launcher("bump")(dims)
+    assert bundle.launcher("exported")(dims) == bundle.launcher("renamed")(dims) == 5
+    assert bundle.launcher("compared")(dims, True) == 5
 
 
 def test_each_context_loads_the_module(bundle, driver):

@@ -14,7 +14,11 @@ _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/|^[ \t]*#[^\n]*", re.DOTALL | re.MULTI
 _QUALIFIERS = {"const", "volatile", "__restrict__", "__restrict", "__grid_constant__", "typename", "struct", "enum"}
 # What comes before the name in a declaration, and not in a call.
 _NO_RESULT = r"\bvoid\b.*[\s):]\Z"
-_ANY_RESULT = rf"{_NO_RESULT}|(\b(?!return|else|case|throw|new)\w+|\w\s?>)\s+(\w+::)*\Z"
+_WORD = r"\b(?!(return|else|case|throw|new|do|if|for|while|switch|constexpr)\b)\w+"
+_MACRO = rf"{_WORD}\s*\((?:[^()]|\([^()]*\))*\)"  # or a decltype, or an attribute
+_ANY_RESULT = rf"{_NO_RESULT}|({_WORD}|{_MACRO}|[\w)]\s?>[\s>]*)\s+(\w+(<[^<>]*>)?::)*\Z"
+_BODY = re.compile(r"[^;{}]*\{")
+_OPERATORS = {"+", "-", "/", "%", ".", "->", "?", "<<"}  # which show that this is a call's argument
 _TYPE_WORDS = {"int", "long", "short", "char", "unsigned", "signed", "double", "float", "bool"}
 
 
@@ -24,6 +28,7 @@ class Declaration(NamedTuple):
     names: list[str | None] | None  # None if a pack hides how many there are
     template: list[str | None] | None  # of its template parameters
     is_kernel: bool
+    preferred: bool  # it is a launcher's definition, whose names may differ from its header's
 
 
 def declarations(snapshot: Snapshot, function: str, launcher: bool) -> list[Declaration]:
@@ -35,7 +40,9 @@ def declarations(snapshot: Snapshot, function: str, launcher: bool) -> list[Decl
         if re.search(_ANY_RESULT if launcher else _NO_RESULT, head[-400:], re.DOTALL):
             template = re.search(r"\btemplate\s*<", head)
             parameters = _names(head[template.end() :], True) if template else None
-            found.append(Declaration(_names(_text(content[end : end + 8192])), parameters, "global" in head.lower()))
+            tail = _text(content[end : end + 8192])
+            defines = launcher and bool(_BODY.match(tail))
+            found.append(Declaration(_names(tail), parameters, "global" in head.lower(), defines))
     return [one for one in found if one.is_kernel != launcher] or found
 
 
@@ -50,8 +57,12 @@ def _calls(snapshot: Snapshot, name: str) -> Iterator[tuple[bytes, int, int]]:
 
 def agreed(candidates: list[Declaration], count: int) -> list[str | None]:
     """The names on which all declarations with `count` parameters agree. No name beats a wrong one."""
-    fitting = [one.names for one in candidates if one.names is not None and len(one.names) == count]
-    choices = [{names[index] for names in fitting} - {None} for index in range(count)]
+    fitting = [(one.names, one.preferred) for one in candidates if one.names is not None and len(one.names) == count]
+    choices = [
+        ({names[at] for names, preferred in fitting if preferred} - {None})
+        or ({names[at] for names, _ in fitting} - {None})
+        for at in range(count)
+    ]
     return [choice.pop() if len(choice) == 1 else None for choice in choices]
 
 
@@ -59,16 +70,25 @@ def _text(data: bytes) -> str:
     return _COMMENT.sub(" ", data.decode("utf-8", "replace"))
 
 
-def _names(text: str, is_template: bool = False) -> list[str | None] | None:
-    """Parses up to the closing bracket. A function's pack has no one name for each of its parameters."""
+def _names(text: str, is_template: bool = False, compares: bool = False) -> list[str | None] | None:
+    """Parses up to the closing bracket. A function's pack has no one name for each of its parameters.
+
+    With `compares`, a `<` or `>` in a default value is an operator. That is tried if the brackets do not match without.
+    """
     params: list[list[str]] = [[]]
     depth = 0
     for token in tokens(text):
         if token == "..." and not is_template:
             return None
+        if token == ";" and not is_template:
+            break
+        if token in ("<", ">") and compares and "=" in params[-1]:
+            continue
         if token in (")", "]", "}", ">"):
             depth -= 1
             if depth < 0:
+                if not is_template and token != ")":
+                    break
                 return [] if params in ([[]], [["void"]]) else [_name(words) for words in params]
         elif token in ("(", "[", "{", "<"):
             depth += 1
@@ -76,10 +96,10 @@ def _names(text: str, is_template: bool = False) -> list[str | None] | None:
             params.append([])
         elif not depth and (token not in _QUALIFIERS or (is_template and token == "typename")):
             params[-1].append(token)
-    return None
+    return None if is_template or compares else _names(text, compares=True)
 
 
 def _name(words: list[str]) -> str | None:
     words = words[: words.index("=")] if "=" in words else words
     named = len(words) > 1 and words[-1].isidentifier() and words[-1] not in _TYPE_WORDS and words[-2] != "::"
-    return words[-1] if named else None
+    return words[-1] if named and _OPERATORS.isdisjoint(words) else None

@@ -97,3 +97,8 @@ int caller(const int* a, int b) {
   if (b) exported(a + b);
   return compared(a + b, b > 1);
 }
+
+static __constant__ int gain;
+__global__ void gained(int* x) { *x *= gain; }
+void set_gain(int value) { cudaMemcpyToSymbol(gain, &value, sizeof value); }
+void apply_gain(int* x) { gained<<<1, 1>>>(x); }

@@ -35,6 +35,8 @@ launchers:
   renamed: {source: k.cu, host: dims}
   compared: {source: k.cu, host: dims}
   bump: {source: k.cu, template: {T: int}, host: dims}
+  set_gain: {source: k.cu}
+  apply_gain: {source: k.cu}
   fail: {source: k.cu}
   add_bias: {source: k.cu, globals: bias, constants: {two: 1 + 1}}
 """
@@ -222,6 +224,11 @@ def test_host_finds_a_parameter_however_the_function_is_declared(bundle):
     bundle.launcher("bump")(dims)
     assert bundle.launcher("exported")(dims) == bundle.launcher("renamed")(dims) == 5
     assert bundle.launcher("compared")(dims, True) == 5
+
+
+def test_the_build_warns_of_a_variable_that_one_launcher_sets_for_another(built):
+    [warning] = [line for line in built.cli("build", "kernels.yaml", "-o", "again.cubinet").stderr.splitlines() if "use the" in line]
+    assert "apply_gain and set_gain use the variable gain, but can land in different modules" in warning
 
 
 def test_each_context_loads_the_module(bundle, driver):

@@ -47,6 +47,7 @@ class HostObject(NamedTuple):
     data: bytes
     warnings: str
     kernels: dict[int, frozenset[str]]  # for each entry point, the PTX's names of the kernels that it can reach
+    variables: dict[str, list[int]]  # for each device variable that host code uses, the entry points that do
     depfile: str  # one make rule, with all that the host passes and the runtime's compile read
 
 
@@ -125,7 +126,7 @@ def compile_host(
     reach = Reach((work.folder / _OBJECT).read_bytes())
     warnings = _RULE.sub("", log) + _link(work, runtime, reach)
     depfile = f"unit:{''.join(_RULE.findall(log))}{runtime.inputs}\n"
-    return HostObject((work.folder / _LINKED).read_bytes(), warnings, reach.kernels(), depfile)
+    return HostObject((work.folder / _LINKED).read_bytes(), warnings, reach.kernels(), reach.variables(), depfile)
 
 
 def _for_host(work: Workspace, *options: str) -> list[str]:

@@ -65,20 +65,30 @@ class Reach:
             new = {use.section for section in new for use in self._uses.get(section, {}).values()} - found
         return found
 
-    def _rows(self) -> Iterator[tuple[int, str]]:
-        """The section of each kernel's host function, and the kernel's name in the PTX."""
+    def _rows(self, executable: bool) -> Iterator[tuple[int, str]]:
+        """The section of what stands for each kernel, or else each device variable, and its name in the PTX."""
         for at, section in enumerate(self._sections):
             for start in range(0, len(section.data), _ROW_SIZE) if section.name == _TABLE else ():
                 host, name = self._uses[at][start], self._uses[at][start + _NAME_OFFSET]
-                if self._sections[host.section].flags & _EXECUTABLE:
+                if bool(self._sections[host.section].flags & _EXECUTABLE) == executable:
                     yield host.section, self._sections[name.section].text(name.offset)
 
     def kernels(self) -> dict[int, frozenset[str]]:
         """For each entry point, the kernels that it can launch or refer to."""
-        rows = list(self._rows())
+        rows = list(self._rows(True))
         return {
             entry: frozenset(name for section, name in rows if section in own or section in self._common)
             for entry, own in sorted(self._own.items())
+        }
+
+    def variables(self) -> dict[str, list[int]]:
+        """For each device variable that any host code refers to, the entry points that do."""
+        code = (uses for at, uses in self._uses.items() if self._sections[at].flags & _EXECUTABLE)
+        used = {use.section for uses in code for use in uses.values()}
+        return {
+            name: sorted(entry for entry, own in self._own.items() if section in own or section in self._common)
+            for section, name in self._rows(False)
+            if section and section in used
         }
 
     def entries(self, section_names: set[str]) -> list[int]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from .ptx import Ptx
 
@@ -45,6 +45,16 @@ class Uses:
         known: dict[str, set[str]] = {}
         reached = [self._reach(group, known) for group in kernels] if mutable else []
         return {name: [at for at, names in enumerate(reached) if name in names] for name in mutable}
+
+    def handed_over(self, kernels: Sequence[Iterable[str]], by_host: Mapping[str, list[int]]) -> dict[str, list[int]]:
+        """For each variable that host code uses, the launchers that use it on one side alone, and so need another."""
+        known: dict[str, set[str]] = {}
+        reached = [self._reach(group, known) for group in kernels] if by_host else []
+        found = {}
+        for name, users in by_host.items():
+            readers = {one for one, body in self._bodies.items() if name in body and name in _WORD.findall(body)}
+            found[name] = [at for at, names in enumerate(reached) if bool(names & readers) != (at in users)]
+        return found
 
     def depend_on_neighbours(self, kernels: Sequence[Iterable[str]]) -> list[int]:
         """The groups of `kernels` that call by pointer, where only other kernels bring some of the possible callees.

@@ -101,4 +101,4 @@ int caller(const int* a, int b) {
 static __constant__ int gain;
 __global__ void gained(int* x) { *x *= gain; }
 void set_gain(int value) { cudaMemcpyToSymbol(gain, &value, sizeof value); }
-void apply_gain(int* x) { gained<<<1, 1>>>(x); }
+template <int N> void apply_gain(int* x) { gained<<<1, N>>>(x); }

@@ -36,7 +36,7 @@ launchers:
   compared: {source: k.cu, host: dims}
   bump: {source: k.cu, template: {T: int}, host: dims}
   set_gain: {source: k.cu}
-  apply_gain: {source: k.cu}
+  apply_gain: {source: k.cu, template: {N: 1}}
   fail: {source: k.cu}
   add_bias: {source: k.cu, globals: bias, constants: {two: 1 + 1}}
 """
@@ -62,7 +62,7 @@ SMALL = {
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     ws = Workspace(tmp_path_factory.mktemp("launchers"), {"k.cu": SOURCE, "kernels.yaml": MANIFEST})
-    ws.build()
+    ws.said = ws.cli("build", "kernels.yaml", "-o", "out.cubinet").stderr
     return ws
 
 
@@ -227,8 +227,8 @@ def test_host_finds_a_parameter_however_the_function_is_declared(bundle):
 
 
 def test_the_build_warns_of_a_variable_that_one_launcher_sets_for_another(built):
-    [warning] = [line for line in built.cli("build", "kernels.yaml", "-o", "again.cubinet").stderr.splitlines() if "use the" in line]
-    assert "apply_gain and set_gain use the variable gain, but can land in different modules" in warning
+    [warning] = [line for line in built.said.splitlines() if "use the variable" in line]
+    assert all(part in warning for part in ("apply_gain(N=1)", "set_gain", "variable gain", "different modules"))
 
 
 def test_each_context_loads_the_module(bundle, driver):

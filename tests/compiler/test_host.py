@@ -17,7 +17,7 @@ from cubinet.compiler.toolchain import Workspace
 from cubinet.compiler.unit import UNIT
 from cubinet.model import elf_sections, needs_of, parse_arch
 from cubinet.store import LocalStore
-from cubinet_build._pack import platform_tag
+from cubinet_build._pack.manylinux import platform_tag
 from hosts import LAUNCHER_HEADER, Built
 
 pytestmark = pytest.mark.recipe

@@ -55,6 +55,8 @@ template <int N> struct Tile {
   static int area(const int* side) { return N * *side; }
 };
 
+size_t second(cudaStream_t, cudaStream_t other) { return size_t(other); }
+
 int pick(int) { return 1; }
 double pick(float, int) { return 2.5; }
 

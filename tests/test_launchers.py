@@ -37,6 +37,7 @@ launchers:
   bump: {source: k.cu, template: {T: int}, host: dims}
   set_gain: {source: k.cu}
   apply_gain: {source: k.cu, template: {N: 1}}
+  second: {source: k.cu}
   fail: {source: k.cu}
   add_bias: {source: k.cu, globals: bias, constants: {two: 1 + 1}}
 """
@@ -156,6 +157,14 @@ def test_a_result_comes_back_as_a_number(bundle, type, value):
 
 def test_a_static_member_of_a_class_template_is_a_launcher_too(bundle):
     assert bundle.launcher("area")(ctypes.c_int(5)) == 15
+
+
+def test_a_second_stream_is_an_argument_that_takes_any_stream(bundle):
+    class Stream:
+        def __cuda_stream__(self):
+            return 0, 4096
+
+    assert [bundle.launcher("second")(one) for one in (Stream(), 2, None)] == [4096, 2, 0]
 
 
 def test_a_signature_picks_an_overload_whatever_it_returns(bundle):

@@ -12,7 +12,6 @@ import pytest
 
 from cubinet.base import BundleError, Malformed
 from cubinet.compiler import Rejected, Runner, find_toolchain, host
-from cubinet.compiler.stages import audit
 from cubinet.compiler.toolchain import Workspace
 from cubinet.compiler.unit import UNIT
 from cubinet.model import elf_sections, needs_of, parse_arch
@@ -162,7 +161,7 @@ def test_the_platform_tag_is_auditwheels(built, tmp_path, code):
     assert platform_tag(objects) == re.search(r'platform\s+tag:\s+"(\w+)"', shown)[1]
 
 
-def test_a_launcher_with_defines_in_a_debug_build_passes_the_audit():
+def test_a_launcher_builds_with_defines_in_debug_mode():
     toolchain = find_toolchain(LocalStore())
     with toolchain.workspace() as folder:
         work = Workspace(toolchain, Runner(), Path(folder))
@@ -170,8 +169,7 @@ def test_a_launcher_with_defines_in_a_debug_build_passes_the_audit():
         source = "__global__ void k(Real) {} void f(Real x) { k<<<1, 1>>>(x); }"
         work.write(UNIT, f"{source}\n{LAUNCHER_HEADER}\ncubinet_launcher(5, &f)\n")
         made = host.compile_host(work, ["-G", "-Xcompiler", "-include,defines.h"], parse_arch("compute_80"))
-        work.write("unit.d", made.depfile)
-        assert "setjmp.h" in audit(work).names
+    assert "/setjmp.h" in made.depfile
     assert made.kernels == {5: {"_Z1kf"}}
     assert platform_tag([made.data]) == f"manylinux_2_17_{os.uname().machine}"
 

@@ -288,3 +288,8 @@ def test_any_expression_can_be_a_value(ws):
     entry = f"{{source: k.cu, template: {{N: {list(values)}}}, constants: {{n: N}}}}"
     ws.write({"k.cu": source, "kernels.yaml": f"archs: 80\noptions: -std=c++14\nkernels: {{k: {entry}}}"}).build()
     assert {text: ws.open().kernel("k", N=text).image(80).constants["n"] for text in values} == values
+
+
+def test_an_enormous_log_is_cut_short_quickly(ws):
+    ws.write({"k.cu": b"\1x" * 3000})
+    assert "more characters]" in ws.capped("build", "kernels.yaml", "-o", "out.cubinet", status=1).stderr

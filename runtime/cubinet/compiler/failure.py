@@ -68,7 +68,7 @@ def localise(log: str, snapshot: Snapshot, manifest: str | None = None) -> str:
     log = re.sub(staged, place, log)
     where = manifest or "<generated>"
     log = re.sub(
-        rf"(at line \d+ of )?[^\s\"]*(?:{UNIT}|{DEFINES}|{FORCED}|cubinet_linked\d+\.cu)(\(\d+\)|(:\d+)+)?",
+        rf"(at line \d+ of )?(?<![^\s\"])[^\s\"]*(?:{UNIT}|{DEFINES}|{FORCED}|cubinet_linked\d+\.cu)(\(\d+\)|(:\d+)+)?",
         lambda m: f"at {where}" if m[1] else where,
         log,
     )
@@ -79,12 +79,12 @@ def localise(log: str, snapshot: Snapshot, manifest: str | None = None) -> str:
 def explain(error: Rejected, shard: Shard, arch: Arch, where: Callable[[Variant], str | None]) -> CompileError:
     """`where` gives the manifest line of a variant, if it has one."""
     variant = shard.variants[error.instance or 0][0]
-    log = localise(error.log, shard.job.snapshot, where(variant)).strip()
-    if len(log) > _LOG_LIMIT:
-        log = f"{log[:_LOG_LIMIT]}\n[... {len(log) - _LOG_LIMIT:,} more characters]"
+    log = localise(head := error.log[:_LOG_LIMIT], shard.job.snapshot, where(variant)).strip()
+    if len(error.log) > _LOG_LIMIT:
+        log += f"\n[... {len(error.log) - _LOG_LIMIT:,} more characters]"
     expression = shard.job.instances[error.instance or 0].expression
-    hints = [hint.format(expression) for pattern, hint in _HINTS.items() if re.search(pattern, error.log)]
-    if error.general and re.search(r"/include/\S*\(\d+\): error", error.log):
+    hints = [hint.format(expression) for pattern, hint in _HINTS.items() if re.search(pattern, head)]
+    if error.general and re.search(r"/include/\S*\(\d+\): error", head):
         hints += [
             f"the define {name} also applies to CUDA's own headers, which may use that name; rename it"
             for name, _ in shard.job.defines

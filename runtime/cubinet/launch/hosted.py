@@ -14,7 +14,7 @@ from ..model import Image, Param
 from .modules import Modules
 from .plan import Arguments, addresses
 from .resident import Candidates, Resident
-from .streams import call_stream
+from .streams import call_stream, stream_handle
 
 _STREAM = "CUstream_st*"
 _STATUSES = {"cudaError": "runtime", "cudaError_enum": "driver"}  # the compiler's spellings of cudaError_t and CUresult
@@ -77,10 +77,13 @@ class Hosted:
         self._pack, self._buffer = packer.pack_into, ArgumentBuffer(packer.size, offsets)
         self._stream_at = _stream_position(image)
         self.params = given_params(image, host)
+        self._other_streams = {at for at, param in enumerate(self.params) if param.type == _STREAM}
         self._arguments = Arguments(label, self.params, self.device)
 
     def call(self, args: tuple[object, ...], stream: object) -> object:
         """Checks `args`, runs the function, and returns its result."""
+        if others := self._other_streams:
+            args = tuple(stream_handle(one) if at in others and one is not None else one for at, one in enumerate(args))
         try:
             values, streams = self._arguments.read(args, stream)
         except ArgumentError as error:

@@ -42,7 +42,7 @@ __global__ void pick(int* x) { *x = 1; } __global__ void pick(lib::Box<float>* x
 __global__ void wrapped(int*) {}
 void wrapped(int* x, int blocks) { wrapped<<<blocks, 1>>>(x); }
 __global__ void elsewhere(int);
-template <class T, int N> __global__ void unused(T*) {}
+template <class T, int N = int{4}> __global__ void unused(T*) {}
 template <class F> __global__ void each(F f) { f(); }
 
 template <class T> void launch_all(T* x) {

@@ -253,3 +253,65 @@ def test_relocatable_code_is_linked_with_the_files_that_define_what_it_uses(ws):
     entries = scan(ws.write(files), *files, "--arch=sm_80", "--options=-dc")["kernels"]
     assert entries == {"k": {"source": "k.cu", "link": ["outer.cu", "base.cu"]}, "alone": {"source": "base.cu"}}
     build(ws)
+
+
+def test_a_header_that_sources_configure_differently_is_listed_for_each(ws):
+    header = """
+        static __global__ void step(int* x) { if (*x) *x += STEP; }
+        static __global__ void typed(real*) {}
+        static __global__ void same(int* x) { if (*x) printf("%d", *x); }
+    """
+    files = {
+        "h.cuh": "#include <stdio.h>\n" + header,
+        "a.cu": 'using real = float;\nconstexpr int STEP = 1;\n#include "h.cuh"\n',
+        "b.cu": 'using real = double;\nconstexpr int STEP = 2;\n#include "h.cuh"\n'
+        '__global__ void own(int* x) { if (*x) printf("own"); }\n',
+    }
+    entries = scan(ws.write(files), "a.cu", "b.cu", "--arch=sm_80", "--options=-lineinfo")["kernels"]
+    assert set(entries) == {"step_a", "step_b", "typed_a", "typed_b", "same", "own"}
+
+
+def test_a_template_has_an_empty_entry_only_if_no_source_instantiates_it(ws):
+    files = {
+        "h.cuh": "template <class T> __global__ void k(T*) {}\n",
+        "a.cu": """
+            #include "h.cuh"
+            template <class T> __global__ void two(T*) {}
+            template <class T> __global__ void two(T*, int) {}
+            void host(float* x) { k<<<1, 1>>>(x); two<<<1, 1>>>(x); }
+        """,
+    }
+    entries = scan(ws.write(files), *files, "--arch=sm_80")["kernels"]
+    assert {name: entry["template"] for name, entry in entries.items()} == {
+        "k": {"T": "float"},
+        "two": {"T": "float"},
+        "two_int": ["T"],
+    }
+
+
+def test_linked_files_bring_their_kernels_templates_and_settings(ws):
+    files = {
+        "k.cu": "template <class T> __device__ T f(T);\n__global__ void child();\n"
+        "__global__ void k(int* x) { *x = f(BOTH); child<<<1, 1>>>(); }\n",
+        "f.cu": '#include "only.h"\ntemplate <class T> __device__ T f(T x) { return x + ONLY + MINE + BOTH; }\n'
+        "template __device__ int f(int);\n",
+        "child.cu": "__global__ void child() {}\n",
+        "inc/only.h": "#define ONLY 1\n",
+    }
+    own = {"k.cu": "-DBOTH=1", "f.cu": "-Iinc -DMINE=2 -DBOTH=2 -DUNUSED", "child.cu": ""}
+    commands = [{"file": name, "command": f"nvcc -dc {options} {name}"} for name, options in own.items()]
+    entries = scan(ws.write({**files, "c.json": json.dumps(commands)}), "c.json", "--arch=sm_80")["kernels"]
+    assert entries["k"] == {
+        "source": "k.cu",
+        "link": ["f.cu", "child.cu"],
+        "include_dirs": ["inc"],
+        "defines": {"BOTH": 1, "MINE": 2},
+    }
+    assert "defines of k.cu, which differ from its own in BOTH\n" in (ws / "scanned.yaml").read_text()
+    build(ws)
+
+
+def test_device_code_that_no_scanned_file_defines_draws_a_warning(ws):
+    ws.write({"k.cu": "__device__ int f();\n__global__ void k(int* x) { *x = f(); }\n"})
+    result = ws.cli("scan", "k.cu", "--arch=sm_80", "--options=-dc", "-o", "scanned.yaml")
+    assert "k.cu: it uses device code of another file, so it will not build; scan both together\n" in result.stderr

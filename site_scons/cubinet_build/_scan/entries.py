@@ -57,6 +57,17 @@ class _Scanned(NamedTuple):
         """What it `needs` or `provides`, for any target."""
         return {symbol for view in self.views.seen.values() if view for symbol in getattr(view, kind)}
 
+    def origin(self, draft: Draft) -> object:
+        """What a template has in common in all the sources that include it."""
+        declaration = draft.declaration
+        path = self.snapshot.places.get(os.path.normpath(declaration.file), self.source.path)
+        return os.path.realpath(path), declaration.function, declaration.parameters
+
+    def mentions(self, define: str) -> bool:
+        name = define.partition("(")[0]
+        texts = (*self.snapshot.contents().values(), *(text.encode() for _, text in self.source.settings.defines))
+        return any(re.search(rb"\b%s\b" % re.escape(name.encode()), text) for text in texts)
+
 
 def find_entries(sources: Sequence[Source], notes: list[str], on_done: Callable[[Source], object]) -> dict[str, Found]:
     """The entries by name, in the order of their sources. `notes` gets what is left out, and why."""
@@ -77,16 +88,19 @@ def find_entries(sources: Sequence[Source], notes: list[str], on_done: Callable[
     scanned = [results[source] for source in sources]
     entries: list[Found] = []
     listed: set[object] = set()
+    instantiated = {one.origin(draft) for one in scanned for draft in one.drafts.found.values() if draft.rows}
     for one in scanned:
         notes += _remarks(one)
-        link = _linked(one, scanned, notes)
+        linked = _linked(one, scanned, notes) if one.drafts.found else []
+        source, link = _serving(one, linked, notes), [other.source.path for other in linked]
         for function, draft in sorted(one.drafts.found.items(), key=lambda item: item[1].position):
             settings = one.source.settings
             same = (function, draft.content, settings.words, settings.defines, settings.archs)  # as in a shared header
-            rows = {values: targets for values, targets in draft.rows.items() if (same, values) not in listed}
-            if rows or (not draft.rows and same not in listed):
-                listed |= {same, *((same, values) for values in rows)}
-                entries += _entry(function, draft._replace(rows=rows), one.source, link, known[0], notes)
+            keys = {values: (same, values, code) for values, code in draft.codes.items()}
+            rows = {values: targets for values, targets in draft.rows.items() if keys[values] not in listed}
+            if rows or not (draft.rows or same in listed or one.origin(draft) in instantiated):
+                listed |= {same, *keys.values()}
+                entries += _entry(function, draft._replace(rows=rows), source, link, known[0], notes)
     return dict(zip(_names(entries), entries, strict=True))
 
 
@@ -133,20 +147,41 @@ def _remarks(one: _Scanned) -> Iterator[str]:
         yield f"{name}: not listed for {targets}, where it does not compile: {cause[:300]}"
 
 
-def _linked(one: _Scanned, scanned: list[_Scanned], notes: list[str]) -> list[str]:
-    """The other sources that define the device functions and variables that `one` uses, and so on."""
+def _linked(one: _Scanned, scanned: list[_Scanned], notes: list[str]) -> list[_Scanned]:
+    """The other sources that define the kernels, device functions and variables that `one` uses, and so on."""
     chosen, needs = [one], one.symbols("needs")
-    if not links_device_code(one.source.settings.words):
-        if any(symbol.startswith("_Z") for symbol in needs):
-            notes.append(
-                f"{shown(one.source.path)}: it uses device code of another file, so it will not build; "
-                "scan both together, with --options=-rdc=true"
-            )
-        return []
-    while other := next((other for other in scanned if needs & other.symbols("provides")), None):
+    can_link = links_device_code(one.source.settings.words)
+    while can_link and (other := next((other for other in scanned if needs & other.symbols("provides")), None)):
         chosen.append(other)
         needs = (needs | other.symbols("needs")).difference(*(each.symbols("provides") for each in chosen))
-    return [other.source.path for other in chosen[1:]]
+    if any(symbol.startswith("_Z") for symbol in needs):
+        notes.append(
+            f"{shown(one.source.path)}: it uses device code of another file, so it will not build; "
+            f"scan both together{'' if can_link else ', with --options=-rdc=true'}"
+        )
+    return chosen[1:]
+
+
+def _serving(one: _Scanned, linked: list[_Scanned], notes: list[str]) -> Source:
+    """Its source, with what the `linked` files need too, since a build gives them the entry's settings."""
+    settings = one.source.settings
+    defines = dict(settings.defines)
+    for other in linked:
+        for name, text in other.source.settings.defines:
+            if name not in defines and other.mentions(name) and not one.mentions(name):
+                defines[name] = text
+        settings = settings._replace(
+            include_dirs=tuple(dict.fromkeys(settings.include_dirs + other.source.settings.include_dirs)),
+            headers=tuple(dict.fromkeys(settings.headers + other.source.settings.headers)),
+        )
+    for other in linked:
+        differing = {name for name, _ in defines.items() ^ set(other.source.settings.defines)}
+        if names := sorted(filter(other.mentions, differing)):
+            notes.append(
+                f"{shown(other.source.path)}: it is linked with the defines of {shown(one.source.path)}, "
+                f"which differ from its own in {some(names)}"
+            )
+    return Source(one.source.path, settings._replace(defines=tuple(sorted(defines.items()))))
 
 
 def _entry(

@@ -34,6 +34,7 @@ class Draft(NamedTuple):
     content: str  # of the file that declares it
     rows: dict[Values, set[Arch]]
     targets: set[Arch]  # that declare it
+    codes: dict[Values, tuple[str, str]]  # each variant's identity and instructions, for its first target
 
 
 class Drafts:
@@ -46,6 +47,7 @@ class Drafts:
         self._drafts: dict[Function, Draft] = {}  # each with the signature that its declaration has
         self._exact: dict[tuple[Function, Values], str] = {}  # each variant's own parameter types
         self._verdicts: dict[tuple[Function, Values], bool] = {}
+        self._used: set[Declaration | str] = set()  # the instantiated templates; a name stands for all its overloads
         distinct = {view.target: view for view in views.seen.values() if view}
         present = {}
         for view in distinct.values():
@@ -63,7 +65,7 @@ class Drafts:
     def _draft(self, function: Function, declaration: Declaration, view: View) -> Draft:
         if function not in self._drafts:
             position, content = view.outline.position(declaration), view.outline.content(declaration.file)
-            self._drafts[function] = Draft(declaration, position, content, {}, set())
+            self._drafts[function] = Draft(declaration, position, content, {}, set(), {})
         return self._drafts[function]
 
     def _add(self, view: View, targets: set[Arch]) -> Iterator[tuple[Function, Values]]:
@@ -72,6 +74,8 @@ class Drafts:
             named.setdefault(one.function, []).append(one)
         for kernel in view.kernels:
             declaration = _declaration(kernel, view.lines.get(kernel.symbol, 0), named.get(kernel.function, []))
+            if kernel.arguments is not None:
+                self._used.add(declaration if declaration and declaration.is_definition else kernel.function)
             if kernel.function.startswith(_LIBRARIES) or kernel.function not in named:
                 if not kernel.function.endswith("::EmptyKernel"):  # which merely including CUB brings
                     self._leave_out("a library's own, which a launcher can call", kernel.function)
@@ -88,6 +92,7 @@ class Drafts:
                 draft = self._draft(function, declaration, view)
                 draft.targets.update(targets)
                 draft.rows.setdefault(values, set()).update(() if kernel.symbol in view.unsupported else targets)
+                draft.codes.setdefault(values, (kernel.identity, view.codes.get(kernel.symbol, "")))
                 self._exact[function, values] = exact
                 yield function, values
 
@@ -96,12 +101,11 @@ class Drafts:
 
     def _add_unused(self, view: View, targets: set[Arch], main: str) -> None:
         """The source's own templates that nothing instantiates. Those of its headers would be mostly clutter."""
-        used = {kernel.function for kernel in view.kernels if kernel.arguments is not None}
-        own = [one for one in view.outline.declarations if one.is_definition and os.path.normpath(one.file) == main]
-        for declaration in own:
-            if declaration.template and declaration.function not in used:
+        defined = [one for one in view.outline.declarations if one.is_definition]
+        for declaration in (one for one in defined if one.template and os.path.normpath(one.file) == main):
+            if self._used.isdisjoint((declaration, declaration.function)):
                 function = _template(declaration, ())
-                is_alone = sum(one.function == function.name and one.template != () for one in own) == 1
+                is_alone = sum(one.function == function.name and one.template != () for one in defined) == 1
                 function = function._replace(signature=None) if is_alone else function
                 self._draft(function, declaration, view).targets.update(targets)
 
@@ -145,7 +149,8 @@ class Drafts:
                 self._leave_out(reason, function.name + f"<{','.join(values)}>" * bool(values))
                 continue
             settled = function._replace(signature=(shared or options[values])[0])
-            merged = self.found.setdefault(settled, draft._replace(rows={}, targets=set()))
+            merged = self.found.setdefault(settled, draft._replace(rows={}, targets=set(), codes={}))
+            merged.codes.setdefault(values, draft.codes[values])
             merged.rows.setdefault(values, set()).update(targets)
             merged.targets.update(targets)
 

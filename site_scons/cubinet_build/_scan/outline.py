@@ -13,7 +13,10 @@ from cubinet.model import tokens
 _MARK = re.compile(r'\n# (\d+) "([^\n]*)"([ \d]*)(?=\n)')
 _STAGED = re.compile(r"\d+/")  # how the names of a snapshot's files start
 _STRUCTURE = re.compile(
-    r"""R"([^\s()\\]{0,16})\(.*?\)\1"|"(?:\\.|[^"\\\n])*"|(?<![\da-fA-F])'(?:\\.|[^'\\\n])+'|[{}();]""", re.DOTALL
+    r"""R"([^\s()\\]{0,16})\(.*?\)\1"|"(?:\\.|[^"\\\n])*"|(?<![\da-fA-F])'(?:\\.|[^'\\\n])+'"""
+    r"|\{[\w\s]*\}(?=\s*[>,&|.?=])"  # no body, but a value, as in `enable_if_t<is_integral<T>{}>`
+    r"|[{}();]",
+    re.DOTALL,
 )
 _NAMESPACE = re.compile(
     r'\bnamespace\b((?:\s+|\w+|::)*?)\s*(?:__attribute__\s*\(\(.*\)\)\s*)?\Z|\bextern\s*"C\+*"\s*\Z'

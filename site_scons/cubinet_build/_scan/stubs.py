@@ -33,7 +33,12 @@ class Kernel(NamedTuple):
     symbol: str
     function: str
     arguments: tuple[str, ...] | None  # integers still have their casts; see `typed`
-    parameters: tuple[str, ...]
+    parameters: tuple[str, ...]  # which keep the names of aliases
+
+    @property
+    def identity(self) -> str:
+        """Its name and true types, without what its symbol says of the file."""
+        return " ".join(_demangled(self.symbol[self.symbol.rfind("__Z") + 1 :]))
 
 
 def read_kernels(stubs: str, outline: Outline) -> Iterator[Kernel]:

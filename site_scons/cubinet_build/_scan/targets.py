@@ -6,14 +6,16 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from cubinet.base import ToolchainError
+from cubinet.base import ToolchainError, digest
 from cubinet.compiler import Rejected, Snapshot, Surveyor, Toolchain
 from cubinet.model import Arch
 
 from .outline import Outline
 from .stubs import Kernel, read_kernels
 
-_SYMBOL = r"(?m)^\.{} \.(?:func\s+(?:\([^)]*\)\s*)?|(?:global|const) (?:\.\S+ |\d+ )*)([\w$]+)"
+_SYMBOL = r"(?m)^\.(?:{}) \.(?:entry\s+|func\s+(?:\([^)]*\)\s*)?|(?:global|const) (?:\.\S+ |\d+ )*)([\w$]+)"
+_ENTRY = re.compile(r"(?ms)^(?:\.(?:visible|weak) )?\.entry ([\w$]+)(\([^;{]*\{.*?)^\}$")
+_PLACES = re.compile(r"//.*|\.loc\s.*|\b\w*_\w*|\$[\w$]+")  # names and lines, which vary with the rest of the file
 
 
 class View(NamedTuple):
@@ -23,6 +25,7 @@ class View(NamedTuple):
     outline: Outline
     kernels: list[Kernel]
     lines: dict[str, int]  # of the kernels, by symbol
+    codes: dict[str, str]  # a digest of each one's instructions
     unsupported: set[str]  # the symbols of those that use instructions which the target lacks
     needs: set[str]  # device functions and variables, for linking
     provides: set[str]
@@ -93,8 +96,11 @@ class Views:
         outline = Outline(text)
         kernels = list(read_kernels(stubs, outline))
         unsupported = self._surveyor.unsupported(ptx, target) if outline.has_assembly else set()
-        needs, provides = (set(re.findall(_SYMBOL.format(linkage), ptx)) for linkage in ("extern", "visible"))
-        return View(target, outline, kernels, lines, unsupported, needs, provides)
+        needs, provides = (set(re.findall(_SYMBOL.format(linkage), ptx)) for linkage in ("extern", "visible|weak"))
+        codes = {
+            symbol: digest("".join(_PLACES.sub("", body).split()).encode()) for symbol, body in _ENTRY.findall(ptx)
+        }
+        return View(target, outline, kernels, lines, codes, unsupported, needs, provides)
 
     def _alike(self, target: Arch) -> View | None:
         """The view of a target for which the preprocessor leaves the same declarations, if there is one."""

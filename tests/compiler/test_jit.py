@@ -101,6 +101,7 @@ def test_others_finish_when_the_compiling_process_is_killed(built):
 )
 def test_on_a_poor_file_system(built, sabotage):
     outputs = [process.communicate() for process in [built.start("-c", sabotage + MISS) for _ in range(3)]]
+    assert all(out for out, _ in outputs), outputs
     assert {out.split()[1] for out, _ in outputs} == {built.python(MISS).stdout.split()[1]}
 
 

@@ -128,14 +128,15 @@ def test_an_application_that_dies_in_a_jit_leaves_nothing_though_it_has_forked(s
 
 def test_a_dead_process_folder_is_swept_and_no_other(ws, tmp_path):
     dead, mine = "tmp/cubinet-work-" + "0" * 16, "tmp/cubinet-work-mine"
-    ws.write({f"{dead}/.owner": "", f"{dead}/0/k.cu": "", f"{mine}/notes": ""})
+    lockless = "tmp/cubinet-work-" + "1" * 16  # whose owner's locks do nothing
+    ws.write({f"{dead}/.owner": "\0", f"{dead}/0/k.cu": "", f"{mine}/notes": "", f"{lockless}/.owner": ""})
     code = "from cubinet.compiler.toolchain import work_folder\nwith work_folder('tmp'): pass"
     ws.python("import fcntl; fcntl.flock = lambda *_: None\n" + code)  # where locks do nothing, nobody can tell
     assert (ws / dead).exists()
     with work_folder(str(tmp_path)) as live:
         live = Path(live).rename(ws / "tmp" / Path(live).name)
         ws.python(code)
-        assert set((ws / "tmp").iterdir()) == {live, ws / mine}
+        assert set((ws / "tmp").iterdir()) == {live, ws / mine, ws / lockless}
 
 
 def test_a_kill_while_the_bundle_is_written(ws):

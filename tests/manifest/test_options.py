@@ -106,14 +106,15 @@ def test_surprises_are_noted(plan, ws, options, note):
 def test_one_error_lists_all_that_is_left(plan):
     with pytest.raises(cubinet.ManifestError) as caught:
         plan(
-            "\n  - -ccbin=false\n  - -O3 --options-file=false\n  - -dc", tail="    options: -Xcompiler -B/x,-O2 -O$(id)"
+            "\n  - -ccbin=false\n  - -O3 --options-file=false\n  - -run",
+            tail="    options: -Xcompiler -B/x,-O2 -O$(id)",
         )
     assert [line.split("'")[:2] for line in str(caught.value).splitlines()] == [
         [f"kernels.yaml:{line}: the option ", option]
         for line, option in [
             (3, "-ccbin=false"),
             (4, "--options-file=false"),
-            (5, "-dc"),
+            (5, "-run"),
             (9, "-Xcompiler -B/x,-O2"),
             (9, "-O$(id)"),
         ]

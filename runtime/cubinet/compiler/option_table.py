@@ -84,7 +84,8 @@ _ROWS = [
     (
         "refuse",
         "chooses a program; use CUBINET_NVCC or CUBINET_CXX",
-        "run run-args= noprof dont-use-profile ldir= libdevice-directory= target-dir= target-directory= qpp-config",
+        """run run-args= noprof dont-use-profile ldir= libdevice-directory= target-dir= target-directory= qpp-config
+        host-ccbin= nvvmpath=""",
     ),
     (
         "refuse",

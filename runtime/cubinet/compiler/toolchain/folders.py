@@ -15,11 +15,13 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 
 from . import reaper
 
 _LOCK = ".owner"
+_LONGEST_COMPILE = 24 * 3600  # seconds
 _WATCH = 'read -r line; exec "$@"'
 
 _held: set[int] = set()  # the descriptors that say that this process lives
@@ -38,6 +40,7 @@ def work_folder(parent: str | None = None) -> Iterator[str]:
             try:
                 if _claim(folder, stack):  # else a sweep took it first
                     if _locks_work(folder):
+                        os.truncate(os.path.join(folder, _LOCK), 1)  # which says that its lock can be believed
                         _sweep(parent)
                     yield folder
                     return
@@ -114,6 +117,11 @@ def _locks_work(own_folder: str) -> bool:
         return not _claim(own_folder, stack)
 
 
+def _is_telling(folder: os.DirEntry[str]) -> bool:
+    """Whether a free lock would mean that its owner has died. Locks may work here, and not where the owner runs."""
+    return folder.stat().st_mtime < time.time() - _LONGEST_COMPILE or os.path.getsize(f"{folder.path}/{_LOCK}") > 0
+
+
 @functools.cache
 def _sweep(parent: str) -> None:
     """Deletes this user's folders whose owners have died."""
@@ -121,5 +129,5 @@ def _sweep(parent: str) -> None:
         for item in items:
             if reaper.FOLDER_NAME.fullmatch(item.name) and item.is_dir(follow_symlinks=False):
                 with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
-                    if item.stat().st_uid == os.geteuid() and _claim(item.path, stack):
+                    if item.stat().st_uid == os.geteuid() and _is_telling(item) and _claim(item.path, stack):
                         shutil.rmtree(item.path, ignore_errors=True)

@@ -280,7 +280,7 @@ def test_the_commands_know_launchers_and_never_load_them(small):
     assert "all 2  JIT" in small.cli("coverage", "out.cubinet", "--gpu", "8.0", status=1).stdout
     small.cli("verify", "out.cubinet", "--rebuild")
     small.cli("build", "out.cubinet", "--arch", "sm_80", "-o", "other.cubinet")
-    assert "run(N=16)" in small.cli("diff", "out.cubinet", "other.cubinet", status=1).stdout
+    assert "to 'sm_80' (in kernel, run)" in small.cli("diff", "out.cubinet", "other.cubinet").stdout
     small.python("import cubinet; cubinet.open('out.cubinet').launcher('run', N=16)")
     assert not (small / "mapped").exists()
     small.python("import cubinet; cubinet.open('out.cubinet').preload()")

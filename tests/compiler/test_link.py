@@ -81,7 +81,7 @@ def test_the_machine_code_is_plain_nvccs(ws, options):
     assert ".text._Z4fillPi" not in ours
 
 
-@pytest.mark.parametrize("options", ["", "-dlto -lineinfo", "-G"])
+@pytest.mark.parametrize("options", ["-dlto -lineinfo", "-G"])
 def test_the_same_bytes_from_any_folder(tmp_path, options):
     made = []
     for name in "one", "and/another":

@@ -23,7 +23,7 @@ def pycuda():
 @pytest.fixture
 def pytorch(gpu):
     if gpu.standin:
-        pytest.skip("PyTorch's own kernels do not run on the stand-in")
+        pytest.skip("a kernel of PyTorch's own does not run on the stand-in")
     torch = pytest.importorskip("torch")
     if not torch.cuda.is_available():
         pytest.skip(f"PyTorch {torch.__version__} cannot use {gpu}")

@@ -190,3 +190,46 @@ def test_template_parameters_are_matched_by_name(plan, source, names, order):
 def test_a_parameter_cannot_be_skipped(plan):
     with pytest.raises(cubinet.ManifestError, match=r"kernels.yaml:3: .*K is template parameter 3 in the C\+\+"):
         plan("template: {M: 1, K: int}", THREE)
+
+
+def test_only_the_functions_own_namespace_gives_the_order(plan):
+    source = """
+        namespace a { template <int M, int N> __global__ void k() {} }
+        namespace b::c { inline namespace v1 { template <int N, int M> __global__ void k() {} } }
+        """
+    for function, order in ("a::k", ("M", "N")), ("b::c::k", ("N", "M")):
+        for listed in "{M: 1, N: 2}", "{N: 2, M: 1}":
+            assert plan(f"function: {function}\n    template: {listed}", source).entries[0].template == order
+
+
+def test_operators_in_a_value_bind_within_it_and_a_pack_may_have_one_member(ws):
+    source = """
+        template <class T> constexpr int size = sizeof(T);
+        template <int N, class... Ts> __global__ void k(Ts...) {}
+        #include WHICH
+        """
+    manifest = """
+        archs: 80
+        kernels:
+          k:
+            source: [k.cu, sub/more.cuh]
+            headers: sub/*.h
+            defines: {WHICH: '"x.h"'}
+            function: k<W * 2, Ts...>
+            template: {W: size<int> + size<char>, Ts: [int, "int, char"]}
+            signature: Ts...
+            constants: {n: sizeof...(Ts)}
+        """
+    ws.write({"k.cu": "", "sub/more.cuh": source, "sub/x.h": "", "kernels.yaml": manifest}).build()
+    images = [ws.open().kernel("k", Ts=pack).image(80) for pack in ("int", "int, char")]
+    assert [(image.symbol[:11], image.constants["n"]) for image in images] == [("_Z1kILi10EJ", 1), ("_Z1kILi10EJ", 2)]
+
+
+def test_mistakes_in_function_and_link_are_named(plan, ws):
+    assert "never uses N" in plan("function: k<3>\n    template: {N: [1, 2]}").warnings[0]
+    assert "write <undefined>" in plan("defines: {A: 1}\nextend: {k: [{A: null}]}").warnings[0]
+    ws.write({"ops.cu": "", "libops.a": b"!<arch>\n"})
+    assert len(next(iter(plan("link: [ops.cu, ./ops.cu]").snapshots.values())).linked) == 1
+    for entry, message in ("link: libops.a", "is compiled code"), ("link: ./k.cu", "is a source of k already"):
+        with pytest.raises(cubinet.ManifestError, match=message):
+            plan(entry)

@@ -3,7 +3,7 @@
 from .expression import is_pack
 from .failure import Rejected, explain, localise
 from .jit import Order, compile_orders, find_compiler, target_for, try_compile
-from .names import declarations
+from .names import template_parameters
 from .nvcc import Nvcc
 from .nvrtc import Nvrtc
 from .obtain import Supplier, look_up, obtain
@@ -56,7 +56,6 @@ __all__ = [
     "compile_job",
     "compile_orders",
     "cut_at_commas",
-    "declarations",
     "default_jobs",
     "define_name",
     "effective_options",
@@ -84,6 +83,7 @@ __all__ = [
     "split_options",
     "stages_of",
     "target_for",
+    "template_parameters",
     "try_compile",
     "vet_worker",
 ]

@@ -10,7 +10,6 @@ from ..model import canonical, tokens
 
 _DEPTH = {"<": 1, ">": -1}
 _BRACKETS = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
-_ONE_OPERAND = re.compile(r"[\w:]+(<.*>)?")  # what binds more tightly than anything around it
 
 
 def _outermost(text: str) -> Iterator[tuple[str, int]]:
@@ -27,6 +26,14 @@ def bare_name(function: str) -> str:
     if ">::" not in function:
         return function.partition("<")[0].rpartition(":")[2]
     return next(reversed([token for token, depth in _outermost(function) if not depth and token.isidentifier()]), "")
+
+
+def _is_one_operand(value: str) -> bool:
+    """Whether it is a number or one qualified name, and so binds more tightly than anything around it."""
+    found = list(_outermost(value))
+    outside = " ".join(token for token, depth in found if not depth and token != ">")
+    balanced = bool(found) and not found[-1][1] and min(depth for _, depth in found) == 0
+    return balanced and bool(re.fullmatch(r"(:: )?\w+( :: \w+)*", outside))
 
 
 def is_pack(value: str) -> bool:
@@ -48,14 +55,17 @@ def bound(name: str, value: str) -> str:
 def applied(function: str, values: Mapping[str, str]) -> str:
     """A template with `values` for its arguments: in order, or wherever `function` itself has their names."""
     name, bracket, written = function.partition("<")
-    if not bracket:
+    if not bracket or not (function.endswith(">") or values.keys() & set(tokens(written))):
         return f"{function}<{','.join([argument(value) for value in values.values() if value])}>"
     return name + _substituted(f"<{written}", values)
 
 
 def with_packs(text: str, values: Mapping[str, str]) -> str:
     """`text` with each pack written out. No class can hold a pack under a name."""
-    packs = {name: value for name, value in values.items() if is_pack(value)}
+    for name, value in values.items() if "sizeof..." in text else ():
+        count = bool(value) + list(_outermost(value)).count((",", 0))
+        text = text.replace(f"sizeof...({name})", f"({count}ul)")
+    packs = {name: value for name, value in values.items() if is_pack(value) or re.search(rf"\b{name}\.\.\.", text)}
     return _substituted(text, packs) if packs else text
 
 
@@ -73,7 +83,7 @@ def _substituted(text: str, values: Mapping[str, str]) -> str:
         if not value:
             comma = at - 1 if words[at - 1] == "," else after
             words[comma] = words[comma].strip(",")
-        if is_whole or is_pack(value) or _ONE_OPERAND.fullmatch(argument(value)):
+        if is_whole or is_pack(value) or _is_one_operand(value):
             words[at] = argument(value)
         else:
             words[at] = f"{bound('cubinet_it', value)}::cubinet_it"  # the source may have a macro called `name`

@@ -29,6 +29,7 @@ class Declaration(NamedTuple):
     template: list[str | None] | None  # of its template parameters
     is_kernel: bool
     preferred: bool  # it is a launcher's definition, whose names may differ from its header's
+    place: tuple[bytes, int]  # its file's bytes, and where its name is
 
 
 def declarations(snapshot: Snapshot, function: str, launcher: bool) -> list[Declaration]:
@@ -42,8 +43,29 @@ def declarations(snapshot: Snapshot, function: str, launcher: bool) -> list[Decl
             parameters = _names(head[template.end() :], True) if template else None
             tail = _text(content[end : end + 8192])
             defines = launcher and bool(_BODY.match(tail))
-            found.append(Declaration(_names(tail), parameters, "global" in head.lower(), defines))
+            found.append(Declaration(_names(tail), parameters, "global" in head.lower(), defines, (content, start)))
     return [one for one in found if one.is_kernel != launcher] or found
+
+
+def template_parameters(snapshot: Snapshot, function: str, launcher: bool) -> list[list[str | None]]:
+    """Those of each declaration. Where they differ, those in the function's own namespace count, if any are."""
+    found = [one for one in declarations(snapshot, function, launcher) if one.template]
+    if any(one.template != found[0].template for one in found):
+        wanted = function.removeprefix("::").split("::")[:-1]
+        found = [one for one in found if _namespace(*one.place) == wanted] or found
+    return [one.template for one in found if one.template]
+
+
+def _namespace(content: bytes, at: int) -> list[str]:
+    """The names of the namespaces and classes that are open at a place, as far as its own file shows."""
+    stack: list[str] = []
+    opening = r"(\binline\s+)?\b(?:namespace|struct|class)\s+([\w:]+)\s*\{|(\{)|\}"
+    for match in re.finditer(opening, _text(content[:at])):
+        if match[0] == "}":
+            del stack[-1:]
+        else:
+            stack.append("" if match[1] or match[3] else match[2])
+    return [part for name in stack if name for part in name.split("::")]
 
 
 def _calls(snapshot: Snapshot, name: str) -> Iterator[tuple[bytes, int, int]]:

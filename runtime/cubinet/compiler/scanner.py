@@ -160,10 +160,10 @@ class _Walk:
         self._lists_cccl = False
         if re.search('["\n\r]', self.main) or not self.visit(0, self.main):
             raise ManifestError(f"cannot use {shown(source)} as a source")
-        for header in headers:
-            self.add(header)
         self._forced = [(self._force(name), name, early) for name, early in preamble.forced]
         self._more, self._linked = ([self._place(path) for path in paths] for paths in (preamble.more, preamble.linked))
+        for header in headers:
+            self.add(header)
         self.follow()
 
     def visit(self, root: int, spelled: str) -> bool:

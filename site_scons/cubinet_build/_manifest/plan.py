@@ -7,14 +7,14 @@ import os
 from collections.abc import Iterable, Mapping
 
 from cubinet.base import ArgumentError, BundleError, KernelNotFound, ManifestError, debug, shown, some, suggest
-from cubinet.compiler import Files, Snapshot, declarations, scan
+from cubinet.compiler import Files, Snapshot, scan, template_parameters
 from cubinet.formats import BundleReader
 from cubinet.model import Arch, Entry, Values, Variant
 
 from .nodes import Node
 from .order import matched_order
 from .reader import Draft, Inputs, Manifest
-from .rows import Row, Space, check_total, exclude, expand
+from .rows import Row, Space, check_total, doubts, exclude, expand
 from .targets import Targets
 
 
@@ -116,6 +116,7 @@ def _fill(
         if key.value not in spaces:
             hint = suggest(key.value, spaces) if spaces else "build it together with the manifest that has the entry"
             raise key.error(f"there is no entry '{key.value}' to extend; {hint}")
+        plan.warnings += (note for row in rows.items() for note in doubts(row, spaces[key.value].defines))
         extensions[key.value] += map(spaces[key.value].row, rows.items())
     check_total(
         [*(row for draft in drafts for row in draft.rows), *(row for rows in extensions.values() for row in rows)]
@@ -166,9 +167,9 @@ def _add_draft(plan: Plan, draft: Draft, entry: Entry, extension: list[Row]) -> 
 def _in_cxx_order(plan: Plan, draft: Draft, entry: Entry) -> Entry:
     if not entry.template or "<" in entry.function:
         return entry
-    found = declarations(plan.snapshots[entry.snapshot], entry.function, entry.launcher)
+    declared = template_parameters(plan.snapshots[entry.snapshot], entry.function, entry.launcher)
     try:
-        order = matched_order(entry.template, [one.template for one in found if one.template])
+        order = matched_order(entry.template, declared)
     except ArgumentError as error:
         raise draft.node.error(f"cannot match the template parameters of {entry.function}: {error}") from None
     if order != entry.template:

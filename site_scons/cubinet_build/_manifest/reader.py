@@ -225,8 +225,10 @@ class Manifest:
         return sorted(found)
 
     def _source(self, node: Node) -> str:
-        if not self._files.locate(path := self._path(node, node.text("a source"))):
+        if not (real := self._files.locate(path := self._path(node, node.text("a source")))):
             raise node.error(f"there is no source file {_missing(path)}")
+        if self._files.content(real).startswith((b"\x7fELF", b"!<arch>", b"\x50\xed\x55\xba")):
+            raise node.error(f"{shown(path)} is compiled code, which cubinet cannot take; list its sources instead")
         return path
 
     def _draft(self, key: Node, node: Node, top: Shared, launcher: bool) -> Draft:
@@ -235,6 +237,9 @@ class Manifest:
             raise key.error(f"{name!r} cannot name an entry")
         fields = node.fields(f"the entry {name}", LAUNCHER_KEYS if launcher else ENTRY_KEYS)
         sources, linked = ([self._source(item) for item in _items(fields, kind)] for kind in ("source", "link"))
+        distinct = {os.path.realpath(path): path for path in linked}
+        if twice := distinct.keys() & set(map(os.path.realpath, sources)):
+            raise fields["link"].error(f"{shown(min(twice))} is a source of {name} already; remove it from 'link'")
         if code := fields.get("code"):
             place = os.path.join(os.getcwd(), f"{code.place}: code")
             sources.append(self._files.write(self._folder, code.text("code"), place))
@@ -267,6 +272,9 @@ class Manifest:
             budget=_budget(fields.get("budget")),
             requires=tuple(sorted(set(targets(fields["requires"])))) if "requires" in fields else (),
         ).targeting(self._targets(settings, asks or "archs" in fields))
+        used = tokens(" ".join([entry.function, entry.signature or "", *(text for _, text in entry.constants)]))
+        if entry.function.endswith(">") and (unused := [one for one in template or () if one not in used]):
+            self.notes.append(f"{key.place}: 'function' has its own template arguments, and never uses {some(unused)}")
         space = Space(name, entry.template or (), entry.defines, {n: p.values for n, p in parameters.items()})
         rows = [Row(key, [parameters[name].values for name in entry.names])]
         rows += map(space.row, _items(fields, "variants"))
@@ -275,7 +283,7 @@ class Manifest:
             note for row in (*_items(fields, "template"), *_items(fields, "variants")) for note in doubts(row, defines)
         )
         preamble = preamble_of(settings.forced, settings.options)._replace(
-            more=tuple(sources[1:]), linked=tuple(dict.fromkeys(linked))
+            more=tuple(sources[1:]), linked=tuple(distinct.values())
         )
         inputs = Inputs(sources[0], settings.include_dirs, settings.headers, preamble)
         return Draft(key, entry, inputs, space, rows, exclusions)

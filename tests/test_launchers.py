@@ -45,8 +45,7 @@ SOURCE = Path(__file__).with_suffix(".cu").read_text()
 SMALL = {
     "k.cu": """\
         #include <cstdio>
-        static int loaded = fclose(fopen("loaded", "w"));
-        __attribute__((constructor)) static void mapped() { fclose(fopen("mapped", "w")); }
+        static int initialised = fclose(fopen("initialised", "w"));
         template <int N> __global__ void kernel(int* x) { __shared__ int s[N]; s[*x] = 1; *x = s[x[1]]; }
         template <int N> int run(int* x) { kernel<N><<<1, 1>>>(x); kernel<8><<<1, 1>>>(x); return N; }
         """,
@@ -281,10 +280,17 @@ def test_the_commands_know_launchers_and_never_load_them(small):
     small.cli("verify", "out.cubinet", "--rebuild")
     small.cli("build", "out.cubinet", "--arch", "sm_80", "-o", "other.cubinet")
     assert "to 'sm_80' (in kernel, run)" in small.cli("diff", "out.cubinet", "other.cubinet").stdout
-    small.python("import cubinet; cubinet.open('out.cubinet').launcher('run', N=16)")
-    assert not (small / "mapped").exists()
-    small.python("import cubinet; cubinet.open('out.cubinet').preload()")
-    assert (small / "mapped").exists()
+    code = """
+        import cubinet
+        bundle = cubinet.open("out.cubinet")
+        for step in lambda: bundle.launcher("run", N=16), bundle.preload:
+            step()
+            print("memfd:cubinet" in open("/proc/self/maps").read())
+    """
+    assert small.python(code).stdout == "False\nTrue\n"
+    assert not (small / "initialised").exists()
+    small.run("-c", CALL, 16)
+    assert (small / "initialised").exists()
 
 
 CALL = "import cubinet, sys; print(cubinet.open('out.cubinet').launcher('run', N=int(sys.argv[1]))(None))"
@@ -333,7 +339,7 @@ def test_damaged_host_code_is_never_loaded(small):
     data[data.index(host) + len(host) - 1] ^= 1
     small.bundle.write_bytes(data)
     assert "damaged" in small.start("-c", CALL, 16, env={"CUBINET_JIT": "off"}).communicate()[1]
-    assert not (small / "mapped").exists()
+    assert not (small / "initialised").exists()
     small.cli("verify", "out.cubinet", status=1)
 
 

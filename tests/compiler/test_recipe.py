@@ -293,3 +293,18 @@ def test_any_expression_can_be_a_value(ws):
 def test_an_enormous_log_is_cut_short_quickly(ws):
     ws.write({"k.cu": b"\1x" * 3000})
     assert "more characters]" in ws.capped("build", "kernels.yaml", "-o", "out.cubinet", status=1).stderr
+
+
+def test_a_register_limit_that_is_applied_draws_no_warning(ws):
+    source = """\
+        __global__ void k(float* x) {
+          float held[64];
+          for (int i = 0; i < 64; ++i) held[i] = x[i * threadIdx.x];
+          __syncthreads();
+          for (int i = 0; i < 64; ++i) x[i] = held[i] - held[63 - i];
+        }
+        """
+    manifest = "archs: 90\noptions: -maxrregcount=32 -Werror=all-warnings\nkernels: {k: {source: k.cu}}"
+    ws.write({"k.cu": source, "kernels.yaml": manifest})
+    assert "warning" not in ws.cli("build", "kernels.yaml", "-o", "out.cubinet").stderr
+    assert ws.open().kernel("k").image(90).registers == 32

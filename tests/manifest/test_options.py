@@ -243,3 +243,20 @@ def test_lineinfo_in_options_is_the_mode_for_that_entry(ws):
     ws.edit("kernels.yaml", "source:", "options: -lineinfo\n    source:")
     ws.build()
     assert fatbin() == by_mode
+
+
+@pytest.mark.parametrize(
+    ("text", "hint"),
+    [
+        ("-O3 $(EXTRA)", "not expanded"),
+        ("-c k.cu", "under 'source'"),
+        ("x", "join"),
+    ],
+)
+def test_a_stray_word_gets_the_hint_for_its_kind(text, hint):
+    with pytest.raises(cubinet.ArgumentError, match=f"is no option; .*{hint}"):
+        parse_options(text)
+
+
+def test_cmakes_shell_prefix_may_stand_inside_a_list():
+    assert parse_options("-O3;SHELL:-Xfatbin -compress-all").words == ("-O3", "-Xfatbin", "-compress-all")

@@ -44,7 +44,9 @@ def split_words(items: Sequence[str], one_string: bool = False) -> Iterator[Word
     for index, item in enumerate(map(str.strip, items)):
         if len(item) > LENGTH_LIMIT:
             raise ArgumentError(f"an option is longer than the limit of {LENGTH_LIMIT:,} characters")
-        item = re.sub(r"(?:^|\s)\\(?:\s|$)", " ", item.removeprefix("SHELL:")).strip()  # a Makefile's continued lines
+        item = re.sub(
+            r"(?:^|\s)\\(?:\s|$)", " ", re.sub(r"(^|;)SHELL:", r"\1", item)
+        ).strip()  # a Makefile's continued lines
         is_single = re.match(r"-[DI]\S", item) and not re.search(r"[\s;]-[A-Za-z-]", _QUOTING.sub("", item))
         if is_single or waiting.action in ("host", "tool", "linker"):
             pieces = [item]  # one value, define or folder, whose spaces are its own

@@ -21,6 +21,11 @@ _USUAL_HOST_COMPILER = re.compile(r"(/usr/bin/)?(g\+\+|gcc|c\+\+|cc)|/usr/bin/?"
 _FILE_DEPTH = 15  # of options files that name others, as in nvcc
 _FILE_BYTES = 1 << 20
 _REMARKS_SHOWN = 50
+_STRAY_WORDS = {  # what a pasted word that is no option is likely to be, and the way out
+    r"\$": "variables and generator expressions are not expanded, so write what it stands for",
+    r"\.(cu|cpp|cc)$": "list the file under 'source' or 'link'",
+    "": "join a value to its option with '=', and quote an option that has commas",
+}
 
 
 class Remark(NamedTuple):
@@ -215,9 +220,8 @@ class _Parser:
 
     def _input(self, option: Option) -> None:
         if not re.fullmatch(r"[\w./+-]+\.(o|a|so[.\d]*)", option.value):
-            raise ArgumentError(
-                f"'{option}' is no option; join a value to its option with '=', and quote an option that has commas"
-            )
+            hint = next(hint for pattern, hint in _STRAY_WORDS.items() if re.search(pattern, str(option)))
+            raise ArgumentError(f"'{option}' is no option; {hint}")
 
     def _language(self, option: Option) -> None:
         if option.value != "cu":

@@ -120,7 +120,8 @@ def for_optimiser(work: Workspace, job: Job, unit: str, virtual: Arch) -> str:
 
 def _translate(work: Workspace, job: Job, unit: str, *arguments: str) -> str:
     same_names = "-Xcicc", f"--orig_src_path_name,{unit}"  # else internal symbols hash the absolute path
-    status, log = work.nvcc(*arguments, *source_options(job), *same_names, unit)
+    # nvcc has ptxas check the PTX here, which warns falsely about -maxrregcount. The back end gives its real warnings.
+    status, log = work.nvcc(*arguments, *source_options(job), *same_names, "-Xptxas", "-w", unit)
     if status:
         log = log.replace(f"{LINK}/bin/../", work.toolchain.resolve(f"{LINK}/bin/..") + "/")
         raise Rejected.by_front_end(log, work.read(unit), job.instances) if unit == UNIT else Rejected(log, None, True)

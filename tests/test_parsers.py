@@ -48,7 +48,7 @@ extend: {{scale: [{{N: 3}}]}}
     signature: T*, T, int
     budget: {{spills: 0}}
 launchers:
-  run: {{source: [k.cu], code: "int x", link: k.cu, function: "f<T*, P...>", template: {{T: int, P: ""}}, requires: 80}}
+  run: {{source: [k.cu], code: "int x", link: o.cu, function: "f<T*, P...>", template: {{T: int, P: ""}}, requires: 80}}
 """
 YAML_BITS = [
     *"[]{}:,-&*!|>'\"\\#?\n\t <~\0",
@@ -117,7 +117,7 @@ def test_manifests(ws):
         with contextlib.suppress(cubinet.ManifestError, cubinet.BundleError):
             load_plan([str(ws / "kernels.yaml")])
 
-    assert len(load_plan([str(ws.write({"kernels.yaml": RICH}) / "kernels.yaml")]).variants) == 15
+    assert len(load_plan([str(ws.write({"kernels.yaml": RICH, "o.cu": ""}) / "kernels.yaml")]).variants) == 15
     check()
 
 

@@ -153,7 +153,7 @@ def test_ptx(built):
 
     def read(text):
         ptx = Ptx(text.decode("utf-8", "surrogateescape"))
-        symbols = [symbol for symbol in ptx.pointers("cubinet_probe_k0") if ptx.is_kernel(symbol)]
+        symbols = [symbol for symbol in ptx.pointers("cubinet_probe_all") if ptx.is_kernel(symbol)]
         ptx.cleaned(None, str), ptx.cleaned(symbols, str), ptx.external, ptx.visible, ptx.bodies()
         Uses([ptx]).written([symbols])
         return (

@@ -10,7 +10,7 @@ from ..base import CompileError
 from ..model import Arch, Variant
 from .shards import Shard
 from .snapshot import FORCED, Snapshot
-from .unit import DEFINES, UNIT, Instance
+from .unit import DEFINES, UNIT, Instance, instances_on
 
 _LOG_LIMIT = 20_000
 _HINTS = {
@@ -43,10 +43,9 @@ class Rejected(Exception):
     @classmethod
     def by_front_end(cls, log: str, unit: str, instances: Sequence[Instance]) -> Rejected:
         """The log gives a line of the unit, or for a template's body, only its arguments."""
-        first = unit.count("\n") - len(instances) + 1
         errors = log[log.rfind("\n", 0, max(0, log.find(" error"))) + 1 :]
         lines = [int(a or b) for a, b in re.findall(rf"{UNIT}\((\d+)\)|at line (\d+) of \S*{UNIT}", errors)]
-        suspects = [line - first for line in lines if 0 <= line - first < len(instances)]
+        suspects = instances_on(lines, unit, len(instances))
         numbers = {instance.expression.partition("<")[2].replace(" ", ""): at for at, instance in enumerate(instances)}
         for arguments in re.findall(r'\[with ([^\n]*)\]"', errors):
             spelled = re.sub(r"\w+=| ", "", arguments) + ">"

@@ -99,7 +99,7 @@ def _names(text: str, is_template: bool = False, compares: bool = False) -> list
     """
     params: list[list[str]] = [[]]
     depth = 0
-    for token in tokens(text):
+    for token in (token for line in text.split("\n") for token in tokens(line)):  # most of `text` is never read
         if token == "..." and not is_template:
             return None
         if token == ";" and not is_template:

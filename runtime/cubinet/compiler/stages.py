@@ -47,7 +47,7 @@ def run_stages(work: Workspace, job: Job, archs: list[Arch]) -> list[CompiledSha
     built = [*translated, *([host] if host else ())]
     work.write("unit.d", "unit: " + " ".join(one.depfile.strip().removeprefix("unit:") for one in built))
     outside = audit(work, job)
-    symbols = [f"cubinet_launcher_{at}" for at in range(count)] if host else kernel_symbols(ptx, count)
+    symbols = [f"cubinet_launcher_{at}" for at in range(count)] if host else kernel_symbols(ptx)
     probed = Probed(job, ptx, symbols, linked)
     kernels = [host.kernels[at] if host else frozenset([symbol]) for at, symbol in enumerate(symbols)]
     wanted, uses = set().union(*kernels), Uses(modules)

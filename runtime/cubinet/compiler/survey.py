@@ -13,7 +13,7 @@ from .failure import Rejected
 from .protocol import Job
 from .stages import lay_out, source_options
 from .toolchain import LINK, Runner, Toolchain, Workspace, gencode
-from .unit import UNIT, Instance, instances, unit_text
+from .unit import UNIT, Instance, instances, instances_on, unit_text
 
 # These make the front end also write the host's launch stubs, and the device code as C. The PTX stays the same.
 _LISTINGS = "--gen_device_file_name,unit.gpu,--gen_c_file_name,unit.c,--stub_file_name,unit.stub.c"
@@ -80,15 +80,16 @@ class Surveyor:
         """Whether a build could name each of these. One run answers for all, and stops before any code is made."""
         members = [instances(entry, [values])[0] for entry, values in variants]
         unit = unit_text(self._job.snapshot.mains, members)
-        first, log = unit.count("\n") - len(members) + 1, ""
+        log = ""
         try:
             self._run(unit + 'static_assert(false, "");\n', virtual, "-ptx", "-w", "-Xcudafe", "--error_limit=1000000")
         except Rejected as error:
             log = error.log
         lines = {int(a or b) for a, b in re.findall(rf"{UNIT}\((\d+)\): error|at line (\d+) of \S*{UNIT}", log)}
-        if first + len(members) not in lines:
+        if unit.count("\n") + 1 not in lines:
             raise Rejected(log, general=True)
-        return [first + at not in lines for at in range(len(members))]
+        refused = set(instances_on(lines, unit, len(members)))
+        return [at not in refused for at in range(len(members))]
 
     def _run(self, unit: str, virtual: Arch, *options: str) -> str:
         self._work.write(UNIT, unit)

@@ -55,9 +55,9 @@ class Assembled(NamedTuple):
     report: str  # from `ptxas -v`, and then from `nvlink -v`
 
 
-def kernel_symbols(ptx: Ptx, count: int) -> list[str]:
+def kernel_symbols(ptx: Ptx) -> list[str]:
     """What each instance's probe points to. A launcher has none."""
-    return [next(iter(ptx.pointers(f"cubinet_probe_k{index}")), "") for index in range(count)]
+    return ptx.pointers("cubinet_probe_all")[::2]
 
 
 class _Typed(NamedTuple):
@@ -84,6 +84,10 @@ class Probed:
     def __init__(self, job: Job, ptx: Ptx, symbols: Sequence[str], linked: Sequence[Ptx] = ()) -> None:
         self.symbols, self._ptx = symbols, ptx
         self._declarations = functools.cache(functools.partial(names.declarations, job.snapshot))
+        pointers = ptx.pointers("cubinet_probe_all")
+        self._lists = pointers[1::2] if len(pointers) > len(job.instances) else pointers  # of each one's parameters
+        if not len(self._lists) == len(symbols) == len(job.instances):
+            raise Rejected(f"{job.instances[0].expression} is not the address of a function")
         self._signatures: dict[tuple[str, ...], list[_Typed]] = {}
         self._questions: dict[str, Question] = {}  # by the probe that describes a type
         self._layouts: dict[str, Param] = {}
@@ -137,8 +141,8 @@ class Probed:
 
     def _params(self, index: int, instance: Instance) -> list[_Typed]:
         function = bare_name(instance.expression)
-        if (signature := (function, *self._ptx.pointers(f"cubinet_probe_s{index}"))) not in self._signatures:
-            types = self._described(f"cubinet_probe_s{index}")
+        if (signature := (function, self._lists[index])) not in self._signatures:
+            types = self._ptx.pointers(self._lists[index])
             agreed = names.agreed(self._declarations(function, instance.launcher), len(types) - instance.launcher)
             questions = (Question(index, position, False) for position in range(len(types)))
             self._signatures[signature] = list(map(self._typed, agreed, types, questions))

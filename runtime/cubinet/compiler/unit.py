@@ -2,14 +2,14 @@
 
 A probe is device data or a tiny kernel whose text in the PTX answers a question:
 
-    cubinet_probe_kN     points to instance N's kernel, which instantiates it and gives its symbol
-    cubinet_probe_sN     points to a list of its parameters' descriptions, shared between equal signatures
-    cubinet_probe_cN     holds its constants
+    cubinet_probe_all    points, for each instance, to its kernel, which instantiates it and gives its symbol, and to a
+                         list of its parameters' descriptions. The front end is quadratic in the number of variables
+    cubinet_probe_cN     holds instance N's constants
     cubinet_probe_gN_M   is a kernel that stores the address of its global M
     cubinet_probe_vN_M   points to the description of that global
     cubinet_probe_tN     holds the compiler's spelling of the Nth template argument that may be a type
 
-A launcher has no `k` probe. Its entry point, from `host/launcher.h`, instantiates it and the kernels that it launches.
+A launcher has only the list. Its entry point, from `host/launcher.h`, instantiates it and the kernels that it launches.
 All probes are removed before the PTX is assembled. The source's macros are in force, so every name has the prefix.
 """
 
@@ -17,7 +17,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -110,12 +110,21 @@ def defines_text(defines: Sequence[tuple[str, str]]) -> str:
 
 
 def unit_text(mains: Sequence[str], members: Sequence[Instance], pointers: bool = True) -> str:
-    """Instance N is alone on the Nth of the last `len(members)` lines. NVRTC does without `pointers`."""
+    """It ends with a line for each instance, and then another for each. NVRTC does without `pointers`."""
+    pointers = pointers and not members[0].launcher
     lines = [_scope(index, one) + _probes(index, one, pointers) for index, one in enumerate(members)]
     for number, (value, index) in enumerate(named_types(members).items()):
         lines[index] += _spelling_probe(number, value)
     entry_points = [_pasted("host/launcher.h")] if members[0].launcher else []
-    return "\n".join([*_head(mains, members), *entry_points, *lines, ""])
+    items = "\n".join(_items(index, one, pointers) for index, one in enumerate(members))
+    table = f'extern "C" {{ __device__ cubinet_address cubinet_probe_all[] = {{{items}}}; }}'
+    return "\n".join([*_head(mains, members), *entry_points, *lines, table, ""])
+
+
+def instances_on(lines: Iterable[int], unit: str, count: int) -> list[int]:
+    """The instance that each of these lines of a unit is about, for those that are about one."""
+    first = unit.count("\n") - 2 * count + 1
+    return [(line - first) % count for line in lines if 0 <= line - first < 2 * count]
 
 
 def linked_units(files: Sequence[str]) -> dict[str, str]:
@@ -188,26 +197,29 @@ def _scope(index: int, instance: Instance) -> str:
 
 def _probes(index: int, instance: Instance, pointers: bool) -> str:
     pointer, scope, probes = address(index, instance), f"cubinet_scope{index}", []
-    if pointers and not instance.launcher:
-        probes.append(f"__device__ auto cubinet_probe_k{index} = {pointer};")
-        pointer = f"cubinet_probe_k{index}"
-    probes.append(_signature_probe(f"s{index}", f"decltype({pointer})", "launcher_" * instance.launcher))
     if instance.constants:
         values = ", ".join(f"{scope}::cubinet_c{at}" for at in range(len(instance.constants)))
         probes.append(f"__device__ cubinet_integer cubinet_probe_c{index}[] = {{{values}}};")
     for at in range(len(instance.globals)):
-        probes.append(_signature_probe(f"v{index}_{at}", f"{scope}::cubinet_v{at}"))
+        signature = _signature(f"{scope}::cubinet_v{at}")
+        probes.append(f"__device__ cubinet_address cubinet_probe_v{index}_{at} = {signature};")
         probes.append(
             f"__global__ cubinet_void cubinet_probe_g{index}_{at}(cubinet_any_address* cubinet_out)"
             f" {{ *cubinet_out = {scope}::cubinet_g{at}(); }}"
         )
-    return f'extern "C" {{ {" ".join(probes)} }}' + f" cubinet_launcher({index}, {pointer})" * instance.launcher
+    named = f"static constexpr auto cubinet_k{index} = {pointer}; " * pointers
+    return f'{named}extern "C" {{ {" ".join(probes)} }}' + f" cubinet_launcher({index}, {pointer})" * instance.launcher
 
 
-def _signature_probe(name: str, pointer: str, kind: str = "") -> str:
-    return (
-        f"__device__ cubinet_address cubinet_probe_{name} = cubinet_{kind}signature(static_cast<{pointer}>(nullptr));"
-    )
+def _items(index: int, instance: Instance, pointers: bool) -> str:
+    """The instance's part of `cubinet_probe_all`."""
+    pointer = f"cubinet_k{index}" if pointers else address(index, instance)
+    signature = _signature(f"decltype({pointer})", "launcher_" * instance.launcher)
+    return f"(cubinet_address){pointer}, " * pointers + f"{signature},"
+
+
+def _signature(pointer: str, kind: str = "") -> str:
+    return f"cubinet_{kind}signature(static_cast<{pointer}>(nullptr))"
 
 
 def _spelling_probe(number: int, value: str) -> str:

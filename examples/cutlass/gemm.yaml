@@ -15,8 +15,6 @@ kernels:
       GEMM:
         - "example::Gemm<cutlass::half_t, 128, 128, 3>"
         - "example::Gemm<cutlass::bfloat16_t, 64, 64, 4>"
-    # These variants are slow to compile, so a longer list should spread over the cores.
-    shard: 4
     constants:
       smem: "sizeof(typename GEMM::SharedStorage)"
       threads: "GEMM::kThreadCount"

@@ -21,6 +21,7 @@ from .options import (
     split_options,
 )
 from .protocol import Compiler, Job, Stage, fields_for, fingerprint_of, stages_of
+from .reuse import remember, reuse
 from .scanner import Files, Preamble, preamble_of, scan, scan_texts
 from .search import Folder, Forced
 from .shards import Shard, plan_shards
@@ -76,8 +77,10 @@ __all__ = [
     "plain_name",
     "plan_shards",
     "preamble_of",
+    "remember",
     "request_for",
     "requirements",
+    "reuse",
     "scan",
     "scan_texts",
     "split_options",

@@ -129,6 +129,13 @@ def compile_host(
     return HostObject((work.folder / _LINKED).read_bytes(), warnings, reach.kernels(), reach.variables(), depfile)
 
 
+def preprocess_host(work: Workspace, arguments: Sequence[str], virtual: Arch, units: Sequence[str]) -> str | None:
+    """As `Workspace.preprocess`, for what `compile_host` would read."""
+    _write_runtime(work)
+    logs = [work.preprocess(*_unit_command(work, list(arguments), virtual, unit, _OBJECT)) for unit in units]
+    return None if None in logs else _RULE.sub("", "".join(map(str, logs)))
+
+
 def _for_host(work: Workspace, *options: str) -> list[str]:
     words = " ".join([_CODE_OPTIONS, _PRINT_RULES, *options]).split()
     if work.toolchain.host_version.startswith("gcc"):
@@ -167,17 +174,21 @@ def _error_names(toolchain: Toolchain) -> list[str]:
     raise ToolchainError(f"launchers need driver_types.h, which {toolchain} lacks; install the CUDA runtime's headers")
 
 
-def _compile_unit(work: Workspace, arguments: list[str], virtual: Arch, unit: str, output: str) -> str:
+def _unit_command(work: Workspace, arguments: list[str], virtual: Arch, unit: str, output: str) -> list[str]:
     same_names = f"--orig_src_path_name,{unit}"  # as in the PTX, whatever the folder
     # nvcc does not tell the stubs about --default-stream.
     per_thread = ["-Dcubinet_per_thread"] if any(word.endswith("per-thread") for word in arguments) else []
-    status, log = work.nvcc(
+    return [
         *("-c", "--keep", "-gencode", gencode(virtual)),  # without --keep, names hold a process id
         *("-Xcompiler", "-O2", *arguments),  # a level of the user's comes later, and wins
         *_for_host(work, f"-I{_FOLDER}/stubs", *per_thread),
         *("-Xcicc", same_names, "-Xcudafe", same_names),
         *(unit, "-o", output),
-    )
+    ]
+
+
+def _compile_unit(work: Workspace, arguments: list[str], virtual: Arch, unit: str, output: str) -> str:
+    status, log = work.nvcc(*_unit_command(work, arguments, virtual, unit, output))
     if status:
         log = _RULE.sub("", log).replace(f"{LINK}/bin/../", work.toolchain.resolve(f"{LINK}/bin/..") + "/")
         raise Rejected(log, general=not re.search(rf"required from|detected during|instantiation|{UNIT}\W+\d", log))

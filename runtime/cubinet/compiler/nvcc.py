@@ -6,7 +6,7 @@ import contextlib
 import functools
 from pathlib import Path
 
-from ..base import CompileError
+from ..base import CompileError, debug
 from ..model import Arch
 from ..store import CompiledShard, LocalStore
 from .audit import Unsettled
@@ -15,7 +15,7 @@ from .host import host_programs, runtime_digest
 from .link import link_files
 from .options import parse_options
 from .protocol import RECIPE, Job, Stage
-from .stages import run_stages
+from .stages import preprocess, run_stages
 from .toolchain import Fingerprint, Runner, Toolchain, Workspace
 
 _ATTEMPTS = 4
@@ -59,8 +59,7 @@ class Nvcc:
         self.toolchain.require(arch)
 
     def compile(self, job: Job, archs: list[Arch], runner: Runner) -> list[CompiledShard]:
-        if parse_options(job.options).words != job.options:  # a bundle's options are checked nowhere else
-            raise CompileError(f"cannot pass on the options {job.options!r}")
+        _check_options(job)
 
         def compile_unit(part: Job, targets: list[Arch]) -> list[CompiledShard]:
             for _ in range(_ATTEMPTS):
@@ -68,7 +67,22 @@ class Nvcc:
                     return run_stages(Workspace(self.toolchain, runner, Path(folder)), part, targets)
             raise CompileError("the toolkit's or the system's headers keep changing; try again once they are installed")
 
-        return compile_halving(compile_unit, job, archs)
+        results = compile_halving(compile_unit, job, archs)
+        if any(len(one.parts) > 1 for one in results):  # no run took the whole unit, whose gist covers its halves
+            gist = self.preprocess(job, archs[0].virtual, runner)[0]
+            return [one._replace(gist=gist) for one in results]
+        return results
+
+    def preprocess(self, job: Job, virtual: Arch, runner: Runner) -> tuple[str, str]:
+        """The gist that `compile` would give, if any, and the preprocessor's warnings."""
+        _check_options(job)
+        with self.toolchain.workspace() as folder, debug.phase(f"preprocessor, {virtual}"):
+            return preprocess(Workspace(self.toolchain, runner, Path(folder)), job, virtual)
+
+
+def _check_options(job: Job) -> None:
+    if parse_options(job.options).words != job.options:  # a bundle's options are checked nowhere else
+        raise CompileError(f"cannot pass on the options {job.options!r}")
 
 
 def _digest(programs: list[str]) -> str:

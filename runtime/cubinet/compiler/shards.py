@@ -18,6 +18,8 @@ from .protocol import RECIPE, Compiler, Job, fields_for
 from .snapshot import Snapshot
 from .unit import Instance, instances, unit_text
 
+_LIBRARY_FILES = 200  # a snapshot with this many holds a library such as CUTLASS, whose variants take seconds each
+
 
 class Shard:
     """A job, with the variants that it serves and the targets that it is compiled for."""
@@ -49,6 +51,12 @@ class Shard:
         """The image key."""
         return record_key("image 1", self.fields(arch, compiler))
 
+    @property
+    def effort(self) -> int:
+        """A guess at its compile's time, in light variants, so that the longest can start first."""
+        each = 100 if _is_heavy(self.job.snapshot) else 1
+        return (200 + each * len(self.variants)) * (3 if "host" in self.job.stages else 1)
+
     def without(self, instances: Container[int]) -> Shard:
         kept = [index for index in range(len(self.variants)) if index not in instances]
         job = self.job._replace(instances=tuple(self.job.instances[index] for index in kept))
@@ -66,13 +74,13 @@ def plan_shards(
     variants = list(variants)
     # A source's plain kernels share its variables, so they share a module, whatever `shard` each has.
     limits: dict[str, int] = {}
-    for entry in (variant.entry for variant in variants if variant.entry.module):
+    for entry in (variant.entry for variant in variants if variant.entry.module and variant.entry.shard):
         limits[entry.snapshot] = min(entry.shard, limits.get(entry.snapshot, entry.shard))
     groups: dict[tuple[str, tuple[tuple[str, str], ...], tuple[str, ...], int, bool], _Group] = {}
     for _, run in itertools.groupby(variants, lambda variant: id(variant.entry)):
         members = list(run)
         entry = members[0].entry
-        limit = limits[entry.snapshot] if entry.module else entry.shard
+        limit = limits.get(entry.snapshot, 0) if entry.module else entry.shard
         first_define = len(entry.template or ())
         by_values: dict[tuple[str, ...], _Group] = {}
         for variant, instance in zip(members, instances(entry, [member.values for member in members]), strict=True):
@@ -90,7 +98,8 @@ def plan_shards(
             for instance, variant in pairs:
                 users.setdefault(instance, []).append(variant)
             plain = [instance for instance in users if "<" not in instance.expression]
-            parts = list(_split([instance for instance in users if "<" in instance.expression], limit))
+            templates = [instance for instance in users if "<" in instance.expression]
+            parts = list(_split(templates, limit) if limit else _split_unasked(templates, snapshot(digest)))
             for part in [sorted([*parts[0], *plain]), *parts[1:]]:
                 job = Job(snapshot(digest), defines, options, mode, tuple(part))
                 shards.append(Shard(job, [users[instance] for instance in part], archs))
@@ -107,6 +116,25 @@ def _by_membership(group: _Group) -> Iterator[tuple[list[Arch], list[tuple[Insta
         alike.setdefault(tuple(archs for archs in group if arch in archs), []).append(arch)
     for lists, targets in alike.items():
         yield targets, [pair for archs in lists for pair in group[archs]]
+
+
+def _is_heavy(snapshot: Snapshot) -> bool:
+    return len(snapshot.files) >= _LIBRARY_FILES
+
+
+def _split_unasked(members: list[Instance], snapshot: Snapshot) -> Iterator[list[Instance]]:
+    """For entries with no `shard`. Every shard reads the headers again, so their number grows slower than the work.
+
+    A limit is a power of two, so that it seldom changes when a variant is added.
+    """
+    if not _is_heavy(snapshot):
+        yield from _split(members, next((limit for limit in (256, 512) if len(members) <= 4 * limit), 1024))
+        return
+    limit = next((limit for limit in (4, 8, 16, 32, 64) if 2 * len(members) <= limit * limit), 128)
+    for part in _split(members, 2 * limit):
+        # A hash cuts a few unevenly, and the build would wait for the larger half.
+        middle = len(part) // 2
+        yield from (part[:middle], part[middle:]) if len(part) > limit else (part,)
 
 
 def _split(members: list[Instance], limit: int) -> Iterator[list[Instance]]:

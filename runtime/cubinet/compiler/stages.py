@@ -16,7 +16,8 @@ from ..store import CompiledShard
 from .assemble import QUIET, back_end, keep_assembly, prune, without_statistics
 from .audit import audit
 from .failure import Rejected
-from .host import HostObject, compile_host
+from .gist import gist
+from .host import HostObject, compile_host, preprocess_host
 from .layouts import KEEP_ALL_TYPES
 from .link import optimise, runtime_calls
 from .options import asks_for_statistics
@@ -42,8 +43,10 @@ def run_stages(work: Workspace, job: Job, archs: list[Arch]) -> list[CompiledSha
     virtual, count, units = archs[0].virtual, len(job.instances), lay_out(work, job)
     with debug.phase(f"front end, {virtual}, {count} variants"):
         translated = [front_end(work, job, unit, virtual) for unit in units]
+    texts = work.preprocessed()
     ptx, *linked = modules = [one.ptx for one in translated]
     host = host_code(work, job, units, virtual) if job.instances[0].launcher else None
+    unit_gist = _gist(job, texts + work.preprocessed())
     built = [*translated, *([host] if host else ())]
     work.write("unit.d", "unit: " + " ".join(one.depfile.strip().removeprefix("unit:") for one in built))
     outside = audit(work, job)
@@ -70,9 +73,24 @@ def run_stages(work: Workspace, job: Job, archs: list[Arch]) -> list[CompiledSha
         least_driver = work.toolchain.least_driver(arch, job.options)
         part = probed.part(arch, least_driver, assembled, host)
         log += assembled.report if asks_for_statistics(job.options) else without_statistics(assembled.report)
-        results.append(CompiledShard([part], [count], least_driver, outside, log, probed.dtypes, variables))
+        results.append(CompiledShard([part], [count], least_driver, outside, log, probed.dtypes, variables, unit_gist))
         keep_assembly(arch, own.texts[0], assembled.cubin)
     return results
+
+
+def preprocess(work: Workspace, job: Job, virtual: Arch) -> tuple[str, str]:
+    """The gist that `run_stages` would give, or "" if it would fail or give none; and the preprocessor's warnings."""
+    units, options = lay_out(work, job), source_options(job)
+    logs = [work.preprocess("-ptx", "--keep", "-gencode", gencode(virtual), *options, unit) for unit in units]
+    texts = work.preprocessed()
+    if job.instances[0].launcher:
+        logs.append(preprocess_host(work, options, virtual, units))
+    return ("", "") if None in logs else (_gist(job, texts + work.preprocessed()), "".join(map(str, logs)))
+
+
+def _gist(job: Job, texts: list[bytes]) -> str:
+    """A line table would hold the sources' lines and sizes."""
+    return "" if re.search(r"(?m)^-G$|line-?info|^-Xcicc", "\n".join(job.compiler_options)) else gist(texts)
 
 
 def _about_neighbours(job: Job, instances: list[int]) -> str:
@@ -104,7 +122,7 @@ def lay_out(work: Workspace, job: Job) -> list[str]:
 
 def front_end(work: Workspace, job: Job, unit: str, virtual: Arch) -> Translated:
     """Preprocesses a unit, and translates it to PTX."""
-    log = _translate(work, job, unit, "-ptx", "-gencode", gencode(virtual), "-o", "front.ptx")
+    log = _translate(work, job, unit, "-ptx", "--keep", "-gencode", gencode(virtual), "-o", "front.ptx")
     return Translated(Ptx(work.read("front.ptx")), log, work.read("unit.d"))
 
 
@@ -137,6 +155,8 @@ def host_code(work: Workspace, job: Job, units: list[str], virtual: Arch) -> Hos
 def describe_structs(work: Workspace, job: Job, questions: list[Question], virtual: Arch) -> str:
     """Runs the front end again, with -G, on a unit that only names the types. Returns its PTX."""
     work.write(UNIT, layouts_text(job.snapshot.mains, job.instances, questions, "-G" in job.compiler_options))
+    if "-G" not in job.compiler_options:  # nor may a header that -include names see that it is on
+        work.write(DEFINES, "#undef __CUDACC_DEBUG__\n" + work.read(DEFINES))
     options = (*job.options, "-w", "-Xcicc", KEEP_ALL_TYPES)
     return front_end(work, job._replace(mode="debug", options=options), UNIT, virtual).ptx.text
 

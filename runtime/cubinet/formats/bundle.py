@@ -415,6 +415,7 @@ def encode_entry(entry: Entry) -> dict[str, object]:
     """An entry as its bucket holds it."""
     fields = {field: getattr(entry, field) for field in _ENTRY}
     fields |= {field: value for field in _OPTIONAL if (value := getattr(entry, field))}
+    fields |= {} if entry.shard else {"shard": 128, "any_shard": True}  # release 0.1 needs a number
     return fields | {field: list(map(str, fields[field])) for field in _TARGETS if field in fields}
 
 
@@ -428,4 +429,6 @@ def _decode_entry(name: str, stored: object) -> Entry:
     fields |= {field: tuple(map(parse_arch, data[field])) for field in _TARGETS if field in fields}
     if data["shard"] < 1:
         raise Malformed("a shard size is not positive")
+    if data.get("any_shard"):
+        del fields["shard"]
     return Entry(name, **fields)

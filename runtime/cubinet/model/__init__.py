@@ -3,7 +3,7 @@
 from .arch import ARCH_SETS, Arch, cuda_version, dotted, obstacle, parse_arch, parse_archs, parse_gpu
 from .dtypes import DTYPE_OF, SCALAR_CODES, SIZES, SPELLINGS, dtype_name, dtype_of_code, is_instance
 from .elf import Needs, Section, elf_sections, needs_of
-from .entry import DEFAULT_SHARD, MODES, UNDEFINED, Entry, Values, Variant, natural_order, spell
+from .entry import MODES, UNDEFINED, Entry, Values, Variant, natural_order, spell
 from .image import RESOURCES, Facts, Image, LauncherFacts
 from .library_types import dtype_of_type, library_type, plain_spelling, pointee_spelling, recognised
 from .params import Bits, Param, Pointee, array_of
@@ -13,7 +13,6 @@ from .wrappers import Strided, TensorMap
 
 __all__ = [
     "ARCH_SETS",
-    "DEFAULT_SHARD",
     "DEPTH_LIMIT",
     "DTYPE_OF",
     "LENGTH_LIMIT",

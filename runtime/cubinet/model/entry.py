@@ -14,7 +14,6 @@ from .dtypes import SPELLINGS, dtype_name
 from .tokens import canonical
 
 Values = tuple[str, ...]
-DEFAULT_SHARD = 128
 UNDEFINED = "<undefined>"  # the value of a define that is not defined at all
 MODES = ("release", "lineinfo", "debug")
 
@@ -38,7 +37,7 @@ class Entry(NamedTuple):
     archs: tuple[Arch, ...] = ()
     own_archs: bool = False  # the entry has its own list, which `--arch` leaves alone
     specific: bool = False  # JIT targets `sm_90a` rather than `sm_90`
-    shard: int = DEFAULT_SHARD
+    shard: int = 0  # the most variants in one unit; 0 leaves that to `compiler/shards.py`
     budget: Mapping[str, int] = {}
     requires: tuple[Arch, ...] = ()  # if any, it exists only on GPUs that could run the PTX of one of them
     steady: Mapping[str, str] = {}  # the defines that have one value in all listed variants

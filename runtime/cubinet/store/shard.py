@@ -16,7 +16,14 @@ from ..base import Malformed, digest, parse_json, to_json
 from ..model import Image, Part, Table
 from .headers import Outside
 
-_SUMMARY = {"sizes": [int], "driver": int, "warnings": str, "dtypes": {str: str}, "variables": {str: [int]}}
+_SUMMARY = {
+    "sizes": [int],
+    "driver": int,
+    "warnings": str,
+    "dtypes": {str: str},
+    "variables": {str: [int]},
+    "gist": str,
+}
 
 
 class CompiledShard(NamedTuple):
@@ -29,10 +36,11 @@ class CompiledShard(NamedTuple):
     warnings: str
     dtypes: dict[str, str]  # what the compiler says each template argument that may name a type is, or ""
     variables: Mapping[str, Sequence[int]] = {}  # each device variable that is written, and the instances that use it
+    gist: str = ""  # of its preprocessed text, if that alone decides its code
 
     def encode(self) -> bytes:
         summary = {"sizes": self.sizes, "driver": self.least_driver, "warnings": self.warnings, "dtypes": self.dtypes}
-        summary["variables"] = self.variables
+        summary |= {"variables": self.variables, "gist": self.gist}
         sections = [to_json(summary), to_json(self.outside), *(section for part in self.parts for section in part)]
         return b"".join([struct.pack(f"<{len(sections) + 1}I", len(sections), *map(len, sections)), *sections])
 
@@ -59,8 +67,8 @@ class CompiledShard(NamedTuple):
                 digest(part.host) if part.host else None,
             ):
                 raise Malformed("its code does not match its table")
-        sizes, driver, warnings, dtypes, variables = map(summary.get, _SUMMARY)
-        return cls(parts, sizes, driver, _outside(sections[1]), warnings, dtypes, variables)
+        sizes, driver, warnings, dtypes, variables, gist = map(summary.get, _SUMMARY)
+        return cls(parts, sizes, driver, _outside(sections[1]), warnings, dtypes, variables, gist)
 
     def images(self, origin: str) -> list[Image]:
         """The image of each instance. Raises `Malformed`."""

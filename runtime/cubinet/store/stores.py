@@ -29,7 +29,7 @@ class Found(NamedTuple):
     """A compiled shard, and where it came from."""
 
     compiled: CompiledShard
-    origin: Literal["store", "remote", "compiled"]
+    origin: Literal["store", "remote", "compiled", "reused"]
     kept: bool  # whether the local store now has it
 
 

@@ -88,7 +88,7 @@ def _settings(reader: BundleReader) -> dict[str, str]:
 def _fields(entry: Entry) -> dict[str, str]:
     """The variant key's record, with repeated labels joined, and the settings that are outside it."""
     fields: dict[str, str] = {}
-    outside = [("archs", str(arch)) for arch in entry.archs] + [("shard", str(entry.shard))]
+    outside = [("archs", str(arch)) for arch in entry.archs] + [("shard", str(entry.shard or "not given"))]
     outside += [("requires", str(arch)) for arch in entry.requires]
     outside += [(f"default of {name}", value) for name, value in entry.defaults.items()]
     outside += [(f"budget of {name}", str(value)) for name, value in entry.budget.items()]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from cubinet.base import ArgumentError, CompileError, Error, count, digest, some
 from cubinet.compiler import (
-    Compiler,
+    Nvcc,
     Rejected,
     Runner,
     Shard,
@@ -22,6 +22,8 @@ from cubinet.compiler import (
     look_up,
     obtain,
     plan_shards,
+    remember,
+    reuse,
 )
 from cubinet.model import Arch
 from cubinet.store import TRANSFERS, CompiledShard, Found, Stores
@@ -62,15 +64,16 @@ class Task:
         self.lock = threading.Lock()
         self.error: Error | None = None
         self.seconds = 0.0
+        self.reused: list[Found] | None = None  # once that has been tried
 
     def __str__(self) -> str:
         return f"{_describe(self.shard)} for {' and '.join(map(str, self.archs))}"
 
 
 class Tasks:
-    """All the `images` that a plan needs. After `survey`, `pending` has the work that is left, largest first."""
+    """All the `images` that a plan needs. After `survey`, `pending` has the work that is left, longest first."""
 
-    def __init__(self, plan: Plan, mode: str, stores: Stores, compiler: Compiler, progress: Progress) -> None:
+    def __init__(self, plan: Plan, mode: str, stores: Stores, compiler: Nvcc, progress: Progress) -> None:
         self._plan, self._stores, self._compiler, self._progress = plan, stores, compiler, progress
         self.runner = Runner()
         self.images = [
@@ -99,11 +102,13 @@ class Tasks:
                 self._compiler.require(image.arch)
                 groups.setdefault((image.shard, image.arch.virtual), []).append(image)
         self._progress.total = sum(map(len, groups.values()))
-        self.pending = sorted(map(Task, groups.values()), key=lambda task: -len(task.shard.variants))
+        self.pending = sorted(map(Task, groups.values()), key=lambda task: -task.shard.effort)
 
     def _accept(self, image: ShardImage, found: Found) -> None:
         compiled = found.compiled
         check_shadows(self._plan, image.shard, compiled.outside, self._compiler.headers)
+        if found.kept and found.origin != "store":
+            remember(self._stores, self._compiler, image.shard, image.arch, compiled.gist)
         image.dtypes, image.variables = compiled.dtypes, compiled.variables
         image.held = None if found.kept else compiled
         image.parts, image.least_driver, image.origin = _parts(compiled), compiled.least_driver, found.origin
@@ -115,7 +120,9 @@ class Tasks:
 
             self._farm = Farm(address, self._compiler, self._stores, self._progress)
             try:
-                for task in self.pending:
+                with self.runner.parallel(self._reuse, self.pending, default_jobs()) as finished:
+                    reused = {task for task, future in finished if future.result()}
+                for task in (task for task in self.pending if task not in reused):
                     self._farm.queue(task.shard.job, task.archs)
             except BaseException:
                 self._farm.close()
@@ -161,13 +168,21 @@ class Tasks:
                 raise task.error
 
     def _do(self, task: Task) -> str:
-        results = self._obtain(task)
+        results, task.reused = self._reuse(task) or self._obtain(task), None
         for image, found in zip(task.images, results, strict=True):
             self._accept(image, found)
-            if found.origin == "compiled":
+            if found.origin != "store":
                 place = self._plan.place(task.shard.variants[0][0])
                 self._progress.compiler_warnings(localise(found.compiled.warnings, task.shard.job.snapshot, place))
-        return "compiled" if results[0].origin == "compiled" else "compiled by another process"
+        return {"store": "compiled by another process", "reused": "found unchanged"}.get(results[0].origin, "compiled")
+
+    def _reuse(self, task: Task) -> list[Found]:
+        if task.reused is None:
+            try:
+                task.reused = reuse(self._stores, self._compiler, task.shard, task.archs, self.runner)
+            except CompileError as error:
+                raise CompileError(f"cannot compile {task}: {error}") from None
+        return task.reused
 
     def _obtain(self, task: Task) -> list[Found]:
         supplier = Supplier(self._stores, self._farm or self._compiler, self.runner)

@@ -23,7 +23,7 @@ from cubinet.compiler import (
     parse_options,
     preamble_of,
 )
-from cubinet.model import DEFAULT_SHARD, Arch, Entry, tokens
+from cubinet.model import Arch, Entry, tokens
 
 from .nodes import Node, Pair, load_yaml
 from .rows import Exclusion, Row, Space, choices, cxx, doubts
@@ -62,7 +62,7 @@ class Shared(NamedTuple):
     options: tuple[str, ...] = ()
     defines: tuple[tuple[str, Parameter | None], ...] = ()
     headers: tuple[str, ...] = ()
-    shard: int = DEFAULT_SHARD
+    shard: int = 0
 
 
 class Inputs(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 from pathlib import Path
 
 from ...base import CompileError
@@ -41,6 +42,20 @@ class Workspace:
 
     def nvcc(self, *arguments: str) -> tuple[int, str]:
         return self.run(*self.toolchain.command, *arguments)
+
+    def preprocess(self, *arguments: str) -> str | None:
+        """Takes only the preprocessor's steps of an nvcc command. Returns their log, or None if one fails."""
+        steps = re.findall(r"(?m)^#\$ (.* -E .*)$", self.nvcc("--dryrun", *arguments)[1])
+        results = [self.run(*shlex.split(step)) for step in steps]
+        return "".join(log for _, log in results) if results and not any(status for status, _ in results) else None
+
+    def preprocessed(self) -> list[bytes]:
+        """Takes away the preprocessor's outputs, which `--keep` has left since the last call."""
+        texts = []
+        for path in sorted(self.folder.glob("*.cpp?.ii")):
+            texts.append(path.read_bytes())
+            path.unlink()
+        return texts
 
     def run(self, *command: str) -> tuple[int, str]:
         """The exit status and the log. It returns a failure only if that is the code's fault."""

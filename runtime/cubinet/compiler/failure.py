@@ -72,7 +72,8 @@ def localise(log: str, snapshot: Snapshot, manifest: str | None = None) -> str:
         log,
     )
     log = re.sub(r"(?m)^\S.*\"cubinet_(signature|export)\".*\n(?:\s.*\n)*", "", log)  # which only follow from another
-    return re.sub(r"(?m)^\s.*\bcubinet_[a-z].*\n(\s*\^\n)?", "", log)
+    log = re.sub(r"(?m)^\s.*\bcubinet_[a-z].*\n(\s*\^\n)?", "", log)
+    return "\n\n".join(dict.fromkeys(log.split("\n\n")))  # a unit names each variant twice
 
 
 def explain(error: Rejected, shard: Shard, arch: Arch, where: Callable[[Variant], str | None]) -> CompileError:

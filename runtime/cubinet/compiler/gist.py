@@ -12,8 +12,8 @@ _MARKER = re.compile(rb'\n# \d+ (".*")([ \d]*)(?=\n)')
 _OWN_FILE = re.compile(rb'"(\./)?\d+/')  # as a snapshot names them
 _ASKS_FOR_PLACE = re.compile(rb"__builtin_(?:LINE|COLUMN|source_location)")  # which the preprocessor leaves alone
 _RAW_STRING = re.compile(rb'R"(?=(([^\s()\\]{0,16})\((?s:.*?)\)\2".*))')  # and the rest of its last line
-_EXACT_LINE = re.compile(rb"""(?m)^([^"'#\n]*["'#].*)""")
-_IDLE_SPACE = re.compile(rb" (?:(?=[(){}\[\];,])|(?<=[(){}\[\];,] ))")
+_LITERAL = re.compile(rb"""(".*|'.*|\n#.*)""")  # or pragma, to the end of its line
+_PUNCTUATION = [bytes([byte]) for byte in b"(){}[];,"]
 
 
 def gist(texts: Iterable[bytes]) -> str:
@@ -29,15 +29,20 @@ def _essence(text: bytes) -> Iterator[bytes]:
     first, *rest = _MARKER.split(text)
     yield first
     # A marker's file shows in __builtin_FILE, and its flag 3 silences warnings. Its line number is dropped.
-    pieces = zip(rest[::3], rest[1::3], rest[2::3], strict=True)
+    pieces, own = zip(rest[::3], rest[1::3], rest[2::3], strict=True), []
     for (file, is_system), run in itertools.groupby(pieces, lambda piece: (piece[0], b"3" in piece[1])):
-        body = b"".join(piece[2] for piece in run)
-        yield file + b" 3" * is_system
-        yield _squeezed(body) if _OWN_FILE.match(file) else body
+        body = b"".join([b"\n#", file, b" 3" * is_system, *(piece[2] for piece in run)])
+        if _OWN_FILE.match(file):
+            own.append(body)
+        yield file if _OWN_FILE.match(file) else body
+    yield from _squeezed(b"".join(own))
 
 
-def _squeezed(body: bytes) -> bytes:
-    """Without the spaces and line ends that comments leave. Those inside a line with a literal or a pragma stay."""
-    parts = _EXACT_LINE.split(body)
-    parts[::2] = [_IDLE_SPACE.sub(b"", b" ".join(code.split())) for code in parts[::2]]
-    return b"\n".join(map(bytes.strip, parts))
+def _squeezed(text: bytes) -> Iterator[bytes]:
+    """Without the spaces and line ends that a comment leaves, unless a literal precedes it on its line."""
+    parts = _LITERAL.split(text)
+    yield from map(bytes.rstrip, parts[1::2])
+    code = b" ".join(b'"'.join(parts[::2]).split())
+    for mark in _PUNCTUATION:
+        code = code.replace(b" " + mark, mark).replace(mark + b" ", mark)
+    yield code

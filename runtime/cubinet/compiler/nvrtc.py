@@ -150,7 +150,7 @@ class Nvrtc:
         with self._staged(job) as folder:
 
             def describe_structs(questions: list[Question]) -> str:
-                text = layouts_text(job.snapshot.mains, job.instances, questions, "-G" in job.compiler_options)
+                text = "#undef __CUDACC_DEBUG__\n" * ("-G" not in job.compiler_options) + layouts_text(unit, questions)
                 options = [*extra, f"-Xcudafe={KEEP_ALL_TYPES}"]
                 return self._run(job._replace(mode="debug"), folder, text, arch.virtual, [], options).ptx
 

@@ -26,7 +26,7 @@ from .ptx import Ptx
 from .snapshot import FORCED
 from .tables import Probed, kernel_symbols
 from .toolchain import LINK, Workspace, gencode
-from .unit import DEFINES, UNIT, Question, defines_text, layouts_text, linked_units, unit_text
+from .unit import DEFINES, PREPROCESSED, UNIT, Question, defines_text, layouts_text, linked_units, unit_text
 from .uses import Uses
 
 
@@ -43,7 +43,7 @@ def run_stages(work: Workspace, job: Job, archs: list[Arch]) -> list[CompiledSha
     virtual, count, units = archs[0].virtual, len(job.instances), lay_out(work, job)
     with debug.phase(f"front end, {virtual}, {count} variants"):
         translated = [front_end(work, job, unit, virtual) for unit in units]
-    texts = work.preprocessed()
+    main, texts = work.read(PREPROCESSED), work.preprocessed()
     ptx, *linked = modules = [one.ptx for one in translated]
     host = host_code(work, job, units, virtual) if job.instances[0].launcher else None
     unit_gist = _gist(job, texts + work.preprocessed())
@@ -60,7 +60,7 @@ def run_stages(work: Workspace, job: Job, archs: list[Arch]) -> list[CompiledSha
     merged = [arch for arch in archs if optimised or (arch.ptx and linked)]
     fatbins = [for_optimiser(work, job, unit, virtual) for unit in units if merged]
     warnings = "".join(one.warnings for one in built) + _about_neighbours(job, uses.depend_on_neighbours(kernels))
-    warnings += probed.learn_layouts(lambda questions: describe_structs(work, job, questions, virtual))
+    warnings += probed.learn_layouts(lambda questions: describe_structs(work, job, main, questions, virtual))
     pruned = prune(work, job, modules, wanted)
     results = []
     for arch in archs:
@@ -152,13 +152,11 @@ def host_code(work: Workspace, job: Job, units: list[str], virtual: Arch) -> Hos
         return compile_host(work, source_options(job), virtual, units)
 
 
-def describe_structs(work: Workspace, job: Job, questions: list[Question], virtual: Arch) -> str:
+def describe_structs(work: Workspace, job: Job, preprocessed: str, questions: list[Question], virtual: Arch) -> str:
     """Runs the front end again, with -G, on a unit that only names the types. Returns its PTX."""
-    work.write(UNIT, layouts_text(job.snapshot.mains, job.instances, questions, "-G" in job.compiler_options))
-    if "-G" not in job.compiler_options:  # nor may a header that -include names see that it is on
-        work.write(DEFINES, "#undef __CUDACC_DEBUG__\n" + work.read(DEFINES))
+    work.write(unit := "cubinet_layouts.cup", layouts_text(preprocessed, questions))  # .cup: preprocessed
     options = (*job.options, "-w", "-Xcicc", KEEP_ALL_TYPES)
-    return front_end(work, job._replace(mode="debug", options=options), UNIT, virtual).ptx.text
+    return front_end(work, job._replace(mode="debug", options=options), unit, virtual).ptx.text
 
 
 def source_options(job: Job) -> list[str]:

@@ -25,10 +25,12 @@ from ..model import Entry, Values, tokens
 from .expression import applied, argument, bound, is_pack, with_packs
 
 UNIT = "cubinet_unit.cu"
+PREPROCESSED = "cubinet_unit.cpp1.ii"  # as --keep leaves it
 DEFINES = "cubinet_defines.h"
 
 # nvcc derives the suffix of internal symbols from the first external name, or at random if there is none.
 _ANCHOR = 'extern "C" { __device__ int cubinet_probe_anchor = 1; }'
+_END_OF_NAMING = " struct cubinet_end_of_naming;"
 
 SORTS = ("struct", "bool", "int", "uint", "float", "void", "pointer", "reference")  # as `include/probes.h` numbers them
 # Keywords that the probes use, and that a source may have defined away for the sake of another compiler.
@@ -110,21 +112,20 @@ def defines_text(defines: Sequence[tuple[str, str]]) -> str:
 
 
 def unit_text(mains: Sequence[str], members: Sequence[Instance], pointers: bool = True) -> str:
-    """It ends with a line for each instance, and then another for each. NVRTC does without `pointers`."""
+    """It ends with three sections, each with a line for each instance. NVRTC does without `pointers`."""
     pointers = pointers and not members[0].launcher
-    lines = [_scope(index, one) + _probes(index, one, pointers) for index, one in enumerate(members)]
+    probes = [_probes(index, one) for index, one in enumerate(members)]
     for number, (value, index) in enumerate(named_types(members).items()):
-        lines[index] += _spelling_probe(number, value)
-    entry_points = [_pasted("host/launcher.h")] if members[0].launcher else []
+        probes[index] += _spelling_probe(number, value)
     items = "\n".join(_items(index, one, pointers) for index, one in enumerate(members))
     table = f'extern "C" {{ __device__ cubinet_address cubinet_probe_all[] = {{{items}}}; }}'
-    return "\n".join([*_head(mains, members), *entry_points, *lines, table, ""])
+    return "\n".join([_naming(mains, members) + _END_OF_NAMING, *probes, table, ""])
 
 
 def instances_on(lines: Iterable[int], unit: str, count: int) -> list[int]:
     """The instance that each of these lines of a unit is about, for those that are about one."""
-    first = unit.count("\n") - 2 * count + 1
-    return [(line - first) % count for line in lines if 0 <= line - first < 2 * count]
+    first = unit.count("\n") - 3 * count + 1
+    return [(line - first) % count for line in lines if 0 <= line - first < 3 * count]
 
 
 def linked_units(files: Sequence[str]) -> dict[str, str]:
@@ -135,35 +136,39 @@ def linked_units(files: Sequence[str]) -> dict[str, str]:
     }
 
 
-def layouts_text(mains: Sequence[str], members: Sequence[Instance], questions: Sequence[Question], debug: bool) -> str:
+def layouts_text(unit: str, questions: Sequence[Question]) -> str:
     """A unit to compile with -G. Its struct `cubinet_layoutN` has one member, of the type that question N is about.
 
-    No kernel is instantiated. Unless the build is for `debug`, the source must not see that -G is on.
+    It starts as `unit` does, which may have been preprocessed, but instantiates no kernel.
     """
-    lines = [_scope(index, members[index]) for index in sorted({question.instance for question in questions})]
+    lines = [unit.rpartition(_END_OF_NAMING)[0]]
     for number, (index, position, is_global) in enumerate(questions):
         if is_global:
             nth = f"1, cubinet_scope{index}::cubinet_v{position}"
         else:
-            nth = f"{position}, decltype(cubinet_plain({address(index, members[index])}))"
+            nth = f"{position}, decltype(cubinet_plain(cubinet_value<cubinet_f{index}>()))"
         lines.append(
             f"struct cubinet_layout{number} {{ cubinet_nth<{nth}>::cubinet_as cubinet_member; }}; "
-            f'extern "C" __global__ cubinet_void cubinet_probe_l{number}'
+            f'extern "C" __attribute__((global)) cubinet_void cubinet_probe_l{number}'
             f"(cubinet_layout{number}* cubinet_in, cubinet_address* cubinet_out) {{ *cubinet_out = cubinet_in + 1; }}"
         )
-    return "\n".join(["" if debug else "#undef __CUDACC_DEBUG__", *_head(mains, members), *lines, ""])
+    return "\n".join([*lines, ""])
 
 
-def _head(mains: Sequence[str], members: Sequence[Instance]) -> list[str]:
+def _naming(mains: Sequence[str], members: Sequence[Instance]) -> str:
+    """The sources, and for instance N its scope and `cubinet_fN`, the type of its address."""
     names = sorted({name for instance in members for name, _ in instance.bindings})
-    return [
+    lines = [
         _ANCHOR,
         _pasted("probes.h"),
         *(f"cubinet_binder({name})" for name in names),
         *(f'#include "{main}"' for main in mains),
         "#pragma pack()",
         *(f"#undef {keyword}" for keyword in _KEYWORDS),
+        *([_pasted("host/launcher.h")] if members[0].launcher else []),
+        *(f"{_scope(at, one)}using cubinet_f{at} = decltype({address(at, one)});" for at, one in enumerate(members)),
     ]
+    return "\n".join(lines)
 
 
 def address(index: int, instance: Instance) -> str:
@@ -195,7 +200,7 @@ def _scope(index: int, instance: Instance) -> str:
     return f"struct cubinet_scope{index}{' : ' if bases else ''}{bases} {{ {' '.join(members)} }}; " if members else ""
 
 
-def _probes(index: int, instance: Instance, pointers: bool) -> str:
+def _probes(index: int, instance: Instance) -> str:
     pointer, scope, probes = address(index, instance), f"cubinet_scope{index}", []
     if instance.constants:
         values = ", ".join(f"{scope}::cubinet_c{at}" for at in range(len(instance.constants)))
@@ -207,15 +212,13 @@ def _probes(index: int, instance: Instance, pointers: bool) -> str:
             f"__global__ cubinet_void cubinet_probe_g{index}_{at}(cubinet_any_address* cubinet_out)"
             f" {{ *cubinet_out = {scope}::cubinet_g{at}(); }}"
         )
-    named = f"static constexpr auto cubinet_k{index} = {pointer}; " * pointers
-    return f'{named}extern "C" {{ {" ".join(probes)} }}' + f" cubinet_launcher({index}, {pointer})" * instance.launcher
+    return f'extern "C" {{ {" ".join(probes)} }}' + f" cubinet_launcher({index}, {pointer})" * instance.launcher
 
 
 def _items(index: int, instance: Instance, pointers: bool) -> str:
     """The instance's part of `cubinet_probe_all`."""
-    pointer = f"cubinet_k{index}" if pointers else address(index, instance)
-    signature = _signature(f"decltype({pointer})", "launcher_" * instance.launcher)
-    return f"(cubinet_address){pointer}, " * pointers + f"{signature},"
+    kernel = f"(cubinet_address)static_cast<cubinet_f{index}>({address(index, instance)}), "
+    return kernel * pointers + _signature(f"cubinet_f{index}", "launcher_" * instance.launcher) + ","
 
 
 def _signature(pointer: str, kind: str = "") -> str:

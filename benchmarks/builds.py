@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 
 import workloads
 from bench import Bench, medians, require
-from results import Row
+from results import Row, Times, timed_rows
 from workloads import Workload
 
 _EACH, _UNIT = "one nvcc per variant, Ninja", "one unit, nvcc --threads"
@@ -17,23 +18,75 @@ _EACH, _UNIT = "one nvcc per variant, Ninja", "one unit, nvcc --threads"
 def cold(bench: Bench) -> list[Row]:
     """Builds variants of a CUB block reduction for sm_80 and sm_90, with default settings and an empty store.
     The peers make compressed fatbins of the same instantiations on the same cores. Ninja is timed once, in
-    full; the others are medians of three interleaved runs."""
-    workload = workloads.cub(1, 1, 1) if bench.quick else workloads.cub(4, 4, 4)
+    full; the others are medians of five interleaved runs."""
+    workload = _cub(bench)
     work = f"cold build, {len(workload.instantiations())} CUB variants"
-    ours, unit, each = _three_ways(bench, workload, bench.size(3, 1))
+    ours, unit = medians(bench.size(5, 1), _cold(bench, workload), _one_unit(bench, workload))
     return [
-        Row(work, ours, _EACH, each, faster=30, headline=True),
-        Row(work, ours, _UNIT, unit, times=1.75, headline=True),
+        *timed_rows(work, ours, _EACH, _one_each(bench, workload), wall={"faster": 30, "headline": True}),
+        *timed_rows(work, ours, _UNIT, unit, cpu={"times": 1.2}, wall={"headline": True}),
     ]
 
 
+def light(bench: Bench) -> list[Row]:
+    """Builds a one-line template's variants, and a file of one-line kernels with an entry each, for sm_90 with
+    default settings and an empty store. The peer compiles one unit. Medians of five interleaved runs."""
+    rows, tiny, plain = [], bench.size(2500, 50), bench.size(1000, 50)
+    for work, workload in {
+        f"cold build, {tiny:,} tiny variants": workloads.tiny(tiny),
+        f"cold build, {plain:,} plain kernels": workloads.plain(plain, bench.fresh("plain")),
+    }.items():
+        ours, unit = medians(bench.size(5, 1), _cold(bench, workload), _one_unit(bench, workload))
+        rows += timed_rows(work, ours, _UNIT, unit, cpu={"times": 2})
+    return rows
+
+
 def cutlass(bench: Bench) -> list[Row]:
-    """Builds CUTLASS GEMMs for sm_80, with the example's settings and an empty store. The peers make compressed
-    fatbins of the same instantiations on the same cores. Each is timed once."""
+    """Builds CUTLASS GEMMs for sm_80, with default settings and an empty store. The peers make compressed fatbins
+    of the same instantiations on the same cores. Ninja is timed once; the others are medians of five interleaved
+    runs."""
     workload = workloads.cutlass(bench.size(8, 2))
     work = f"cold build, {len(workload.instantiations())} CUTLASS GEMMs"
-    ours, unit, each = _three_ways(bench, workload, 1)
-    return [Row(work, ours, _EACH, each, faster=1, headline=True), Row(work, ours, _UNIT, unit)]
+    ours, unit = medians(bench.size(5, 1), _cold(bench, workload), _one_unit(bench, workload))
+    return [
+        *timed_rows(work, ours, _EACH, _one_each(bench, workload), wall={"faster": 1, "headline": True}),
+        *timed_rows(work, ours, _UNIT, unit, wall={"times": 0.85}),
+    ]
+
+
+def one_ptx(bench: Bench) -> list[Row]:
+    """Builds the CUB variants for sm_80, sm_86, sm_89 and sm_90 from compute_80's PTX, with an empty store. The
+    peer compiles one unit for the same four, each from its own PTX. Medians of three interleaved runs."""
+    own, shared = (_cub(bench, [f"{ptx}sm_{gpu}" for gpu in (80, 86, 89, 90)]) for ptx in ("", "compute_80:"))
+    ours, unit = medians(bench.size(3, 1), _cold(bench, shared), _one_unit(bench, own))
+    return timed_rows("four targets from one PTX", ours, "one unit, four front ends", unit, cpu={"times": 0.6})
+
+
+def edits(bench: Bench) -> list[Row]:
+    """Builds the CUB variants for sm_80 and sm_90 with an empty store; again after a comment and an unused macro
+    are added; and again after a line is added for sm_90 alone. Medians of three runs."""
+    workload, store = _cub(bench), bench.scratch / "empty"
+    source = bench.scratch / "checkout" / workload.source.name
+
+    def after(old: str, new: str, compiles: int) -> Callable[[], Times]:
+        def contender() -> Times:
+            source.write_text(source.read_text().replace(old, new + old))
+            run, counts = bench.build(source.parent, store=store)
+            require(counts["compiled"] == compiles, f"{compiles} images should have been compiled: {counts}")
+            return run.seconds, run.cpu
+
+        return contender
+
+    first, comment, branch = medians(
+        bench.size(3, 1),
+        _cold(bench, workload),
+        after("  T items[", "// The thread's share.\n#define UNUSED 1\n", 0),
+        after("  T items[", "#if __CUDA_ARCH__ == 900\n  __syncthreads();\n#endif\n", 1),
+    )
+    return [
+        *timed_rows("a comment edited", comment, "a cold build", first, wall={"faster": 5, "headline": True}),
+        *timed_rows("one target's branch edited, of two", branch, "a cold build", first),
+    ]
 
 
 def warm(bench: Bench) -> list[Row]:
@@ -44,33 +97,48 @@ def warm(bench: Bench) -> list[Row]:
     workload = workloads.cub(1, 1, 1) if bench.quick else workloads.cub(2, 2, 2)
     bench.build(workload.check_out(bench.fresh("checkout")))
 
-    def with_cubinet() -> float:
+    def with_cubinet() -> Times:
         run, counts = bench.build(workload.check_out(bench.fresh("checkout")))
         require(not counts["compiled"], f"cubinet compiled with a warm store: {counts}")
-        return run.seconds
+        return run.seconds, run.cpu
 
     [ours] = medians(5, with_cubinet)
     work = f"fresh checkout, warm cache, {len(workload.instantiations())} CUB variants"
     theirs = _with_warm_sccache(bench, workload)
-    return [Row(work, ours, "nvcc under sccache, Ninja", theirs, faster=10, headline=True)]
+    return [
+        Row(work, ours[0], "nvcc under sccache, Ninja", theirs, faster=10, headline=True),
+        Row(f"{work}: processor time", ours[1]),  # the peer's is spent in its server
+    ]
 
 
-def _three_ways(bench: Bench, workload: Workload, rounds: int) -> tuple[float, float, float]:
-    archs, instantiations = workload.manifest["archs"], workload.instantiations()
+def _cub(bench: Bench, archs: list[str] | None = None) -> Workload:
+    workload = workloads.cub(1, 1, 1) if bench.quick else workloads.cub(4, 4, 4)
+    return workload._replace(manifest=workload.manifest | {"archs": archs}) if archs else workload
 
-    def with_cubinet() -> float:
+
+def _cold(bench: Bench, workload: Workload) -> Callable[[], Times]:
+    def contender() -> Times:
         run, counts = bench.build(workload.check_out(bench.fresh("checkout")), store=bench.fresh("empty"))
-        require(counts["variants"] == len(instantiations) and not counts["cached"], f"not a cold build: {counts}")
-        return run.seconds
+        variants = len(workload.instantiations()) or len(workload.manifest["kernels"])
+        require(counts["variants"] == variants and not counts["cached"], f"not a cold build: {counts}")
+        return run.seconds, run.cpu
 
-    def in_one_unit() -> float:
+    return contender
+
+
+def _one_unit(bench: Bench, workload: Workload) -> Callable[[], Times]:
+    def contender() -> Times:
         folder = workload.check_out(bench.fresh("checkout"))
-        (folder / "all.cu").write_text(workload.unit(instantiations))
-        return bench.run(*_nvcc(bench, workload, archs), "--threads", bench.jobs, "all.cu", cwd=folder).seconds
+        (folder / "all.cu").write_text(workload.unit(workload.instantiations()))
+        nvcc = _nvcc(bench, workload, workload.manifest["archs"])
+        return bench.run(*nvcc, "--threads", bench.jobs, "all.cu", cwd=folder)[:2]
 
-    ours, unit = medians(rounds, with_cubinet, in_one_unit)
-    folder = _ninja_project(bench, workload, [_nvcc(bench, workload, archs)])
-    return ours, unit, bench.run("ninja", "-j", bench.jobs, cwd=folder).seconds
+    return contender
+
+
+def _one_each(bench: Bench, workload: Workload) -> Times:
+    folder = _ninja_project(bench, workload, [_nvcc(bench, workload, workload.manifest["archs"])])
+    return bench.run("ninja", "-j", bench.jobs, cwd=folder)[:2]
 
 
 def _with_warm_sccache(bench: Bench, workload: Workload) -> float:

@@ -49,6 +49,17 @@ class Row(NamedTuple):
         return [self.work, show(self.ours, self.unit), self.peer, theirs, ratio, bar, verdict]
 
 
+Times = tuple[float, float]  # by the clock, and of the processor
+
+
+def timed_rows(work: str, ours: Times, peer: str, theirs: Times, wall: Any = None, cpu: Any = None) -> list[Row]:
+    """A row for each of the two times. `wall` and `cpu` have their other fields."""
+    return [
+        Row(work, ours[0], peer, theirs[0], **wall or {}),
+        Row(f"{work}: processor time", ours[1], peer, theirs[1], **cpu or {}),
+    ]
+
+
 def show(value: float, unit: str = "seconds") -> str:
     if unit == "bytes":
         return f"{value / 2**20:,.0f} MiB" if value >= 10 << 20 else f"{value / 2**10:,.0f} KiB"

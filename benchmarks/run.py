@@ -24,7 +24,10 @@ from bench import ROOT, Bench, Failure, open_bench
 # A benchmark's docstring is its method, in --help and in the saved results.
 BENCHMARKS = {
     "cold": builds.cold,
+    "light": builds.light,
     "cutlass": builds.cutlass,
+    "one-ptx": builds.one_ptx,
+    "edits": builds.edits,
     "warm": builds.warm,
     "noop": scaling.noop,
     "added": scaling.added,

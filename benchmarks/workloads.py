@@ -33,7 +33,10 @@ class Workload(NamedTuple):
         return folder
 
     def instantiations(self) -> list[str]:
-        [(name, entry)] = self.manifest["kernels"].items()
+        """Of the first entry. A kernel that is no template needs none."""
+        name, entry = next(iter(self.manifest["kernels"].items()))
+        if "template" not in entry:
+            return []
         function, template = entry.get("function", name), entry["template"]
         rows = (dict(zip(template, map(str, row), strict=True)) for row in itertools.product(*template.values()))
         return [
@@ -86,3 +89,13 @@ def tiny(count: int, entries: int = 1, archs: Iterable[str] = ("sm_90",), **sett
     kernels = {f"tiny{number}": entry for number in range(entries)}
     manifest = {"version": 1, "archs": list(archs), "options": [], "kernels": kernels, **settings}
     return Workload(HERE / "kernels" / "tiny.cuh", manifest, "int*")
+
+
+def plain(count: int, folder: Path) -> Workload:
+    """Kernels that are no templates, in a source that is written in `folder`."""
+    names, source = [f"plain{number}" for number in range(count)], folder / "plain.cu"
+    source.write_text(
+        "".join(f"__global__ void {name}(int* out) {{ *out = {at}; }}\n" for at, name in enumerate(names))
+    )
+    kernels = {name: {"source": source.name} for name in names}
+    return Workload(source, {"version": 1, "archs": ["sm_90"], "options": [], "kernels": kernels}, "int*")

@@ -17,6 +17,7 @@ _NO_RESULT = r"\bvoid\b.*[\s):]\Z"
 _WORD = r"\b(?!(return|else|case|throw|new|do|if|for|while|switch|constexpr)\b)\w+"
 _MACRO = rf"{_WORD}\s*\((?:[^()]|\([^()]*\))*\)"  # or a decltype, or an attribute
 _ANY_RESULT = rf"{_NO_RESULT}|({_WORD}|{_MACRO}|[\w)]\s?>[\s>]*)\s+(\w+(<[^<>]*>)?::)*\Z"
+_OPENING = re.compile(rb"\s*\(")
 _BODY = re.compile(r"[^;{}]*\{")
 _OPERATORS = {"+", "-", "/", "%", ".", "->", "?", "<<"}  # which show that this is a call's argument
 _TYPE_WORDS = {"int", "long", "short", "char", "unsigned", "signed", "double", "float", "bool"}
@@ -70,11 +71,13 @@ def _namespace(content: bytes, at: int) -> list[str]:
 
 def _calls(snapshot: Snapshot, name: str) -> Iterator[tuple[bytes, int, int]]:
     """Each place where `name` is followed by `(`: the file's bytes, and where that starts and ends."""
-    opening = re.compile(name.encode() + rb"\s*\(")
+    word = name.encode()
     for content in snapshot.contents().values():
-        for match in opening.finditer(content):
-            if not re.match(rb"\w", content[match.start() - 1 : match.start()]):
-                yield content, *match.span()
+        start = -1
+        while (start := content.find(word, start + 1)) >= 0:
+            opening = _OPENING.match(content, start + len(word))
+            if opening and not re.match(rb"\w", content[start - 1 : start]):
+                yield content, start, opening.end()
 
 
 def agreed(candidates: list[Declaration], count: int) -> list[str | None]:

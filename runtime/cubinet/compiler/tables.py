@@ -88,6 +88,7 @@ class Probed:
         self._lists = pointers[1::2] if len(pointers) > len(job.instances) else pointers  # of each one's parameters
         if not len(self._lists) == len(symbols) == len(job.instances):
             raise Rejected(f"{job.instances[0].expression} is not the address of a function")
+        self._type = functools.cache(lambda probe: _param(ptx.data(probe)))
         self._signatures: dict[tuple[str, ...], list[_Typed]] = {}
         self._questions: dict[str, Question] = {}  # by the probe that describes a type
         self._layouts: dict[str, Param] = {}
@@ -131,7 +132,7 @@ class Probed:
         return [name for items in self._ptx.pointers(probe) for name in self._ptx.pointers(items)]
 
     def _typed(self, name: str | None, probe: str, question: Question) -> _Typed:
-        if _needs_layout(param := _param(name, self._ptx.data(probe))):
+        if _needs_layout(param := self._type(probe)._replace(name=name)):
             self._questions.setdefault(probe, question)
         return _Typed(param, probe)
 
@@ -147,17 +148,14 @@ class Probed:
             questions = (Question(index, position, False) for position in range(len(types)))
             self._signatures[signature] = list(map(self._typed, agreed, types, questions))
             if instance.launcher:  # the last type is its result, which has no layout to ask for
-                self._signatures[signature].append(_Typed(_param(None, self._ptx.data(types[-1])), types[-1]))
+                self._signatures[signature].append(_Typed(self._type(types[-1]), types[-1]))
         return self._signatures[signature]
 
     def _variables(self, index: int, instance: Instance) -> dict[str, tuple[_Typed, list[int]]]:
         found = {}
         for at, name in enumerate(instance.globals):
             address, element = self._described(f"cubinet_probe_v{index}_{at}")
-            typed, pointer = (
-                self._typed(None, element, Question(index, at, True)),
-                _param(None, self._ptx.data(address)),
-            )
+            typed, pointer = self._typed(None, element, Question(index, at, True)), self._type(address)
             bounds = re.search(r"\(\*\)((?:\[\d+\])+)", pointer.type)
             lengths = [int(length) for length in re.findall(r"\d+", bounds[1] if bounds else "")]
             if pointer.pointee and pointer.pointee.size == math.prod(lengths) * typed.param.size > 0:
@@ -225,15 +223,15 @@ def _usage(report: str) -> dict[str, dict[str, int]]:
     return usage
 
 
-def _param(name: str | None, description: bytes) -> Param:
+def _param(description: bytes) -> Param:
     """A type as `probes.h` describes it. Of the library types, only those that are one number get their kind here."""
     sort, size, _, target_sort, target_size, target_align, const = struct.unpack_from("<7I", description)
     text = _spelling(description[32:])
     if SORTS[sort] in ("pointer", "reference"):
         kind = _kind(target_sort, target_size, pointee_spelling(text), True)
-        return Param(name, text, size, None, SORTS[sort], Pointee(kind, target_size, target_align, bool(const)))
+        return Param(None, text, size, None, SORTS[sort], Pointee(kind, target_size, target_align, bool(const)))
     kind = _kind(sort, size, text, False)
-    return Param(name, text, size, None, kind if kind in SCALAR_CODES else "struct")
+    return Param(None, text, size, None, kind if kind in SCALAR_CODES else "struct")
 
 
 def _spelling(pretty_function: bytes) -> str:

@@ -102,7 +102,8 @@ def add_to_catalogues(stores: Stores, holdings: Iterable[Holding], mode: str) ->
         with stores.local.lock(key, patience=_LOCK_SECONDS):
             if (after := _merge(before := _local_text(stores, key), change)) != before:
                 stores.local.put(key, after.encode())
-        stores.local.touch(key)
+            else:
+                stores.local.touch(key)
         if shared := stores.sharing:
             journal.update(shared, key, change, _merge)
 

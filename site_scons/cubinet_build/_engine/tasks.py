@@ -211,9 +211,10 @@ class Tasks:
             return
         cores, longest = default_jobs(), max(self.pending, key=lambda task: task.seconds)
         busy = sum(task.seconds for task in self.pending)
+        divisible = sum("<" in instance.expression for instance in longest.shard.job.instances) > 1
         if jobs == 1 < cores and len(self.pending) > 1:
             self._progress.line(f"cubinet: note: this build left cores idle; it has room for -j {cores}")
-        elif busy < 0.6 * elapsed * min(jobs, cores) and len(longest.shard.variants) > 1:
+        elif busy < 0.6 * elapsed * min(jobs, cores) and divisible:
             self._progress.line(
                 f"cubinet: note: this build left cores idle while {longest} took {longest.seconds:.0f} s; "
                 "a smaller 'shard' would spread it"

@@ -5,15 +5,18 @@ import inspect
 import json
 import re
 
+import numpy as np
 from blake3 import blake3
 
 import cubinet
 import cubinet_build
 from cubinet_build import _cli, _manifest, _scons
+from launch.support import DeviceArray
 from workspace import ROOT
 
 FROZEN = ROOT / "tests" / "frozen"
 KEYS = json.loads((FROZEN / "keys.json").read_text())
+KEYS_2 = json.loads((FROZEN / "keys2.json").read_text())
 
 
 def described(name, function):
@@ -41,7 +44,7 @@ def surface():
             else:
                 yield described(path, value)
     kernel = cubinet.open(FROZEN / "format1.cubinet").kernel("plain")
-    for value in kernel, kernel.image("sm_80"):
+    for value in kernel, kernel.image("sm_80"), cubinet.open(FROZEN / "format2.cubinet").launcher("shift"):
         yield from (f"cubinet.{type(value).__name__}.{name}" for name in vars(value) if name[0] != "_")
     yield described("env.KernelBundle", _scons.kernel_bundle)
     yield described("env.KernelWheel", _scons.kernel_wheel)
@@ -95,4 +98,39 @@ def test_a_format_1_miss_log_extends_a_format_1_bundle(ws):
 
 def test_a_released_wheel_imports(ws):
     code = "import frozen_kernels; print(frozen_kernels.open(jit='off').kernel('plain').image(80).origin)"
-    assert ws.python(code, env={"PYTHONPATH": next(FROZEN.glob("*.whl"))}).stdout == "bundle\n"
+    assert ws.python(code, env={"PYTHONPATH": next(FROZEN.glob("frozen_kernels*.whl"))}).stdout == "bundle\n"
+
+
+def test_the_keys_of_release_0_2s_manifests_never_change(ws):
+    planned = ws.json("plan", FROZEN / "project2" / "kernels.yaml")
+    assert [{name: row[name] for name in ("name", "params", "key")} for row in planned] == KEYS_2
+
+
+def test_a_format_2_bundle_opens_whole(ws, driver):
+    ws.cli("verify", FROZEN / "format2.cubinet")
+    assert [row["key"] for row in ws.json("list", FROZEN / "format2.cubinet")] == [row["key"] for row in KEYS_2]
+    bundle = cubinet.open(FROZEN / "format2.cubinet", jit="off", driver="libcuda")
+    driver.execute(True)
+    driver.create_context()
+    x, n, total = DeviceArray(driver, np.zeros(2, "f4")), DeviceArray(driver, np.ones(1, "i4")), np.zeros(1, "f4")
+    fill = bundle.kernel("fill", W=2, WIDE=None)
+    fill.launch(1, 1, {"data": x, "dims": [0, 1], "twice": 1}, (0, 3))
+    bundle.kernel("linked").launch(1, 1, n)
+    assert bundle.launcher("shift")(x, 2, 0.5, total) == 2
+    assert (x.get().tolist(), n.get().tolist(), total.tolist()) == ([0.5, 10.5], [11], [1])
+    fields = fill.image("sm_80").params[0].fields
+    assert [(one.name, one.type, one.size, one.offset, one.fields) for one in fields[:1]] == [
+        ("data", "float*", 8, 0, ())
+    ]
+    assert bundle.kernel("linked").image("sm_80").arch == "sm_80"
+    assert bundle.kernel("count", REST="").image("sm_100").origin == "bundle"
+
+
+def test_a_format_2_bundle_compiles_its_misses():
+    bundle = cubinet.open(FROZEN / "format2.cubinet", jit="on")
+    assert bundle.kernel("fill", W=3, WIDE=1).image("sm_80").origin == "jit"
+
+
+def test_a_released_wheel_with_a_launcher_imports(ws):
+    code = "import frozen_launchers; print(frozen_launchers.open(jit='off').launcher('shift').params)"
+    assert ws.python(code, env={"PYTHONPATH": next(FROZEN.glob("frozen_launchers*.whl"))}).stdout == "{'T': 'float'}\n"

@@ -1,6 +1,6 @@
-"""reader.py BUNDLE ANSWERS SEED N...: keeps opening the bundle and checking images of the variants N.
+"""reader.py BUNDLE ANSWERS SEED N...: keeps opening the bundle, and checks what it gives for the variants N.
 
-It stops when its input closes, and prints its count of images by origin. Any error or wrong image ends it.
+It stops when its input closes, and prints its counts by entry and by origin. Any error or wrong answer ends it.
 """
 
 from __future__ import annotations
@@ -12,29 +12,28 @@ import select
 import sys
 from pathlib import Path
 
+from answers import REQUESTS, ask
+
 import cubinet
 
-_PAUSE_SECONDS = 0.1
+_PAUSE_SECONDS = 0.4
 
 
-def read(path: str, answers: dict[str, dict[str, list[str]]], seed: str, variants: list[str]) -> dict[str, int]:
+def read(path: str, answers: dict[str, object], seed: str, variants: list[str]) -> dict[str, int]:
     chance = random.Random(seed)
-    origins: collections.Counter[str] = collections.Counter()
+    counts: collections.Counter[str] = collections.Counter()
     print("ready", flush=True)
     while True:
-        bundle = cubinet.open(path, jit="on")
+        bundle = cubinet.open(path, jit="on", driver="libcuda")
         # The pause comes between opening and reading, so that builds replace bundles that are open.
         closed = select.select([sys.stdin], [], [], chance.uniform(0, 2 * _PAUSE_SECONDS))[0]
-        kernel = bundle.kernel("tiny0", N=chance.choice(variants))
-        if kernel.key not in answers:
-            sys.exit(f"{kernel} has the key {kernel.key}, which no clean build gave")
-        arch, right = chance.choice(list(answers[kernel.key].items()))
-        image = kernel.image(arch)
-        if [image.symbol, image.fatbin.hex()] != right:
-            sys.exit(f"{kernel} got the wrong bytes: {image}")
-        origins[image.origin] += 1
+        entry, gpu = chance.choice(REQUESTS)
+        question, answer, origin = ask(bundle, entry, gpu, chance.choice(variants))
+        if answer != answers.get(question):
+            sys.exit(f"{question}, from {origin}, gave {answer}, where a clean build gave {answers.get(question)}")
+        counts.update([entry, origin])
         if closed:
-            return origins
+            return counts
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+__device__ int offset(int x) { return x + 1; }

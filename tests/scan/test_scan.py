@@ -315,3 +315,9 @@ def test_device_code_that_no_scanned_file_defines_draws_a_warning(ws):
     ws.write({"k.cu": "__device__ int f();\n__global__ void k(int* x) { *x = f(); }\n"})
     result = ws.cli("scan", "k.cu", "--arch=sm_80", "--options=-dc", "-o", "scanned.yaml")
     assert "k.cu: it uses device code of another file, so it will not build; scan both together\n" in result.stderr
+
+
+def test_a_register_limit_under_werror_fails_a_scan_no_more_than_it_does_nvcc(ws):
+    ws.write({"k.cu": "__global__ void k(int* x) { *x = 1; }"})
+    options = "--options=-maxrregcount=32 -Werror all-warnings"
+    assert ws.json("scan", "k.cu", "-o", "new.yaml", "--arch", "sm_90", options)["warnings"] == []

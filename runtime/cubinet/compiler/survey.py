@@ -93,7 +93,8 @@ class Surveyor:
 
     def _run(self, unit: str, virtual: Arch, *options: str) -> str:
         self._work.write(UNIT, unit)
-        shared = ("-gencode", gencode(virtual), *source_options(self._job))
+        # As in a build's front end, ptxas only checks the PTX here, and would warn falsely about -maxrregcount.
+        shared = ("-gencode", gencode(virtual), *source_options(self._job), "-Xptxas", "-w")
         status, log = self._work.nvcc(*shared, *options, UNIT, "-o", "survey.out")
         if status:
             toolkit = self._work.toolchain.resolve(f"{LINK}/bin/..")

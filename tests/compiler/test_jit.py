@@ -282,7 +282,7 @@ def test_a_long_wait_for_another_process_is_announced(built, monkeypatch):
     wait_until((built / "held").exists)
     with warnings.catch_warnings():
         warnings.simplefilter("always")
-        warnings.showwarning = lambda message, *_: (said.append(str(message)), (built / "go").touch())
+        warnings.showwarning = lambda text, _, file, *__: (said.append((str(text), file)), (built / "go").touch())
         assert miss(built).origin == "store"
     holder.communicate()
-    assert said == ["cubinet is waiting for another process to compile scale(T=int, N=9) for sm_80"]
+    assert said == [("cubinet is waiting for another process to compile scale(T=int, N=9) for sm_80", __file__)]

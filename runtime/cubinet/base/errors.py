@@ -69,6 +69,6 @@ class JitWarning(UserWarning):
 def warn_caller(message: str, category: type[Warning] = RuntimeWarning) -> None:
     """Warns at the first caller outside cubinet."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "cubinet":
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("cubinet", "contextlib"):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)

@@ -1,11 +1,17 @@
 """Kernels that share a source's variables, or each other's registers."""
 
+import re
+import subprocess
+
 import numpy as np
 import pytest
 
-from cubinet.compiler import plan_shards
+from cubinet.compiler import READ_ONLY, plan_shards
+from cubinet.compiler.ptx import Ptx
+from cubinet.compiler.uses import Uses
 from cubinet_build._manifest import load_plan
 from launch.support import DeviceArray
+from workspace import real_nvcc
 
 SOURCE = """\
 namespace lib { static __device__ int counter = 5; }
@@ -73,3 +79,54 @@ def test_the_build_warns_where_registers_depend_on_neighbours(ws):
     assert "calls by pointer give k<2>" in ws.cli("build", "kernels.yaml", "-o", "out.cubinet").stderr
     ws.edit("kernels.yaml", "source", "shard: 1, source")
     assert "warning" not in ws.cli("build", "kernels.yaml", "-o", "out.cubinet").stderr
+
+
+def test_the_build_warns_across_sources_code_and_linked_files(ws):
+    kernels = "__global__ void put() {{ {0} = 1; }}", "__global__ void get(int* x) {{ *x = {0}; }}"
+    files = {
+        "state.cu": "namespace { template <int N> __device__ int listed; }",
+        "put.cu": "__device__ int own; " + kernels[0].format("own = listed<1>"),
+        "get.cu": "__device__ int own; " + kernels[1].format("listed<1> + own"),
+        "library.cu": "__device__ int linked;",
+        "header.h": "__device__ int header;",
+        "a.cu": '#include "header.h"\nextern __device__ int linked; ' + kernels[0].format("linked = header"),
+        "b.cu": "extern __device__ int linked; " + kernels[1].format("linked"),
+        "c.cu": '#include "header.h"\n' + kernels[1].format("header"),
+    }
+    manifest = """\
+        archs: 80
+        kernels:
+          put: {source: [state.cu, put.cu]}
+          get: {source: [state.cu, get.cu], code: "// more"}
+          a: {source: a.cu, function: put, link: library.cu}
+          b: {source: b.cu, function: get, link: library.cu}
+          c: {source: c.cu, function: get}
+        """
+    said = ws.write({**files, "kernels.yaml": manifest}).cli("build", "kernels.yaml", "-o", "out.cubinet").stderr
+    found = re.findall(r"warning: \S+ (.*) use the variable (\w+)", said)
+    assert sorted(found) == [("a, b", "linked"), ("get, put", "listed")]
+
+
+def test_a_write_is_seen_wherever_the_address_goes(ws):
+    source = """\
+        __device__ int plain, ored[4], scaled[9], looped[9], held, deep, in_constant, by_assembly, table[4], seen[4];
+        __device__ int* holder = &held;
+        __device__ int *inner = &deep, **outer = &inner;
+        __constant__ int* constant_holder = &in_constant;
+        __device__ int* tables[] = {table, seen};
+        extern "C" __global__ void k(int* x, int* y, int n) {
+          plain = 1;
+          *(int*)((size_t)ored | n) = 1;
+          int* at;
+          asm("mad.wide.s32 %0, %1, 4, %2;" : "=l"(at) : "r"(n), "l"(scaled));
+          *at = 1;
+          _Pragma("unroll 1") for (int* p = y; n--; p = looped + n) *p = 1;
+          *holder = **outer = *constant_holder = 1;
+          asm volatile("{ .reg .b64 t; mov.b64 t, %0; red.add.u32 [t], 1; }" :: "l"(&by_assembly));
+          *x = tables[*x][*y] + (y == seen) + seen[*y];
+        }
+        """
+    subprocess.run([real_nvcc(), "-ptx", "k.cu"], cwd=ws.write({"k.cu": source}).root, check=True)
+    found = Uses([Ptx((ws / "k.ptx").read_text())]).variables([["k"]], {})
+    assert {"plain", "ored", "scaled", "looped", "held", "deep", "in_constant", "by_assembly"} <= found.keys()
+    assert {READ_ONLY + name for name in ("table", "seen", "tables", "holder")} <= found.keys()

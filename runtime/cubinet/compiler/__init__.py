@@ -28,10 +28,12 @@ from .shards import Shard, plan_shards
 from .snapshot import Snapshot, plain_name
 from .survey import Surveyor
 from .toolchain import IGNORED_VARIABLES, Runner, Toolchain, default_jobs, find_toolchain
+from .uses import READ_ONLY
 from .worker import Reply, Request, compile_job, pack_snapshot, request_for, requirements, vet_worker
 
 __all__ = [
     "IGNORED_VARIABLES",
+    "READ_ONLY",
     "Compiler",
     "Files",
     "Folder",

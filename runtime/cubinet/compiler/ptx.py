@@ -60,10 +60,9 @@ class Ptx:
         """What it offers to a linker."""
         return {match[1] for match in _LINKED.finditer(self.text) if not match[0].startswith("\n.extern")}
 
-    def global_values(self) -> dict[str, str]:
-        """The initial value of each variable in global memory, apart from the probes."""
-        own = (match for name, match in self._variables.items() if not _PROBE.fullmatch(name))
-        return {match["name"]: match["value"] or "" for match in own if ".global " in match[0][:40]}
+    def initial_values(self) -> dict[str, str]:
+        """That of each variable, apart from the probes."""
+        return {name: match["value"] or "" for name, match in self._variables.items() if not _PROBE.fullmatch(name)}
 
     def bodies(self) -> dict[str, str]:
         """The text of each function and kernel."""

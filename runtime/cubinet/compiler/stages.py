@@ -54,7 +54,7 @@ def run_stages(work: Workspace, job: Job, archs: list[Arch]) -> list[CompiledSha
     probed = Probed(job, ptx, symbols, linked)
     kernels = [host.kernels[at] if host else frozenset([symbol]) for at, symbol in enumerate(symbols)]
     wanted, uses = set().union(*kernels), Uses(modules)
-    variables = uses.handed_over(kernels, host.variables if host else {}) | uses.written(kernels)
+    variables = uses.variables(kernels, host.variables if host else {})
     # The driver links no PTX, so a PTX target takes its files merged, as -dlto has them.
     optimised = "-dlto" in job.options and "-G" not in job.compiler_options
     merged = [arch for arch in archs if optimised or (arch.ptx and linked)]

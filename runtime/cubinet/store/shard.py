@@ -35,7 +35,7 @@ class CompiledShard(NamedTuple):
     outside: Outside
     warnings: str
     dtypes: dict[str, str]  # what the compiler says each template argument that may name a type is, or ""
-    variables: Mapping[str, Sequence[int]] = {}  # each device variable that is written, and the instances that use it
+    variables: Mapping[str, Sequence[int]] = {}  # each device variable, and the instances that could share it
     gist: str = ""  # of its preprocessed text, if that alone decides its code
 
     def encode(self) -> bytes:

@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 
 import cubinet
 from cubinet.base import Malformed
-from cubinet.compiler import cubin, parse_options
+from cubinet.compiler import cubin, cut_at_commas, parse_command, parse_options
 from cubinet.compiler.dwarf import BadLayout
-from cubinet.compiler.includes import includes
+from cubinet.compiler.includes import includes, macro_names
 from cubinet.compiler.layouts import read_layouts
+from cubinet.compiler.option_table import RULES
 from cubinet.compiler.ptx import Ptx
 from cubinet.compiler.scanner import Files, scan
 from cubinet.compiler.snapshot import Snapshot
@@ -63,6 +64,22 @@ YAML_BITS = [
     "\n---\n",
 ]
 CXX_BITS = [*'#<>"/*\\\n\r .\0', "include", "_next", "__has_include(", "..", "k.cu", "a.h", "/*", "*/", "\xff"]
+OPTIONS = [
+    *("-std=c++11", "--std c++17", "-O3", "-DN=1,M", "-D 'F(x)=x, y'", "-UN", "-isystem=a", "-include k.cu"),
+    *("-iquote a", "-rdc true", "-dc", "-dlto", "-G", "-t4", "-lm", "x.o", "-arch=sm_90a"),
+    *("-arch compute_80 -code sm_86,compute_80", "-arch=all", "-x cu", "-ccbin g++", "--options-file b.rsp"),
+    *("-optf=a.rsp", "-Xptxas -v,--split-compile=2,-O1", '-Xptxas "-O1 -w"', "-Xlinker -z,now"),
+    *("-Xcudafe --diag_suppress=1", "-Werror all-warnings", "-Xcompiler -isystem,a,-Wp,-DA,-UB"),
+    *("-Xcompiler=-fsanitize=a,b", "-Xcompiler --param -Xcompiler a=1", "-Wall", "-fPIC;SHELL:-m64"),
+]
+INCLUDES = b"""\
+#include "a.h"
+#if __has_include(<d/../a.h>) && LIB_HAS_INCLUDE("../k.cu")
+#include_next <k.cu>
+#define NAME(x) <DIR/x.h>
+#define DIR d
+# /* */ include NAME(a)
+"""
 PTX_BITS = [*'{}()[];,\n"=', ".entry x(", "/*", "999999999999", "-1", "\n.global .align 1 .b8 "]
 JSON = st.recursive(
     st.none()
@@ -75,11 +92,15 @@ JSON = st.recursive(
 
 
 def mutate(data, original, bits=None):
-    """`original` with up to three short spans replaced."""
+    """`original` with up to three short spans replaced. In text, a few are replaced by a copy or by a long run."""
     pieces = st.binary(max_size=4) if bits is None else st.sampled_from([bit.encode("latin-1") for bit in ["", *bits]])
     random = data.draw(st.randoms(use_true_random=True))
     for _ in range(random.randint(1, 3)):
         at, piece = random.randint(0, len(original)), data.draw(pieces)
+        if bits and (luck := random.random()) < 0.2:
+            start = random.randint(0, len(original))
+            piece += original[start : start + random.choice([1, 4, 16, 200])]
+            piece *= random.choice([30, 3000]) // len(piece or b" ") if luck < 0.04 else 1
         original = original[:at] + piece + original[at + (len(piece) if bits is None else random.randint(0, 6)) :]
     return original
 
@@ -101,7 +122,13 @@ def replace_somewhere(data, value):
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     manifest = MANIFEST + "    globals: g\n    constants: {c: N}"
-    files = {"k.cu": "__device__ int g;\n" + SCALE, "kernels.yaml": manifest}
+    source = """\
+        __device__ int g, *holder = &g;
+        __device__ __noinline__ int callee(int x) { return atomicAdd(holder, x); }
+        __device__ int (*pointer)(int) = callee;
+        __global__ void caller(int* x) { *x = pointer(*x); }
+        """
+    files = {"k.cu": source + SCALE, "kernels.yaml": manifest}
     ws = Workspace(tmp_path_factory.mktemp("parsers"), files)
     ws.wrap_nvcc(f"trap 'cp front.ptx {ws.root}' EXIT")
     ws.edit("bin/nvcc", "exec ", "")
@@ -138,12 +165,13 @@ def test_the_include_scanner(ws):
     @seeded
     @given(st.data())
     def check(data):
-        source = mutate(data, b'#include "a.h"\n#if __has_include(<d/../a.h>)\n#include_next <k.cu>\n', CXX_BITS)
+        source = mutate(data, INCLUDES, CXX_BITS)
         ws.write({"k.cu": source, "a.h": '#include "k.cu"', "d/x": ""})
         with contextlib.suppress(cubinet.ManifestError):
             snapshot = scan(Files(), str(ws / "k.cu"), [str(ws.root)])
             assert Snapshot(*snapshot.sources).mains[0] in snapshot.files
         assert ("last.h", True, False, False) in list(includes(source + b' */ ;\n#include "last.h"\n'))
+        assert all(name and "\0" not in name for name, _ in macro_names([source]))
 
     check()
 
@@ -155,7 +183,8 @@ def test_ptx(built):
         ptx = Ptx(text.decode("utf-8", "surrogateescape"))
         symbols = [symbol for symbol in ptx.pointers("cubinet_probe_all") if ptx.is_kernel(symbol)]
         ptx.cleaned(None, str), ptx.cleaned(symbols, str), ptx.external, ptx.visible, ptx.bodies()
-        Uses([ptx]).written([symbols])
+        kernels = [symbols, ["_Z6callerPi"]]
+        Uses([ptx]).variables(kernels, {"g": [0]}), Uses([ptx]).depend_on_neighbours(kernels)
         return (
             list(map(ptx.offsets, symbols)),
             ptx.data("cubinet_probe_c0")[:1],
@@ -251,28 +280,46 @@ def rich(tmp_path_factory):
 def test_layouts(rich):
     original = (rich / "front.ptx").read_bytes()
     start = original.index(b".debug_abbrev")
+    words = re.split(rb"(?<=[ ,])(\d+)", original[start:])
 
     @seeded
     @given(st.data())
     def check(data):
         changed = original[:start] + mutate(data, original[start:], ["0", "1", "9", "255", "\n.b8 ", "\n.b32 ", ","])
-        with contextlib.suppress(BadLayout):
-            read_layouts(changed.decode(), 1)
+        renumbered, random = [*words], data.draw(st.randoms(use_true_random=True))  # which keeps the rest readable
+        for at in random.sample(range(1, len(words), 2), random.randint(1, 4)):
+            renumbered[at] = random.choice([*random.choices(words[1::2], k=8), b"0", b"255", b"-1", b"4294967295"])
+        for text in changed, original[:start] + b"".join(renumbered):
+            with contextlib.suppress(BadLayout):
+                read_layouts(text.decode(), 1)
 
     assert [field.name for field in read_layouts(original.decode(), 1)[0].fields] == ["a", "u", "d", "p"]
     check()
 
 
-def test_options():
+def test_options(ws):
+    folder = str(ws.write({"a.rsp": "-DB=2 -optf a.rsp", "b.rsp": "-I'a b' -O3"}).root)
+    names = st.lists(st.sampled_from([f" -{name}{end}" for name in RULES for end in " ="]), max_size=8)
     original = b"-Xcompiler '-fPIC -Wall' -DA=\\\"x\\\" -I a,b -gencode arch=compute_80,code=[sm_80,lto_80] -Xptxas=-v"
 
     @seeded
     @given(st.data())
     def check(data):
-        with contextlib.suppress(cubinet.ArgumentError):
-            words = parse_options(mutate(data, original, [*"-=,;'\"\\ \n$`[]\0", "-X", "-D"]).decode()).words
-            assert all(re.fullmatch(r"[\w=.,+:-]+", word) for word in words)
-            assert parse_options(words).words == words
+        seed = data.draw(
+            st.just(original) | st.lists(st.sampled_from(OPTIONS), max_size=4).map(" ".join).map(str.encode)
+        )
+        text = os.fsdecode(mutate(data, seed, [*"-=,;'\"\\ \n$`[]\0\xff", "-X", "-D", *data.draw(names)]))
+        cut_at_commas(items := text.split(","), [not item.startswith(" ") for item in items])
+        for parse in (
+            parse_options,
+            lambda text: parse_options(text.split(" ")),
+            lambda text: parse_command(text, folder),
+        ):
+            with contextlib.suppress(cubinet.ArgumentError):
+                words = (found := parse(text)).words
+                assert all(re.fullmatch(r"[\w=.,+:-]+", word) for word in words)
+                assert parse_options(words).words == words
+                found.targets.names()
 
     assert "-dlto" in parse_options(original.decode()).words
     check()

@@ -13,6 +13,7 @@ import pytest
 
 import cubinet
 import cubinet_build
+from cubinet.compiler import parse_options
 from workspace import real_nvcc
 
 FOLDERS = ["src", "one", "two", "three"]
@@ -194,3 +195,36 @@ def test_a_system_folder_has_the_key_of_a_plain_one_where_it_makes_no_difference
     assert key("-isystem one -I two") == key("-I one -I two")
     ws.write({"two/a.h": "// nvcc takes this one"})
     assert key("-isystem one -I two") != key("-I one -I two")
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        "#define HAS(x) __has_include(#x)\n#if HAS(new.h)",
+        "#define HAS(x) __has_include(<x>)\n#if HAS(bare)",
+        "#define TEXT(x) #x\n#define HAS(x) __has_include(TEXT(n##x.h))\n#if HAS(ew)",
+        "#define HAS __has_include\n#if HAS(<new.h>)",
+        f"#if __has_include(/*{' ' * 600}*/ <new.h>)",
+    ],
+    ids=["quoted", "bare", "pasted", "renamed", "commented"],
+)
+def test_a_header_that_a_macro_asks_about_is_not_silently_missing(ws, top):
+    files = {
+        "k.cu": f"{top}\n#define VALUE 2\n#else\n#define VALUE 1\n#endif\n{KERNEL}",
+        "inc/new.h": "",
+        "inc/bare": "",
+    }
+    ws.write({**files, "kernels.yaml": manifest("include_dirs: inc")})
+    assert re.search(r"copy of inc/(new\.h|bare), ", ws.failure())
+
+
+def test_an_include_that_is_spelled_with_a_digraph(ws):
+    files = {"k.cu": f'%:include "math_constants.h"\n{KERNEL}', "math_constants.h": "#define VALUE 2"}
+    ws.write({**files, "kernels.yaml": manifest()}).build()
+    assert value(ws) == 2
+
+
+@pytest.mark.parametrize("options", ["-I-", "-Xcompiler -I-", r"-Xcompiler -Wp\,-Iinc"])
+def test_options_that_reorder_the_search_in_other_ways_are_refused(options):
+    with pytest.raises(cubinet.ArgumentError, match=r"the option '-[IX]"):
+        parse_options(options)

@@ -271,6 +271,8 @@ class _Parser:
         self._undefined |= dict.fromkeys(option.value.split(","))
 
     def _folder(self, option: Option) -> None:
+        if option.value == "-":
+            raise ArgumentError(f"the option '{option}' splits the include path; use -Xcompiler -iquote,FOLDER")
         paths = [option.value] if self._is_folder(option.value) else _paths(option.value)
         self._found.include_dirs.extend(Folder(path, option.rule.detail) for path in paths)
 
@@ -315,7 +317,7 @@ class _Parser:
             name, value = valued.groups() if valued else ("", "")
             if valued and not value:
                 self._host_waiting = name + "=" * (name == "--param")
-            elif name in HOST_FOLDERS:
+            elif name in HOST_FOLDERS and value != "-":
                 self._found.include_dirs.append(Folder(value, HOST_FOLDERS[name]))
             elif name == "-include":
                 self._found.forced.append(Forced(value, True))
@@ -364,7 +366,7 @@ def _host_words(value: str) -> Iterator[str]:
 
 def _host_parts(word: str) -> list[str]:
     """Takes apart the host options that hold commas, which nvcc would split wrongly."""
-    if re.fullmatch(r"-Wp(,-[DUI][^,]+)+", word):
+    if re.fullmatch(r"-Wp(,-[DU][^,]+)+", word):
         return word.split(",")[1:]
     if listed := re.fullmatch(r"(-f[\w-]+=)(\w[\w-]*(?:,\w[\w-]*)+)", word):
         return [listed[1] + one for one in listed[2].split(",")]

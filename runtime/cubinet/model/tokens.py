@@ -15,6 +15,7 @@ _TOKEN = r"""(?x)
   | \.?[0-9](?:[eEpP][+-]|'\w|[\w.])*
   | [\w$]+
   | <=>|<<=|\.\.\.|->\*|::|->|\+\+|--|<<|&&|\|\||\#\#|//|/\*|\.\*|[-+*/%^&|<=!]=|>>=|>=
+  | \\["']  # or each would be tried as the start of a string
   | \S
 """
 _FORBIDDEN = {
@@ -22,7 +23,7 @@ _FORBIDDEN = {
     "/*": "a comment",
     '"': "an unclosed quote",
     "'": "an unclosed quote",
-    "\\": "a backslash outside quotes",
+    **dict.fromkeys(["\\", '\\"', "\\'"], "a backslash outside quotes"),
 }
 
 

@@ -325,6 +325,13 @@ def test_options(ws):
     check()
 
 
+@pytest.mark.parametrize("quote", ["", "'"])
+def test_a_long_run_of_escaped_quotes_is_read_within_the_caps(ws, quote):
+    option = quote.join(["-DA=", '"\\' * 32000, ""])
+    ws.write({"kernels.yaml": f"options: {json.dumps([option] * 4)}\n{MANIFEST}"})
+    assert " holds a" in ws.capped("plan", "kernels.yaml", status=2).stderr
+
+
 def test_launchers_linked_images_and_layouts_are_right_or_refused(rich, driver, tmp_path):
     driver.record(False)
     whole, path = rich.bundle.read_bytes(), tmp_path / "changed.cubinet"

@@ -54,13 +54,18 @@ def split_words(items: Sequence[str], one_string: bool = False) -> Iterator[Word
             pieces = [piece for word in _WORD.findall(item) for piece in _list_items(word)]
         for piece in pieces:
             text = in_shell = _unquoted(piece)
-            if (piece.startswith("-D") or waiting.action == "define") and "\\" not in re.sub(_QUOTED, "", piece):
+            if (piece.startswith("-D") or waiting.action == "define") and not _has_bare_backslash(piece):
                 text = re.sub(r"""='(".*")'$""", r"=\1", piece)
             elif piece.startswith("-D") and is_single and not one_string:
                 text = piece.replace('\\"', '"')
             differs = text != in_shell and (one_string or len(pieces) > 1)
             yield Word(text, index, in_shell if differs else None)
             waiting = _UNKNOWN if waiting.valued else _awaits(text)
+
+
+def _has_bare_backslash(word: str) -> bool:
+    """It stops at the first, or each escaped quote would be tried as the start of a string."""
+    return any(match[0] == "\\" for match in re.finditer(rf"{_QUOTED}|\\", word))
 
 
 def _list_items(word: str) -> list[str]:

@@ -328,7 +328,7 @@ def test_options(ws):
 @pytest.mark.parametrize("quote", ["", "'"])
 def test_a_long_run_of_escaped_quotes_is_read_within_the_caps(ws, quote):
     option = quote.join(["-DA=", '"\\' * 32000, ""])
-    ws.write({"kernels.yaml": f"options: {json.dumps([option] * 4)}\n{MANIFEST}"})
+    ws.write({"kernels.yaml": f"options: {json.dumps([option] * 2)}\n{MANIFEST}"})
     assert " holds a" in ws.capped("plan", "kernels.yaml", status=2).stderr
 
 

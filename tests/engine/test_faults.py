@@ -12,7 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from cubinet.compiler.toolchain import work_folder
+from cubinet.compiler.host import host_programs
+from cubinet.compiler.toolchain import find_toolchain, work_folder
+from cubinet.store import LocalStore
 from workspace import MANIFEST, SCALE, Workspace, real_nvcc, wait_until
 
 BUILD = ("-m", "cubinet_build", "build", "kernels.yaml", "-o", "out.cubinet")
@@ -257,3 +259,10 @@ def test_text_stays_text(ws):
         ws.write({"kernels.yaml": f"{MANIFEST}    options: [{json.dumps(option)}]"})
         assert "kernels.yaml:9: " in ws.failure(status=2)
     assert not trap.exists()
+
+
+def test_a_wrapper_that_talks_still_tells_where_the_linker_is(ws, monkeypatch):
+    quiet = host_programs(find_toolchain(LocalStore()), LocalStore())
+    real = shlex.quote(find_toolchain(LocalStore()).host)
+    monkeypatch.setenv("CUBINET_CXX", ws.script("bin/g++", f'echo hello >&2; {real} "$@" && echo done >&2'))
+    assert host_programs(find_toolchain(LocalStore()), LocalStore()) == quiet

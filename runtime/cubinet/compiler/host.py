@@ -96,10 +96,14 @@ def _ask_for_programs(toolchain: Toolchain) -> list[str]:
         def ask(*command: str) -> str:
             return Runner().run(list(command), folder, toolchain.environment)[1].strip()
 
+        def locate(kind: str, name: str) -> str:
+            lines = ask(toolchain.host, f"-print-{kind}-name={name}").split("\n")  # a wrapper may add some of its own
+            return next((line for line in lines if re.search(rf"(^|[/-]){re.escape(name)}$", line)), lines[-1])
+
         here = re.findall(r"(?m)^#\$ _HERE_=(.*)$", ask(*toolchain.command, "--dryrun", "-c", "probe.cu"))
         wanted = [os.path.join(toolchain.resolve(path), "cudafe++") for path in here[-1:]]
-        wanted += [ask(toolchain.host, f"-print-prog-name={name}") for name in ("as", "ld.bfd")]
-        inputs = [ask(toolchain.host, f"-print-file-name={name}") for name in _LINK_INPUTS.split()]
+        wanted += [locate("prog", name) for name in ("as", "ld.bfd")]
+        inputs = [locate("file", name) for name in _LINK_INPUTS.split()]
     programs = []
     for name in wanted:
         if not (path := shutil.which(name, path=toolchain.environment["PATH"])):

@@ -38,22 +38,22 @@ _STORED = ("old", "new")
 class _Aim(NamedTuple):
     phase: str  # as probes/victim.py names it
     version: str | None  # whose edit must be compiled, if any
-    share: int  # smaller where the phase takes seconds to reach
+    share: int  # of 1,000: smaller where the phase takes seconds to reach
 
 
 _AIMS = [
-    _Aim("compiling", "plain", 10),
-    _Aim("compiling", "linked", 4),
-    _Aim("reading layouts", "linked", 4),
-    _Aim("linking device code", "linked", 5),
-    _Aim("compiling host code", "host", 6),
-    _Aim("linking host code", "host", 2),
-    _Aim("publishing to the store", None, 12),
-    _Aim("publishing to the store", "plain", 6),
-    _Aim("publishing to the store", "linked", 2),
-    _Aim("publishing to the store", "host", 1),
-    _Aim("writing the bundle", None, 26),
-    _Aim("elsewhere", None, 22),
+    _Aim("compiling", "plain", 90),
+    _Aim("compiling", "linked", 25),
+    _Aim("reading layouts", "linked", 25),
+    _Aim("linking device code", "linked", 35),
+    _Aim("compiling host code", "host", 45),
+    _Aim("linking host code", "host", 15),
+    _Aim("publishing to the store", None, 160),
+    _Aim("publishing to the store", "plain", 50),
+    _Aim("publishing to the store", "linked", 15),
+    _Aim("publishing to the store", "host", 5),
+    _Aim("writing the bundle", None, 285),
+    _Aim("elsewhere", None, 250),
 ]
 _PHASES = list(dict.fromkeys(aim.phase for aim in _AIMS))
 

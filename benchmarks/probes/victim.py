@@ -69,7 +69,7 @@ def doom(report: Path, aim: str, chance: random.Random) -> None:
     def watch(event: str, arguments: tuple[object, ...]) -> None:
         is_step = event == "open" and arguments[1] == "x" if phase.calls else event == "subprocess.Popen"
         # A build writes many entries to the store, and any may be the one.
-        if is_step and _phase_of(sys._getframe()) == aim and ("store" not in aim or chance.random() < 0.4):
+        if is_step and _phase_of(sys._getframe()) == aim and ("store" not in aim or chance.random() < 0.5):
             arm()
 
     if aim == ELSEWHERE:

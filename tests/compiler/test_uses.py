@@ -113,6 +113,7 @@ def test_a_write_is_seen_wherever_the_address_goes(ws):
         __device__ int* holder = &held;
         __device__ int *inner = &deep, **outer = &inner;
         __constant__ int* constant_holder = &in_constant;
+        __constant__ int passed;
         __device__ int* tables[] = {table, seen};
         extern "C" __global__ void k(int* x, int* y, int n) {
           plain = 1;
@@ -123,10 +124,11 @@ def test_a_write_is_seen_wherever_the_address_goes(ws):
           _Pragma("unroll 1") for (int* p = y; n--; p = looped + n) *p = 1;
           *holder = **outer = *constant_holder = 1;
           asm volatile("{ .reg .b64 t; mov.b64 t, %0; red.add.u32 [t], 1; }" :: "l"(&by_assembly));
+          *(int**)y = &passed;
           *x = tables[*x][*y] + (y == seen) + seen[*y];
         }
         """
     subprocess.run([real_nvcc(), "-ptx", "k.cu"], cwd=ws.write({"k.cu": source}).root, check=True)
     found = Uses([Ptx((ws / "k.ptx").read_text())]).variables([["k"]], {})
     assert {"plain", "ored", "scaled", "looped", "held", "deep", "in_constant", "by_assembly"} <= found.keys()
-    assert {READ_ONLY + name for name in ("table", "seen", "tables", "holder")} <= found.keys()
+    assert {READ_ONLY + name for name in ("table", "seen", "tables", "holder", "passed")} <= found.keys()

@@ -64,6 +64,10 @@ class Ptx:
         """That of each variable, apart from the probes."""
         return {name: match["value"] or "" for name, match in self._variables.items() if not _PROBE.fullmatch(name)}
 
+    def is_constant(self, variable: str) -> bool:
+        """Whether it has `variable` in constant memory, which only the host can write."""
+        return variable in self._variables and ".const " in self._variables[variable][0][:40]
+
     def bodies(self) -> dict[str, str]:
         """The text of each function and kernel."""
         headers = [*_FUNCTION.finditer(self.text), *(one for all_ in self._headers.values() for one in all_)]

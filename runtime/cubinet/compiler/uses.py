@@ -69,7 +69,7 @@ class Uses:
         flow, found = functools.cache(lambda function: _Flow(self._bodies[function])), {}
         for name, groups in users.items():
             on_host = set(by_host.get(name, ()))
-            ways = self._ways_to(name) if groups else ()
+            ways = self._ways_to(name) if groups and not any(one.is_constant(name) for one in self._modules) else ()
             if any(flow(function).writes(start, loads) for function, start, loads in ways):
                 found[name] = sorted(on_host.union(groups))
             elif name in by_host:

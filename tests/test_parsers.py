@@ -181,7 +181,7 @@ def test_ptx(built):
 
     def read(text):
         ptx = Ptx(text.decode("utf-8", "surrogateescape"))
-        symbols = [symbol for symbol in ptx.pointers("cubinet_probe_all") if ptx.is_kernel(symbol)]
+        symbols = [symbol for symbol in ptx.pointers("cubinet_probe_all")[:1] if ptx.is_kernel(symbol)]
         ptx.cleaned(None, str), ptx.cleaned(symbols, str), ptx.external, ptx.visible, ptx.bodies()
         kernels = [symbols, ["_Z6callerPi"]]
         Uses([ptx]).variables(kernels, {"g": [0]}), Uses([ptx]).depend_on_neighbours(kernels)

@@ -24,6 +24,7 @@ _COMPUTED_QUERIES = [
 ]
 _MACRO_LINE = re.compile(rb"(?m)^" + _SPACE + rb"#" + _GAP + rb"((?:define|if|elif|include(?=\s+[\w/]))\b.*)")
 _SIMPLE_MACRO = re.compile(r"define\s+(\w+)\s+([\w./+-]+)\s*")
+_REAL = re.compile(r"[+-]?\d*\.\d*(?:[eE][+-]?\d+)?[fF]?")
 _FUNCTION_MACRO = re.compile(r"define\s+(\w+)\(([\w\s,]*)\)(.{0,512})")
 _CALL = re.compile(r"\b(\w{1,255})\(([^()]{0,255})\)")
 _NAME = re.compile(r'"([^"\n]{1,255})"|<([\w./+-]{1,255})>|[(,]\s?([\w/+-]{1,255}\.\w{1,9})(?=\s?[,)])')
@@ -79,7 +80,7 @@ def macro_names(texts: Iterable[bytes]) -> set[tuple[str, bool]]:
     for line in *lines, *_expansions(lines):
         if simple := _SIMPLE_MACRO.fullmatch(line):
             values.setdefault(simple[1], []).append(simple[2])
-            names |= {(simple[2], True)} if "." in simple[2] else set()
+            names |= {(simple[2], True)} if "." in simple[2] and not _REAL.fullmatch(simple[2]) else set()
         names |= {(quoted or angled or bare, not angled) for quoted, angled, bare in _NAME.findall(line)}
     found = set()
     for name, quoted in names:

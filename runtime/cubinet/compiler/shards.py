@@ -18,7 +18,7 @@ from .protocol import RECIPE, Compiler, Job, fields_for
 from .snapshot import Snapshot
 from .unit import Instance, instances, unit_text
 
-_LIBRARY_FILES = 200  # a snapshot with this many holds a library such as CUTLASS, whose variants take seconds each
+_LIBRARY_FILES = 100  # a snapshot with this many holds a library such as CUTLASS, whose variants take seconds each
 
 
 class Shard:

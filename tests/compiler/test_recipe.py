@@ -271,7 +271,8 @@ def test_the_bundle_is_a_plain_zip(zoo):
 def test_the_compilers_diagnostics_are_neither_added_to_nor_hidden(ws):
     source = "template <int N> __global__ void k(int* x) { int unused; *x = N; }\n"
     ws.write({"k.cu": source, "plain.cu": source + "template __global__ void k<1>(int*);"})
-    for options in "-maxrregcount=32 -diag-suppress=177 -Werror=all-warnings", "-maxrregcount=900", "-Xptxas=-v":
+    strict = "-maxrregcount=32 -diag-suppress=177 -Werror=all-warnings"
+    for options in strict, f"-G {strict}", "-maxrregcount=900", "-G -maxrregcount=900", "-Xptxas=-v":
         manifest = f"options: {options}\n" + "archs: 80\nkernels: {k: {source: k.cu, template: {N: 1}}}"
         ws.write({"kernels.yaml": manifest})
         ours = ws.cli("build", "kernels.yaml", "-o", "out.cubinet").stderr

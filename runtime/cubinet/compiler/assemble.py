@@ -33,7 +33,7 @@ def prune(work: Workspace, job: Job, modules: Sequence[Ptx], wanted: set[str]) -
     if "-G" not in job.compiler_options:
         wanted = wanted.union(*(module.external for module in modules if job.links))
         return Pruned([module.cleaned(wanted, work.portable) for module in modules])
-    # Only a debug build leaves pruning to ptxas, whose -e makes it warn falsely about -maxrregcount.
+    # Debug information refers to every kernel, so a debug build leaves pruning to ptxas.
     texts = [module.cleaned(None, work.portable) for module in modules]
     if job.links or not wanted:
         return Pruned(texts)
@@ -69,8 +69,6 @@ def back_end(work: Workspace, job: Job, pruned: Pruned, arch: Arch, links: bool)
     fatbin = (work.folder / "unit.fatbin").read_bytes()
     if len(fatbin) < 16 or sum(struct.unpack_from("<6xHQ", fatbin)) != len(fatbin):
         raise CompileError("nvcc wrote an incomplete fatbin")
-    if pruned.options:
-        report = re.sub(r"(?m)^.*Too big maxrregcount.*\n", "", report)
     return Assembled(fatbin, None if arch.ptx else next(work.folder.glob("unit*.cubin")).read_bytes(), report)
 
 

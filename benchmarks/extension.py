@@ -25,10 +25,7 @@ def extension(bench: Bench) -> list[Row]:
     Each is timed once. Both wheels are then called on the same tensors in one process, on the stand-in driver:
     medians of the processor time of 25 interleaved batches. The extension's launch is only counted, and reaches
     neither the CUDA runtime nor the driver, which favours it. It needs ./dev toolchains --only torch-2.13."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    python = cache / "cubinet-dev" / f"torch-{_PYTORCH}" / "bin" / "python"
-    require(python.exists(), f"there is no {python}; ./dev toolchains --only torch-{_PYTORCH} makes it")
-    store = bench.fresh("empty")
+    python, store = pytorch_python(), bench.fresh("empty")
     runs, ours = _with_cubinet(bench, store, "ours")
     _, closed = _with_cubinet(bench, store, "closed", "--no-sources")
     run, theirs = _with_pytorch(bench, python)
@@ -40,6 +37,13 @@ def extension(bench: Bench) -> list[Row]:
         Row("GEMM wheel, --no-sources", closed.stat().st_size, _PEER, theirs.stat().st_size, "bytes"),
         Row("GEMM call: processor time", our_call, _PEER, their_call),
     ]
+
+
+def pytorch_python() -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    python = cache / "cubinet-dev" / f"torch-{_PYTORCH}" / "bin" / "python"
+    require(python.exists(), f"there is no {python}; ./dev toolchains --only torch-{_PYTORCH} makes it")
+    return python
 
 
 def _with_cubinet(bench: Bench, store: Path, name: str, *options: str) -> tuple[list[Run], Path]:

@@ -16,6 +16,7 @@ import application
 import builds
 import extension
 import farm
+import launches
 import results
 import scaling
 import soak
@@ -35,10 +36,10 @@ BENCHMARKS = {
     "open": application.open_bundle,
     "open-large": application.open_large,
     "import": application.imports,
-    "launch": application.launch,
+    "launch": launches.launch,
     "farm": farm.farm,
 }
-ON_REQUEST = {"extension": extension.extension, "soak": soak.soak}
+ON_REQUEST = {"extension": extension.extension, "tensors": launches.tensors, "soak": soak.soak}
 ALL = BENCHMARKS | ON_REQUEST
 
 
@@ -54,7 +55,9 @@ def parse_arguments() -> argparse.Namespace:
         epilog="\n".join(["benchmarks:", *listing]),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("names", nargs="*", metavar="NAME", help="what to run (default: all but extension and soak)")
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help="what to run (default: all but extension, tensors and soak)"
+    )
     kind = parser.add_mutually_exclusive_group()
     kind.add_argument("--quick", action="store_true", help="use small sizes, to try the benchmarks; saves nothing")
     kind.add_argument("--save", action="store_true", help="save the named benchmarks' figures, and keep the others")

@@ -6,10 +6,10 @@ import standin
 from workspace import Workspace
 
 # The tests start hundreds of interpreters, and no setting of the developer's may reach them,
-# apart from the choice of compiler.
+# apart from the choice of compiler and of launch path.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 for name in list(os.environ):
-    ours = name.startswith("CUBINET_") and name not in ("CUBINET_NVCC", "CUBINET_CXX")
+    ours = name.startswith("CUBINET_") and name not in ("CUBINET_NVCC", "CUBINET_CXX", "CUBINET_NATIVE")
     if ours or name.startswith(("NVCC_", "AWS_")) or name.lower().endswith("_proxy") or name == "CPATH":
         del os.environ[name]
 

@@ -134,6 +134,7 @@ def run_suite(site: Path, pytest_arguments: list[str], bench: bool) -> int:
     def run(*arguments: str) -> int:
         return subprocess.call([sys.executable, *arguments], cwd=ROOT, env=environment)
 
+    run("tools/build_native.py")
     run("-m", "cubinet_build", "doctor")  # for whoever reads the log; the tests decide what is a failure
     status = run("-m", "pytest", "tests/gpu", "--gpu", "-q", "--tb=short", *pytest_arguments)
     bench_status = run("benchmarks/gpu.py") if bench else 0

@@ -1,5 +1,6 @@
 """Runs the recipe's tests on other CUDA toolkits, the suite on the oldest and newest Python, and tests/pytorch.
 
+`no-native` runs the suite with every launch made in Python, as where there is no C compiler.
 The CUDA 12 toolkits and the Pythons come from conda-forge, through micromamba. Each CUDA build of PyTorch gets an
 environment of about 5 GB. All is kept in the XDG cache folder.
 """
@@ -15,7 +16,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cubinet-dev"
-TARGETS = ("nvcc-12.4", "nvcc-12.9", "nvcc-13", "python-3.10", "python-3.15", "torch-2.11", "torch-2.13")
+TARGETS = ("nvcc-12.4", "nvcc-12.9", "nvcc-13", "python-3.10", "python-3.15", "torch-2.11", "torch-2.13", "no-native")
 
 
 def run(*command: str | Path, **environment: str) -> None:
@@ -39,8 +40,10 @@ def check_pytorch(folder: Path, version: str, pytest_arguments: list[str]) -> No
     python = folder / "bin" / "python"
     if not (folder / "bin" / "pip").exists():
         run(sys.executable, "-m", "venv", folder)
-    run(python, "-m", "pip", "install", "--quiet", f"torch=={version}.0", "numpy")  # it pins its own CUDA packages
+    # It pins its own CUDA packages. With "==", a build such as 2.13.0+cpu would do.
+    run(python, "-m", "pip", "install", "--quiet", f"torch==={version}.0", "numpy")
     run(python, "-m", "pip", "install", "--quiet", "-c", "constraints.txt", "blake3", "pytest", "pyyaml", "scons")
+    run(python, "-m", "pip", "install", "--quiet", "-c", "constraints.txt", "apache-tvm-ffi")  # for ./dev bench tensors
     run(
         *(python, "-m", "pytest", "-q", "tests/pytorch", *pytest_arguments),
         PYTHONPATH=os.pathsep.join(str(ROOT / top) for top in ("runtime", "site_scons")),
@@ -53,6 +56,9 @@ def check_pytorch(folder: Path, version: str, pytest_arguments: list[str]) -> No
 def check(target: str, pytest_arguments: list[str]) -> None:
     kind, _, version = target.partition("-")
     folder = CACHE / target
+    if target == "no-native":
+        run(sys.executable, "dev", "test", "-n", "auto", "--dist=loadfile", *pytest_arguments, CUBINET_NATIVE="off")
+        return
     if kind == "torch":
         check_pytorch(folder, version, pytest_arguments)
         return

@@ -39,6 +39,7 @@ class VariantHandle(Handle):
         self.params = {name: None if value == UNDEFINED else value for name, value in params.items()}
         self._variant, self._library = variant, library
         self._look_up = functools.partial(Lookup, library, variant, placements)
+        self._targets: dict[int, object] = {}  # by context, for the C extension
         self._token = enrol(self)
 
     def __repr__(self) -> str:

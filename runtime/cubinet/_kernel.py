@@ -33,7 +33,11 @@ class Kernel(VariantHandle):
         from .launch import ResidentKernel
 
         self._context_id, library = cuda.context_id, self._library
-        return ResidentKernel(str(self._variant), library.driver, library.modules, self._look_up, self._loaded)
+        resident = ResidentKernel(
+            str(self._variant), library.driver, library.modules, self._look_up, self._loaded, self._targets
+        )
+        self._native = resident.native
+        return resident
 
     def image(self, arch: str) -> Image:
         """What a GPU of this architecture would run. Needs no GPU, and falls back to JIT."""
@@ -82,15 +86,13 @@ class Kernel(VariantHandle):
             options = {"shared": shared, "stream": stream, "cluster": cluster, "cooperative": cooperative, "pdl": pdl}
             record(self._token, args, {"grid": grid, "block": block, **options})
             return
-        loaded = self._loaded.get(self._context_id())
-        if (
-            not loaded
-            or cluster is not None
-            or cooperative
-            or pdl
-            or not loaded.launch(grid, block, args, shared, stream)
-        ):
-            self._resident.launch(grid, block, args, shared, stream, cluster, cooperative, pdl)
+        if cluster is None and not cooperative and not pdl:
+            if self._targets and self._native(self._targets, grid, block, args, shared, stream):
+                return
+            loaded = self._loaded.get(self._context_id())
+            if loaded and loaded.launch(grid, block, args, shared, stream):
+                return
+        self._resident.launch(grid, block, args, shared, stream, cluster, cooperative, pdl)
 
 
 def match_global(name: str, listed: set[str], owner: str) -> str:

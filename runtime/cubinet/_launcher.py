@@ -31,7 +31,11 @@ class Launcher(VariantHandle):
         from .launch import ResidentLauncher
 
         self._context_id, variant = cuda.context_id, self._variant
-        return ResidentLauncher(str(variant), variant.entry.host, self._library.modules, self._look_up, self._loaded)
+        resident = ResidentLauncher(
+            str(variant), variant.entry.host, self._library.modules, self._look_up, self._loaded, self._targets
+        )
+        self._native = resident.native
+        return resident
 
     def _signature(self, gpu: int) -> Signature:
         """This and `_call` make a launcher a `Target` of `torch.compile`."""
@@ -51,4 +55,6 @@ class Launcher(VariantHandle):
             from ._torch import record
 
             return record(self._token, args, {"stream": stream})
+        if self._targets and (result := self._native(self._targets, args, stream)) is not NotImplemented:
+            return result
         return (self._loaded.get(self._context_id()) or self._resident).call(args, stream)

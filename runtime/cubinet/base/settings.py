@@ -63,5 +63,10 @@ def chosen_host_compiler() -> str:
     return os.environ.get("CUBINET_CXX", "")
 
 
+def native_is_wanted() -> bool:
+    """Whether kernels and launchers that are loaded from now on may use the C extension."""
+    return os.environ.get("CUBINET_NATIVE", "").strip().lower() not in ("0", "false", "no", "off")
+
+
 def debug_flags() -> frozenset[str]:
     return frozenset(word.strip() for word in os.environ.get("CUBINET_DEBUG", "").split(",")) - {""}

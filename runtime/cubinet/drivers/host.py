@@ -94,8 +94,13 @@ class HostCode:
         function = self._entries.get(entry) or self._entry(entry)
         record = _Call(self._address, stream, ctypes.addressof(arguments))
         if ending := function(byref(record)):
-            self._raise(ending, record, name)
+            self.fail(ending, record.status, record.text, name)
         return bytes(record.result)[: record.size]
+
+    def addresses(self, entry: int) -> tuple[int, int] | None:
+        """For C: those of an entry point and of its `cubinet_host`, if there is such an entry point."""
+        function = getattr(self._library, f"cubinet_launcher_{entry}", None)
+        return (ctypes.cast(function, c_void_p).value or 0, self._address) if function else None
 
     def describe(self, status: int) -> str:
         """The name, number and text of a `cudaError_t`."""
@@ -110,13 +115,14 @@ class HostCode:
             raise Unloadable(f"the host code has no entry point {number}") from None
         return self._entries[number]
 
-    def _raise(self, ending: int, record: _Call, name: str) -> NoReturn:
+    def fail(self, ending: int, status: int, text: bytes | None, name: str) -> NoReturn:
+        """Raises for a call that did not simply return."""
         if ending == _THREW:
-            raise LauncherError(f"{name} threw an exception: {_text(record.text)}")
+            raise LauncherError(f"{name} threw an exception: {_text(text)}")
         if ending == _EXITED:
-            raise LauncherError(f"{name} called exit({record.status})")
+            raise LauncherError(f"{name} called exit({status})")
         if ending == _ABORTED:
-            raise LauncherError(f"{name} was aborted: {_text(record.text)}")
+            raise LauncherError(f"{name} was aborted: {_text(text)}")
         if ending == _NO_MODULE:
             lost = DriverError(f"{name} could not get its kernels for this context")
             raise self._modules.failures.pop(threading.get_ident(), lost)
@@ -124,9 +130,9 @@ class HostCode:
             cuda.library()  # which knows about forks
             raise DriverError(f"cannot call {name}: this thread has no current context")
         if ending == _LAUNCH_FAILED:
-            kernel = _text(record.text) or "a kernel"
-            raise DriverError(f"{name} ignored a failed launch of {kernel}: {self.describe(record.status)}")
-        raise DriverError(f"cannot restore the context and the streams after {name}: {self.describe(record.status)}")
+            kernel = _text(text) or "a kernel"
+            raise DriverError(f"{name} ignored a failed launch of {kernel}: {self.describe(status)}")
+        raise DriverError(f"cannot restore the context and the streams after {name}: {self.describe(status)}")
 
 
 def _text(data: bytes | None) -> str:

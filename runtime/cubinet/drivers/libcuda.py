@@ -88,6 +88,12 @@ class LibCuda:
 
         return send
 
+    def bare_launch(self, function: int) -> int:
+        return function
+
+    def launch_error(self, cause: int | BaseException) -> BaseException:
+        return DriverError(cuda.describe(cause)) if isinstance(cause, int) else cause
+
 
 def _extended_launch(cluster: Extent | None, cooperative: bool, pdl: bool) -> Callable[..., int]:
     """A function like cuLaunchKernel that also passes launch attributes."""

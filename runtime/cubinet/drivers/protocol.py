@@ -54,6 +54,12 @@ class Driver(Protocol[_Module, _Function]):
     def sender(self, function: _Function, params: tuple[Param, ...]) -> Send:
         """How to launch `function`. It takes one value for each parameter, as `packing_code` says."""
 
+    def bare_launch(self, function: _Function) -> int | Callable[..., object]:
+        """For C: the `CUfunction`, or else a call that takes (grid, block, packed arguments, shared, stream)."""
+
+    def launch_error(self, cause: int | BaseException) -> BaseException:
+        """What `Send` raises where the bare launch gives this status or exception."""
+
 
 AnyDriver = Driver[Any, Any]
 

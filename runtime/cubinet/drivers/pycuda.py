@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from ctypes import c_void_p, py_object, pythonapi
+from typing import cast
 
 from ..base import DriverError
 from ..model import Image, Param
@@ -94,7 +95,7 @@ class PyCuda:
 
     def sender(self, function: binding.Function, params: tuple[Param, ...]) -> Send:
         """`Function.__call__` misaligns structs, so this packs the buffer and uses the call beneath it."""
-        pack, launch = layout(params, exact=True)[0].pack, function._launch_kernel
+        pack, launch = layout(params, exact=True)[0].pack, self.bare_launch(function)
 
         def send(grid: Extent, block: Extent, shared: int, stream: object, values: Sequence[object]) -> None:
             try:
@@ -103,3 +104,9 @@ class PyCuda:
                 raise DriverError(str(error)) from None
 
         return send
+
+    def bare_launch(self, function: binding.Function) -> Callable[..., object]:
+        return cast("Callable[..., object]", function._launch_kernel)
+
+    def launch_error(self, cause: int | BaseException) -> BaseException:
+        return DriverError(str(cause)) if isinstance(cause, int | binding.Error) else cause

@@ -1,9 +1,11 @@
 """Kernels as loaded in a context, and the checks between a Python call and the driver.
 
 A new kind of argument is a `Source` in `steps`, with its reader in `scalars`, `pointers`, `structs` or `vectors`.
+`native.c` calls those readers for all but the few kinds that `native.py` lets it read itself.
 """
 
 from .access import accesses
+from .extension import why_not_native
 from .hosted import Hosted, ResidentLauncher, given_params, is_status
 from .loaded import Loaded, Size
 from .modules import Modules
@@ -25,4 +27,5 @@ __all__ = [
     "given_params",
     "is_status",
     "stream_handle",
+    "why_not_native",
 ]

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import itertools
 import struct
 from collections.abc import Callable, Container
-from typing import cast
+from typing import NoReturn, cast
 
 from ..base import ArgumentError, DriverError, LauncherError, debug, digest
 from ..drivers import AnyDriver, ArgumentBuffer, HostCode, LibCuda, Refused, cuda, layout, packing_code
@@ -63,7 +64,7 @@ class Hosted:
             raise Refused("it holds a kernel, not a launcher")
         self.label, self.image, self.driver, self.module = label, image, driver, module
         self.device, context = cuda.current_device(), cuda.context_id()
-        self._entry_point, self._result = facts.entry_point, facts.result
+        self._entry_point, self.result = facts.entry_point, facts.result
         self._code = HostCode(
             image._host,
             lambda: cast("int", module if cuda.context_id() == context else elsewhere(image).module),
@@ -73,38 +74,48 @@ class Hosted:
         for symbol in itertools.islice(facts.kernels, 1):  # under lazy loading, only now is the image known good
             LibCuda().find(cast("int", module), symbol)
         params = _marked(image, host)
-        packer, offsets = layout(tuple(params), exact=False)
+        packer, offsets = self.layout = layout(tuple(params), exact=False)
         self._pack, self._buffer = packer.pack_into, ArgumentBuffer(packer.size, offsets)
-        self._stream_at = _stream_position(image)
+        self.stream_at = _stream_position(image)
         self.params = given_params(image, host)
-        self._other_streams = {at for at, param in enumerate(self.params) if param.type == _STREAM}
-        self._arguments = Arguments(label, self.params, self.device)
+        self.other_streams = {at for at, param in enumerate(self.params) if param.type == _STREAM}
+        self.arguments = Arguments(label, self.params, self.device)
+        self.is_traced = "exec" in debug.flags
 
     def call(self, args: tuple[object, ...], stream: object) -> object:
         """Checks `args`, runs the function, and returns its result."""
-        if others := self._other_streams:
+        if others := self.other_streams:
             args = tuple(stream_handle(one) if at in others and one is not None else one for at, one in enumerate(args))
         try:
-            values, streams = self._arguments.read(args, stream)
+            values, streams = self.arguments.read(args, stream)
         except ArgumentError as error:
-            if self._stream_at is None or len(args) != len(self.params) + 1:
+            if self.stream_at is None or len(args) != len(self.params) + 1:
                 raise
             raise ArgumentError(f"{error}; leave the cudaStream_t out, or pass it as stream=") from None
         handle = cast("int", call_stream(streams, self.device))
-        if "exec" in debug.flags:
+        if self.is_traced:
             debug.log("exec", "%s stream=%s args=%s", self.label, handle, values)
         buffer, pointers = self._buffer.both
         try:
-            if (at := self._stream_at) is None:
+            if (at := self.stream_at) is None:
                 self._pack(buffer, 0, *values)
             else:
                 self._pack(buffer, 0, *values[:at], handle, *values[at:])
         except (struct.error, OverflowError):
-            raise self._arguments.unpackable(values) from None
-        data = self._code.call(self._entry_point, handle, pointers, self.label)
-        return self._decoded(self._result, data) if self._result else None
+            raise self.arguments.unpackable(values) from None
+        return self.decode(self._code.call(self._entry_point, handle, pointers, self.label))
 
-    def _decoded(self, result: Param, data: bytes) -> object:
+    def addresses(self) -> tuple[int, int] | None:
+        """`HostCode.addresses` of this launcher."""
+        return self._code.addresses(self._entry_point)
+
+    def fail(self, ending: int, status: int, text: bytes | None) -> NoReturn:
+        self._code.fail(ending, status, text, self.label)
+
+    def decode(self, data: bytes) -> object:
+        """The result that has these bytes. Raises if it is a failing status."""
+        if not (result := self.result):
+            return None
         if result.kind == "bool":
             return bool(data[0])
         if result.type.endswith("long double"):
@@ -131,8 +142,9 @@ class ResidentLauncher(Resident[Hosted]):
         modules: Modules,
         look_up: Callable[[int, int], Candidates],
         loaded: dict[int, Hosted],
+        targets: dict[int, object],
     ) -> None:
-        super().__init__(label, "libcuda", modules, look_up, loaded)
+        super().__init__(label, "libcuda", modules, look_up, loaded, targets)
         self._host = host
         self._elsewhere: dict[str, dict[int, Hosted]] = {}  # by fatbin, then context
 
@@ -140,6 +152,20 @@ class ResidentLauncher(Resident[Hosted]):
         # A static often says that a device variable is filled in, so statics are shared only as far as modules are.
         owner = self if image._globals else self._modules
         return Hosted(self._label, image, driver, module, self._host, self._load_elsewhere, owner)
+
+    def _target(self, loaded: Hosted) -> object:
+        from .native import launcher_target
+
+        return launcher_target(loaded)
+
+    @functools.cached_property
+    def native(self) -> Callable[[dict[int, object], tuple[object, ...], object], object]:
+        """Takes the targets, and then is as `Hosted.call`. It gives NotImplemented for whatever Python must see to."""
+        if not self._is_native:
+            return lambda *_: NotImplemented
+        from ._native import call
+
+        return call
 
     def _load_elsewhere(self, image: Image) -> Hosted:
         """Host code belongs to one target, so only this image will do, even if another suits that GPU better."""
@@ -149,4 +175,6 @@ class ResidentLauncher(Resident[Hosted]):
     def call(self, args: tuple[object, ...], stream: object) -> object:
         """Any call: the first in a context, or one from a thread with no context."""
         with cuda.ensure_context(addresses(args)) as context:
-            return self._load(context).call(args, stream)
+            hosted = self._load(context)
+            result = self.native(self._targets, args, stream)
+            return hosted.call(args, stream) if result is NotImplemented else result

@@ -8,6 +8,7 @@ import math
 import operator
 import struct
 from collections.abc import Callable, Iterable, Sequence
+from typing import NoReturn
 
 from ..base import ArgumentError, DriverError, debug
 from ..drivers import AnyDriver, Attributes, Extent, LibCuda, Send, cuda
@@ -61,10 +62,11 @@ class Loaded:
         self.label, self.image, self.driver, self.module = label, image, driver, module
         self.function = driver.function(module, image)
         self.device = cuda.current_device()
+        self.is_traced = "exec" in debug.flags
         self._send = self._traced(driver.sender(self.function, image.params))
         self._extended: dict[Attributes, Send] = {}
-        self._arguments = Arguments(label, image.params, self.device)
-        self._plans = self._arguments.plans
+        self.arguments = Arguments(label, image.params, self.device)
+        self._plans = self.arguments.plans
         self._shared_allowed = 0
         # A size is often a constant, and so the same object in each call.
         self._last_grid: tuple[Size, Extent] = 1, (1, 1, 1)
@@ -78,14 +80,14 @@ class Loaded:
     ) -> bool:
         """The hot path. Returns False, with nothing done, if this driver cannot use the stream."""
         if (plan := self._plans.get((*map(type, args),))) is None:
-            plan = self._arguments.plan(args)
+            plan = self.arguments.plan(args)
         values = [*args]
         streams: Streams = [stream]
         try:
             for position, slot, _, read in plan:
                 values[position] = read(slot, values[position], streams)
         except Wrong as reason:
-            raise self._arguments.wrong(position, reason) from None
+            raise self.arguments.wrong(position, reason) from None
         (last_grid, blocks), (last_block, threads) = self._last_grid, self._last_block
         try:
             if grid is not last_grid:
@@ -97,7 +99,7 @@ class Loaded:
         except TypeError:  # a list, another kind of number, or a mistake
             blocks, threads = extent(grid, "grid"), extent(block, "block")
         if type(shared) is not int or not 0 <= shared <= self._shared_allowed:
-            shared = self._allow_shared(shared)
+            shared = self.allow_shared(shared)
         if stream is not None or len(streams) > 1:
             stream = call_stream(streams, self.device, self.driver.stream)
             if stream is NotImplemented:
@@ -105,7 +107,7 @@ class Loaded:
         try:
             (send or self._send)(blocks, threads, shared, stream, values)
         except (struct.error, OverflowError):
-            raise self._arguments.unpackable(values) from None
+            raise self.arguments.unpackable(values) from None
         except DriverError as error:
             raise self._refused(error, blocks, threads, shared) from None
         return True
@@ -131,7 +133,7 @@ class Loaded:
         x, y, z = extent(block, "block")
         threads = x * y * z
         try:
-            shared = self._allow_shared(shared)
+            shared = self.allow_shared(shared)
         except _TooMuchShared:
             return 0
         too_many = threads > self.driver.attribute(self.function, cuda.FUNCTION_MAX_THREADS)
@@ -141,7 +143,8 @@ class Loaded:
         if math.prod(size) > _CLUSTER_WITHOUT_OPT_IN:
             self.driver.set_attribute(self.function, cuda.FUNCTION_LARGE_CLUSTERS, 1)
 
-    def _allow_shared(self, shared: int) -> int:
+    def allow_shared(self, shared: int) -> int:
+        """Checks a launch's dynamic shared memory, and opts in to it if need be."""
         wanted = -1
         with contextlib.suppress(TypeError):
             wanted = operator.index(shared)
@@ -162,6 +165,11 @@ class Loaded:
             self._shared_allowed = max(self._shared_allowed, allowed)
         return wanted
 
+    def fail(self, cause: int | BaseException, grid: Extent, block: Extent, shared: int) -> NoReturn:
+        """Raises for a `bare_launch` that gave this status or exception."""
+        error = self.driver.launch_error(cause)
+        raise (self._refused(error, grid, block, shared) if isinstance(error, DriverError) else error) from None
+
     def _refused(self, error: DriverError, grid: Extent, block: Extent, shared: int) -> DriverError:
         message = f"cannot launch {self.label} with grid {grid}, block {block} and {shared} shared bytes: {error}"
         if max(grid[1:]) > 65535:
@@ -176,7 +184,7 @@ class Loaded:
         return DriverError(f"{message}; it allows at most {most} threads per block" if too_many else message)
 
     def _traced(self, send: Send) -> Send:
-        if "exec" not in debug.flags:
+        if not self.is_traced:
             return send
 
         def traced(grid: Extent, block: Extent, shared: int, stream: object, values: Sequence[object]) -> None:

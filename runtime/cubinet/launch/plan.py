@@ -89,7 +89,7 @@ class Arguments:
 
     def __init__(self, label: str, params: Sequence[Param], device: int) -> None:
         self._label, self._params = label, params
-        self._slots = [Slot(param, device) for param in params]
+        self.slots = [Slot(param, device) for param in params]
         self.plans: dict[tuple[type, ...], tuple[Step, ...]] = {}
 
     def plan(self, args: tuple[object, ...]) -> tuple[Step, ...]:
@@ -102,7 +102,7 @@ class Arguments:
                 f"{self._label} takes {count(len(params), 'argument')} ({listed}), not {len(args)}{missing}"
             )
         steps = []
-        for position, (slot, value) in enumerate(zip(self._slots, args, strict=True)):
+        for position, (slot, value) in enumerate(zip(self.slots, args, strict=True)):
             try:
                 if source := slot.source_of(value):
                     steps.append((position, slot, source, _READERS[source]))

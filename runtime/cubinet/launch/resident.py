@@ -9,6 +9,7 @@ from typing import Generic, Protocol, TypeVar
 from ..base import ArgumentError, DriverError, debug
 from ..drivers import AnyDriver, ForeignContext, Refused, choose_driver, cuda
 from ..model import Image, cuda_version, dotted
+from .extension import why_not_native
 from .loaded import Loaded, Size
 from .modules import InModule, Modules
 from .plan import addresses
@@ -29,7 +30,10 @@ _Loaded = TypeVar("_Loaded", bound=InModule)
 
 
 class Resident(Generic[_Loaded]):
-    """`loaded` is filled by context. `look_up` takes a GPU's capability and the driver's version."""
+    """`loaded` is filled by context, and `targets` with what the extension makes of it.
+
+    `look_up` takes a GPU's capability and the driver's version.
+    """
 
     def __init__(
         self,
@@ -38,11 +42,17 @@ class Resident(Generic[_Loaded]):
         modules: Modules,
         look_up: Callable[[int, int], Candidates],
         loaded: dict[int, _Loaded],
+        targets: dict[int, object],
     ) -> None:
         self._label, self._driver, self._modules, self._look_up, self._loaded = label, driver, modules, look_up, loaded
+        self._targets, self._is_native = targets, not why_not_native()
 
     def _make(self, image: Image, driver: AnyDriver, module: object) -> _Loaded:
         """Raises `Refused` if the image turns out not to do."""
+        raise NotImplementedError
+
+    def _target(self, loaded: _Loaded) -> object:
+        """What the extension makes of it, or None."""
         raise NotImplementedError
 
     def _load(self, context: int, through: str | None = None) -> _Loaded:
@@ -65,6 +75,8 @@ class Resident(Generic[_Loaded]):
                 reject(f"{error.by} refused {image.arch} from {image.origin} ({error})")
             else:
                 debug.log("ld", "%s: loaded %s from %s through %s", self._label, image.arch, image.origin, driver.name)
+                if self._is_native and (target := self._target(loaded)):
+                    self._targets.setdefault(context, target)
                 return loaded
         return None
 
@@ -87,6 +99,20 @@ class ResidentKernel(Resident[Loaded]):
 
     def _make(self, image: Image, driver: AnyDriver, module: object) -> Loaded:
         return Loaded(self._label, image, driver, module)
+
+    def _target(self, loaded: Loaded) -> object:
+        from .native import kernel_target
+
+        return kernel_target(loaded)
+
+    @functools.cached_property
+    def native(self) -> Callable[[dict[int, object], Size, Size, tuple[object, ...], int, object], bool]:
+        """Takes the targets, and then is as `Loaded.launch`. It gives False for whatever Python must see to."""
+        if not self._is_native:
+            return lambda *_: False
+        from ._native import launch
+
+        return launch
 
     def function(self) -> object:
         with cuda.ensure_context() as context:
@@ -126,7 +152,10 @@ class ResidentKernel(Resident[Loaded]):
             if extended:
                 loaded = self._through_libcuda(loaded, context)
                 loaded.launch(grid, block, args, shared, stream, loaded.extended(cluster, cooperative, pdl))
-            elif not loaded.launch(grid, block, args, shared, stream):
+            elif not (
+                self.native(self._targets, grid, block, args, shared, stream)
+                or loaded.launch(grid, block, args, shared, stream)
+            ):
                 self._through_libcuda(loaded, context).launch(grid, block, args, shared, stream)
 
     def _through_libcuda(self, loaded: Loaded, context: int) -> Loaded:

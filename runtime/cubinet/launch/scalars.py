@@ -102,10 +102,14 @@ def _wide_integer(slot: Slot, value: SupportsInt, streams: Streams) -> bytes:
     return (within_range(slot.param.kind, 8 * size, int(value)) % (1 << 8 * size)).to_bytes(size, "little")
 
 
+def limits(kind: str, bits: int) -> tuple[int, int]:
+    """The least and the greatest integer of this kind and width. An enum of unknown sign takes either range."""
+    return -(1 << bits - 1) if kind.startswith(("int", "enum")) else 0, (1 << bits - kind.startswith("int")) - 1
+
+
 def within_range(kind: str, bits: int, value: int) -> int:
-    """`value`, if an integer of this kind and width can hold it. An enum of unknown sign takes either range."""
-    low = -(1 << bits - 1) if kind.startswith(("int", "enum")) else 0
-    high = (1 << bits - kind.startswith("int")) - 1
+    """`value`, if an integer of this kind and width can hold it."""
+    low, high = limits(kind, bits)
     if not low <= value <= high:
         raise Wrong(f"{_shown(value)} is outside the range {low} to {high}")
     return value

@@ -13,6 +13,7 @@ import cubinet
 from cubinet.base import Error, ToolchainError, settings
 from cubinet.compiler import IGNORED_VARIABLES, Nvcc, Nvrtc, default_jobs, find_toolchain, fingerprint_of
 from cubinet.drivers import cuda
+from cubinet.launch import why_not_native
 from cubinet.model import cuda_version, dotted
 from cubinet.store import LocalStore, redact
 
@@ -35,6 +36,7 @@ def doctor(arguments: Namespace) -> Result:
         "nvrtc": _probe("NVRTC", lambda: _nvrtc(store)),
         "driver": _probe("driver", _driver),
         "pycuda": _probe("PyCUDA", _pycuda),
+        "launches": _launches(),
         "store": _plain("store", store.root),
         "remote": _plain("shared store", redact(settings.shared_store_url()) or None),
         "jit": _plain("JIT", settings.jit_policy()),
@@ -79,6 +81,12 @@ def _driver() -> _Finding:
     version = cuda_version(cuda.driver_version())
     rows = [(f"GPU {at}", "{name}, compute capability {capability}".format_map(gpu)) for at, gpu in enumerate(gpus)]
     return _Finding({"version": version, "gpus": gpus}, [("driver", f"for CUDA {version}"), *rows])
+
+
+def _launches() -> _Finding:
+    reason = why_not_native()
+    data = {"path": "python", "reason": reason} if reason else {"path": "native"}
+    return _Finding(data, [("launch path", f"Python: {reason}" if reason else "native")])
 
 
 def _pycuda() -> _Finding:

@@ -1,0 +1,24 @@
+"""tensors.py BUNDLE LIBRARY CALLS: prints, as JSON, the seconds per launch with PyTorch's tensors on the stand-in."""
+
+from __future__ import annotations
+
+import json
+import sys
+
+import torch
+import tvm_ffi
+from calls import bare_library, loaded, measure, timer
+
+if __name__ == "__main__":
+    path, library, calls = sys.argv[1:]
+    tensors = {name: torch.empty(1024, device="cuda") for name in "xy"}
+    native, python = loaded(path, "libcuda", True), loaded(path, "libcuda", False)
+    bare_library(library, native["axpy"].function())
+    launch, call = "axpy.launch(4, 256, x, y, 2.0, 1024)", "run_axpy(x, y, 2.0, 1024)"
+    ways = {
+        "native": timer(launch, **native, **tensors),
+        "python": timer(launch, **python, **tensors),
+        "launcher": timer(call, **native, **tensors),
+        "tvm-ffi": timer(call, run_axpy=tvm_ffi.load_module(library).run_axpy, **tensors),
+    }
+    print(json.dumps(measure({"tensors": ways}, int(calls))))

@@ -1,0 +1,72 @@
+"""What native.c defines. Its structs say what each argument is for."""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import NoReturn
+
+from ..drivers import Extent
+from .loaded import Size
+from .steps import Streams
+
+SOURCES: str
+MOST_BYTES: int
+MOST_PARAMS: int
+ASK: int
+ZERO: int
+INDEX: int
+INTEGER: int
+REAL: int
+WHOLE_REAL: int
+STRIDED: int
+TENSOR: int
+GPU_ARRAY: int
+ELEMENTS: int
+ITEMS: int
+KEYS: int
+ATTRIBUTES: int
+
+def launch(
+    targets: Mapping[int, object], grid: Size, block: Size, args: tuple[object, ...], shared: int, stream: object, /
+) -> bool: ...
+def call(targets: Mapping[int, object], args: tuple[object, ...], stream: object, /) -> object: ...
+def field(
+    name: str,
+    offset: int,
+    size: int,
+    low: int,
+    high: int,
+    align: int,
+    contiguous: bool,
+    accepted: set[Hashable],
+    pack: Callable[[object, Streams], bytes],
+    choose: Callable[[object], tuple[int, object]],
+    ways: dict[type, tuple[int, object]],
+    /,
+) -> object: ...
+def kernel(
+    fields: tuple[object, ...],
+    size: int,
+    offsets: tuple[int, ...],
+    device: int,
+    settle: Callable[[Streams], object],
+    fail: Callable[[int | BaseException, Extent, Extent, int], NoReturn],
+    function: int,
+    send: Callable[..., object] | None,
+    allow_shared: Callable[[int], int],
+    /,
+) -> object: ...
+def launcher(
+    fields: tuple[object, ...],
+    size: int,
+    offsets: tuple[int, ...],
+    device: int,
+    settle: Callable[[Streams], object],
+    fail: Callable[[int, int, bytes | None], NoReturn],
+    function: int,
+    host: int,
+    stream_offset: int,
+    decode: Callable[[bytes], object],
+    zero: object,
+    /,
+) -> object: ...
+def connect(context_id: int, launch_kernel: int, torch: object, extent: Callable[[Size, str], Extent], /) -> None: ...
+def disconnect() -> None: ...

@@ -1,0 +1,33 @@
+"""Whether calls can go through the C extension, which an install builds if it finds a compiler."""
+
+from __future__ import annotations
+
+import functools
+import os
+import zlib
+
+from ..base import settings
+
+
+def why_not_native() -> str | None:
+    """None if they can."""
+    return _fault() if settings.native_is_wanted() else "CUBINET_NATIVE is off"
+
+
+@functools.cache
+def _fault() -> str | None:
+    """The extension carries a checksum of its sources, since a checkout can move on and leave it behind."""
+    try:
+        from . import _native
+
+        checksum = 0
+        for name in "native.c", "native.h":
+            with open(os.path.join(os.path.dirname(__file__), name), "rb") as source:
+                checksum = zlib.crc32(source.read(), checksum)
+    except (ImportError, OSError) as error:
+        if getattr(error, "name", None) == __package__:
+            return "the extension was not built; install cubinet again with a C compiler and Python's headers"
+        return f"the extension cannot be loaded: {error}"
+    if f"sources {checksum:08x}" != _native.SOURCES:
+        return "the extension was built from other sources; install cubinet again"
+    return None

@@ -1,0 +1,601 @@
+/* Launches and launcher calls, for the values that are ordinary. native.py is the other side.
+ *
+ * No rule is decided here. Python says how each type of value is read, and is asked for the bytes of any value that
+ * does not plainly fit. If it objects, the call is declined with nothing queued, and Python makes it again to say why.
+ *
+ * The arguments are gathered on the caller's stack, and the GIL is released while the driver or a launcher runs.
+ */
+#define Py_LIMITED_API 0x030A0000
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <math.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "../compiler/include/host/call.h"
+#include "native.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(void *) == 8, "values are copied as a GPU has them");
+
+enum { MOST_BYTES = 4096, MOST_PARAMS = 256 };
+
+/* How a type of value is read, and the detail that comes with it. */
+typedef enum {
+    ASK,        /* Python packs it */
+    ZERO,
+    INDEX,      /* operator.index(value) */
+    INTEGER,    /* int(value) */
+    REAL,       /* float(value) */
+    WHOLE_REAL, /* an int for a float or a double */
+    STRIDED,    /* the Field for its array */
+    TENSOR,     /* the capsule of its class's DLPack functions */
+    GPU_ARRAY,
+    ELEMENTS,   /* the Field of an array's element */
+    ITEMS,      /* a struct's Fields, by position */
+    KEYS,       /* the same, by key */
+    ATTRIBUTES, /* the same, by attribute */
+} Way;
+
+/* Only FAILED may leave an exception set. */
+typedef enum { DONE, UNUSUAL, FAILED } Outcome;
+
+/* What starts a Field and a Target. Their other references are borrowed from the tuple that they were made from. */
+typedef struct {
+    PyObject_VAR_HEAD
+    PyObject *made_from;
+    PyObject *last_layout; /* of a Field: the dtype, shape and strides of the last GPUArray that it took */
+} Made;
+
+/* A parameter, or a part of one. */
+typedef struct {
+    Made base;
+    PyObject *name;
+    Py_ssize_t offset, size;
+    long long low, high; /* of an integer or an address */
+    Py_ssize_t align;    /* of what it points to */
+    int contiguous;
+    PyObject *accepted; /* Slot.accepted */
+    PyObject *pack;     /* Slot.pack */
+    PyObject *choose;   /* gives a value's Way and detail */
+    PyObject *ways;     /* those, by type; none is ever removed */
+    PyTypeObject *last_type;
+    Way last_way;
+    PyObject *last_detail;
+} Field;
+
+/* A kernel or a launcher, in one context. */
+typedef struct {
+    Made base;
+    PyObject *fields; /* one for each argument */
+    Py_ssize_t size, count;
+    uint16_t offsets[MOST_PARAMS]; /* one for each parameter */
+    int device;
+    PyObject *settle; /* gives the stream for a list of streams */
+    PyObject *fail;   /* raises */
+    void *function;   /* a CUfunction, or an entry point */
+    /* For a kernel. */
+    PyObject *send; /* PyCUDA's call, or None */
+    PyObject *allow_shared;
+    long long shared_allowed;
+    /* For a launcher. */
+    void *host;
+    Py_ssize_t stream_offset; /* or -1 */
+    PyObject *decode;         /* gives the result for its bytes */
+    PyObject *zero;           /* what that gives for zeros, or NotImplemented to ask */
+} Target;
+
+/* One call's arguments, as they are read. */
+typedef struct {
+    Target *target;
+    PyObject *stream;        /* as it was passed */
+    PyObject *streams;       /* steps.Streams, made only when Python needs it */
+    const Exchange *pytorch; /* set once a tensor has been read */
+    void *pointers[MOST_PARAMS];
+    _Alignas(16) char bytes[MOST_BYTES];
+} Call;
+
+static ContextId context_id;
+static LaunchKernel launch_kernel;
+static PyObject *torch_marker, *extent_rule;
+static struct { PyObject *array, *dtype, *gpudata, *is_conj, *is_neg, *shape, *storage_offset, *strides; } names;
+
+/* Reading values */
+
+static Outcome read_value(Call *call, Field *field, PyObject *value, char *to);
+
+/* After a failed look at a value. Python may know a way, but an interrupt must get through. */
+static Outcome unusual(void) {
+    if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) return FAILED;
+    PyErr_Clear();
+    return UNUSUAL;
+}
+
+/* Takes a new reference, or null from a call that failed. */
+static Outcome read_new(Call *call, Field *field, PyObject *value, char *to) {
+    if (!value) return unusual();
+    Outcome outcome = read_value(call, field, value, to);
+    Py_DECREF(value);
+    return outcome;
+}
+
+static bool within(PyObject *value, long long low, long long high, long long *number) {
+    int overflow;
+    *number = PyLong_AsLongLongAndOverflow(value, &overflow);
+    return !overflow && !(*number == -1 && PyErr_Occurred()) && low <= *number && *number <= high;
+}
+
+static Outcome read_index(Field *field, PyObject *value, char *to) {
+    long long number;
+    if (!within(value, field->low, field->high, &number)) return unusual();
+    if (field->size == 8) memcpy(to, &number, 8);
+    else if (field->size == 4) memcpy(to, &number, 4);
+    else memcpy(to, &number, field->size);
+    return DONE;
+}
+
+static Outcome read_integer(Field *field, PyObject *value, char *to) {
+    PyObject *number = PyNumber_Long(value);
+    Outcome outcome = number ? read_index(field, number, to) : unusual();
+    Py_XDECREF(number);
+    return outcome;
+}
+
+static Outcome put_real(Field *field, double wide, char *to) {
+    float narrow = (float)wide;
+    if (field->size == 8) memcpy(to, &wide, 8);
+    else if (isfinite(narrow) || isinf(wide)) memcpy(to, &narrow, 4);
+    else return UNUSUAL;
+    return DONE;
+}
+
+static Outcome read_real(Field *field, PyObject *value, char *to) {
+    double number = PyFloat_AsDouble(value);
+    return number == -1 && PyErr_Occurred() ? unusual() : put_real(field, number, to);
+}
+
+static Outcome read_whole_real(Field *field, PyObject *value, char *to) {
+    long long number, exact = 1LL << 53;
+    return within(value, -exact, exact, &number) ? put_real(field, (double)number, to) : unusual();
+}
+
+static bool has_accepted_dtype(Field *field, PyObject *tensor) {
+    PyObject *dtype = PyObject_GetAttr(tensor, names.dtype);
+    bool accepted = dtype && PySet_Contains(field->accepted, dtype) == 1;
+    Py_XDECREF(dtype);
+    return accepted;
+}
+
+static bool answers_within(PyObject *tensor, PyObject *method, long long low, long long high) {
+    long long number;
+    PyObject *answer = PyObject_CallMethodObjArgs(tensor, method, NULL);
+    bool fits = answer && within(answer, low, high, &number);
+    Py_XDECREF(answer);
+    return fits;
+}
+
+static bool is_contiguous(const Tensor *view) {
+    int64_t expected = 1;
+    for (int axis = view->ndim - 1; view->strides && axis >= 0; expected *= view->shape[axis--])
+        if (view->shape[axis] != 1 && view->strides[axis] != expected) return false;
+    return true;
+}
+
+static Outcome read_tensor(Call *call, Field *field, PyObject *capsule, PyObject *tensor, char *to) {
+    const Exchange *pytorch = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
+    if (!pytorch || pytorch->major != 1 || !pytorch->view) return unusual();
+    Tensor view;
+    if (!has_accepted_dtype(field, tensor) || pytorch->view(tensor, &view)) return unusual();
+    uint64_t address = (uintptr_t)view.data + view.byte_offset;
+    if (view.device_type != DEVICE_CUDA || view.device_id != call->target->device) return UNUSUAL;
+    if (!view.data || address & (field->align - 1) || (field->contiguous && !is_contiguous(&view))) return UNUSUAL;
+    /* A view of no storage has its offset for an address, and no storage was ever as large as 16 TiB. */
+    long long item = (view.bits * view.lanes + 7) / 8;
+    if (address >> 44 == 0 && !answers_within(tensor, names.storage_offset, 0, (address - 1) / item)) return unusual();
+    if (view.code == TYPE_COMPLEX && !answers_within(tensor, names.is_conj, 0, 0)) return unusual();
+    if (!answers_within(tensor, names.is_neg, 0, 0)) return unusual();
+    call->pytorch = pytorch;
+    memcpy(to, &address, 8);
+    return call->streams && PyList_Append(call->streams, torch_marker) ? FAILED : DONE;
+}
+
+static bool is_accepted_layout(Field *field, PyObject *dtype, PyObject *shape, PyObject *strides) {
+    PyObject *last = field->base.last_layout;
+    if (last && PyTuple_GetItem(last, 0) == dtype && PyTuple_GetItem(last, 1) == shape &&
+        PyTuple_GetItem(last, 2) == strides)
+        return true;
+    PyObject *layout = PyTuple_Pack(3, dtype, shape, strides);
+    bool accepted = layout && PySet_Contains(field->accepted, layout) == 1;
+    if (accepted) last = field->base.last_layout, field->base.last_layout = layout;
+    Py_XDECREF(accepted ? last : layout);
+    return accepted;
+}
+
+static Outcome read_gpu_array(Field *field, PyObject *array, char *to) {
+    PyObject *dtype = PyObject_GetAttr(array, names.dtype);
+    PyObject *shape = dtype ? PyObject_GetAttr(array, names.shape) : NULL;
+    PyObject *strides = shape ? PyObject_GetAttr(array, names.strides) : NULL;
+    bool accepted = strides && is_accepted_layout(field, dtype, shape, strides);
+    PyObject *memory = accepted ? PyObject_GetAttr(array, names.gpudata) : NULL;
+    Outcome outcome = memory ? read_integer(field, memory, to) : unusual();
+    Py_XDECREF(dtype);
+    Py_XDECREF(shape);
+    Py_XDECREF(strides);
+    Py_XDECREF(memory);
+    uint64_t address;
+    memcpy(&address, to, 8);
+    return outcome == DONE && address & (field->align - 1) ? UNUSUAL : outcome;
+}
+
+static Outcome read_elements(Call *call, Field *field, Field *element, PyObject *values, char *to) {
+    Py_ssize_t count = field->size / element->size;
+    Outcome outcome = PySequence_Size(values) == count ? DONE : unusual();
+    for (Py_ssize_t at = 0; at < count && outcome == DONE; at++)
+        outcome = read_new(call, element, PySequence_GetItem(values, at), to + at * element->size);
+    return outcome;
+}
+
+static Outcome read_members(Call *call, Way way, PyObject *members, PyObject *values, char *to) {
+    Py_ssize_t count = PyTuple_Size(members);
+    Outcome outcome = way != ITEMS || PySequence_Size(values) == count ? DONE : unusual();
+    for (Py_ssize_t at = 0; at < count && outcome == DONE; at++) {
+        Field *member = (Field *)PyTuple_GetItem(members, at);
+        PyObject *value = way == ITEMS ? PySequence_GetItem(values, at) : PyObject_GetAttr(values, member->name);
+        outcome = read_new(call, member, value, to + member->offset);
+    }
+    return outcome;
+}
+
+/* The bytes start as zeros, which `...: 0` leaves. */
+static Outcome read_keys(Call *call, PyObject *members, PyObject *dict, char *to) {
+    Py_ssize_t count = PyTuple_Size(members), found = 0;
+    for (Py_ssize_t at = 0; at < count; at++) {
+        Field *member = (Field *)PyTuple_GetItem(members, at);
+        PyObject *value = PyDict_GetItemWithError(dict, member->name);
+        if (!value && !PyErr_Occurred()) continue;
+        Py_XINCREF(value);
+        Outcome outcome = read_new(call, member, value, to + member->offset);
+        if (outcome != DONE) return outcome;
+        found++;
+    }
+    if (found == count && found == PyDict_Size(dict)) return DONE;
+    PyObject *rest = found + 1 == PyDict_Size(dict) ? PyDict_GetItemWithError(dict, Py_Ellipsis) : NULL;
+    return rest && PyLong_CheckExact(rest) && PyObject_Not(rest) ? DONE : unusual();
+}
+
+static bool make_streams(Call *call) {
+    if (!call->streams) call->streams = Py_BuildValue(call->pytorch ? "[OO]" : "[O]", call->stream, torch_marker);
+    return call->streams;
+}
+
+static Outcome ask_python(Call *call, Field *field, PyObject *value, char *to) {
+    PyObject *bytes = make_streams(call) ? PyObject_CallFunctionObjArgs(field->pack, value, call->streams, NULL) : NULL;
+    bool fits = bytes && PyBytes_Size(bytes) == field->size;
+    if (fits) memcpy(to, PyBytes_AsString(bytes), field->size);
+    Py_XDECREF(bytes);
+    return fits ? DONE : FAILED;
+}
+
+static bool look_up_way(Field *field, PyObject *value) {
+    PyObject *type = (PyObject *)Py_TYPE(value), *found = PyDict_GetItemWithError(field->ways, type);
+    if (!found) {
+        PyObject *chosen = PyErr_Occurred() ? NULL : PyObject_CallFunctionObjArgs(field->choose, value, NULL);
+        Py_XDECREF(chosen ? PyObject_CallMethod(field->ways, "setdefault", "OO", type, chosen) : NULL);
+        Py_XDECREF(chosen);
+        if (PyErr_Occurred() || !(found = PyDict_GetItemWithError(field->ways, type))) return false;
+    }
+    field->last_type = (PyTypeObject *)type;
+    field->last_way = (Way)PyLong_AsLong(PyTuple_GetItem(found, 0));
+    field->last_detail = PyTuple_GetItem(found, 1);
+    return true;
+}
+
+static Outcome read_value(Call *call, Field *field, PyObject *value, char *to) {
+    if (Py_TYPE(value) != field->last_type && !look_up_way(field, value)) return FAILED;
+    PyObject *detail = field->last_detail;
+    Outcome outcome = UNUSUAL;
+    switch (field->last_way) {
+    case ASK: break;
+    case ZERO: return DONE;
+    case INDEX: outcome = read_index(field, value, to); break;
+    case INTEGER: outcome = read_integer(field, value, to); break;
+    case REAL: outcome = read_real(field, value, to); break;
+    case WHOLE_REAL: outcome = read_whole_real(field, value, to); break;
+    case STRIDED: outcome = read_new(call, (Field *)detail, PyObject_GetAttr(value, names.array), to); break;
+    case TENSOR: outcome = read_tensor(call, field, detail, value, to); break;
+    case GPU_ARRAY: outcome = read_gpu_array(field, value, to); break;
+    case ELEMENTS: outcome = read_elements(call, field, (Field *)detail, value, to); break;
+    case ITEMS:
+    case ATTRIBUTES: outcome = read_members(call, field->last_way, detail, value, to); break;
+    case KEYS: outcome = read_keys(call, detail, value, to); break;
+    }
+    return outcome == UNUSUAL ? ask_python(call, field, value, to) : outcome;
+}
+
+/* What kernels and launchers share */
+
+/* Finds the current context's target, if there is one for so many arguments. `end` undoes it either way. */
+static bool begin(Call *call, PyObject *targets, PyObject *args, PyObject *stream) {
+    unsigned long long id;
+    PyObject *key = context_id && !context_id(NULL, &id) ? PyLong_FromUnsignedLongLong(id + 1) : NULL;
+    call->target = key ? (Target *)PyDict_GetItemWithError(targets, key) : NULL;
+    call->stream = stream, call->streams = NULL, call->pytorch = NULL;
+    Py_XINCREF((PyObject *)call->target);
+    Py_XDECREF(key);
+    return call->target && PyTuple_Size(args) == PyTuple_Size(call->target->fields);
+}
+
+static PyObject *end(Call *call, PyObject *result) {
+    Py_XDECREF(call->streams);
+    Py_XDECREF((PyObject *)call->target);
+    return result;
+}
+
+static PyObject *decline(PyObject *answer) { return unusual() == FAILED ? NULL : Py_NewRef(answer); }
+
+static bool read_arguments(Call *call, PyObject *args) {
+    Target *target = call->target;
+    memset(call->bytes, 0, target->size);
+    for (Py_ssize_t at = 0; at < target->count; at++) call->pointers[at] = call->bytes + target->offsets[at];
+    for (Py_ssize_t at = 0, count = PyTuple_Size(args); at < count; at++) {
+        Field *field = (Field *)PyTuple_GetItem(target->fields, at);
+        if (read_value(call, field, PyTuple_GetItem(args, at), call->bytes + field->offset) != DONE) return false;
+    }
+    return true;
+}
+
+/* Whether the stream is a number, PyTorch's current one or the default, with nothing to wait for. */
+static bool plain_stream(Call *call, void **handle) {
+    for (Py_ssize_t at = 1; call->streams && at < PyList_Size(call->streams); at++)
+        if (!call->pytorch || PyList_GetItem(call->streams, at) != torch_marker) return false;
+    long long number = 0;
+    if (call->stream != Py_None && !(PyLong_CheckExact(call->stream) && within(call->stream, 0, LLONG_MAX, &number)))
+        return false;
+    *handle = (void *)(uintptr_t)number;
+    return call->stream != Py_None || !call->pytorch ||
+           !call->pytorch->current_stream(DEVICE_CUDA, call->target->device, handle);
+}
+
+/* Python's choice of a stream, which it has made to wait for the arrays. */
+static PyObject *settled_stream(Call *call) {
+    if (unusual() == FAILED || !make_streams(call)) return NULL;
+    return PyObject_CallFunctionObjArgs(call->target->settle, call->streams, NULL);
+}
+
+static bool stream_handle(Call *call, void **handle) {
+    if (plain_stream(call, handle)) return true;
+    PyObject *number = settled_stream(call);
+    if (number) *handle = PyLong_AsVoidPtr(number);
+    Py_XDECREF(number);
+    return !PyErr_Occurred();
+}
+
+/* Kernels */
+
+typedef struct { unsigned grid[3], block[3], shared; } Shape;
+
+static bool plain_extent(PyObject *size, unsigned extent[3]) {
+    bool several = PyTuple_CheckExact(size);
+    Py_ssize_t count = several ? PyTuple_Size(size) : 1;
+    extent[1] = extent[2] = 1;
+    for (Py_ssize_t axis = 0; axis < count; axis++) {
+        long long length;
+        PyObject *part = several ? PyTuple_GetItem(size, axis) : size;
+        if (axis == 3 || !PyLong_CheckExact(part) || !within(part, 1, INT32_MAX, &length)) return false;
+        extent[axis] = (unsigned)length;
+    }
+    return count > 0;
+}
+
+static bool read_extent(PyObject *size, unsigned extent[3]) {
+    if (plain_extent(size, extent)) return true;
+    PyObject *plain = PyObject_CallFunction(extent_rule, "Os", size, "");
+    bool valid = plain && plain_extent(plain, extent);
+    Py_XDECREF(plain);
+    return valid;
+}
+
+static bool read_shared(Target *target, PyObject *shared, unsigned *size) {
+    long long bytes;
+    if (!within(shared, 0, INT32_MAX, &bytes)) return false;
+    if (bytes > target->shared_allowed) {
+        PyObject *allowed = PyObject_CallFunction(target->allow_shared, "L", bytes);
+        if (!allowed) return false;
+        Py_DECREF(allowed);
+        target->shared_allowed = bytes;
+    }
+    *size = (unsigned)bytes;
+    return true;
+}
+
+/* Takes a new reference to the cause, which is a CUresult or PyCUDA's exception. */
+static PyObject *refused(Target *target, PyObject *cause, const Shape *shape) {
+    const unsigned *g = shape->grid, *b = shape->block;
+    return PyObject_CallFunction(target->fail, "N(III)(III)I", cause, g[0], g[1], g[2], b[0], b[1], b[2], shape->shared);
+}
+
+static PyObject *through_libcuda(Call *call, const Shape *shape) {
+    const unsigned *g = shape->grid, *b = shape->block;
+    void *stream, *function = call->target->function;
+    if (!stream_handle(call, &stream)) return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    int status = launch_kernel(function, g[0], g[1], g[2], b[0], b[1], b[2], shape->shared, stream, call->pointers, NULL);
+    PyEval_RestoreThread(thread);
+    return status ? refused(call->target, PyLong_FromLong(status), shape) : Py_NewRef(Py_True);
+}
+
+/* PyCUDA fills up with ones, and converts each number at some cost. */
+static PyObject *short_tuple(const unsigned extent[3]) {
+    Py_ssize_t count = extent[2] > 1 ? 3 : extent[1] > 1 ? 2 : 1;
+    PyObject *tuple = PyTuple_New(count);
+    for (Py_ssize_t axis = 0; tuple && axis < count; axis++) {
+        PyObject *length = PyLong_FromLong(extent[axis]);
+        if (!length || PyTuple_SetItem(tuple, axis, length)) Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+static PyObject *through_pycuda(Call *call, const Shape *shape) {
+    Target *target = call->target;
+    void *handle;
+    PyObject *stream = plain_stream(call, &handle) && !handle ? Py_NewRef(Py_None) : settled_stream(call);
+    if (!stream) return NULL;
+    if (stream == Py_NotImplemented) return Py_DECREF(stream), Py_NewRef(Py_False);
+    PyObject *grid = short_tuple(shape->grid), *block = short_tuple(shape->block);
+    PyObject *bytes = PyBytes_FromStringAndSize(call->bytes, target->size), *shared = PyLong_FromLong(shape->shared);
+    bool ready = grid && block && bytes && shared;
+    PyObject *sent = ready ? PyObject_CallFunctionObjArgs(target->send, grid, block, bytes, shared, stream, NULL) : NULL;
+    Py_XDECREF(grid);
+    Py_XDECREF(block);
+    Py_XDECREF(bytes);
+    Py_XDECREF(shared);
+    Py_DECREF(stream);
+    if (sent) return Py_DECREF(sent), Py_NewRef(Py_True);
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    Py_XDECREF(type);
+    Py_XDECREF(traceback);
+    return refused(target, error, shape);
+}
+
+static PyObject *launch(PyObject *Py_UNUSED(module), PyObject *const *given, Py_ssize_t count) {
+    if (count != 6) return PyErr_Format(PyExc_TypeError, "expected targets, grid, block, args, shared and stream");
+    Call call;
+    Shape shape;
+    if (!begin(&call, given[0], given[3], given[5]) || !read_extent(given[1], shape.grid) ||
+        !read_extent(given[2], shape.block) || !read_shared(call.target, given[4], &shape.shared) ||
+        !read_arguments(&call, given[3]))
+        return end(&call, decline(Py_False));
+    return end(&call, call.target->send == Py_None ? through_libcuda(&call, &shape) : through_pycuda(&call, &shape));
+}
+
+/* Launchers */
+
+static PyObject *run_launcher(Call *call) {
+    Target *target = call->target;
+    cubinet_call record = {.host = target->host, .arguments = call->pointers};
+    if (!stream_handle(call, &record.stream)) return NULL;
+    if (target->stream_offset >= 0) memcpy(call->bytes + target->stream_offset, &record.stream, 8);
+    PyThreadState *thread = PyEval_SaveThread();
+    int ending = ((int (*)(cubinet_call *))target->function)(&record);
+    PyEval_RestoreThread(thread);
+    if (ending) return PyObject_CallFunction(target->fail, "iiy", ending, record.status, record.text);
+    static const unsigned char zeros[sizeof record.result];
+    if (target->zero != Py_NotImplemented && !memcmp(record.result, zeros, sizeof zeros)) return Py_NewRef(target->zero);
+    return PyObject_CallFunction(target->decode, "y#", record.result, (Py_ssize_t)record.size);
+}
+
+static PyObject *call_launcher(PyObject *Py_UNUSED(module), PyObject *const *given, Py_ssize_t count) {
+    if (count != 3) return PyErr_Format(PyExc_TypeError, "expected targets, args and stream");
+    Call call;
+    bool ready = begin(&call, given[0], given[1], given[2]) && read_arguments(&call, given[1]);
+    return end(&call, ready ? run_launcher(&call) : decline(Py_NotImplemented));
+}
+
+/* The module */
+
+static PyTypeObject *made_type;
+
+static int traverse(PyObject *self, visitproc visit, void *arg) {
+    Py_VISIT(((Made *)self)->made_from);
+    Py_VISIT(((Made *)self)->last_layout);
+    return 0;
+}
+
+static void deallocate(PyObject *self) {
+    PyObject_GC_UnTrack(self);
+    Py_XDECREF(((Made *)self)->made_from);
+    Py_XDECREF(((Made *)self)->last_layout);
+    PyObject_GC_Del(self);
+    Py_DECREF(made_type);
+}
+
+static void *make(size_t size, PyObject *from) {
+    Made *made = (Made *)PyType_GenericAlloc(made_type, size - sizeof(Made));
+    if (made) made->made_from = Py_NewRef(from);
+    return made;
+}
+
+static PyObject *if_valid(void *made, bool valid) {
+    if (!valid) Py_XDECREF((PyObject *)made);
+    return valid ? made : NULL;
+}
+
+static int to_address(PyObject *number, void *address) {
+    *(void **)address = PyLong_AsVoidPtr(number);
+    return !PyErr_Occurred();
+}
+
+static int to_offsets(PyObject *tuple, void *to) {
+    Target *target = to;
+    target->count = PyTuple_Size(tuple);
+    if (target->count > MOST_PARAMS || target->size > MOST_BYTES)
+        return PyErr_SetString(PyExc_OverflowError, "the parameters are too many or too large"), 0;
+    for (Py_ssize_t at = 0; at < target->count; at++) target->offsets[at] = PyLong_AsLong(PyTuple_GetItem(tuple, at));
+    return !PyErr_Occurred();
+}
+
+static PyObject *new_field(PyObject *Py_UNUSED(module), PyObject *args) {
+    Field *f = make(sizeof *f, args);
+    return if_valid(f, f && PyArg_ParseTuple(args, "UnnLLnpOOOO", &f->name, &f->offset, &f->size, &f->low, &f->high,
+                                             &f->align, &f->contiguous, &f->accepted, &f->pack, &f->choose, &f->ways));
+}
+
+static PyObject *new_kernel(PyObject *Py_UNUSED(module), PyObject *args) {
+    Target *t = make(sizeof *t, args);
+    return if_valid(t, t && PyArg_ParseTuple(args, "OnO&iOOO&OO", &t->fields, &t->size, to_offsets, t, &t->device,
+                                             &t->settle, &t->fail, to_address, &t->function, &t->send,
+                                             &t->allow_shared));
+}
+
+static PyObject *new_launcher(PyObject *Py_UNUSED(module), PyObject *args) {
+    Target *t = make(sizeof *t, args);
+    return if_valid(t, t && PyArg_ParseTuple(args, "OnO&iOOO&O&nOO", &t->fields, &t->size, to_offsets, t, &t->device,
+                                             &t->settle, &t->fail, to_address, &t->function, to_address, &t->host,
+                                             &t->stream_offset, &t->decode, &t->zero));
+}
+
+static PyObject *connect_driver(PyObject *Py_UNUSED(module), PyObject *args) {
+    void *get_id, *launcher;
+    PyObject *marker, *rule;
+    if (!PyArg_ParseTuple(args, "O&O&OO", to_address, &get_id, to_address, &launcher, &marker, &rule)) return NULL;
+    if (!torch_marker) torch_marker = Py_NewRef(marker), extent_rule = Py_NewRef(rule);
+    context_id = (ContextId)get_id, launch_kernel = (LaunchKernel)launcher;
+    Py_RETURN_NONE;
+}
+
+static PyObject *disconnect_driver(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    context_id = NULL;
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef functions[] = {
+    {"launch", (PyCFunction)(void (*)(void))launch, METH_FASTCALL, NULL},
+    {"call", (PyCFunction)(void (*)(void))call_launcher, METH_FASTCALL, NULL},
+    {"field", new_field, METH_VARARGS, NULL},
+    {"kernel", new_kernel, METH_VARARGS, NULL},
+    {"launcher", new_launcher, METH_VARARGS, NULL},
+    {"connect", connect_driver, METH_VARARGS, NULL},
+    {"disconnect", disconnect_driver, METH_NOARGS, NULL},
+    {0},
+};
+
+#define NAME(name) (names.name = PyUnicode_InternFromString(#name))
+#define NUMBER(name) !PyModule_AddIntConstant(module, #name, name)
+
+PyMODINIT_FUNC PyInit__native(void) {
+    static PyType_Slot slots[] = {{Py_tp_traverse, traverse}, {Py_tp_dealloc, deallocate}, {0}};
+    static PyType_Spec spec = {"cubinet.launch._native.Made", sizeof(Made), 1,
+                               Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_native", .m_size = -1, .m_methods = functions};
+    PyObject *module = PyModule_Create(&definition);
+    return if_valid(module, module && (made_type = (PyTypeObject *)PyType_FromSpec(&spec)) &&
+                    !PyModule_AddStringConstant(module, "SOURCES", SOURCES) &&
+                    NAME(array) && NAME(dtype) && NAME(gpudata) && NAME(is_conj) && NAME(is_neg) && NAME(shape) &&
+                    NAME(storage_offset) && NAME(strides) &&
+                    NUMBER(ASK) && NUMBER(ZERO) && NUMBER(INDEX) && NUMBER(INTEGER) && NUMBER(REAL) &&
+                    NUMBER(WHOLE_REAL) && NUMBER(STRIDED) && NUMBER(TENSOR) && NUMBER(GPU_ARRAY) && NUMBER(ELEMENTS) &&
+                    NUMBER(ITEMS) && NUMBER(KEYS) && NUMBER(ATTRIBUTES) &&
+                    NUMBER(MOST_BYTES) && NUMBER(MOST_PARAMS));
+}

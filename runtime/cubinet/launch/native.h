@@ -1,0 +1,28 @@
+/* What native.c uses of cuda.h and of dlpack.h version 1, so that it builds with neither. Tests compare them. */
+#pragma once
+
+#include <stdint.h>
+
+typedef int (*ContextId)(void *context, unsigned long long *id);
+typedef int (*LaunchKernel)(void *function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
+                            unsigned bz, unsigned shared, void *stream, void **arguments, void **extra);
+
+enum { DEVICE_CUDA = 2, TYPE_COMPLEX = 5 };
+
+/* DLTensor */
+typedef struct {
+    void *data;
+    int32_t device_type, device_id, ndim;
+    uint8_t code, bits;
+    uint16_t lanes;
+    int64_t *shape, *strides;
+    uint64_t byte_offset;
+} Tensor;
+
+/* DLPackExchangeAPI. Its functions set a Python exception unless they return 0. */
+typedef struct {
+    uint32_t major, minor;
+    void *unused[4];
+    int (*view)(void *tensor, Tensor *view);
+    int (*current_stream)(int32_t device_type, int32_t device_id, void **stream);
+} Exchange;

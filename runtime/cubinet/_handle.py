@@ -31,6 +31,8 @@ class VariantHandle(Handle):
 
     # Until the first use of a GPU, no driver is imported, and no context is known.
     _context_id: Callable[[], int] = int
+    # `torch.compile` would compile again if what it has traced were to become direct.
+    _was_traced = False
 
     def __init__(self, variant: Variant, placements: list[Placement] | None, library: Library) -> None:
         self.key = variant.key

@@ -29,14 +29,17 @@ class Kernel(VariantHandle):
 
     @functools.cached_property
     def _resident(self) -> ResidentKernel:
+        from ._direct import Launch
         from .drivers import cuda
-        from .launch import ResidentKernel
+        from .launch import ResidentKernel, direct_class
 
         self._context_id, library = cuda.context_id, self._library
         resident = ResidentKernel(
             str(self._variant), library.driver, library.modules, self._look_up, self._loaded, self._targets
         )
         self._native = resident.native
+        if resident.is_native and not self._was_traced:
+            vars(self).setdefault("launch", direct_class(Launch, is_kernel=True)(self.launch, self._targets))
         return resident
 
     def image(self, arch: str) -> Image:
@@ -61,11 +64,12 @@ class Kernel(VariantHandle):
 
     def _signature(self, gpu: int) -> Signature:
         """This and `_call` make a kernel a `Target` of `torch.compile`."""
+        self._was_traced = True
         return Signature(self.image(dotted(gpu)).params, bool(self._variant.entry.globals))
 
     def _call(self, args: Sequence[object], options: Mapping[str, Any]) -> None:
         rest = dict(options)
-        self.launch(rest.pop("grid"), rest.pop("block"), *args, **rest)
+        Kernel.launch(self, rest.pop("grid"), rest.pop("block"), *args, **rest)
 
     @shielded
     def launch(
@@ -87,7 +91,7 @@ class Kernel(VariantHandle):
             record(self._token, args, {"grid": grid, "block": block, **options})
             return
         if cluster is None and not cooperative and not pdl:
-            if self._targets and self._native(self._targets, grid, block, args, shared, stream):
+            if self._targets and self._native(self._targets, grid, block, args, shared, stream) is None:
                 return
             loaded = self._loaded.get(self._context_id())
             if loaded and loaded.launch(grid, block, args, shared, stream):

@@ -28,19 +28,22 @@ class Launcher(VariantHandle):
     @functools.cached_property
     def _resident(self) -> ResidentLauncher:
         from .drivers import cuda
-        from .launch import ResidentLauncher
+        from .launch import ResidentLauncher, direct_class
 
         self._context_id, variant = cuda.context_id, self._variant
         resident = ResidentLauncher(
             str(variant), variant.entry.host, self._library.modules, self._look_up, self._loaded, self._targets
         )
         self._native = resident.native
+        if resident.is_native and not self._was_traced:
+            self.__class__ = direct_class(Launcher, is_kernel=False)
         return resident
 
     def _signature(self, gpu: int) -> Signature:
         """This and `_call` make a launcher a `Target` of `torch.compile`."""
         from .launch import given_params
 
+        self._was_traced = True
         image, entry = next(iter(self._look_up(gpu, None))), self._variant.entry
         result = image._launcher.result if image._launcher else None
         return Signature(given_params(image, entry.host), bool(entry.globals), result)

@@ -5,7 +5,7 @@ A new kind of argument is a `Source` in `steps`, with its reader in `scalars`, `
 """
 
 from .access import accesses
-from .extension import why_not_native
+from .extension import direct_class, why_not_native
 from .hosted import Hosted, ResidentLauncher, given_params, is_status
 from .loaded import Loaded, Size
 from .modules import Modules
@@ -23,6 +23,7 @@ __all__ = [
     "ResidentLauncher",
     "Size",
     "accesses",
+    "direct_class",
     "encode_tensor_map",
     "given_params",
     "is_status",

@@ -1,11 +1,13 @@
 """What native.c defines. Its structs say what each argument is for."""
 
 from collections.abc import Callable, Hashable, Mapping
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 from ..drivers import Extent
 from .loaded import Size
 from .steps import Streams
+
+_T = TypeVar("_T")
 
 SOURCES: str
 MOST_BYTES: int
@@ -26,9 +28,11 @@ ATTRIBUTES: int
 
 def launch(
     targets: Mapping[int, object], grid: Size, block: Size, args: tuple[object, ...], shared: int, stream: object, /
-) -> bool: ...
+) -> object: ...
 def call(targets: Mapping[int, object], args: tuple[object, ...], stream: object, /) -> object: ...
+def direct_class(base: type[_T], is_kernel: bool, /) -> type[_T]: ...
 def field(
+    following: object,
     name: str,
     offset: int,
     size: int,
@@ -43,7 +47,7 @@ def field(
     /,
 ) -> object: ...
 def kernel(
-    fields: tuple[object, ...],
+    fields: object,
     size: int,
     offsets: tuple[int, ...],
     device: int,
@@ -55,7 +59,7 @@ def kernel(
     /,
 ) -> object: ...
 def launcher(
-    fields: tuple[object, ...],
+    fields: object,
     size: int,
     offsets: tuple[int, ...],
     device: int,

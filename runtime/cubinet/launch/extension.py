@@ -5,13 +5,24 @@ from __future__ import annotations
 import functools
 import os
 import zlib
+from typing import TypeVar, cast
 
 from ..base import settings
+
+_T = TypeVar("_T")
+_classes: dict[type, type] = {}
 
 
 def why_not_native() -> str | None:
     """None if they can."""
     return _fault() if settings.native_is_wanted() else "CUBINET_NATIVE is off"
+
+
+def direct_class(base: type[_T], is_kernel: bool) -> type[_T]:
+    """A subclass whose instances' calls go to the extension with their `_targets`, and to `__call__` if it declines."""
+    from . import _native
+
+    return cast("type[_T]", _classes.get(base) or _classes.setdefault(base, _native.direct_class(base, is_kernel)))
 
 
 @functools.cache

@@ -161,7 +161,7 @@ class ResidentLauncher(Resident[Hosted]):
     @functools.cached_property
     def native(self) -> Callable[[dict[int, object], tuple[object, ...], object], object]:
         """Takes the targets, and then is as `Hosted.call`. It gives NotImplemented for whatever Python must see to."""
-        if not self._is_native:
+        if not self.is_native:
             return lambda *_: NotImplemented
         from ._native import call
 

@@ -29,10 +29,10 @@ typedef enum {
     REAL,       /* float(value) */
     WHOLE_REAL, /* an int for a float or a double */
     STRIDED,    /* the Field for its array */
-    TENSOR,     /* the capsule of its class's DLPack functions */
+    TENSOR,     /* its class's capsule of DLPack functions, and its is_neg */
     GPU_ARRAY,
     ELEMENTS,   /* the Field of an array's element */
-    ITEMS,      /* a struct's Fields, by position */
+    ITEMS,      /* a struct's first Field; the values go by position */
     KEYS,       /* the same, by key */
     ATTRIBUTES, /* the same, by attribute */
 } Way;
@@ -48,8 +48,10 @@ typedef struct {
 } Made;
 
 /* A parameter, or a part of one. */
-typedef struct {
+typedef struct Field {
     Made base;
+    struct Field *next; /* in the same function or struct */
+    Py_ssize_t count;   /* of itself and those that follow */
     PyObject *name;
     Py_ssize_t offset, size;
     long long low, high; /* of an integer or an address */
@@ -62,12 +64,13 @@ typedef struct {
     PyTypeObject *last_type;
     Way last_way;
     PyObject *last_detail;
+    uint32_t last_dtype; /* DLPack's, of a tensor that it took */
 } Field;
 
 /* A kernel or a launcher, in one context. */
 typedef struct {
     Made base;
-    PyObject *fields; /* one for each argument */
+    Field *fields; /* one for each argument */
     Py_ssize_t size, count;
     uint16_t offsets[MOST_PARAMS]; /* one for each parameter */
     int device;
@@ -98,11 +101,16 @@ typedef struct {
 static ContextId context_id;
 static LaunchKernel launch_kernel;
 static PyObject *torch_marker, *extent_rule;
-static struct { PyObject *array, *dtype, *gpudata, *is_conj, *is_neg, *shape, *storage_offset, *strides; } names;
+static struct {
+    PyObject *__call__, *_targets, *array, *dtype, *gpudata, *is_conj, *shape, *shared, *storage_offset, *stream,
+        *strides;
+} names;
 
 /* Reading values */
 
 static Outcome read_value(Call *call, Field *field, PyObject *value, char *to);
+
+static Py_ssize_t count_from(const Field *field) { return field ? field->count : 0; }
 
 /* After a failed look at a value. Python may know a way, but an interrupt must get through. */
 static Outcome unusual(void) {
@@ -159,9 +167,13 @@ static Outcome read_whole_real(Field *field, PyObject *value, char *to) {
     return within(value, -exact, exact, &number) ? put_real(field, (double)number, to) : unusual();
 }
 
-static bool has_accepted_dtype(Field *field, PyObject *tensor) {
+/* DLPack does not tell PyTorch's narrower integers from bytes, so for those PyTorch is asked each time. */
+static bool has_accepted_dtype(Field *field, PyObject *tensor, const Tensor *view) {
+    uint32_t code = view->code | view->bits << 8 | (uint32_t)view->lanes << 16;
+    if (view->bits > 8 && code == field->last_dtype) return true;
     PyObject *dtype = PyObject_GetAttr(tensor, names.dtype);
     bool accepted = dtype && PySet_Contains(field->accepted, dtype) == 1;
+    if (accepted) field->last_dtype = code;
     Py_XDECREF(dtype);
     return accepted;
 }
@@ -174,6 +186,12 @@ static bool answers_within(PyObject *tensor, PyObject *method, long long low, lo
     return fits;
 }
 
+static bool is_not_negated(PyObject *tensor, PyObject *is_neg) {
+    PyObject *answer = PyObject_CallFunctionObjArgs(is_neg, tensor, NULL);
+    Py_XDECREF(answer);
+    return answer == Py_False;
+}
+
 static bool is_contiguous(const Tensor *view) {
     int64_t expected = 1;
     for (int axis = view->ndim - 1; view->strides && axis >= 0; expected *= view->shape[axis--])
@@ -181,11 +199,11 @@ static bool is_contiguous(const Tensor *view) {
     return true;
 }
 
-static Outcome read_tensor(Call *call, Field *field, PyObject *capsule, PyObject *tensor, char *to) {
-    const Exchange *pytorch = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
+static Outcome read_tensor(Call *call, Field *field, PyObject *detail, PyObject *tensor, char *to) {
+    const Exchange *pytorch = PyCapsule_GetPointer(PyTuple_GetItem(detail, 0), "dlpack_exchange_api");
     if (!pytorch || pytorch->major != 1 || !pytorch->view) return unusual();
     Tensor view;
-    if (!has_accepted_dtype(field, tensor) || pytorch->view(tensor, &view)) return unusual();
+    if (pytorch->view(tensor, &view) || !has_accepted_dtype(field, tensor, &view)) return unusual();
     uint64_t address = (uintptr_t)view.data + view.byte_offset;
     if (view.device_type != DEVICE_CUDA || view.device_id != call->target->device) return UNUSUAL;
     if (!view.data || address & (field->align - 1) || (field->contiguous && !is_contiguous(&view))) return UNUSUAL;
@@ -193,7 +211,7 @@ static Outcome read_tensor(Call *call, Field *field, PyObject *capsule, PyObject
     long long item = (view.bits * view.lanes + 7) / 8;
     if (address >> 44 == 0 && !answers_within(tensor, names.storage_offset, 0, (address - 1) / item)) return unusual();
     if (view.code == TYPE_COMPLEX && !answers_within(tensor, names.is_conj, 0, 0)) return unusual();
-    if (!answers_within(tensor, names.is_neg, 0, 0)) return unusual();
+    if (!is_not_negated(tensor, PyTuple_GetItem(detail, 1))) return unusual();
     call->pytorch = pytorch;
     memcpy(to, &address, 8);
     return call->streams && PyList_Append(call->streams, torch_marker) ? FAILED : DONE;
@@ -235,30 +253,29 @@ static Outcome read_elements(Call *call, Field *field, Field *element, PyObject 
     return outcome;
 }
 
-static Outcome read_members(Call *call, Way way, PyObject *members, PyObject *values, char *to) {
-    Py_ssize_t count = PyTuple_Size(members);
-    Outcome outcome = way != ITEMS || PySequence_Size(values) == count ? DONE : unusual();
-    for (Py_ssize_t at = 0; at < count && outcome == DONE; at++) {
-        Field *member = (Field *)PyTuple_GetItem(members, at);
+static Outcome read_members(Call *call, Way way, Field *member, PyObject *values, char *to) {
+    Outcome outcome = way != ITEMS || PySequence_Size(values) == count_from(member) ? DONE : unusual();
+    for (Py_ssize_t at = 0; member && outcome == DONE; member = member->next, at++) {
         PyObject *value = way == ITEMS ? PySequence_GetItem(values, at) : PyObject_GetAttr(values, member->name);
         outcome = read_new(call, member, value, to + member->offset);
     }
     return outcome;
 }
 
-/* The bytes start as zeros, which `...: 0` leaves. */
-static Outcome read_keys(Call *call, PyObject *members, PyObject *dict, char *to) {
-    Py_ssize_t count = PyTuple_Size(members), found = 0;
-    for (Py_ssize_t at = 0; at < count; at++) {
-        Field *member = (Field *)PyTuple_GetItem(members, at);
-        PyObject *value = PyDict_GetItemWithError(dict, member->name);
+/* Keys that come in the members' order need no look-up. The bytes start as zeros, which `...: 0` leaves. */
+static Outcome read_keys(Call *call, Field *first, PyObject *dict, char *to) {
+    Py_ssize_t position = 0, found = 0;
+    for (Field *member = first; member; member = member->next) {
+        PyObject *key, *value;
+        if (!PyDict_Next(dict, &position, &key, &value) || key != member->name)
+            value = PyDict_GetItemWithError(dict, member->name);
         if (!value && !PyErr_Occurred()) continue;
         Py_XINCREF(value);
         Outcome outcome = read_new(call, member, value, to + member->offset);
         if (outcome != DONE) return outcome;
         found++;
     }
-    if (found == count && found == PyDict_Size(dict)) return DONE;
+    if (found == count_from(first) && found == PyDict_Size(dict)) return DONE;
     PyObject *rest = found + 1 == PyDict_Size(dict) ? PyDict_GetItemWithError(dict, Py_Ellipsis) : NULL;
     return rest && PyLong_CheckExact(rest) && PyObject_Not(rest) ? DONE : unusual();
 }
@@ -306,23 +323,23 @@ static Outcome read_value(Call *call, Field *field, PyObject *value, char *to) {
     case GPU_ARRAY: outcome = read_gpu_array(field, value, to); break;
     case ELEMENTS: outcome = read_elements(call, field, (Field *)detail, value, to); break;
     case ITEMS:
-    case ATTRIBUTES: outcome = read_members(call, field->last_way, detail, value, to); break;
-    case KEYS: outcome = read_keys(call, detail, value, to); break;
+    case ATTRIBUTES: outcome = read_members(call, field->last_way, (Field *)detail, value, to); break;
+    case KEYS: outcome = read_keys(call, (Field *)detail, value, to); break;
     }
     return outcome == UNUSUAL ? ask_python(call, field, value, to) : outcome;
 }
 
 /* What kernels and launchers share */
 
-/* Finds the current context's target, if there is one for so many arguments. `end` undoes it either way. */
-static bool begin(Call *call, PyObject *targets, PyObject *args, PyObject *stream) {
+/* Finds the current context's target, if there is one. `end` undoes it either way. */
+static bool begin(Call *call, PyObject *targets, PyObject *stream) {
     unsigned long long id;
     PyObject *key = context_id && !context_id(NULL, &id) ? PyLong_FromUnsignedLongLong(id + 1) : NULL;
     call->target = key ? (Target *)PyDict_GetItemWithError(targets, key) : NULL;
     call->stream = stream, call->streams = NULL, call->pytorch = NULL;
     Py_XINCREF((PyObject *)call->target);
     Py_XDECREF(key);
-    return call->target && PyTuple_Size(args) == PyTuple_Size(call->target->fields);
+    return call->target;
 }
 
 static PyObject *end(Call *call, PyObject *result) {
@@ -331,16 +348,15 @@ static PyObject *end(Call *call, PyObject *result) {
     return result;
 }
 
-static PyObject *decline(PyObject *answer) { return unusual() == FAILED ? NULL : Py_NewRef(answer); }
+static PyObject *decline(void) { return unusual() == FAILED ? NULL : Py_NewRef(Py_NotImplemented); }
 
-static bool read_arguments(Call *call, PyObject *args) {
+static bool read_arguments(Call *call, PyObject *args, Py_ssize_t first) {
     Target *target = call->target;
+    if (PyTuple_Size(args) != first + count_from(target->fields)) return false;
     memset(call->bytes, 0, target->size);
     for (Py_ssize_t at = 0; at < target->count; at++) call->pointers[at] = call->bytes + target->offsets[at];
-    for (Py_ssize_t at = 0, count = PyTuple_Size(args); at < count; at++) {
-        Field *field = (Field *)PyTuple_GetItem(target->fields, at);
-        if (read_value(call, field, PyTuple_GetItem(args, at), call->bytes + field->offset) != DONE) return false;
-    }
+    for (Field *field = target->fields; field; field = field->next)
+        if (read_value(call, field, PyTuple_GetItem(args, first++), call->bytes + field->offset) != DONE) return false;
     return true;
 }
 
@@ -421,7 +437,7 @@ static PyObject *through_libcuda(Call *call, const Shape *shape) {
     PyThreadState *thread = PyEval_SaveThread();
     int status = launch_kernel(function, g[0], g[1], g[2], b[0], b[1], b[2], shape->shared, stream, call->pointers, NULL);
     PyEval_RestoreThread(thread);
-    return status ? refused(call->target, PyLong_FromLong(status), shape) : Py_NewRef(Py_True);
+    return status ? refused(call->target, PyLong_FromLong(status), shape) : Py_NewRef(Py_None);
 }
 
 /* PyCUDA fills up with ones, and converts each number at some cost. */
@@ -439,8 +455,7 @@ static PyObject *through_pycuda(Call *call, const Shape *shape) {
     Target *target = call->target;
     void *handle;
     PyObject *stream = plain_stream(call, &handle) && !handle ? Py_NewRef(Py_None) : settled_stream(call);
-    if (!stream) return NULL;
-    if (stream == Py_NotImplemented) return Py_DECREF(stream), Py_NewRef(Py_False);
+    if (!stream || stream == Py_NotImplemented) return stream;
     PyObject *grid = short_tuple(shape->grid), *block = short_tuple(shape->block);
     PyObject *bytes = PyBytes_FromStringAndSize(call->bytes, target->size), *shared = PyLong_FromLong(shape->shared);
     bool ready = grid && block && bytes && shared;
@@ -450,7 +465,7 @@ static PyObject *through_pycuda(Call *call, const Shape *shape) {
     Py_XDECREF(bytes);
     Py_XDECREF(shared);
     Py_DECREF(stream);
-    if (sent) return Py_DECREF(sent), Py_NewRef(Py_True);
+    if (sent) return Py_DECREF(sent), Py_NewRef(Py_None);
     PyObject *type, *error, *traceback;
     PyErr_Fetch(&type, &error, &traceback);
     PyErr_NormalizeException(&type, &error, &traceback);
@@ -459,14 +474,14 @@ static PyObject *through_pycuda(Call *call, const Shape *shape) {
     return refused(target, error, shape);
 }
 
-static PyObject *launch(PyObject *Py_UNUSED(module), PyObject *const *given, Py_ssize_t count) {
-    if (count != 6) return PyErr_Format(PyExc_TypeError, "expected targets, grid, block, args, shared and stream");
+/* Gives None, or NotImplemented. The kernel's own arguments start at `first`. */
+static PyObject *launch_with(PyObject *targets, PyObject *grid, PyObject *block, PyObject *args, Py_ssize_t first,
+                             PyObject *shared, PyObject *stream) {
     Call call;
-    Shape shape;
-    if (!begin(&call, given[0], given[3], given[5]) || !read_extent(given[1], shape.grid) ||
-        !read_extent(given[2], shape.block) || !read_shared(call.target, given[4], &shape.shared) ||
-        !read_arguments(&call, given[3]))
-        return end(&call, decline(Py_False));
+    Shape shape = {0};
+    if (!begin(&call, targets, stream) || !read_extent(grid, shape.grid) || !read_extent(block, shape.block) ||
+        (shared && !read_shared(call.target, shared, &shape.shared)) || !read_arguments(&call, args, first))
+        return end(&call, decline());
     return end(&call, call.target->send == Py_None ? through_libcuda(&call, &shape) : through_pycuda(&call, &shape));
 }
 
@@ -486,11 +501,71 @@ static PyObject *run_launcher(Call *call) {
     return PyObject_CallFunction(target->decode, "y#", record.result, (Py_ssize_t)record.size);
 }
 
+static PyObject *call_with(PyObject *targets, PyObject *args, PyObject *stream) {
+    Call call;
+    return end(&call, begin(&call, targets, stream) && read_arguments(&call, args, 0) ? run_launcher(&call) : decline());
+}
+
+/* The ways in */
+
+static PyObject *launch(PyObject *Py_UNUSED(module), PyObject *const *given, Py_ssize_t count) {
+    if (count != 6) return PyErr_Format(PyExc_TypeError, "expected targets, grid, block, args, shared and stream");
+    return launch_with(given[0], given[1], given[2], given[3], 0, given[4], given[5]);
+}
+
 static PyObject *call_launcher(PyObject *Py_UNUSED(module), PyObject *const *given, Py_ssize_t count) {
     if (count != 3) return PyErr_Format(PyExc_TypeError, "expected targets, args and stream");
-    Call call;
-    bool ready = begin(&call, given[0], given[1], given[2]) && read_arguments(&call, given[1]);
-    return end(&call, ready ? run_launcher(&call) : decline(Py_NotImplemented));
+    return call_with(given[0], given[1], given[2]);
+}
+
+/* Fails on any other keyword. A launcher has no `shared`. */
+static bool read_options(PyObject *options, PyObject **stream, PyObject **shared) {
+    PyObject *name, *value;
+    for (Py_ssize_t at = 0; options && PyDict_Next(options, &at, &name, &value);) {
+        if (name == names.stream) *stream = value;
+        else if (name == names.shared && shared) *shared = value;
+        else return false;
+    }
+    return true;
+}
+
+static PyObject *call_directly(PyObject *self, PyObject *args, PyObject *options, bool is_kernel) {
+    PyObject *stream = Py_None, *shared = NULL;
+    if (read_options(options, &stream, is_kernel ? &shared : NULL) && (!is_kernel || PyTuple_Size(args) >= 2)) {
+        PyObject *targets = PyObject_GetAttr(self, names._targets), *result;
+        if (!targets) return NULL;
+        if (!is_kernel) result = call_with(targets, args, stream);
+        else result = launch_with(targets, PyTuple_GetItem(args, 0), PyTuple_GetItem(args, 1), args, 2, shared, stream);
+        Py_DECREF(targets);
+        if (result != Py_NotImplemented) return result;
+        Py_DECREF(result);
+    }
+    PyObject *method = PyObject_GetAttr(self, names.__call__);
+    PyObject *result = method ? PyObject_Call(method, args, options) : NULL;
+    Py_XDECREF(method);
+    return result;
+}
+
+static PyObject *kernel_slot(PyObject *self, PyObject *args, PyObject *options) {
+    return call_directly(self, args, options, true);
+}
+
+static PyObject *launcher_slot(PyObject *self, PyObject *args, PyObject *options) {
+    return call_directly(self, args, options, false);
+}
+
+/* A subclass whose calls come here, though its `__call__` is still its base's: Python's wrapper of the slot is removed. */
+static PyObject *direct_class(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *base;
+    int is_kernel;
+    if (!PyArg_ParseTuple(args, "Op", &base, &is_kernel)) return NULL;
+    PyType_Slot slots[] = {{Py_tp_call, is_kernel ? kernel_slot : launcher_slot}, {0}};
+    PyType_Spec spec = {is_kernel ? "cubinet.Launch" : "cubinet.Launcher", 0, 0, Py_TPFLAGS_DEFAULT, slots};
+    PyObject *made = PyType_FromSpecWithBases(&spec, base), *dict = made ? PyObject_GenericGetDict(made, NULL) : NULL;
+    if (!dict || PyDict_DelItem(dict, names.__call__)) Py_CLEAR(made);
+    else PyType_Modified((PyTypeObject *)made);
+    Py_XDECREF(dict);
+    return made;
 }
 
 /* The module */
@@ -527,6 +602,11 @@ static int to_address(PyObject *number, void *address) {
     return !PyErr_Occurred();
 }
 
+static int to_field(PyObject *field, void *to) {
+    *(PyObject **)to = field == Py_None ? NULL : field;
+    return 1;
+}
+
 static int to_offsets(PyObject *tuple, void *to) {
     Target *target = to;
     target->count = PyTuple_Size(tuple);
@@ -538,22 +618,24 @@ static int to_offsets(PyObject *tuple, void *to) {
 
 static PyObject *new_field(PyObject *Py_UNUSED(module), PyObject *args) {
     Field *f = make(sizeof *f, args);
-    return if_valid(f, f && PyArg_ParseTuple(args, "UnnLLnpOOOO", &f->name, &f->offset, &f->size, &f->low, &f->high,
-                                             &f->align, &f->contiguous, &f->accepted, &f->pack, &f->choose, &f->ways));
+    bool valid = f && PyArg_ParseTuple(args, "O&UnnLLnpOOOO", to_field, &f->next, &f->name, &f->offset, &f->size, &f->low,
+                                       &f->high, &f->align, &f->contiguous, &f->accepted, &f->pack, &f->choose, &f->ways);
+    if (valid) f->count = 1 + count_from(f->next);
+    return if_valid(f, valid);
 }
 
 static PyObject *new_kernel(PyObject *Py_UNUSED(module), PyObject *args) {
     Target *t = make(sizeof *t, args);
-    return if_valid(t, t && PyArg_ParseTuple(args, "OnO&iOOO&OO", &t->fields, &t->size, to_offsets, t, &t->device,
-                                             &t->settle, &t->fail, to_address, &t->function, &t->send,
+    return if_valid(t, t && PyArg_ParseTuple(args, "O&nO&iOOO&OO", to_field, &t->fields, &t->size, to_offsets, t,
+                                             &t->device, &t->settle, &t->fail, to_address, &t->function, &t->send,
                                              &t->allow_shared));
 }
 
 static PyObject *new_launcher(PyObject *Py_UNUSED(module), PyObject *args) {
     Target *t = make(sizeof *t, args);
-    return if_valid(t, t && PyArg_ParseTuple(args, "OnO&iOOO&O&nOO", &t->fields, &t->size, to_offsets, t, &t->device,
-                                             &t->settle, &t->fail, to_address, &t->function, to_address, &t->host,
-                                             &t->stream_offset, &t->decode, &t->zero));
+    return if_valid(t, t && PyArg_ParseTuple(args, "O&nO&iOOO&O&nOO", to_field, &t->fields, &t->size, to_offsets, t,
+                                             &t->device, &t->settle, &t->fail, to_address, &t->function, to_address,
+                                             &t->host, &t->stream_offset, &t->decode, &t->zero));
 }
 
 static PyObject *connect_driver(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -573,6 +655,7 @@ static PyObject *disconnect_driver(PyObject *Py_UNUSED(module), PyObject *Py_UNU
 static PyMethodDef functions[] = {
     {"launch", (PyCFunction)(void (*)(void))launch, METH_FASTCALL, NULL},
     {"call", (PyCFunction)(void (*)(void))call_launcher, METH_FASTCALL, NULL},
+    {"direct_class", direct_class, METH_VARARGS, NULL},
     {"field", new_field, METH_VARARGS, NULL},
     {"kernel", new_kernel, METH_VARARGS, NULL},
     {"launcher", new_launcher, METH_VARARGS, NULL},
@@ -592,8 +675,9 @@ PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = PyModule_Create(&definition);
     return if_valid(module, module && (made_type = (PyTypeObject *)PyType_FromSpec(&spec)) &&
                     !PyModule_AddStringConstant(module, "SOURCES", SOURCES) &&
-                    NAME(array) && NAME(dtype) && NAME(gpudata) && NAME(is_conj) && NAME(is_neg) && NAME(shape) &&
-                    NAME(storage_offset) && NAME(strides) &&
+                    NAME(array) && NAME(dtype) && NAME(gpudata) && NAME(is_conj) && NAME(shape) &&
+                    NAME(shared) && NAME(storage_offset) && NAME(stream) && NAME(strides) && NAME(_targets) &&
+                    NAME(__call__) &&
                     NUMBER(ASK) && NUMBER(ZERO) && NUMBER(INDEX) && NUMBER(INTEGER) && NUMBER(REAL) &&
                     NUMBER(WHOLE_REAL) && NUMBER(STRIDED) && NUMBER(TENSOR) && NUMBER(GPU_ARRAY) && NUMBER(ELEMENTS) &&
                     NUMBER(ITEMS) && NUMBER(KEYS) && NUMBER(ATTRIBUTES) &&

@@ -69,17 +69,21 @@ def _connect() -> bool:
     return True
 
 
-def _fields(slots: Iterable[Slot], offsets: Iterable[int]) -> tuple[object, ...]:
-    return tuple(map(_field, slots, offsets))
+def _fields(slots: Iterable[Slot], offsets: Iterable[int]) -> object:
+    """The first, which leads to the others, or None."""
+    first = None
+    for slot, offset in reversed(list(zip(slots, offsets, strict=True))):
+        first = _field(slot, offset, first)
+    return first
 
 
-def _field(slot: Slot, offset: int = 0) -> object:
+def _field(slot: Slot, offset: int = 0, following: object = None) -> object:
     param = slot.param
     name, size = sys.intern(param.name or ""), 8 if param.pointee else param.size
     low, high = (0, 1) if param.kind == "bool" else limits("uint" if param.pointee else param.kind, 8 * min(size, 8))
     choose = functools.partial(_way, slot)
     checks = low, min(high, _LARGEST), slot.pointee.align, slot.contiguous, slot.accepted
-    return _native.field(name, offset, size, *checks, slot.pack, choose, {})
+    return _native.field(following, name, offset, size, *checks, slot.pack, choose, {})
 
 
 def _way(slot: Slot, example: object) -> _Way:
@@ -109,7 +113,7 @@ def _tensor_way(kind: type) -> _Way:
     torch = sys.modules["torch"]
     functions = getattr(kind, "__dlpack_c_exchange_api__", None)
     if type(functions).__name__ == "PyCapsule" and kind in (torch.Tensor, torch.nn.Parameter):
-        return _native.TENSOR, functions
+        return _native.TENSOR, (functions, torch.Tensor.is_neg)
     return _ASK
 
 
@@ -119,7 +123,7 @@ def _struct_way(slot: Slot, source: Source, example: object) -> _Way:
     if slot.param.element:
         return (_native.ELEMENTS, _field(slot.parts[0])) if by_position and slot.param.size else _ASK
     members = [part.param for part in slot.parts]
-    if slot.param.kind == "union" or not _are_plain(members):
+    if slot.param.kind == "union" or not 0 < len(members) <= _native.MOST_PARAMS or not _are_plain(members):
         return _ASK
     names = tuple(member.name for member in members)
     if source is Source.SEQUENCE and (by_position or getattr(kind, "_fields", None) == names):

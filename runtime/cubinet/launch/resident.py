@@ -45,7 +45,7 @@ class Resident(Generic[_Loaded]):
         targets: dict[int, object],
     ) -> None:
         self._label, self._driver, self._modules, self._look_up, self._loaded = label, driver, modules, look_up, loaded
-        self._targets, self._is_native = targets, not why_not_native()
+        self._targets, self.is_native = targets, not why_not_native()
 
     def _make(self, image: Image, driver: AnyDriver, module: object) -> _Loaded:
         """Raises `Refused` if the image turns out not to do."""
@@ -75,7 +75,7 @@ class Resident(Generic[_Loaded]):
                 reject(f"{error.by} refused {image.arch} from {image.origin} ({error})")
             else:
                 debug.log("ld", "%s: loaded %s from %s through %s", self._label, image.arch, image.origin, driver.name)
-                if self._is_native and (target := self._target(loaded)):
+                if self.is_native and (target := self._target(loaded)):
                     self._targets.setdefault(context, target)
                 return loaded
         return None
@@ -106,10 +106,10 @@ class ResidentKernel(Resident[Loaded]):
         return kernel_target(loaded)
 
     @functools.cached_property
-    def native(self) -> Callable[[dict[int, object], Size, Size, tuple[object, ...], int, object], bool]:
-        """Takes the targets, and then is as `Loaded.launch`. It gives False for whatever Python must see to."""
-        if not self._is_native:
-            return lambda *_: False
+    def native(self) -> Callable[[dict[int, object], Size, Size, tuple[object, ...], int, object], object]:
+        """Takes the targets, and then launches as `Loaded` does. It gives NotImplemented for what Python must see to."""
+        if not self.is_native:
+            return lambda *_: NotImplemented
         from ._native import launch
 
         return launch
@@ -153,7 +153,7 @@ class ResidentKernel(Resident[Loaded]):
                 loaded = self._through_libcuda(loaded, context)
                 loaded.launch(grid, block, args, shared, stream, loaded.extended(cluster, cooperative, pdl))
             elif not (
-                self.native(self._targets, grid, block, args, shared, stream)
+                self.native(self._targets, grid, block, args, shared, stream) is None
                 or loaded.launch(grid, block, args, shared, stream)
             ):
                 self._through_libcuda(loaded, context).launch(grid, block, args, shared, stream)

@@ -18,6 +18,8 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(void *) == 8, "values are copied as a GPU has them");
 
+#define INLINE static inline __attribute__((always_inline))
+
 enum { MOST_BYTES = 4096, MOST_PARAMS = 256 };
 
 /* How a type of value is read, and the detail that comes with it. */
@@ -44,7 +46,7 @@ typedef enum { DONE, UNUSUAL, FAILED } Outcome;
 typedef struct {
     PyObject_VAR_HEAD
     PyObject *made_from;
-    PyObject *last_layout; /* of a Field: the dtype, shape and strides of the last GPUArray that it took */
+    PyObject *kept[3]; /* a Field's last GPUArray's dtype, shape and strides; a Target's last grid and block for PyCUDA */
 } Made;
 
 /* A parameter, or a part of one. */
@@ -79,6 +81,7 @@ typedef struct {
     void *function;   /* a CUfunction, or an entry point */
     /* For a kernel. */
     PyObject *send; /* PyCUDA's call, or None */
+    unsigned kept_extents[2][3];
     PyObject *allow_shared;
     long long shared_allowed;
     /* For a launcher. */
@@ -108,7 +111,7 @@ static struct {
 
 /* Reading values */
 
-static Outcome read_value(Call *call, Field *field, PyObject *value, char *to);
+static Outcome read_any(Call *call, Field *field, PyObject *value, char *to);
 
 static Py_ssize_t count_from(const Field *field) { return field ? field->count : 0; }
 
@@ -119,21 +122,13 @@ static Outcome unusual(void) {
     return UNUSUAL;
 }
 
-/* Takes a new reference, or null from a call that failed. */
-static Outcome read_new(Call *call, Field *field, PyObject *value, char *to) {
-    if (!value) return unusual();
-    Outcome outcome = read_value(call, field, value, to);
-    Py_DECREF(value);
-    return outcome;
-}
-
-static bool within(PyObject *value, long long low, long long high, long long *number) {
+INLINE bool within(PyObject *value, long long low, long long high, long long *number) {
     int overflow;
     *number = PyLong_AsLongLongAndOverflow(value, &overflow);
     return !overflow && !(*number == -1 && PyErr_Occurred()) && low <= *number && *number <= high;
 }
 
-static Outcome read_index(Field *field, PyObject *value, char *to) {
+INLINE Outcome read_index(Field *field, PyObject *value, char *to) {
     long long number;
     if (!within(value, field->low, field->high, &number)) return unusual();
     if (field->size == 8) memcpy(to, &number, 8);
@@ -149,7 +144,7 @@ static Outcome read_integer(Field *field, PyObject *value, char *to) {
     return outcome;
 }
 
-static Outcome put_real(Field *field, double wide, char *to) {
+INLINE Outcome put_real(Field *field, double wide, char *to) {
     float narrow = (float)wide;
     if (field->size == 8) memcpy(to, &wide, 8);
     else if (isfinite(narrow) || isinf(wide)) memcpy(to, &narrow, 4);
@@ -157,7 +152,7 @@ static Outcome put_real(Field *field, double wide, char *to) {
     return DONE;
 }
 
-static Outcome read_real(Field *field, PyObject *value, char *to) {
+INLINE Outcome read_real(Field *field, PyObject *value, char *to) {
     double number = PyFloat_AsDouble(value);
     return number == -1 && PyErr_Occurred() ? unusual() : put_real(field, number, to);
 }
@@ -165,6 +160,21 @@ static Outcome read_real(Field *field, PyObject *value, char *to) {
 static Outcome read_whole_real(Field *field, PyObject *value, char *to) {
     long long number, exact = 1LL << 53;
     return within(value, -exact, exact, &number) ? put_real(field, (double)number, to) : unusual();
+}
+
+/* Most values are numbers, which are spared the cost of entering `read_any`. */
+INLINE Outcome read_value(Call *call, Field *field, PyObject *value, char *to) {
+    Way way = Py_TYPE(value) == field->last_type ? field->last_way : ASK;
+    Outcome outcome = way == INDEX ? read_index(field, value, to) : way == REAL ? read_real(field, value, to) : UNUSUAL;
+    return outcome == UNUSUAL ? read_any(call, field, value, to) : outcome;
+}
+
+/* Takes a new reference, or null from a call that failed. */
+INLINE Outcome read_new(Call *call, Field *field, PyObject *value, char *to) {
+    if (!value) return unusual();
+    Outcome outcome = read_value(call, field, value, to);
+    Py_DECREF(value);
+    return outcome;
 }
 
 /* DLPack does not tell PyTorch's narrower integers from bytes, so for those PyTorch is asked each time. */
@@ -217,28 +227,28 @@ static Outcome read_tensor(Call *call, Field *field, PyObject *detail, PyObject 
     return call->streams && PyList_Append(call->streams, torch_marker) ? FAILED : DONE;
 }
 
-static bool is_accepted_layout(Field *field, PyObject *dtype, PyObject *shape, PyObject *strides) {
-    PyObject *last = field->base.last_layout;
-    if (last && PyTuple_GetItem(last, 0) == dtype && PyTuple_GetItem(last, 1) == shape &&
-        PyTuple_GetItem(last, 2) == strides)
-        return true;
-    PyObject *layout = PyTuple_Pack(3, dtype, shape, strides);
-    bool accepted = layout && PySet_Contains(field->accepted, layout) == 1;
-    if (accepted) last = field->base.last_layout, field->base.last_layout = layout;
-    Py_XDECREF(accepted ? last : layout);
+static bool has_accepted_layout(Field *field, PyObject *array) {
+    PyObject *facts[3], **kept = field->base.kept;
+    facts[0] = PyObject_GetAttr(array, names.dtype);
+    facts[1] = facts[0] ? PyObject_GetAttr(array, names.shape) : NULL;
+    facts[2] = facts[1] ? PyObject_GetAttr(array, names.strides) : NULL;
+    bool accepted = facts[2] && !memcmp(facts, kept, sizeof facts);
+    if (facts[2] && !accepted) {
+        PyObject *layout = PyTuple_Pack(3, facts[0], facts[1], facts[2]);
+        accepted = layout && PySet_Contains(field->accepted, layout) == 1;
+        Py_XDECREF(layout);
+        for (int at = 0; at < 3 && accepted; at++) {
+            PyObject *old = kept[at];
+            kept[at] = facts[at], facts[at] = old;
+        }
+    }
+    for (int at = 0; at < 3; at++) Py_XDECREF(facts[at]);
     return accepted;
 }
 
 static Outcome read_gpu_array(Field *field, PyObject *array, char *to) {
-    PyObject *dtype = PyObject_GetAttr(array, names.dtype);
-    PyObject *shape = dtype ? PyObject_GetAttr(array, names.shape) : NULL;
-    PyObject *strides = shape ? PyObject_GetAttr(array, names.strides) : NULL;
-    bool accepted = strides && is_accepted_layout(field, dtype, shape, strides);
-    PyObject *memory = accepted ? PyObject_GetAttr(array, names.gpudata) : NULL;
+    PyObject *memory = has_accepted_layout(field, array) ? PyObject_GetAttr(array, names.gpudata) : NULL;
     Outcome outcome = memory ? read_integer(field, memory, to) : unusual();
-    Py_XDECREF(dtype);
-    Py_XDECREF(shape);
-    Py_XDECREF(strides);
     Py_XDECREF(memory);
     uint64_t address;
     memcpy(&address, to, 8);
@@ -307,7 +317,7 @@ static bool look_up_way(Field *field, PyObject *value) {
     return true;
 }
 
-static Outcome read_value(Call *call, Field *field, PyObject *value, char *to) {
+static Outcome read_any(Call *call, Field *field, PyObject *value, char *to) {
     if (Py_TYPE(value) != field->last_type && !look_up_way(field, value)) return FAILED;
     PyObject *detail = field->last_detail;
     Outcome outcome = UNUSUAL;
@@ -440,14 +450,15 @@ static PyObject *through_libcuda(Call *call, const Shape *shape) {
     return status ? refused(call->target, PyLong_FromLong(status), shape) : Py_NewRef(Py_None);
 }
 
-/* PyCUDA fills up with ones, and converts each number at some cost. */
-static PyObject *short_tuple(const unsigned extent[3]) {
-    Py_ssize_t count = extent[2] > 1 ? 3 : extent[1] > 1 ? 2 : 1;
-    PyObject *tuple = PyTuple_New(count);
-    for (Py_ssize_t axis = 0; tuple && axis < count; axis++) {
-        PyObject *length = PyLong_FromLong(extent[axis]);
-        if (!length || PyTuple_SetItem(tuple, axis, length)) Py_CLEAR(tuple);
-    }
+/* A grid or a block for PyCUDA, which fills up with ones, and converts each number at some cost. */
+static PyObject *short_tuple(Target *target, int which, const unsigned extent[3]) {
+    PyObject **kept = &target->base.kept[which];
+    if (*kept && !memcmp(target->kept_extents[which], extent, sizeof *target->kept_extents)) return Py_NewRef(*kept);
+    PyObject *tuple = Py_BuildValue(extent[2] > 1 ? "(III)" : extent[1] > 1 ? "(II)" : "(I)", extent[0], extent[1], extent[2]);
+    PyObject *old = *kept;
+    *kept = Py_XNewRef(tuple);
+    memcpy(target->kept_extents[which], extent, sizeof *target->kept_extents);
+    Py_XDECREF(old);
     return tuple;
 }
 
@@ -456,7 +467,7 @@ static PyObject *through_pycuda(Call *call, const Shape *shape) {
     void *handle;
     PyObject *stream = plain_stream(call, &handle) && !handle ? Py_NewRef(Py_None) : settled_stream(call);
     if (!stream || stream == Py_NotImplemented) return stream;
-    PyObject *grid = short_tuple(shape->grid), *block = short_tuple(shape->block);
+    PyObject *grid = short_tuple(target, 0, shape->grid), *block = grid ? short_tuple(target, 1, shape->block) : NULL;
     PyObject *bytes = PyBytes_FromStringAndSize(call->bytes, target->size), *shared = PyLong_FromLong(shape->shared);
     bool ready = grid && block && bytes && shared;
     PyObject *sent = ready ? PyObject_CallFunctionObjArgs(target->send, grid, block, bytes, shared, stream, NULL) : NULL;
@@ -574,14 +585,14 @@ static PyTypeObject *made_type;
 
 static int traverse(PyObject *self, visitproc visit, void *arg) {
     Py_VISIT(((Made *)self)->made_from);
-    Py_VISIT(((Made *)self)->last_layout);
+    for (int at = 0; at < 3; at++) Py_VISIT(((Made *)self)->kept[at]);
     return 0;
 }
 
 static void deallocate(PyObject *self) {
     PyObject_GC_UnTrack(self);
     Py_XDECREF(((Made *)self)->made_from);
-    Py_XDECREF(((Made *)self)->last_layout);
+    for (int at = 0; at < 3; at++) Py_XDECREF(((Made *)self)->kept[at]);
     PyObject_GC_Del(self);
     Py_DECREF(made_type);
 }

@@ -11,7 +11,7 @@ import pytest
 import cubinet
 import standin
 from forgery import Forgery
-from launch.support import Array, DeviceArray
+from launch.support import Array, DeviceArray, launch_path  # noqa: F401
 from workspace import SCONSTRUCT, Workspace
 
 MANIFEST = """\
@@ -67,7 +67,7 @@ def built(tmp_path_factory):
 
 
 @pytest.fixture
-def bundle(built, driver):
+def bundle(built, driver, launch_path):  # noqa: F811
     driver.execute(True)
     driver.create_context()
     return built.open(jit="off")

@@ -124,7 +124,7 @@ def _traced_stream(stream: Any) -> object:
     if stream == torch.accelerator.current_stream():
         return None
     comptime(_note_stream)  # traced code cannot read a stream's handle, though the comparison has guarded on it
-    return _noted_stream()
+    return _noted_stream() + 0  # the compiler cannot tell the type of such a function's own result
 
 
 def _note_stream(frame: Any) -> None:

@@ -1,4 +1,4 @@
-"""What the ctypes driver assumes, against NVIDIA's own cuda.h."""
+"""What the ctypes driver and the extension assume, against NVIDIA's own cuda.h."""
 
 import re
 import subprocess
@@ -85,6 +85,25 @@ NUMBERS = {
         for number, name in [(3, "blockDimX"), (6, "sharedMemBytes"), (7, "hStream"), (8, "attrs"), (9, "numAttrs")]
     },
 }
+
+
+def test_the_extension_calls_the_driver_as_the_header_says(tmp_path):
+    """It passes handles as `void*`, and takes a `CUresult` as an int."""
+    (tmp_path / "check.cc").write_text("""
+        #include <cuda.h>
+        #include <type_traits>
+        #include "native.h"
+        template <class T> struct Plain { using type = T; };
+        template <> struct Plain<CUcontext> { using type = void*; };
+        template <> struct Plain<CUfunction> { using type = void*; };
+        template <> struct Plain<CUstream> { using type = void*; };
+        template <class... T> auto plain(CUresult (*)(T...)) -> int (*)(typename Plain<T>::type...);
+        static_assert(sizeof(CUresult) == sizeof(int));
+        static_assert(std::is_same_v<decltype(plain(cuCtxGetId)), ContextId>);
+        static_assert(std::is_same_v<decltype(plain(cuLaunchKernel)), LaunchKernel>);
+    """)
+    includes = f"-I{next(wheel_toolkits())}/include", f"-I{ROOT}/runtime/cubinet/launch"
+    subprocess.run(["g++", "-std=c++17", "-fsyntax-only", *includes, tmp_path / "check.cc"], check=True)
 
 
 def test_every_call_and_number_matches_the_header(tmp_path):

@@ -1,9 +1,11 @@
-"""One bundle, and a context from each driver in turn: both keep the same contract."""
+"""One bundle, and a context from each driver in turn, on each launch path: all keep the same contract."""
 
 import pytest
 
 import standin
 from workspace import Workspace
+
+from .support import launch_path  # noqa: F401
 
 SOURCE = """\
 #include <cuda_bf16.h>
@@ -43,6 +45,11 @@ def built(tmp_path_factory):
     ws.env["LD_LIBRARY_PATH"] = standin.build().parent
     ws.build()
     return ws
+
+
+@pytest.fixture
+def driver(driver, launch_path):  # noqa: F811
+    return driver
 
 
 @pytest.fixture

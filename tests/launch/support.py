@@ -6,6 +6,14 @@ import ctypes
 import struct
 
 import numpy as np
+import pytest
+
+
+@pytest.fixture(params=["default", "python"])
+def launch_path(request, monkeypatch):
+    """What is loaded goes through the extension, unless the whole run has it off, and then through Python alone."""
+    if request.param == "python":
+        monkeypatch.setenv("CUBINET_NATIVE", "off")
 
 
 class Array:

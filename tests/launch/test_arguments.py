@@ -3,6 +3,7 @@
 import ctypes
 import enum
 import struct
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -53,7 +54,7 @@ def test_counts_and_geometry(bundle, driver):
     axpy = bundle.kernel("axpy")
     with pytest.raises(TypeError, match=r"takes 4 arguments .*, not 3; parameter 4 \(int n\) is missing"):
         axpy.launch(1, 1, None, None, 1.0)
-    for grid in 0, 1.5, (1, 1, 1, 1), 2**32 + 1, None, ():
+    for grid in 0, 1.5, (1, 1, 1, 1), 2**32 + 1, None, (), True, (2, True):
         with pytest.raises(cubinet.ArgumentError, match="grid must be a positive integer"):
             axpy.launch(grid, 1, None, None, 1.0, 1)
     for options in {"shared": -1}, {"shared": 1.0}, {"stream": "main"}:
@@ -72,6 +73,31 @@ def test_scalars_are_converted_and_range_checked(bundle, driver):
     for index, value in (0, 2), (2, 7e4), (3, 3.4e38), (4, 256), (5, 2**63), (6, -1):
         with pytest.raises(cubinet.ArgumentError, match=f"parameter {index + 1} "):
             bundle.kernel("scalars").launch(1, 1, *good[:index], value, *good[index + 1 :])
+
+
+def test_a_number_that_no_double_holds_is_rounded_once(bundle, driver):
+    """Each is just past a tie of the narrow type, and the nearest double is that tie."""
+    tie = 2**60 + 2**36
+    for number in tie + 1, np.int64(tie + 1), np.uint64(tie + 1), Fraction(2 * tie + 1, 2), np.longdouble(tie) + 1:
+        bundle.kernel("axpy").launch(1, 1, None, None, number, 1)
+        assert sent(driver, "QQfi")[2] == 2**60 + 2**37
+    for number, rounded in (tie, 2**60), (-tie - 1, -(2**60 + 2**37)), (tie + 2**37 - 1, 2**60 + 2**37):
+        bundle.kernel("axpy").launch(1, 1, None, None, number, 1)
+        assert sent(driver, "QQfi")[2] == rounded
+    half = 1 + Fraction(1, 2**11) + Fraction(1, 2**80)
+    bundle.kernel("scalars").launch(1, 1, 0, 2**53 + 1, half, 2**60 + 2**52 + 1, 0, 0, 0)
+    assert sent(driver, "?deHBqH")[1:4] == (2**53, 1 + 2**-10, 0x5D81)
+
+
+def test_a_masked_element_has_no_value_to_pass(bundle, driver):
+    numbers = np.ma.array(np.arange(16, dtype="f4"))
+    bundle.kernel("wide").launch(1, 1, 7, numbers, 9)
+    assert sent(driver, "b64si")[1] == numbers.data.tobytes()
+    numbers[1] = np.ma.masked
+    with pytest.raises(cubinet.ArgumentError, match=r"\(Wide w\): the array has masked elements"):
+        bundle.kernel("wide").launch(1, 1, 7, numbers, 9)
+    with pytest.raises(cubinet.ArgumentError, match="the array has masked elements"):
+        bundle.set_global("table", numbers[:4])
 
 
 def test_an_over_aligned_struct_lands_where_the_kernel_reads_it(bundle, driver):

@@ -1,7 +1,9 @@
 """cubinet as users get it: installed outside the checkout, in environments that start empty."""
 
 import importlib.metadata
+import json
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -16,6 +18,7 @@ from manual import blocks
 from workspace import ROOT, real_nvcc
 
 DEPENDENCIES = ("blake3", "packaging", "PyYAML", "SCons", "typing_extensions", "urllib3")
+EXTENSION = "cubinet/launch/_native.abi3.so"
 
 
 def run(*command, cwd=None, status=0, **env):
@@ -41,26 +44,85 @@ def environment(folder, *more):
 
 
 @pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    """Built by pip from a git URL."""
-    folder = tmp_path_factory.mktemp("release")
-    for name in "runtime", "site_scons":
-        shutil.copytree(ROOT / name, folder / "repo" / name, ignore=shutil.ignore_patterns("__pycache__"))
+def repo(tmp_path_factory):
+    """With no .gitignore, and with an extension left over in it, which nothing may ship."""
+    repo = tmp_path_factory.mktemp("release") / "repo"
+    for name in "runtime", "site_scons", "tools":
+        shutil.copytree(ROOT / name, repo / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in "pyproject.toml", "README.md":
-        shutil.copy(ROOT / name, folder / "repo")
+        shutil.copy(ROOT / name, repo)
+    (repo / "runtime" / EXTENSION).write_text("left over")
+    return repo
+
+
+@pytest.fixture(scope="module")
+def wheel(repo):
+    """Built by pip from a git URL."""
     identity = "-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"
     for step in ["init"], ["add", "."], [*identity, "commit", "-m", "Release"]:
-        run("git", *step, cwd=folder / "repo")
-    pip("wheel", f"git+{(folder / 'repo').as_uri()}", "--no-build-isolation", "--no-cache-dir", "-w", folder)
-    return next(folder.glob("cubinet-*.whl"))
+        run("git", *step, cwd=repo)
+    pip("wheel", f"git+{repo.as_uri()}", "--no-build-isolation", "--no-cache-dir", "-w", repo.parent)
+    return next(repo.parent.glob("cubinet-*.whl"))
+
+
+def contents(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        return {name for name in archive.namelist() if ".dist-info/" not in name}
+
+
+def hatchling(source, target, folder, **env):
+    said = run(sys.executable, "-m", "hatchling", "build", "-t", target, "-d", folder, cwd=source, **env)
+    return next(folder.glob("cubinet-*")), said
+
+
+def launch_path(*folders, native="on"):
+    """What `cubinet doctor` says of the copy in these folders."""
+    env = {"PYTHONPATH": os.pathsep.join(map(str, folders)), "CUBINET_NVCC": "none", "CUBINET_NATIVE": native}
+    return json.loads(run(sys.executable, "-m", "cubinet_build", "doctor", "--json", **env))["launches"]
 
 
 def test_the_wheel_holds_the_two_packages_and_nothing_else(wheel):
     sources = [path for top in ("runtime", "site_scons") for path in (ROOT / top).rglob("*") if path.is_file()]
     expected = {str(Path(*path.relative_to(ROOT).parts[1:])) for path in sources if "__pycache__" not in path.parts}
-    with zipfile.ZipFile(wheel) as archive:
-        assert {name for name in archive.namelist() if ".dist-info/" not in name} == expected
+    assert contents(wheel) == expected | {EXTENSION}
     assert {"cubinet/py.typed", "cubinet_build/starter/SConstruct"} < expected
+    assert wheel.name.endswith(f"-cp310-abi3-linux_{platform.machine()}.whl")
+
+
+def test_the_extension_is_used_unless_it_is_off_stale_or_damaged(wheel, tmp_path):
+    shutil.unpack_archive(wheel, tmp_path, "zip")
+    assert launch_path(tmp_path) == {"path": "native"}
+    assert launch_path(tmp_path, native="off") == {"path": "python", "reason": "CUBINET_NATIVE is off"}
+    with (tmp_path / "cubinet/launch/native.c").open("a") as source:
+        source.write("\n")
+    assert "built from other sources" in launch_path(tmp_path)["reason"]
+    (tmp_path / EXTENSION).write_text("damaged")
+    assert "cannot be loaded" in launch_path(tmp_path)["reason"]
+
+
+def test_an_sdist_builds_the_extension_or_does_without(repo, wheel, tmp_path):
+    sdist, _ = hatchling(repo, "sdist", tmp_path / "sdist")
+    run("tar", "-xf", sdist, "-C", tmp_path)
+    [source] = tmp_path.glob("cubinet-*")
+    assert not list(source.rglob("*.so"))
+    assert contents(hatchling(source, "wheel", tmp_path / "full")[0]) == contents(wheel)
+    for name, compiler, reason in ("no-cc", "/no/cc", "/no/cc"), ("no-headers", "cc -nostdinc", "error"):
+        plain, said = hatchling(repo, "wheel", tmp_path / name, CC=compiler)
+        assert ("launches will be slower" in said, reason in said) == (True, True)
+        assert (plain.name.endswith("-py3-none-any.whl"), contents(plain)) == (True, contents(wheel) - {EXTENSION})
+    shutil.unpack_archive(plain, tmp_path / "site", "zip")
+    assert "was not built" in launch_path(tmp_path / "site")["reason"]
+
+
+def test_a_checkout_builds_its_extension_again_only_when_the_c_changes(repo, tmp_path):
+    checkout = shutil.copytree(repo, tmp_path / "checkout", ignore=shutil.ignore_patterns(".git"))
+    run(sys.executable, "-c", "import hatchling.build as b; b.build_editable('dist')", cwd=checkout)
+    assert launch_path(checkout / "runtime") == {"path": "native"}
+    assert run(sys.executable, checkout / "tools/build_native.py", CC="/no/cc") == ""
+    with (checkout / "runtime/cubinet/launch/native.h").open("a") as source:
+        source.write("\n")
+    assert run(sys.executable, checkout / "tools/build_native.py", CC="cc -Wall -Wextra -Werror") == ""
+    assert launch_path(checkout / "runtime") == {"path": "native"}
 
 
 APPLICATION = """\

@@ -18,6 +18,7 @@ template <class T> __global__ void axpy(const T* x, T* y, T a, int n) {
     if (i < n) y[i] += a * x[i];
 }
 template <int N> __global__ void add(float* y) { y[threadIdx.x] += N; }
+template <class T> __global__ void take(T* p) {}
 template <class T> struct View { T* data; int stride; };
 struct Copy { View<const float> from[2]; View<float> to; float scale; };
 __global__ void sum(Copy c) {
@@ -45,6 +46,7 @@ kernels:
   tiles: *k
   axpy: {<<: *k, template: {T: [float, int]}}
   add: {<<: *k, template: {N: [4, 8]}}
+  take: {<<: *k, template: {T: [float, float2, unsigned char]}}
   tally: {<<: *k, globals: total}
 launchers:
   run: {<<: *k, template: {R: [int, float, bool, void]}}

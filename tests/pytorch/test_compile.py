@@ -308,3 +308,29 @@ def test_a_subclass_of_int_breaks_the_graph_and_launches(bundle):
     n, y = Count(4), ones()
     torch.compile(lambda y: bundle.kernel("add", N=n).launch(1, n, y), backend="aot_eager")(y)
     assert y.tolist() == [5, 5, 5, 5]
+
+
+@pytest.mark.parametrize("first", ["eager", "compiled"])
+def test_eager_calls_and_compiled_ones_mix_with_one_graph(bundle, first):
+    """An eager call is what gives a kernel or a launcher its direct way to the extension."""
+    add, run = bundle.kernel("add", N=4), bundle.launcher("run", R="void")
+
+    def f(x, y):
+        add.launch(1, 4, y)
+        bundle.kernel("add", N=4).launch(1, 4, y, shared=8)
+        run(x, y, 4)
+
+    x, y, g = ramp(), ones(), traced(f)
+    if first == "eager":
+        f(x, ones())
+    g(x, y)
+    with torch.compiler.set_stance("fail_on_recompile"):
+        f(x, y)
+        g(x, y)
+    assert y.tolist() == [25, 28, 31, 34]
+    for launch in add.launch, bundle.kernel("add", N=8).launch:
+        launch(1, 1, ones())
+    by_method = traced(lambda launch, y: launch(1, 4, y))
+    by_method(add.launch, y)
+    by_method(bundle.kernel("add", N=8).launch, y)
+    assert y.tolist() == [37, 40, 43, 46]

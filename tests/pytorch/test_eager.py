@@ -1,5 +1,8 @@
 """Tensors, streams and graph capture, outside the compiler."""
 
+import subprocess
+import sys
+
 import pytest
 import torch
 import torch.distributed
@@ -113,3 +116,76 @@ def test_vmap_and_meta_are_refused_but_an_empty_tensor_is_not(axpy, driver):
         axpy.launch(1, 4, torch.empty(4, device="meta"), y, 2, 4)
     axpy.launch(1, 4, torch.empty(0, device="cuda"), y[4:], 2, 0)
     assert len(driver.launches) == 1
+
+
+def test_both_paths_take_and_refuse_the_same_tensors(built, driver, monkeypatch):
+    source, pair = ramp(24), torch.empty(4, dtype=torch.complex64, device="cuda")
+    grid = source.view(4, 6)
+    tensors = [
+        source,
+        source[1:],
+        source[::2],
+        source[:0],
+        source[24:],
+        source[3],
+        grid,
+        grid.T,
+        grid[:1].T,
+        grid[:, :1],
+    ]
+    tensors += [grid[1:2, 2:], source[:1].expand(4), grid[None, :, None], torch.nn.Parameter(source), source.cpu()]
+    tensors += [source._neg_view(), pair.conj().imag, pair, source.view(torch.int32), source.view(torch.uint8)]
+    tensors += [freed(0), freed(4), fake(), torch.ones(4).to("cuda:1"), torch.empty(4, device="meta")]
+    tensors += [source.as_subclass(type("Mine", (torch.Tensor,), {})), torch._efficientzerotensor(4, device="cuda")]
+    tensors += [pair.conj(), source.view(torch.uint8).view(torch.uint4), torch.ones(4).to_sparse()]
+    valid = {"float": source, "float2": pair, "unsigned char": source.view(torch.uint8)}
+
+    def outcomes(path):
+        monkeypatch.setenv("CUBINET_NATIVE", path)
+        bundle = built.open()
+        for pointee, known in valid.items():
+            kernel = bundle.kernel("take", T=pointee)
+            for tensor in tensors:
+                for value in known, known, tensor, cubinet.strided(known), cubinet.strided(tensor):
+                    try:
+                        kernel.launch(1, 1, value)
+                        yield driver.launches[-1].args
+                    except cubinet.ArgumentError as error:
+                        yield str(error)
+
+    driver.execute(False)
+    try:
+        assert list(outcomes("on")) == list(outcomes("off"))
+    finally:
+        driver.execute(True)
+
+
+def test_tensors_are_read_with_no_python(built, driver, monkeypatch):
+    monkeypatch.setenv("CUBINET_NATIVE", "on")
+    bundle, x, y, side, frames = built.open(), torch.nn.Parameter(ramp()), ones(), torch.cuda.Stream(), []
+    axpy, run = bundle.kernel("axpy", T="float"), bundle.launcher("run", R="void")
+    driver.execute(False)
+    with torch.cuda.stream(side):
+        for profile in None, lambda frame, event, _: event == "call" and frames.append(frame.f_code.co_name):
+            sys.setprofile(profile)
+            axpy.launch(1, 4, x, y, 2.0, 4)
+            run(x, y, 4)
+        sys.setprofile(None)
+    driver.execute(True)
+    assert (frames, [launch.stream for launch in driver.launches]) == ([], [side.cuda_stream] * 4)
+
+
+def test_the_extension_has_dlpacks_layouts(tmp_path):
+    same = {"Tensor": "DLTensor", "Exchange": "DLPackExchangeAPI"}
+    members = {"data": "data", "device_type": "device.device_type", "device_id": "device.device_id", "ndim": "ndim"}
+    members |= {name: f"dtype.{name}" for name in ("code", "bits", "lanes")}
+    members |= {name: name for name in ("shape", "strides", "byte_offset")}
+    functions = {"major": "header.version.major", "view": "dltensor_from_py_object_no_sync"}
+    functions["current_stream"] = "current_work_stream"
+    facts = ["DEVICE_CUDA == int(kDLCUDA)", "TYPE_COMPLEX == int(kDLComplex)", "sizeof(Tensor) == sizeof(DLTensor)"]
+    for (ours, theirs), names in zip(same.items(), (members, functions), strict=True):
+        facts += [f"offsetof({ours}, {one}) == offsetof({theirs}, {other})" for one, other in names.items()]
+    lines = ["#include <ATen/dlpack.h>", '#include "native.h"', *(f"static_assert({fact});" for fact in facts)]
+    (tmp_path / "check.cc").write_text("\n".join(lines))
+    includes = f"-I{torch.__path__[0]}/include", f"-I{cubinet.__path__[0]}/launch"
+    subprocess.run(["g++", "-std=c++17", "-fsyntax-only", *includes, tmp_path / "check.cc"], check=True)

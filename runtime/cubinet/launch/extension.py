@@ -22,7 +22,11 @@ def direct_class(base: type[_T], is_kernel: bool) -> type[_T]:
     """A subclass whose instances' calls go to the extension with their `_targets`, and to `__call__` if it declines."""
     from . import _native
 
-    return cast("type[_T]", _classes.get(base) or _classes.setdefault(base, _native.direct_class(base, is_kernel)))
+    if base not in _classes:
+        made = _native.direct_class(base, is_kernel)
+        made.__doc__ = base.__doc__
+        _classes.setdefault(base, made)
+    return cast("type[_T]", _classes[base])
 
 
 @functools.cache

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..model import Param, dtype_name, dtype_of_code, is_instance
 from .pointers import check_element
+from .scalars import check_unmasked
 from .steps import Reader, Source, Streams, Wrong
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ def _role(param: Param) -> str:
 
 
 def _numpy(slot: Slot, array: Any, streams: Streams) -> int:
+    check_unmasked(array)
     if not array.flags.c_contiguous:
         raise Wrong("the array is not C-contiguous")
     dtype = f"void{8 * array.itemsize}" if array.dtype.names else str(dtype_name(array.dtype))

@@ -28,7 +28,8 @@ def extent(size: Size, name: str) -> Extent:
     parts = size if isinstance(size, tuple | list) else (size,)
     with contextlib.suppress(TypeError):
         x, y, z = (*map(operator.index, parts), 1, 1, 1)[:3]
-        if 1 <= len(parts) <= 3 and 0 < x < 1 << 31 and 0 < y < 1 << 31 and 0 < z < 1 << 31:
+        in_range = 0 < x < 1 << 31 and 0 < y < 1 << 31 and 0 < z < 1 << 31
+        if in_range and 1 <= len(parts) <= 3 and bool not in map(type, parts):
             return x, y, z
     raise ArgumentError(f"{name} must be a positive integer, or up to three of them, not {_quoted(size)}")
 

@@ -107,7 +107,7 @@ class ResidentKernel(Resident[Loaded]):
 
     @functools.cached_property
     def native(self) -> Callable[[dict[int, object], Size, Size, tuple[object, ...], int, object], object]:
-        """Takes the targets, and then launches as `Loaded` does. It gives NotImplemented for what Python must see to."""
+        """Takes the targets, and launches as `Loaded` does. It gives NotImplemented for what Python must see to."""
         if not self.is_native:
             return lambda *_: NotImplemented
         from ._native import launch

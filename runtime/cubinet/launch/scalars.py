@@ -6,6 +6,7 @@ import enum
 import math
 import numbers
 import struct
+import sys
 from typing import TYPE_CHECKING, NamedTuple, Protocol, SupportsInt, cast
 
 from ..drivers import packing_code
@@ -54,7 +55,8 @@ def source_of(param: Param, example: object) -> Source | None:
             raise Wrong(f"expected a number, got {type(example).__name__}")
         if kind not in SCALAR_CODES or kind == "bfloat16":
             return Source.SMALL_FLOAT
-        return None if type(example) in (int, float) or dtype in SCALAR_CODES else Source.REAL
+        rounds_once = type(example) is float or "float" in dtype or kind == "float64"
+        return None if rounds_once and (type(example) in (int, float) or dtype in SCALAR_CODES) else Source.REAL
     if not whole:
         raise Wrong(f"expected {'a bool' if kind == 'bool' else 'an integer'}, got {type(example).__name__}")
     if kind == "bool":
@@ -80,6 +82,12 @@ def is_bits(value: object) -> bool:
     if isinstance(value, bytes | bytearray | memoryview):
         return True
     return is_instance(value, "ctypes", "Structure", "Union") or is_instance(value, "numpy", "void")
+
+
+def check_unmasked(value: object) -> None:
+    """NumPy would give a fill value, None or what lies beneath for an element that is masked."""
+    if is_instance(value, "numpy.ma", "MaskedArray") and any(sys.modules["numpy.ma"].getmaskarray(value).tobytes()):
+        raise Wrong("the array has masked elements; pass its filled(value)")
 
 
 def _unwrap(slot: Slot, wrapper: _Wrapper, streams: Streams) -> object:
@@ -128,6 +136,12 @@ def _real(slot: Slot, number: float, streams: Streams) -> float:
         value = math.inf
     if math.isinf(value) and number not in (math.inf, -math.inf):
         raise Wrong(f"{_shown(number)} is out of range")
+    if slot.param.kind == "float64" or not math.isfinite(value):
+        return value
+    # It will be rounded again. An odd double is no tie of a narrower type, so only that second rounding counts.
+    exact = int(number) if isinstance(number, numbers.Integral) else number
+    if value != exact and not struct.pack("<d", value)[0] & 1:
+        return math.nextafter(value, math.inf if exact > value else -math.inf)
     return value
 
 

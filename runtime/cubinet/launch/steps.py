@@ -36,7 +36,7 @@ class Source(enum.Enum):
     TRUTH = enum.auto()
     INTEGER = enum.auto()  # whatever `int` takes
     WIDE_INTEGER = enum.auto()  # for a type that `struct` lacks
-    REAL = enum.auto()  # one that may not fit a double
+    REAL = enum.auto()  # one that a double may not hold exactly
     SMALL_FLOAT = enum.auto()  # for bf16 and fp8
     CORE_HANDLE = enum.auto()  # a texture or a surface of cuda.core
     # For a pointer.

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, cast
 
 from ..base import count, some, suggest
 from ..model import SCALAR_CODES, Param, Strided, TensorMap, is_instance
-from .scalars import is_bits, within_range
+from .scalars import check_unmasked, is_bits, within_range
 from .steps import Reader, Source, Streams, Wrong
 from .vectors import holds_numbers
 
@@ -196,6 +196,7 @@ def _tensor_map(slot: Slot, tensor_map: TensorMap, streams: Streams) -> bytes:
 
 def _bytes(slot: Slot, value: memoryview, streams: Streams) -> object:
     param = slot.param
+    check_unmasked(value)
     try:
         if getattr(getattr(value, "dtype", None), "hasobject", False):
             raise TypeError

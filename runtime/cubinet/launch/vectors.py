@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from ..base import count
 from ..model import SIZES, Param, dtype_name, dtype_of_code, is_instance
+from .scalars import check_unmasked
 from .steps import Reader, Source, Streams, Wrong
 
 if TYPE_CHECKING:
@@ -57,6 +58,7 @@ def _is_unsigned(number: object, size: int) -> bool:
 
 def _host_array(slot: Slot, array: Any, streams: Streams) -> bytes:
     """NumPy has no bf16 or fp8, so for those an array of unsigned integers holds bits. So does one of bytes."""
+    check_unmasked(array)
     param, leaf = slot.param, _leaf(slot.param)
     dtype, shape, numbers_of = _describe_host_array(array, param)
     given, wanted = math.prod(shape), param.size // leaf.size

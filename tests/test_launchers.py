@@ -11,7 +11,7 @@ import pytest
 import cubinet
 import standin
 from forgery import Forgery
-from launch.support import Array, DeviceArray, launch_path  # noqa: F401
+from launch.support import Array, DeviceArray, launch_path, one_path  # noqa: F401
 from workspace import SCONSTRUCT, Workspace
 
 MANIFEST = """\
@@ -250,6 +250,7 @@ def test_each_context_loads_the_module(bundle, driver):
     assert driver.loads == 2
 
 
+@one_path
 def test_kernels_and_launchers_are_not_mistaken_for_each_other(bundle, ws):
     with pytest.raises(cubinet.KernelNotFound, match=r"is a launcher; get it with bundle\.launcher"):
         bundle.kernel("sum")

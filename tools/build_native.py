@@ -21,7 +21,7 @@ NAME = "_native.abi3.so"
 
 def stamp() -> str:
     """What `launch/extension.py` expects the extension to say of its sources."""
-    return f"sources {zlib.crc32(b''.join((FOLDER / name).read_bytes() for name in ('native.c', 'native.h'))):08x}"
+    return f"sources {zlib.crc32(b''.join(map(Path.read_bytes, sorted(FOLDER.glob('c/*.[ch]'))))):08x}"
 
 
 def compiler() -> list[str]:
@@ -40,7 +40,7 @@ def build(folder: Path, *flags: str) -> str | None:
     try:
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             made = Path(scratch, NAME)
-            command = [*compiler(), *options, "native.c", "-o", made]
+            command = [*compiler(), *options, "c/module.c", "-o", made]
             result = subprocess.run(command, cwd=FOLDER, capture_output=True, text=True, errors="replace")
             if result.returncode:
                 return result.stderr.strip() or f"{command[0]} exited with status {result.returncode}"

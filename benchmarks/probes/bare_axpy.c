@@ -1,5 +1,6 @@
 /* The launcher of kernels/calls.cu with nothing around it, for ctypes and for apache-tvm-ffi to call. */
-int cuLaunchKernel(void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *, void **, void **);
+int cuLaunchKernel(void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *, void **,
+                   void **);
 
 void *axpy; /* the caller sets this CUfunction */
 

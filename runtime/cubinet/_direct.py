@@ -7,11 +7,17 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from typing import TypeVar
 
 from ._tracing import shield, shielded
+from .launch import call_back, direct_class
+
+_Launcher = TypeVar("_Launcher")
+
+shielded(call_back)
 
 
-class Launch:
+class _Launch:
     """Stands for one kernel's bound `launch`."""
 
     __wrapped__: Callable[..., None]
@@ -19,8 +25,19 @@ class Launch:
     def __init__(self, method: Callable[..., None], targets: dict[int, object]) -> None:
         functools.update_wrapper(self, method)
         self._targets = targets
-        shield()
 
     @shielded
     def __call__(self, *args: object, **options: object) -> None:
         self.__wrapped__(*args, **options)
+
+
+def direct_launch(method: Callable[..., None], targets: dict[int, object]) -> Callable[..., None]:
+    """What a kernel keeps in place of its bound `launch`."""
+    shield()
+    return direct_class(_Launch, is_kernel=True)(method, targets)
+
+
+def direct_launcher(kind: type[_Launcher]) -> type[_Launcher]:
+    """The class that a launcher takes in place of its own."""
+    shield()
+    return direct_class(kind, is_kernel=False)

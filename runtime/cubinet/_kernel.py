@@ -29,9 +29,9 @@ class Kernel(VariantHandle):
 
     @functools.cached_property
     def _resident(self) -> ResidentKernel:
-        from ._direct import Launch
+        from ._direct import direct_launch
         from .drivers import cuda
-        from .launch import ResidentKernel, direct_class
+        from .launch import ResidentKernel
 
         self._context_id, library = cuda.context_id, self._library
         resident = ResidentKernel(
@@ -39,7 +39,7 @@ class Kernel(VariantHandle):
         )
         self._native = resident.native
         if resident.is_native and not self._was_traced:
-            vars(self).setdefault("launch", direct_class(Launch, is_kernel=True)(self.launch, self._targets))
+            vars(self).setdefault("launch", direct_launch(self.launch, self._targets))
         return resident
 
     def image(self, arch: str) -> Image:

@@ -27,8 +27,9 @@ class Launcher(VariantHandle):
 
     @functools.cached_property
     def _resident(self) -> ResidentLauncher:
+        from ._direct import direct_launcher
         from .drivers import cuda
-        from .launch import ResidentLauncher, direct_class
+        from .launch import ResidentLauncher
 
         self._context_id, variant = cuda.context_id, self._variant
         resident = ResidentLauncher(
@@ -36,7 +37,7 @@ class Launcher(VariantHandle):
         )
         self._native = resident.native
         if resident.is_native and not self._was_traced:
-            self.__class__ = direct_class(Launcher, is_kernel=False)
+            self.__class__ = direct_launcher(Launcher)
         return resident
 
     def _signature(self, gpu: int) -> Signature:

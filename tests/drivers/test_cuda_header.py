@@ -92,7 +92,7 @@ def test_the_extension_calls_the_driver_as_the_header_says(tmp_path):
     (tmp_path / "check.cc").write_text("""
         #include <cuda.h>
         #include <type_traits>
-        #include "native.h"
+        #include "foreign.h"
         template <class T> struct Plain { using type = T; };
         template <> struct Plain<CUcontext> { using type = void*; };
         template <> struct Plain<CUfunction> { using type = void*; };
@@ -102,7 +102,7 @@ def test_the_extension_calls_the_driver_as_the_header_says(tmp_path):
         static_assert(std::is_same_v<decltype(plain(cuCtxGetId)), ContextId>);
         static_assert(std::is_same_v<decltype(plain(cuLaunchKernel)), LaunchKernel>);
     """)
-    includes = f"-I{next(wheel_toolkits())}/include", f"-I{ROOT}/runtime/cubinet/launch"
+    includes = f"-I{next(wheel_toolkits())}/include", f"-I{ROOT}/runtime/cubinet/launch/c"
     subprocess.run(["g++", "-std=c++17", "-fsyntax-only", *includes, tmp_path / "check.cc"], check=True)
 
 

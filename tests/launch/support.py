@@ -16,6 +16,9 @@ def launch_path(request, monkeypatch):
         monkeypatch.setenv("CUBINET_NATIVE", "off")
 
 
+one_path = pytest.mark.parametrize("launch_path", ["default"], indirect=True)  # for a test that mostly compiles
+
+
 class Array:
     """The least that has the CUDA array interface."""
 

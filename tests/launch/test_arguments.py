@@ -10,7 +10,7 @@ import pytest
 
 import cubinet
 
-from .support import Array, sent
+from .support import Array, one_path, sent
 
 
 def test_a_launch_sends_what_the_kernel_expects(bundle, driver):
@@ -109,6 +109,7 @@ def test_an_over_aligned_struct_lands_where_the_kernel_reads_it(bundle, driver):
         bundle.kernel("wide").launch(1, 1, 7, np.int32(1), 9)
 
 
+@one_path
 def test_an_over_aligned_struct_from_ptx(built, contexts, driver):
     contexts.make(device=1)
     built.open().kernel("wide").launch(1, 1, 7, b"w" * 64, 9)

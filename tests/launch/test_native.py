@@ -254,6 +254,13 @@ def test_wrong_calls_and_large_parameters_are_left_to_python(built, contexts, dr
     assert sent(driver, "2000i") == tuple(range(2000))
 
 
+def test_a_wrapper_of_itself_is_an_error_and_no_crash(built, contexts):
+    endless = cubinet.strided(None)
+    endless.array = endless
+    with pytest.raises(RecursionError):
+        load(built)["axpy"](1, 1, endless, None, 1, 1)
+
+
 def test_an_array_that_changes_is_checked_again(built, contexts, pycuda):
     axpy = load(built)["axpy"]
     for name, value, message in (

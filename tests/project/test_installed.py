@@ -93,7 +93,7 @@ def test_the_extension_is_used_unless_it_is_off_stale_or_damaged(wheel, tmp_path
     shutil.unpack_archive(wheel, tmp_path, "zip")
     assert launch_path(tmp_path) == {"path": "native"}
     assert launch_path(tmp_path, native="off") == {"path": "python", "reason": "CUBINET_NATIVE is off"}
-    with (tmp_path / "cubinet/launch/native.c").open("a") as source:
+    with (tmp_path / "cubinet/launch/c/module.c").open("a") as source:
         source.write("\n")
     assert "built from other sources" in launch_path(tmp_path)["reason"]
     (tmp_path / EXTENSION).write_text("damaged")
@@ -116,10 +116,11 @@ def test_an_sdist_builds_the_extension_or_does_without(repo, wheel, tmp_path):
 
 def test_a_checkout_builds_its_extension_again_only_when_the_c_changes(repo, tmp_path):
     checkout = shutil.copytree(repo, tmp_path / "checkout", ignore=shutil.ignore_patterns(".git"))
-    run(sys.executable, "-c", "import hatchling.build as b; b.build_editable('dist')", cwd=checkout)
+    hooks_only = "-m", "hatchling", "build", "--hooks-only", "-t", "wheel:editable"
+    run(sys.executable, *hooks_only, cwd=checkout)
     assert launch_path(checkout / "runtime") == {"path": "native"}
     assert run(sys.executable, checkout / "tools/build_native.py", CC="/no/cc") == ""
-    with (checkout / "runtime/cubinet/launch/native.h").open("a") as source:
+    with (checkout / "runtime/cubinet/launch/c/foreign.h").open("a") as source:
         source.write("\n")
     assert run(sys.executable, checkout / "tools/build_native.py", CC="cc -Wall -Wextra -Werror") == ""
     assert launch_path(checkout / "runtime") == {"path": "native"}

@@ -264,6 +264,21 @@ def test_a_value_that_no_graph_can_hold_is_launched_outside_it(axpy):
     assert y.tolist() == [1, 5, 9, 13]
 
 
+def test_the_checks_of_a_direct_call_are_not_compiled(bundle):
+    add, run = bundle.kernel("add", N=4), bundle.launcher("run", R="int")
+    bundle.preload([add, run])
+
+    def f(x, y):
+        for _ in range(1):
+            torch._dynamo.graph_break()
+            add.launch([1], 4, y, stream=torch.cuda.current_stream())
+            run(x, y, 4)
+
+    torch.compile(f, backend="aot_eager")(ramp(), y := ones())
+    files = {code().co_filename for code in torch._dynamo.convert_frame.input_codes.seen}
+    assert (y.tolist(), [name for name in files if "/cubinet/launch/" in name]) == ([5, 6, 7, 8], [])
+
+
 def test_launchers_and_their_results(bundle, compiled):
     counting = bundle.launcher("run", R="int")
 

@@ -185,7 +185,7 @@ def test_the_extension_has_dlpacks_layouts(tmp_path):
     facts = ["DEVICE_CUDA == int(kDLCUDA)", "TYPE_COMPLEX == int(kDLComplex)", "sizeof(Tensor) == sizeof(DLTensor)"]
     for (ours, theirs), names in zip(same.items(), (members, functions), strict=True):
         facts += [f"offsetof({ours}, {one}) == offsetof({theirs}, {other})" for one, other in names.items()]
-    lines = ["#include <ATen/dlpack.h>", '#include "native.h"', *(f"static_assert({fact});" for fact in facts)]
+    lines = ["#include <ATen/dlpack.h>", '#include "foreign.h"', *(f"static_assert({fact});" for fact in facts)]
     (tmp_path / "check.cc").write_text("\n".join(lines))
-    includes = f"-I{torch.__path__[0]}/include", f"-I{cubinet.__path__[0]}/launch"
+    includes = f"-I{torch.__path__[0]}/include", f"-I{cubinet.__path__[0]}/launch/c"
     subprocess.run(["g++", "-std=c++17", "-fsyntax-only", *includes, tmp_path / "check.cc"], check=True)

@@ -1,11 +1,11 @@
 """Kernels as loaded in a context, and the checks between a Python call and the driver.
 
 A new kind of argument is a `Source` in `steps`, with its reader in `scalars`, `pointers`, `structs` or `vectors`.
-`native.c` calls those readers for all but the few kinds that `native.py` lets it read itself.
+The extension in `c/` calls those readers for all but the few kinds that `native.py` lets it read itself.
 """
 
 from .access import accesses
-from .extension import direct_class, why_not_native
+from .extension import call_back, direct_class, why_not_native
 from .hosted import Hosted, ResidentLauncher, given_params, is_status
 from .loaded import Loaded, Size
 from .modules import Modules
@@ -23,6 +23,7 @@ __all__ = [
     "ResidentLauncher",
     "Size",
     "accesses",
+    "call_back",
     "direct_class",
     "encode_tensor_map",
     "given_params",

@@ -1,4 +1,4 @@
-"""What native.c defines. Its structs say what each argument is for."""
+"""What c/module.c defines. The structs of c/plan.h say what each argument is for."""
 
 from collections.abc import Callable, Hashable, Mapping
 from typing import NoReturn, TypeVar

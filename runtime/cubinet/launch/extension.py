@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import zlib
+from collections.abc import Callable
 from typing import TypeVar, cast
 
 from ..base import settings
@@ -16,6 +17,11 @@ _classes: dict[type, type] = {}
 def why_not_native() -> str | None:
     """None if they can."""
     return _fault() if settings.native_is_wanted() else "CUBINET_NATIVE is off"
+
+
+def call_back(function: Callable[..., _T], *args: object) -> _T:
+    """The extension calls Python only through this, so that `torch.compile` can be told to leave all that alone."""
+    return function(*args)
 
 
 def direct_class(base: type[_T], is_kernel: bool) -> type[_T]:
@@ -35,9 +41,9 @@ def _fault() -> str | None:
     try:
         from . import _native
 
-        checksum = 0
-        for name in "native.c", "native.h":
-            with open(os.path.join(os.path.dirname(__file__), name), "rb") as source:
+        checksum, folder = 0, os.path.join(os.path.dirname(__file__), "c")
+        for name in sorted(name for name in os.listdir(folder) if name.endswith((".c", ".h"))):
+            with open(os.path.join(folder, name), "rb") as source:
                 checksum = zlib.crc32(source.read(), checksum)
     except (ImportError, OSError) as error:
         if getattr(error, "name", None) == __package__:

@@ -1,4 +1,4 @@
-"""Describes argument plans to `native.c`. Import it only once `why_not_native` has no objection."""
+"""Describes argument plans to the extension in `c/`. Import it only once `why_not_native` has no objection."""
 
 from __future__ import annotations
 
@@ -6,12 +6,15 @@ import ctypes
 import functools
 import itertools
 import os
+import struct
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
-from ..drivers import cuda, layout
+from ..drivers import cuda, layout, packing_code
 from ..model import SCALAR_CODES, Param, is_instance
 from . import _native
+from .extension import call_back
 from .hosted import Hosted
 from .loaded import Loaded, extent
 from .plan import Slot
@@ -20,6 +23,7 @@ from .steps import TORCH, Source
 from .streams import call_stream
 from .structs import dataclass_fields
 
+_T = TypeVar("_T")
 _Way = tuple[int, object]
 _ASK: _Way = _native.ASK, None
 _PLAIN = {Source.NULL: _native.ZERO, Source.INTEGER: _native.INTEGER, Source.GPU_ARRAY: _native.GPU_ARRAY}
@@ -36,8 +40,8 @@ def kernel_target(loaded: Loaded) -> object:
     if loaded.is_traced or not _has_room(packer.size, offsets) or not _connect():
         return None
     settle = functools.partial(call_stream, device=loaded.device, native=loaded.driver.stream if send else None)
-    common = _fields(loaded.arguments.slots, offsets), packer.size, tuple(offsets), loaded.device, settle
-    return _native.kernel(*common, loaded.fail, handle, send, loaded.allow_shared)
+    common = _fields(loaded.arguments.slots, offsets), packer.size, tuple(offsets), loaded.device, _back(settle)
+    return _native.kernel(*common, _back(loaded.fail), handle, send, _back(loaded.allow_shared))
 
 
 def launcher_target(hosted: Hosted) -> object:
@@ -49,8 +53,12 @@ def launcher_target(hosted: Hosted) -> object:
     stream_offset = -1 if hosted.stream_at is None else given.pop(hosted.stream_at)
     settle = functools.partial(call_stream, device=hosted.device)
     zero = None if result is None else 0 if _is_integer(result) and result.kind != "bool" else NotImplemented
-    common = _fields(hosted.arguments.slots, given), packer.size, tuple(offsets), hosted.device, settle
-    return _native.launcher(*common, hosted.fail, *addresses, stream_offset, hosted.decode, zero)
+    common = _fields(hosted.arguments.slots, given), packer.size, tuple(offsets), hosted.device, _back(settle)
+    return _native.launcher(*common, _back(hosted.fail), *addresses, stream_offset, _back(hosted.decode), zero)
+
+
+def _back(function: Callable[..., _T], *args: object) -> Callable[..., _T]:
+    return functools.partial(call_back, function, *args)
 
 
 def _has_room(size: int, offsets: list[int]) -> bool:
@@ -65,7 +73,7 @@ def _connect() -> bool:
     get_id, launch = (
         ctypes.cast(one, ctypes.c_void_p).value or 0 for one in (driver.cuCtxGetId, driver.cuLaunchKernel)
     )
-    _native.connect(get_id, launch, TORCH, extent)
+    _native.connect(get_id, launch, TORCH, _back(extent))
     return True
 
 
@@ -79,11 +87,14 @@ def _fields(slots: Iterable[Slot], offsets: Iterable[int]) -> object:
 
 def _field(slot: Slot, offset: int = 0, following: object = None) -> object:
     param = slot.param
-    name, size = sys.intern(param.name or ""), 8 if param.pointee else param.size
+    name, size = sys.intern(param.name or ""), _size(param)
     low, high = (0, 1) if param.kind == "bool" else limits("uint" if param.pointee else param.kind, 8 * min(size, 8))
-    choose = functools.partial(_way, slot)
     checks = low, min(high, _LARGEST), slot.pointee.align, slot.contiguous, slot.accepted
-    return _native.field(following, name, offset, size, *checks, slot.pack, choose, {})
+    return _native.field(following, name, offset, size, *checks, _back(slot.pack), _back(_way, slot), {})
+
+
+def _size(param: Param) -> int:
+    return struct.calcsize(f"<{packing_code(param)}")
 
 
 def _way(slot: Slot, example: object) -> _Way:
@@ -91,7 +102,7 @@ def _way(slot: Slot, example: object) -> _Way:
     source, param = slot.source_of(example), slot.param
     if source in _PLAIN:
         return _PLAIN[source], None
-    if source is Source.STRIDED:
+    if source is Source.STRIDED and slot.contiguous:  # only one level, since C has no limit to recursion
         return _native.STRIDED, _field(slot.strided)
     if source is Source.TENSOR:
         return _tensor_way(type(example))
@@ -121,9 +132,13 @@ def _struct_way(slot: Slot, source: Source, example: object) -> _Way:
     kind = type(example)
     by_position = kind in (tuple, list) or is_instance(example, "torch", "Size")
     if slot.param.element:
-        return (_native.ELEMENTS, _field(slot.parts[0])) if by_position and slot.param.size else _ASK
+        return (_native.ELEMENTS, _field(slot.parts[0])) if by_position and _size(slot.param.element) else _ASK
     members = [part.param for part in slot.parts]
-    if slot.param.kind == "union" or not 0 < len(members) <= _native.MOST_PARAMS or not _are_plain(members):
+    if (
+        slot.param.kind == "union"
+        or not 0 < len(members) <= _native.MOST_PARAMS
+        or not _are_plain(members, _size(slot.param))
+    ):
         return _ASK
     names = tuple(member.name for member in members)
     if source is Source.SEQUENCE and (by_position or getattr(kind, "_fields", None) == names):
@@ -137,8 +152,8 @@ def _struct_way(slot: Slot, source: Source, example: object) -> _Way:
     return way, _fields(slot.parts, (member.offset or 0 for member in members))
 
 
-def _are_plain(members: list[Param]) -> bool:
-    """Whether each has a name, and whole bytes of its own."""
-    spans = sorted((member.offset or 0, member.size) for member in members)
+def _are_plain(members: list[Param], whole: int) -> bool:
+    """Whether each has a name, and bytes of its own within the `whole`."""
+    spans = [(0, 0), *sorted((member.offset or 0, _size(member)) for member in members), (whole, 0)]
     apart = all(start + size <= following for (start, size), (following, _) in itertools.pairwise(spans))
     return apart and all(member.name and not member.bits for member in members)

@@ -1,4 +1,4 @@
-/* What native.c uses of cuda.h and of dlpack.h version 1, so that it builds with neither. Tests compare them. */
+/* What the extension uses of cuda.h and of dlpack.h version 1, so that it builds with neither. Tests compare them. */
 #pragma once
 
 #include <stdint.h>

@@ -1,0 +1,106 @@
+/* An argument plan, as native.py describes it, and the state of one call. */
+#pragma once
+
+#define Py_LIMITED_API 0x030A0000
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <math.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "foreign.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(void *) == 8, "values are copied as a GPU has them");
+
+#define INLINE static inline __attribute__((always_inline))
+
+enum { MOST_BYTES = 4096, MOST_PARAMS = 256 };
+
+/* How a type of value is read, and the detail that comes with it. */
+typedef enum {
+    ASK,        /* Python packs it */
+    ZERO,
+    INDEX,      /* operator.index(value) */
+    INTEGER,    /* int(value) */
+    REAL,       /* float(value) */
+    WHOLE_REAL, /* an int for a float or a double */
+    STRIDED,    /* the Field for its array */
+    TENSOR,     /* its class's capsule of DLPack functions, and its is_neg */
+    GPU_ARRAY,
+    ELEMENTS,   /* the Field of an array's element */
+    ITEMS,      /* a struct's first Field; the values go by position */
+    KEYS,       /* the same, by key */
+    ATTRIBUTES, /* the same, by attribute */
+} Way;
+
+/* Only FAILED may leave an exception set. */
+typedef enum { DONE, UNUSUAL, FAILED } Outcome;
+
+/* What starts a Field and a Target. Their other references are borrowed from the tuple that they were made from. */
+typedef struct {
+    PyObject_VAR_HEAD
+    PyObject *made_from;
+    /* A Field's last GPUArray's dtype, shape and strides; or a Target's last grid and block for PyCUDA. */
+    PyObject *kept[3];
+} Made;
+
+/* A parameter, or a part of one. */
+typedef struct Field {
+    Made base;
+    struct Field *next; /* in the same function or struct */
+    Py_ssize_t count;   /* of itself and those that follow */
+    PyObject *name;
+    Py_ssize_t offset, size;
+    long long low, high; /* of an integer or an address */
+    Py_ssize_t align;    /* of what it points to */
+    int contiguous;
+    PyObject *accepted; /* Slot.accepted */
+    PyObject *pack;     /* Slot.pack */
+    PyObject *choose;   /* gives a value's Way and detail */
+    PyObject *ways;     /* those, by type; none is ever removed */
+    PyTypeObject *last_type;
+    Way last_way;
+    PyObject *last_detail;
+    uint32_t last_dtype; /* DLPack's, of a tensor that it took */
+} Field;
+
+/* A kernel or a launcher, in one context. */
+typedef struct {
+    Made base;
+    Field *fields; /* one for each argument */
+    Py_ssize_t size, count;
+    uint16_t offsets[MOST_PARAMS]; /* one for each parameter */
+    int device;
+    PyObject *settle; /* gives the stream for a list of streams */
+    PyObject *fail;   /* raises */
+    void *function;   /* a CUfunction, or an entry point */
+    /* For a kernel. */
+    PyObject *send; /* PyCUDA's call, or None */
+    unsigned kept_extents[2][3];
+    PyObject *allow_shared;
+    long long shared_allowed;
+    /* For a launcher. */
+    void *host;
+    Py_ssize_t stream_offset; /* or -1 */
+    PyObject *decode;         /* gives the result for its bytes */
+    PyObject *zero;           /* what that gives for zeros, or NotImplemented to ask */
+} Target;
+
+/* One call's arguments, as they are read. */
+typedef struct {
+    Target *target;
+    PyObject *stream;        /* as it was passed */
+    PyObject *streams;       /* steps.Streams, made only when Python needs it */
+    const Exchange *pytorch; /* set once a tensor has been read */
+    void *pointers[MOST_PARAMS];
+    _Alignas(16) char bytes[MOST_BYTES];
+} Call;
+
+static ContextId context_id;
+static LaunchKernel launch_kernel;
+static PyObject *torch_marker, *extent_rule;
+static struct {
+    PyObject *__call__, *_targets, *array, *dtype, *gpudata, *is_conj, *shape, *shared, *storage_offset, *stream,
+        *strides;
+} names;

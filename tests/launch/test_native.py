@@ -7,6 +7,7 @@ import dataclasses
 import enum
 import gc
 import inspect
+import math
 import os
 import sys
 import threading
@@ -55,6 +56,16 @@ launchers: {run: *k, halve: *k}
 View = dataclasses.make_dataclass("View", ["scale", "data", "dims"])
 Named = collections.namedtuple("Named", "data dims scale")
 Level = enum.IntEnum("Level", "low high")
+# What can be wrong with a struct's dict.
+FAULTS = [
+    lambda given: dict(list(given.items())[1:]),
+    lambda given: dict(list(given.items())[1:]) | {"other": 0},
+    lambda given: given | {"other": 1, ...: 0},
+    lambda given: given | {"other": 1},
+    lambda given: given | {...: False},
+    lambda given: given | {...: 1},
+    lambda given: [*given.values(), 0],
+]
 
 
 @pytest.fixture(scope="module")
@@ -163,15 +174,7 @@ def values_for(param, arrays, rare):
         collections.OrderedDict,
         *([lambda given: View(**given), lambda given: Named(**given)] if param.type == "View" else []),
     ]
-    faults = [
-        lambda given: dict(list(given.items())[1:]),
-        lambda given: dict(list(given.items())[1:]) | {"other": 0},
-        lambda given: given | {"other": 1, ...: 0},
-        lambda given: given | {...: False},
-        lambda given: given | {...: 1},
-        lambda given: [*given.values(), 0],
-    ]
-    return mostly(st.builds(lambda form, given: form(given), st.sampled_from(forms * 3 + faults), whole))
+    return mostly(st.builds(lambda form, given: form(given), st.sampled_from(forms * 3 + FAULTS), whole))
 
 
 def outcome(driver, function, args, options):
@@ -186,15 +189,40 @@ def outcome(driver, function, args, options):
     return result, [dataclasses.replace(one, module=0) for one in driver.launches], order
 
 
-def test_both_paths_give_the_same_bytes_and_the_same_errors(built, contexts, pycuda, driver):
-    native, python, bundle = load(built), load(built, native=False), built.open()
+def samples(pycuda):
+    """Values that suit a pointer to const float, and odd ones of every kind."""
     x = gpu_array(pycuda, 4096)
     good = [None, 0, 1 << 47, 2**64 - 1, np.uint64(64), x, gpu_array(pycuda, 8192, 3), cubinet.strided(x.T)]
     good += [Array(), Array(stream=55), Producer(), ctypes.c_void_p(32), gpu_array(pycuda, None, 0)]
     odd = [x.T, gpu_array(pycuda, 4098), gpu_array(pycuda, 64, dtype="i4"), Array(stream=66), Array(read_only=True)]
     odd += [cubinet.strided(1.5), -1, 2**64, 10**400, 0.5, 1e300, True, np.True_, "1", b"1234", None, (), [1, 2, 3], {}]
     odd += [np.float64(2), np.uint64(2**64 - 1), np.ones(2, "i4"), ctypes.c_int(1), Level.high, Fraction(1, 3)]
-    arrays, rare = st.sampled_from(good), st.sampled_from(odd)
+    odd += [sign * 2**bits + by for bits in (7, 8, 15, 16, 31, 32, 63) for sign in (1, -1) for by in (-1, 0)]
+    return good, [*odd, 2, 2**60 + 2**36 + 1, 3.4028235e38, 3.4028236e38, math.inf, math.nan]
+
+
+def one_changed(value, others):
+    """`value`, with each part of it in turn replaced by each of the `others`."""
+    if isinstance(value, dict):
+        yield from (fault(value) for fault in FAULTS)
+        yield from (value | {key: new} for key, old in value.items() for new in [*others, *one_changed(old, others)])
+    elif isinstance(value, tuple):
+        for at, old in enumerate(value):
+            yield from ((*value[:at], new, *value[at + 1 :]) for new in [*others, *one_changed(old, others)])
+
+
+def test_both_paths_agree_on_each_sample_in_each_place(built, contexts, pycuda, driver):
+    native, python, (good, odd) = load(built), load(built, native=False), samples(pycuda)
+    view = {"data": 64, "dims": (1, 2), "scale": 0.5}
+    valid = {"axpy": (1, (1, 1), 64, 64, 1.0, 1), "numbers": (1,) * 10, "view": (1, 1, 1, view), "run": (view, 64, 1)}
+    for name, args in valid.items():
+        for changed in one_changed(args, good + odd):
+            assert outcome(driver, native[name], changed, {}) == outcome(driver, python[name], changed, {}), changed
+
+
+def test_both_paths_give_the_same_bytes_and_the_same_errors(built, contexts, pycuda, driver):
+    native, python, bundle = load(built), load(built, native=False), built.open()
+    arrays, rare = map(st.sampled_from, samples(pycuda))
     sizes = [1, 2, 32, (2, 3), (1, 1, 2), (4,)] * 8 + [
         [2],
         np.int32(2),

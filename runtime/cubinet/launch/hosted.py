@@ -12,6 +12,7 @@ from typing import NoReturn, cast
 from ..base import ArgumentError, DriverError, LauncherError, debug, digest
 from ..drivers import AnyDriver, ArgumentBuffer, HostCode, LibCuda, Refused, cuda, layout, packing_code
 from ..model import Image, Param
+from .extension import call_back
 from .modules import Modules
 from .plan import Arguments, addresses
 from .resident import Candidates, Resident
@@ -65,12 +66,12 @@ class Hosted:
         self.label, self.image, self.driver, self.module = label, image, driver, module
         self.device, context = cuda.current_device(), cuda.context_id()
         self._entry_point, self.result = facts.entry_point, facts.result
-        self._code = HostCode(
-            image._host,
-            lambda: cast("int", module if cuda.context_id() == context else elsewhere(image).module),
-            owner,
-            image._digest + digest(image._host),
-        )
+
+        def current_module() -> int:
+            return cast("int", module if cuda.context_id() == context else elsewhere(image).module)
+
+        name = image._digest + digest(image._host)
+        self._code = HostCode(image._host, functools.partial(call_back, current_module), owner, name)
         for symbol in itertools.islice(facts.kernels, 1):  # under lazy loading, only now is the image known good
             LibCuda().find(cast("int", module), symbol)
         params = _marked(image, host)

@@ -100,6 +100,13 @@ def record(token: str, args: Sequence[object], options: dict[str, object]) -> ob
 
 def look_up(token: str, method: str, name: str, params: dict[str, object]) -> object:
     """`bundle.kernel` or its like, done while tracing. The graph is specialised on the values."""
+    for value in params.values():
+        if (
+            isinstance(value, (int, float))
+            and not isinstance(value, enum.Enum)
+            and type(value) not in (int, float, bool)
+        ):
+            torch._dynamo.graph_break(msg=f"the compiler cannot hold a {type(value).__name__} as a constant")
     fixed = {key: guard_scalar(value) if type(value) is int else value for key, value in params.items()}
     found, problem = _look_up(token, method, name, fixed)
     if problem:  # outside a graph, the look-up raises its own error

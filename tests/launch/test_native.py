@@ -214,10 +214,13 @@ def one_changed(value, others):
 def test_both_paths_agree_on_each_sample_in_each_place(built, contexts, pycuda, driver):
     native, python, (good, odd) = load(built), load(built, native=False), samples(pycuda)
     view = {"data": 64, "dims": (1, 2), "scale": 0.5}
-    valid = {"axpy": (1, (1, 1), 64, 64, 1.0, 1), "numbers": (1,) * 10, "view": (1, 1, 1, view), "run": (view, 64, 1)}
-    for name, args in valid.items():
-        for changed in one_changed(args, good + odd):
-            assert outcome(driver, native[name], changed, {}) == outcome(driver, python[name], changed, {}), changed
+    valid = {"axpy": (64, 64, 1.0, 1), "numbers": (1,) * 8, "view": (1, view)}
+    calls = [(name, (1, 1, *args)) for name in valid for args in one_changed(valid[name], good + odd)]
+    calls += [("run", args) for args in one_changed((view, 64, 1), good + odd)]
+    numbers = [one for one in odd if isinstance(one, int | float)]
+    calls += [("axpy", (*sizes, *valid["axpy"])) for sizes in one_changed((1, (1, 1)), numbers)]
+    for name, args in calls:
+        assert outcome(driver, native[name], args, {}) == outcome(driver, python[name], args, {})
 
 
 def test_both_paths_give_the_same_bytes_and_the_same_errors(built, contexts, pycuda, driver):

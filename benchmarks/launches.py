@@ -21,7 +21,7 @@ def launch(bench: Bench) -> list[Row]:
     and which goes to cuLaunchKernel through ctypes. The launcher's peer is a C function that only calls
     cuLaunchKernel, called through ctypes with argtypes. Peers must pass the same bytes. A repeated bundle.kernel has
     three parameters. Medians of the processor time of 25 interleaved batches."""
-    found = _probe(bench, PYTHON, "launch.py", [], {})
+    found = _probe(bench, PYTHON, "launch.py", [], bench.standin)
     addresses, arrays, allocations = found["addresses"], found["GPUArrays"], found["DeviceAllocations"]
     prepared, unchecked = "PyCUDA, prepared_call", "PyCUDA, Function.__call__"
 
@@ -62,15 +62,15 @@ def tensors(bench: Bench) -> list[Row]:
     apache-tvm-ffi is a C function that takes the tensors' addresses and the current stream, checks nothing else, and
     calls cuLaunchKernel. Medians of the processor time of 25 interleaved batches. It needs
     ./dev toolchains --only torch-2.13."""
-    python, site = pytorch_python(), bench.fresh("site")
-    bench.standin  # noqa: B018
+    python, site, env = pytorch_python(), bench.fresh("site"), bench.standin
     import standin  # which the line above made importable
 
     found = bench.run(python, "-c", "import importlib.util as u; print(getattr(u.find_spec('tvm_ffi'), 'origin', ''))")
     require(found.output.strip(), f"{python} lacks {_TVM_FFI}; ./dev toolchains installs it")
     package = Path(found.output.strip()).parent
     flags = ["-DTVM_FFI", f"-I{package}/include", f"-L{package}/lib", "-ltvm_ffi", f"-Wl,-rpath,{package}/lib"]
-    figures = _probe(bench, python, "tensors.py", flags, {"LD_PRELOAD": standin.build_runtime(site)})["tensors"]
+    env = env | {"LD_PRELOAD": standin.build_runtime(site)}
+    figures = _probe(bench, python, "tensors.py", flags, env)["tensors"]
     work = "checked launch, PyTorch tensors"
     return [
         Row(work, figures["native"], _PYTHON_PATH, figures["python"], faster=6),
@@ -91,6 +91,6 @@ def _probe(bench: Bench, python: object, name: str, flags: list[str], env: dict)
     bench.build(folder)
     driver, library = Path(bench.standin["LD_LIBRARY_PATH"].split(os.pathsep)[0], "libcuda.so.1"), folder / "bare.so"
     bench.run("gcc", "-O2", "-shared", "-fPIC", HERE / "probes" / "bare_axpy.c", driver, *flags, "-o", library)
-    env = env | bench.standin | {"PYTHONPATH": f"{ROOT / 'runtime'}{os.pathsep}{ROOT / 'tests'}"}
+    env = env | {"PYTHONPATH": f"{ROOT / 'runtime'}{os.pathsep}{ROOT / 'tests'}"}
     probe = python, HERE / "probes" / name, folder / "kernels.cubinet", library, bench.size(10_000, 1_000)
     return json.loads(bench.run(*probe, env=env).output)

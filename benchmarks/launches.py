@@ -15,14 +15,15 @@ _TVM_FFI = "apache-tvm-ffi"
 
 
 def launch(bench: Bench) -> list[Row]:
-    """Launches axpy, with two device buffers, a float and an int, on the stand-in driver with recording off.
-    PyCUDA's unchecked Function.__call__ gets NumPy scalars made in advance, and its prepared_call gets bare
-    pointers. The struct is made anew from 20 variables: as a dict, or as a ctypes struct whose fields are assigned
-    and which goes to cuLaunchKernel through ctypes. The launcher's peer is a C function that only calls
-    cuLaunchKernel, called through ctypes with argtypes. Peers must pass the same bytes. A repeated bundle.kernel has
-    three parameters. Medians of the processor time of 25 interleaved batches."""
+    """Launches axpy, with two device buffers, a float and an int, on the stand-in driver with recording off. PyCUDA's
+    unchecked Function.__call__ gets NumPy scalars made in advance, and its prepared_call gets bare pointers. The
+    struct's peer is a new ctypes struct, whose fields are assigned from 20 variables and which goes to cuLaunchKernel
+    through ctypes. The launcher's peer is a C function that only calls cuLaunchKernel, called through ctypes with
+    argtypes. Peers must pass the same bytes. A repeated bundle.kernel has three parameters. Medians of the processor
+    time of 25 interleaved batches."""
     found = _probe(bench, PYTHON, "launch.py", [], bench.standin)
     addresses, arrays, allocations = found["addresses"], found["GPUArrays"], found["DeviceAllocations"]
+    struct, by_hand = found["struct"], "ctypes, by hand"
     prepared, unchecked = "PyCUDA, prepared_call", "PyCUDA, Function.__call__"
 
     def checked(buffers: str, driver: str, *figures: object, **bar: object) -> Row:
@@ -38,14 +39,9 @@ def launch(bench: Bench) -> list[Row]:
         checked("GPUArrays", "pycuda", arrays["pycuda"], unchecked, arrays["unchecked"], times=1),
         checked("DeviceAllocations", "pycuda", allocations["pycuda"], prepared, allocations["prepared"], times=0.5),
         checked("DeviceAllocations", "libcuda", allocations["libcuda"], prepared, allocations["prepared"], times=0.5),
-        checked(
-            "a 20-field struct",
-            "libcuda",
-            found["struct"]["ours"],
-            "ctypes, by hand",
-            found["struct"]["ctypes"],
-            times=0.5,
-        ),
+        checked("20 fields in a new dict", "libcuda", struct["dict"], by_hand, struct["ctypes"], times=0.5),
+        checked("20 fields in a new tuple", "libcuda", struct["tuple"], by_hand, struct["ctypes"], times=0.5),
+        checked("20 fields in a kept dict", "libcuda", struct["kept dict"], by_hand, struct["ctypes"]),
         Row(
             "launcher call, addresses",
             found["launcher"]["ours"],

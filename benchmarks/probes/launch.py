@@ -31,7 +31,7 @@ class Params(ctypes.Structure):
 
 
 def struct_ways(attend: cubinet.Kernel, address: int) -> dict:
-    """Each makes its struct anew from twenty variables."""
+    """All but the kept dict make their struct anew from twenty variables."""
     examples = {c_void_p: address, c_longlong: 1 << 33, c_int: 1024, c_float: 0.5, c_bool: True}
     values = {name: examples[kind] for name, kind in _FIELDS.items()}
     by_field = ", ".join(f"{name!r}: {name}" for name in _FIELDS)
@@ -40,7 +40,9 @@ def struct_ways(attend: cubinet.Kernel, address: int) -> dict:
     peer = {"launch": ctypes.CDLL("libcuda.so.1").cuLaunchKernel, "function": c_void_p(attend.function())}
     peer |= {"Params": Params, "byref": ctypes.byref, "pointer": ctypes.pointer}
     return {
-        "ours": timer(f"attend.launch(4, 256, {{{by_field}}})", attend=attend, **values),
+        "dict": timer(f"attend.launch(4, 256, {{{by_field}}})", attend=attend, **values),
+        "tuple": timer(f"attend.launch(4, 256, ({', '.join(_FIELDS)}))", attend=attend, **values),
+        "kept dict": timer("attend.launch(4, 256, values)", attend=attend, values=values),
         "ctypes": timer(f"p = Params(); {by_hand}; {launch}", **peer, **values),
     }
 

@@ -309,3 +309,8 @@ def test_a_register_limit_that_is_applied_draws_no_warning(ws):
     ws.write({"k.cu": source, "kernels.yaml": manifest})
     assert "warning" not in ws.cli("build", "kernels.yaml", "-o", "out.cubinet").stderr
     assert ws.open().kernel("k").image(90).registers == 32
+
+
+def test_a_variable_is_not_a_function(ws):
+    ws.write({"k.cu": "__device__ int m;", "kernels.yaml": "archs: 80\nkernels: {m: {source: k.cu}}"})
+    assert "hint: m is not a function" in ws.failure()

@@ -28,7 +28,8 @@ template <int N> __global__ void k(int* out, Pair pair) {
 #pragma unroll 1
   for (int i = 0; i < N; ++i) tile[i] = add(twice(out[i]));
   __syncthreads();
-  out[0] = tile[out[1]] + sizeof("a b") + sizeof(R"(c
+  out[0] = tile[out[1]] + sizeof("a b")
+    + sizeof(R"(c
 d)");
   // PLACE
 }
@@ -52,6 +53,8 @@ def test_a_comment_compiles_nothing_and_a_branch_only_its_target(ws, monkeypatch
     before = compiles()
     ws.edit("a.h", "struct Pair {", "/* a long" + "\n" * 20 + "comment */\n#define UNUSED 1\nstruct Pair { // of two\n")
     ws.edit("k.cu", "add(twice(", "add(/* doubled */ twice(")
+    ws.edit("k.cu", '"a b")', '"a b" // spaced\n)')
+    ws.edit("k.cu", "#include <cassert>", "// A licence.\n#include <cassert>\n#define ALSO_UNUSED 0.5f")
     assert (ws.build()["compiled"], compiles()) == (0, before)
     ws.edit("a.h", "kWidth = 8", "kWidth = 16")
     assert ws.build()["compiled"] == 1
@@ -119,7 +122,9 @@ def test_halved_shards_linked_files_and_host_code(ws, monkeypatch):
         "launchers: {run: {source: run.cu, link: [far.cu]}}\n",
     }
     ws.write(files).build()
-    ws.write({name: "// a comment\n" + text for name, text in files.items() if name.endswith(".cu")})
+    comment = "/*" + " It reads global memory.\n" * 200 + "*/\n"
+    files["run.cu"] = files["run.cu"].replace("int run", f"{comment}int run")
+    ws.write({name: comment + text for name, text in files.items() if name.endswith(".cu")})
     assert ws.build()["compiled"] == 0
     assert is_as_if_clean(ws, monkeypatch)
     for name, old, new in ("run.cu", "1, 32", "1, 64"), ("far.cu", "5", "6"):
@@ -133,6 +138,9 @@ def test_halved_shards_linked_files_and_host_code(ws, monkeypatch):
         ('f("a b");', 'f("a  b");'),
         ("f(' ', ',');", "f(' ', ', ');"),
         ('L"a"', 'L "a"'),
+        ('"a"_x', '"a" _x'),
+        ('f("\\" , ");', 'f("\\", ");'),
+        ("f(1'0, ' ', \" , \");", "f(1'0, ' ', \", \");"),
         ("a + +b", "a ++b"),
         ("long long", "longlong"),
         ('R"(a\n\nb)"', 'R"(a\nb)"'),

@@ -21,6 +21,7 @@ _HINTS = {
         "names in {} are looked up from the global namespace, after the source and what it includes"
     ),
     rf"{UNIT}.* is undefined in device code": "{} must be declared __global__, or be listed under 'launchers'",
+    r'(?s)\A(?:(?!: error).)*: error: no instance of function template "cubinet_signature"': "{} is not a function",
     r"Undefined reference to|Unresolved extern": (
         "{} uses a device function or variable that its source only declares; list the file that has it under 'link'"
     ),
@@ -59,7 +60,7 @@ def localise(log: str, snapshot: Snapshot, manifest: str | None = None) -> str:
     def place(match: re.Match[str]) -> str:
         text = match[0]
         for end in range(len(text), 0, -1):  # a name can hold any character, so try the longest first
-            if text[end : end + 1] in "(:,\"' " and (name := posixpath.normpath(text[:end])) in snapshot.files:
+            if text[end : end + 1] in "():,\"' " and (name := posixpath.normpath(text[:end])) in snapshot.files:
                 return snapshot.place(name) + re.sub(staged, place, text[end:])
         return text
 
@@ -73,6 +74,7 @@ def localise(log: str, snapshot: Snapshot, manifest: str | None = None) -> str:
     )
     log = re.sub(r"(?m)^\S.*\"cubinet_(signature|export)\".*\n(?:\s.*\n)*", "", log)  # which only follow from another
     log = re.sub(r"(?m)^\s.*\bcubinet_[a-z].*\n(\s*\^\n)?", "", log)
+    log = re.sub(r"(?m)^\d+ errors? detected in the compilation of .*\n?", "", log)
     return "\n\n".join(dict.fromkeys(log.split("\n\n")))  # a unit names each variant twice
 
 

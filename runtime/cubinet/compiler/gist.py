@@ -12,8 +12,8 @@ _MARKER = re.compile(rb'\n# \d+ (".*")([ \d]*)(?=\n)')
 _OWN_FILE = re.compile(rb'"(\./)?\d+/')  # as a snapshot names them
 _ASKS_FOR_PLACE = re.compile(rb"__builtin_(?:LINE|COLUMN|source_location)")  # which the preprocessor leaves alone
 _RAW_STRING = re.compile(rb'R"(?=(([^\s()\\]{0,16})\((?s:.*?)\)\2".*))')  # and the rest of its last line
-_LITERAL = re.compile(rb"""(".*|'.*|\n#.*)""")  # or pragma, to the end of its line
-_PUNCTUATION = [bytes([byte]) for byte in b"(){}[];,"]
+_LITERAL = re.compile(rb"""("(?:[^"\\\n]|\\.)*"\w*|'.*|\n#.*)""")  # or pragma. A ' may be a digit separator
+_PUNCTUATION = [bytes([byte]) for byte in b"(){}[];,\0"]
 
 
 def gist(texts: Iterable[bytes]) -> str:
@@ -39,10 +39,10 @@ def _essence(text: bytes) -> Iterator[bytes]:
 
 
 def _squeezed(text: bytes) -> Iterator[bytes]:
-    """Without the spaces and line ends that a comment leaves, unless a literal precedes it on its line."""
-    parts = _LITERAL.split(text)
+    """Without the spaces and line ends that a comment leaves, wherever they plainly join no two tokens."""
+    parts = _LITERAL.split(text.replace(b"\n#", b"\n\0\n#"))
     yield from map(bytes.rstrip, parts[1::2])
-    code = b" ".join(b'"'.join(parts[::2]).split())
+    code = b" ".join(b'"\0'.join(parts[::2]).split())
     for mark in _PUNCTUATION:
         code = code.replace(b" " + mark, mark).replace(mark + b" ", mark)
     yield code

@@ -38,7 +38,7 @@ def declarations(snapshot: Snapshot, function: str, launcher: bool) -> list[Decl
     name = bare_name(function)
     found = []
     for content, start, end in _calls(snapshot, name) if name.isascii() and name.isidentifier() else ():
-        head = re.split("[;{}]", _text(content[max(0, start - 4000) : start]))[-1]
+        head = re.split("[;{}]", _text(_before(content, start)))[-1]
         if re.search(_ANY_RESULT if launcher else _NO_RESULT, head[-400:], re.DOTALL):
             template = re.search(r"\btemplate\s*<", head)
             parameters = _names(head[template.end() :], True) if template else None
@@ -46,6 +46,19 @@ def declarations(snapshot: Snapshot, function: str, launcher: bool) -> list[Decl
             defines = launcher and bool(_BODY.match(tail))
             found.append(Declaration(_names(tail), parameters, "global" in head.lower(), defines, (content, start)))
     return [one for one in found if one.is_kernel != launcher] or found
+
+
+def _before(content: bytes, at: int) -> bytes:
+    """As much as a declaration's start may need, without the rest of a comment that began earlier."""
+    if at <= 4000:
+        return content[:at]
+    text = content[at - 4000 : at].split(b"\n", 1)[-1]
+    rest, closes, after = text.partition(b"*/")
+    return after if closes and b"/*" not in rest else text
+
+
+def are_kernels(found: list[Declaration]) -> bool:
+    return bool(found) and all(one.is_kernel for one in found)
 
 
 def template_parameters(snapshot: Snapshot, function: str, launcher: bool) -> list[list[str | None]]:

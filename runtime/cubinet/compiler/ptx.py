@@ -48,6 +48,9 @@ class Ptx:
     def is_kernel(self, symbol: str) -> bool:
         return any(header["end"] == "{" for header in self._headers.get(symbol, ()))
 
+    def has_kernel_named(self, name: str) -> bool:
+        return any(symbol == name or f"{len(name)}{name}" in symbol for symbol in self._headers)
+
     @functools.cached_property
     def external(self) -> set[str]:
         """The functions, kernels and variables that it uses, and leaves to a linker."""

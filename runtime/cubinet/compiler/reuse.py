@@ -39,7 +39,7 @@ def reuse(stores: Stores, compiler: Nvcc, shard: Shard, archs: list[Arch], runne
         return []
     gist, warnings = compiler.preprocess(shard.job, archs[0].virtual, runner)
     found = [one for keys in earlier if gist in keys and (one := look_up(stores, shard, keys[gist], shared=False))]
-    if len(found) < len(archs) or not _same_names(shard.job, found[0].compiled):
+    if len(found) < len(archs) or not _same_declarations(shard.job, found[0].compiled):
         return []
     return [
         stores.publish(shard.key(arch, compiler), one.compiled._replace(warnings=warnings))._replace(origin="reused")
@@ -72,11 +72,11 @@ def _outline(snapshot: Snapshot) -> str:
     return record_key("outline 1", [("outline", to_json(outline).decode())])
 
 
-def _same_names(job: Job, compiled: CompiledShard) -> bool:
-    """Parameters' names are read from the sources as they are written, so they are not in the gist."""
+def _same_declarations(job: Job, compiled: CompiledShard) -> bool:
+    """Parameters' names, and whether a launcher is a kernel, are read from the sources as they are written."""
     declared = functools.cache(functools.partial(names.declarations, job.snapshot))
-    return all(
-        [param.name for param in image.params]
-        == names.agreed(declared(bare_name(instance.expression), instance.launcher), len(image.params))
-        for instance, image in zip(job.instances, compiled.images("store"), strict=True)
-    )
+    for instance, image in zip(job.instances, compiled.images("store"), strict=True):
+        found, known = declared(bare_name(instance.expression), instance.launcher), [one.name for one in image.params]
+        if known != names.agreed(found, len(known)) or (instance.launcher and names.are_kernels(found)):
+            return False
+    return True

@@ -95,8 +95,8 @@ class Probed:
         self._kernels: list[_Kernel] = []
         for index, (instance, symbol) in enumerate(zip(job.instances, symbols, strict=True)):
             if instance.launcher:
-                found = self._declarations(bare_name(instance.expression), True)
-                if found and all(one.is_kernel for one in found):
+                name = bare_name(instance.expression)
+                if names.are_kernels(self._declarations(name, True)) and ptx.has_kernel_named(name):
                     raise Rejected(f"{instance.expression} is a kernel; list it under 'kernels'", index)
             elif not any(module.is_kernel(symbol) for module in (ptx, *linked)):
                 raise Rejected(

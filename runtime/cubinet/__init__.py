@@ -1,11 +1,10 @@
 """Loads CUDA kernels that were compiled ahead of time, and compiles those that were not."""
 
-from ._arguments import strided, tensor_map
 from ._bundle import Bundle, open
-from ._jit import jit
 from ._kernel import Kernel
 from ._launcher import Launcher
 from .base import (
+    TYPE_CHECKING,
     ArgumentError,
     BundleError,
     CompileError,
@@ -16,8 +15,19 @@ from .base import (
     LauncherError,
     ManifestError,
     ToolchainError,
+    on_demand,
 )
 from .model import Image
+
+if TYPE_CHECKING:
+    from ._arguments import strided, tensor_map
+    from ._jit import jit
+else:
+    __getattr__ = on_demand(__name__, "_jit", "_arguments")
+
+    def __dir__():
+        return [*globals().keys() | __all__]
+
 
 __version__ = "0.1.0"
 

@@ -4,27 +4,26 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 from ._handle import Handle
 from ._kernel import Kernel, match_global
 from ._launcher import Launcher
 from ._lookup import Library, compile_missing, join_round
 from ._tracing import compiling, enrol, shielded
-from .base import ArgumentError, BundleError, Error, KernelNotFound, count, debug, settings, suggest
+from .base import TYPE_CHECKING, ArgumentError, BundleError, Error, KernelNotFound, count, debug, settings, suggest
 from .formats import BundleReader, Placement
 from .model import Image, Variant, dtype_name
 
 if TYPE_CHECKING:
+    from typing import Any, Protocol, TypeVar
+
     from .launch import GlobalValue
 
-_Handle = TypeVar("_Handle", Kernel, Launcher)
+    _Handle = TypeVar("_Handle", Kernel, Launcher)
 
-
-class _Resource(Protocol):
-    def read_bytes(self) -> bytes: ...
+    class _Resource(Protocol):
+        def read_bytes(self) -> bytes: ...
 
 
 def open(path: str | bytes | os.PathLike[str] | _Resource, jit: str | None = None, driver: str | None = None) -> Bundle:
@@ -70,7 +69,7 @@ class Bundle(Handle):
         if compiling():
             from ._torch import look_up
 
-            return cast("Kernel", look_up(self._token, "kernel", name, params))
+            return look_up(self._token, "kernel", name, params)  # type: ignore[return-value]
         values = params.values()
         request = (name, *params, *values, *map(type, values))  # the types keep True apart from 1
         try:
@@ -85,7 +84,7 @@ class Bundle(Handle):
         if compiling():
             from ._torch import look_up
 
-            return cast("Launcher", look_up(self._token, "launcher", name, params))
+            return look_up(self._token, "launcher", name, params)  # type: ignore[return-value]
         values = params.values()
         request = (name, *params, *values, *map(type, values))
         try:
@@ -113,7 +112,8 @@ class Bundle(Handle):
         row = entry.bind(params)
         [key] = entry.keys([row])
         listed = self._reader.variant(key)
-        found = cast("_Handle", self._keep(Variant(entry, row, key), listed.placements if listed else None))
+        found = self._keep(Variant(entry, row, key), listed.placements if listed else None)
+        assert isinstance(found, kind)
         if all(isinstance(value, str | int | None) or dtype_name(value) for value in params.values()):
             with contextlib.suppress(TypeError):
                 known[request] = found
@@ -121,7 +121,7 @@ class Bundle(Handle):
 
     def by_key(self, key: str) -> Any:
         """The kernel or launcher with this key, if the bundle lists it or this object has handed it out."""
-        if isinstance(key, str) and re.fullmatch("[0-9a-fA-F]{64}", key):
+        if isinstance(key, str) and len(key) == 64 and not key.strip("0123456789abcdefABCDEF"):
             if found := self._by_key.get(key.lower()):
                 return found
             if listed := self._reader.variant(key.lower()):

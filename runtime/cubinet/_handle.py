@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import NoReturn
 
 from ._lookup import Library, Lookup
 from ._tracing import enrol
-from .base import ArgumentError
+from .base import TYPE_CHECKING, ArgumentError
 from .formats import Placement
 from .model import UNDEFINED, Variant
+
+if TYPE_CHECKING:
+    from typing import NoReturn
 
 
 class Handle:

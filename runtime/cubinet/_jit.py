@@ -5,11 +5,10 @@ from __future__ import annotations
 import os
 import posixpath
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
 
 from ._kernel import Kernel
 from ._lookup import Library
-from .base import ArgumentError, ManifestError, debug, settings, warn_caller
+from .base import TYPE_CHECKING, ArgumentError, ManifestError, debug, settings, warn_caller
 from .model import Entry, Variant, canonical, spell
 
 if TYPE_CHECKING:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
 
 from ._handle import VariantHandle
 from ._lookup import Library
 from ._tracing import Signature, compiling, shielded
-from .base import ArgumentError, debug, suggest
+from .base import TYPE_CHECKING, ArgumentError, debug, suggest
 from .formats import Placement
 from .model import Image, Variant, canonical, dotted, parse_gpu
 
 if TYPE_CHECKING:
+    from typing import Any
+
     from .launch import Loaded, ResidentKernel, Size
 
 

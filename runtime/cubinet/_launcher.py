@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
 
 from ._handle import VariantHandle
 from ._lookup import Library
 from ._tracing import Signature, compiling, shielded
+from .base import TYPE_CHECKING
 from .formats import Placement
 from .model import Variant
 
 if TYPE_CHECKING:
+    from typing import Any
+
     from .launch import Hosted, ResidentLauncher
 
 

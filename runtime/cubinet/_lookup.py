@@ -8,9 +8,9 @@ import itertools
 import os
 import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, cast
 
 from .base import (
+    TYPE_CHECKING,
     Error,
     JitWarning,
     KernelNotFound,
@@ -46,7 +46,8 @@ class Library:
     def modules(self) -> Modules:
         from .launch import Modules
 
-        return cast("Modules", vars(self).setdefault("modules", Modules()))  # one for all, if threads race
+        modules: Modules = vars(self).setdefault("modules", Modules())  # one for all, if threads race
+        return modules
 
     def compiler(self, gpu: int, driver_version: int | None) -> Nvcc | Nvrtc | None:
         """The one that a miss would use."""

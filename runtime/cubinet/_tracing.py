@@ -7,11 +7,14 @@ import sys
 import weakref
 from collections.abc import Callable, Sequence
 from types import CodeType
-from typing import NamedTuple, TypeVar
 
+from .base import TYPE_CHECKING, NamedTuple
 from .model import Param
 
-_Function = TypeVar("_Function", bound=Callable[..., object])
+if TYPE_CHECKING:
+    from typing import TypeVar
+
+    _Function = TypeVar("_Function", bound=Callable[..., object])
 
 enrolled: weakref.WeakValueDictionary[str, object] = weakref.WeakValueDictionary()
 _numbers = itertools.count()
@@ -49,6 +52,7 @@ vars(compiling)["_torchdynamo_inline"] = _traced
 def shielded(function: _Function) -> _Function:
     """Marks a function that the compiler may trace into from a caller, but must leave alone when it really runs."""
     _unshielded.append(function.__code__)
+    shield()
     return function
 
 

@@ -13,11 +13,13 @@ from .errors import (
     ToolchainError,
     warn_caller,
 )
+from .imports import TYPE_CHECKING, NamedTuple, on_demand
 from .keys import digest, file_digest, record, record_key, record_lines, to_json
 from .schema import Malformed, Maybe, expect, parse_json
 from .wording import count, parse_size, show_size, shown, some, suggest
 
 __all__ = [
+    "TYPE_CHECKING",
     "ArgumentError",
     "BundleError",
     "CompileError",
@@ -29,6 +31,7 @@ __all__ = [
     "Malformed",
     "ManifestError",
     "Maybe",
+    "NamedTuple",
     "ToolchainError",
     "atomic",
     "count",
@@ -36,6 +39,7 @@ __all__ = [
     "digest",
     "expect",
     "file_digest",
+    "on_demand",
     "parse_json",
     "parse_size",
     "record",

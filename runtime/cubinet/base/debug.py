@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import time
-import warnings
 from collections.abc import Iterator
 
 from . import settings
@@ -20,6 +19,8 @@ def configure() -> None:
     global flags
     words = settings.debug_flags()
     for word in words.difference(_FLAGS):
+        import warnings
+
         warnings.warn(f"CUBINET_DEBUG: unknown flag '{word}'; {suggest(word, _FLAGS)}", stacklevel=3)
     flags = words
     if flags:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import warnings
 
 
 class Error(Exception):
@@ -68,6 +67,8 @@ class JitWarning(UserWarning):
 
 def warn_caller(message: str, category: type[Warning] = RuntimeWarning) -> None:
     """Warns at the first caller outside cubinet."""
+    import warnings
+
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "cubinet":
         frame, level = frame.f_back, level + 1

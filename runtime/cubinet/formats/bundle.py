@@ -17,9 +17,20 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from ..base import ArgumentError, BundleError, KernelNotFound, Malformed, Maybe, digest, expect, parse_json, to_json
+from ..base import (
+    TYPE_CHECKING,
+    ArgumentError,
+    BundleError,
+    KernelNotFound,
+    Malformed,
+    Maybe,
+    NamedTuple,
+    digest,
+    expect,
+    parse_json,
+    to_json,
+)
 from ..model import (
     MODES,
     UNDEFINED,
@@ -37,7 +48,11 @@ from ..model import (
 from .zip import MEMBER_LIMIT, ZipReader, write_zip
 
 if TYPE_CHECKING:
+    from typing import TypeVar
+
     from .listing import Sources
+
+    _Item = TypeVar("_Item")
 
 FORMAT = 2  # the newest; a bundle that needs nothing of it is written as 1
 ROOT = "cubinet.json"
@@ -68,8 +83,6 @@ _ENTRY = {  # the fields of `Entry`, but for its name
 # Those that are written only where they have a value.
 _OPTIONAL = {"launcher": Maybe(bool), "host": Maybe([str]), "requires": Maybe([str]), "steady": Maybe({str: str})}
 _TARGETS = ("archs", "requires")
-
-_Item = TypeVar("_Item")
 
 
 class Placement(NamedTuple):

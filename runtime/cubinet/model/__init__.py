@@ -1,15 +1,20 @@
 """The things that cubinet speaks of: targets, entries and their variants, images, C++ tokens and dtypes."""
 
+from ..base import TYPE_CHECKING, on_demand
 from .arch import ARCH_SETS, Arch, cuda_version, dotted, obstacle, parse_arch, parse_archs, parse_gpu
 from .dtypes import DTYPE_OF, SCALAR_CODES, SIZES, SPELLINGS, dtype_name, dtype_of_code, is_instance
-from .elf import Needs, Section, elf_sections, needs_of
 from .entry import DEFAULT_SHARD, MODES, UNDEFINED, Entry, Values, Variant, natural_order, spell
 from .image import RESOURCES, Facts, Image, LauncherFacts
-from .library_types import dtype_of_type, library_type, plain_spelling, pointee_spelling, recognised
 from .params import Bits, Param, Pointee, array_of
 from .table import DEPTH_LIMIT, Part, Table, checked_type, encode_table
 from .tokens import LENGTH_LIMIT, canonical, tokens
-from .wrappers import Strided, TensorMap
+
+if TYPE_CHECKING:
+    from .elf import Needs, Section, elf_sections, needs_of
+    from .library_types import dtype_of_type, library_type, plain_spelling, pointee_spelling, recognised
+    from .wrappers import Strided, TensorMap
+else:
+    __getattr__ = on_demand(__name__, "wrappers", "library_types", "elf")
 
 __all__ = [
     "ARCH_SETS",

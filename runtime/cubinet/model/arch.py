@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import functools
-import re
-from typing import NamedTuple
 
-from ..base import ArgumentError
+from ..base import ArgumentError, NamedTuple
 
 # Compute capabilities of Tegra parts, which share machine code with no other part.
 _TEGRA = frozenset({53, 62, 72, 87, 101, 110})
-_SPELLING = r"(?:(sm|compute)_?)?(?:([1-9][0-9]?)\.([0-9])|([1-9][0-9]{1,2}))([af]?)(\+ptx|-real|-virtual)?"
 ARCH_SETS = ("native", "all", "all-major")  # which only a driver or a toolkit can list
 
 
@@ -77,11 +74,16 @@ def parse_archs(text: str) -> tuple[Arch, ...]:
     """The targets that `text` stands for: one, or two for `8.0+PTX`."""
     if text.count(":") == 1:
         return (_assembled(text),)
-    match = re.fullmatch(_SPELLING, text.strip().lower())
-    if not match or (match[1] == "compute" and match[6]):
+    word = text.strip().lower()
+    kind = next(filter(word.startswith, ("sm_", "sm", "compute_", "compute")), "")
+    tail = next(filter(word.endswith, ("+ptx", "-real", "-virtual")), "")
+    suffix = next(filter(word.removesuffix(tail).endswith, "af"), "")
+    number = word.removeprefix(kind).removesuffix(suffix + tail)
+    number = number[:-2] + number[-1] if number[-2:-1] == "." else number
+    ptx = kind.startswith("compute")
+    if not (number.isascii() and number.isdigit() and len(number) in (2, 3)) or number[0] == "0" or (ptx and tail):
         raise ArgumentError(f"'{text}' is no architecture; write it like sm_90, sm_90a, compute_80 or 8.0+PTX")
-    kind, major, minor, number, suffix, tail = match.groups()
-    arch = Arch(kind == "compute" or tail == "-virtual", int(number or major + minor), suffix)
+    arch = Arch(ptx or tail == "-virtual", int(number), suffix)
     return (arch, arch.virtual) if tail == "+ptx" else (arch,)
 
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Mapping
-from typing import NamedTuple, SupportsIndex, cast
 
 from blake3 import blake3
 
-from ..base import ArgumentError, record, record_key, record_lines, suggest
+from ..base import ArgumentError, NamedTuple, record, record_key, record_lines, suggest
 from .arch import Arch
 from .dtypes import SPELLINGS, dtype_name
 from .tokens import canonical
@@ -167,7 +166,7 @@ def spell(value: object, own: Mapping[str, str]) -> str:
             raise ArgumentError(f"the dtype {dtype} has no usual C++ type; pass the type's name")
         return own.get(dtype) or SPELLINGS[dtype][0]
     try:
-        return str(operator.index(cast("SupportsIndex", value)))
+        return str(operator.index(value))  # type: ignore[arg-type]
     except (TypeError, ValueError):
         raise ArgumentError(
             f"expected str, int, bool or a dtype, got {type(value).__name__}; pass C++ text as a str"

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
+from ..base import NamedTuple
 from .arch import Arch
 from .params import Param
 

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import functools
 import re
-from typing import NamedTuple
 
+from ..base import NamedTuple
 from .dtypes import DTYPE_OF, SIZES, SPELLINGS
-from .params import Param
+from .params import OPAQUE, Param
 
 _INTEGERS = {
     "__int128": "int128",
@@ -83,7 +83,7 @@ def pointee_spelling(pointer: str) -> str:
 
 def recognised(param: Param) -> Param:
     """`param`, with the kind and the members that go with its type if that is a library's."""
-    if (pointee := param.pointee) and pointee.kind in ("struct", "complex64", "complex128"):
+    if (pointee := param.pointee) and pointee.kind in OPAQUE:
         if known := library_type(pointee_spelling(param.type)):
             return param._replace(pointee=pointee._replace(kind=known.dtype, raw=known.raw))
     elif param.kind == "struct":

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from ..base import NamedTuple
+
+OPAQUE = ("struct", "complex64", "complex128")  # the kinds of pointee that only a type's name can tell more of
 
 
 class Pointee(NamedTuple):

@@ -7,16 +7,13 @@ A signature has only what every cubinet understands. Layouts and the types of gl
 from __future__ import annotations
 
 import itertools
-import json
 from collections.abc import Iterable
-from typing import NamedTuple
 
-from ..base import ArgumentError, Malformed, Maybe, digest, expect, parse_json, to_json
+from ..base import ArgumentError, Malformed, Maybe, NamedTuple, digest, expect, parse_json, to_json
 from .arch import Arch, parse_arch
 from .dtypes import SCALAR_CODES, SIZES
 from .image import Facts, Image, LauncherFacts
-from .library_types import recognised
-from .params import Bits, Param, Pointee
+from .params import OPAQUE, Bits, Param, Pointee
 
 _PARAMETER_BYTES_LIMIT = 32768  # CUDA's own limit is 32,764
 _VARIABLE_BYTES_LIMIT = 1 << 40
@@ -91,7 +88,7 @@ def encode_table(arch: Arch, least_driver: int, fatbin: bytes, host: bytes, slot
             kernel["launcher"] = launcher._asdict() | {"result": launcher.result and number(launcher.result)}
         kernels.append(kernel)
     table = {"arch": str(arch), "driver": least_driver, "fatbin": digest(fatbin), "signatures": list(signatures)}
-    added = {"types": list(map(json.loads, types)), "host": host and digest(host)}
+    added = {"types": [parse_json(record, dict) for record in types], "host": host and digest(host)}
     return to_json({**table, "kernels": kernels, **{name: value for name, value in added.items() if value}})
 
 
@@ -203,4 +200,8 @@ def checked_type(param: Param) -> Param:
         shift, width = member.bits or (0, 8 * member.size)
         if min(member.offset or 0, shift, width - 1) < 0 or 8 * (member.offset or 0) + shift + width > 8 * size:
             raise Malformed("a field lies outside its struct")
-    return recognised(param) if kind in ("struct", "pointer", "reference") else param
+    if kind == "struct" or (kind in ("pointer", "reference") and param.pointee and param.pointee.kind in OPAQUE):
+        from .library_types import recognised
+
+        return recognised(param)
+    return param

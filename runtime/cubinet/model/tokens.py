@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
-import re
 
-from ..base import ArgumentError
+from ..base import TYPE_CHECKING, ArgumentError
+
+if TYPE_CHECKING:
+    import re
 
 LENGTH_LIMIT = 65536
 
@@ -28,6 +30,8 @@ _FORBIDDEN = {
 
 @functools.cache
 def _token() -> re.Pattern[str]:
+    import re
+
     return re.compile(_TOKEN)
 
 

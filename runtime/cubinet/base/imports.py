@@ -1,0 +1,46 @@
+"""What keeps `import cubinet` short: front doors that open on demand, and the little of `typing` that a hit needs.
+
+The modules of a bundle hit import `typing`, `re` and `json` only where they use them, since those three take longer
+than all the rest.
+"""
+
+from __future__ import annotations
+
+import collections
+import sys
+from collections.abc import Callable
+
+__all__ = ["TYPE_CHECKING", "NamedTuple", "on_demand"]
+
+TYPE_CHECKING = False
+
+if TYPE_CHECKING:
+    from typing import NamedTuple
+else:
+
+    class _Fields(type):
+        def __new__(cls, name, bases, body):
+            if not bases:
+                return super().__new__(cls, name, bases, body)
+            fields = body["__annotations__"]
+            made = collections.namedtuple(name, fields, defaults=[body[field] for field in fields if field in body])
+            for member in body.keys() - fields.keys():
+                setattr(made, member, body[member])
+            return made
+
+    class NamedTuple(metaclass=_Fields):
+        """As `typing`'s, for a module that has `from __future__ import annotations`."""
+
+
+def on_demand(package: str, *modules: str) -> Callable[[str], object]:
+    """A package's `__getattr__`. For a name in its `__all__`, it imports `modules` in turn until one has it."""
+    door = vars(sys.modules[package])
+
+    def find(name: str) -> object:
+        for module in modules if name in door["__all__"] else ():
+            if hasattr(found := __import__(module, door, level=1), name):
+                door[name] = getattr(found, name)
+                return door[name]
+        raise AttributeError(f"module {package!r} has no attribute {name!r}")
+
+    return find

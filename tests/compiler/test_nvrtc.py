@@ -1,14 +1,17 @@
 """JIT on machines without nvcc: the headers, finding NVRTC, the target, and `verify --jit`."""
 
+import logging
 import os
+import re
 import sys
 from pathlib import Path
 
 import pytest
 
 import cubinet
-from cubinet.compiler import find_compiler, nvrtc_installs
+from cubinet.compiler import find_compiler, nvrtc, nvrtc_headers, nvrtc_installs
 from cubinet.compiler.nvrtc_installs import installs
+from cubinet.model import elf_sections
 from cubinet.store import LocalStore
 from workspace import MANIFEST
 
@@ -189,6 +192,104 @@ def test_a_quote_folder(ws):
     assert compiled('#include "n.h"\n__global__ void k(S) {}', options=options).params[0].size == 24
     with pytest.raises(cubinet.CompileError, match=r"-iquote folders for <n\.h> too"):
         compiled(f'#include "n.h"\n#include <n.h>\n{KERNEL}', options=options)
+
+
+TEMPLATE = """\
+#include <cuda_fp16.h>
+#include "s.h"
+namespace { __device__ __noinline__ int twice(int x) { return 2 * x; } }
+template <int N> __global__ void k(int* x, S) { static_assert(N < 9, "too big"); *x = twice(*x) + N + __LINE__; }
+"""
+
+
+@pytest.fixture
+def miss(monkeypatch, caplog, tmp_path):
+    """Gives a variant's image, and what each compile did about precompiled headers."""
+    for name, empty in ("_kept", {}), ("_seen", set()), ("_guessed", set()), ("_futile", set()):
+        monkeypatch.setattr(nvrtc_headers, name, empty)
+    (tmp_path / "tmp").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "tmp"))
+    monkeypatch.setenv("CUBINET_DEBUG", "cc,force-recomp")
+    caplog.set_level(logging.DEBUG)
+
+    def ask(n, size=4, gpu=90, **options):
+        caplog.clear()
+        monkeypatch.setattr("cubinet._jit._kernels", {})
+        headers = {"s.h": f"struct S {{ char bytes[{size}]; }};"}
+        image = cubinet.jit(TEMPLATE, "k", [n], headers=headers, **options).image(gpu)
+        assert (image.params[1].size, os.listdir(tmp_path / "tmp")) == (size, [])
+        return image, " ".join("".join(re.findall(r"--(\w+)-pch=/", one)) or "plain" for one in caplog.messages)
+
+    yield ask
+    for descriptor in nvrtc_headers._kept.values():
+        os.close(descriptor)
+
+
+@pytest.mark.parametrize("options", ["", "-lineinfo -include cuda_bf16.h"])
+def test_precompiled_headers_give_the_same_code(miss, monkeypatch, options):
+    def code(image):
+        sections = elf_sections(image.fatbin)
+        texts = {one.name: one.data for one in sections if one.name.startswith(".text")}
+        assert texts
+        return image.symbol, image.params, image.registers, texts
+
+    images, uses = zip(*(miss(n, options=options) for n in (1, 2, 1)), strict=True)
+    assert uses == ("create create", "use use", "use use")  # the second compile is for the struct's layout
+    monkeypatch.setattr(nvrtc, "SINCE", (99, 0))
+    plain, uses = zip(*(miss(n, options=options) for n in (1, 2, 1)), strict=True)
+    assert set(uses) == {"plain plain"}
+    assert list(map(code, images)) == list(map(code, plain))
+    assert code(images[0])[-1] != code(images[1])[-1]
+
+
+def test_a_precompiled_header_serves_only_what_it_was_made_for(miss):
+    miss(1), miss(2)
+    for other in {"size": 8}, {"gpu": 80}, {"defines": {"X": 1}}:
+        assert (miss(1, **other)[1], miss(2, **other)[1]) == ("create create", "use use")
+    with pytest.raises(cubinet.CompileError, match=r'k\(#0=9\)(.|\n)*source\.cu\(4\): error: .*"too big"'):
+        miss(9)
+    assert miss(3)[1] == "use use"
+
+
+def test_a_precompiled_header_does_not_outlive_the_toolkits_headers(pytorch, miss):
+    miss(1), miss(2)
+    header = pytorch / "nvidia/cu13/include/cuda_fp16.h"
+    header.unlink()
+    header.write_text("#error another toolkit")
+    with pytest.raises(cubinet.CompileError, match="another toolkit"):
+        miss(3)
+
+
+def test_precompiled_headers_are_bounded_and_not_made_in_vain(miss, monkeypatch):
+    assert [miss(1, size)[1] for size in (1, 2, 2)] == ["create create", "plain plain", "create create"]
+    sizes = [os.fstat(descriptor).st_size for descriptor in nvrtc_headers._kept.values()]
+    monkeypatch.setattr(nvrtc_headers, "_KEPT_BYTES", 5 * max(sizes) // 2)
+    miss(1, 3), miss(1, 3)
+    assert [miss(2, size)[1] for size in (3, 1)] == ["use use", "create create"]
+    assert len(nvrtc_headers._kept) == 2
+
+
+def test_a_spoilt_precompiled_header_is_made_again(miss):
+    miss(1)
+    for descriptor in nvrtc_headers._kept.values():
+        os.truncate(f"/proc/self/fd/{descriptor}", 0)
+    assert [miss(n)[1] for n in (2, 3, 4)] == ["use use", "create create", "use use"]
+
+
+def test_no_room_for_a_precompiled_header(ws):
+    code = f"""
+        import resource, cubinet
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+        for n in 1, 2:
+            print(cubinet.jit({TEMPLATE!r}, "k", [n], headers={{"s.h": "using S = int;"}}).image(90).origin)
+    """
+    assert ws.python(code).stdout == "jit\njit\n"
+
+
+def test_an_older_nvrtc_is_not_asked_to_precompile(site, miss):
+    add_library(site / "nvidia/cuda_nvrtc/lib", "12.6")
+    add_headers(site / "nvidia/cuda_runtime/include", [*RUNTIME, "crt", "cccl/nv"])
+    assert [miss(n)[1] for n in (1, 2)] == ["plain plain"] * 2
 
 
 def test_verify_names_the_entries_that_nvrtc_cannot_compile(ws):

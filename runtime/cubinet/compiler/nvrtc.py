@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
-from ..base import CompileError, ToolchainError, debug, file_digest
+from ..base import CompileError, ToolchainError, debug, digest, file_digest, to_json
 from ..model import Arch, cuda_version
 from ..store import CompiledShard, LocalStore, Outside
 from .assemble import keep_assembly
@@ -17,13 +19,14 @@ from .failure import Rejected
 from .halving import compile_halving
 from .includes import includes
 from .layouts import KEEP_ALL_TYPES
+from .nvrtc_headers import HEAP_BYTES, SINCE, Precompiled, steady_path
 from .nvrtc_installs import OLDEST, SYSTEM_HEADERS, Install, installs
 from .options import split_options
 from .protocol import Job, Stage
 from .ptx import Ptx
 from .snapshot import Snapshot
 from .tables import Assembled, Probed
-from .toolchain import INSTALL_HINT, Fingerprint, Runner, work_folder
+from .toolchain import EPOCH, INSTALL_HINT, Fingerprint, Runner, work_folder
 from .unit import INCLUDE, UNIT, Question, address, layouts_text, unit_text
 
 _COMPILATION_FAILED = 6
@@ -41,6 +44,7 @@ _SHARED_OPTIONS = {
 
 _STAND_INS = INCLUDE / "nvrtc"
 _IMPLICIT = "--pre-include=cubinet_implicit.h"
+_HEAD = "cubinet_head.h"
 _CCCL_VERSION = "cuda/std/__cccl/version.h"
 _UNDECLARED = re.compile(r"is undefined|has no member|must be a class or namespace name|is not a template")
 
@@ -51,6 +55,13 @@ class _Output(NamedTuple):
     ptx: str
     symbols: list[str]
     assembled: Assembled
+
+
+class _Folder(NamedTuple):
+    """A staged snapshot."""
+
+    path: str
+    precompiles: bool
 
 
 class Nvrtc:
@@ -168,34 +179,47 @@ class Nvrtc:
             warnings = probed.learn_layouts(describe_structs)
             if arch.ptx:
                 wanted = None if "-G" in job.compiler_options else set(symbols)
-                ptx = parsed.cleaned(wanted, lambda path: path.removeprefix(f"{folder}/"))
+                ptx = parsed.cleaned(wanted, lambda path: path.removeprefix(f"{folder.path}/"))
                 assembled = Assembled(ptx.encode() + b"\0", None, "")
         keep_assembly(arch, ptx, assembled.cubin)
         part = probed.part(arch, least_driver := self.least_driver(arch), assembled)
         return [CompiledShard([part], [len(symbols)], least_driver, Outside((), ()), warnings, probed.dtypes)]
 
-    def _run(self, job: Job, folder: str, unit: str, arch: Arch, expressions: list[str], extra: list[str]) -> _Output:
+    def _run(
+        self, job: Job, folder: _Folder, unit: str, arch: Arch, expressions: list[str], extra: list[str]
+    ) -> _Output:
         """Compiles `unit`, which instantiates the kernels whose addresses are the `expressions`."""
-        with self._program(unit) as program:
-            for expression in expressions:
-                self._call("nvrtcAddNameExpression", program, os.fsencode(expression))
-            options = [f"--gpu-architecture={arch}", *self._options(job, folder, arch, extra)]
-            debug.log("cc", "nvrtc %s", " ".join(options))
-            argv = (ctypes.c_char_p * len(options))(*map(os.fsencode, options))
-            status = self._library.nvrtcCompileProgram(program, len(options), argv)
-            log = self._output(program, "ProgramLog").rstrip(b"\0").decode("utf-8", "replace").replace(folder + "/", "")
-            if status == _COMPILATION_FAILED:
-                raise Rejected.by_front_end(f"{log}\n{self._note()}", unit, job.instances)
-            if status:
-                raise CompileError(f"{self} failed with status {status}: {log.strip()}")
-            symbols = []
-            for expression in expressions:
-                symbol = ctypes.c_char_p()
-                self._call("nvrtcGetLoweredName", program, os.fsencode(expression), ctypes.byref(symbol))
-                symbols.append((symbol.value or b"").decode())
-            ptx = self._output(program, "PTX").rstrip(b"\0").decode("utf-8", "replace")
-            cubin = self._output(program, "CUBIN")
-        return _Output(ptx, symbols, Assembled(cubin, cubin, log))
+        options = [f"--gpu-architecture={arch}", *self._options(job, folder.path, arch, extra)]
+
+        def translate(text: str, header: Precompiled | None) -> _Output:
+            with self._program(text, expressions) as program:
+                words = [*options, *(header.options if header else ())]
+                debug.log("cc", "nvrtc %s", " ".join(words))
+                argv = (ctypes.c_char_p * len(words))(*map(os.fsencode, words))
+                status = self._library.nvrtcCompileProgram(program, len(words), argv)
+                log = self._text(program, "ProgramLog").replace(folder.path + "/", "")
+                if header:
+                    header.settle(log, created=not self._library.nvrtcGetPCHCreateStatus(program))
+                if status == _COMPILATION_FAILED:
+                    raise Rejected.by_front_end(f"{log}\n{self._note()}", unit, job.instances)
+                if status:
+                    raise CompileError(f"{self} failed with status {status}: {log.strip()}")
+                cubin, symbols = self._output(program, "CUBIN"), [self._symbol(program, one) for one in expressions]
+                return _Output(self._text(program, "PTX"), symbols, Assembled(cubin, cubin, log))
+
+        if folder.precompiles:
+            head, rest = _split(unit, job.snapshot.mains[-1])
+            header = Precompiled(digest(to_json([self.fields, job.snapshot.digest, options, head])), folder.path)
+            try:
+                if header.options:
+                    _widen_heap(self.path)
+                    Path(folder.path, _HEAD).write_bytes(os.fsencode(head))
+                    os.utime(f"{folder.path}/{_HEAD}", (EPOCH, EPOCH))
+                    return translate(rest, header)
+            except (Rejected, CompileError, OSError) as error:  # only a plain compile has the last word
+                if isinstance(error, Rejected) and _IMPLICIT not in extra and _UNDECLARED.search(error.log):
+                    raise
+        return translate(unit, None)
 
     def _note(self) -> str:
         note = (
@@ -257,20 +281,26 @@ class Nvrtc:
         return any(file and file.digest not in same for file in own)
 
     @contextlib.contextmanager
-    def _staged(self, job: Job) -> Iterator[str]:
+    def _staged(self, job: Job) -> Iterator[_Folder]:
         try:
             with work_folder() as folder:
                 job.snapshot.stage(folder)
                 os.symlink(_STAND_INS, os.path.join(folder, "system"))
-                yield folder
+                if self._install.version >= SINCE and _may_recur(job):
+                    with steady_path(folder) as path:
+                        yield _Folder(path or folder, bool(path))
+                else:
+                    yield _Folder(folder, False)
         except OSError as error:
             raise CompileError(f"cannot use the temporary folder (set TMPDIR to move it): {error}") from None
 
     @contextlib.contextmanager
-    def _program(self, unit: str) -> Iterator[ctypes.c_void_p]:
+    def _program(self, unit: str, expressions: list[str]) -> Iterator[ctypes.c_void_p]:
         program = ctypes.c_void_p()
         self._call("nvrtcCreateProgram", ctypes.byref(program), os.fsencode(unit), UNIT.encode(), 0, None, None)
         try:
+            for expression in expressions:
+                self._call("nvrtcAddNameExpression", program, os.fsencode(expression))
             yield program
         finally:
             self._call("nvrtcDestroyProgram", ctypes.byref(program))
@@ -281,6 +311,33 @@ class Nvrtc:
         buffer = ctypes.create_string_buffer(size.value)
         self._call(f"nvrtcGet{what}", program, buffer)
         return buffer.raw
+
+    def _text(self, program: ctypes.c_void_p, what: str) -> str:
+        return self._output(program, what).rstrip(b"\0").decode("utf-8", "replace")
+
+    def _symbol(self, program: ctypes.c_void_p, expression: str) -> str:
+        symbol = ctypes.c_char_p()
+        self._call("nvrtcGetLoweredName", program, os.fsencode(expression), ctypes.byref(symbol))
+        return (symbol.value or b"").decode()
+
+
+def _may_recur(job: Job) -> bool:
+    """Whether a precompiled header could pay: there may be other variants, and there are headers to parse."""
+    has_headers = bool(job.snapshot.forced) or any(any(includes(text)) for text in job.snapshot.contents().values())
+    return has_headers and any("<" in instance.expression for instance in job.instances)
+
+
+def _split(unit: str, last_source: str) -> tuple[str, str]:
+    """A header with all that precedes the variants, and a unit that includes it. Each line keeps its number."""
+    before, include, rest = unit.partition(f'#include "{last_source}"\n')
+    lines = (before + include).count("\n")
+    return f'#line 1 "{UNIT}"\n{before}{include}', f'#include "{_HEAD}"\n#pragma nv_hdrstop\n#line {lines + 1}\n{rest}'
+
+
+@functools.cache
+def _widen_heap(library: str) -> None:
+    """Once, since that voids the headers made so far."""
+    ctypes.CDLL(library).nvrtcSetPCHHeapSize(ctypes.c_size_t(HEAP_BYTES))
 
 
 def _packages(cuda_12: bool) -> str:

@@ -75,11 +75,12 @@ def jit(
     row = (*(arguments or ()), *values.values())
     entry.check_packs(row)
     [key] = entry.keys([row])
-    kernel = Kernel(Variant(entry, row, key), None, Library(None, snapshot, "on", None))
-    origin = snapshot.origin.identity if snapshot.origin else ()
-    kernel, first = _kernels.setdefault((key, entry.specific, origin), (kernel, snapshot))
-    if first is snapshot:
+    request = (key, entry.specific, snapshot.origin.identity if snapshot.origin else ())
+    if request not in _kernels:
         snapshot.pool()
+        kernel = Kernel(Variant(entry, row, key), None, Library(None, snapshot, "on", None))
+        _kernels.setdefault(request, (kernel, snapshot))
+    kernel, first = _kernels[request]
     for compiled in list(first.checked) if folders else ():  # a header may have appeared since
         snapshot.check(*compiled)
     return kernel

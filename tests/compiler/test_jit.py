@@ -274,6 +274,30 @@ def test_the_toolchain_is_asked_once_in_a_process_unless_it_changes(built):
     assert built.python(code).stdout == "jit jit store 1\njit\n"
 
 
+def test_a_store_hit_starts_no_process_after_the_first_and_still_sees_headers(ws):
+    ws.write({"system/v.h": "struct S { char bytes[1]; };", "inc/other.h": ""})
+    ws.env["CUBINET_CXX"] = ws.script("bin/cxx", f'exec g++ -isystem {ws / "system"} "$@"')
+    code = """
+        import sys, cubinet
+        started = []
+        sys.addaudithook(lambda event, _: event == "subprocess.Popen" and started.append(event))
+        def ask(n, *options):
+            started.clear()
+            text = "#include <v.h>\\ntemplate <int N> __global__ void k(S) {}"
+            image = cubinet.jit(text, "k", [n], options=options).image(80)
+            print(image.origin, image.params[0].size, bool(started))
+        ask(1), ask(2), ask(3), ask(1, "-Iinc")
+    """
+    ws.python(code)
+    wait_until(lambda: time.time() - (ws / "bin/cxx").stat().st_ctime > 2)
+    edits = """ask(2), ask(1, "-Iinc")
+        open("inc/v.h", "w").write("struct S { char bytes[2]; };"), ask(1, "-Iinc")
+        open("system/v.h", "w").write("struct S { char bytes[3]; };"), ask(3)
+    """
+    said = ws.python(code.replace('ask(2), ask(3), ask(1, "-Iinc")', edits)).stdout.splitlines()
+    assert said == ["store 1 True", "store 1 False", "store 1 False", "jit 2 True", "jit 3 True"]
+
+
 def test_a_long_wait_for_another_process_is_announced(built, monkeypatch):
     monkeypatch.setattr("cubinet.store.local._LOCK_NOTICE_SECONDS", 0)
     built.count_compiles(f"touch {built / 'held'}; until [ -e {built / 'go'} ]; do sleep 0.05; done")

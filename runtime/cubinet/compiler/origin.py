@@ -21,6 +21,8 @@ class Origin:
     def __init__(self, roots: dict[str, str], locate: Callable[[str], str | None]) -> None:
         self.roots = roots  # by their names in the copy
         self.locate = locate
+        self.is_fixed = False  # no root is on a disk, so a compile that fits once always will
+        self._fitting: set[tuple[Outside, str | None]] = set()
         self.toolkits: list[str] = []  # the toolkits' folders on the user's include path
         self.late: dict[str, list[str]] = {}  # each system folder that is searched as a plain one: its headers in use
 
@@ -31,6 +33,8 @@ class Origin:
 
     def mismatch(self, outside: Outside, toolkit: str | None) -> str | None:
         """How the compile took other headers than nvcc would in place. `toolkit` is the folder of nvcc's own."""
+        if (outside, toolkit) in self._fitting:
+            return None
         if shadows := sorted(set(self._shadows(outside, toolkit))):
             return (
                 f"unlike plain nvcc, the compiler did not see the project's copy of {some(map(shown, shadows))}, "
@@ -42,6 +46,8 @@ class Origin:
                     f"nvcc would take {some(hidden)} from its toolkit, not from the system folder {shown(folder)}; "
                     "give that folder with -I to use its copy, or remove it"
                 )
+        if self.is_fixed:
+            self._fitting.add((outside, toolkit))
         return None
 
     def _shadows(self, outside: Outside, toolkit: str | None) -> Iterator[str]:

@@ -10,10 +10,11 @@ import glob
 import os
 import posixpath
 import re
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ..base import ManifestError, digest, shown
+from ..base import ManifestError, digest, record_key, shown
 from ..formats import listing
 from . import cccl
 from .includes import Include, includes
@@ -357,8 +358,25 @@ class _Texts(Files):
         self._includes = {}
 
 
+_of_texts: weakref.WeakValueDictionary[tuple[str, Preamble], Snapshot] = weakref.WeakValueDictionary()
+
+
 def scan_texts(source: str, headers: Mapping[str, str], include_dirs: Sequence[Folder], preamble: Preamble) -> Snapshot:
     """The snapshot of generated text, whose `headers` come first on the include path."""
+    if include_dirs or preamble.forced:
+        return _scan_texts(source, headers, include_dirs, preamble)
+    # Nothing on a disk can reach this snapshot, so a text's other variants need no scan.
+    key = record_key("texts", [("source", source), *(("header", one) for pair in headers.items() for one in pair)])
+    if not (snapshot := _of_texts.get((key, preamble))):
+        snapshot = _of_texts[key, preamble] = _scan_texts(source, headers, (), preamble)
+        assert snapshot.origin
+        snapshot.origin.is_fixed = True
+    return snapshot
+
+
+def _scan_texts(
+    source: str, headers: Mapping[str, str], include_dirs: Sequence[Folder], preamble: Preamble
+) -> Snapshot:
     root, texts = (
         _Texts.ROOT,
         {"source/source.cu": source, **{f"include/{name}": text for name, text in headers.items()}},

@@ -12,13 +12,15 @@ from ...store import LocalStore, file_marks
 _Groups = dict[str, dict[str, str]]  # a group's name, then a file's: its path
 
 
-def _headers_under(folders: list[str]) -> dict[str, str]:
-    """Every file below the outermost `folders`, by relative name."""
+def _headers_under(folders: list[str]) -> tuple[dict[str, str], list[str]]:
+    """Every file below the outermost `folders`, by relative name, and each folder where another could appear."""
     found: dict[str, str] = {}
+    listed = []
     outermost = [folder for folder in folders if not any(folder.startswith(other + "/") for other in folders)]
     pending, seen = [(folder, "") for folder in reversed(outermost)], set()
     while pending:
         folder, prefix = pending.pop()
+        listed.append(folder)
         with contextlib.suppress(OSError), os.scandir(folder) as items:
             for item in items:
                 if item.is_file():
@@ -26,7 +28,7 @@ def _headers_under(folders: list[str]) -> dict[str, str]:
                 elif not item.is_symlink() or (target := os.path.realpath(item.path)) not in seen:
                     seen.add(target if item.is_symlink() else item.path)
                     pending.append((item.path, f"{prefix}{item.name}/"))
-    return dict(sorted(found.items()))
+    return dict(sorted(found.items())), listed
 
 
 class Fingerprint:
@@ -36,39 +38,30 @@ class Fingerprint:
     """
 
     def __init__(self, store: LocalStore, programs: list[str], include_dirs: list[str], others: list[str]) -> None:
-        self._programs, self._include_dirs, self._others = programs, include_dirs, others
-        try:
-            groups = self._groups()
-            self._marks, self._settled = _marks(groups)
-            try:
-                self.digests: dict[str, str] = parse_json(store.get(self._marks) or b"", dict.fromkeys(groups, str))
-            except Malformed:
-                self.digests = _digests(groups)
-                if self._settled:
-                    store.put(self._marks, to_json(self.digests), quiet=True)
-        except OSError as error:
-            raise ToolchainError(f"cannot read the toolchain: {error}") from None
-
-    def _groups(self) -> _Groups:
-        return {
-            "programs": {str(index): path for index, path in enumerate(self._programs)},
-            "others": {str(index): path for index, path in enumerate(self._others)},
-            "headers": _headers_under(self._include_dirs),
+        headers, self._folders = _headers_under(include_dirs)
+        groups = {
+            "programs": {str(index): path for index, path in enumerate(programs)},
+            "others": {str(index): path for index, path in enumerate(others)},
+            "headers": headers,
         }
+        self._files = [path for files in groups.values() for path in files.values()]
+        self._marks = (marks, settled), _ = file_marks(self._files), file_marks(self._folders)
+        sizes = str([len(files) for files in groups.values()])
+        key = record_key("file digests 3", [("sizes", sizes), ("marks", marks)])
+        try:
+            self.digests: dict[str, str] = parse_json(store.get(key) or b"", dict.fromkeys(groups, str))
+        except Malformed:
+            try:
+                self.digests = _digests(groups)
+            except OSError as error:
+                raise ToolchainError(f"cannot read the toolchain: {error}") from None
+            if settled:
+                store.put(key, to_json(self.digests), quiet=True)
 
     def unchanged(self) -> bool:
-        """Whether the digests still hold. No file is read."""
-        try:
-            return self._settled and _marks(self._groups())[0] == self._marks
-        except OSError:
-            return False
-
-
-def _marks(groups: _Groups) -> tuple[str, bool]:
-    marks, settled = file_marks(path for files in groups.values() for path in files.values())
-    return record_key(
-        "file digests 3", [("sizes", str([len(files) for files in groups.values()])), ("marks", marks)]
-    ), settled
+        """Whether the digests still hold. No file or folder is read."""
+        settled = all(settled for _, settled in self._marks)
+        return settled and (file_marks(self._files), file_marks(self._folders)) == self._marks
 
 
 def _digests(groups: _Groups) -> dict[str, str]:

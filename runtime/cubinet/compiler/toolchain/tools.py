@@ -8,9 +8,9 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from ...base import CompileError, ToolchainError
+from ...base import CompileError, ToolchainError, record_key
 from ...model import Arch, parse_arch
 from ...store import TOOLKIT, LocalStore
 from .discovery import INSTALL_HINT, find_host_compiler, find_nvcc
@@ -175,21 +175,36 @@ class Toolchain:
 
     def require(self, arch: Arch) -> None:
         """Raises unless this nvcc has `arch`. `--list-gpu-code` omits `a` and `f` targets, so try it."""
-        if arch not in self._checked:
+
+        def attempt() -> str:
             with self.workspace() as folder:
                 trial = [*self.command, "--dryrun", "-fatbin", "-gencode", gencode(arch), "probe.cu"]
                 if Runner().run(trial, folder, self.environment)[0]:
                     known = self._ask(folder, [self.command[0], "--list-gpu-code"]).split()
                     known.sort(key=lambda name: (len(name), name))
                     raise ToolchainError(f"nvcc {self.version} cannot compile for {arch}; it has {', '.join(known)}")
+            return ""
+
+        if arch not in self._checked:
+            self._remembered(f"has {arch}", attempt)
             self._checked.add(arch)
 
     @functools.cached_property
     def capabilities(self) -> list[int]:
         """The GPUs that this nvcc knows."""
-        with self.workspace() as folder:
-            names = self._ask(folder, [self.command[0], "--list-gpu-code"])
-        return sorted(set(map(int, re.findall(r"sm_(\d+)", names))))
+
+        def listing() -> str:
+            with self.workspace() as folder:
+                return self._ask(folder, [self.command[0], "--list-gpu-code"])
+
+        return sorted(set(map(int, re.findall(r"sm_(\d+)", self._remembered("GPUs", listing)))))
+
+    def _remembered(self, question: str, ask: Callable[[], str]) -> str:
+        """An answer that follows from the programs alone, so that the store can keep it for other processes."""
+        store, key = LocalStore(), record_key("toolchain answer 1", [*self.fields, ("question", question)])
+        if (answer := store.get(key)) is None:
+            store.put(key, answer := os.fsencode(ask()), quiet=True)
+        return os.fsdecode(answer)
 
     def targets(self, name: str) -> list[Arch]:
         """What `-arch=all` or `-arch=all-major` stands for."""

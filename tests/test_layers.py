@@ -82,6 +82,16 @@ def test_a_trespass_is_seen(module, line, fault):
     assert fault in found
 
 
+@pytest.mark.parametrize("layer", BELOW)
+def test_a_front_door_gives_the_names_that_its_imports_promise(layer):
+    """Those under `TYPE_CHECKING` are found on demand."""
+    door = importlib.import_module(layer)
+    for source, name in imports(f"{layer}.__init__", MODULES[f"{layer}.__init__"].read_text()):
+        if name in door.__all__:
+            assert getattr(door, name) is getattr(importlib.import_module(source), name)
+    assert not hasattr(door, "no_such_name")
+
+
 def test_every_module_says_what_it_is_for():
     assert [module for module, path in MODULES.items() if not ast.get_docstring(ast.parse(path.read_text()))] == []
 
@@ -89,19 +99,24 @@ def test_every_module_says_what_it_is_for():
 def test_a_hit_imports_only_what_it_uses(ws):
     ws.build("--arch=90")
     code = """
-        import sys, cubinet
+        import sys
+        before = set(sys.modules)
+        import cubinet
         def report():
             print(*sorted(name for name in sys.modules if name.startswith(("cubinet.", "ctypes", "concurrent"))))
         bundle = cubinet.open("out.cubinet")
         bundle.kernel("scale", T="int", N=1).image(90)
         report()
+        print(*set(sys.modules) - before)
         bundle.preload()
         bundle.kernel("scale", T="int", N=1).launch(1, 1, None, 1, 1)
         report()
     """
     lines = ws.python(code, env={"LD_LIBRARY_PATH": standin.build().parent}).stdout.splitlines()
-    image, launch = (set(line.split()) for line in lines)
+    image, loaded, launch = (set(line.split()) for line in lines)
     lower = {"cubinet", "cubinet.base", "cubinet.model", "cubinet.formats"}
     assert set(map(layer_of, image)) == lower
+    assert not loaded & {"typing", "re", "json", "enum", "threading", "cubinet._jit", "cubinet._arguments"}
+    assert not loaded & {"cubinet.model.elf", "cubinet.model.wrappers", "cubinet.model.library_types"}
     assert set(map(layer_of, launch - {"ctypes", "ctypes._endian"})) == lower | {"cubinet.launch", "cubinet.drivers"}
     assert not launch & {"cubinet.formats.listing", "cubinet.formats.misses", "cubinet.base.atomic"}

@@ -32,11 +32,11 @@ def build(
     dask: str | None = None,
 ) -> Path:
     """Builds a bundle as `cubinet build` does, and returns its path. Progress goes to standard error."""
-    from ._engine import Progress, Settings, build_bundle
-    from ._manifest import load_plan, parse_targets
+    from ._engine import BuildRequest, Progress, Settings
+    from ._manifest import parse_targets
 
-    paths = [manifests] if isinstance(manifests, str | os.PathLike) else manifests
-    plan = load_plan([os.fspath(path) for path in paths], parse_targets(archs))
-    progress = Progress(sys.stderr)
-    progress.line(str(build_bundle(plan, os.fspath(output), Settings(mode, ship_sources, dask), progress, jobs)))
+    paths = [os.fspath(path) for path in ([manifests] if isinstance(manifests, str | os.PathLike) else manifests)]
+    progress, chosen = Progress(sys.stderr), Settings(mode, ship_sources, dask)
+    request = BuildRequest(paths, parse_targets(archs), os.fspath(output), chosen, progress)
+    progress.line(str(request.run(jobs)))
     return Path(output)

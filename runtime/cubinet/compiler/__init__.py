@@ -1,11 +1,8 @@
 """Turns sources into images. Builds use it; a runtime imports it only on a miss. Start at `obtain` and `stages`."""
 
+from ..base import TYPE_CHECKING, on_demand
 from .expression import is_pack
-from .failure import Rejected, explain, localise
-from .jit import Order, compile_orders, find_compiler, target_for, try_compile
-from .names import template_parameters
 from .nvcc import Nvcc
-from .nvrtc import Nvrtc
 from .obtain import Supplier, look_up, obtain
 from .option_targets import TargetOptions
 from .option_words import cut_at_commas
@@ -25,14 +22,23 @@ from .scanner import Files, Preamble, preamble_of, scan, scan_texts
 from .search import Folder, Forced
 from .shards import Shard, plan_shards
 from .snapshot import Snapshot, plain_name
-from .survey import Surveyor
-from .toolchain import IGNORED_VARIABLES, Runner, Toolchain, default_jobs, find_toolchain
-from .worker import Reply, Request, compile_job, pack_snapshot, request_for, requirements, vet_worker
+from .toolchain import IGNORED_VARIABLES, Fingerprint, Runner, Toolchain, default_jobs, find_toolchain
+
+if TYPE_CHECKING:
+    from .failure import Rejected, explain, localise
+    from .jit import Order, compile_orders, find_compiler, target_for, try_compile
+    from .names import template_parameters
+    from .nvrtc import Nvrtc
+    from .survey import Surveyor
+    from .worker import Reply, Request, compile_job, pack_snapshot, request_for, requirements, vet_worker
+else:
+    __getattr__ = on_demand(__name__, "names", "failure", "jit", "survey", "worker")
 
 __all__ = [
     "IGNORED_VARIABLES",
     "Compiler",
     "Files",
+    "Fingerprint",
     "Folder",
     "Forced",
     "Job",

@@ -2,7 +2,7 @@
 
 from .backends import redact
 from .catalogue import Catalogues, Holding, add_to_catalogues
-from .headers import PRESENT, TOOLKIT, Outside, file_marks
+from .headers import PRESENT, TOOLKIT, Headers, Outside, file_marks
 from .local import LocalStore
 from .shard import CompiledShard
 from .stores import TRANSFERS, Found, Stores
@@ -14,6 +14,7 @@ __all__ = [
     "Catalogues",
     "CompiledShard",
     "Found",
+    "Headers",
     "Holding",
     "LocalStore",
     "Outside",

@@ -8,16 +8,16 @@ from argparse import Namespace
 
 from cubinet.base import show_size
 
-from .._engine import Progress, Settings, build_bundle
-from .._manifest import load_plan, parse_targets
+from .._engine import BuildRequest, Progress, Settings
+from .._manifest import parse_targets
 from .._pack import Wheel
 from .result import Result
 
 
 def build(arguments: Namespace) -> Result:
-    plan = load_plan(arguments.manifests, parse_targets(arguments.arch))
-    chosen = Settings(arguments.mode, not arguments.no_sources, arguments.dask)
-    summary = build_bundle(plan, arguments.output, chosen, Progress(sys.stderr), arguments.jobs, arguments.keep_going)
+    archs, chosen = parse_targets(arguments.arch), Settings(arguments.mode, not arguments.no_sources, arguments.dask)
+    request = BuildRequest(arguments.manifests, archs, arguments.output, chosen, Progress(sys.stderr))
+    summary = request.run(arguments.jobs, arguments.keep_going)
     return Result({name: value for name, value in summary._asdict().items() if name != "seconds"}, summary.__str__)
 
 

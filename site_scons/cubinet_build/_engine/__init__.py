@@ -1,17 +1,27 @@
-"""Takes a plan to a bundle: finds what the stores have, compiles the rest, and writes the file. Start at `build`."""
+"""Takes manifests to a bundle: finds what the stores have, compiles the rest, and writes it. Start at `request`."""
 
-from .build import Build, Settings, build_bundle, check_mode
-from .explain import changed_fields, changed_files
+from typing import TYPE_CHECKING
+
+from cubinet.base import on_demand
+
 from .progress import Progress
-from .tasks import ShardImage, Task
+from .request import BuildRequest
+from .terms import Settings, check_mode
+
+if TYPE_CHECKING:
+    from .build import Build
+    from .explain import changed_fields, changed_files
+    from .tasks import ShardImage, Task
+else:
+    __getattr__ = on_demand(__name__, "tasks", "explain", "build")
 
 __all__ = [
     "Build",
+    "BuildRequest",
     "Progress",
     "Settings",
     "ShardImage",
     "Task",
-    "build_bundle",
     "changed_fields",
     "changed_files",
     "check_mode",

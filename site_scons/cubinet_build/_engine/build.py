@@ -1,4 +1,4 @@
-"""One build of one bundle: survey, compile, write. `build_bundle` takes those steps in turn, and SCons as nodes."""
+"""One build of one bundle: survey, compile, write. `request` takes those steps in turn, and SCons as nodes."""
 
 from __future__ import annotations
 
@@ -6,12 +6,11 @@ import functools
 import os
 import time
 from collections.abc import Iterator
-from typing import NamedTuple
 
-from cubinet.base import ArgumentError, count, debug, record_key, settings, show_size, some, suggest, to_json
-from cubinet.compiler import IGNORED_VARIABLES, Nvcc, default_jobs, fields_for, find_toolchain, fingerprint_of
+from cubinet.base import ArgumentError, debug, record_key, settings, some, to_json
+from cubinet.compiler import IGNORED_VARIABLES, Nvcc, fields_for, find_toolchain, fingerprint_of
 from cubinet.formats import Contents, Listed, Placement, encode_entry, write_bundle
-from cubinet.model import MODES, Part
+from cubinet.model import Part
 from cubinet.store import Holding, Stores, add_to_catalogues
 
 from .._manifest import Plan
@@ -21,48 +20,8 @@ from .explain import History
 from .progress import Progress
 from .spellings import with_spellings
 from .tasks import Tasks
+from .terms import Settings, Summary, check_mode
 from .variables import split_variables
-
-
-class Settings(NamedTuple):
-    """What the caller chooses, beside the plan and the output."""
-
-    mode: str | None = None
-    ship_sources: bool = True
-    dask: str | None = None
-    use_store: bool = True
-    dry_run: bool = False
-
-
-class Summary(NamedTuple):
-    """What a build did. `compiled`, `cached` and `fetched` count images."""
-
-    bundle: str
-    variants: int
-    compiled: int
-    cached: int
-    fetched: int
-    size: int
-    seconds: float
-
-    def __str__(self) -> str:
-        fetched = f", {self.fetched:,} of them from the shared store" if self.fetched else ""
-        return (
-            f"{self.bundle}: {count(self.variants, 'variant')}, {show_size(self.size)}; "
-            f"{count(self.compiled, 'image')} compiled, {self.cached:,} cached{fetched}; {self.seconds:.1f} s"
-        )
-
-
-def build_bundle(
-    plan: Plan, output: str, chosen: Settings, progress: Progress, jobs: int | None, keep_going: bool = False
-) -> Summary:
-    """Brings `output` up to date with `plan`."""
-    jobs = default_jobs() if jobs is None else jobs
-    build = Build(plan, output, chosen, progress)
-    build.tasks.run(jobs, keep_going)
-    if not build.is_current():
-        build.write(jobs)
-    return build.summary()
 
 
 class Build:
@@ -75,20 +34,24 @@ class Build:
         self.mode = _mode(plan, chosen.mode)
         BUNDLE.check(output)
         self._store_size = settings.store_size()
-        for warning in *plan.warnings, *_environment_warnings():
-            progress.warning(warning)
+        self.warnings: list[str] = []  # those that a build with nothing to do gives too
+        self._warn(*plan.warnings, *_environment_warnings())
         self._stores = Stores(for_build=True, warn=progress.warning, off=not chosen.use_store)
         with debug.phase("toolchain"):
             self.compiler = Nvcc(find_toolchain(self._stores.local))
         self._stores.use_toolkit(self.compiler.headers)
-        for warning in foreign_toolkits(plan, self.compiler):
-            progress.warning(warning)
+        self._warn(*foreign_toolkits(plan, self.compiler))
         with debug.phase("survey"):
             self.tasks = Tasks(plan, self.mode, self._stores, self.compiler, progress)
             self.tasks.survey(fetch=not chosen.dry_run)
         self.history = History(self._stores, output, self.compiler)
         if chosen.dask and not chosen.dry_run:
             self.tasks.send_to_farm(chosen.dask)
+
+    def _warn(self, *warnings: str) -> None:
+        self.warnings += warnings
+        for warning in warnings:
+            self._progress.warning(warning)
 
     @functools.cached_property
     def toolchain(self) -> dict[str, str]:
@@ -100,8 +63,8 @@ class Build:
         """Whether nothing is left to do: no image is new, the stores know them all, and the output is right."""
         local = self._stores.local
         untouched = all(image.origin == "store" for image in self.tasks.images)
-        settled = untouched and local.get(self._settled_key()) is not None
-        return settled and is_published(local, self._inputs, self.output)
+        settled = untouched and local.get(self.settled_key()) is not None
+        return settled and is_published(local, self.inputs, self.output)
 
     def write(self, jobs: int) -> None:
         """Once every task is done."""
@@ -143,9 +106,9 @@ class Build:
         return Contents(self.mode, self.toolchain, with_spellings(plan, self.tasks.images), variants, part, sources)
 
     def _publish(self, contents: Contents) -> None:
-        if not is_published(self._stores.local, self._inputs, self.output):
+        if not is_published(self._stores.local, self.inputs, self.output):
             receipt = publish(self.output, BUNDLE, lambda write: write_bundle(write, contents))
-            self._stores.local.put(self._inputs, receipt, quiet=True)
+            self._stores.local.put(self.inputs, receipt, quiet=True)
 
     def _settle_stores(self) -> None:
         """Leaves what runtimes and the next build will look for."""
@@ -156,11 +119,11 @@ class Build:
         ]
         add_to_catalogues(self._stores, holdings, self.mode)
         self.history.save(self.tasks.images)
-        self._stores.local.put(self._settled_key(), b"", quiet=True)
+        self._stores.local.put(self.settled_key(), b"", quiet=True)
         self._stores.local.trim(self._store_size)
 
     @functools.cached_property
-    def _inputs(self) -> str:
+    def inputs(self) -> str:
         """A key for all that decides the bundle's bytes, once the images are there."""
         plan = self.plan
         variants = [f"{v.key}-{'-'.join(map(str, v.skipped))};" if v.skipped else v.key for v in plan.variants]
@@ -173,11 +136,11 @@ class Build:
         ]
         return record_key("bundle 2", fields)
 
-    def _settled_key(self) -> str:
+    def settled_key(self) -> str:
         """Marks that the stores have this build's images and catalogues. A new shared store has yet to get them."""
         shared = self._stores.sharing
         store = [("shared", shared.url), ("secret", shared.secret)] if shared else []
-        return record_key("settled 2", [("inputs", self._inputs), *store])
+        return record_key("settled 2", [("inputs", self.inputs), *store])
 
     def summary(self) -> Summary:
         origins = [image.origin for image in self.tasks.images]
@@ -191,11 +154,6 @@ class Build:
             size=os.path.getsize(self.output),
             seconds=time.monotonic() - self._start,
         )
-
-
-def check_mode(mode: str | None) -> None:
-    if mode is not None and mode not in MODES:
-        raise ArgumentError(f"there is no mode '{mode}'; {suggest(str(mode), MODES)}")
 
 
 def _mode(plan: Plan, asked: str | None) -> str:

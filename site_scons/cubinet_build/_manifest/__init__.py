@@ -1,10 +1,19 @@
 """Reads manifests, and expands them into a plan: every variant to build. It needs no compiler."""
 
-from .nodes import decode_text, load_yaml
-from .plan import Plan, is_bundle, load_plan
-from .reader import BUDGET_KEYS, ENTRY_KEYS, LAUNCHER_KEYS, PACKAGE_KEYS, TOP_KEYS
-from .rows import cxx
+from typing import TYPE_CHECKING
+
+from cubinet.base import on_demand
+
+from .basis import Basis
 from .targets import parse_targets, split_targets
+
+if TYPE_CHECKING:
+    from .nodes import decode_text, load_yaml
+    from .plan import Plan, is_bundle, load_plan
+    from .reader import BUDGET_KEYS, ENTRY_KEYS, LAUNCHER_KEYS, PACKAGE_KEYS, TOP_KEYS
+    from .rows import cxx
+else:
+    __getattr__ = on_demand(__name__, "nodes", "rows", "reader", "plan")
 
 __all__ = [
     "BUDGET_KEYS",
@@ -12,6 +21,7 @@ __all__ = [
     "LAUNCHER_KEYS",
     "PACKAGE_KEYS",
     "TOP_KEYS",
+    "Basis",
     "Plan",
     "cxx",
     "decode_text",

@@ -15,7 +15,8 @@ import yaml
 
 from cubinet.base import ManifestError, suggest
 
-BYTES_LIMIT = 32 << 20
+from .basis import read_manifest
+
 DEPTH_LIMIT = 32
 NODES_LIMIT = 2_000_000  # with aliases expanded; a long scalar counts once for each 32 characters
 
@@ -91,13 +92,10 @@ def decode_text(data: bytes) -> str:
 
 def load_yaml(path: str, file: str) -> Node:
     """`file` is what messages call `path`."""
-    try:
-        with open(path, "rb") as stream:
-            data = stream.read(BYTES_LIMIT + 1)
-    except OSError as error:
-        raise ManifestError(f"{file}: cannot read the manifest: {error.strerror}") from None
-    if len(data) > BYTES_LIMIT:
-        raise ManifestError(f"{file}: the manifest is over the limit of {BYTES_LIMIT >> 20} MiB")
+    return parse_yaml(read_manifest(path, file), file)
+
+
+def parse_yaml(data: bytes, file: str) -> Node:
     return _parse(decode_text(data).rstrip("\x1a"), file)
 
 

@@ -7,13 +7,14 @@ import os
 from collections.abc import Iterable, Mapping
 
 from cubinet.base import ArgumentError, BundleError, KernelNotFound, ManifestError, debug, shown, some, suggest
-from cubinet.compiler import Files, Snapshot, scan, template_parameters
+from cubinet.compiler import Files, Snapshot, template_parameters
 from cubinet.formats import BundleReader
 from cubinet.model import Arch, Entry, Values, Variant
 
+from .basis import Basis
 from .nodes import Node
 from .order import matched_order
-from .reader import Draft, Inputs, Manifest
+from .reader import Draft, Manifest
 from .rows import Row, Space, check_total, doubts, exclude, expand
 from .targets import Targets
 
@@ -22,7 +23,7 @@ class Plan:
     """Entries, their variants and their snapshots, and where each was asked for."""
 
     def __init__(self, files: Files) -> None:
-        self.files = files
+        self.files, self.basis = files, Basis(files)
         self.modes: set[str] = set()  # of the bundles that the plan comes from
         self.warnings: list[str] = []
         self.entries: list[Entry] = []
@@ -85,12 +86,13 @@ def load_plan(paths: Iterable[str], archs: tuple[Arch, ...] = (), files: Files |
     plan = Plan(files or Files())
     with debug.phase("plan"):
         manifests, readers = [], []
-        for path in {os.path.realpath(path): os.path.join(os.getcwd(), path) for path in paths}.values():
+        for path in {plan.basis.real(path): os.path.join(os.getcwd(), path) for path in paths}.values():
             real = plan.files.locate(path) or path
             if is_bundle(real):
                 readers.append(BundleReader(real, shown(real)))
+                plan.basis.is_whole = False
             else:
-                manifests.append(Manifest(path, plan.files, overridden=bool(archs)))
+                manifests.append(Manifest(path, plan.basis, overridden=bool(archs)))
         if not manifests and not readers:
             raise ArgumentError("there is no manifest to build")
         plan.warnings += archs.notes if isinstance(archs, Targets) else ()
@@ -124,14 +126,11 @@ def _fill(
     check_total(exclusion.row for draft in drafts for exclusion in draft.exclusions)
     for reader in readers:
         _add_bundle(plan, reader, extensions, archs)
-    scanned: dict[Inputs, Snapshot] = {}
     for draft in drafts:
-        if draft.inputs not in scanned:
-            try:
-                scanned[draft.inputs] = scan(plan.files, *draft.inputs)
-            except ManifestError as error:
-                raise draft.node.error(error) from None
-        snapshot = plan.scans[draft.entry.name] = scanned[draft.inputs]
+        try:
+            snapshot = plan.scans[draft.entry.name] = plan.basis.scan(draft.inputs)
+        except ManifestError as error:
+            raise draft.node.error(error) from None
         plan.snapshots.setdefault(snapshot.digest, snapshot)
         _add_draft(
             plan, draft, _retarget(draft.entry, archs)._replace(snapshot=snapshot.digest), extensions[draft.entry.name]

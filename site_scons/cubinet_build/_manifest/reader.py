@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import os
 import re
 from collections.abc import Iterator
@@ -10,11 +9,9 @@ from typing import NamedTuple
 
 from cubinet.base import ArgumentError, ManifestError, shown, some, suggest
 from cubinet.compiler import (
-    Files,
     Folder,
     Forced,
     Options,
-    Preamble,
     RefusedOptions,
     TargetOptions,
     cut_at_commas,
@@ -25,7 +22,8 @@ from cubinet.compiler import (
 )
 from cubinet.model import DEFAULT_SHARD, Arch, Entry, tokens
 
-from .nodes import Node, Pair, load_yaml
+from .basis import Basis, Inputs
+from .nodes import Node, Pair, parse_yaml
 from .rows import Exclusion, Row, Space, choices, cxx, doubts
 from .targets import targets
 
@@ -65,15 +63,6 @@ class Shared(NamedTuple):
     shard: int = DEFAULT_SHARD
 
 
-class Inputs(NamedTuple):
-    """What a snapshot is scanned from, by absolute path."""
-
-    source: str
-    include_dirs: tuple[Folder, ...]
-    headers: tuple[str, ...]
-    preamble: Preamble
-
-
 class Draft(NamedTuple):
     """An entry before its source is scanned and its variants are expanded."""
 
@@ -88,14 +77,14 @@ class Draft(NamedTuple):
 class Manifest:
     """One file's `drafts`, and the `extensions` that it makes to entries anywhere."""
 
-    def __init__(self, path: str, files: Files, overridden: bool = False) -> None:
+    def __init__(self, path: str, basis: Basis, overridden: bool = False) -> None:
         """If the top-level targets are `overridden`, names such as `native` among them are not resolved."""
-        self._files, self._overridden = files, overridden
+        self._basis, self._overridden = basis, overridden
         self.notes: list[str] = []
         self._options: dict[Node, Options] = {}
-        self._folder = os.path.realpath(os.path.dirname(path))
-        real = files.locate(path) or path
-        root = load_yaml(real, shown(real))
+        self._folder = self._basis.real(os.path.dirname(path))
+        real = basis.locate(path) or path
+        root = parse_yaml(basis.manifest(real), shown(real))
         if isinstance(root.value, dict) and "version" in root.value:  # first: newer ones may have new keys
             _check_version(root.value["version"].value)
         fields = root.fields("the manifest", TOP_KEYS)
@@ -138,7 +127,7 @@ class Manifest:
             include_dirs += self._option_folders(node, folders)
             defines += [(name, None if text is None else Parameter([text], True)) for name, text in macros.items()]
             base = base._replace(
-                forced=(*base.forced, *(one.within(self._folder, self._files.locate) for one in forced))
+                forced=(*base.forced, *(one.within(self._folder, self._basis.locate) for one in forced))
             )
             if any(asked):
                 base = base._replace(asked=base.asked.then(asked), asked_at=node)
@@ -146,8 +135,8 @@ class Manifest:
         if "archs" in fields:
             if not fields["archs"].items():
                 raise fields["archs"].error("archs is empty; list targets such as sm_80 and compute_80")
-            archs = targets(fields["archs"], self.notes, resolve=not (is_top and self._overridden))
-            base = base._replace(archs=tuple(sorted(set(archs))), has_archs=True)
+            archs = self._listed(fields["archs"], self.notes, resolve=not (is_top and self._overridden))
+            base = base._replace(archs=archs, has_archs=True)
         for key, own in ("include_dirs", include_dirs), ("options", words), ("defines", defines):
             if len(getattr(base, key)) + len(own) > LIST_LIMIT:
                 raise (fields.get(key) or fields["options"]).error(f"{key} is over the limit of {LIST_LIMIT} items")
@@ -160,12 +149,12 @@ class Manifest:
         )
 
     def _is_folder(self, text: str) -> bool:
-        return "\0" not in text and self._files.is_folder(os.path.join(self._folder, text.replace("\\", "/")))
+        return "\0" not in text and self._basis.is_folder(os.path.join(self._folder, text.replace("\\", "/")))
 
     def _option_folders(self, node: Node, folders: list[Folder]) -> Iterator[Folder]:
         """nvcc passes over a folder that is missing, and pasted lists name those of other machines."""
         for text, kind in folders:
-            if self._files.is_folder(path := self._path(node, text)):
+            if self._basis.is_folder(path := self._path(node, text)):
                 yield Folder(path, kind)
             else:
                 self.notes.append(f"{node.place}: an include option has no effect: there is no folder {_missing(path)}")
@@ -181,7 +170,7 @@ class Manifest:
         except ArgumentError as error:
             raise node.error(error) from None
         if not settings.has_archs:
-            return tuple(sorted(set(targets(Node(node.file, node.line, " ".join(names)), self.notes, not is_replaced))))
+            return self._listed(Node(node.file, node.line, " ".join(names)), self.notes, not is_replaced)
         if not is_replaced and not set(named) <= set(map(str, settings.archs)) <= set(names):
             self.notes.append(
                 f"{node.place}: the options ask for {some(names, 16)}, but archs has {some(settings.archs, 16)}; "
@@ -189,13 +178,21 @@ class Manifest:
             )
         return settings.archs
 
+    def _listed(self, node: Node, notes: list[str], resolve: bool = True) -> tuple[Arch, ...]:
+        """A list of targets. `notes` is told what names such as `native` stand for here."""
+        resolved: list[str] = []
+        found = targets(node, resolved, resolve)
+        notes += resolved
+        self._basis.is_whole &= not resolved
+        return tuple(sorted(set(found)))
+
     def _path(self, node: Node, text: str) -> str:
         if not text or "\0" in text:
             raise node.error(f"{text!r} is no path")
         return os.path.join(self._folder, text.replace("\\", "/"))
 
     def _folder_at(self, node: Node, text: str) -> str:
-        if not self._files.is_folder(path := self._path(node, text)):
+        if not self._basis.is_folder(path := self._path(node, text)):
             raise node.error(f"there is no folder {_missing(path)}")
         return path
 
@@ -207,27 +204,22 @@ class Manifest:
             raise node.error("an include dir is a path, or {package: NAME, path: FOLDER}")
         name = fields["package"].text("package")
         first, *inner = name.split(".")
-        try:
-            spec = importlib.util.find_spec(first) if first.isidentifier() else None  # which imports nothing
-        except ValueError:
-            spec = None
-        if not spec or not spec.submodule_search_locations:
-            raise node.error(f"the package '{name}' is not installed; give the name that Python imports it by")
         inner += [fields["path"].text("path").replace("\\", "/")] if "path" in fields else []
-        paths = [os.path.join(os.path.abspath(base), *inner) for base in spec.submodule_search_locations]
-        return self._folder_at(node, next(filter(os.path.isdir, paths), paths[0]))
+        if not (path := self._basis.package(first, *inner)):
+            raise node.error(f"the package '{name}' is not installed; give the name that Python imports it by")
+        return self._folder_at(node, path)
 
     def _headers(self, node: Node) -> list[str]:
         pattern = node.text("a header pattern")
         self._path(node, pattern)
-        if not (found := self._files.glob(self._folder, pattern.replace("\\", "/"))):
+        if not (found := self._basis.glob(self._folder, pattern.replace("\\", "/"))):
             raise node.error(f"the pattern '{pattern}' matches no file; patterns are relative to the manifest")
-        return sorted(found)
+        return found
 
     def _source(self, node: Node) -> str:
-        if not (real := self._files.locate(path := self._path(node, node.text("a source")))):
+        if not (real := self._basis.locate(path := self._path(node, node.text("a source")))):
             raise node.error(f"there is no source file {_missing(path)}")
-        if self._files.content(real).startswith((b"\x7fELF", b"!<arch>", b"\x50\xed\x55\xba")):
+        if self._basis.files.content(real).startswith((b"\x7fELF", b"!<arch>", b"\x50\xed\x55\xba")):
             raise node.error(f"{shown(path)} is compiled code, which cubinet cannot take; list its sources instead")
         return path
 
@@ -237,12 +229,12 @@ class Manifest:
             raise key.error(f"{name!r} cannot name an entry")
         fields = node.fields(f"the entry {name}", LAUNCHER_KEYS if launcher else ENTRY_KEYS)
         sources, linked = ([self._source(item) for item in _items(fields, kind)] for kind in ("source", "link"))
-        distinct = {os.path.realpath(path): path for path in linked}
-        if twice := distinct.keys() & set(map(os.path.realpath, sources)):
+        distinct = {self._basis.real(path): path for path in linked}
+        if twice := distinct.keys() & set(map(self._basis.real, sources)):
             raise fields["link"].error(f"{shown(min(twice))} is a source of {name} already; remove it from 'link'")
         if code := fields.get("code"):
             place = os.path.join(os.getcwd(), f"{code.place}: code")
-            sources.append(self._files.write(self._folder, code.text("code"), place))
+            sources.append(self._basis.write(self._folder, code.text("code"), place))
         if not sources:
             raise key.error(f"the entry {name} needs a 'source', or 'code'")
         settings = self._settings(fields, top)
@@ -270,7 +262,7 @@ class Manifest:
             own_archs="archs" in fields or asks,
             shard=settings.shard,
             budget=_budget(fields.get("budget")),
-            requires=tuple(sorted(set(targets(fields["requires"])))) if "requires" in fields else (),
+            requires=self._listed(fields["requires"], []) if "requires" in fields else (),
         ).targeting(self._targets(settings, asks or "archs" in fields))
         used = tokens(" ".join([entry.function, entry.signature or "", *(text for _, text in entry.constants)]))
         if entry.function.endswith(">") and (unused := [one for one in template or () if one not in used]):

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from cubinet.base import ArgumentError, Error
 from cubinet.compiler import find_toolchain
 from cubinet.model import ARCH_SETS, Arch, parse_archs
 from cubinet.store import LocalStore
 
-from .nodes import Node
+if TYPE_CHECKING:
+    from .nodes import Node
 
 
 class Targets(tuple[Arch, ...]):

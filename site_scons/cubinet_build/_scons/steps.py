@@ -16,6 +16,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 import SCons.Errors
 from SCons.Script import GetOption
@@ -24,10 +25,12 @@ from cubinet.base import Error, shown
 from cubinet.compiler import Runner
 from cubinet.model import Arch
 
-from .._engine import Build, Progress, Settings, ShardImage, Task
-from .._manifest import load_plan
+from .._engine import BuildRequest, Progress, Settings
 from .files import SConsFiles
 from .internals import Environment, SConsNode, Step, ordered_before, rebuild
+
+if TYPE_CHECKING:
+    from .._engine import Build, ShardImage, Task
 
 
 @contextlib.contextmanager
@@ -105,39 +108,45 @@ class PlanStep(Check):
     def __init__(
         self, env: Environment, output: SConsNode, manifests: list[SConsNode], archs: tuple[Arch, ...], chosen: Settings
     ) -> None:
-        super().__init__(env, output, lambda: self._work is not None and self._work.is_current())
+        super().__init__(env, output, self._has_current_output)
         self._env, self._manifests, self._archs, self._chosen = env, manifests, archs, chosen
         self._folders = [env.Dir("."), *(manifest.dir for manifest in manifests)]
-        self._waiting_for: SConsFiles | None = None
+        self._files: SConsFiles | None = None
         self._settled = False
         self._runners = _interruptible()
         self._work: Build | None = None
+        self._is_unchanged = False  # since the last build, so that there is neither a plan nor `_work`
         self._progress = Progress(sys.stdout, quiet=bool(GetOption("silent")))
 
     def find_children(self) -> None:
-        if not self._settled and not (self._waiting_for and self._waiting_for.pending):
+        if not self._settled and not (self._files and self._files.pending):
             with without_traceback():
                 self._advance()
 
+    @functools.cached_property
+    def _request(self) -> BuildRequest:
+        chosen = self._chosen._replace(dry_run=_is_dry_run())
+        manifests = [node.srcnode().abspath for node in self._manifests]
+        return BuildRequest(manifests, self._archs, shown(self._output.abspath), chosen, self._progress)
+
     def _advance(self) -> None:
-        files = SConsFiles(self._output, self._folders)
+        files = self._files = SConsFiles(self._output, self._folders)
         # What the user ordered before the bundle may write files that no node stands for.
         files.generated |= {node: None for node in ordered_before(self._output) if node is not self}
-        dry_run = bool(GetOption("no_exec") or GetOption("question"))
         self._settled, plan = True, None
         try:
-            if not files.pending:
-                plan = load_plan([node.srcnode().abspath for node in self._manifests], self._archs, files)
+            if not (files.pending or GetOption("clean")):
+                self._is_unchanged = bool(self._request.unchanged(files)) and not files.pending
+            if not (files.pending or self._is_unchanged):
+                plan = self._request.plan(files)
         except Error:
-            if not (files.pending or GetOption("clean") or (dry_run and files.generated)):
+            if not (files.pending or GetOption("clean") or (_is_dry_run() and files.generated)):
                 raise
         self.known_children = list(dict.fromkeys([*self.known_children, *files.generated]))
         if files.pending:
-            self._settled, self._waiting_for = False, files
+            self._settled = False
         elif plan and not GetOption("clean"):
-            self._start(
-                Build(plan, shown(self._output.abspath), self._chosen._replace(dry_run=dry_run), self._progress)
-            )
+            self._start(self._request.start(plan))
 
     def _start(self, work: Build) -> None:
         self._work, tasks = work, work.tasks
@@ -148,9 +157,23 @@ class PlanStep(Check):
         order = dict.fromkeys([task.images[0] for task in tasks.pending] + tasks.images)
         self.known_children += [_ImageStep(self._env, work, image, owners.get(image)) for image in order]
 
+    def _has_current_output(self) -> bool:
+        if self._work and self._work.is_current():
+            self._request.remember(self._work)
+            return True
+        return self._is_unchanged
+
     def write_bundle(self) -> None:
-        assert self._work
         with without_traceback():
-            self._work.write(GetOption("num_jobs"))
+            if self._work:
+                self._work.write(GetOption("num_jobs"))
+                self._request.remember(self._work)
+                summary = self._work.summary()
+            else:  # SCons has its own reason, such as `AlwaysBuild` or a lost `.sconsign`
+                summary = self._request.run(GetOption("num_jobs"), files=self._files)
         if not GetOption("silent"):
-            self._progress.line(str(self._work.summary()))
+            self._progress.line(str(summary))
+
+
+def _is_dry_run() -> bool:
+    return bool(GetOption("no_exec") or GetOption("question"))

@@ -1,0 +1,157 @@
+"""A build as it is asked for, and the record of its last run, by which a no-op needs no step for each variant.
+
+The record holds all that the run depended on: cubinet's own files, the plan's basis, the toolchain, the headers outside
+the snapshots, the store's entries and the output. Each is checked as a whole build would check it. If any differs, a
+whole build decides what to do.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import cubinet
+from cubinet.base import Error, Malformed, debug, parse_json, record_key, settings, to_json
+from cubinet.compiler import IGNORED_VARIABLES, Files, Fingerprint, Nvcc, default_jobs, find_toolchain, fingerprint_of
+from cubinet.model import Arch
+from cubinet.store import Headers, LocalStore, Outside
+
+from .._manifest import Basis
+from .._pack import is_published
+from .progress import Progress
+from .terms import Settings, Summary
+
+if TYPE_CHECKING:
+    from .._manifest import Plan
+    from .build import Build
+
+_RECORD = {
+    "request": str,
+    "basis": list,
+    "stages": [str],
+    "toolchain": str,
+    "outsides": [([(str, str)], [([str], [str])])],
+    "checks": [[int]],  # for each scan, the outsides of its images
+    "settled": str,
+    "images": [str],
+    "inputs": str,
+    "variants": int,
+    "warnings": [str],
+}
+
+
+class BuildRequest:
+    """`archs`, if any, replace the manifests' top-level lists."""
+
+    def __init__(
+        self, manifests: Sequence[str], archs: tuple[Arch, ...], output: str, chosen: Settings, progress: Progress
+    ) -> None:
+        debug.configure()
+        self._manifests, self._archs, self._output = manifests, archs, output
+        self._chosen, self._progress = chosen, progress
+        self._has_warned = False
+        self._store = LocalStore(progress.warning)
+        self._key = record_key("last build 1", [("output", os.path.realpath(output))])
+        paths = [os.path.join(os.getcwd(), path) for path in manifests]
+        asked = [
+            *(os.getcwd(), paths, archs, getattr(archs, "notes", ()), chosen.mode, chosen.ship_sources),
+            *(settings.shared_store_url(), settings.shared_store_secret(), settings.shared_store_is_writable()),
+            *(settings.store_size(), [name for name in IGNORED_VARIABLES if os.environ.get(name)]),
+        ]
+        self._digest = record_key("request 1", [("asked", to_json(asked).decode()), ("by", _own_code(self._store))])
+
+    def run(self, jobs: int | None, keep_going: bool = False, files: Files | None = None) -> Summary:
+        """Brings the output up to date."""
+        jobs, files = default_jobs() if jobs is None else jobs, files or Files()
+        if type(jobs) is int and jobs > 0 and (summary := self.unchanged(files)):  # the build refuses other `jobs`
+            return summary
+        build = self.start(self.plan(files))
+        build.tasks.run(jobs, keep_going)
+        if not build.is_current():
+            build.write(jobs)
+        self.remember(build)
+        return build.summary()
+
+    def plan(self, files: Files) -> Plan:
+        from .._manifest import load_plan
+
+        return load_plan(self._manifests, self._archs, files)
+
+    def start(self, plan: Plan) -> Build:
+        from .build import Build
+
+        return Build(plan, self._output, self._chosen, self._progress)
+
+    def remember(self, build: Build) -> None:
+        """Once the output is what `build` gives."""
+        basis, images = build.plan.basis, build.tasks.images
+        if not basis.is_whole or self._chosen.dry_run:
+            return
+        outsides: dict[Outside, int] = {}
+        stages = sorted({stage for image in images for stage in image.shard.job.stages})
+        checks = [[outsides.setdefault(one, len(outsides)) for one, _ in scan.checked] for scan in basis.scans.values()]
+        record = {
+            "request": self._digest,
+            "basis": basis.record(),
+            "stages": stages,
+            "toolchain": fingerprint_of(build.compiler, tuple(stages)),
+            "outsides": list(outsides),
+            "checks": checks,
+            "settled": build.settled_key(),
+            "images": [image.key for image in images],
+            "inputs": build.inputs,
+            "variants": len(build.plan.variants),
+            "warnings": build.warnings,
+        }
+        self._store.put(self._key, to_json(record), quiet=True)
+
+    def unchanged(self, files: Files) -> Summary | None:
+        """What the last build would say now, if it left nothing to do. Its warnings are given again."""
+        start, store, basis = time.monotonic(), self._store, Basis(files)
+        if "force-recomp" in debug.flags or not self._chosen.use_store:
+            return None
+        try:
+            with debug.phase("last build"):
+                last = parse_json(store.get(self._key) or b"", _RECORD)
+                if last["request"] != self._digest or not basis.repeats(last["basis"]):
+                    return None
+                compiler = Nvcc(find_toolchain(store))
+                if fingerprint_of(compiler, tuple(last["stages"])) != last["toolchain"]:
+                    return None
+                outsides = [
+                    Outside(tuple(map(tuple, read)), tuple((tuple(one), tuple(names)) for one, names in missed))
+                    for read, missed in last["outsides"]
+                ]
+                if any(map(Headers(store, compiler.headers).changed, outsides)):
+                    return None
+                for scan, numbers in zip(basis.scans.values(), last["checks"], strict=True):
+                    for number in numbers:
+                        scan.check(outsides[number], compiler.headers)
+                if not all(map(self._is_stored, [last["settled"], *last["images"]])):
+                    return None
+                if not is_published(store, last["inputs"], self._output):
+                    return None
+        except (Error, Malformed):
+            return None
+        store.touch(self._key)
+        for warning in () if self._has_warned else last["warnings"]:
+            self._progress.warning(warning)
+        self._has_warned = True
+        size, seconds = os.path.getsize(self._output), time.monotonic() - start
+        return Summary(self._output, last["variants"], 0, len(last["images"]), 0, size, seconds)
+
+    def _is_stored(self, key: str) -> bool:
+        self._store.touch(key)
+        return self._store.get(key) is not None
+
+
+def _own_code(store: LocalStore) -> str:
+    """Another cubinet may plan or compile otherwise, whatever its version says."""
+    paths = []
+    for package in os.path.dirname(cubinet.__file__), os.path.dirname(os.path.dirname(__file__)):
+        for folder, children, names in os.walk(package):
+            children[:] = set(children) - {"__pycache__"}
+            paths += [os.path.join(folder, name) for name in names]
+    return cubinet.__version__ + Fingerprint(store, sorted(filter(os.path.isfile, paths)), [], []).digests["programs"]

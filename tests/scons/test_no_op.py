@@ -1,0 +1,101 @@
+"""A build with nothing to do makes no plan, and whatever the last one depended on ends that."""
+
+import io
+import os
+import sys
+
+import pytest
+
+from cubinet.compiler import Files
+from cubinet_build._engine import BuildRequest, Progress, Settings
+from cubinet_build._manifest import parse_targets
+from workspace import MANIFEST, SCALE, SCONSTRUCT
+
+MORE = """\
+    include_dirs: [first, linked, {package: vendor, path: include}]
+    options: [-Ilater, -include, forced.h]
+    headers: [inl/*.inl]
+    constants: {value: VALUE}
+    code: "// more"
+"""
+
+
+def request(archs=None, said=None, **chosen):
+    progress = Progress(said or io.StringIO())
+    return BuildRequest(["kernels.yaml"], parse_targets(archs), "out.cubinet", Settings(**chosen), progress)
+
+
+def relink(path, target):
+    path.unlink()
+    path.symlink_to(target)
+
+
+def test_each_thing_that_a_build_depended_on_is_checked(ws, store, monkeypatch):
+    source = "#include <v.h>\n#include <system.h>\n" + SCALE
+    ws.write({"kernels.yaml": MANIFEST + MORE, "k.cu": source, "first/a.h": "", "inl/a.inl": "", "system/system.h": ""})
+    ws.write({"one/v.h": "#define VALUE 1", "one/forced.h": "", "two/v.h": "#define VALUE 2", "two/forced.h": ""})
+    ws.write({"site/vendor/include/p.h": "", "site2/vendor/include/p.h": "", "site2/vendor/__init__.py": ""})
+    (ws / "linked").symlink_to("one")
+    monkeypatch.chdir(ws.root)
+    monkeypatch.syspath_prepend(ws / "site")
+    monkeypatch.setenv("CUBINET_CXX", ws.script("bin/cxx", f'exec g++ -isystem {ws / "system"} "$@"'))
+    assert request().unchanged(Files()) is None
+    built = request().run(1)
+
+    def is_unchanged(**chosen):
+        return bool(request(**chosen).unchanged(Files()))
+
+    os.utime(ws / "k.cu")
+    assert request(said=(said := io.StringIO())).unchanged(Files())[:-1] == built._replace(compiled=0, cached=1)[:-1]
+    assert "an include option has no effect" in said.getvalue()
+    [image] = [path for path in store.glob("v1/*/*") if b'"fatbin"' in path.read_bytes()]
+    edited = ["kernels.yaml", "k.cu", "one/v.h", "inl/a.inl", "system/system.h", "bin/cxx", "out.cubinet", image]
+    for path in map(ws.root.joinpath, edited):
+        content, status = path.read_bytes(), path.stat()
+        path.write_bytes(content[:-1] + b" ")
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+        assert not is_unchanged(), path
+        path.write_bytes(content)
+        assert is_unchanged(), path
+    for name in "first/v.h", "first/system.h", "first/stdlib.h", "system/stdlib.h", "forced.h", "inl/b.inl", "later/x":
+        ws.write({name: ""})
+        assert not is_unchanged(), name
+        (ws / name).unlink()
+    (ws / "later").rmdir()
+    relink(ws / "linked", "two")
+    assert not is_unchanged()
+    relink(ws / "linked", "one")
+    for chosen in {"archs": "90"}, {"mode": "debug"}, {"ship_sources": False}, {"use_store": False}:
+        assert not is_unchanged(**chosen), chosen
+    for change in [
+        lambda patch: patch.setattr(sys, "path", [str(ws / "site2"), *sys.path]),
+        lambda patch: patch.setattr("cubinet.__version__", "another"),
+        lambda patch: patch.setenv("CUBINET_REMOTE", str(ws / "shared")),
+        lambda patch: patch.setenv("CUBINET_NVCC", "none"),
+        lambda patch: patch.setenv("CPATH", "x"),
+    ]:
+        with monkeypatch.context() as patch:
+            change(patch)
+            assert not is_unchanged()
+    assert is_unchanged()
+    ws.bundle.unlink()
+    assert not is_unchanged()
+
+
+@pytest.mark.parametrize("line", ["archs: [native]", "archs: [sm_90]\n    requires: [native]"])
+def test_a_plan_that_depends_on_the_gpus_is_made_each_time(ws, driver, monkeypatch, line):
+    monkeypatch.chdir(ws.write({"kernels.yaml": f"{MANIFEST}    {line}"}).root)
+    request().run(1)
+    assert request().unchanged(Files()) is None
+
+
+def test_scons_and_the_command_make_no_plan(ws):
+    rule = 'env.Command("v.h", "v.in", Copy("$TARGET", "$SOURCE"))'
+    ws.write({"SConstruct": SCONSTRUCT + rule, "k.cu": '#include "v.h"\n' + SCALE, "v.in": ""})
+    ws.env["CUBINET_DEBUG"] = "phases"
+    assert "plan:" in ws.scons().stderr
+    assert "plan:" not in ws.scons().stderr
+    (ws / ".sconsign.dblite").unlink()
+    again = ws.scons()
+    assert "0 images compiled, 1 cached" in again.stdout
+    assert "plan:" not in again.stderr + ws.cli("build", "kernels.yaml", "-o", "out.cubinet").stderr

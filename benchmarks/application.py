@@ -1,15 +1,15 @@
-"""What an application pays: importing, getting an image, and launching."""
+"""What an application pays: importing, and getting an image."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable
 
-from bench import HERE, PYTHON, ROOT, Bench, medians
+from bench import PYTHON, ROOT, Bench, medians
 from results import Row
 from scaling import many
 from workloads import tiny
 
+_RELEASE = "f2e4e8a"
 _PYCUDA_SETUP = """\
 import atexit
 import pycuda.driver
@@ -58,50 +58,29 @@ def imports(bench: Bench) -> list[Row]:
     return [Row("import cubinet", ours[0], "import numpy", theirs[0], times=0.5)]
 
 
-def launch(bench: Bench) -> list[Row]:
-    """Launches axpy, with two device buffers, a float and an int, on the stand-in driver with recording off.
-    PyCUDA's unchecked Function.__call__ gets NumPy scalars made in advance, its prepared_call gets bare
-    pointers, and all must pass the same bytes.
-    A repeated bundle.kernel with three parameters is set against the fastest checked launch. Medians of 25
-    interleaved batches."""
-    folder = bench.fresh("checkout")
-    kernels = {
-        "axpy": {"source": str(ROOT / "kernels/elementwise.cuh"), "function": "demo::axpy", "template": {"T": "float"}},
-        "block_sum": {
-            "source": str(ROOT / "kernels/reduce.cuh"),
-            "function": "demo::block_sum",
-            "template": {"T": ["float"], "BLOCK": [256]},
-            "defines": {"UNROLL": [4]},
-        },
-    }
-    (folder / "kernels.yaml").write_text(json.dumps({"version": 1, "archs": ["sm_90"], "kernels": kernels}))
-    bench.build(folder)
-    probe = (PYTHON, HERE / "probes" / "launch.py", folder / "kernels.cubinet", bench.size(10_000, 1_000))
-    figures = json.loads(bench.run(*probe, env={**bench.standin, "PYTHONPATH": ROOT / "tests"}).output)
-    rows = [
-        Row(
-            f"checked launch, {buffers}, {driver} driver",
-            figures[f"{buffers} {driver}"],
-            "PyCUDA, Function.__call__",
-            figures[f"{buffers} unchecked"],
-            times=1,
-            headline=(buffers, driver) == ("GPUArrays", "pycuda"),
-        )
-        for buffers in ("GPUArrays", "DeviceAllocations")
-        for driver in ("pycuda", "libcuda")
-    ]
-    fastest = min(row.ours for row in rows)
-    for buffers in "GPUArrays", "DeviceAllocations":
-        work = f"checked launch, {buffers}, pycuda driver"
-        rows.append(Row(work, figures[f"{buffers} pycuda"], "PyCUDA, prepared_call", figures[f"{buffers} prepared"]))
-    return [*rows, Row("repeated bundle.kernel", figures["lookup"], "the fastest checked launch", fastest, times=1)]
+def first_image(bench: Bench) -> list[Row]:
+    """In a new process with bytecode cached, times the import, open, kernel and image together, on a bundle of 100
+    variants. The peer is the runtime of the released commit f2e4e8a, taken from the git history, on the same
+    bundle. Medians of 41 interleaved runs."""
+    release = bench.fresh("release")
+    bench.run("git", "-C", ROOT, "archive", "-o", release / "runtime.tar", _RELEASE, "runtime")
+    bench.run("tar", "xf", "runtime.tar", cwd=release)
+    statement = f"import cubinet\n{_get_image(bench, 100)}"
+    contenders = [_in_new_process(bench, "", statement, {"PYTHONPATH": top / "runtime"}) for top in (ROOT, release)]
+    ours, theirs = medians(bench.size(41, 5), *contenders)
+    return [Row("import cubinet and get a first image", ours[0], f"release {_RELEASE}", theirs[0], faster=1.5)]
 
 
 def _opener(bench: Bench, count: int) -> Callable[[], tuple[float, float]]:
+    return _in_new_process(bench, "import cubinet", _get_image(bench, count))
+
+
+def _get_image(bench: Bench, count: int) -> str:
+    """Builds a bundle, and returns a statement that gets an image from it."""
     folder = tiny(count).check_out(bench.fresh(f"open-{count}"))
     bench.build(folder)
     image = f"cubinet.open({str(folder / 'kernels.cubinet')!r}).kernel('tiny0', N=7).image('sm_90')"
-    return _in_new_process(bench, "import cubinet", f"assert {image}.origin == 'bundle'")
+    return f"assert {image}.origin == 'bundle'"
 
 
 def _in_new_process(

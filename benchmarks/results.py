@@ -34,7 +34,7 @@ class Row(NamedTuple):
             return self.ours * self.faster <= self.theirs
         if self.times:
             return self.ours <= self.times * self.theirs
-        return self.ours <= self.limit if self.limit else None
+        return None if self.limit is None else self.ours <= self.limit
 
     def cells(self) -> list[str]:
         ratio = bar = ""
@@ -42,7 +42,7 @@ class Row(NamedTuple):
             ratio, bar = f"{self.theirs / self.ours:.1f}x faster", f">= {self.faster:g}x faster"
         elif self.theirs:
             ratio, bar = f"{self.ours / self.theirs:.2f}x", f"<= {self.times:g}x" if self.times else ""
-        elif self.limit:
+        elif self.limit is not None:
             bar = f"<= {show(self.limit, self.unit)}"
         theirs = "" if self.theirs is None else show(self.theirs, self.unit)
         verdict = {True: "met", False: "MISSED", None: ""}[self.met]

@@ -16,6 +16,7 @@ import application
 import builds
 import extension
 import farm
+import jit
 import results
 import scaling
 import soak
@@ -29,6 +30,9 @@ BENCHMARKS = {
     "noop": scaling.noop,
     "added": scaling.added,
     "scale": scaling.scale,
+    "first-image": application.first_image,
+    "jit-hit": jit.hit,
+    "nvrtc": jit.nvrtc,
     "open": application.open_bundle,
     "open-large": application.open_large,
     "import": application.imports,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 
 from bench import SCONS, Bench, medians, require
 from results import Row
@@ -15,16 +16,29 @@ def many(bench: Bench) -> int:
 
 def noop(bench: Bench) -> list[Row]:
     """Runs scons on an up-to-date bundle of a header-free kernel for one architecture, and on an empty
-    SConstruct. Medians of nine interleaved runs."""
-    project, empty = tiny(many(bench)).check_out(bench.fresh("checkout")), bench.fresh("empty")
-    (empty / "SConstruct").touch()
-    bench.run(*SCONS, cwd=project)
-    written = (project / "kernels.cubinet").stat().st_mtime_ns
-    ours, theirs = medians(
-        bench.size(9, 3), lambda: bench.run(*SCONS, cwd=project).seconds, lambda: bench.run(*SCONS, cwd=empty).seconds
-    )
-    require((project / "kernels.cubinet").stat().st_mtime_ns == written, "the no-op rewrote the bundle")
-    return [Row(f"no-op, {many(bench):,} variants", ours, "SCons, empty SConstruct", theirs, times=5)]
+    SConstruct. cubinet build is set against the same. The larger bundle has ten entries, which share the smaller one's
+    images. Medians of 15 interleaved runs."""
+    projects = [tiny(many(bench), entries).check_out(bench.fresh(f"noop-{entries}")) for entries in (1, 10)]
+    (empty := bench.fresh("empty")).joinpath("SConstruct").touch()
+
+    def written() -> list[int]:
+        return [(project / "kernels.cubinet").stat().st_mtime_ns for project in projects]
+
+    def scons(folder: Path) -> Callable[[], tuple[float, float]]:
+        bench.run(*SCONS, cwd=folder)
+        return lambda: bench.run(*SCONS, cwd=folder)[:2]
+
+    contenders = [*map(scons, [empty, *projects]), lambda: bench.build(projects[0])[0][:2]]
+    bench.build(projects[0])
+    before = written()
+    theirs, *ours = medians(bench.size(15, 3), *contenders)
+    require(written() == before, "the no-op rewrote the bundle")
+    works = [("scons", many(bench), 2), ("scons", 10 * many(bench), 2), ("cubinet build", many(bench), None)]
+    return [
+        Row(f"no-op {command}, {count:,} variants: {clock}", own[at], "SCons, empty SConstruct", theirs[at], times=bar)
+        for (command, count, bar), own in zip(works, ours, strict=True)
+        for at, clock in enumerate(("wall time", "processor time"))
+    ]
 
 
 def added(bench: Bench) -> list[Row]:
@@ -37,7 +51,8 @@ def added(bench: Bench) -> list[Row]:
     work, images = f"one variant added to {many(bench):,}", counts["compiled"] + counts["cached"]
     return [
         Row(f"{work}: images compiled, of {images}", counts["compiled"], unit="count", limit=2),
-        Row(f"{work}: time", run.seconds),
+        Row(f"{work}: wall time", run.seconds),
+        Row(f"{work}: processor time", run.cpu),
     ]
 
 
@@ -46,22 +61,23 @@ def scale(bench: Bench) -> list[Row]:
     entries, as compiling them all would take too long: the larger bundle has ten times the variants and ten
     times the instantiations of the smaller. Medians of three interleaved runs."""
 
-    def contender(count: int) -> Callable[[], tuple[float, int]]:
+    def contender(count: int) -> Callable[[], tuple[float, int, float]]:
         folder = tiny(count, entries=10).check_out(bench.fresh(f"scale-{count}"))
         bench.build(folder)
 
-        def rebuild() -> tuple[float, int]:
+        def rebuild() -> tuple[float, int, float]:
             (folder / "kernels.cubinet").unlink()
             run, counts = bench.build(folder)
             require(counts["variants"] == 10 * count and not counts["compiled"], f"not a warm build: {counts}")
-            return run.seconds, run.memory
+            return run.seconds, run.memory, run.cpu
 
         return rebuild
 
     large, small = medians(3, contender(many(bench)), contender(many(bench) // 10))
     work, peer = f"plan and bundle {10 * many(bench):,} variants", f"{many(bench):,} variants"
     return [
-        Row(f"{work}: time", large[0], peer, small[0], times=12),
+        Row(f"{work}: wall time", large[0], peer, small[0], times=12),
+        Row(f"{work}: processor time", large[2], peer, small[2], times=12),
         Row(f"{work}: memory", large[1], peer, small[1], "bytes", times=12),
         Row(f"{work}: memory", large[1], unit="bytes", limit=1 << 30),
     ]

@@ -105,7 +105,9 @@ class BuildRequest:
             "variants": len(build.plan.variants),
             "warnings": build.warnings,
         }
-        self._store.put(self._key, to_json(record), quiet=True)
+        if len(encoded := to_json(record)) < (cap := settings.store_size()):
+            self._store.put(self._key, encoded, quiet=True)
+            self._store.keep_within(cap)
 
     def unchanged(self, files: Files) -> Summary | None:
         """What the last build would say now, if it left nothing to do. Its warnings are given again."""

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from cubinet.compiler import Files
+from cubinet.compiler import Files, Nvcc
 from cubinet_build._engine import BuildRequest, Progress, Settings
 from cubinet_build._manifest import parse_targets
 from workspace import MANIFEST, SCALE, SCONSTRUCT
@@ -70,6 +70,7 @@ def test_each_thing_that_a_build_depended_on_is_checked(ws, store, monkeypatch):
     for change in [
         lambda patch: patch.setattr(sys, "path", [str(ws / "site2"), *sys.path]),
         lambda patch: patch.setattr("cubinet.__version__", "another"),
+        lambda patch: patch.setattr("cubinet.__file__", str(ws / "site2/vendor/__init__.py")),
         lambda patch: patch.setenv("CUBINET_REMOTE", str(ws / "shared")),
         lambda patch: patch.setenv("CUBINET_NVCC", "none"),
         lambda patch: patch.setenv("CPATH", "x"),
@@ -80,6 +81,14 @@ def test_each_thing_that_a_build_depended_on_is_checked(ws, store, monkeypatch):
     assert is_unchanged()
     ws.bundle.unlink()
     assert not is_unchanged()
+
+
+def test_so_are_the_programs_of_a_stage(ws, monkeypatch):
+    monkeypatch.chdir(ws.write({"kernels.yaml": f"{MANIFEST}    link: other.cu", "other.cu": ""}).root)
+    request().run(1)
+    assert request().unchanged(Files())
+    monkeypatch.setattr(Nvcc, "stage_fields", lambda _, stage: [(stage, "a later one")])
+    assert request().unchanged(Files()) is None
 
 
 @pytest.mark.parametrize("line", ["archs: [native]", "archs: [sm_90]\n    requires: [native]"])

@@ -2,7 +2,6 @@
 
 from ..base import TYPE_CHECKING, on_demand
 from .expression import is_pack
-from .nvcc import Nvcc
 from .obtain import Supplier, look_up, obtain
 from .option_targets import TargetOptions
 from .option_words import cut_at_commas
@@ -28,11 +27,12 @@ if TYPE_CHECKING:
     from .failure import Rejected, explain, localise
     from .jit import Order, compile_orders, find_compiler, target_for, try_compile
     from .names import template_parameters
+    from .nvcc import Nvcc
     from .nvrtc import Nvrtc
     from .survey import Surveyor
     from .worker import Reply, Request, compile_job, pack_snapshot, request_for, requirements, vet_worker
 else:
-    __getattr__ = on_demand(__name__, "names", "failure", "jit", "survey", "worker")
+    __getattr__ = on_demand(__name__, "names", "failure", "nvcc", "jit", "survey", "worker")
 
 __all__ = [
     "IGNORED_VARIABLES",

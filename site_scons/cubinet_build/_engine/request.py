@@ -14,7 +14,15 @@ from typing import TYPE_CHECKING
 
 import cubinet
 from cubinet.base import Error, Malformed, debug, parse_json, record_key, settings, to_json
-from cubinet.compiler import IGNORED_VARIABLES, Files, Fingerprint, Nvcc, default_jobs, find_toolchain, fingerprint_of
+from cubinet.compiler import (
+    IGNORED_VARIABLES,
+    Files,
+    Fingerprint,
+    Stage,
+    Toolchain,
+    default_jobs,
+    find_toolchain,
+)
 from cubinet.model import Arch
 from cubinet.store import Headers, LocalStore, Outside
 
@@ -96,7 +104,7 @@ class BuildRequest:
             "request": self._digest,
             "basis": basis.record(),
             "stages": stages,
-            "toolchain": fingerprint_of(build.compiler, tuple(stages)),
+            "toolchain": _programs(build.compiler.toolchain, stages),
             "outsides": list(outsides),
             "checks": checks,
             "settled": build.settled_key(),
@@ -119,18 +127,18 @@ class BuildRequest:
                 last = parse_json(store.get(self._key) or b"", _RECORD)
                 if last["request"] != self._digest or not basis.repeats(last["basis"]):
                     return None
-                compiler = Nvcc(find_toolchain(store))
-                if fingerprint_of(compiler, tuple(last["stages"])) != last["toolchain"]:
+                toolchain = find_toolchain(store)
+                if _programs(toolchain, last["stages"]) != last["toolchain"]:
                     return None
                 outsides = [
                     Outside(tuple(map(tuple, read)), tuple((tuple(one), tuple(names)) for one, names in missed))
                     for read, missed in last["outsides"]
                 ]
-                if any(map(Headers(store, compiler.headers).changed, outsides)):
+                if any(map(Headers(store, toolchain.headers).changed, outsides)):
                     return None
                 for scan, numbers in zip(basis.scans.values(), last["checks"], strict=True):
                     for number in numbers:
-                        scan.check(outsides[number], compiler.headers)
+                        scan.check(outsides[number], toolchain.headers)
                 if not all(map(self._is_stored, [last["settled"], *last["images"]])):
                     return None
                 if not is_published(store, last["inputs"], self._output):
@@ -147,6 +155,15 @@ class BuildRequest:
     def _is_stored(self, key: str) -> bool:
         self._store.touch(key)
         return self._store.get(key) is not None
+
+
+def _programs(toolchain: Toolchain, stages: Sequence[Stage]) -> str:
+    """A digest of those that jobs with these `stages` run. Without any, the recipe need not be imported."""
+    if not stages:
+        return record_key("programs 1", toolchain.fields)
+    from cubinet.compiler import Nvcc, fingerprint_of
+
+    return fingerprint_of(Nvcc(toolchain), tuple(stages))
 
 
 def _own_code(store: LocalStore) -> str:

@@ -29,7 +29,7 @@ else:
         return [*globals().keys() | __all__]
 
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "ArgumentError",

@@ -17,6 +17,7 @@ from .options import (
     split_options,
 )
 from .protocol import Compiler, Job, Stage, fields_for, fingerprint_of, stages_of
+from .reuse import remember, reuse
 from .scanner import Files, Preamble, preamble_of, scan, scan_texts
 from .search import Folder, Forced
 from .shards import Shard, plan_shards
@@ -30,12 +31,14 @@ if TYPE_CHECKING:
     from .nvcc import Nvcc
     from .nvrtc import Nvrtc
     from .survey import Surveyor
+    from .uses import READ_ONLY
     from .worker import Reply, Request, compile_job, pack_snapshot, request_for, requirements, vet_worker
 else:
-    __getattr__ = on_demand(__name__, "names", "failure", "nvcc", "jit", "survey", "worker")
+    __getattr__ = on_demand(__name__, "names", "failure", "uses", "nvcc", "jit", "survey", "worker")
 
 __all__ = [
     "IGNORED_VARIABLES",
+    "READ_ONLY",
     "Compiler",
     "Files",
     "Fingerprint",
@@ -82,8 +85,10 @@ __all__ = [
     "plain_name",
     "plan_shards",
     "preamble_of",
+    "remember",
     "request_for",
     "requirements",
+    "reuse",
     "scan",
     "scan_texts",
     "split_options",

@@ -96,10 +96,14 @@ def _ask_for_programs(toolchain: Toolchain) -> list[str]:
         def ask(*command: str) -> str:
             return Runner().run(list(command), folder, toolchain.environment)[1].strip()
 
+        def locate(kind: str, name: str) -> str:
+            lines = ask(toolchain.host, f"-print-{kind}-name={name}").split("\n")  # a wrapper may add some of its own
+            return next((line for line in lines if re.search(rf"(^|[/-]){re.escape(name)}$", line)), lines[-1])
+
         here = re.findall(r"(?m)^#\$ _HERE_=(.*)$", ask(*toolchain.command, "--dryrun", "-c", "probe.cu"))
         wanted = [os.path.join(toolchain.resolve(path), "cudafe++") for path in here[-1:]]
-        wanted += [ask(toolchain.host, f"-print-prog-name={name}") for name in ("as", "ld.bfd")]
-        inputs = [ask(toolchain.host, f"-print-file-name={name}") for name in _LINK_INPUTS.split()]
+        wanted += [locate("prog", name) for name in ("as", "ld.bfd")]
+        inputs = [locate("file", name) for name in _LINK_INPUTS.split()]
     programs = []
     for name in wanted:
         if not (path := shutil.which(name, path=toolchain.environment["PATH"])):
@@ -127,6 +131,13 @@ def compile_host(
     warnings = _RULE.sub("", log) + _link(work, runtime, reach)
     depfile = f"unit:{''.join(_RULE.findall(log))}{runtime.inputs}\n"
     return HostObject((work.folder / _LINKED).read_bytes(), warnings, reach.kernels(), reach.variables(), depfile)
+
+
+def preprocess_host(work: Workspace, arguments: Sequence[str], virtual: Arch, units: Sequence[str]) -> str | None:
+    """As `Workspace.preprocess`, for what `compile_host` would read."""
+    _write_runtime(work)
+    logs = [work.preprocess(*_unit_command(work, list(arguments), virtual, unit, _OBJECT)) for unit in units]
+    return None if None in logs else _RULE.sub("", "".join(map(str, logs)))
 
 
 def _for_host(work: Workspace, *options: str) -> list[str]:
@@ -167,17 +178,21 @@ def _error_names(toolchain: Toolchain) -> list[str]:
     raise ToolchainError(f"launchers need driver_types.h, which {toolchain} lacks; install the CUDA runtime's headers")
 
 
-def _compile_unit(work: Workspace, arguments: list[str], virtual: Arch, unit: str, output: str) -> str:
+def _unit_command(work: Workspace, arguments: list[str], virtual: Arch, unit: str, output: str) -> list[str]:
     same_names = f"--orig_src_path_name,{unit}"  # as in the PTX, whatever the folder
     # nvcc does not tell the stubs about --default-stream.
     per_thread = ["-Dcubinet_per_thread"] if any(word.endswith("per-thread") for word in arguments) else []
-    status, log = work.nvcc(
+    return [
         *("-c", "--keep", "-gencode", gencode(virtual)),  # without --keep, names hold a process id
         *("-Xcompiler", "-O2", *arguments),  # a level of the user's comes later, and wins
         *_for_host(work, f"-I{_FOLDER}/stubs", *per_thread),
         *("-Xcicc", same_names, "-Xcudafe", same_names),
         *(unit, "-o", output),
-    )
+    ]
+
+
+def _compile_unit(work: Workspace, arguments: list[str], virtual: Arch, unit: str, output: str) -> str:
+    status, log = work.nvcc(*_unit_command(work, arguments, virtual, unit, output))
     if status:
         log = _RULE.sub("", log).replace(f"{LINK}/bin/../", work.toolchain.resolve(f"{LINK}/bin/..") + "/")
         raise Rejected(log, general=not re.search(rf"required from|detected during|instantiation|{UNIT}\W+\d", log))

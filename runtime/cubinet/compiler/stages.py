@@ -16,7 +16,8 @@ from ..store import CompiledShard
 from .assemble import QUIET, back_end, keep_assembly, prune, without_statistics
 from .audit import audit
 from .failure import Rejected
-from .host import HostObject, compile_host
+from .gist import gist
+from .host import HostObject, compile_host, preprocess_host
 from .layouts import KEEP_ALL_TYPES
 from .link import optimise, runtime_calls
 from .options import asks_for_statistics
@@ -25,7 +26,7 @@ from .ptx import Ptx
 from .snapshot import FORCED
 from .tables import Probed, kernel_symbols
 from .toolchain import LINK, Workspace, gencode
-from .unit import DEFINES, UNIT, Question, defines_text, layouts_text, linked_units, unit_text
+from .unit import DEFINES, PREPROCESSED, UNIT, Question, defines_text, layouts_text, linked_units, unit_text
 from .uses import Uses
 
 
@@ -42,22 +43,24 @@ def run_stages(work: Workspace, job: Job, archs: list[Arch]) -> list[CompiledSha
     virtual, count, units = archs[0].virtual, len(job.instances), lay_out(work, job)
     with debug.phase(f"front end, {virtual}, {count} variants"):
         translated = [front_end(work, job, unit, virtual) for unit in units]
+    main, texts = work.read(PREPROCESSED), work.preprocessed()
     ptx, *linked = modules = [one.ptx for one in translated]
     host = host_code(work, job, units, virtual) if job.instances[0].launcher else None
+    unit_gist = _gist(job, texts + work.preprocessed())
     built = [*translated, *([host] if host else ())]
     work.write("unit.d", "unit: " + " ".join(one.depfile.strip().removeprefix("unit:") for one in built))
     outside = audit(work, job)
-    symbols = [f"cubinet_launcher_{at}" for at in range(count)] if host else kernel_symbols(ptx, count)
+    symbols = [f"cubinet_launcher_{at}" for at in range(count)] if host else kernel_symbols(ptx)
     probed = Probed(job, ptx, symbols, linked)
     kernels = [host.kernels[at] if host else frozenset([symbol]) for at, symbol in enumerate(symbols)]
     wanted, uses = set().union(*kernels), Uses(modules)
-    variables = uses.handed_over(kernels, host.variables if host else {}) | uses.written(kernels)
+    variables = uses.variables(kernels, host.variables if host else {})
     # The driver links no PTX, so a PTX target takes its files merged, as -dlto has them.
     optimised = "-dlto" in job.options and "-G" not in job.compiler_options
     merged = [arch for arch in archs if optimised or (arch.ptx and linked)]
     fatbins = [for_optimiser(work, job, unit, virtual) for unit in units if merged]
     warnings = "".join(one.warnings for one in built) + _about_neighbours(job, uses.depend_on_neighbours(kernels))
-    warnings += probed.learn_layouts(lambda questions: describe_structs(work, job, questions, virtual))
+    warnings += probed.learn_layouts(lambda questions: describe_structs(work, job, main, questions, virtual))
     pruned = prune(work, job, modules, wanted)
     results = []
     for arch in archs:
@@ -70,9 +73,24 @@ def run_stages(work: Workspace, job: Job, archs: list[Arch]) -> list[CompiledSha
         least_driver = work.toolchain.least_driver(arch, job.options)
         part = probed.part(arch, least_driver, assembled, host)
         log += assembled.report if asks_for_statistics(job.options) else without_statistics(assembled.report)
-        results.append(CompiledShard([part], [count], least_driver, outside, log, probed.dtypes, variables))
+        results.append(CompiledShard([part], [count], least_driver, outside, log, probed.dtypes, variables, unit_gist))
         keep_assembly(arch, own.texts[0], assembled.cubin)
     return results
+
+
+def preprocess(work: Workspace, job: Job, virtual: Arch) -> tuple[str, str]:
+    """The gist that `run_stages` would give, or "" if it would fail or give none; and the preprocessor's warnings."""
+    units, options = lay_out(work, job), source_options(job)
+    logs = [work.preprocess("-ptx", "--keep", "-gencode", gencode(virtual), *options, unit) for unit in units]
+    texts = work.preprocessed()
+    if job.instances[0].launcher:
+        logs.append(preprocess_host(work, options, virtual, units))
+    return ("", "") if None in logs else (_gist(job, texts + work.preprocessed()), "".join(map(str, logs)))
+
+
+def _gist(job: Job, texts: list[bytes]) -> str:
+    """A line table would hold the sources' lines and sizes."""
+    return "" if re.search(r"(?m)^-G$|line-?info|^-Xcicc", "\n".join(job.compiler_options)) else gist(texts)
 
 
 def _about_neighbours(job: Job, instances: list[int]) -> str:
@@ -104,7 +122,7 @@ def lay_out(work: Workspace, job: Job) -> list[str]:
 
 def front_end(work: Workspace, job: Job, unit: str, virtual: Arch) -> Translated:
     """Preprocesses a unit, and translates it to PTX."""
-    log = _translate(work, job, unit, "-ptx", "-gencode", gencode(virtual), "-o", "front.ptx")
+    log = _translate(work, job, unit, "-ptx", "--keep", "-gencode", gencode(virtual), "-o", "front.ptx")
     return Translated(Ptx(work.read("front.ptx")), log, work.read("unit.d"))
 
 
@@ -134,11 +152,11 @@ def host_code(work: Workspace, job: Job, units: list[str], virtual: Arch) -> Hos
         return compile_host(work, source_options(job), virtual, units)
 
 
-def describe_structs(work: Workspace, job: Job, questions: list[Question], virtual: Arch) -> str:
+def describe_structs(work: Workspace, job: Job, preprocessed: str, questions: list[Question], virtual: Arch) -> str:
     """Runs the front end again, with -G, on a unit that only names the types. Returns its PTX."""
-    work.write(UNIT, layouts_text(job.snapshot.mains, job.instances, questions, "-G" in job.compiler_options))
+    work.write(unit := "cubinet_layouts.cup", layouts_text(preprocessed, questions))  # .cup: preprocessed
     options = (*job.options, "-w", "-Xcicc", KEEP_ALL_TYPES)
-    return front_end(work, job._replace(mode="debug", options=options), UNIT, virtual).ptx.text
+    return front_end(work, job._replace(mode="debug", options=options), unit, virtual).ptx.text
 
 
 def source_options(job: Job) -> list[str]:

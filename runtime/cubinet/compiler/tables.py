@@ -55,9 +55,9 @@ class Assembled(NamedTuple):
     report: str  # from `ptxas -v`, and then from `nvlink -v`
 
 
-def kernel_symbols(ptx: Ptx, count: int) -> list[str]:
+def kernel_symbols(ptx: Ptx) -> list[str]:
     """What each instance's probe points to. A launcher has none."""
-    return [next(iter(ptx.pointers(f"cubinet_probe_k{index}")), "") for index in range(count)]
+    return ptx.pointers("cubinet_probe_all")[::2]
 
 
 class _Typed(NamedTuple):
@@ -84,6 +84,11 @@ class Probed:
     def __init__(self, job: Job, ptx: Ptx, symbols: Sequence[str], linked: Sequence[Ptx] = ()) -> None:
         self.symbols, self._ptx = symbols, ptx
         self._declarations = functools.cache(functools.partial(names.declarations, job.snapshot))
+        pointers = ptx.pointers("cubinet_probe_all")
+        self._lists = pointers[1::2] if len(pointers) > len(job.instances) else pointers  # of each one's parameters
+        if not len(self._lists) == len(symbols) == len(job.instances):
+            raise Rejected(f"{job.instances[0].expression} is not the address of a function")
+        self._type = functools.cache(lambda probe: _param(ptx.data(probe)))
         self._signatures: dict[tuple[str, ...], list[_Typed]] = {}
         self._questions: dict[str, Question] = {}  # by the probe that describes a type
         self._layouts: dict[str, Param] = {}
@@ -127,7 +132,7 @@ class Probed:
         return [name for items in self._ptx.pointers(probe) for name in self._ptx.pointers(items)]
 
     def _typed(self, name: str | None, probe: str, question: Question) -> _Typed:
-        if _needs_layout(param := _param(name, self._ptx.data(probe))):
+        if _needs_layout(param := self._type(probe)._replace(name=name)):
             self._questions.setdefault(probe, question)
         return _Typed(param, probe)
 
@@ -137,23 +142,20 @@ class Probed:
 
     def _params(self, index: int, instance: Instance) -> list[_Typed]:
         function = bare_name(instance.expression)
-        if (signature := (function, *self._ptx.pointers(f"cubinet_probe_s{index}"))) not in self._signatures:
-            types = self._described(f"cubinet_probe_s{index}")
+        if (signature := (function, self._lists[index])) not in self._signatures:
+            types = self._ptx.pointers(self._lists[index])
             agreed = names.agreed(self._declarations(function, instance.launcher), len(types) - instance.launcher)
             questions = (Question(index, position, False) for position in range(len(types)))
             self._signatures[signature] = list(map(self._typed, agreed, types, questions))
             if instance.launcher:  # the last type is its result, which has no layout to ask for
-                self._signatures[signature].append(_Typed(_param(None, self._ptx.data(types[-1])), types[-1]))
+                self._signatures[signature].append(_Typed(self._type(types[-1]), types[-1]))
         return self._signatures[signature]
 
     def _variables(self, index: int, instance: Instance) -> dict[str, tuple[_Typed, list[int]]]:
         found = {}
         for at, name in enumerate(instance.globals):
             address, element = self._described(f"cubinet_probe_v{index}_{at}")
-            typed, pointer = (
-                self._typed(None, element, Question(index, at, True)),
-                _param(None, self._ptx.data(address)),
-            )
+            typed, pointer = self._typed(None, element, Question(index, at, True)), self._type(address)
             bounds = re.search(r"\(\*\)((?:\[\d+\])+)", pointer.type)
             lengths = [int(length) for length in re.findall(r"\d+", bounds[1] if bounds else "")]
             if pointer.pointee and pointer.pointee.size == math.prod(lengths) * typed.param.size > 0:
@@ -221,15 +223,15 @@ def _usage(report: str) -> dict[str, dict[str, int]]:
     return usage
 
 
-def _param(name: str | None, description: bytes) -> Param:
+def _param(description: bytes) -> Param:
     """A type as `probes.h` describes it. Of the library types, only those that are one number get their kind here."""
     sort, size, _, target_sort, target_size, target_align, const = struct.unpack_from("<7I", description)
     text = _spelling(description[32:])
     if SORTS[sort] in ("pointer", "reference"):
         kind = _kind(target_sort, target_size, pointee_spelling(text), True)
-        return Param(name, text, size, None, SORTS[sort], Pointee(kind, target_size, target_align, bool(const)))
+        return Param(None, text, size, None, SORTS[sort], Pointee(kind, target_size, target_align, bool(const)))
     kind = _kind(sort, size, text, False)
-    return Param(name, text, size, None, kind if kind in SCALAR_CODES else "struct")
+    return Param(None, text, size, None, kind if kind in SCALAR_CODES else "struct")
 
 
 def _spelling(pretty_function: bytes) -> str:

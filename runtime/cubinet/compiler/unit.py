@@ -2,14 +2,14 @@
 
 A probe is device data or a tiny kernel whose text in the PTX answers a question:
 
-    cubinet_probe_kN     points to instance N's kernel, which instantiates it and gives its symbol
-    cubinet_probe_sN     points to a list of its parameters' descriptions, shared between equal signatures
-    cubinet_probe_cN     holds its constants
+    cubinet_probe_all    points, for each instance, to its kernel, which instantiates it and gives its symbol, and to a
+                         list of its parameters' descriptions. The front end is quadratic in the number of variables
+    cubinet_probe_cN     holds instance N's constants
     cubinet_probe_gN_M   is a kernel that stores the address of its global M
     cubinet_probe_vN_M   points to the description of that global
     cubinet_probe_tN     holds the compiler's spelling of the Nth template argument that may be a type
 
-A launcher has no `k` probe. Its entry point, from `host/launcher.h`, instantiates it and the kernels that it launches.
+A launcher has only the list. Its entry point, from `host/launcher.h`, instantiates it and the kernels that it launches.
 All probes are removed before the PTX is assembled. The source's macros are in force, so every name has the prefix.
 """
 
@@ -17,7 +17,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,10 +25,12 @@ from ..model import Entry, Values, tokens
 from .expression import applied, argument, bound, is_pack, with_packs
 
 UNIT = "cubinet_unit.cu"
+PREPROCESSED = "cubinet_unit.cpp1.ii"  # as --keep leaves it
 DEFINES = "cubinet_defines.h"
 
 # nvcc derives the suffix of internal symbols from the first external name, or at random if there is none.
 _ANCHOR = 'extern "C" { __device__ int cubinet_probe_anchor = 1; }'
+_END_OF_NAMING = " struct cubinet_end_of_naming;"
 
 SORTS = ("struct", "bool", "int", "uint", "float", "void", "pointer", "reference")  # as `include/probes.h` numbers them
 # Keywords that the probes use, and that a source may have defined away for the sake of another compiler.
@@ -110,12 +112,20 @@ def defines_text(defines: Sequence[tuple[str, str]]) -> str:
 
 
 def unit_text(mains: Sequence[str], members: Sequence[Instance], pointers: bool = True) -> str:
-    """Instance N is alone on the Nth of the last `len(members)` lines. NVRTC does without `pointers`."""
-    lines = [_scope(index, one) + _probes(index, one, pointers) for index, one in enumerate(members)]
+    """It ends with three sections, each with a line for each instance. NVRTC does without `pointers`."""
+    pointers = pointers and not members[0].launcher
+    probes = [_probes(index, one) for index, one in enumerate(members)]
     for number, (value, index) in enumerate(named_types(members).items()):
-        lines[index] += _spelling_probe(number, value)
-    entry_points = [_pasted("host/launcher.h")] if members[0].launcher else []
-    return "\n".join([*_head(mains, members), *entry_points, *lines, ""])
+        probes[index] += _spelling_probe(number, value)
+    items = "\n".join(_items(index, one, pointers) for index, one in enumerate(members))
+    table = f'extern "C" {{ __device__ cubinet_address cubinet_probe_all[] = {{{items}}}; }}'
+    return "\n".join([_naming(mains, members) + _END_OF_NAMING, *probes, table, ""])
+
+
+def instances_on(lines: Iterable[int], unit: str, count: int) -> list[int]:
+    """The instance that each of these lines of a unit is about, for those that are about one."""
+    first = unit.count("\n") - 3 * count + 1
+    return [(line - first) % count for line in lines if 0 <= line - first < 3 * count]
 
 
 def linked_units(files: Sequence[str]) -> dict[str, str]:
@@ -126,35 +136,39 @@ def linked_units(files: Sequence[str]) -> dict[str, str]:
     }
 
 
-def layouts_text(mains: Sequence[str], members: Sequence[Instance], questions: Sequence[Question], debug: bool) -> str:
+def layouts_text(unit: str, questions: Sequence[Question]) -> str:
     """A unit to compile with -G. Its struct `cubinet_layoutN` has one member, of the type that question N is about.
 
-    No kernel is instantiated. Unless the build is for `debug`, the source must not see that -G is on.
+    It starts as `unit` does, which may have been preprocessed, but instantiates no kernel.
     """
-    lines = [_scope(index, members[index]) for index in sorted({question.instance for question in questions})]
+    lines = [unit.rpartition(_END_OF_NAMING)[0]]
     for number, (index, position, is_global) in enumerate(questions):
         if is_global:
             nth = f"1, cubinet_scope{index}::cubinet_v{position}"
         else:
-            nth = f"{position}, decltype(cubinet_plain({address(index, members[index])}))"
+            nth = f"{position}, decltype(cubinet_plain(cubinet_value<cubinet_f{index}>()))"
         lines.append(
             f"struct cubinet_layout{number} {{ cubinet_nth<{nth}>::cubinet_as cubinet_member; }}; "
-            f'extern "C" __global__ cubinet_void cubinet_probe_l{number}'
+            f'extern "C" __attribute__((global)) cubinet_void cubinet_probe_l{number}'
             f"(cubinet_layout{number}* cubinet_in, cubinet_address* cubinet_out) {{ *cubinet_out = cubinet_in + 1; }}"
         )
-    return "\n".join(["" if debug else "#undef __CUDACC_DEBUG__", *_head(mains, members), *lines, ""])
+    return "\n".join([*lines, ""])
 
 
-def _head(mains: Sequence[str], members: Sequence[Instance]) -> list[str]:
+def _naming(mains: Sequence[str], members: Sequence[Instance]) -> str:
+    """The sources, and for instance N its scope and `cubinet_fN`, the type of its address."""
     names = sorted({name for instance in members for name, _ in instance.bindings})
-    return [
+    lines = [
         _ANCHOR,
         _pasted("probes.h"),
         *(f"cubinet_binder({name})" for name in names),
         *(f'#include "{main}"' for main in mains),
         "#pragma pack()",
         *(f"#undef {keyword}" for keyword in _KEYWORDS),
+        *([_pasted("host/launcher.h")] if members[0].launcher else []),
+        *(f"{_scope(at, one)}using cubinet_f{at} = decltype({address(at, one)});" for at, one in enumerate(members)),
     ]
+    return "\n".join(lines)
 
 
 def address(index: int, instance: Instance) -> str:
@@ -186,17 +200,14 @@ def _scope(index: int, instance: Instance) -> str:
     return f"struct cubinet_scope{index}{' : ' if bases else ''}{bases} {{ {' '.join(members)} }}; " if members else ""
 
 
-def _probes(index: int, instance: Instance, pointers: bool) -> str:
+def _probes(index: int, instance: Instance) -> str:
     pointer, scope, probes = address(index, instance), f"cubinet_scope{index}", []
-    if pointers and not instance.launcher:
-        probes.append(f"__device__ auto cubinet_probe_k{index} = {pointer};")
-        pointer = f"cubinet_probe_k{index}"
-    probes.append(_signature_probe(f"s{index}", f"decltype({pointer})", "launcher_" * instance.launcher))
     if instance.constants:
         values = ", ".join(f"{scope}::cubinet_c{at}" for at in range(len(instance.constants)))
         probes.append(f"__device__ cubinet_integer cubinet_probe_c{index}[] = {{{values}}};")
     for at in range(len(instance.globals)):
-        probes.append(_signature_probe(f"v{index}_{at}", f"{scope}::cubinet_v{at}"))
+        signature = _signature(f"{scope}::cubinet_v{at}")
+        probes.append(f"__device__ cubinet_address cubinet_probe_v{index}_{at} = {signature};")
         probes.append(
             f"__global__ cubinet_void cubinet_probe_g{index}_{at}(cubinet_any_address* cubinet_out)"
             f" {{ *cubinet_out = {scope}::cubinet_g{at}(); }}"
@@ -204,10 +215,14 @@ def _probes(index: int, instance: Instance, pointers: bool) -> str:
     return f'extern "C" {{ {" ".join(probes)} }}' + f" cubinet_launcher({index}, {pointer})" * instance.launcher
 
 
-def _signature_probe(name: str, pointer: str, kind: str = "") -> str:
-    return (
-        f"__device__ cubinet_address cubinet_probe_{name} = cubinet_{kind}signature(static_cast<{pointer}>(nullptr));"
-    )
+def _items(index: int, instance: Instance, pointers: bool) -> str:
+    """The instance's part of `cubinet_probe_all`."""
+    kernel = f"(cubinet_address)static_cast<cubinet_f{index}>({address(index, instance)}), "
+    return kernel * pointers + _signature(f"cubinet_f{index}", "launcher_" * instance.launcher) + ","
+
+
+def _signature(pointer: str, kind: str = "") -> str:
+    return f"cubinet_{kind}signature(static_cast<{pointer}>(nullptr))"
 
 
 def _spelling_probe(number: int, value: str) -> str:

@@ -3,7 +3,7 @@
 from ..base import TYPE_CHECKING, on_demand
 from .arch import ARCH_SETS, Arch, cuda_version, dotted, obstacle, parse_arch, parse_archs, parse_gpu
 from .dtypes import DTYPE_OF, SCALAR_CODES, SIZES, SPELLINGS, dtype_name, dtype_of_code, is_instance
-from .entry import DEFAULT_SHARD, MODES, UNDEFINED, Entry, Values, Variant, natural_order, spell
+from .entry import MODES, UNDEFINED, Entry, Values, Variant, natural_order, spell
 from .image import RESOURCES, Facts, Image, LauncherFacts
 from .params import Bits, Param, Pointee, array_of
 from .table import DEPTH_LIMIT, Part, Table, checked_type, encode_table
@@ -18,7 +18,6 @@ else:
 
 __all__ = [
     "ARCH_SETS",
-    "DEFAULT_SHARD",
     "DEPTH_LIMIT",
     "DTYPE_OF",
     "LENGTH_LIMIT",

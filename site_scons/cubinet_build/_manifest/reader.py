@@ -20,7 +20,7 @@ from cubinet.compiler import (
     parse_options,
     preamble_of,
 )
-from cubinet.model import DEFAULT_SHARD, Arch, Entry, tokens
+from cubinet.model import Arch, Entry, tokens
 
 from .basis import Basis, Inputs
 from .nodes import Node, Pair, parse_yaml
@@ -60,7 +60,7 @@ class Shared(NamedTuple):
     options: tuple[str, ...] = ()
     defines: tuple[tuple[str, Parameter | None], ...] = ()
     headers: tuple[str, ...] = ()
-    shard: int = DEFAULT_SHARD
+    shard: int = 0
 
 
 class Draft(NamedTuple):

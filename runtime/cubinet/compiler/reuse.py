@@ -7,6 +7,7 @@ their gist. So a first compile pays for no second run of the preprocessor.
 from __future__ import annotations
 
 import functools
+from typing import TYPE_CHECKING
 
 from ..base import Malformed, parse_json, record_key, to_json
 from ..model import Arch
@@ -14,12 +15,14 @@ from ..store import CompiledShard, Found, Stores
 from . import names
 from .expression import bare_name
 from .includes import computes_include, computes_query, includes, macro_names
-from .nvcc import Nvcc
 from .obtain import look_up
 from .protocol import Job
 from .shards import Shard
 from .snapshot import Snapshot
 from .toolchain import Runner
+
+if TYPE_CHECKING:
+    from .nvcc import Nvcc
 
 _KEPT = 8  # images of one lineage
 

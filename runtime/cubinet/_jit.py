@@ -5,11 +5,10 @@ from __future__ import annotations
 import os
 import posixpath
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
 
 from ._kernel import Kernel
 from ._lookup import Library
-from .base import ArgumentError, ManifestError, debug, settings, warn_caller
+from .base import TYPE_CHECKING, ArgumentError, ManifestError, debug, settings, warn_caller
 from .model import Entry, Variant, canonical, spell
 
 if TYPE_CHECKING:
@@ -76,11 +75,12 @@ def jit(
     row = (*(arguments or ()), *values.values())
     entry.check_packs(row)
     [key] = entry.keys([row])
-    kernel = Kernel(Variant(entry, row, key), None, Library(None, snapshot, "on", None))
-    origin = snapshot.origin.identity if snapshot.origin else ()
-    kernel, first = _kernels.setdefault((key, entry.specific, origin), (kernel, snapshot))
-    if first is snapshot:
+    request = (key, entry.specific, snapshot.origin.identity if snapshot.origin else ())
+    if request not in _kernels:
         snapshot.pool()
+        kernel = Kernel(Variant(entry, row, key), None, Library(None, snapshot, "on", None))
+        _kernels.setdefault(request, (kernel, snapshot))
+    kernel, first = _kernels[request]
     for compiled in list(first.checked) if folders else ():  # a header may have appeared since
         snapshot.check(*compiled)
     return kernel

@@ -36,12 +36,14 @@ enum class Mode : unsigned char { a, b };
 struct View { const float* data; int dims[2]; float scale; };
 struct Odd { unsigned low : 3; union { float real; int whole; }; };
 struct Nest { View views[2]; char tag; Mode mode; bool on; double wide; dim3 size; Odd odd; };
+enum Vast : __int128 {};
 struct Huge { int x[2000]; };
 __global__ void axpy(const float* x, float* y, float a, int n) {}
 __global__ void numbers(bool b, signed char c, unsigned short s, unsigned u, long long l, size_t z, double d, Mode m) {}
 __global__ void view(char before, View v) {}
 __global__ void nest(Nest n) {}
 __global__ void huge(Huge h) {}
+__global__ void vast(Vast v, __int128 i) {}
 cudaError_t run(View v, cudaStream_t stream, float* y, short threads) {
     axpy<<<1, threads, 0, stream>>>(v.data, y, v.scale, v.dims[1]);
     return v.dims[0] == 1 ? cudaSuccess : cudaGetLastError();
@@ -50,7 +52,7 @@ float halve(float x, int how) { if (how == 1) throw "no"; return x / 2; }
 """
 MANIFEST = """\
 archs: [sm_90]
-kernels: {axpy: &k {source: k.cu}, numbers: *k, view: *k, nest: *k, huge: *k}
+kernels: {axpy: &k {source: k.cu}, numbers: *k, view: *k, nest: *k, huge: *k, vast: *k}
 launchers: {run: *k, halve: *k}
 """
 View = dataclasses.make_dataclass("View", ["scale", "data", "dims"])
@@ -90,7 +92,7 @@ def load(built, native=True):
         patch.setenv("CUBINET_NATIVE", "on" if native else "off")
         bundle = built.open(jit="off")
         bundle.preload()
-    kernels = {name: bundle.kernel(name).launch for name in ("axpy", "numbers", "view", "nest", "huge")}
+    kernels = {name: bundle.kernel(name).launch for name in ("axpy", "numbers", "view", "nest", "huge", "vast")}
     return kernels | {name: bundle.launcher(name) for name in ("run", "halve")}
 
 
@@ -283,6 +285,12 @@ def test_wrong_calls_and_large_parameters_are_left_to_python(built, contexts, dr
     ]:
         assert outcome(driver, native[name], args, options) == outcome(driver, python[name], args, options)
     assert sent(driver, "2000i") == tuple(range(2000))
+
+
+@pytest.mark.parametrize("number", [0, 1, -1, 2**63, -(2**100)])
+def test_integers_and_enums_wider_than_a_word_are_whole(built, contexts, driver, number):
+    load(built)["vast"](1, 1, number, number)
+    assert driver.launches[-1].args == [number.to_bytes(16, "little", signed=True)] * 2
 
 
 def test_a_wrapper_of_itself_is_an_error_and_no_crash(built, contexts):

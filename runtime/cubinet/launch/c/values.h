@@ -25,7 +25,8 @@ INLINE Outcome read_index(Field *field, PyObject *value, char *to) {
     if (!within(value, field->low, field->high, &number)) return unusual();
     if (field->size == 8) memcpy(to, &number, 8);
     else if (field->size == 4) memcpy(to, &number, 4);
-    else memcpy(to, &number, field->size);
+    else if (field->size < 8) memcpy(to, &number, field->size);
+    else return UNUSUAL;
     return DONE;
 }
 

@@ -146,7 +146,7 @@ static PyObject *through_pycuda(Call *call, const Shape *shape) {
     Py_XDECREF(shared);
     Py_DECREF(stream);
     Py_XDECREF(sent);
-    if (sent) Py_RETURN_NONE;
+    if (sent) return Py_NewRef(Py_None);
     PyObject *type, *error, *traceback;
     PyErr_Fetch(&type, &error, &traceback);
     PyErr_NormalizeException(&type, &error, &traceback);
@@ -180,7 +180,7 @@ static PyObject *run_launcher(Call *call) {
     static const unsigned char zeros[sizeof record.result];
     if (target->zero != Py_NotImplemented && !memcmp(record.result, zeros, sizeof zeros))
         return Py_NewRef(target->zero);
-    return PyObject_CallFunction(target->decode, "y#", record.result, (Py_ssize_t)record.size);
+    return PyObject_CallFunction(target->decode, "N", PyBytes_FromStringAndSize((char *)record.result, record.size));
 }
 
 static PyObject *call_with(PyObject *targets, PyObject *args, PyObject *stream) {

@@ -148,12 +148,12 @@ static PyObject *connect_driver(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!PyArg_ParseTuple(args, "O&O&OO", to_address, &get_id, to_address, &launcher, &marker, &rule)) return NULL;
     if (!torch_marker) torch_marker = Py_NewRef(marker), extent_rule = Py_NewRef(rule);
     context_id = (ContextId)get_id, launch_kernel = (LaunchKernel)launcher;
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *disconnect_driver(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
     context_id = NULL;
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyMethodDef functions[] = {

@@ -2,7 +2,6 @@
 #pragma once
 
 #define Py_LIMITED_API 0x030A0000
-#define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <math.h>
 #include <stdbool.h>
@@ -10,6 +9,13 @@
 #include <string.h>
 
 #include "foreign.h"
+
+/* What a newer Python's headers make of these is wrong on an older one: from 3.12 the macros take no reference, and
+ * from 3.13 PY_SSIZE_T_CLEAN does nothing, so no format here has a '#'. */
+#undef Py_RETURN_NONE
+#undef Py_RETURN_NOTIMPLEMENTED
+#undef Py_RETURN_TRUE
+#undef Py_RETURN_FALSE
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(void *) == 8, "values are copied as a GPU has them");
 

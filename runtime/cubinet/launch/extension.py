@@ -47,7 +47,10 @@ def _fault() -> str | None:
                 checksum = zlib.crc32(source.read(), checksum)
     except (ImportError, OSError) as error:
         if getattr(error, "name", None) == __package__:
-            return "the extension was not built; install cubinet again with a C compiler and Python's headers"
+            return (
+                "the extension was not built; install cubinet again with a C compiler and Python's headers, "
+                "and with no cached wheel (pip install --force-reinstall --no-cache-dir)"
+            )
         return f"the extension cannot be loaded: {error}"
     if f"sources {checksum:08x}" != _native.SOURCES:
         return "the extension was built from other sources; install cubinet again"

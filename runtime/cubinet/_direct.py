@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import TypeVar
+from types import MethodType
+from typing import TypeVar, cast
 
 from ._tracing import shield, shielded
 from .launch import call_back, direct_class
@@ -24,10 +25,17 @@ class _Launch:
 
     def __init__(self, method: Callable[..., None], targets: dict[int, object]) -> None:
         functools.update_wrapper(self, method)
-        self._targets = targets
+        self.__self__, self._targets = cast("MethodType", method).__self__, targets
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """As for any bound method, its kernel decides what copying and pickling do."""
+        return getattr, (self.__self__, "launch")
+
+    def __repr__(self) -> str:
+        return repr(self.__wrapped__)
 
     @shielded
-    def __call__(self, *args: object, **options: object) -> None:
+    def __call__(self, /, *args: object, **options: object) -> None:
         self.__wrapped__(*args, **options)
 
 

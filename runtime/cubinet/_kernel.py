@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from ._handle import VariantHandle
 from ._lookup import Library
-from ._tracing import Signature, compiling, shielded
+from ._tracing import Signature, compiling, enrolled, shielded
 from .base import TYPE_CHECKING, ArgumentError, debug, suggest
 from .formats import Placement
 from .model import Image, Variant, canonical, dotted, parse_gpu
@@ -18,10 +18,23 @@ if TYPE_CHECKING:
     from .launch import Loaded, ResidentKernel, Size
 
 
-class Kernel(VariantHandle):
+class _Patchable(type):
+    """A loaded kernel has a direct `launch` of its own, which must not hide a mock or a wrapper set on the class."""
+
+    def __setattr__(cls, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        if name == "launch":
+            for reference in enrolled.valuerefs():
+                kernel = reference()
+                if isinstance(kernel, Kernel) and kernel._direct and vars(kernel).get("launch") is kernel._direct:
+                    del kernel.launch
+
+
+class Kernel(VariantHandle, metaclass=_Patchable):
     """One variant of an entry. Get it from `Bundle.kernel`, `Bundle.by_key` or `cubinet.jit`."""
 
     __module__ = "cubinet"
+    _direct: object = None
 
     def __init__(self, variant: Variant, placements: list[Placement] | None, library: Library) -> None:
         super().__init__(variant, placements, library)
@@ -39,8 +52,8 @@ class Kernel(VariantHandle):
             str(self._variant), library.driver, library.modules, self._look_up, self._loaded, self._targets
         )
         self._native = resident.native
-        if resident.is_native and not self._was_traced:
-            vars(self).setdefault("launch", direct_launch(self.launch, self._targets))
+        if resident.is_native and not self._was_traced and type(self).launch is _LAUNCH and "launch" not in vars(self):
+            self._direct = vars(self)["launch"] = direct_launch(self.launch, self._targets)
         return resident
 
     def image(self, arch: str) -> Image:
@@ -98,6 +111,9 @@ class Kernel(VariantHandle):
             if loaded and loaded.launch(grid, block, args, shared, stream):
                 return
         self._resident.launch(grid, block, args, shared, stream, cluster, cooperative, pdl)
+
+
+_LAUNCH = Kernel.launch
 
 
 def match_global(name: str, listed: set[str], owner: str) -> str:

@@ -38,7 +38,7 @@ class Launcher(VariantHandle):
             str(variant), variant.entry.host, self._library.modules, self._look_up, self._loaded, self._targets
         )
         self._native = resident.native
-        if resident.is_native and not self._was_traced:
+        if resident.is_native and not self._was_traced and type(self) is Launcher and Launcher.__call__ is _CALL:
             self.__class__ = direct_launcher(Launcher)
         return resident
 
@@ -64,3 +64,6 @@ class Launcher(VariantHandle):
         if self._targets and (result := self._native(self._targets, args, stream)) is not NotImplemented:
             return result
         return (self._loaded.get(self._context_id()) or self._resident).call(args, stream)
+
+
+_CALL = Launcher.__call__  # the extension stands in for this alone, and not for a mock or a wrapper

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import copy
 import ctypes
 import dataclasses
 import enum
@@ -9,6 +10,7 @@ import gc
 import inspect
 import math
 import os
+import pickle
 import sys
 import threading
 import tracemalloc
@@ -429,3 +431,38 @@ def test_a_loaded_kernel_and_launcher_still_describe_themselves(built, contexts)
         assert inspect.getdoc(native[name]) == inspect.getdoc(python[name])
     assert isinstance(native["run"], cubinet.Launcher)
     assert repr(native["run"]) == repr(python["run"])
+
+
+def test_a_kept_launch_is_copied_and_pickled_as_a_bound_method_is(built, contexts, driver):
+    """As when a model that holds one is copied."""
+    native, python = load(built)["axpy"], load(built, native=False)["axpy"]
+    for launch in native, python:
+        for copied in copy.copy(launch), copy.deepcopy(launch):
+            assert (copied.__self__, repr(copied)) == (launch.__self__, repr(python))
+            copied(1, 1, None, None, 1, 1)
+        with pytest.raises(cubinet.ArgumentError, match="cannot be pickled"):
+            pickle.dumps(launch)
+    assert len(driver.launches) == 4
+
+
+def test_a_patch_of_the_class_sees_each_call_for_as_long_as_it_lasts(built):
+    """It has a process of its own, since launchers take a Python frame for good once their class has been patched."""
+    code = """
+        import ctypes, cubinet
+        from unittest import mock
+        def calls():
+            bundle = cubinet.open("out.cubinet")
+            kernel, launcher = bundle.kernel("axpy"), bundle.launcher("halve")
+            return lambda: [(kernel.launch(1, 1, None, None, 1, 1), launcher(1, 0)) for _ in range(3)]
+        def spy(kind, name):
+            return mock.patch.object(kind, name, autospec=True, side_effect=getattr(kind, name))
+        cuda = ctypes.CDLL("libcuda.so.1")
+        cuda.cuInit(0), cuda.cuCtxCreate_v2(ctypes.byref(ctypes.c_void_p()), 0, 0)
+        for is_loaded in False, True:
+            run = calls()
+            is_loaded and run()
+            with spy(cubinet.Kernel, "launch") as launch, spy(cubinet.Launcher, "__call__") as call:
+                run()
+            print(run()[-1], launch.call_count, call.call_count)
+    """
+    assert built.python(code).stdout.splitlines() == ["(None, 0.5) 3 3"] * 2

@@ -3,13 +3,15 @@
 import io
 import os
 import sys
+import threading
+import time
 
 import pytest
 
 from cubinet.compiler import Files, Nvcc
 from cubinet_build._engine import BuildRequest, Progress, Settings
 from cubinet_build._manifest import parse_targets
-from workspace import MANIFEST, SCALE, SCONSTRUCT
+from workspace import MANIFEST, SCALE, SCONSTRUCT, copy_toolkit
 
 MORE = """\
     include_dirs: [first, linked, {package: vendor, path: include}]
@@ -61,7 +63,9 @@ def test_each_thing_that_a_build_depended_on_is_checked(ws, store, monkeypatch):
         ws.write({name: ""})
         assert not is_unchanged(), name
         (ws / name).unlink()
-    (ws / "later").rmdir()
+    (ws / "later").rename(ws / "laters")  # which the warning would now suggest
+    assert not is_unchanged()
+    (ws / "laters").rmdir()
     relink(ws / "linked", "two")
     assert not is_unchanged()
     relink(ws / "linked", "one")
@@ -91,7 +95,41 @@ def test_so_are_the_programs_of_a_stage(ws, monkeypatch):
     assert request().unchanged(Files()) is None
 
 
-@pytest.mark.parametrize("line", ["archs: [native]", "archs: [sm_90]\n    requires: [native]"])
+def test_so_is_the_toolkits_place_which_a_warning_depends_on(ws, monkeypatch):
+    monkeypatch.chdir(ws.root)
+    monkeypatch.setenv("CUBINET_NVCC", str(copy_toolkit(ws / "cuda") / "bin/nvcc"))
+    ws.write({"kernels.yaml": f"{MANIFEST}    include_dirs: [cuda/include]"})
+    request().run(1)
+    assert request().unchanged(Files())
+    monkeypatch.setenv("CUBINET_NVCC", str(copy_toolkit(ws / "other") / "bin/nvcc"))
+    request(said=(said := io.StringIO())).run(1)
+    assert "belongs to another CUDA toolkit" in said.getvalue()
+
+
+def test_a_process_does_not_vouch_for_a_cubinet_that_was_edited_under_it(ws, monkeypatch):
+    monkeypatch.chdir(ws.write({"package/__init__.py": ""}).root)
+    monkeypatch.setattr("cubinet.__file__", str(ws / "package/__init__.py"))
+    request().run(1)
+    monkeypatch.setattr("cubinet.base.debug.STARTED", time.time())  # as in a later process
+    assert request().unchanged(Files()) is None
+    request().run(1)
+    assert request().unchanged(Files())
+
+
+def test_a_manifest_from_a_pipe_is_read_once(ws, monkeypatch):
+    monkeypatch.chdir(ws.root)
+    (pipe := ws / "kernels.yaml").unlink()
+    os.mkfifo(pipe)
+    threading.Thread(target=pipe.write_text, args=[MANIFEST], daemon=True).start()
+    request().run(1)
+    monkeypatch.setattr("cubinet_build._manifest.basis.read_manifest", lambda *_: pytest.fail("it drained the pipe"))
+    assert request().unchanged(Files()) is None
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["archs: [native]", "archs: [sm_90]\n    requires: [native]", "archs: [80, 90]\n    exclude: [{arch: native}]"],
+)
 def test_a_plan_that_depends_on_the_gpus_is_made_each_time(ws, driver, monkeypatch, line):
     monkeypatch.chdir(ws.write({"kernels.yaml": f"{MANIFEST}    {line}"}).root)
     request().run(1)

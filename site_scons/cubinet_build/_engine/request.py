@@ -40,6 +40,7 @@ _RECORD = {
     "basis": list,
     "stages": [str],
     "toolchain": str,
+    "toolkit": str,
     "outsides": [([(str, str)], [([str], [str])])],
     "checks": [[int]],  # for each scan, the outsides of its images
     "settled": str,
@@ -68,7 +69,10 @@ class BuildRequest:
             *(settings.shared_store_url(), settings.shared_store_secret(), settings.shared_store_is_writable()),
             *(settings.store_size(), [name for name in IGNORED_VARIABLES if os.environ.get(name)]),
         ]
-        self._digest = record_key("request 1", [("asked", to_json(asked).decode()), ("by", _own_code(self._store))])
+        # Another cubinet may plan or compile otherwise, whatever its version says.
+        self._own_files = _own_files()
+        code = cubinet.__version__ + Fingerprint(self._store, self._own_files, [], []).digests["programs"]
+        self._digest = record_key("request 1", [("asked", to_json(asked).decode()), ("by", code)])
 
     def run(self, jobs: int | None, keep_going: bool = False, files: Files | None = None) -> Summary:
         """Brings the output up to date."""
@@ -95,7 +99,7 @@ class BuildRequest:
     def remember(self, build: Build) -> None:
         """Once the output is what `build` gives."""
         basis, images = build.plan.basis, build.tasks.images
-        if not basis.is_whole or self._chosen.dry_run:
+        if not basis.is_whole or self._chosen.dry_run or not all(map(_predates_process, self._own_files)):
             return
         outsides: dict[Outside, int] = {}
         stages = sorted({stage for image in images for stage in image.shard.job.stages})
@@ -105,6 +109,7 @@ class BuildRequest:
             "basis": basis.record(),
             "stages": stages,
             "toolchain": _programs(build.compiler.toolchain, stages),
+            "toolkit": _place(build.compiler.toolchain),
             "outsides": list(outsides),
             "checks": checks,
             "settled": build.settled_key(),
@@ -128,7 +133,7 @@ class BuildRequest:
                 if last["request"] != self._digest or not basis.repeats(last["basis"]):
                     return None
                 toolchain = find_toolchain(store)
-                if _programs(toolchain, last["stages"]) != last["toolchain"]:
+                if _programs(toolchain, last["stages"]) != last["toolchain"] or _place(toolchain) != last["toolkit"]:
                     return None
                 outsides = [
                     Outside(tuple(map(tuple, read)), tuple((tuple(one), tuple(names)) for one, names in missed))
@@ -166,11 +171,23 @@ def _programs(toolchain: Toolchain, stages: Sequence[Stage]) -> str:
     return fingerprint_of(Nvcc(toolchain), tuple(stages))
 
 
-def _own_code(store: LocalStore) -> str:
-    """Another cubinet may plan or compile otherwise, whatever its version says."""
+def _place(toolchain: Toolchain) -> str:
+    """No image depends on it, but a warning about another toolkit's include dir does."""
+    return os.path.realpath(toolchain.headers) if toolchain.headers else ""
+
+
+def _own_files() -> list[str]:
     paths = []
     for package in os.path.dirname(cubinet.__file__), os.path.dirname(os.path.dirname(__file__)):
         for folder, children, names in os.walk(package):
             children[:] = set(children) - {"__pycache__"}
             paths += [os.path.join(folder, name) for name in names]
-    return cubinet.__version__ + Fingerprint(store, sorted(filter(os.path.isfile, paths)), [], []).digests["programs"]
+    return sorted(filter(os.path.isfile, paths))
+
+
+def _predates_process(path: str) -> bool:
+    """If not, the code that runs here may not be what the file now holds."""
+    try:
+        return os.stat(path).st_ctime < debug.STARTED
+    except OSError:
+        return False

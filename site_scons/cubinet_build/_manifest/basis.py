@@ -10,12 +10,12 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
-from cubinet.base import ManifestError, digest, expect, shown
+from cubinet.base import ManifestError, digest, expect, shown, suggest
 from cubinet.compiler import Files, Folder, Forced, Preamble, Snapshot, scan
 
 BYTES_LIMIT = 32 << 20  # of a manifest
 
-_QUESTIONS = ("locate", "is_folder", "glob", "write", "real", "package", "manifest")
+_QUESTIONS = ("locate", "is_folder", "glob", "write", "real", "package", "missing", "manifest")
 _INPUTS = (str, [(str, str)], [str], ([(str, bool)], bool, [str], [str]))
 _Answer = TypeVar("_Answer")
 
@@ -63,7 +63,18 @@ class Basis:
         paths = [os.path.join(os.path.abspath(base), *inner) for base in bases or ()]
         return self._note(next(filter(os.path.isdir, paths), paths[0]) if paths else None, "package", name, *inner)
 
+    def missing(self, path: str) -> str:
+        """For a message: `path`, and what may have been meant."""
+        folder, name = os.path.split(os.path.normpath(path))
+        try:
+            hint = suggest(name, sorted(os.listdir(folder)))
+        except OSError:
+            hint = ""
+        hint = hint if hint.startswith("did") else "paths are relative to the manifest"
+        return self._note(f"{shown(path)}; {hint}", "missing", path)
+
     def manifest(self, path: str) -> bytes:
+        self.is_whole &= os.path.isfile(path)  # a pipe cannot be asked again
         return self._note(read_manifest(path, shown(path)), "manifest", path)
 
     def scan(self, inputs: Inputs) -> Snapshot:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cubinet.base import ArgumentError, ManifestError, shown, some, suggest
+from cubinet.base import ArgumentError, ManifestError, shown, some
 from cubinet.compiler import (
     Folder,
     Forced,
@@ -157,7 +157,8 @@ class Manifest:
             if self._basis.is_folder(path := self._path(node, text)):
                 yield Folder(path, kind)
             else:
-                self.notes.append(f"{node.place}: an include option has no effect: there is no folder {_missing(path)}")
+                missing = self._basis.missing(path)
+                self.notes.append(f"{node.place}: an include option has no effect: there is no folder {missing}")
 
     def _targets(self, settings: Shared, is_own: bool) -> tuple[Arch, ...]:
         """Those of `archs`, else those that the options ask for. `is_own` if the entry's own options do."""
@@ -178,11 +179,12 @@ class Manifest:
             )
         return settings.archs
 
-    def _listed(self, node: Node, notes: list[str], resolve: bool = True) -> tuple[Arch, ...]:
+    def _listed(self, node: Node, notes: list[str] | None = None, resolve: bool = True) -> tuple[Arch, ...]:
         """A list of targets. `notes` is told what names such as `native` stand for here."""
         resolved: list[str] = []
         found = targets(node, resolved, resolve)
-        notes += resolved
+        if notes is not None:
+            notes += resolved
         self._basis.is_whole &= not resolved
         return tuple(sorted(set(found)))
 
@@ -193,7 +195,7 @@ class Manifest:
 
     def _folder_at(self, node: Node, text: str) -> str:
         if not self._basis.is_folder(path := self._path(node, text)):
-            raise node.error(f"there is no folder {_missing(path)}")
+            raise node.error(f"there is no folder {self._basis.missing(path)}")
         return path
 
     def _include_dir(self, node: Node) -> str:
@@ -218,7 +220,7 @@ class Manifest:
 
     def _source(self, node: Node) -> str:
         if not (real := self._basis.locate(path := self._path(node, node.text("a source")))):
-            raise node.error(f"there is no source file {_missing(path)}")
+            raise node.error(f"there is no source file {self._basis.missing(path)}")
         if self._basis.files.content(real).startswith((b"\x7fELF", b"!<arch>", b"\x50\xed\x55\xba")):
             raise node.error(f"{shown(path)} is compiled code, which cubinet cannot take; list its sources instead")
         return path
@@ -262,7 +264,7 @@ class Manifest:
             own_archs="archs" in fields or asks,
             shard=settings.shard,
             budget=_budget(fields.get("budget")),
-            requires=self._listed(fields["requires"], []) if "requires" in fields else (),
+            requires=self._listed(fields["requires"]) if "requires" in fields else (),
         ).targeting(self._targets(settings, asks or "archs" in fields))
         used = tokens(" ".join([entry.function, entry.signature or "", *(text for _, text in entry.constants)]))
         if entry.function.endswith(">") and (unused := [one for one in template or () if one not in used]):
@@ -270,7 +272,7 @@ class Manifest:
         space = Space(name, entry.template or (), entry.defines, {n: p.values for n, p in parameters.items()})
         rows = [Row(key, [parameters[name].values for name in entry.names])]
         rows += map(space.row, _items(fields, "variants"))
-        exclusions = list(map(space.exclusion, _items(fields, "exclude")))
+        exclusions = [space.exclusion(item, self._listed) for item in _items(fields, "exclude")]
         self.notes += (
             note for row in (*_items(fields, "template"), *_items(fields, "variants")) for note in doubts(row, defines)
         )
@@ -312,15 +314,6 @@ def _number(node: Node, what: str, least: int) -> int:
     if not re.fullmatch(r"[0-9]{1,12}(\.0)?", text) or int(float(text)) < least:
         raise node.error(f"{what} must be a whole number, at least {least}, not '{text}'")
     return int(float(text))
-
-
-def _missing(path: str) -> str:
-    folder, name = os.path.split(os.path.normpath(path))
-    try:
-        hint = suggest(name, os.listdir(folder))
-    except OSError:
-        hint = ""
-    return f"{shown(path)}; {hint if hint.startswith('did') else 'paths are relative to the manifest'}"
 
 
 def _qualified(node: Node, what: str) -> str:

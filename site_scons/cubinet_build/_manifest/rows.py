@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from cubinet.base import ArgumentError, some, suggest
@@ -12,7 +12,6 @@ from cubinet.compiler import is_pack
 from cubinet.model import UNDEFINED, Arch, Values, canonical
 
 from .nodes import Node
-from .targets import targets
 
 VARIANTS_LIMIT = 1_000_000
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
@@ -91,9 +90,9 @@ class Space:
             raise node.error(f"this row of {self.name} needs a value for {missing}")
         return row
 
-    def exclusion(self, node: Node) -> Exclusion:
+    def exclusion(self, node: Node, targets: Callable[[Node], tuple[Arch, ...]]) -> Exclusion:
         given = self._given(node, "a row of exclude", ("arch",))
-        archs = targets(node.value["arch"].value) if not node.is_null and "arch" in node.value else []
+        archs = targets(node.value["arch"].value) if not node.is_null and "arch" in node.value else ()
         if not given and not archs:
             raise node.error("this exclude names no parameter and no arch")
         positions = tuple(index for index, name in enumerate(self.names) if name in given)
@@ -105,7 +104,7 @@ class Exclusion(NamedTuple):
 
     row: Row
     positions: tuple[int, ...]
-    archs: list[Arch]  # none means all
+    archs: tuple[Arch, ...]  # none means all
 
 
 def check_total(rows: Iterable[Row]) -> None:

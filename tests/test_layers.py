@@ -3,9 +3,13 @@
 import ast
 import importlib
 import importlib.util
+import inspect
+import typing
 
 import pytest
 
+import cubinet
+import cubinet_build
 import standin
 from workspace import ROOT
 
@@ -90,6 +94,20 @@ def test_a_front_door_gives_the_names_that_its_imports_promise(layer):
         if name in door.__all__:
             assert getattr(door, name) is getattr(importlib.import_module(source), name)
     assert not hasattr(door, "no_such_name")
+
+
+def test_public_annotations_resolve_at_run_time():
+    """Documentation tools and run-time checkers cannot see what is imported under `TYPE_CHECKING`."""
+    public = [getattr(door, name) for door in (cubinet, cubinet_build) for name in door.__all__]
+    public = [one for one in public if one not in (cubinet.Kernel, cubinet.Launcher)]
+    members = [
+        getattr(member, "fget", member)
+        for kind in filter(inspect.isclass, public)
+        for name, member in inspect.getmembers(kind)
+        if not name.startswith("_") or name == "__call__"
+    ]
+    for function in filter(inspect.isfunction, [*public, *members]):
+        assert "return" in typing.get_type_hints(function), function
 
 
 def test_every_module_says_what_it_is_for():

@@ -11,19 +11,22 @@ from ._kernel import Kernel, match_global
 from ._launcher import Launcher
 from ._lookup import Library, compile_missing, join_round
 from ._tracing import compiling, enrol, shielded
-from .base import TYPE_CHECKING, ArgumentError, BundleError, Error, KernelNotFound, count, debug, settings, suggest
+from .base import TYPE_CHECKING, Any, ArgumentError, BundleError, Error, KernelNotFound, count, debug, settings, suggest
 from .formats import BundleReader, Placement
 from .model import Image, Variant, dtype_name
 
 if TYPE_CHECKING:
-    from typing import Any, Protocol, TypeVar
+    from typing import Protocol, TypeVar
 
     from .launch import GlobalValue
 
     _Handle = TypeVar("_Handle", Kernel, Launcher)
+else:
+    Protocol = object
 
-    class _Resource(Protocol):
-        def read_bytes(self) -> bytes: ...
+
+class _Resource(Protocol):
+    def read_bytes(self) -> bytes: ...
 
 
 def open(path: str | bytes | os.PathLike[str] | _Resource, jit: str | None = None, driver: str | None = None) -> Bundle:

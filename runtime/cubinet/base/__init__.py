@@ -13,13 +13,14 @@ from .errors import (
     ToolchainError,
     warn_caller,
 )
-from .imports import TYPE_CHECKING, NamedTuple, on_demand
+from .imports import TYPE_CHECKING, Any, NamedTuple, on_demand
 from .keys import digest, file_digest, record, record_key, record_lines, to_json
 from .schema import Malformed, Maybe, expect, parse_json
 from .wording import count, parse_size, show_size, shown, some, suggest
 
 __all__ = [
     "TYPE_CHECKING",
+    "Any",
     "ArgumentError",
     "BundleError",
     "CompileError",

@@ -10,13 +10,14 @@ import collections
 import sys
 from collections.abc import Callable
 
-__all__ = ["TYPE_CHECKING", "NamedTuple", "on_demand"]
+__all__ = ["TYPE_CHECKING", "Any", "NamedTuple", "on_demand"]
 
 TYPE_CHECKING = False
 
 if TYPE_CHECKING:
-    from typing import NamedTuple
+    from typing import Any, NamedTuple
 else:
+    Any = object  # so that `typing.get_type_hints` finds the name
 
     class _Fields(type):
         def __new__(cls, name, bases, body):

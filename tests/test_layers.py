@@ -99,7 +99,6 @@ def test_a_front_door_gives_the_names_that_its_imports_promise(layer):
 def test_public_annotations_resolve_at_run_time():
     """Documentation tools and run-time checkers cannot see what is imported under `TYPE_CHECKING`."""
     public = [getattr(door, name) for door in (cubinet, cubinet_build) for name in door.__all__]
-    public = [one for one in public if one not in (cubinet.Kernel, cubinet.Launcher)]
     members = [
         getattr(member, "fget", member)
         for kind in filter(inspect.isclass, public)

@@ -8,14 +8,12 @@ from collections.abc import Mapping, Sequence
 from ._handle import VariantHandle
 from ._lookup import Library
 from ._tracing import Signature, compiling, enrolled, shielded
-from .base import TYPE_CHECKING, ArgumentError, debug, suggest
+from .base import TYPE_CHECKING, Any, ArgumentError, debug, suggest
 from .formats import Placement
-from .model import Image, Variant, canonical, dotted, parse_gpu
+from .model import Image, Size, Variant, canonical, dotted, parse_gpu
 
 if TYPE_CHECKING:
-    from typing import Any
-
-    from .launch import Loaded, ResidentKernel, Size
+    from .launch import Loaded, ResidentKernel
 
 
 class _Patchable(type):

@@ -8,13 +8,11 @@ from collections.abc import Mapping, Sequence
 from ._handle import VariantHandle
 from ._lookup import Library
 from ._tracing import Signature, compiling, shielded
-from .base import TYPE_CHECKING
+from .base import TYPE_CHECKING, Any
 from .formats import Placement
 from .model import Variant
 
 if TYPE_CHECKING:
-    from typing import Any
-
     from .launch import Hosted, ResidentLauncher
 
 

@@ -7,7 +7,7 @@ The extension in `c/` calls those readers for all but the few kinds that `native
 from .access import accesses
 from .extension import call_back, direct_class, why_not_native
 from .hosted import Hosted, ResidentLauncher, given_params, is_status
-from .loaded import Loaded, Size
+from .loaded import Loaded
 from .modules import Modules
 from .resident import ResidentKernel
 from .streams import stream_handle
@@ -21,7 +21,6 @@ __all__ = [
     "Modules",
     "ResidentKernel",
     "ResidentLauncher",
-    "Size",
     "accesses",
     "call_back",
     "direct_class",

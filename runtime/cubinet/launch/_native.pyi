@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import NoReturn, TypeVar
 
 from ..drivers import Extent
-from .loaded import Size
+from ..model import Size
 from .steps import Streams
 
 _T = TypeVar("_T")

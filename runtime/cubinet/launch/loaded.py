@@ -12,12 +12,11 @@ from typing import NoReturn
 
 from ..base import ArgumentError, DriverError, debug
 from ..drivers import AnyDriver, Attributes, Extent, LibCuda, Send, cuda
-from ..model import Image, is_instance
+from ..model import Image, Size, is_instance
 from .plan import Arguments
 from .steps import Streams, Wrong
 from .streams import call_stream
 
-Size = int | tuple[int, ...] | list[int]
 _SHARED_WITHOUT_OPT_IN = 48 << 10
 _CLUSTER_WITHOUT_OPT_IN = 8
 _DEEPEST_BLOCK = 64

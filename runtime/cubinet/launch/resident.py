@@ -8,9 +8,9 @@ from typing import Generic, Protocol, TypeVar
 
 from ..base import ArgumentError, DriverError, debug
 from ..drivers import AnyDriver, ForeignContext, Refused, choose_driver, cuda
-from ..model import Image, cuda_version, dotted
+from ..model import Image, Size, cuda_version, dotted
 from .extension import why_not_native
-from .loaded import Loaded, Size
+from .loaded import Loaded
 from .modules import InModule, Modules
 from .plan import addresses
 

@@ -5,7 +5,7 @@ from .arch import ARCH_SETS, Arch, cuda_version, dotted, obstacle, parse_arch, p
 from .dtypes import DTYPE_OF, SCALAR_CODES, SIZES, SPELLINGS, dtype_name, dtype_of_code, is_instance
 from .entry import MODES, UNDEFINED, Entry, Values, Variant, natural_order, spell
 from .image import RESOURCES, Facts, Image, LauncherFacts
-from .params import Bits, Param, Pointee, array_of
+from .params import Bits, Param, Pointee, Size, array_of
 from .table import DEPTH_LIMIT, Part, Table, checked_type, encode_table
 from .tokens import LENGTH_LIMIT, canonical, tokens
 
@@ -38,6 +38,7 @@ __all__ = [
     "Part",
     "Pointee",
     "Section",
+    "Size",
     "Strided",
     "Table",
     "TensorMap",

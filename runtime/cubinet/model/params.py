@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ..base import NamedTuple
 
+Size = int | tuple[int, ...] | list[int]  # of a grid, a block or a cluster
 OPAQUE = ("struct", "complex64", "complex128")  # the kinds of pointee that only a type's name can tell more of
 
 

@@ -10,7 +10,9 @@ from cubinet_build._scons import internals
 from workspace import ROOT
 
 
-@pytest.mark.parametrize("name", ["is_up_to_date", "build", "explain", "children", "all_children", "get_csig"])
+@pytest.mark.parametrize(
+    "name", ["set_state", "is_up_to_date", "build", "explain", "children", "all_children", "get_csig"]
+)
 def test_the_methods_that_a_step_overrides_are_still_scons_own(name):
     assert name in vars(internals.Step)
     ours, theirs = (inspect.signature(getattr(kind, name)) for kind in (internals.Step, SCons.Node.Alias.Alias))

@@ -2,6 +2,7 @@
 
 import io
 import os
+import subprocess
 import sys
 import threading
 import time
@@ -134,6 +135,18 @@ def test_a_plan_that_depends_on_the_gpus_is_made_each_time(ws, driver, monkeypat
     monkeypatch.chdir(ws.write({"kernels.yaml": f"{MANIFEST}    {line}"}).root)
     request().run(1)
     assert request().unchanged(Files()) is None
+
+
+def test_each_interactive_build_looks_again(ws):
+    ws.write({"kernels.yaml": MANIFEST + "    constants: {value: V}", "k.cu": "#define V 1\n" + SCALE}).scons()
+    scons = ws.start("-u", "-m", "SCons", "--interactive", stdin=subprocess.PIPE, stderr=subprocess.STDOUT)
+    with scons:
+        for value in 1, 2, 3:
+            ws.write({"k.cu": f"#define V {value}\n{SCALE}"})
+            print("build out.cubinet", file=scons.stdin, flush=True)
+            assert any("done clearing" in line for line in scons.stdout)
+            assert ws.constant() == value
+        scons.communicate("exit\n")
 
 
 def test_scons_and_the_command_make_no_plan(ws):

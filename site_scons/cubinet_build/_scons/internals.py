@@ -40,9 +40,17 @@ class Step(SCons.Node.Alias.Alias):  # type: ignore[misc]
     def find_children(self) -> None:
         """May add to `known_children`. It is called again when those are up to date."""
 
+    def forget(self) -> None:
+        """Is called between two builds of `scons --interactive`."""
+
     @functools.cached_property
     def known_children(self) -> list[SConsNode]:
         return []
+
+    def set_state(self, state: int) -> None:
+        super().set_state(state)
+        if state == SCons.Node.no_state:
+            self.forget()
 
     def is_up_to_date(self) -> bool:
         return self.is_done()

@@ -111,9 +111,14 @@ class PlanStep(Check):
         super().__init__(env, output, self._has_current_output)
         self._env, self._manifests, self._archs, self._chosen = env, manifests, archs, chosen
         self._folders = [env.Dir("."), *(manifest.dir for manifest in manifests)]
+        self._runners = _interruptible()
+        self.forget()
+
+    def forget(self) -> None:
+        self.__dict__.pop("_request", None)
+        self.known_children = []
         self._files: SConsFiles | None = None
         self._settled = False
-        self._runners = _interruptible()
         self._work: Build | None = None
         self._is_unchanged = False  # since the last build, so that there is neither a plan nor `_work`
         self._progress = Progress(sys.stdout, quiet=bool(GetOption("silent")))

@@ -73,7 +73,8 @@ def check(target: str, pytest_arguments: list[str]) -> None:
     else:
         nvcc = from_conda_forge(folder, "nvcc", "cuda-nvcc-impl", "cuda-cudart-dev", f"cuda-version={version}")
     run(nvcc, "--version")
-    run(sys.executable, "-m", "pytest", "-q", "-n", "auto", "-m", "recipe", *pytest_arguments, CUBINET_NVCC=str(nvcc))
+    environment = {"CUBINET_NVCC": str(nvcc), "STANDIN_DRIVER": "13990"}  # a driver that takes any of their PTX
+    run(sys.executable, "-m", "pytest", "-q", "-n", "auto", "-m", "recipe", *pytest_arguments, **environment)
 
 
 def main() -> int:

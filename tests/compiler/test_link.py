@@ -13,6 +13,8 @@ from cubinet.store import LocalStore
 from launch.support import DeviceArray
 from workspace import Workspace, real_nvcc
 
+pytestmark = pytest.mark.recipe
+
 FILES = {
     "k.cu": """\
         #include "ops.h"

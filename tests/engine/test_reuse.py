@@ -8,6 +8,8 @@ import cubinet_build
 from cubinet.compiler.gist import gist
 from workspace import MANIFEST, SCALE
 
+pytestmark = pytest.mark.recipe
+
 HEADER = """\
 #pragma once
 #define FACTOR 3

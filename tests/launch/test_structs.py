@@ -17,6 +17,8 @@ from workspace import Workspace
 
 from .support import Array, DeviceArray
 
+pytestmark = pytest.mark.recipe
+
 MANIFEST = """\
 archs: [sm_90, compute_80]
 options: -std=c++17

@@ -127,11 +127,12 @@ class Standin:
         self._skip_machine_code = False
         self.fault: str | None = None  # why the last launch that failed in the interpreter did so
 
-    def configure(self, gpus: Sequence[str] = ("9.0",), driver: int = 13000) -> None:
+    def configure(self, gpus: Sequence[str] = ("9.0",), driver: int = 0) -> None:
         """Start afresh, with no contexts, records, counts, refusals, delay or fault, recording but not executing.
 
         cuInit stays in effect, and context ids keep rising.
         """
+        driver = driver or int(os.environ.get("STANDIN_DRIVER", 13000))
         with self._lock:
             self._call("standin_configure", ",".join(gpus).encode(), driver)
             self._launches, self._operations, self.fault = [], [], None

@@ -30,6 +30,7 @@ class Tag(enum.IntEnum):
     STRUCTURE = 0x13
     TYPEDEF = 0x16
     UNION = 0x17
+    INHERITANCE = 0x1C
     SUBRANGE = 0x21
     BASE = 0x24
     CONST = 0x26

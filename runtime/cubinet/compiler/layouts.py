@@ -1,7 +1,7 @@
 """The layouts of structs, from the debug information of the unit that `unit.layouts_text` generates.
 
-EDG, nvcc's front end, has lowered C++ to C by then. A base class is a member named `__b_` and the base's mangled name,
-names have lost their namespaces, and an enum has lost its sign.
+EDG, nvcc's front end, has lowered C++ to C by then. Names have lost their namespaces, and an enum its sign. In older
+toolkits, such as 13.0, a base class is a member named `__b_` and the base's mangled name.
 """
 
 from __future__ import annotations
@@ -131,10 +131,10 @@ class _Reader:
         end = 0  # of the last bit-field, in bits
         for child in die.children:
             numbers = child.numbers
-            if child.tag != Tag.MEMBER or Attribute.MEMBER_LOCATION not in numbers:
+            if child.tag not in (Tag.MEMBER, Tag.INHERITANCE) or Attribute.MEMBER_LOCATION not in numbers:
                 continue
             offset = start + numbers[Attribute.MEMBER_LOCATION]
-            if child.name.startswith(("__b_", "__v_")):
+            if child.tag == Tag.INHERITANCE or child.name.startswith(("__b_", "__v_")):
                 base, _ = self._resolved(child)
                 yield from self._members(base, offset, (*bases, _base_name(base.name)), depth)
                 continue

@@ -1,7 +1,6 @@
 """What keeps `import cubinet` short: front doors that open on demand, and the little of `typing` that a hit needs.
 
-The modules of a bundle hit import `typing`, `re` and `json` only where they use them, since those three take longer
-than all the rest.
+The modules of a bundle hit do not import `typing`, which would add a seventh to their time.
 """
 
 from __future__ import annotations

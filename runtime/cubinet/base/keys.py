@@ -6,6 +6,7 @@ The lengths keep any two records apart, whatever their values hold.
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable
 
 from blake3 import blake3
@@ -43,6 +44,4 @@ def file_digest(path: str) -> str:
 
 def to_json(value: object) -> bytes:
     """The one spelling of `value` that is hashed and stored."""
-    import json
-
     return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()

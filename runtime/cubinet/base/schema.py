@@ -10,6 +10,7 @@ Maybe(shape)        null too; as an object's field, also absent
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable
 
 from .imports import TYPE_CHECKING
@@ -32,32 +33,10 @@ class Maybe:
 def parse_json(data: bytes, shape: object) -> Any:
     """The value in `data`, if it has this shape."""
     try:
-        value = _loads(data)
+        value = json.loads(data)
     except (ValueError, RecursionError) as error:
         raise Malformed("it is not JSON") from error
     return expect(value, shape)
-
-
-class _Decoder:
-    """The settings that `json`'s scanner reads."""
-
-    strict, parse_int, parse_float, parse_constant = True, int, float, float
-    object_hook = object_pairs_hook = None
-
-
-def _loads(data: bytes) -> object:
-    """`json.loads`, whose module imports `re`. What cubinet wrote needs only its scanner."""
-    try:
-        from _json import make_scanner
-
-        value, end = make_scanner(_Decoder)(data.decode(), 0)  # type: ignore[arg-type]
-        if end == len(data):
-            return value
-    except Exception:  # it raises several kinds, some only because `json` is not imported
-        pass
-    import json
-
-    return json.loads(data)
 
 
 def expect(value: object, shape: object) -> Any:

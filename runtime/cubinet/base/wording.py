@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
 
 from .errors import ArgumentError
@@ -21,8 +22,6 @@ def show_size(size: float) -> str:
 
 def parse_size(text: str, what: str) -> int:
     """Every prefix is binary: 1G, 1GB and 1GiB are the same."""
-    import re
-
     match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([KMGT]?)(?:I?B)?", text.strip().upper())
     if not match:
         raise ArgumentError(f"{what} must be a size such as 500M or 10G, not '{text}'")

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import functools
+import re
 
-from ..base import TYPE_CHECKING, ArgumentError
-
-if TYPE_CHECKING:
-    import re
+from ..base import ArgumentError
 
 LENGTH_LIMIT = 65536
 
@@ -31,8 +29,6 @@ _FORBIDDEN = {
 
 @functools.cache
 def _token() -> re.Pattern[str]:
-    import re
-
     return re.compile(_TOKEN)
 
 

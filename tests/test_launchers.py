@@ -282,11 +282,11 @@ def test_the_commands_know_launchers_and_never_load_them(small):
     small.cli("build", "out.cubinet", "--arch", "sm_80", "-o", "other.cubinet")
     assert "to 'sm_80' (in kernel, run)" in small.cli("diff", "out.cubinet", "other.cubinet").stdout
     code = """
-        import cubinet
+        import cubinet, re
         bundle = cubinet.open("out.cubinet")
         for step in lambda: bundle.launcher("run", N=16), bundle.preload:
             step()
-            print("memfd:cubinet" in open("/proc/self/maps").read())
+            print(bool(re.search(r"cubinet-[0-9a-f]{16}", open("/proc/self/maps").read())))
     """
     assert small.python(code).stdout == "False\nTrue\n"
     assert not (small / "initialised").exists()

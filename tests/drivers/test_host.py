@@ -275,7 +275,7 @@ def test_many_objects_load_apart_with_or_without_memfd(built, driver, monkeypatc
     driver.create_context()
     for mark in b"ABCD":
         if mark == ord("C"):
-            monkeypatch.delattr(os, "memfd_create")
+            monkeypatch.delattr(os, "memfd_create", raising=False)
         code = host.HostCode(built.host.data.replace(b"no error", b"no %crror" % mark), built.load_module)
         assert code.describe(0) == f"cudaSuccess (0): no {mark:c}rror"
 

@@ -36,7 +36,7 @@ def environment(folder, *more):
     run(sys.executable, "-m", "venv", "--without-pip", folder)
     [site] = folder.glob("lib/*/site-packages")
     for name in (*DEPENDENCIES, *more):
-        for file in importlib.metadata.files(name):
+        for file in set(importlib.metadata.files(name)):  # a RECORD can name a file twice
             if ".." not in file.parts:
                 (site / file).parent.mkdir(parents=True, exist_ok=True)
                 (site / file).symlink_to(file.locate())

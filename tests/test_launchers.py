@@ -309,6 +309,7 @@ def test_a_miss_is_compiled_kept_logged_and_fed_back(small):
     assert "host code" in process.communicate()[1]
 
 
+@pytest.mark.slow
 def test_one_process_builds_several_units_to_the_bytes_that_each_has_alone(small):
     small.edit("kernels.yaml", "run: {", "run: {archs: [sm_80, sm_90], ")
     assert small.build()["compiled"] == 1
@@ -326,6 +327,7 @@ def test_the_bytes_are_the_same_from_any_folder_and_store(small, tmp_path):
     assert other.bundle.read_bytes() == small.bundle.read_bytes()
 
 
+@pytest.mark.slow
 def test_a_header_that_only_host_code_reads_is_a_dependency(small):
     small.edit("k.cu", "return N;", '\n#ifndef __CUDA_ARCH__\n#include "end.h"\n#endif\n')
     for result in 1, 2:

@@ -1,6 +1,7 @@
 """Runs the recipe's tests on other CUDA toolkits, the suite on the oldest and newest Python, and tests/pytorch.
 
-`no-native` runs the suite with every launch made in Python, as where there is no C compiler.
+`no-native` runs the suite with every launch made in Python, as where there is no C compiler. `slow` runs the tests
+that the suite leaves out.
 The CUDA 12 toolkits and the Pythons come from conda-forge, through micromamba. Each CUDA build of PyTorch gets an
 environment of about 5 GB. All is kept in the XDG cache folder.
 """
@@ -16,7 +17,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cubinet-dev"
-TARGETS = ("nvcc-12.4", "nvcc-12.9", "nvcc-13", "python-3.10", "python-3.15", "torch-2.11", "torch-2.13", "no-native")
+TARGETS = (
+    *("nvcc-12.4", "nvcc-12.9", "nvcc-13", "python-3.10", "python-3.15"),
+    *("torch-2.11", "torch-2.13", "no-native", "slow"),
+)
+SUITE = ("dev", "test", "-n", "auto", "--dist=loadfile")
 
 
 def run(*command: str | Path, **environment: str) -> None:
@@ -57,14 +62,17 @@ def check(target: str, pytest_arguments: list[str]) -> None:
     kind, _, version = target.partition("-")
     folder = CACHE / target
     if target == "no-native":
-        run(sys.executable, "dev", "test", "-n", "auto", "--dist=loadfile", *pytest_arguments, CUBINET_NATIVE="off")
+        run(sys.executable, *SUITE, *pytest_arguments, CUBINET_NATIVE="off")
+        return
+    if target == "slow":
+        run(sys.executable, *SUITE, "-m", "slow", *pytest_arguments)
         return
     if kind == "torch":
         check_pytorch(folder, version, pytest_arguments)
         return
     if kind == "python":
         python = from_conda_forge(folder, "python", f"python={version}")
-        run(python, "dev", "test", "-n", "auto", *pytest_arguments, DEV_VENV=f"{folder}-venv")
+        run(python, *SUITE, *pytest_arguments, DEV_VENV=f"{folder}-venv")
         return
     if version == "13":
         newest = "cuda-toolkit[nvcc,cccl,cudart,crt,nvvm]>=13,<14"

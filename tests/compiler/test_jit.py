@@ -191,7 +191,9 @@ kernels:
 """
 
 
-@pytest.mark.parametrize("lacking", [{"CUBINET_NVCC": "none"}, {"PATH": "/nowhere", "CUBINET_CXX": ""}])
+@pytest.mark.parametrize(
+    "lacking", [{"CUBINET_NVCC": "none"}, pytest.param({"PATH": "/nowhere", "CUBINET_CXX": ""}, marks=pytest.mark.slow)]
+)
 def test_nvrtc_is_the_last_resort_and_is_keyed_apart(ws, driver, monkeypatch, lacking):
     ws.write({"k.cu": NVRTC_SOURCE, "inc/h.h": "#define FACTOR (BASE + 1)", "kernels.yaml": NVRTC_MANIFEST}).build()
     with monkeypatch.context() as patch:

@@ -83,7 +83,7 @@ def test_the_machine_code_is_plain_nvccs(ws, options):
     assert ".text._Z4fillPi" not in ours
 
 
-@pytest.mark.parametrize("options", ["-dlto -lineinfo", "-G"])
+@pytest.mark.parametrize("options", ["-dlto -lineinfo", pytest.param("-G", marks=pytest.mark.slow)])
 def test_the_same_bytes_from_any_folder(tmp_path, options):
     made = []
     for name in "one", "and/another":

@@ -292,6 +292,7 @@ def test_an_older_nvrtc_is_not_asked_to_precompile(site, miss):
     assert [miss(n)[1] for n in (1, 2)] == ["plain plain"] * 2
 
 
+@pytest.mark.slow
 def test_verify_names_the_entries_that_nvrtc_cannot_compile(ws):
     ws.env["CUBINET_NVCC"] = NVCC
     ws.build()

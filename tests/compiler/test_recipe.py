@@ -120,7 +120,7 @@ def test_parameters_have_names_types_and_each_architectures_offsets(zoo):
     ]
 
 
-@pytest.mark.parametrize("mode", ["release", "lineinfo", "debug"])
+@pytest.mark.parametrize("mode", ["release", "lineinfo", pytest.param("debug", marks=pytest.mark.slow)])
 def test_the_same_bytes_from_anywhere(tmp_path, mode):
     entries = re.split(r"(?m)^(?=  \w)", ZOO_MANIFEST.replace("sm_90, ", ""))
     first = Workspace(tmp_path / "first", {**ZOO_FILES, "kernels.yaml": "".join(entries)})
@@ -151,11 +151,11 @@ def machine_code(path):
     ("name", "arch", "options"),
     [
         ("elementwise", "sm_90", ["--use_fast_math"]),
-        ("reduce", "sm_80", []),
+        pytest.param("reduce", "sm_80", [], marks=pytest.mark.slow),
         ("scan", "sm_80", ["-maxrregcount=24", "--fmad=false"]),
-        ("stencil", "sm_90", ["-Xptxas", "-O2"]),
-        ("transpose", "sm_80", []),
-        ("gemm", "sm_80", []),
+        pytest.param("stencil", "sm_90", ["-Xptxas", "-O2"], marks=pytest.mark.slow),
+        pytest.param("transpose", "sm_80", [], marks=pytest.mark.slow),
+        pytest.param("gemm", "sm_80", [], marks=pytest.mark.slow),
     ],
 )
 def test_machine_code_equals_plain_nvccs(ws, name, arch, options):

@@ -77,6 +77,7 @@ def test_the_bundle_equals_the_local_one_even_if_a_worker_is_killed(ws, cluster,
     assert cluster.ran()[-1] != "client"
 
 
+@pytest.mark.slow
 def test_a_worker_builds_launchers_and_links(ws, cluster, tmp_path):
     source = "__device__ int one();\n__global__ void k(int* x) { *x = one(); }\nvoid run(int* x) { k<<<1, 1>>>(x); }"
     manifest = "archs: 80\nlaunchers: {run: {source: k.cu, link: one.cu}}"
@@ -88,6 +89,7 @@ def test_a_worker_builds_launchers_and_links(ws, cluster, tmp_path):
     assert (ws / "farm.cubinet").read_bytes() == ws.bundle.read_bytes()
 
 
+@pytest.mark.slow
 def test_a_worker_with_another_toolchain_is_refused_by_name(ws, cluster):
     ws.write({"kernels.yaml": MANIFEST + "    shard: 1"})
     cluster.worker("odd-one", CUBINET_CXX=ws.script("other/g++", 'exec g++-does-not-exist "$@" 2>/dev/null'))
@@ -144,6 +146,7 @@ def test_a_build_that_ends_takes_its_running_compiles_with_it(ws, cluster):
     assert cluster.ran() == ["one"] * 2
 
 
+@pytest.mark.slow
 def test_a_refused_worker_draws_no_jobs_and_a_late_one_still_does(ws, cluster):
     ws.write({"kernels.yaml": MANIFEST.replace("[1, 2]", "[1, 2, 3, 4]") + "    shard: 1"})
     cluster.worker("odd", CUBINET_NVCC="")
@@ -161,6 +164,7 @@ def test_a_refused_worker_draws_no_jobs_and_a_late_one_still_does(ws, cluster):
     assert sum("compile" in task for task in tasks) == len(cluster.ran()) == 8
 
 
+@pytest.mark.slow
 def test_a_worker_that_is_refused_for_a_header_draws_no_more_jobs(ws, cluster, tmp_path):
     toolkit = copy_toolkit(tmp_path / "toolkit")
     with open(toolkit / "include/cuda_runtime.h", "a") as header:

@@ -75,7 +75,9 @@ EDITS = {
 
 
 @pytest.mark.parametrize(
-    "place", ["", "assert(out[2]);", "out[2] = __builtin_LINE();"], ids=["anywhere", "assert", "builtin"]
+    "place",
+    ["", "assert(out[2]);", pytest.param("out[2] = __builtin_LINE();", marks=pytest.mark.slow)],
+    ids=["anywhere", "assert", "builtin"],
 )
 def test_random_edits_give_what_a_clean_build_does(ws, monkeypatch, place):
     chance = random.Random(place)
@@ -114,6 +116,7 @@ def test_a_header_that_is_newly_asked_about_is_watched(ws):
     assert ws.constant() == 2
 
 
+@pytest.mark.slow
 def test_halved_shards_linked_files_and_host_code(ws, monkeypatch):
     files = {
         "k.cu": "template <class T> __global__ void k(T* x) { extern __shared__ T tile[]; *x = *tile; }\n",

@@ -52,7 +52,7 @@ def test_the_ampere_gemm(rig, example):
 
 def test_the_hopper_gemm(gpu, rig, example):
     if gpu.standin:
-        pytest.skip("wgmma does not run on the stand-in; tests/project/slow_hopper.py checks the launch")
+        pytest.skip("wgmma does not run on the stand-in; tests/project/test_hopper.py checks the launch")
     if gpu.capability != 90:
         pytest.skip(f"needs Hopper, and this is {gpu}")
     check_gemm(rig, example("cutlass/hopper").launcher("gemm", T="cutlass::half_t"))

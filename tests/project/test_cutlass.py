@@ -1,8 +1,11 @@
 """Real input: an unmodified CUTLASS GEMM."""
 
+import pytest
+
 from workspace import ROOT
 
 
+@pytest.mark.slow
 def test_a_gemm_builds_and_an_unlisted_one_is_compiled_from_the_bundle_alone(ws):
     assert ws.json("build", ROOT / "examples/cutlass/gemm.yaml", "-o", "out.cubinet")["variants"] == 2
     code = """

@@ -78,6 +78,7 @@ def test_the_pycuda_example_launches_its_kernel(sample):
     assert sample.python(code).stdout.splitlines() == [f"{symbol} sm_90 (300, 1, 1) (256, 1, 1) 1000", f"{first} 1200"]
 
 
+@pytest.mark.slow
 def test_the_gpu_suite_rehearses_on_the_stand_in(sample):
     """It leaves out most tests that compile. `pytest tests/gpu --gpu --rehearse` runs them all."""
     compiles = "test_launchers or compiled_and_then_stored or from_text or (over_aligned and pycuda and ptx)"

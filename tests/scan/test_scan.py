@@ -95,6 +95,7 @@ def test_the_manifest_builds_and_each_entry_runs_its_own_function(kinds, driver)
     assert after("values", code="f") == -6
 
 
+@pytest.mark.slow
 def test_kernels_of_some_targets_get_requires_and_exclude(ws):
     source = """
         template <int N> __global__ void always() {}
@@ -138,6 +139,7 @@ def test_a_target_that_rejects_a_source_or_an_instruction_is_not_asked_to_build_
     build(ws)
 
 
+@pytest.mark.slow
 def test_a_librarys_kernels_are_left_to_launchers(ws):
     source = """
         #include <cub/device/device_reduce.cuh>

@@ -51,7 +51,8 @@ def test_without_one_any_target_of_the_same_kind_is(ask):
 
 
 @pytest.mark.parametrize(
-    ("stage", "section", "more"), [("host", "launchers", ""), ("link", "kernels", ", options: -dc")]
+    ("stage", "section", "more"),
+    [pytest.param("host", "launchers", "", marks=pytest.mark.slow), ("link", "kernels", ", options: -dc")],
 )
 def test_an_image_is_stale_once_the_programs_of_its_stages_change(ws, monkeypatch, stage, section, more):
     source = "template <int N> int f() { return N; }" if stage == "host" else "template <int N> __global__ void f() {}"

@@ -1,7 +1,4 @@
-"""The Hopper example's launch, as the stand-in gets it. It takes minutes to build, so only its name runs it:
-
-./dev test tests/project/slow_hopper.py
-"""
+"""The Hopper example's launch, as the stand-in gets it."""
 
 import re
 import struct
@@ -17,6 +14,7 @@ from workspace import ROOT
 UINT16, FLOAT16, SWIZZLE_128B = 1, 6, 3  # cuda.h's CUtensorMapDataType and CUtensorMapSwizzle
 
 
+@pytest.mark.slow
 def test_cutlass_makes_the_cluster_the_tensor_maps_and_the_params(ws, driver):
     ws.cli("build", ROOT / "examples/cutlass/hopper.yaml", "-o", "out.cubinet")
     driver.create_context()

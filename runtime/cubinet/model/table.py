@@ -7,7 +7,7 @@ A signature has only what every cubinet understands. Layouts and the types of gl
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ..base import ArgumentError, Malformed, Maybe, NamedTuple, digest, expect, parse_json, to_json
 from .arch import Arch, parse_arch
@@ -18,6 +18,8 @@ from .params import OPAQUE, Bits, Param, Pointee
 _PARAMETER_BYTES_LIMIT = 32768  # CUDA's own limit is 32,764
 _VARIABLE_BYTES_LIMIT = 1 << 40
 DEPTH_LIMIT = 48  # of structs and arrays within each other
+_SLOTS_PARSED_AT_ONCE = 128  # a table with more has a line for each, which is parsed only when it is needed
+_OPENING, _BETWEEN, _CLOSING = b'"kernels":[\n', b",\n", b"\n]"
 
 _TABLE: dict[str, object] = {"arch": str, "driver": int, "fatbin": str, "signatures": [list], "kernels": [dict]}
 _TABLE |= {"types": Maybe([dict]), "host": Maybe(str)}
@@ -89,7 +91,11 @@ def encode_table(arch: Arch, least_driver: int, fatbin: bytes, host: bytes, slot
         kernels.append(kernel)
     table = {"arch": str(arch), "driver": least_driver, "fatbin": digest(fatbin), "signatures": list(signatures)}
     added = {"types": [parse_json(record, dict) for record in types], "host": host and digest(host)}
-    return to_json({**table, "kernels": kernels, **{name: value for name, value in added.items() if value}})
+    table |= {name: value for name, value in added.items() if value}
+    if len(kernels) <= _SLOTS_PARSED_AT_ONCE:
+        return to_json({**table, "kernels": kernels})
+    lines = _OPENING + _BETWEEN.join(map(to_json, kernels)) + _CLOSING
+    return to_json({**table, "kernels": []}).replace(b'"kernels":[]', lines, 1)
 
 
 def _has_layout(param: Param) -> bool:
@@ -109,7 +115,9 @@ class Table:
     """Reads what `encode_table` wrote. Raises `Malformed`."""
 
     def __init__(self, data: bytes) -> None:
-        table = parse_json(data, _TABLE)
+        head, opening, rest = data.partition(_OPENING)
+        lines, closing, tail = rest.partition(_CLOSING)
+        table = parse_json(head + opening + closing + tail, _TABLE)
         try:
             self.arch = parse_arch(table["arch"])
         except ArgumentError as error:
@@ -117,7 +125,7 @@ class Table:
         self.fatbin: str = table["fatbin"]  # a digest
         self.host: str | None = table.get("host")  # a digest
         self._signatures: list[list[object]] = table["signatures"]
-        self._kernels: list[object] = table["kernels"]
+        self._kernels: Sequence[object] = lines.split(_BETWEEN) if opening else table["kernels"]
         self._types: list[object] = table.get("types") or []
         self._decoded: dict[int, tuple[Param, int]] = {}  # with how deep each goes
         self.size = len(self._kernels)
@@ -125,7 +133,8 @@ class Table:
     def facts(self, slot: int) -> Facts:
         if not 0 <= slot < len(self._kernels):
             raise Malformed("a variant names a slot that its image lacks")
-        kernel = expect(self._kernels[slot], _KERNEL | _TYPED)
+        row, shape = self._kernels[slot], _KERNEL | _TYPED
+        kernel = parse_json(row, shape) if isinstance(row, bytes) else expect(row, shape)
         if not 0 <= kernel["signature"] < len(self._signatures):
             raise Malformed("a kernel names a signature that its image lacks")
         rows = self._signatures[kernel["signature"]]

@@ -10,7 +10,7 @@ from ..model import tokens
 from .expression import bare_name
 from .snapshot import Snapshot
 
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/|^[ \t]*#[^\n]*", re.DOTALL | re.MULTILINE)
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/|\n[ \t]*#[^\n]*", re.DOTALL)  # or a directive; ^ is far slower than \n
 _QUALIFIERS = {"const", "volatile", "__restrict__", "__restrict", "__grid_constant__", "typename", "struct", "enum"}
 # What comes before the name in a declaration, and not in a call.
 _NO_RESULT = r"\bvoid\b.*[\s):]\Z"
@@ -105,7 +105,7 @@ def agreed(candidates: list[Declaration], count: int) -> list[str | None]:
 
 
 def _text(data: bytes) -> str:
-    return _COMMENT.sub(" ", data.decode("utf-8", "replace"))
+    return _COMMENT.sub(" ", "\n" + data.decode("utf-8", "replace"))
 
 
 def _names(text: str, is_template: bool = False, compares: bool = False) -> list[str | None] | None:

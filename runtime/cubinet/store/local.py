@@ -138,11 +138,10 @@ class LocalStore:
         """The store's own files, and no others, least recently used first."""
         found = []
         for folder in self._folders():
-            own = re.compile(folder[-2:] + "[0-9a-f]{62}")
             with contextlib.suppress(OSError), os.scandir(folder) as items:
                 for item in items:
                     with contextlib.suppress(OSError):
-                        if own.fullmatch(item.name) and item.is_file(follow_symlinks=False):
+                        if _is_key(item.name, folder) and item.is_file(follow_symlinks=False):
                             status = item.stat()
                             found.append(Stored(status.st_mtime, status.st_size, item.name))
         return sorted(found)
@@ -180,12 +179,16 @@ class LocalStore:
         """Deletes the lock files of killed processes, by taking and releasing them."""
         with contextlib.suppress(OSError):
             for name in os.listdir(folder):
-                if re.fullmatch(folder[-2:] + r"[0-9a-f]{62}\.lock", name):
+                if name.endswith(".lock") and _is_key(key := name.removesuffix(".lock"), folder):
                     with contextlib.ExitStack() as held:
-                        self._try_lock(name.removesuffix(".lock"), held)
+                        self._try_lock(key, held)
 
     def _remove(self, entry: Stored) -> bool:
         return _unlink(self.path(entry.key))
+
+
+def _is_key(name: str, folder: str) -> bool:
+    return name.startswith(folder[-2:]) and bool(re.fullmatch(KEY_PATTERN, name))
 
 
 def _open_without_waiting(path: str, flags: int) -> int:

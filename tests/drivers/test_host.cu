@@ -101,7 +101,7 @@ int devices() {
     CHECK(properties.sharedMemPerBlockOptin == 227 << 10 && properties.clusterLaunch);
     CHECK(cudaSetDevice(1) == cudaErrorInvalidDevice && cudaGetDeviceProperties(&properties, -1));
     OK(cudaDriverGetVersion(&value));
-    CHECK(value == 13000);
+    CHECK(value == 13990);
     OK(cudaRuntimeGetVersion(&value));
     CHECK(value == CUDART_VERSION);
     return cudaDeviceSynchronize() || cudaDeviceReset();

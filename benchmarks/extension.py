@@ -70,6 +70,7 @@ def _with_pytorch(bench: Bench, python: Path) -> tuple[Run, Path]:
         "LIBRARY_PATH": libraries,
         "MAX_JOBS": bench.jobs,
         "TORCH_CUDA_ARCH_LIST": "8.0+PTX",
+        "TORCH_NO_COMPILER_WRAPPER": 1,  # or it compiles in sccache's server, whose time is not counted
         "GEMM_OPTIONS": shlex.join([*manifest["options"], *includes]),
     }
     return bench.run(python, "setup.py", "bdist_wheel", cwd=folder, env=env), next(folder.glob("dist/*.whl"))

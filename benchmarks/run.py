@@ -1,6 +1,6 @@
 """Runs cubinet and its peers on the same kernels, and prints both figures, their ratio and the bar.
 
-A full run, or one with --save, updates benchmarks/results.json and docs/speed.svg. It takes about 20 minutes
+A full run, or one with --save, updates benchmarks/results.json and docs/speed.svg. It takes about half an hour
 on two cores, which should be otherwise idle. A missed bar is a result: the exit status is 1 only if something
 could not be measured, or the soak failed.
 """

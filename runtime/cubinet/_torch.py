@@ -11,7 +11,7 @@ import contextlib
 import dataclasses
 import enum
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import torch
@@ -27,6 +27,7 @@ from .model import DEPTH_LIMIT, Param, Strided, TensorMap
 
 # A tag, and what it needs. These are plain tuples, which the compiler can hand over as constants.
 Form = tuple[str, Any]
+_Tensors = list[torch.Tensor]
 _Function = TypeVar("_Function")
 
 
@@ -47,7 +48,7 @@ class Target(Protocol):
 class DeferredTensorMap(TensorMap):
     """One that is encoded when it is used, since a traced tensor has no address."""
 
-    def __init__(self, array: object, options: dict[str, Any]) -> None:
+    def __init__(self, array: object, options: dict[str, object]) -> None:
         self.array, self.address, self.options = array, None, options
 
     @property
@@ -78,7 +79,7 @@ with torch.inference_mode(False):
 def record(token: str, args: Sequence[object], options: dict[str, object]) -> object:
     """Puts a call of a `Target` in the graph, and returns what stands for its result."""
     options = {**options, "stream": _traced_stream(options["stream"])}
-    tensors: list[Any] = []
+    tensors: list[torch.Tensor] = []
     integers: list[int] = []
     form = _split((args, options), tensors, integers, 0)
     devices = [tensor.device.index for tensor in tensors if tensor.device.type == "cuda"]
@@ -124,7 +125,7 @@ def _look_up(token: str, method: str, name: str, params: dict[str, object]) -> t
     return found._token, ""
 
 
-def _traced_stream(stream: Any) -> object:
+def _traced_stream(stream: object) -> object:
     """The current stream is left to be asked for at each run, since a capture has its own."""
     if not isinstance(stream, torch.Stream):
         return stream
@@ -143,10 +144,10 @@ def _noted_stream() -> int:
     return _noted.pop()
 
 
-def _split(value: Any, tensors: list[Any], integers: list[int], depth: int) -> Form:
+def _split(value: Any, tensors: list[torch.Tensor], integers: list[int], depth: int) -> Form:
     """The form of `value`. What varies in it is added to the lists."""
 
-    def each(parts: Any) -> tuple[Form, ...]:
+    def each(parts: Iterable[object]) -> tuple[Form, ...]:
         return tuple([_split(part, tensors, integers, depth + 1) for part in parts])
 
     if depth > DEPTH_LIMIT + 2:
@@ -191,7 +192,7 @@ class _Named(tuple[object, ...]):
     _fields: tuple[str, ...]
 
 
-def _filled(form: Form, tensors: Sequence[Any], integers: Sequence[int]) -> Any:
+def _filled(form: Form, tensors: Sequence[object], integers: Sequence[int]) -> Any:
     """Undoes `_split`."""
     tag, content = form
     if tag == "constant":
@@ -246,7 +247,7 @@ def _result_type(result: Param | None) -> str:
     return "bool" if result.kind == "bool" else "float64" if "float" in result.kind else "int64"
 
 
-def _run(name: str, inputs: list[Any], outputs: list[Any], integers: list[int]) -> object:
+def _run(name: str, inputs: _Tensors, outputs: _Tensors, integers: list[int]) -> object:
     target, form, written = _calls[int(name)]
     sources = iter(inputs), iter(outputs)
     args, options = _filled(form, [next(sources[is_written]) for is_written in written], integers)
@@ -264,19 +265,19 @@ def _run(name: str, inputs: list[Any], outputs: list[Any], integers: list[int]) 
             cuda.wait(current, other)
 
 
-def _launch(*operands: Any) -> None:
-    _run(*operands)
+def _launch(name: str, inputs: _Tensors, outputs: _Tensors, integers: list[int]) -> None:
+    _run(name, inputs, outputs, integers)
 
 
-def _call(*operands: Any) -> Any:
-    return torch.tensor(_run(*operands[:-1]), dtype=operands[-1], device="cpu")
+def _call(name: str, inputs: _Tensors, outputs: _Tensors, integers: list[int], returns: torch.dtype) -> torch.Tensor:
+    return torch.tensor(_run(name, inputs, outputs, integers), dtype=returns, device="cpu")
 
 
-def _nothing(*operands: Any) -> None:
+def _nothing(*operands: object) -> None:
     pass
 
 
-def _some_number(*operands: Any) -> Any:
+def _some_number(*operands: object) -> torch.Tensor:
     return torch.empty((), dtype=operands[-1], device="cpu")
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, TypedDict
+from typing import TypedDict
 
 from ..base import CompileError, ToolchainError
 from ..model import Arch, parse_arch
@@ -25,7 +25,7 @@ class Request(TypedDict):
     defines: tuple[tuple[str, str], ...]
     options: tuple[str, ...]
     mode: str
-    instances: list[Any]  # each as a bare tuple
+    instances: list[tuple[object, ...]]  # the fields of each `Instance`
     archs: list[str]
 
 
@@ -81,7 +81,7 @@ def compile_job(packed: bytes, request: Request, runner: Runner) -> Reply:
     if request["toolchain"].get("cubinet protocol") != _PROTOCOL:
         return {"refused": _OTHER_VERSION}
     encoded, contents = msgpack.unpackb(packed)
-    members = tuple(Instance(*row) for row in request["instances"])
+    members = tuple(map(Instance._make, request["instances"]))
     job = Job(Snapshot(encoded, contents.__getitem__), request["defines"], request["options"], request["mode"], members)
     if reason := vet_worker(request["toolchain"], job):
         return {"refused": reason}

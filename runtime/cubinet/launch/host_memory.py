@@ -11,6 +11,9 @@ from .scalars import check_unmasked
 from .steps import Reader, Source, Streams, Wrong
 
 if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
     from .plan import Slot
 
 
@@ -39,7 +42,7 @@ def _role(param: Param) -> str:
     return "refers to" if param.kind == "reference" else "points to"
 
 
-def _numpy(slot: Slot, array: Any, streams: Streams) -> int:
+def _numpy(slot: Slot, array: NDArray[np.generic], streams: Streams) -> int:
     check_unmasked(array)
     if not array.flags.c_contiguous:
         raise Wrong("the array is not C-contiguous")

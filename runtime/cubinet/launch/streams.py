@@ -6,12 +6,15 @@ import numbers
 import operator
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..base import ArgumentError
 from ..drivers import cuda
 from ..model import is_instance
 from .steps import TORCH, Awaited, CuPyStream, Streams, Wrong
+
+if TYPE_CHECKING:
+    import torch
 
 
 def call_stream(streams: Streams, device: int, native: Callable[[object, int], object] | None = None) -> object:
@@ -67,7 +70,7 @@ def stream_handle(stream: Any) -> int:
     return int(handle)
 
 
-def _generic_torch_handle(stream: Any) -> object:
+def _generic_torch_handle(stream: torch.Stream) -> object:
     if stream.device.type != "cuda":
         return None
     identity = {name: getattr(stream, name) for name in ("stream_id", "device_index", "device_type")}

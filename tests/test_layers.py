@@ -135,5 +135,6 @@ def test_a_hit_imports_only_what_it_uses(ws):
     assert set(map(layer_of, image)) == lower
     assert not loaded & {"typing", "threading", "cubinet._jit", "cubinet._arguments"}
     assert not loaded & {"cubinet.model.elf", "cubinet.model.wrappers", "cubinet.model.library_types"}
-    assert set(map(layer_of, launch - {"ctypes", "ctypes._endian"})) == lower | {"cubinet.launch", "cubinet.drivers"}
+    launch = {name for name in launch if not name.startswith("ctypes")}
+    assert set(map(layer_of, launch)) == lower | {"cubinet.launch", "cubinet.drivers"}
     assert not launch & {"cubinet.formats.listing", "cubinet.formats.misses", "cubinet.base.atomic"}

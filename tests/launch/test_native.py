@@ -356,7 +356,8 @@ def test_nothing_leaks_and_nothing_is_kept(built, contexts, pycuda, driver):
     def usage():
         work()
         gc.collect()
-        return tracemalloc.get_traced_memory()[0], list(map(sys.getrefcount, watched))
+        counts = [min(sys.getrefcount(one), 1 << 30) for one in watched]  # an immortal object's drifts, above that
+        return tracemalloc.get_traced_memory()[0], counts
 
     driver.record(False)
     tracemalloc.start()

@@ -186,7 +186,8 @@ CALLERS = """\
 import ctypes, importlib.util, runpy, shutil, sys
 import ports, standin
 assert not (shutil.which("nvcc") or shutil.which("g++") or importlib.util.find_spec("nvidia"))
-standin.Standin(ctypes.CDLL("libcuda.so.1")).execute(True)
+driver = standin.Standin(ctypes.CDLL("libcuda.so.1"))  # named, or its callback would be collected
+driver.execute(True)
 for caller in sys.argv[1:]:
     runpy.run_path(caller)["main"](ports.open())
 assert "libcudart" not in open("/proc/self/maps").read()

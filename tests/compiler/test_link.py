@@ -72,11 +72,13 @@ def test_the_machine_code_is_plain_nvccs(ws, options):
     ws.build(env={"CUBINET_DEBUG": "asm", "TMPDIR": ws.root})
     ws.write({"plain.cu": '#include "k.cu"\ntemplate __global__ void apply<2>(int*);'})
     (ws / "nvvm/lib64").mkdir(parents=True)
-    (ws / "nvvm/lib64/libnvvm.so").symlink_to(link_files(find_toolchain(LocalStore()))["libnvvm.so"])
+    files = link_files(find_toolchain(LocalStore()))
+    (ws / "nvvm/lib64/libnvvm.so").symlink_to(files["libnvvm.so"])
     common = [real_nvcc(), "-gencode", f"arch=compute_80,code={'lto' if options else 'sm'}_80", "-DSTART=7"]
     subprocess.run([*common, "-rdc=true", "-fatbin", "plain.cu", "lib/ops.cu"], cwd=ws.root, check=True)
     nvlink = [Path(real_nvcc()).with_name("nvlink"), "--arch=sm_80", *options, "-nvvmpath=nvvm"]
-    subprocess.run([*nvlink, "plain.fatbin", "ops.fatbin", "-o", "plain.cubin"], cwd=ws.root, check=True)
+    inputs = ["plain.fatbin", "ops.fatbin", files["libcudadevrt.a"]]  # 12.4 wants the last for -dlto
+    subprocess.run([*nvlink, *inputs, "-o", "plain.cubin"], cwd=ws.root, check=True)
     ours, theirs = machine_code(next(ws.root.glob("cubinet-asm-*/unit.cubin"))), machine_code(ws / "plain.cubin")
     assert ours[name := ".text._Z5applyILi2EEvPi"] == theirs[name]
     assert (".text._Z6squarei" in ours) == (not options)

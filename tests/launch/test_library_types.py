@@ -14,6 +14,8 @@ from workspace import Workspace
 
 from .support import Array
 
+pytestmark = pytest.mark.recipe
+
 SOURCE = """\
 #include <cuComplex.h>
 #include <cuda/std/complex>
@@ -23,6 +25,9 @@ SOURCE = """\
 #include <cutlass/float8.h>
 #include <thrust/complex.h>
 #include <c10/util/Half.h>
+#if CUDART_VERSION < 12080
+struct __nv_fp8_e8m0 { unsigned char __x; };
+#endif
 using real = __half;
 namespace my { using index = long; struct half_t { unsigned short storage; }; template <class T> using same = T; }
 template <class T> struct Holder { T value; T* pointer; };

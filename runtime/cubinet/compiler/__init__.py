@@ -25,6 +25,7 @@ from .snapshot import Snapshot, plain_name
 from .toolchain import IGNORED_VARIABLES, Fingerprint, Runner, Toolchain, default_jobs, find_toolchain
 
 if TYPE_CHECKING:
+    from .demangle import demangled
     from .failure import Rejected, explain, localise
     from .jit import Order, compile_orders, find_compiler, target_for, try_compile
     from .names import template_parameters
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
     from .uses import READ_ONLY
     from .worker import Reply, Request, compile_job, pack_snapshot, request_for, requirements, vet_worker
 else:
-    __getattr__ = on_demand(__name__, "names", "failure", "uses", "nvcc", "jit", "survey", "worker")
+    __getattr__ = on_demand(__name__, "names", "demangle", "failure", "uses", "nvcc", "jit", "survey", "worker")
 
 __all__ = [
     "IGNORED_VARIABLES",
@@ -67,6 +68,7 @@ __all__ = [
     "cut_at_commas",
     "default_jobs",
     "define_name",
+    "demangled",
     "effective_options",
     "explain",
     "fields_for",

@@ -1,7 +1,8 @@
 """The layouts of structs, from the debug information of the unit that `unit.layouts_text` generates.
 
 EDG, nvcc's front end, has lowered C++ to C by then. Names have lost their namespaces, and an enum its sign. In older
-toolkits, such as 13.0, a base class is a member named `__b_` and the base's mangled name.
+toolkits, such as 13.0, a base class is a member named `__b_` and the base's mangled name. CUDA 12 mangles the
+name of every struct that is a template or in a namespace.
 """
 
 from __future__ import annotations
@@ -24,6 +25,7 @@ from ..model import (
     plain_spelling,
     recognised,
 )
+from .demangle import demangled
 from .dwarf import Attribute, BadLayout, Die, Dwarf, Tag
 
 KEEP_ALL_TYPES = "--no_remove_unneeded_entities"  # for EDG, or a struct that is only pointed to has no size
@@ -85,6 +87,10 @@ class _Reader:
         return Param(None, self._spelling(die), size, 0, kind)
 
     def _spelling(self, die: Die) -> str:
+        if die.name.startswith("_Z") and die.tag != Tag.ENUMERATION:
+            whole = plain_spelling(demangled(die.name))
+            if not whole.startswith("_Z") and "{" not in whole:  # as in {lambda()#1} and {unnamed type#1}
+                return whole if library_type(whole) else _unqualified(whole)
         if not die.name or die.name.startswith(("_Z", "__C")):
             return "<unnamed>"
         if die.name.startswith("**128-BIT"):  # NVRTC's name
@@ -164,10 +170,15 @@ def _number_kind(die: Die) -> str:
     return kind if kind in SIZES else "struct"
 
 
+def _unqualified(name: str) -> str:
+    """A demangled name, as CUDA 13 would have given it."""
+    return re.sub(r"\b\w+(<[^<>]*>)?::", "", name).replace(", ", ",")
+
+
 def _base_name(name: str) -> str:
     """A base whose tail padding holds other members is named `__SO__` and its mangled name."""
     if not name.startswith("__SO__"):
-        return name
+        return _unqualified(demangled(name)) if name.startswith("_Z") else name
     rest, last = re.sub("^N?(St)?", "", name.removeprefix("__SO__")), name
     while match := re.match(r"\d{1,4}", rest):
         end = match.end() + int(match[0])

@@ -10,12 +10,12 @@ The first has types in one spelling, and the second has the names of enumerators
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import re
 from collections.abc import Iterable, Iterator, Set
 from typing import NamedTuple
 
+from cubinet.compiler import demangled
 from cubinet.model import canonical, tokens
 
 from .outline import Outline, Parameter, split_groups, split_list
@@ -97,17 +97,5 @@ def plain(text: str) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def _demangled(word: str) -> list[str]:
-    """The stubs call a type in a namespace by its symbol. g++'s library, which nvcc needs anyway, can read that."""
-    if not word.startswith("_Z"):
-        return [word]
-    try:
-        library = ctypes.CDLL("libstdc++.so.6")
-    except OSError:
-        return [word]
-    demangle = library["__cxa_demangle"]
-    demangle.restype = ctypes.c_void_p
-    if not (address := demangle(word.encode(), None, None, None)):
-        return [word]
-    text = ctypes.string_at(address).decode()
-    ctypes.CDLL(None).free(ctypes.c_void_p(address))
-    return tokens(text.replace("(anonymous namespace)::", ""))
+    """The stubs call a type in a namespace by its symbol."""
+    return tokens(demangled(word)) if word.startswith("_Z") else [word]

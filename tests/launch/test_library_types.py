@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import cubinet
+from cubinet.model import library_type
 from workspace import Workspace
 
 from .support import Array
@@ -184,3 +185,8 @@ def test_a_dtype_picks_the_listed_value_that_the_compiler_says_is_that_type(bund
         kernel = bundle.kernel("picked", T=np.dtype(dtype))
         assert (kernel.params["T"], kernel.image(90).origin) == (value, "bundle")
     assert bundle.kernel("picked", T=np.uint16).params["T"] == "unsigned short"
+
+
+@pytest.mark.parametrize("inline", ["THRUST_200302_520_NS", "THRUST_300001_SM_900_NS", "_V_300500_SM_900"])
+def test_thrusts_types_are_known_in_each_toolkits_inline_namespace(inline):
+    assert library_type(f"thrust::{inline}::complex<float>")[:3] == ("complex", "float32", 2)

@@ -49,7 +49,7 @@ class LibraryType(NamedTuple):
 
 def plain_spelling(text: str) -> str:
     """The compiler's spelling of a type, without the inline namespaces that name a library's version and targets."""
-    text = re.sub(r"::(?:__\d+|(?:THRUST|CUB)_\d+\w*)::", "::", text)
+    text = re.sub(r"::(?:__\d+|(?:THRUST|CUB)_\d+\w*|_V_\d+_SM\w*)::", "::", text)
     return re.sub(r" (?=\*)", "", re.sub(r"\b__nv_bool\b", "bool", text))
 
 

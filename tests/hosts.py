@@ -4,16 +4,16 @@ import ctypes
 from pathlib import Path
 
 from cubinet.compiler import Runner, find_toolchain
-from cubinet.compiler.host import compile_host
-from cubinet.compiler.ptx import Ptx
+from cubinet.compiler.host.compiler import compile_host
+from cubinet.compiler.probes.ptx import Ptx
+from cubinet.compiler.probes.unit import INCLUDE, UNIT
 from cubinet.compiler.toolchain import Workspace, gencode
-from cubinet.compiler.unit import INCLUDE, UNIT
 from cubinet.drivers import cuda
 from cubinet.drivers.host import HostCode
 from cubinet.model import parse_arch
 from cubinet.store import LocalStore
 
-LAUNCHER_HEADER = (INCLUDE / "host/launcher.h").read_text()
+LAUNCHER_HEADER = (INCLUDE / "host/runtime/launcher.h").read_text()
 
 
 class Built:

@@ -16,13 +16,16 @@ from workspace import ROOT
 # What each layer may import, beside all that those may.
 BELOW = {
     "cubinet.base": [],
-    "cubinet.model": ["cubinet.base"],
+    "cubinet.cxx": ["cubinet.base"],
+    "cubinet.model": ["cubinet.cxx"],
     "cubinet.formats": ["cubinet.model"],
     "cubinet.store": ["cubinet.model"],
     "cubinet.compiler": ["cubinet.store", "cubinet.formats"],
     "cubinet.drivers": ["cubinet.model"],
-    "cubinet.launch": ["cubinet.drivers"],
-    "cubinet": ["cubinet.launch", "cubinet.compiler"],
+    "cubinet.arguments": ["cubinet.drivers"],
+    "cubinet.launch": ["cubinet.arguments"],
+    "cubinet.pytorch": ["cubinet.launch"],
+    "cubinet": ["cubinet.pytorch", "cubinet.compiler"],
     "cubinet_build._manifest": ["cubinet"],
     "cubinet_build._pack": ["cubinet"],
     "cubinet_build._engine": ["cubinet_build._manifest", "cubinet_build._pack"],
@@ -31,6 +34,7 @@ BELOW = {
     "cubinet_build._scons": ["cubinet_build._engine"],
     "cubinet_build": ["cubinet_build._cli", "cubinet_build._scons"],
 }
+NEEDS_PYTORCH = "cubinet.pytorch.operators"
 MODULES = {
     ".".join(path.relative_to(ROOT / top).with_suffix("").parts): path
     for top in ("runtime", "site_scons")
@@ -91,7 +95,7 @@ def test_a_front_door_gives_the_names_that_its_imports_promise(layer):
     """Those under `TYPE_CHECKING` are found on demand."""
     door = importlib.import_module(layer)
     for source, name in imports(f"{layer}.__init__", MODULES[f"{layer}.__init__"].read_text()):
-        if name in door.__all__:
+        if name in door.__all__ and source != NEEDS_PYTORCH:
             assert getattr(door, name) is getattr(importlib.import_module(source), name)
     assert not hasattr(door, "no_such_name")
 
@@ -131,10 +135,10 @@ def test_a_hit_imports_only_what_it_uses(ws):
     """
     lines = ws.python(code, env={"LD_LIBRARY_PATH": standin.build().parent}).stdout.splitlines()
     image, loaded, launch = (set(line.split()) for line in lines)
-    lower = {"cubinet", "cubinet.base", "cubinet.model", "cubinet.formats"}
+    lower = {"cubinet", "cubinet.base", "cubinet.cxx", "cubinet.model", "cubinet.formats", "cubinet.pytorch"}
     assert set(map(layer_of, image)) == lower
-    assert not loaded & {"typing", "threading", "cubinet._jit", "cubinet._arguments"}
+    assert not loaded & {"typing", "threading", "cubinet.api.jit", "cubinet.api.arrays"}
     assert not loaded & {"cubinet.model.elf", "cubinet.model.wrappers", "cubinet.model.library_types"}
     launch = {name for name in launch if not name.startswith("ctypes")}
-    assert set(map(layer_of, launch)) == lower | {"cubinet.launch", "cubinet.drivers"}
+    assert set(map(layer_of, launch)) == lower | {"cubinet.launch", "cubinet.arguments", "cubinet.drivers"}
     assert not launch & {"cubinet.formats.listing", "cubinet.formats.misses", "cubinet.base.atomic"}

@@ -12,17 +12,18 @@ from hypothesis import strategies as st
 
 import cubinet
 from cubinet.base import Malformed
-from cubinet.compiler import cubin, cut_at_commas, parse_command, parse_options
-from cubinet.compiler.dwarf import BadLayout
-from cubinet.compiler.includes import includes, macro_names
-from cubinet.compiler.layouts import read_layouts
-from cubinet.compiler.option_table import RULES
-from cubinet.compiler.ptx import Ptx
-from cubinet.compiler.scanner import Files, scan
-from cubinet.compiler.snapshot import Snapshot
-from cubinet.compiler.uses import Uses
+from cubinet.compiler import cut_at_commas, parse_command, parse_options
+from cubinet.compiler.options.table import RULES
+from cubinet.compiler.probes import cubin
+from cubinet.compiler.probes.dwarf import BadLayout
+from cubinet.compiler.probes.layouts import read_layouts
+from cubinet.compiler.probes.ptx import Ptx
+from cubinet.compiler.probes.uses import Uses
+from cubinet.compiler.sources.includes import includes, macro_names
+from cubinet.compiler.sources.scanner import ProjectFiles, scan
+from cubinet.compiler.sources.snapshot import Snapshot
+from cubinet.cxx import canonical, tokens
 from cubinet.formats import BundleReader
-from cubinet.model import canonical, tokens
 from cubinet.store import CompiledShard, LocalStore
 from cubinet_build._cli import coverage, diff, listing
 from cubinet_build._manifest import load_plan
@@ -168,7 +169,7 @@ def test_the_include_scanner(ws):
         source = mutate(data, INCLUDES, CXX_BITS)
         ws.write({"k.cu": source, "a.h": '#include "k.cu"', "d/x": ""})
         with contextlib.suppress(cubinet.ManifestError):
-            snapshot = scan(Files(), str(ws / "k.cu"), [str(ws.root)])
+            snapshot = scan(ProjectFiles(), str(ws / "k.cu"), [str(ws.root)])
             assert Snapshot(*snapshot.sources).mains[0] in snapshot.files
         assert ("last.h", True, False, False) in list(includes(source + b' */ ;\n#include "last.h"\n'))
         assert all(name and "\0" not in name for name, _ in macro_names([source]))

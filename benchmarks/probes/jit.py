@@ -24,7 +24,7 @@ def hits(count, origin):
 
 
 def misses(headers):
-    from cubinet.compiler import nvrtc
+    from cubinet.compiler.nvrtc import compiler as nvrtc
 
     if headers == "plain":
         nvrtc.SINCE = (sys.maxsize, 0)

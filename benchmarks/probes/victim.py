@@ -26,11 +26,11 @@ class Phase(NamedTuple):
 
 ELSEWHERE = "elsewhere"
 PHASES = {
-    "compiling": Phase("cubinet.compiler.stages.run_stages", seconds=0.5),
-    "reading layouts": Phase("cubinet.compiler.stages.describe_structs", seconds=0.4),
-    "linking device code": Phase("cubinet.compiler.link.link", seconds=0.01),
-    "compiling host code": Phase("cubinet.compiler.host.compile_host", seconds=2),
-    "linking host code": Phase("cubinet.compiler.host._link", seconds=0.05),
+    "compiling": Phase("cubinet.compiler.nvcc.stages.run_stages", seconds=0.5),
+    "reading layouts": Phase("cubinet.compiler.nvcc.stages.describe_structs", seconds=0.4),
+    "linking device code": Phase("cubinet.compiler.nvcc.link.link", seconds=0.01),
+    "compiling host code": Phase("cubinet.compiler.host.compiler.compile_host", seconds=2),
+    "linking host code": Phase("cubinet.compiler.host.compiler._link", seconds=0.05),
     "publishing to the store": Phase("cubinet.store.local.put", calls=60),
     "writing the bundle": Phase("cubinet_build._pack.output.publish", calls=3500),
     ELSEWHERE: Phase("", seconds=0.3),

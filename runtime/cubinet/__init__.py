@@ -1,8 +1,8 @@
 """Loads CUDA kernels that were compiled ahead of time, and compiles those that were not."""
 
-from ._bundle import Bundle, open
-from ._kernel import Kernel
-from ._launcher import Launcher
+from .api.bundle import Bundle, open
+from .api.kernel import Kernel
+from .api.launcher import Launcher
 from .base import (
     TYPE_CHECKING,
     ArgumentError,
@@ -20,10 +20,10 @@ from .base import (
 from .model import Image
 
 if TYPE_CHECKING:
-    from ._arguments import strided, tensor_map
-    from ._jit import jit
+    from .api.arrays import strided, tensor_map
+    from .api.jit import jit
 else:
-    __getattr__ = on_demand(__name__, "_jit", "_arguments")
+    __getattr__ = on_demand(__name__, strided="api.arrays", tensor_map="api.arrays", jit="api.jit")
 
     def __dir__():
         return [*globals().keys() | __all__]

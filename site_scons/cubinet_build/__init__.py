@@ -32,11 +32,11 @@ def build(
     dask: str | None = None,
 ) -> Path:
     """Builds a bundle as `cubinet build` does, and returns its path. Progress goes to standard error."""
-    from ._engine import BuildRequest, Progress, Settings
+    from ._engine import BuildRequest, BuildSettings, Progress
     from ._manifest import parse_targets
 
     paths = [os.fspath(path) for path in ([manifests] if isinstance(manifests, str | os.PathLike) else manifests)]
-    progress, chosen = Progress(sys.stderr), Settings(mode, ship_sources, dask)
+    progress, chosen = Progress(sys.stderr), BuildSettings(mode, ship_sources, dask)
     request = BuildRequest(paths, parse_targets(archs), os.fspath(output), chosen, progress)
     progress.line(str(request.run(jobs)))
     return Path(output)

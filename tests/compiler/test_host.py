@@ -11,10 +11,11 @@ from pathlib import Path
 import pytest
 
 from cubinet.base import BundleError, Malformed
-from cubinet.compiler import Rejected, Runner, find_toolchain, host
+from cubinet.compiler import Rejected, Runner, find_toolchain
+from cubinet.compiler.host import compiler as host
+from cubinet.compiler.probes.unit import UNIT
 from cubinet.compiler.toolchain import Workspace
-from cubinet.compiler.unit import UNIT
-from cubinet.model import elf_sections, needs_of, parse_arch
+from cubinet.model import elf_sections, host_requirements, parse_arch
 from cubinet.store import LocalStore
 from cubinet_build._pack.manylinux import platform_tag
 from hosts import LAUNCHER_HEADER, Built
@@ -134,7 +135,7 @@ def test_the_stages_programs_are_listed():
 
 
 def test_containers_and_mathematics_need_only_old_libraries(built):
-    versions = needs_of(built.host.data).versions
+    versions = host_requirements(built.host.data).versions
     assert versions["GLIBC"] <= (2, 17)
     assert versions["GLIBCXX"] <= (3, 4, 21)
 
@@ -185,4 +186,4 @@ def test_tags_at_the_edges(built):
 def test_an_object_that_is_cut_short_is_malformed(built):
     for size in range(0, len(built.host.data), 97):
         with pytest.raises(Malformed):
-            needs_of(built.host.data[:size])
+            host_requirements(built.host.data[:size])

@@ -126,7 +126,7 @@ def test_without_a_usable_home_jit_works_with_one_warning(built):
 
 def test_without_any_compiler_the_error_says_what_to_install(built, monkeypatch):
     monkeypatch.setenv("CUBINET_NVCC", "none")
-    monkeypatch.setattr("cubinet.compiler.nvrtc.installs", list)
+    monkeypatch.setattr("cubinet.compiler.nvrtc.compiler.installs", list)
     assert miss(built, 1).origin == "bundle"
     with pytest.raises(cubinet.ToolchainError, match=r"N=9.*install cubinet's 'nvcc' extra.*'nvrtc' extra"):
         miss(built)

@@ -8,7 +8,7 @@ import pytest
 
 from compiler.test_recipe import machine_code
 from cubinet.compiler import find_toolchain
-from cubinet.compiler.link import link_files
+from cubinet.compiler.nvcc.link import link_files
 from cubinet.store import LocalStore
 from launch.support import DeviceArray
 from workspace import Workspace, real_nvcc

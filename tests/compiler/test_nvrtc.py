@@ -9,14 +9,17 @@ from pathlib import Path
 import pytest
 
 import cubinet
-from cubinet.compiler import find_compiler, nvrtc, nvrtc_headers, nvrtc_installs
-from cubinet.compiler.nvrtc_installs import installs
+from cubinet.compiler import find_compiler
+from cubinet.compiler.nvrtc import compiler as nvrtc
+from cubinet.compiler.nvrtc import installs as nvrtc_installs
+from cubinet.compiler.nvrtc import precompiled as nvrtc_headers
+from cubinet.compiler.nvrtc.installs import installs
 from cubinet.model import elf_sections
 from cubinet.store import LocalStore
 from workspace import MANIFEST
 
 PARTS = Path(__file__).with_suffix(".cu").read_text()
-STAND_INS = Path(nvrtc_installs.__file__).with_name("include") / "nvrtc"
+STAND_INS = Path(nvrtc_installs.__file__).with_name("include")
 KERNEL = "__global__ void k(int* x) { *x = 7; }\n"
 NVCC = os.environ.get("CUBINET_NVCC", "")
 REAL = installs()[0]
@@ -214,7 +217,7 @@ def miss(monkeypatch, caplog, tmp_path):
 
     def ask(n, size=4, gpu=90, **options):
         caplog.clear()
-        monkeypatch.setattr("cubinet._jit._kernels", {})
+        monkeypatch.setattr("cubinet.api.jit._kernels", {})
         headers = {"s.h": f"struct S {{ char bytes[{size}]; }};"}
         image = cubinet.jit(TEMPLATE, "k", [n], headers=headers, **options).image(gpu)
         assert (image.params[1].size, os.listdir(tmp_path / "tmp")) == (size, [])

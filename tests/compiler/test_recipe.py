@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 import cubinet
-from cubinet.compiler import cubin
+from cubinet.compiler.probes import cubin
 from workspace import MANIFEST, ROOT, SCALE, Workspace, real_nvcc
 
 pytestmark = pytest.mark.recipe

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from cubinet.compiler import READ_ONLY, plan_shards
-from cubinet.compiler.ptx import Ptx
-from cubinet.compiler.uses import Uses
+from cubinet.compiler.probes.ptx import Ptx
+from cubinet.compiler.probes.uses import Uses
 from cubinet_build._manifest import load_plan
 from launch.support import DeviceArray
 from workspace import real_nvcc

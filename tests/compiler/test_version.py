@@ -8,7 +8,7 @@ import pytest
 from blake3 import blake3
 
 from cubinet.compiler import find_toolchain
-from cubinet.compiler.protocol import RECIPE
+from cubinet.compiler.job import RECIPE
 from cubinet.store import LocalStore
 from workspace import ROOT
 

@@ -3,9 +3,9 @@
 import re
 import subprocess
 
+from cubinet.arguments import tensor_maps
 from cubinet.compiler.toolchain import wheel_toolkits
 from cubinet.drivers import cuda, libcuda
-from cubinet.launch import tensor_maps
 from workspace import ROOT
 
 # Each function as cubinet calls it.

@@ -14,7 +14,7 @@ import pytest
 import standin
 from cubinet.base import DriverError, LauncherError
 from cubinet.drivers import cuda, host
-from cubinet.model import needs_of
+from cubinet.model import host_requirements
 from hosts import Built
 
 pytestmark = pytest.mark.recipe
@@ -269,7 +269,7 @@ def test_only_the_entry_points_are_exported_and_no_cuda_is_imported(built, tmp_p
     entries = {f"cubinet_launcher_{number}" for number in range(len(NAMES))}
     assert {name.decode() for kind, name in rows if kind not in b"Uw"} == {*entries, "cubinet_describe"}
     assert [name for kind, name in rows if kind in b"Uw" and name.lstrip(b"_").startswith(b"cu")] == []
-    assert not any("cuda" in name for name in needs_of(built.host.data).libraries)
+    assert not any("cuda" in name for name in host_requirements(built.host.data).libraries)
 
 
 def test_many_objects_load_apart_with_or_without_memfd(built, driver, monkeypatch):

@@ -5,7 +5,7 @@ import random
 import pytest
 
 import cubinet_build
-from cubinet.compiler.gist import gist
+from cubinet.compiler.nvcc.preprocessed import digest_preprocessed
 from workspace import MANIFEST, SCALE
 
 pytestmark = pytest.mark.recipe
@@ -159,5 +159,5 @@ def test_halved_shards_linked_files_and_host_code(ws, monkeypatch):
     ],
 )
 def test_what_a_compiler_can_tell_apart_has_another_gist(one, other):
-    first, second = (gist([f'\n# 1 "0/a.h"\n{text}\n'.encode()]) for text in (one, other))
+    first, second = (digest_preprocessed([f'\n# 1 "0/a.h"\n{text}\n'.encode()]) for text in (one, other))
     assert first != second

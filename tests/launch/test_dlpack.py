@@ -11,7 +11,7 @@ import pytest
 
 import cubinet
 import standin
-from cubinet.launch import dlpack
+from cubinet.arguments import dlpack
 
 from .support import Array, DeviceArray, capture, sent
 

@@ -25,8 +25,8 @@ from hypothesis import strategies as st
 
 import cubinet
 import standin
+from cubinet.arguments.scalars import limits
 from cubinet.launch import why_not_native
-from cubinet.launch.scalars import limits
 from workspace import Workspace
 
 from .support import Array, sent

@@ -7,7 +7,7 @@ import pytest
 
 import cubinet
 from cubinet.compiler import find_toolchain, parse_command, parse_options
-from cubinet.compiler.option_table import PLAIN, RULES
+from cubinet.compiler.options.table import PLAIN, RULES
 from cubinet.store import LocalStore
 from cubinet_build._manifest import load_plan, parse_targets
 from workspace import real_nvcc

@@ -75,6 +75,6 @@ def test_a_miss_with_no_compiler_names_the_extra(ws, monkeypatch):
     install(ws)
     monkeypatch.syspath_prepend(ws / "site")
     monkeypatch.setenv("CUBINET_NVCC", "none")
-    monkeypatch.setattr("cubinet.compiler.nvrtc.installs", list)
+    monkeypatch.setattr("cubinet.compiler.nvrtc.compiler.installs", list)
     with pytest.raises(cubinet.ToolchainError, match=r'pip install "my-kernels\[jit\]"'):
         cubinet.open(ws / "site/my_kernels/kernels.cubinet").kernel("scale", T="int", N=9).image(80)

@@ -4,6 +4,7 @@ import collections
 import ctypes
 import dataclasses
 import functools
+import re
 import struct
 
 import numpy as np
@@ -276,7 +277,10 @@ def test_the_checks_of_a_direct_call_are_not_compiled(bundle):
 
     torch.compile(f, backend="aot_eager")(ramp(), y := ones())
     files = {code().co_filename for code in torch._dynamo.convert_frame.input_codes.seen}
-    assert (y.tolist(), [name for name in files if "/cubinet/launch/" in name]) == ([5, 6, 7, 8], [])
+    assert (y.tolist(), [name for name in files if re.search("/cubinet/(launch|arguments)/", name)]) == (
+        [5, 6, 7, 8],
+        [],
+    )
 
 
 def test_launchers_and_their_results(bundle, compiled):
@@ -307,7 +311,7 @@ def test_cubinet_may_come_first_and_imports_no_pytorch(built):
         import torch
         y = torch.ones(2).cuda()
         add.launch(1, 2, y)
-        assert "cubinet._torch" not in sys.modules and "torch._dynamo" not in sys.modules
+        assert "cubinet.pytorch.operators" not in sys.modules and "torch._dynamo" not in sys.modules
         with torch.inference_mode():
             torch.compile(lambda y: add.launch(1, 2, y), backend="aot_eager", fullgraph=True)(y)
         print(y.tolist())

@@ -6,7 +6,7 @@ import random
 import pytest
 import yaml
 
-from cubinet.compiler import Folder, Forced
+from cubinet.compiler import ForcedInclude, IncludeDir
 from cubinet.model import parse_arch
 from cubinet_build._manifest import load_plan
 from cubinet_build._scan import manifest_text
@@ -61,8 +61,8 @@ def test_settings_of_every_kind_read_back_and_are_written_once(ws):
     settings = PLAIN._replace(
         words=("-Xptxas", "-v,-O2", "--use_fast_math"),
         defines=(("A", ""), ("B", "True"), ("C(x)", "{x,1}"), ("D", '"a: #b"')),
-        include_dirs=tuple(Folder(str(ws / f"{kind} dir"), kind) for kind in kinds),
-        forced=(Forced(str(ws / "a b.h"), True), Forced(str(ws / "c d.h"), False)),
+        include_dirs=tuple(IncludeDir(str(ws / f"{kind} dir"), kind) for kind in kinds),
+        forced=(ForcedInclude(str(ws / "a b.h"), True), ForcedInclude(str(ws / "c d.h"), False)),
     )
     own = entry(ws, [()], settings=settings)
     plan, _ = written(ws, a=own, b=own, c=entry(ws, [()]))

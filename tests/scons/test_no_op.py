@@ -9,8 +9,8 @@ import time
 
 import pytest
 
-from cubinet.compiler import Files, Nvcc
-from cubinet_build._engine import BuildRequest, Progress, Settings
+from cubinet.compiler import Nvcc, ProjectFiles
+from cubinet_build._engine import BuildRequest, BuildSettings, Progress
 from cubinet_build._manifest import parse_targets
 from workspace import MANIFEST, SCALE, SCONSTRUCT, copy_toolkit
 
@@ -25,7 +25,7 @@ MORE = """\
 
 def request(archs=None, said=None, **chosen):
     progress = Progress(said or io.StringIO())
-    return BuildRequest(["kernels.yaml"], parse_targets(archs), "out.cubinet", Settings(**chosen), progress)
+    return BuildRequest(["kernels.yaml"], parse_targets(archs), "out.cubinet", BuildSettings(**chosen), progress)
 
 
 def relink(path, target):
@@ -42,14 +42,17 @@ def test_each_thing_that_a_build_depended_on_is_checked(ws, store, monkeypatch):
     monkeypatch.chdir(ws.root)
     monkeypatch.syspath_prepend(ws / "site")
     monkeypatch.setenv("CUBINET_CXX", ws.script("bin/cxx", f'exec g++ -isystem {ws / "system"} "$@"'))
-    assert request().unchanged(Files()) is None
+    assert request().unchanged(ProjectFiles()) is None
     built = request().run(1)
 
     def is_unchanged(**chosen):
-        return bool(request(**chosen).unchanged(Files()))
+        return bool(request(**chosen).unchanged(ProjectFiles()))
 
     os.utime(ws / "k.cu")
-    assert request(said=(said := io.StringIO())).unchanged(Files())[:-1] == built._replace(compiled=0, cached=1)[:-1]
+    assert (
+        request(said=(said := io.StringIO())).unchanged(ProjectFiles())[:-1]
+        == built._replace(compiled=0, cached=1)[:-1]
+    )
     assert "an include option has no effect" in said.getvalue()
     [image] = [path for path in store.glob("v1/*/*") if b'"fatbin"' in path.read_bytes()]
     edited = ["kernels.yaml", "k.cu", "one/v.h", "inl/a.inl", "system/system.h", "bin/cxx", "out.cubinet", image]
@@ -91,9 +94,9 @@ def test_each_thing_that_a_build_depended_on_is_checked(ws, store, monkeypatch):
 def test_so_are_the_programs_of_a_stage(ws, monkeypatch):
     monkeypatch.chdir(ws.write({"kernels.yaml": f"{MANIFEST}    link: other.cu", "other.cu": ""}).root)
     request().run(1)
-    assert request().unchanged(Files())
+    assert request().unchanged(ProjectFiles())
     monkeypatch.setattr(Nvcc, "stage_fields", lambda _, stage: [(stage, "a later one")])
-    assert request().unchanged(Files()) is None
+    assert request().unchanged(ProjectFiles()) is None
 
 
 def test_so_is_the_toolkits_place_which_a_warning_depends_on(ws, monkeypatch):
@@ -101,7 +104,7 @@ def test_so_is_the_toolkits_place_which_a_warning_depends_on(ws, monkeypatch):
     monkeypatch.setenv("CUBINET_NVCC", str(copy_toolkit(ws / "cuda") / "bin/nvcc"))
     ws.write({"kernels.yaml": f"{MANIFEST}    include_dirs: [cuda/include]"})
     request().run(1)
-    assert request().unchanged(Files())
+    assert request().unchanged(ProjectFiles())
     monkeypatch.setenv("CUBINET_NVCC", str(copy_toolkit(ws / "other") / "bin/nvcc"))
     request(said=(said := io.StringIO())).run(1)
     assert "belongs to another CUDA toolkit" in said.getvalue()
@@ -112,9 +115,9 @@ def test_a_process_does_not_vouch_for_a_cubinet_that_was_edited_under_it(ws, mon
     monkeypatch.setattr("cubinet.__file__", str(ws / "package/__init__.py"))
     request().run(1)
     monkeypatch.setattr("cubinet.base.debug.STARTED", time.time())  # as in a later process
-    assert request().unchanged(Files()) is None
+    assert request().unchanged(ProjectFiles()) is None
     request().run(1)
-    assert request().unchanged(Files())
+    assert request().unchanged(ProjectFiles())
 
 
 def test_a_manifest_from_a_pipe_is_read_once(ws, monkeypatch):
@@ -124,7 +127,7 @@ def test_a_manifest_from_a_pipe_is_read_once(ws, monkeypatch):
     threading.Thread(target=pipe.write_text, args=[MANIFEST], daemon=True).start()
     request().run(1)
     monkeypatch.setattr("cubinet_build._manifest.basis.read_manifest", lambda *_: pytest.fail("it drained the pipe"))
-    assert request().unchanged(Files()) is None
+    assert request().unchanged(ProjectFiles()) is None
 
 
 @pytest.mark.parametrize(
@@ -134,7 +137,7 @@ def test_a_manifest_from_a_pipe_is_read_once(ws, monkeypatch):
 def test_a_plan_that_depends_on_the_gpus_is_made_each_time(ws, driver, monkeypatch, line):
     monkeypatch.chdir(ws.write({"kernels.yaml": f"{MANIFEST}    {line}"}).root)
     request().run(1)
-    assert request().unchanged(Files()) is None
+    assert request().unchanged(ProjectFiles()) is None
 
 
 def test_each_interactive_build_looks_again(ws):

@@ -16,7 +16,7 @@ from .errors import (
 from .imports import TYPE_CHECKING, Any, NamedTuple, on_demand
 from .keys import digest, file_digest, record, record_key, record_lines, to_json
 from .schema import Malformed, Maybe, expect, parse_json
-from .wording import count, parse_size, show_size, shown, some, suggest
+from .wording import abbreviate, count, parse_size, show_path, show_size, suggest
 
 __all__ = [
     "TYPE_CHECKING",
@@ -34,6 +34,7 @@ __all__ = [
     "Maybe",
     "NamedTuple",
     "ToolchainError",
+    "abbreviate",
     "atomic",
     "count",
     "debug",
@@ -47,9 +48,8 @@ __all__ = [
     "record_key",
     "record_lines",
     "settings",
+    "show_path",
     "show_size",
-    "shown",
-    "some",
     "suggest",
     "to_json",
     "warn_caller",

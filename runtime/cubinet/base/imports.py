@@ -32,15 +32,18 @@ else:
         """As `typing`'s, for a module that has `from __future__ import annotations`."""
 
 
-def on_demand(package: str, *modules: str) -> Callable[[str], object]:
-    """A package's `__getattr__`. For a name in its `__all__`, it imports `modules` in turn until one has it."""
-    door = vars(sys.modules[package])
+def on_demand(package: str, **modules: str) -> Callable[[str], object]:
+    """Return a `__getattr__` for `package` that imports each name from its module when it is first asked for.
+
+    Each keyword is a name, and its value is the module that defines it, relative to the package.
+    """
+    namespace = vars(sys.modules[package])
 
     def find(name: str) -> object:
-        for module in modules if name in door["__all__"] else ():
-            if hasattr(found := __import__(module, door, level=1), name):
-                door[name] = getattr(found, name)
-                return door[name]
-        raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        if name not in modules:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        module = __import__(modules[name], namespace, fromlist=[name], level=1)
+        namespace[name] = getattr(module, name)
+        return namespace[name]
 
     return find

@@ -36,10 +36,10 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     folded = {choice.lower(): choice for choice in known}
     if close := difflib.get_close_matches(word[:200].lower(), folded, n=1):
         return f"did you mean '{folded[close[0]]}'?"
-    return f"expected one of: {some(known, 16)}" if known else "there are none"
+    return f"expected one of: {abbreviate(known, 16)}" if known else "there are none"
 
 
-def some(items: Iterable[object], limit: int = 4) -> str:
+def abbreviate(items: Iterable[object], limit: int = 4) -> str:
     """The first few of `items`, and a count of the rest."""
     texts = [str(item) for item in items]
     rest = f" and {len(texts) - limit} more" if len(texts) > limit else ""
@@ -51,7 +51,7 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def shown(path: str) -> str:
+def show_path(path: str) -> str:
     """`path` as a message gives it: relative if it is below the working folder."""
     try:
         relative = os.path.relpath(path)

@@ -1,11 +1,9 @@
-"""Turns sources into images. Builds use it; a runtime imports it only on a miss. Start at `obtain` and `stages`."""
+"""Turns sources into images. A runtime imports it only on a miss. Start at `obtain`, then `nvcc/stages`."""
 
 from ..base import TYPE_CHECKING, on_demand
-from .expression import is_pack
+from .job import Compiler, Job, Stage, compiler_fields, fingerprint_of, stages_of
 from .obtain import Supplier, look_up, obtain
-from .option_targets import TargetOptions
-from .option_words import cut_at_commas
-from .options import (
+from .options.parser import (
     Options,
     RefusedOptions,
     define_name,
@@ -16,46 +14,66 @@ from .options import (
     parse_options,
     split_options,
 )
-from .protocol import Compiler, Job, Stage, fields_for, fingerprint_of, stages_of
+from .options.targets import TargetOptions
+from .options.words import cut_at_commas
 from .reuse import remember, reuse
-from .scanner import Files, Preamble, preamble_of, scan, scan_texts
-from .search import Folder, Forced
 from .shards import Shard, plan_shards
-from .snapshot import Snapshot, plain_name
+from .sources.scanner import ProjectFiles, ScanOptions, scan, scan_options, scan_texts
+from .sources.search import ForcedInclude, IncludeDir
+from .sources.snapshot import Snapshot, plain_name
 from .toolchain import IGNORED_VARIABLES, Fingerprint, Runner, Toolchain, default_jobs, find_toolchain
 
 if TYPE_CHECKING:
-    from .demangle import demangled
-    from .failure import Rejected, explain, localise
-    from .jit import Order, compile_orders, find_compiler, target_for, try_compile
-    from .names import template_parameters
-    from .nvcc import Nvcc
-    from .nvrtc import Nvrtc
-    from .survey import Surveyor
-    from .uses import READ_ONLY
+    from .failure import Rejected, explain, with_user_paths
+    from .jit import JitRequest, compile_orders, find_compiler, target_for, try_compile
+    from .nvcc.compiler import Nvcc
+    from .nvcc.survey import Surveyor
+    from .nvrtc.compiler import Nvrtc
+    from .probes.uses import READ_ONLY
     from .worker import Reply, Request, compile_job, pack_snapshot, request_for, requirements, vet_worker
 else:
-    __getattr__ = on_demand(__name__, "names", "demangle", "failure", "uses", "nvcc", "jit", "survey", "worker")
+    __getattr__ = on_demand(
+        __name__,
+        Rejected="failure",
+        explain="failure",
+        with_user_paths="failure",
+        JitRequest="jit",
+        compile_orders="jit",
+        find_compiler="jit",
+        target_for="jit",
+        try_compile="jit",
+        Nvcc="nvcc.compiler",
+        Nvrtc="nvrtc.compiler",
+        Surveyor="nvcc.survey",
+        READ_ONLY="probes.uses",
+        Reply="worker",
+        Request="worker",
+        compile_job="worker",
+        pack_snapshot="worker",
+        request_for="worker",
+        requirements="worker",
+        vet_worker="worker",
+    )
 
 __all__ = [
     "IGNORED_VARIABLES",
     "READ_ONLY",
     "Compiler",
-    "Files",
     "Fingerprint",
-    "Folder",
-    "Forced",
+    "ForcedInclude",
+    "IncludeDir",
+    "JitRequest",
     "Job",
     "Nvcc",
     "Nvrtc",
     "Options",
-    "Order",
-    "Preamble",
+    "ProjectFiles",
     "RefusedOptions",
     "Rejected",
     "Reply",
     "Request",
     "Runner",
+    "ScanOptions",
     "Shard",
     "Snapshot",
     "Stage",
@@ -65,19 +83,16 @@ __all__ = [
     "Toolchain",
     "compile_job",
     "compile_orders",
+    "compiler_fields",
     "cut_at_commas",
     "default_jobs",
     "define_name",
-    "demangled",
     "effective_options",
     "explain",
-    "fields_for",
     "find_compiler",
     "find_toolchain",
     "fingerprint_of",
-    "is_pack",
     "links_device_code",
-    "localise",
     "look_up",
     "obtain",
     "pack_snapshot",
@@ -86,17 +101,17 @@ __all__ = [
     "parse_options",
     "plain_name",
     "plan_shards",
-    "preamble_of",
     "remember",
     "request_for",
     "requirements",
     "reuse",
     "scan",
+    "scan_options",
     "scan_texts",
     "split_options",
     "stages_of",
     "target_for",
-    "template_parameters",
     "try_compile",
     "vet_worker",
+    "with_user_paths",
 ]

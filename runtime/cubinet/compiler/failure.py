@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 
 from ..base import CompileError
 from ..model import Arch, Variant
+from .probes.unit import DEFINES, UNIT, Instance, instances_on
 from .shards import Shard
-from .snapshot import FORCED, Snapshot
-from .unit import DEFINES, UNIT, Instance, instances_on
+from .sources.snapshot import FORCED, Snapshot
 
 _LOG_LIMIT = 20_000
 _HINTS = {
@@ -54,7 +54,7 @@ class Rejected(Exception):
         return cls(log, next(iter(suspects), None), general=not suspects and "detected during" not in errors)
 
 
-def localise(log: str, snapshot: Snapshot, manifest: str | None = None) -> str:
+def with_user_paths(log: str, snapshot: Snapshot, manifest: str | None = None) -> str:
     """`log` with the user's names for the staged files."""
 
     def place(match: re.Match[str]) -> str:
@@ -81,7 +81,7 @@ def localise(log: str, snapshot: Snapshot, manifest: str | None = None) -> str:
 def explain(error: Rejected, shard: Shard, arch: Arch, where: Callable[[Variant], str | None]) -> CompileError:
     """`where` gives the manifest line of a variant, if it has one."""
     variant = shard.variants[error.instance or 0][0]
-    log = localise(head := error.log[:_LOG_LIMIT], shard.job.snapshot, where(variant)).strip()
+    log = with_user_paths(head := error.log[:_LOG_LIMIT], shard.job.snapshot, where(variant)).strip()
     if len(error.log) > _LOG_LIMIT:
         log += f"\n[... {len(error.log) - _LOG_LIMIT:,} more characters]"
     expression = shard.job.instances[error.instance or 0].expression

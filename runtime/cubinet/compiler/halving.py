@@ -7,9 +7,9 @@ import itertools
 from collections.abc import Callable
 
 from ..model import Arch
-from ..store import CompiledShard, Outside
+from ..store import CompiledShard, SystemHeaders
 from .failure import Rejected
-from .protocol import Job
+from .job import Job
 
 CompileUnit = Callable[[Job, list[Arch]], list[CompiledShard]]
 
@@ -47,8 +47,8 @@ def compile_halving(compile_unit: CompileUnit, job: Job, archs: list[Arch]) -> l
 
 
 def _join(halves: list[CompiledShard]) -> CompiledShard:
-    read = {header for half in halves for header in half.outside.read}
-    missed = {group for half in halves for group in half.outside.missed}
+    read = {header for half in halves for header in half.system_headers.read}
+    missed = {group for half in halves for group in half.system_headers.missed}
     variables: dict[str, list[int]] = {}
     for half, start in zip(halves, itertools.accumulate((sum(one.sizes) for one in halves), initial=0), strict=False):
         for name, users in half.variables.items():
@@ -57,7 +57,7 @@ def _join(halves: list[CompiledShard]) -> CompiledShard:
         [part for half in halves for part in half.parts],
         [size for half in halves for size in half.sizes],
         halves[0].least_driver,
-        Outside(tuple(sorted(read)), tuple(sorted(missed))),
+        SystemHeaders(tuple(sorted(read)), tuple(sorted(missed))),
         "".join(half.warnings for half in halves),
         {value: dtype for half in halves for value, dtype in half.dtypes.items()},
         variables,

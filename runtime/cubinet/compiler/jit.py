@@ -7,22 +7,22 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ..base import Error, Malformed, ToolchainError, some, warn_caller
+from ..base import Error, Malformed, ToolchainError, abbreviate, warn_caller
 from ..model import Arch, Image, Variant, cuda_version, dotted, obstacle
-from ..store import Holding, LocalStore, Stores, add_to_catalogues
+from ..store import CatalogueItem, LocalStore, Stores, add_to_catalogues
 from .failure import Rejected, explain
-from .nvcc import Nvcc
-from .nvrtc import Nvrtc
+from .job import fingerprint_of
+from .nvcc.compiler import Nvcc
+from .nvrtc.compiler import Nvrtc
 from .obtain import Supplier, obtain
-from .protocol import fingerprint_of
 from .shards import Shard, plan_shards
-from .snapshot import Snapshot
+from .sources.snapshot import Snapshot
 from .toolchain import NoCompiler, Runner, default_jobs, find_toolchain
 
 Results = dict[str, Image | Error]  # by variant key
 
 
-class Order(NamedTuple):
+class JitRequest(NamedTuple):
     """Variants from one bundle, or from one text."""
 
     variants: Sequence[Variant]
@@ -73,7 +73,7 @@ def target_for(compiler: Nvcc | Nvrtc, wanted: Arch, driver_version: int | None)
     return arch
 
 
-def try_compile(compiler: Nvrtc, order: Order, gpu: int, runner: Runner) -> None:
+def try_compile(compiler: Nvrtc, order: JitRequest, gpu: int, runner: Runner) -> None:
     """Compiles as a miss on `gpu` would, past the stores. Raises `Error`."""
     arch = target_for(compiler, order.variants[0].entry.jit_target(gpu), None)
     for shard in plan_shards(order.variants, order.snapshot, order.mode, arch):
@@ -83,7 +83,7 @@ def try_compile(compiler: Nvrtc, order: Order, gpu: int, runner: Runner) -> None
             raise explain(rejection, shard, arch, lambda _: None) from None
 
 
-def compile_orders(orders: Sequence[Order], gpu: int, driver_version: int | None = None) -> list[Results]:
+def compile_orders(orders: Sequence[JitRequest], gpu: int, driver_version: int | None = None) -> list[Results]:
     """For each order, an image or an error for each variant. Raises `ToolchainError` if nothing can be compiled."""
     stores = Stores()
     compiler = find_compiler(stores.local, gpu, driver_version)
@@ -113,7 +113,7 @@ def compile_orders(orders: Sequence[Order], gpu: int, driver_version: int | None
     return results
 
 
-def _settle(supplier: Supplier, shard: Shard, order: Order) -> Results:
+def _settle(supplier: Supplier, shard: Shard, order: JitRequest) -> Results:
     """Sets aside each variant that fails, and compiles the rest."""
     [arch] = shard.archs
     results: Results = {}
@@ -139,7 +139,7 @@ def _settle(supplier: Supplier, shard: Shard, order: Order) -> Results:
 
 def _images(supplier: Supplier, shard: Shard, arch: Arch, announce: Callable[[str], None]) -> list[Image]:
     stores, compiler, _ = supplier
-    what = f"{some(group[0] for group in shard.variants)} for {arch}"
+    what = f"{abbreviate(group[0] for group in shard.variants)} for {arch}"
     [found] = obtain(
         supplier,
         shard,
@@ -147,10 +147,10 @@ def _images(supplier: Supplier, shard: Shard, arch: Arch, announce: Callable[[st
         waiting=lambda: warn_caller(f"cubinet is waiting for another process to compile {what}"),
         compiling=lambda: announce(f"compiling {what} with {compiler}"),
     )
-    shard.job.snapshot.check(found.compiled.outside, compiler.headers)
+    shard.job.snapshot.check(found.compiled.system_headers, compiler.headers)
     key = shard.key(arch, compiler)
     toolchain = fingerprint_of(compiler, shard.job.stages)
-    add_to_catalogues(stores, [Holding(key, arch, toolchain, shard.variants)], shard.job.mode)
+    add_to_catalogues(stores, [CatalogueItem(key, arch, toolchain, shard.variants)], shard.job.mode)
     try:
         return found.compiled.images("jit" if found.origin == "compiled" else "store")
     except Malformed:  # its checksum is right, so no accident made it

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ..base import debug
 from ..model import Arch
-from ..store import Found, Stores
-from .protocol import Compiler
+from ..store import StoredShard, Stores
+from .job import Compiler
 from .shards import Shard
 from .toolchain import Runner
 
@@ -21,7 +21,7 @@ class Supplier(NamedTuple):
     runner: Runner
 
 
-def look_up(stores: Stores, shard: Shard, key: str, shared: bool) -> Found | None:
+def look_up(stores: Stores, shard: Shard, key: str, shared: bool) -> StoredShard | None:
     """One of `shard`'s images from the local store, else from the `shared` one."""
     found = None if "force-recomp" in debug.flags else stores.find(key, shared)
     return found if found and sum(found.compiled.sizes) == len(shard.variants) else None
@@ -33,7 +33,7 @@ def obtain(
     archs: list[Arch],
     waiting: Callable[[], None],
     compiling: Callable[[], None] = lambda: None,
-) -> list[Found]:
+) -> list[StoredShard]:
     """`shard` for each of `archs`, compiled once however many threads and processes ask. Raises `Rejected`.
 
     Callers have asked the shared store already. `waiting` is called if another process keeps this one for long, and

@@ -10,38 +10,44 @@ import functools
 from typing import TYPE_CHECKING
 
 from ..base import Malformed, parse_json, record_key, to_json
+from ..cxx import agreed_names, are_kernels, bare_name, find_declarations
 from ..model import Arch
-from ..store import CompiledShard, Found, Stores
-from . import names
-from .expression import bare_name
-from .includes import computes_include, computes_query, includes, macro_names
+from ..store import CompiledShard, StoredShard, Stores
+from .job import Job
 from .obtain import look_up
-from .protocol import Job
 from .shards import Shard
-from .snapshot import Snapshot
+from .sources.includes import computes_include, computes_query, includes, macro_names
+from .sources.snapshot import Snapshot
 from .toolchain import Runner
 
 if TYPE_CHECKING:
-    from .nvcc import Nvcc
+    from .nvcc.compiler import Nvcc
 
 _KEPT = 8  # images of one lineage
 
 
-def remember(stores: Stores, compiler: Nvcc, shard: Shard, arch: Arch, gist: str) -> None:
+def remember(stores: Stores, compiler: Nvcc, shard: Shard, arch: Arch, preprocessed_digest: str) -> None:
     """Notes an image that has just come into the local store."""
-    if gist:
+    if preprocessed_digest:
         lineage = _lineage(compiler, shard, arch)
-        rows = [(gist, shard.key(arch, compiler)), *(row for row in _rows(stores, lineage).items() if row[0] != gist)]
+        rows = [
+            (preprocessed_digest, shard.key(arch, compiler)),
+            *(row for row in _rows(stores, lineage).items() if row[0] != preprocessed_digest),
+        ]
         stores.local.put(lineage, to_json(rows[:_KEPT]), quiet=True)
 
 
-def reuse(stores: Stores, compiler: Nvcc, shard: Shard, archs: list[Arch], runner: Runner) -> list[Found]:
+def reuse(stores: Stores, compiler: Nvcc, shard: Shard, archs: list[Arch], runner: Runner) -> list[StoredShard]:
     """Publishes earlier images as `shard`'s, if a compile would give just those. Else returns nothing."""
     earlier = [_rows(stores, _lineage(compiler, shard, arch)) for arch in archs]
     if not all(earlier):
         return []
-    gist, warnings = compiler.preprocess(shard.job, archs[0].virtual, runner)
-    found = [one for keys in earlier if gist in keys and (one := look_up(stores, shard, keys[gist], shared=False))]
+    preprocessed_digest, warnings = compiler.preprocess(shard.job, archs[0].virtual, runner)
+    found = [
+        one
+        for keys in earlier
+        if preprocessed_digest in keys and (one := look_up(stores, shard, keys[preprocessed_digest], shared=False))
+    ]
     if len(found) < len(archs) or not _same_declarations(shard.job, found[0].compiled):
         return []
     return [
@@ -77,9 +83,9 @@ def _outline(snapshot: Snapshot) -> str:
 
 def _same_declarations(job: Job, compiled: CompiledShard) -> bool:
     """Parameters' names, and whether a launcher is a kernel, are read from the sources as they are written."""
-    declared = functools.cache(functools.partial(names.declarations, job.snapshot))
+    declared = functools.cache(functools.partial(find_declarations, job.snapshot.contents().values()))
     for instance, image in zip(job.instances, compiled.images("store"), strict=True):
         found, known = declared(bare_name(instance.expression), instance.launcher), [one.name for one in image.params]
-        if known != names.agreed(found, len(known)) or (instance.launcher and names.are_kernels(found)):
+        if known != agreed_names(found, len(known)) or (instance.launcher and are_kernels(found)):
             return False
     return True

@@ -14,9 +14,9 @@ from blake3 import blake3
 
 from ..base import record_key
 from ..model import UNDEFINED, Arch, Entry, Variant
-from .protocol import RECIPE, Compiler, Job, fields_for
-from .snapshot import Snapshot
-from .unit import Instance, instances, unit_text
+from .job import RECIPE, Compiler, Job, compiler_fields
+from .probes.unit import Instance, instances, unit_text
+from .sources.snapshot import Snapshot
 
 _LIBRARY_FILES = 100  # a snapshot with this many holds a library such as CUTLASS, whose variants take seconds each
 
@@ -44,7 +44,7 @@ class Shard:
             ("unit", self._unit),
             ("options", " ".join(job.options)),
             *((f"define {name}", value) for name, value in job.defines),
-            *fields_for(compiler, job),
+            *compiler_fields(compiler, job),
         ]
 
     def key(self, arch: Arch, compiler: Compiler) -> str:

@@ -8,11 +8,11 @@ from ..base import CompileError, ToolchainError
 from ..model import Arch, parse_arch
 from ..store import LocalStore
 from .failure import Rejected
-from .nvcc import Nvcc
-from .protocol import RECIPE, Compiler, Job, fields_for
-from .snapshot import Snapshot
+from .job import RECIPE, Compiler, Job, compiler_fields
+from .nvcc.compiler import Nvcc
+from .probes.unit import Instance
+from .sources.snapshot import Snapshot
 from .toolchain import Runner, find_toolchain
-from .unit import Instance
 
 _PROTOCOL = "2"
 _OTHER_VERSION = "it has another version of cubinet"
@@ -57,7 +57,7 @@ def request_for(compiler: Compiler, job: Job, archs: list[Arch]) -> Request:
 
 def requirements(compiler: Compiler, job: Job | None) -> dict[str, str]:
     """What a worker must have for `job`, or for any."""
-    fields = fields_for(compiler, job) if job else compiler.fields
+    fields = compiler_fields(compiler, job) if job else compiler.fields
     return {"cubinet recipe": RECIPE, "cubinet protocol": _PROTOCOL, **dict(fields)}
 
 

@@ -1,4 +1,4 @@
-"""Loads a bundle's host code, and calls its launchers. `compiler/include/host/call.h` is the other side."""
+"""Loads a bundle's host code, and calls its launchers. `compiler/host/runtime/call.h` is the other side."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ctypes import byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from typing import NoReturn
 
 from ..base import DriverError, LauncherError, Malformed, digest
-from ..model import needs_of
+from ..model import host_requirements
 from . import cuda
 from .protocol import Refused
 
@@ -143,7 +143,7 @@ def _library(data: bytes, owner: object, name: str) -> ctypes.CDLL:
     with _loading:
         if name not in (owned := _libraries.setdefault(owner, {})):
             try:
-                needs = needs_of(data)
+                needs = host_requirements(data)
             except Malformed as error:
                 raise Unloadable(f"cannot load the host code: {error}") from None
             if reason := needs.unmet():

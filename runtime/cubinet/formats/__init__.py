@@ -1,13 +1,22 @@
 """The files that users keep, which every later cubinet must read. Each has one module, which reads and writes it."""
 
-from .bundle import ROOT, BundleReader, Contents, Listed, Placement, encode_entry, select_placements, write_bundle
+from .bundle import (
+    ROOT,
+    BundleContents,
+    BundleReader,
+    ListedVariant,
+    Placement,
+    encode_entry,
+    select_placements,
+    write_bundle,
+)
 from .zip import ZipReader, write_zip
 
 __all__ = [
     "ROOT",
+    "BundleContents",
     "BundleReader",
-    "Contents",
-    "Listed",
+    "ListedVariant",
     "Placement",
     "ZipReader",
     "encode_entry",

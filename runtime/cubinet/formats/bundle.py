@@ -35,10 +35,10 @@ from ..model import (
     MODES,
     UNDEFINED,
     Arch,
+    EncodedImage,
     Entry,
     Facts,
     Image,
-    Part,
     Table,
     Variant,
     natural_order,
@@ -82,6 +82,7 @@ _ENTRY = {  # the fields of `Entry`, but for its name
 }
 # Those that are written only where they have a value.
 _OPTIONAL = {"launcher": Maybe(bool), "host": Maybe([str]), "requires": Maybe([str]), "steady": Maybe({str: str})}
+_ATTRIBUTES = {"steady": "fixed_defines"}  # of `Entry`, where the stored name differs
 _TARGETS = ("archs", "requires")
 
 
@@ -94,7 +95,7 @@ class Placement(NamedTuple):
     slot: int
 
 
-class Listed(NamedTuple):
+class ListedVariant(NamedTuple):
     """A variant that a bundle has."""
 
     variant: Variant
@@ -124,14 +125,14 @@ class Unknown(NamedTuple):
     members: Sequence[tuple[str, bytes]] = ()
 
 
-class Contents(NamedTuple):
+class BundleContents(NamedTuple):
     """All that a bundle holds. Code and sources are fetched one at a time, as they are written."""
 
     mode: str
     toolchain: Mapping[str, str]
     entries: list[Entry]
-    variants: list[Listed]
-    image: Callable[[str], Part]  # by the digest of its table
+    variants: list[ListedVariant]
+    image: Callable[[str], EncodedImage]  # by the digest of its table
     sources: Callable[[str], Sources] | None  # by the digest of a snapshot's listing
     unknown: Unknown = Unknown()
     format: int = 1  # at least
@@ -230,14 +231,14 @@ class BundleReader:
         names = [name for member in self._members_of("entries") for name in self._bucket(member)]
         return [entry for name in sorted(names) if (entry := self.entry(name))]
 
-    def variant(self, key: str) -> Listed | None:
+    def variant(self, key: str) -> ListedVariant | None:
         bucket = self._bucket(member := self._member_with("variants", key))
         if key not in bucket:
             return None
         with self.reading(member):
             return self._listed(key, bucket[key])
 
-    def variants(self) -> list[Listed]:
+    def variants(self) -> list[ListedVariant]:
         """Every variant, by entry and values."""
         found = []
         for member in self._members_of("variants"):
@@ -245,7 +246,7 @@ class BundleReader:
                 found += [self._listed(key, row) for key, row in self._bucket(member).items()]
         return sorted(found, key=lambda listed: natural_order(listed.variant))
 
-    def _listed(self, key: str, row: object) -> Listed:
+    def _listed(self, key: str, row: object) -> ListedVariant:
         name, values, skipped, places, *_ = expect(row, _VARIANT)
         entry = self.entry(name)
         if entry is None or len(values) != len(entry.names):
@@ -256,7 +257,7 @@ class BundleReader:
                 raise Malformed("a variant names an image that the bundle lacks")
             arch, least_driver, image, *_ = expect(self._images[index], _IMAGE)
             placements.append(Placement(parse_arch(arch), least_driver, image, slot))
-        return Listed(Variant(entry, tuple(values), key, tuple(map(parse_arch, skipped))), placements)
+        return ListedVariant(Variant(entry, tuple(values), key, tuple(map(parse_arch, skipped))), placements)
 
     def table(self, image: str) -> Table:
         if image not in self._tables:
@@ -295,19 +296,19 @@ class BundleReader:
                 raise Malformed(f"its files are over the limit of {BYTES_LIMIT >> 20} MiB")
         return Sources(listing, lambda file: self.member(f"sources/{file}"))
 
-    def contents(self) -> Contents:
+    def contents(self) -> BundleContents:
         """What `write_bundle` would make this bundle from."""
 
-        def image(table: str) -> Part:
-            return Part(*map(self.member, [f"images/{table}.json", *self.code_members(table)]))
+        def image(table: str) -> EncodedImage:
+            return EncodedImage(*map(self.member, [f"images/{table}.json", *self.code_members(table)]))
 
         entries, variants = self.entries(), self.variants()
-        known = Contents(
+        known = BundleContents(
             self.mode, self.toolchain, entries, variants, image, self.sources if self.has_sources else None
         )
         return known._replace(unknown=self._unknown(known), format=self._format)
 
-    def _unknown(self, known: Contents) -> Unknown:
+    def _unknown(self, known: BundleContents) -> Unknown:
         names = {ROOT, *self._members_of("entries"), *self._members_of("variants")}
         for image in {placement.image for listed in known.variants for placement in listed.placements}:
             names |= {f"images/{image}.json", *self.code_members(image)}
@@ -328,7 +329,7 @@ class BundleReader:
             )
 
 
-def write_bundle(write: Callable[[bytes], object], contents: Contents) -> None:
+def write_bundle(write: Callable[[bytes], object], contents: BundleContents) -> None:
     """The order of the entries and the variants in `contents` never shows."""
 
     def distinct() -> Iterator[tuple[str, bytes]]:
@@ -343,7 +344,7 @@ def write_bundle(write: Callable[[bytes], object], contents: Contents) -> None:
     write_zip(write, distinct())
 
 
-def _members(contents: Contents) -> Iterator[tuple[str, bytes]]:
+def _members(contents: BundleContents) -> Iterator[tuple[str, bytes]]:
     unknown = contents.unknown
     images = sorted({(one.arch, one.least_driver, one.image) for _, all_ in contents.variants for one in all_})
     numbers = {image: number for number, (_, _, image) in enumerate(images)}
@@ -351,7 +352,7 @@ def _members(contents: Contents) -> Iterator[tuple[str, bytes]]:
     def entry_fields(entry: Entry) -> tuple[str, object]:
         return entry.name, {**unknown.entries.get(entry.name, {}), **encode_entry(entry)}
 
-    def variant_row(listed: Listed) -> tuple[str, object]:
+    def variant_row(listed: ListedVariant) -> tuple[str, object]:
         entry, values, key, skipped = listed.variant
         places = sorted([(numbers[placement.image], placement.slot) for placement in listed.placements])
         return key, (entry.name, values, [str(arch) for arch in skipped], places, *unknown.variants.get(key, ()))
@@ -386,7 +387,7 @@ def _members(contents: Contents) -> Iterator[tuple[str, bytes]]:
     yield from unknown.members
 
 
-def _misleads_format_1(contents: Contents) -> bool:
+def _misleads_format_1(contents: BundleContents) -> bool:
     """Whether a reader that knows only format 1 would misread the bundle, or compile other code from it."""
     from .listing import decode_listing
 
@@ -427,7 +428,7 @@ def _without(fields: Mapping[str, object], known: Container[str]) -> dict[str, o
 def encode_entry(entry: Entry) -> dict[str, object]:
     """An entry as its bucket holds it."""
     fields = {field: getattr(entry, field) for field in _ENTRY}
-    fields |= {field: value for field in _OPTIONAL if (value := getattr(entry, field))}
+    fields |= {field: value for field in _OPTIONAL if (value := getattr(entry, _ATTRIBUTES.get(field, field)))}
     fields |= {} if entry.shard else {"shard": 128, "any_shard": True}  # release 0.1 needs a number
     return fields | {field: list(map(str, fields[field])) for field in _TARGETS if field in fields}
 
@@ -435,7 +436,7 @@ def encode_entry(entry: Entry) -> dict[str, object]:
 def _decode_entry(name: str, stored: object) -> Entry:
     data = expect(stored, _ENTRY | _OPTIONAL)
     fields = {field: data.get(field) for field in _ENTRY} | {
-        field: data[field] for field in _OPTIONAL if data.get(field)
+        _ATTRIBUTES.get(field, field): data[field] for field in _OPTIONAL if data.get(field)
     }
     fields |= {field: tuple(value) for field, value in fields.items() if type(value) is list}
     fields["constants"] = tuple(map(tuple, data["constants"]))

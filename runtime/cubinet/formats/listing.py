@@ -34,13 +34,13 @@ class File(NamedTuple):
     twin: int  # tells it from other real files with its content
 
 
-class Forced(NamedTuple):
+class ForcedInclude(NamedTuple):
     """The header of an `-include`. In a listing, it is a file's name, or one to search the include path for."""
 
     name: str
     early: bool  # the host compiler's own come before cuda_runtime.h, and nvcc's after it
 
-    def within(self, folder: str, exists: Callable[[str], object]) -> Forced:
+    def within(self, folder: str, exists: Callable[[str], object]) -> ForcedInclude:
         """By its absolute path if it is in `folder`, where the compiler would run and so look first."""
         path = os.path.join(os.path.abspath(folder), self.name)
         return self._replace(name=path) if "\0" not in path and exists(path) else self
@@ -52,7 +52,7 @@ class Listing(NamedTuple):
     folders: list[str]  # which an include only passes through: `a/../b.h`
     files: dict[str, File]
     kinds: Sequence[str] = ()  # of each include dir; none if all are plain
-    forced: Sequence[Forced] = ()
+    forced: Sequence[ForcedInclude] = ()
     more: Sequence[str] = ()  # the sources that follow `main`
     linked: Sequence[str] = ()  # the sources that are compiled apart
 
@@ -79,7 +79,7 @@ def decode_listing(encoded: bytes) -> Listing:
     """Raises `Malformed`."""
     data = parse_json(encoded, _LISTING)
     files = {name: File(*row[:2]) for name, row in data["files"].items()}
-    forced = [Forced(*row[:2]) for row in data.get("forced") or ()]
+    forced = [ForcedInclude(*row[:2]) for row in data.get("forced") or ()]
     kinds, more, linked = (data.get(name) or () for name in ("kinds", "more", "linked"))
     found = Listing(data["main"], data["include_dirs"], data["folders"], files, kinds, forced, more, linked)
     if len(found.kinds) not in (0, len(found.include_dirs)) or not KINDS.keys() >= set(found.kinds):

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Hashable, Mapping
 from typing import NoReturn, TypeVar
 
+from ..arguments import Streams
 from ..drivers import Extent
 from ..model import Size
-from .steps import Streams
 
 _T = TypeVar("_T")
 

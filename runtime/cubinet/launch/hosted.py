@@ -9,14 +9,13 @@ import struct
 from collections.abc import Callable, Container
 from typing import NoReturn, cast
 
+from ..arguments import Arguments, addresses, call_stream, stream_handle
 from ..base import ArgumentError, DriverError, LauncherError, debug, digest
 from ..drivers import AnyDriver, ArgumentBuffer, HostCode, LibCuda, Refused, cuda, layout, packing_code
 from ..model import Image, Param
 from .extension import call_back
 from .modules import Modules
-from .plan import Arguments, addresses
 from .resident import Candidates, Resident
-from .streams import call_stream, stream_handle
 
 _STREAM = "CUstream_st*"
 _STATUSES = {"cudaError": "runtime", "cudaError_enum": "driver"}  # the compiler's spellings of cudaError_t and CUresult
@@ -44,7 +43,7 @@ def _stream_position(image: Image) -> int | None:
     return next((at for at, param in enumerate(image.params) if param.type == _STREAM), None)
 
 
-class Hosted:
+class LoadedLauncher:
     """Host code, with the module that has its kernels.
 
     `host` names the pointers to host memory. `elsewhere` loads the same image in the current context, for a launcher
@@ -58,7 +57,7 @@ class Hosted:
         driver: AnyDriver,
         module: object,
         host: Container[str],
-        elsewhere: Callable[[Image], Hosted],
+        elsewhere: Callable[[Image], LoadedLauncher],
         owner: object,
     ) -> None:
         if not (facts := image._launcher):
@@ -133,7 +132,7 @@ class Hosted:
         return number
 
 
-class ResidentLauncher(Resident[Hosted]):
+class ResidentLauncher(Resident[LoadedLauncher]):
     """One launcher in all the contexts where it is used. Its C++ needs bare handles, so its driver is libcuda."""
 
     def __init__(
@@ -142,19 +141,19 @@ class ResidentLauncher(Resident[Hosted]):
         host: Container[str],
         modules: Modules,
         look_up: Callable[[int, int], Candidates],
-        loaded: dict[int, Hosted],
+        loaded: dict[int, LoadedLauncher],
         targets: dict[int, object],
     ) -> None:
         super().__init__(label, "libcuda", modules, look_up, loaded, targets)
         self._host = host
-        self._elsewhere: dict[str, dict[int, Hosted]] = {}  # by fatbin, then context
+        self._elsewhere: dict[str, dict[int, LoadedLauncher]] = {}  # by fatbin, then context
 
-    def _make(self, image: Image, driver: AnyDriver, module: object) -> Hosted:
+    def _make(self, image: Image, driver: AnyDriver, module: object) -> LoadedLauncher:
         # A static often says that a device variable is filled in, so statics are shared only as far as modules are.
         owner = self if image._globals else self._modules
-        return Hosted(self._label, image, driver, module, self._host, self._load_elsewhere, owner)
+        return LoadedLauncher(self._label, image, driver, module, self._host, self._load_elsewhere, owner)
 
-    def _target(self, loaded: Hosted) -> object:
+    def _target(self, loaded: LoadedLauncher) -> object:
         from .native import launcher_target
 
         return launcher_target(loaded)
@@ -168,7 +167,7 @@ class ResidentLauncher(Resident[Hosted]):
 
         return call
 
-    def _load_elsewhere(self, image: Image) -> Hosted:
+    def _load_elsewhere(self, image: Image) -> LoadedLauncher:
         """Host code belongs to one target, so only this image will do, even if another suits that GPU better."""
         into, context = self._elsewhere.setdefault(image._digest, {}), cuda.context_id()
         return into.get(context) or self._modules.load(self._label, image, LibCuda(), context, into, self._make)

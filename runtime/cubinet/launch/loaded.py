@@ -10,12 +10,10 @@ import struct
 from collections.abc import Callable, Iterable, Sequence
 from typing import NoReturn
 
+from ..arguments import Arguments, BadArgument, Streams, call_stream
 from ..base import ArgumentError, DriverError, debug
 from ..drivers import AnyDriver, Attributes, Extent, LibCuda, Send, cuda
 from ..model import Image, Size, is_instance
-from .plan import Arguments
-from .steps import Streams, Wrong
-from .streams import call_stream
 
 _SHARED_WITHOUT_OPT_IN = 48 << 10
 _CLUSTER_WITHOUT_OPT_IN = 8
@@ -55,7 +53,7 @@ class _TooMuchShared(ArgumentError):
     """No block with that much shared memory fits on this GPU."""
 
 
-class Loaded:
+class LoadedKernel:
     """A function in a module, with what its launches have learnt: argument plans, and the shared memory allowed."""
 
     def __init__(self, label: str, image: Image, driver: AnyDriver, module: object) -> None:
@@ -86,7 +84,7 @@ class Loaded:
         try:
             for position, slot, _, read in plan:
                 values[position] = read(slot, values[position], streams)
-        except Wrong as reason:
+        except BadArgument as reason:
             raise self.arguments.wrong(position, reason) from None
         (last_grid, blocks), (last_block, threads) = self._last_grid, self._last_block
         try:

@@ -11,17 +11,13 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
+from ..arguments import TORCH, Slot, Source, call_stream, dataclass_fields, limits
 from ..drivers import cuda, layout, packing_code
 from ..model import SCALAR_CODES, Param, is_instance
 from . import _native
 from .extension import call_back
-from .hosted import Hosted
-from .loaded import Loaded, extent
-from .plan import Slot
-from .scalars import limits
-from .steps import TORCH, Source
-from .streams import call_stream
-from .structs import dataclass_fields
+from .hosted import LoadedLauncher
+from .loaded import LoadedKernel, extent
 
 _T = TypeVar("_T")
 _Way = tuple[int, object]
@@ -32,7 +28,7 @@ _LARGEST = (1 << 63) - 1
 os.register_at_fork(after_in_child=_native.disconnect)
 
 
-def kernel_target(loaded: Loaded) -> object:
+def kernel_target(loaded: LoadedKernel) -> object:
     """What `_native.launch` looks up by context. None if this kernel's launches must all be made in Python."""
     bare = loaded.driver.bare_launch(loaded.function)
     handle, send = (bare, None) if isinstance(bare, int) else (0, bare)
@@ -44,7 +40,7 @@ def kernel_target(loaded: Loaded) -> object:
     return _native.kernel(*common, _back(loaded.fail), handle, send, _back(loaded.allow_shared))
 
 
-def launcher_target(hosted: Hosted) -> object:
+def launcher_target(hosted: LoadedLauncher) -> object:
     """The same for `_native.call`."""
     (packer, offsets), addresses, result = hosted.layout, hosted.addresses(), hosted.result
     if hosted.is_traced or hosted.other_streams or not (addresses and _has_room(packer.size, offsets) and _connect()):
@@ -98,7 +94,7 @@ def _size(param: Param) -> int:
 
 
 def _way(slot: Slot, example: object) -> _Way:
-    """How the extension reads values of this one's type. Raises `Wrong`."""
+    """How the extension reads values of this one's type. Raises `BadArgument`."""
     source, param = slot.source_of(example), slot.param
     if source in _PLAIN:
         return _PLAIN[source], None

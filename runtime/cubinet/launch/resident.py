@@ -6,13 +6,13 @@ import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Generic, Protocol, TypeVar
 
+from ..arguments import addresses
 from ..base import ArgumentError, DriverError, debug
 from ..drivers import AnyDriver, ForeignContext, Refused, choose_driver, cuda
 from ..model import Image, Size, cuda_version, dotted
 from .extension import why_not_native
-from .loaded import Loaded
+from .loaded import LoadedKernel
 from .modules import InModule, Modules
-from .plan import addresses
 
 
 class Candidates(Protocol):
@@ -89,25 +89,25 @@ class Resident(Generic[_Loaded]):
         )
 
 
-class ResidentKernel(Resident[Loaded]):
+class ResidentKernel(Resident[LoadedKernel]):
     """Adds the ways to use a kernel."""
 
     @functools.cached_property
-    def _twins(self) -> dict[int, Loaded]:
+    def _twins(self) -> dict[int, LoadedKernel]:
         """By context, for the launches that PyCUDA cannot make."""
         return {}
 
-    def _make(self, image: Image, driver: AnyDriver, module: object) -> Loaded:
-        return Loaded(self._label, image, driver, module)
+    def _make(self, image: Image, driver: AnyDriver, module: object) -> LoadedKernel:
+        return LoadedKernel(self._label, image, driver, module)
 
-    def _target(self, loaded: Loaded) -> object:
+    def _target(self, loaded: LoadedKernel) -> object:
         from .native import kernel_target
 
         return kernel_target(loaded)
 
     @functools.cached_property
     def native(self) -> Callable[[dict[int, object], Size, Size, tuple[object, ...], int, object], object]:
-        """Takes the targets, and launches as `Loaded` does. It gives NotImplemented for what Python must see to."""
+        """Takes the targets, and launches as `LoadedKernel` does. Gives NotImplemented for what Python must see to."""
         if not self.is_native:
             return lambda *_: NotImplemented
         from ._native import launch
@@ -158,7 +158,7 @@ class ResidentKernel(Resident[Loaded]):
             ):
                 self._through_libcuda(loaded, context).launch(grid, block, args, shared, stream)
 
-    def _through_libcuda(self, loaded: Loaded, context: int) -> Loaded:
+    def _through_libcuda(self, loaded: LoadedKernel, context: int) -> LoadedKernel:
         if loaded.driver.name != "libcuda" and loaded.image._globals:
             raise ArgumentError(
                 f"{self._label} has globals and was loaded through PyCUDA, which makes only plain launches on "
@@ -166,7 +166,7 @@ class ResidentKernel(Resident[Loaded]):
             )
         return self._twin(loaded, context)
 
-    def _twin(self, loaded: Loaded, context: int) -> Loaded:
+    def _twin(self, loaded: LoadedKernel, context: int) -> LoadedKernel:
         """PyCUDA hides its handles, so what it cannot do takes a second copy of the module."""
         if loaded.driver.name == "libcuda":
             return loaded

@@ -5,12 +5,9 @@ from __future__ import annotations
 import copy
 from collections.abc import Mapping
 
+from ..arguments import BadArgument, Slot, dataclass_fields, is_bits, is_device_array
 from ..base import ArgumentError
 from ..model import DEPTH_LIMIT, Param, array_of, is_instance
-from .plan import Slot
-from .scalars import is_bits
-from .steps import Wrong
-from .structs import dataclass_fields, is_device_array
 
 
 class GlobalValue:
@@ -37,7 +34,7 @@ class GlobalValue:
             value = getattr(value, "value", None)
         try:
             return Slot(variable, self._device).pack(value, [None])
-        except Wrong as reason:
+        except BadArgument as reason:
             raise ArgumentError(
                 f"the global {self._name} of {label} holds {size} bytes, as {text}: {reason.describe(self._name)}"
             ) from None

@@ -1,4 +1,4 @@
-"""The things that cubinet speaks of: targets, entries and their variants, images, C++ tokens and dtypes."""
+"""The things that cubinet speaks of: targets, entries and their variants, images, C++ types and dtypes."""
 
 from ..base import TYPE_CHECKING, on_demand
 from .arch import ARCH_SETS, Arch, cuda_version, dotted, obstacle, parse_arch, parse_archs, parse_gpu
@@ -6,21 +6,32 @@ from .dtypes import DTYPE_OF, SCALAR_CODES, SIZES, SPELLINGS, dtype_name, dtype_
 from .entry import MODES, UNDEFINED, Entry, Values, Variant, natural_order, spell
 from .image import RESOURCES, Facts, Image, LauncherFacts
 from .params import Bits, Param, Pointee, Size, array_of
-from .table import DEPTH_LIMIT, Part, Table, checked_type, encode_table
-from .tokens import LENGTH_LIMIT, canonical, tokens
+from .table import DEPTH_LIMIT, EncodedImage, Table, checked_type, encode_table
 
 if TYPE_CHECKING:
-    from .elf import Needs, Section, elf_sections, needs_of
+    from .elf import HostRequirements, Section, elf_sections, host_requirements
     from .library_types import dtype_of_type, library_type, plain_spelling, pointee_spelling, recognised
     from .wrappers import Strided, TensorMap
 else:
-    __getattr__ = on_demand(__name__, "wrappers", "library_types", "elf")
+    __getattr__ = on_demand(
+        __name__,
+        HostRequirements="elf",
+        Section="elf",
+        elf_sections="elf",
+        host_requirements="elf",
+        dtype_of_type="library_types",
+        library_type="library_types",
+        plain_spelling="library_types",
+        pointee_spelling="library_types",
+        recognised="library_types",
+        Strided="wrappers",
+        TensorMap="wrappers",
+    )
 
 __all__ = [
     "ARCH_SETS",
     "DEPTH_LIMIT",
     "DTYPE_OF",
-    "LENGTH_LIMIT",
     "MODES",
     "RESOURCES",
     "SCALAR_CODES",
@@ -29,13 +40,13 @@ __all__ = [
     "UNDEFINED",
     "Arch",
     "Bits",
+    "EncodedImage",
     "Entry",
     "Facts",
+    "HostRequirements",
     "Image",
     "LauncherFacts",
-    "Needs",
     "Param",
-    "Part",
     "Pointee",
     "Section",
     "Size",
@@ -45,7 +56,6 @@ __all__ = [
     "Values",
     "Variant",
     "array_of",
-    "canonical",
     "checked_type",
     "cuda_version",
     "dotted",
@@ -54,10 +64,10 @@ __all__ = [
     "dtype_of_type",
     "elf_sections",
     "encode_table",
+    "host_requirements",
     "is_instance",
     "library_type",
     "natural_order",
-    "needs_of",
     "obstacle",
     "parse_arch",
     "parse_archs",
@@ -66,5 +76,4 @@ __all__ = [
     "pointee_spelling",
     "recognised",
     "spell",
-    "tokens",
 ]

@@ -47,7 +47,7 @@ def elf_sections(data: bytes) -> list[Section]:
         raise Malformed("it is no 64-bit ELF file") from None
 
 
-class Needs(NamedTuple):
+class HostRequirements(NamedTuple):
     """What a shared object needs."""
 
     machine: str  # as uname spells it
@@ -70,7 +70,7 @@ class Needs(NamedTuple):
         return None
 
 
-def needs_of(data: bytes) -> Needs:
+def host_requirements(data: bytes) -> HostRequirements:
     """Reads a shared object, and runs none of it. Raises `Malformed`."""
     sections = elf_sections(data)
     libraries: list[str] = []
@@ -87,7 +87,9 @@ def needs_of(data: bytes) -> Needs:
     except (struct.error, ValueError, IndexError, OverflowError):
         raise Malformed("its list of needs is damaged") from None
     [number] = struct.unpack_from("<H", data, 18)
-    return Needs(_MACHINES.get(number, f"machine {number}"), tuple(libraries), dict(sorted(versions.items())))
+    return HostRequirements(
+        _MACHINES.get(number, f"machine {number}"), tuple(libraries), dict(sorted(versions.items()))
+    )
 
 
 def _version_names(section: Section) -> list[int]:

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from blake3 import blake3
 
 from ..base import ArgumentError, NamedTuple, record, record_key, record_lines, suggest
+from ..cxx import canonical
 from .arch import Arch
 from .dtypes import SPELLINGS, dtype_name
-from .tokens import canonical
 
 Values = tuple[str, ...]
 UNDEFINED = "<undefined>"  # the value of a define that is not defined at all
@@ -39,7 +39,7 @@ class Entry(NamedTuple):
     shard: int = 0  # the most variants in one unit; 0 leaves that to `compiler/shards.py`
     budget: Mapping[str, int] = {}
     requires: tuple[Arch, ...] = ()  # if any, it exists only on GPUs that could run the PTX of one of them
-    steady: Mapping[str, str] = {}  # the defines that have one value in all listed variants
+    fixed_defines: Mapping[str, str] = {}  # the defines that have one value in all listed variants
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -83,7 +83,7 @@ class Entry(NamedTuple):
 
     def label(self, values: Values) -> str:
         """A variant's name in messages, as in `scale(T=float, N=4)`."""
-        varying = {name: value for name, value in self.params(values).items() if self.steady.get(name) != value}
+        varying = {name: value for name, value in self.params(values).items() if self.fixed_defines.get(name) != value}
         pairs = ", ".join(map("=".join, varying.items()))
         return f"{self.name}({pairs})" if pairs else self.name
 
@@ -97,7 +97,7 @@ class Entry(NamedTuple):
     def exists_for(self, target: Arch) -> bool:
         return not self.requires or any(map(target.provides, self.requires))
 
-    def absence(self, gpu: int) -> str | None:
+    def why_unavailable(self, gpu: int) -> str | None:
         """Why it does not exist on `gpu`, or None if it does."""
         reasons = [required.virtual.obstacle(gpu) for required in self.requires]
         if not reasons or not all(reasons):

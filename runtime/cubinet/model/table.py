@@ -51,7 +51,7 @@ _KERNEL = {
 }
 
 
-class Part(NamedTuple):
+class EncodedImage(NamedTuple):
     """One image as it is stored."""
 
     table: bytes

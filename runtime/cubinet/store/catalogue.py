@@ -23,7 +23,7 @@ _PREFIX = 32  # hex digits of a variant key that a catalogue keeps
 _LOCK_SECONDS = 5  # a holder needs milliseconds, unless it is suspended
 
 
-class Holding(NamedTuple):
+class CatalogueItem(NamedTuple):
     """A stored image, and the variants that it serves."""
 
     key: str
@@ -86,7 +86,7 @@ class Catalogues:
         return self._shared.get(key, {})
 
 
-def add_to_catalogues(stores: Stores, holdings: Iterable[Holding], mode: str) -> None:
+def add_to_catalogues(stores: Stores, holdings: Iterable[CatalogueItem], mode: str) -> None:
     additions: dict[str, dict[str, _Row]] = {}
     for image, arch, toolchain, variants in holdings:
         rows: dict[str, _Row] = {}  # by entry

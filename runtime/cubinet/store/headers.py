@@ -15,7 +15,7 @@ TOOLKIT = "<toolkit>"  # stands for the folder of the toolkit's headers, which d
 PRESENT = "present"  # stands for the digest of a header that was only asked about
 
 
-class Outside(NamedTuple):
+class SystemHeaders(NamedTuple):
     """What a compile read outside its snapshot, and where it looked in vain.
 
     A path is absolute, or starts with `TOOLKIT`. Any other folder is one of the snapshot's.
@@ -51,19 +51,19 @@ class Headers:
         self._is_folder = functools.cache(os.path.isdir)
         self.changed = functools.cache(self._changed)
 
-    def _changed(self, outside: Outside) -> str | None:
+    def _changed(self, system_headers: SystemHeaders) -> str | None:
         """A header that is no longer as the compile found it. A pass is remembered until an inode changes."""
-        if not outside.read:
+        if not system_headers.read:
             return None
-        key = record_key("headers 1", [("toolkit", self.toolkit or ""), ("outside", to_json(outside).decode())])
+        key = record_key("headers 1", [("toolkit", self.toolkit or ""), ("outside", to_json(system_headers).decode())])
         try:
             watched, marks = parse_json(self._store.get(key) or b"", ([str], str))
             if file_marks(watched, self._mark)[0] == marks:
                 return None
         except Malformed:
             pass
-        read = {self._path(name): content for name, content in outside.read}
-        absent = [path for path in self._absent(outside) if "\0" not in path]
+        read = {self._path(name): content for name, content in system_headers.read}
+        absent = [path for path in self._absent(system_headers) if "\0" not in path]
         watched = [*read, *{self._witness(path) for path in absent}]
         marks, settled = file_marks(watched, self._mark)
         for path, content in read.items():
@@ -78,8 +78,8 @@ class Headers:
     def _path(self, name: str) -> str:
         return self.toolkit + name[len(TOOLKIT) :] if self.toolkit and name.startswith(TOOLKIT) else name
 
-    def _absent(self, outside: Outside) -> Iterator[str]:
-        for folders, names in outside.missed:
+    def _absent(self, system_headers: SystemHeaders) -> Iterator[str]:
+        for folders, names in system_headers.missed:
             for folder in filter(os.path.isabs, map(self._path, folders)):
                 yield from (f"{folder}/{name}" for name in names)
 

@@ -13,8 +13,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..base import Malformed, digest, parse_json, to_json
-from ..model import Image, Part, Table
-from .headers import Outside
+from ..model import EncodedImage, Image, Table
+from .headers import SystemHeaders
 
 _SUMMARY = {
     "sizes": [int],
@@ -22,26 +22,30 @@ _SUMMARY = {
     "warnings": str,
     "dtypes": {str: str},
     "variables": {str: [int]},
-    "gist": str,
+    "preprocessed": str,
 }
 
 
 class CompiledShard(NamedTuple):
     """The images that hold a shard's instances, in their order."""
 
-    parts: list[Part]
+    parts: list[EncodedImage]
     sizes: list[int]  # the number of instances in each part
     least_driver: int
-    outside: Outside
+    system_headers: SystemHeaders
     warnings: str
     dtypes: dict[str, str]  # what the compiler says each template argument that may name a type is, or ""
     variables: Mapping[str, Sequence[int]] = {}  # each device variable, and the instances that could share it
-    gist: str = ""  # of its preprocessed text, if that alone decides its code
+    preprocessed_digest: str = ""  # of its preprocessed text, if that alone decides its code
 
     def encode(self) -> bytes:
         summary = {"sizes": self.sizes, "driver": self.least_driver, "warnings": self.warnings, "dtypes": self.dtypes}
-        summary |= {"variables": self.variables, "gist": self.gist}
-        sections = [to_json(summary), to_json(self.outside), *(section for part in self.parts for section in part)]
+        summary |= {"variables": self.variables, "preprocessed": self.preprocessed_digest}
+        sections = [
+            to_json(summary),
+            to_json(self.system_headers),
+            *(section for part in self.parts for section in part),
+        ]
         return b"".join([struct.pack(f"<{len(sections) + 1}I", len(sections), *map(len, sections)), *sections])
 
     @classmethod
@@ -58,7 +62,7 @@ class CompiledShard(NamedTuple):
         summary = parse_json(sections[0], _SUMMARY)
         if at != len(payload) or count != 2 + 3 * len(summary["sizes"]):
             raise Malformed("its sections do not add up")
-        parts = list(map(Part, sections[2::3], sections[3::3], sections[4::3]))
+        parts = list(map(EncodedImage, sections[2::3], sections[3::3], sections[4::3]))
         for part, size in zip(parts, summary["sizes"], strict=True):
             table = Table(part.table)
             if (table.size, table.fatbin, table.host) != (
@@ -67,8 +71,8 @@ class CompiledShard(NamedTuple):
                 digest(part.host) if part.host else None,
             ):
                 raise Malformed("its code does not match its table")
-        sizes, driver, warnings, dtypes, variables, gist = map(summary.get, _SUMMARY)
-        return cls(parts, sizes, driver, _outside(sections[1]), warnings, dtypes, variables, gist)
+        sizes, driver, warnings, dtypes, variables, preprocessed_digest = map(summary.get, _SUMMARY)
+        return cls(parts, sizes, driver, _outside(sections[1]), warnings, dtypes, variables, preprocessed_digest)
 
     def images(self, origin: str) -> list[Image]:
         """The image of each instance. Raises `Malformed`."""
@@ -87,6 +91,6 @@ class CompiledShard(NamedTuple):
 
 
 @functools.lru_cache(maxsize=64)  # the shards of a build mostly read the same headers
-def _outside(section: bytes) -> Outside:
+def _outside(section: bytes) -> SystemHeaders:
     read, missed = parse_json(section, ([(str, str)], [([str], [str])]))
-    return Outside(tuple(map(tuple, read)), tuple((tuple(folders), tuple(names)) for folders, names in missed))
+    return SystemHeaders(tuple(map(tuple, read)), tuple((tuple(folders), tuple(names)) for folders, names in missed))

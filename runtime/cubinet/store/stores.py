@@ -25,7 +25,7 @@ _readers: dict[tuple[str, str], SharedStore] = {}
 os.register_at_fork(after_in_child=_readers.clear)
 
 
-class Found(NamedTuple):
+class StoredShard(NamedTuple):
     """A compiled shard, and where it came from."""
 
     compiled: CompiledShard
@@ -62,13 +62,13 @@ class Stores:
         """The shared store, if it is written to."""
         return self.shared if self.shared and self.shared.writable else None
 
-    def find(self, key: str, shared: bool = True, check_headers: bool = True) -> Found | None:
+    def find(self, key: str, shared: bool = True, check_headers: bool = True) -> StoredShard | None:
         """A usable shard from the local store, else from the `shared` one, which is then kept in the local one."""
         if compiled := self._usable(self.local, key, check_headers):
             self.local.touch(key)
-            return Found(compiled, "store", True)
+            return StoredShard(compiled, "store", True)
         if shared and self.shared and (compiled := self._usable(self.shared, key, check_headers)):
-            return Found(compiled, "remote", self.local.put(key, compiled.encode()))
+            return StoredShard(compiled, "remote", self.local.put(key, compiled.encode()))
         return None
 
     def _usable(self, store: LocalStore | SharedStore, key: str, check_headers: bool) -> CompiledShard | None:
@@ -83,14 +83,14 @@ class Stores:
             return None
         return compiled
 
-    def publish(self, key: str, compiled: CompiledShard) -> Found:
+    def publish(self, key: str, compiled: CompiledShard) -> StoredShard:
         """Keeps a shard that was just compiled. Its upload goes on in the background, until `close`."""
         if self._off:
-            return Found(compiled, "compiled", False)
+            return StoredShard(compiled, "compiled", False)
         payload = compiled.encode()
         if shared := self.sharing:
             self._uploads.submit(shared.put, key, payload)
-        return Found(compiled, "compiled", self.local.put(key, payload))
+        return StoredShard(compiled, "compiled", self.local.put(key, payload))
 
     def share(self, keys: Iterable[str]) -> None:
         """Uploads those of the local store's entries that the shared one lacks."""
@@ -136,4 +136,4 @@ class Stores:
 
     def changed_header(self, compiled: CompiledShard) -> str | None:
         """A header of the toolkit or the system that is no longer as the compile found it."""
-        return self.headers.changed(compiled.outside)
+        return self.headers.changed(compiled.system_headers)

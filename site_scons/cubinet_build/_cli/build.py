@@ -8,14 +8,17 @@ from argparse import Namespace
 
 from cubinet.base import show_size
 
-from .._engine import BuildRequest, Progress, Settings
+from .._engine import BuildRequest, BuildSettings, Progress
 from .._manifest import parse_targets
 from .._pack import Wheel
 from .result import Result
 
 
 def build(arguments: Namespace) -> Result:
-    archs, chosen = parse_targets(arguments.arch), Settings(arguments.mode, not arguments.no_sources, arguments.dask)
+    archs, chosen = (
+        parse_targets(arguments.arch),
+        BuildSettings(arguments.mode, not arguments.no_sources, arguments.dask),
+    )
     request = BuildRequest(arguments.manifests, archs, arguments.output, chosen, Progress(sys.stderr))
     summary = request.run(arguments.jobs, arguments.keep_going)
     return Result({name: value for name, value in summary._asdict().items() if name != "seconds"}, summary.__str__)

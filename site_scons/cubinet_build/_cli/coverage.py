@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections import Counter
 from typing import TypedDict
 
-from cubinet.base import ArgumentError, count, some
+from cubinet.base import ArgumentError, abbreviate, count
 from cubinet.formats import BundleReader, Placement, select_placements
 from cubinet.model import dotted
 
@@ -58,7 +58,7 @@ def coverage(arguments: Namespace) -> Result:
     for variant, placements in reader.variants():
         targets = tuple(Placement(one.arch, one.least_driver, "", 0) for one in placements)
         kinds[variant.entry.name][targets] += 1
-    present = [(gpu, entry.name) for gpu in gpus for entry in reader.entries() if not entry.absence(gpu)]
+    present = [(gpu, entry.name) for gpu in gpus for entry in reader.entries() if not entry.why_unavailable(gpu)]
     data = [_judge(name, kinds[name], gpu, driver_version) for gpu, name in present]
     gaps = [row for row in data if row["runs"] == "jit" or (arguments.native and row["ptx"])]
 
@@ -129,7 +129,7 @@ def _gpus(text: str) -> list[int]:
     try:
         return [arch.capability for arch in split_targets(text)]
     except ArgumentError:
-        known = some(names, len(names))
+        known = abbreviate(names, len(names))
         raise ArgumentError(f"'{text}' is no compute capability, such as 9.0, and none of {known}") from None
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from cubinet.base import count, show_size, some
+from cubinet.base import abbreviate, count, show_size
 from cubinet.compiler import Snapshot
-from cubinet.formats import BundleReader, Listed
+from cubinet.formats import BundleReader, ListedVariant
 from cubinet.model import RESOURCES, Entry, Variant
 
 from .._engine import changed_fields, changed_files
@@ -58,7 +58,9 @@ def diff(arguments: Namespace) -> Result:
             if (a := sizes[0].get(name, 0)) != (b := sizes[1].get(name, 0))
         ]
         sections = [
-            _section("inputs", [f"{cause} (in {some(names)})" if names else cause for cause, names in inputs.items()]),
+            _section(
+                "inputs", [f"{cause} (in {abbreviate(names)})" if names else cause for cause, names in inputs.items()]
+            ),
             _section(f"added {count(len(added), 'variant')}", [f"+ {one.variant}" for one in added]),
             _section(f"removed {count(len(removed), 'variant')}", [f"- {one.variant}" for one in removed]),
             table(("variant", "arch", *RESOURCES), rows, 2) if rows else "",
@@ -76,7 +78,7 @@ def _section(title: str, lines: list[str]) -> str:
     return "\n  ".join([f"{title}:", *lines]) if lines else ""
 
 
-def _describe(listed: Listed) -> dict[str, object]:
+def _describe(listed: ListedVariant) -> dict[str, object]:
     return describe(listed.variant, (one.arch for one in listed.placements))
 
 
@@ -116,7 +118,7 @@ def _identity(variant: Variant, varied: set[tuple[str, str]]) -> tuple[str, froz
 
 
 def _resources(
-    old: BundleReader, earlier: Listed, new: BundleReader, listed: Listed
+    old: BundleReader, earlier: ListedVariant, new: BundleReader, listed: ListedVariant
 ) -> dict[str, dict[str, list[int | None]]]:
     """For each target that both have, the old and new value of each resource that changed."""
     changes = {}
@@ -130,7 +132,7 @@ def _resources(
     return changes
 
 
-def _sizes(reader: BundleReader, listed: list[Listed]) -> dict[str, int]:
+def _sizes(reader: BundleReader, listed: list[ListedVariant]) -> dict[str, int]:
     sizes = {"bundle": reader.zip.size}
     for arch, image in sorted({(one.arch, one.image) for _, placements in listed for one in placements}):
         sizes[str(arch)] = sizes.get(str(arch), 0) + reader.code_size(image)

@@ -7,7 +7,7 @@ from argparse import Namespace
 from importlib.resources import files
 from pathlib import Path
 
-from cubinet.base import ArgumentError, some
+from cubinet.base import ArgumentError, abbreviate
 
 from .result import Result
 
@@ -18,7 +18,7 @@ def init(arguments: Namespace) -> Result:
     folder = Path(arguments.folder)
     paths = [folder / name for name in _NAMES]
     if taken := [path for path in paths if path.exists() or path.is_symlink()]:
-        raise ArgumentError(f"will not overwrite {some(taken)}; name another folder")
+        raise ArgumentError(f"will not overwrite {abbreviate(taken)}; name another folder")
     folder.mkdir(parents=True, exist_ok=True)
     for path in paths:
         path.write_bytes((files("cubinet_build") / "starter" / path.name).read_bytes())

@@ -10,10 +10,10 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
 
-from cubinet.base import ArgumentError, Malformed, count, some
+from cubinet.base import ArgumentError, Malformed, abbreviate, count
 from cubinet.formats import misses as log
 
-from .._manifest import cxx, decode_text, load_yaml
+from .._manifest import cxx_text, decode_text, load_yaml
 from .._pack import Kind, publish
 from .display import table
 from .result import Result
@@ -61,7 +61,7 @@ def misses(arguments: Namespace) -> Result:
         rows = [(_label(*row), times) for row, times in variants.most_common()]
         lines = [table(("variant", "misses"), rows, 1), ""] if rows else []
         lines += [
-            f"missing architecture: no image of {some(sorted(names))} runs on {gpu}; add it to archs"
+            f"missing architecture: no image of {abbreviate(sorted(names))} runs on {gpu}; add it to archs"
             for gpu, names in sorted(archs.items())
         ]
         lines += [f"left out, as it did not compile: {_label(*row)}" for row in broken]
@@ -99,7 +99,7 @@ def _read(path: str, damaged: Counter[str]) -> Iterator[log.Miss]:
         raise ArgumentError(f"{path}: not a miss log; the runtime writes one where CUBINET_MISSES points")
     if bad:
         damaged[path] += bad
-        where = some(first) + (f" and {bad - _SHOWN:,} more" if bad > _SHOWN else "")
+        where = abbreviate(first) + (f" and {bad - _SHOWN:,} more" if bad > _SHOWN else "")
         print(f"cubinet: warning: {path}: skipped {count(bad, 'damaged line')}: {where}", file=sys.stderr)
 
 
@@ -110,7 +110,7 @@ def _existing_rows(path: str) -> Iterator[_Row]:
     fields = load_yaml(path, path).fields("the manifest", ("version", "extend"))
     for name, rows in fields["extend"].pairs("extend") if "extend" in fields else ():
         for row in rows.items():
-            params = ((key.value, cxx(value, key.value, True)) for key, value in row.pairs("a row"))
+            params = ((key.value, cxx_text(value, key.value, True)) for key, value in row.pairs("a row"))
             yield name.value, tuple(sorted(params))
 
 

@@ -7,7 +7,7 @@ import shlex
 import sys
 from argparse import Namespace
 
-from cubinet.base import ArgumentError, count, shown, some
+from cubinet.base import ArgumentError, abbreviate, count, show_path
 
 from .._manifest import parse_targets
 from .._scan import find_entries, manifest_text, read_sources
@@ -29,13 +29,13 @@ def scan(arguments: Namespace) -> Result:
     entries = find_entries(
         sources,
         notes,
-        lambda one: is_watched and print(f"[{next(done)}/{len(sources)}] {shown(one.path)}", file=sys.stderr),
+        lambda one: is_watched and print(f"[{next(done)}/{len(sources)}] {show_path(one.path)}", file=sys.stderr),
     )
     notes = list(dict.fromkeys(notes))
     for note in notes:
         print(f"cubinet: warning: {note}", file=sys.stderr)
     if not entries:
-        names = some(shown(source.path) for source in sources)
+        names = abbreviate(show_path(source.path) for source in sources)
         raise ArgumentError(f"found no kernel to list in {names}; scan the files that define or instantiate them")
     folder = os.path.dirname(path) or "."
     _create(path, manifest_text(entries, os.path.realpath(folder), notes))

@@ -8,12 +8,12 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from cubinet.base import BundleError, Error, ToolchainError, count
-from cubinet.compiler import Nvrtc, Order, Runner, Snapshot, default_jobs, try_compile
+from cubinet.compiler import JitRequest, Nvrtc, Runner, Snapshot, default_jobs, try_compile
 from cubinet.formats import ROOT, BundleReader, write_bundle, write_zip
 from cubinet.model import Entry, Variant
 from cubinet.store import LocalStore
 
-from .._engine import Build, Progress, Settings, changed_fields
+from .._engine import Build, BuildSettings, Progress, changed_fields
 from .._manifest import load_plan
 from .result import Result
 
@@ -53,8 +53,8 @@ def _try_jit(reader: BundleReader, compiler: Nvrtc, jobs: int) -> tuple[dict[str
         assert sample
         variant, built_for = sample
         gpus = [built_for, *reversed(compiler.capabilities())]
-        gpu = next((one for one in gpus if one and not variant.entry.absence(one)), gpus[1])
-        order = Order([variant], lambda digest: Snapshot(*reader.sources(digest)), reader.mode, lambda _: None)
+        gpu = next((one for one in gpus if one and not variant.entry.why_unavailable(one)), gpus[1])
+        order = JitRequest([variant], lambda digest: Snapshot(*reader.sources(digest)), reader.mode, lambda _: None)
         try:
             try_compile(compiler, order, gpu, runner)
         except Error as error:
@@ -108,7 +108,7 @@ def _check(reader: BundleReader) -> int:
 
 
 def _rebuild(reader: BundleReader, path: str, jobs: int) -> None:
-    work = Build(load_plan([path]), path, Settings(use_store=False), Progress(sys.stderr))
+    work = Build(load_plan([path]), path, BuildSettings(use_store=False), Progress(sys.stderr))
     if changes := changed_fields(reader.toolchain, work.toolchain):
         raise ToolchainError(
             f"{reader.label} was built with another toolchain, so a rebuild proves nothing: {'; '.join(changes)}"

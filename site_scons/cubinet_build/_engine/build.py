@@ -7,11 +7,11 @@ import os
 import time
 from collections.abc import Iterator
 
-from cubinet.base import ArgumentError, debug, record_key, settings, some, to_json
-from cubinet.compiler import IGNORED_VARIABLES, Nvcc, fields_for, find_toolchain, fingerprint_of
-from cubinet.formats import Contents, Listed, Placement, encode_entry, write_bundle
-from cubinet.model import Part
-from cubinet.store import Holding, Stores, add_to_catalogues
+from cubinet.base import ArgumentError, abbreviate, debug, record_key, settings, to_json
+from cubinet.compiler import IGNORED_VARIABLES, Nvcc, compiler_fields, find_toolchain, fingerprint_of
+from cubinet.formats import BundleContents, ListedVariant, Placement, encode_entry, write_bundle
+from cubinet.model import EncodedImage
+from cubinet.store import CatalogueItem, Stores, add_to_catalogues
 
 from .._manifest import Plan
 from .._pack import BUNDLE, is_published, publish
@@ -20,14 +20,14 @@ from .explain import History
 from .progress import Progress
 from .spellings import with_spellings
 from .tasks import Tasks
-from .terms import Settings, Summary, check_mode
+from .terms import BuildSettings, Summary, check_mode
 from .variables import split_variables
 
 
 class Build:
     """Creating it checks the settings, finds the toolchain, and surveys the stores for what is left to compile."""
 
-    def __init__(self, plan: Plan, output: str, chosen: Settings, progress: Progress) -> None:
+    def __init__(self, plan: Plan, output: str, chosen: BuildSettings, progress: Progress) -> None:
         self._start = time.monotonic()
         self.plan, self.output, self._chosen = plan, output, chosen
         self._progress = progress
@@ -56,7 +56,7 @@ class Build:
     @functools.cached_property
     def toolchain(self) -> dict[str, str]:
         """What the bundle records of the programs that built it."""
-        used = {field for image in self.tasks.images for field in fields_for(self.compiler, image.shard.job)}
+        used = {field for image in self.tasks.images for field in compiler_fields(self.compiler, image.shard.job)}
         return self.compiler.summary | dict(sorted(used.difference(self.compiler.fields)))
 
     def is_current(self) -> bool:
@@ -83,7 +83,7 @@ class Build:
             self._settle_stores()
         self.tasks.note_idle_cores(jobs, time.monotonic() - self._start)
 
-    def contents(self) -> Contents:
+    def contents(self) -> BundleContents:
         """What the bundle is to hold."""
         plan = self.plan
         placements: dict[str, list[Placement]] = {variant.key: [] for variant in plan.variants}
@@ -97,15 +97,17 @@ class Build:
                     for variant in group:
                         placements[variant.key].append(placement)
 
-        def part(table: str) -> Part:
+        def part(table: str) -> EncodedImage:
             image, number = owners[table]
             return self.tasks.read_back(image).parts[number]
 
-        variants = [Listed(variant, placements[variant.key]) for variant in plan.variants]
+        variants = [ListedVariant(variant, placements[variant.key]) for variant in plan.variants]
         sources = (lambda digest: plan.snapshots[digest].sources) if self._chosen.ship_sources else None
-        return Contents(self.mode, self.toolchain, with_spellings(plan, self.tasks.images), variants, part, sources)
+        return BundleContents(
+            self.mode, self.toolchain, with_spellings(plan, self.tasks.images), variants, part, sources
+        )
 
-    def _publish(self, contents: Contents) -> None:
+    def _publish(self, contents: BundleContents) -> None:
         if not is_published(self._stores.local, self.inputs, self.output):
             receipt = publish(self.output, BUNDLE, lambda write: write_bundle(write, contents))
             self._stores.local.put(self.inputs, receipt, quiet=True)
@@ -114,7 +116,7 @@ class Build:
         """Leaves what runtimes and the next build will look for."""
         toolchain = functools.cache(functools.partial(fingerprint_of, self.compiler))
         holdings = [
-            Holding(image.key, image.arch, toolchain(image.shard.job.stages), image.shard.variants)
+            CatalogueItem(image.key, image.arch, toolchain(image.shard.job.stages), image.shard.variants)
             for image in self.tasks.images
         ]
         add_to_catalogues(self._stores, holdings, self.mode)
@@ -160,13 +162,15 @@ def _mode(plan: Plan, asked: str | None) -> str:
     """By default, that of the bundles that the plan comes from."""
     check_mode(asked)
     if len(plan.modes) > 1 and not asked:
-        raise ArgumentError(f"the bundles were built in different modes ({some(sorted(plan.modes))}); pass --mode")
+        raise ArgumentError(
+            f"the bundles were built in different modes ({abbreviate(sorted(plan.modes))}); pass --mode"
+        )
     return asked or min(plan.modes, default="release")
 
 
 def _environment_warnings() -> Iterator[str]:
     if ignored := [name for name in IGNORED_VARIABLES if os.environ.get(name)]:
         yield (
-            f"{some(ignored, 5)} is set, but has no effect: compiles ignore the environment; "
+            f"{abbreviate(ignored, 5)} is set, but has no effect: compiles ignore the environment; "
             "use the manifest's options and include_dirs, and CUBINET_CXX"
         )

@@ -6,23 +6,23 @@ import functools
 import os
 from collections.abc import Iterator, Mapping
 
-from cubinet.base import CompileError, ManifestError, shown, suggest
+from cubinet.base import CompileError, ManifestError, show_path, suggest
 from cubinet.compiler import Compiler, Shard
-from cubinet.formats import Contents
+from cubinet.formats import BundleContents
 from cubinet.model import RESOURCES, Facts, Table
-from cubinet.store import Outside
+from cubinet.store import SystemHeaders
 
 from .._manifest import Plan
 
 _LINES_SHOWN = 20
 
 
-def check_shadows(plan: Plan, shard: Shard, outside: Outside, toolkit: str | None) -> None:
+def check_shadows(plan: Plan, shard: Shard, system_headers: SystemHeaders, toolkit: str | None) -> None:
     """Refuses an image if plain nvcc, in the folders of any of its entries, would have read other headers."""
     for name in sorted(shard.entries):
-        if (scanned := plan.scans.get(name)) and (outside, toolkit) not in scanned.checked:
+        if (scanned := plan.scans.get(name)) and (system_headers, toolkit) not in scanned.checked:
             try:
-                scanned.check(outside, toolkit)
+                scanned.check(system_headers, toolkit)
             except CompileError as error:
                 variant = next(one for group in shard.variants for one in group if one.entry.name == name)
                 raise CompileError(f"{plan.place(variant)}: {error}") from None
@@ -33,12 +33,12 @@ def foreign_toolkits(plan: Plan, compiler: Compiler) -> Iterator[str]:
     folders = {folder for scanned in plan.scans.values() if scanned.origin for folder in scanned.origin.toolkits}
     for folder in sorted(folders - {os.path.realpath(compiler.headers or "/usr/include")}):
         yield (
-            f"the include dir {shown(folder)} belongs to another CUDA toolkit, so CUDA's own headers come from "
+            f"the include dir {show_path(folder)} belongs to another CUDA toolkit, so CUDA's own headers come from "
             f"{compiler} instead; remove it, or set CUBINET_NVCC to that toolkit's nvcc"
         )
 
 
-def check_budgets(plan: Plan, contents: Contents) -> None:
+def check_budgets(plan: Plan, contents: BundleContents) -> None:
     """Refuses kernels that use more than their entries' `budget`."""
     table = functools.cache(lambda image: Table(contents.image(image).table))
     lines = []
@@ -63,7 +63,7 @@ def _usage(facts: Facts) -> list[tuple[str, Mapping[str, int | None]]]:
     return [("", {name: getattr(facts, name) for name in RESOURCES})]
 
 
-def check_host_pointers(plan: Plan, contents: Contents) -> None:
+def check_host_pointers(plan: Plan, contents: BundleContents) -> None:
     """Refuses a name under `host` that is no pointer of the launcher's."""
     table = functools.cache(lambda image: Table(contents.image(image).table))
     for variant, placements in contents.variants:

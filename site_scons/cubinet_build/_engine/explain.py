@@ -8,7 +8,7 @@ import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from cubinet.base import Malformed, parse_json, record_key, some
+from cubinet.base import Malformed, abbreviate, parse_json, record_key
 from cubinet.compiler import Compiler, Snapshot, plain_name
 from cubinet.store import Stores
 
@@ -24,12 +24,12 @@ _SHAPE = {
 def changed_fields(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
     """A phrase for each field that differs."""
 
-    def shown(value: str | None) -> str:
+    def show_path(value: str | None) -> str:
         words = [word[:8] if len(word) == 64 else word for word in (value or "").split(" ")]
         return "unset" if value is None else f"'{' '.join(words)}'"
 
     names = [name for name in {**old, **new} if old.get(name) != new.get(name)]
-    return [f"{name} changed from {shown(old.get(name))} to {shown(new.get(name))}" for name in names]
+    return [f"{name} changed from {show_path(old.get(name))} to {show_path(new.get(name))}" for name in names]
 
 
 def changed_files(old: Snapshot, new: Snapshot) -> list[str]:
@@ -97,7 +97,7 @@ class History:
             return "it is not in the store, and no earlier build is on record"
         fields, members = self._fields(image), {instance.expression for instance in image.shard.job.instances}
         if not (relatives := [one for one in records if image.shard.entries.keys() & one.entries]):
-            return f"{some(sorted(image.shard.entries))} is new"
+            return f"{abbreviate(sorted(image.shard.entries))} is new"
         if not (relatives := [one for one in relatives if one.fields["arch"] == fields["arch"]]):
             return f"the architecture {image.arch} is new"
         nearest = min(
@@ -108,6 +108,6 @@ class History:
             causes += changed_files(Snapshot(listings[snapshot].encode()), image.shard.job.snapshot)
         if old.pop("unit") != fields.pop("unit"):
             for moved, verb in (members - nearest.members, "joined"), (nearest.members - members, "left"):
-                causes += [f"{some(sorted(moved))} {verb} its shard"] if moved else []
+                causes += [f"{abbreviate(sorted(moved))} {verb} its shard"] if moved else []
             causes = causes or ["its signature, globals or constants changed"]
-        return some(causes + changed_fields(old, fields), 8) or "it is missing from the store, or damaged there"
+        return abbreviate(causes + changed_fields(old, fields), 8) or "it is missing from the store, or damaged there"

@@ -39,7 +39,7 @@ def compiling() -> Callable[[bytes, Request, str], tuple[str, Reply]]:
 
         worker = get_worker()
         try:
-            from cubinet.compiler import Runner, compile_job, vet_worker  # noqa: F401  (an older one lacks the last)
+            from cubinet.compiler import Runner, compile_job
         except ImportError as error:
             return worker.address, {"refused": f"it cannot import this version of cubinet ({error})"}
         runner, done = Runner(), threading.Event()

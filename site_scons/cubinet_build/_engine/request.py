@@ -16,20 +16,20 @@ import cubinet
 from cubinet.base import Error, Malformed, debug, parse_json, record_key, settings, to_json
 from cubinet.compiler import (
     IGNORED_VARIABLES,
-    Files,
     Fingerprint,
+    ProjectFiles,
     Stage,
     Toolchain,
     default_jobs,
     find_toolchain,
 )
 from cubinet.model import Arch
-from cubinet.store import Headers, LocalStore, Outside
+from cubinet.store import Headers, LocalStore, SystemHeaders
 
-from .._manifest import Basis
+from .._manifest import PlanInputs
 from .._pack import is_published
 from .progress import Progress
-from .terms import Settings, Summary
+from .terms import BuildSettings, Summary
 
 if TYPE_CHECKING:
     from .._manifest import Plan
@@ -55,7 +55,7 @@ class BuildRequest:
     """`archs`, if any, replace the manifests' top-level lists."""
 
     def __init__(
-        self, manifests: Sequence[str], archs: tuple[Arch, ...], output: str, chosen: Settings, progress: Progress
+        self, manifests: Sequence[str], archs: tuple[Arch, ...], output: str, chosen: BuildSettings, progress: Progress
     ) -> None:
         debug.configure()
         self._manifests, self._archs, self._output = manifests, archs, output
@@ -74,9 +74,9 @@ class BuildRequest:
         code = cubinet.__version__ + Fingerprint(self._store, self._own_files, [], []).digests["programs"]
         self._digest = record_key("request 1", [("asked", to_json(asked).decode()), ("by", code)])
 
-    def run(self, jobs: int | None, keep_going: bool = False, files: Files | None = None) -> Summary:
+    def run(self, jobs: int | None, keep_going: bool = False, files: ProjectFiles | None = None) -> Summary:
         """Brings the output up to date."""
-        jobs, files = default_jobs() if jobs is None else jobs, files or Files()
+        jobs, files = default_jobs() if jobs is None else jobs, files or ProjectFiles()
         if type(jobs) is int and jobs > 0 and (summary := self.unchanged(files)):  # the build refuses other `jobs`
             return summary
         build = self.start(self.plan(files))
@@ -86,7 +86,7 @@ class BuildRequest:
         self.remember(build)
         return build.summary()
 
-    def plan(self, files: Files) -> Plan:
+    def plan(self, files: ProjectFiles) -> Plan:
         from .._manifest import load_plan
 
         return load_plan(self._manifests, self._archs, files)
@@ -101,7 +101,7 @@ class BuildRequest:
         basis, images = build.plan.basis, build.tasks.images
         if not basis.is_whole or self._chosen.dry_run or not all(map(_predates_process, self._own_files)):
             return
-        outsides: dict[Outside, int] = {}
+        outsides: dict[SystemHeaders, int] = {}
         stages = sorted({stage for image in images for stage in image.shard.job.stages})
         checks = [[outsides.setdefault(one, len(outsides)) for one, _ in scan.checked] for scan in basis.scans.values()]
         record = {
@@ -122,9 +122,9 @@ class BuildRequest:
             self._store.put(self._key, encoded, quiet=True)
             self._store.keep_within(cap)
 
-    def unchanged(self, files: Files) -> Summary | None:
+    def unchanged(self, files: ProjectFiles) -> Summary | None:
         """What the last build would say now, if it left nothing to do. Its warnings are given again."""
-        start, store, basis = time.monotonic(), self._store, Basis(files)
+        start, store, basis = time.monotonic(), self._store, PlanInputs(files)
         if "force-recomp" in debug.flags or not self._chosen.use_store:
             return None
         try:
@@ -136,7 +136,7 @@ class BuildRequest:
                 if _programs(toolchain, last["stages"]) != last["toolchain"] or _place(toolchain) != last["toolkit"]:
                     return None
                 outsides = [
-                    Outside(tuple(map(tuple, read)), tuple((tuple(one), tuple(names)) for one, names in missed))
+                    SystemHeaders(tuple(map(tuple, read)), tuple((tuple(one), tuple(names)) for one, names in missed))
                     for read, missed in last["outsides"]
                 ]
                 if any(map(Headers(store, toolchain.headers).changed, outsides)):

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
-from cubinet.base import ArgumentError, CompileError, Error, count, digest, some
+from cubinet.base import ArgumentError, CompileError, Error, abbreviate, count, digest
 from cubinet.compiler import (
     Nvcc,
     Rejected,
@@ -18,15 +18,15 @@ from cubinet.compiler import (
     Supplier,
     default_jobs,
     explain,
-    localise,
     look_up,
     obtain,
     plan_shards,
     remember,
     reuse,
+    with_user_paths,
 )
 from cubinet.model import Arch
-from cubinet.store import TRANSFERS, CompiledShard, Found, Stores
+from cubinet.store import TRANSFERS, CompiledShard, StoredShard, Stores
 
 from .._manifest import Plan
 from .checks import check_shadows
@@ -44,7 +44,7 @@ class ShardImage:
 
     def __init__(self, shard: Shard, arch: Arch, key: str) -> None:
         self.shard, self.arch, self.key = shard, arch, key
-        self.origin: str | None = None  # as in `Found`, once it is there
+        self.origin: str | None = None  # as in `StoredShard`, once it is there
         self.parts: list[tuple[int, str]] = []  # each part's number of instances, and its table's digest
         self.least_driver = 0
         self.dtypes: dict[str, str] = {}
@@ -64,7 +64,7 @@ class Task:
         self.lock = threading.Lock()
         self.error: Error | None = None
         self.seconds = 0.0
-        self.reused: list[Found] | None = None  # once that has been tried
+        self.reused: list[StoredShard] | None = None  # once that has been tried
 
     def __str__(self) -> str:
         return f"{_describe(self.shard)} for {' and '.join(map(str, self.archs))}"
@@ -104,11 +104,11 @@ class Tasks:
         self._progress.total = sum(map(len, groups.values()))
         self.pending = sorted(map(Task, groups.values()), key=lambda task: -task.shard.effort)
 
-    def _accept(self, image: ShardImage, found: Found) -> None:
+    def _accept(self, image: ShardImage, found: StoredShard) -> None:
         compiled = found.compiled
-        check_shadows(self._plan, image.shard, compiled.outside, self._compiler.headers)
+        check_shadows(self._plan, image.shard, compiled.system_headers, self._compiler.headers)
         if found.kept and found.origin != "store":
-            remember(self._stores, self._compiler, image.shard, image.arch, compiled.gist)
+            remember(self._stores, self._compiler, image.shard, image.arch, compiled.preprocessed_digest)
         image.dtypes, image.variables = compiled.dtypes, compiled.variables
         image.held = None if found.kept else compiled
         image.parts, image.least_driver, image.origin = _parts(compiled), compiled.least_driver, found.origin
@@ -173,10 +173,12 @@ class Tasks:
             self._accept(image, found)
             if found.origin != "store":
                 place = self._plan.place(task.shard.variants[0][0])
-                self._progress.compiler_warnings(localise(found.compiled.warnings, task.shard.job.snapshot, place))
+                self._progress.compiler_warnings(
+                    with_user_paths(found.compiled.warnings, task.shard.job.snapshot, place)
+                )
         return {"store": "compiled by another process", "reused": "found unchanged"}.get(results[0].origin, "compiled")
 
-    def _reuse(self, task: Task) -> list[Found]:
+    def _reuse(self, task: Task) -> list[StoredShard]:
         if task.reused is None:
             try:
                 task.reused = reuse(self._stores, self._compiler, task.shard, task.archs, self.runner)
@@ -184,7 +186,7 @@ class Tasks:
                 raise CompileError(f"cannot compile {task}: {error}") from None
         return task.reused
 
-    def _obtain(self, task: Task) -> list[Found]:
+    def _obtain(self, task: Task) -> list[StoredShard]:
         supplier = Supplier(self._stores, self._farm or self._compiler, self.runner)
         notice = f"waiting for another process to compile {task}"
         try:
@@ -232,7 +234,7 @@ def _parts(compiled: CompiledShard) -> list[tuple[int, str]]:
 
 
 def _describe(shard: Shard) -> str:
-    return f"{some(sorted(shard.entries), 3)} ({count(sum(map(len, shard.variants)), 'variant')})"
+    return f"{abbreviate(sorted(shard.entries), 3)} ({count(sum(map(len, shard.variants)), 'variant')})"
 
 
 def _together(failures: list[Error]) -> Error:

@@ -8,7 +8,7 @@ from cubinet.base import ArgumentError, count, show_size, suggest
 from cubinet.model import MODES
 
 
-class Settings(NamedTuple):
+class BuildSettings(NamedTuple):
     """What the caller chooses, beside the plan and the output."""
 
     mode: str | None = None

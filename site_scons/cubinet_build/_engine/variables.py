@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from cubinet.base import some
+from cubinet.base import abbreviate
 from cubinet.compiler import READ_ONLY, Snapshot
 from cubinet.model import Arch, Variant
 
@@ -43,7 +43,8 @@ def split_variables(plan: Plan, images: Iterable[ShardImage]) -> Iterator[str]:
             if _is_split(group) and not told.issuperset(keys := [use.variant.key for use in group]):
                 told.update(keys)
                 yield (
-                    f"{plan.place(group[0].variant)}: {some(sorted({str(use.variant) for use in group}), 3)} use the "
+                    f"{plan.place(group[0].variant)}: "
+                    f"{abbreviate(sorted({str(use.variant) for use in group}), 3)} use the "
                     f"variable {name}, but can land in different modules, each with its own copy; "
                     "pass a pointer to share it, or list it under 'globals' to keep it apart"
                 )

@@ -10,8 +10,8 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
-from cubinet.base import ManifestError, digest, expect, shown, suggest
-from cubinet.compiler import Files, Folder, Forced, Preamble, Snapshot, scan
+from cubinet.base import ManifestError, digest, expect, show_path, suggest
+from cubinet.compiler import ForcedInclude, IncludeDir, ProjectFiles, ScanOptions, Snapshot, scan
 
 BYTES_LIMIT = 32 << 20  # of a manifest
 
@@ -24,15 +24,15 @@ class Inputs(NamedTuple):
     """What a snapshot is scanned from, by absolute path."""
 
     source: str
-    include_dirs: tuple[Folder, ...]
+    include_dirs: tuple[IncludeDir, ...]
     headers: tuple[str, ...]
-    preamble: Preamble
+    preamble: ScanOptions
 
 
-class Basis:
-    """The reader's only way to the file system. The first four questions are those of `Files`."""
+class PlanInputs:
+    """The reader's only way to the file system. The first four questions are those of `ProjectFiles`."""
 
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: ProjectFiles) -> None:
         self.files = files
         self.scans: dict[Inputs, Snapshot] = {}
         self.is_whole = True  # false once the plan depends on anything else, such as the GPUs
@@ -71,11 +71,11 @@ class Basis:
         except OSError:
             hint = ""
         hint = hint if hint.startswith("did") else "paths are relative to the manifest"
-        return self._note(f"{shown(path)}; {hint}", "missing", path)
+        return self._note(f"{show_path(path)}; {hint}", "missing", path)
 
     def manifest(self, path: str) -> bytes:
         self.is_whole &= os.path.isfile(path)  # a pipe cannot be asked again
-        return self._note(read_manifest(path, shown(path)), "manifest", path)
+        return self._note(read_manifest(path, show_path(path)), "manifest", path)
 
     def scan(self, inputs: Inputs) -> Snapshot:
         if inputs not in self.scans:
@@ -100,8 +100,8 @@ class Basis:
                 return False
         outcomes = []  # of all, so that SCons learns of all the generated headers at once
         for (source, folders, headers, (forced, strict, more, linked)), _ in scans:
-            preamble = Preamble(tuple(map(Forced._make, forced)), strict, tuple(more), tuple(linked))
-            inputs = Inputs(source, tuple(map(Folder._make, folders)), tuple(headers), preamble)
+            preamble = ScanOptions(tuple(map(ForcedInclude._make, forced)), strict, tuple(more), tuple(linked))
+            inputs = Inputs(source, tuple(map(IncludeDir._make, folders)), tuple(headers), preamble)
             outcomes.append(_outcome(self.scan(inputs)))
         return outcomes == [outcome for _, outcome in scans]
 

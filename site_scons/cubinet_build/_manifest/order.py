@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from cubinet.base import ArgumentError, some
+from cubinet.base import ArgumentError, abbreviate
 
 
 def matched_order(names: tuple[str, ...], declared: Sequence[Sequence[str | None]]) -> tuple[str, ...]:
@@ -19,7 +19,8 @@ def matched_order(names: tuple[str, ...], declared: Sequence[Sequence[str | None
         return names
     if any(one != places[0] for one in places):
         raise ArgumentError(
-            f"its overloads have {some(places[0])} in different places, none as listed; list them in the order of one"
+            f"its overloads have {abbreviate(places[0])} in different places, none as listed; "
+            "list them in the order of one"
         )
     by_place = {at: name for name, at in places[0].items()}
     if (last := max(by_place)) >= len(names):

@@ -6,12 +6,22 @@ import operator
 import os
 from collections.abc import Iterable, Mapping
 
-from cubinet.base import ArgumentError, BundleError, KernelNotFound, ManifestError, debug, shown, some, suggest
-from cubinet.compiler import Files, Snapshot, template_parameters
+from cubinet.base import (
+    ArgumentError,
+    BundleError,
+    KernelNotFound,
+    ManifestError,
+    abbreviate,
+    debug,
+    show_path,
+    suggest,
+)
+from cubinet.compiler import ProjectFiles, Snapshot
+from cubinet.cxx import template_parameters
 from cubinet.formats import BundleReader
 from cubinet.model import Arch, Entry, Values, Variant
 
-from .basis import Basis
+from .basis import PlanInputs
 from .nodes import Node
 from .order import matched_order
 from .reader import Draft, Manifest
@@ -22,8 +32,8 @@ from .targets import Targets
 class Plan:
     """Entries, their variants and their snapshots, and where each was asked for."""
 
-    def __init__(self, files: Files) -> None:
-        self.files, self.basis = files, Basis(files)
+    def __init__(self, files: ProjectFiles) -> None:
+        self.files, self.basis = files, PlanInputs(files)
         self.modes: set[str] = set()  # of the bundles that the plan comes from
         self.warnings: list[str] = []
         self.entries: list[Entry] = []
@@ -54,10 +64,12 @@ class Plan:
         if not any(map(entry.exists_for, entry.archs)):
             self.warnings.append(
                 f"{self._entry_places[entry.name]}: {entry.name} is not built, since it requires "
-                f"{' or '.join(map(str, entry.requires))}, which none of {some(entry.archs, 16)} meets"
+                f"{' or '.join(map(str, entry.requires))}, which none of {abbreviate(entry.archs, 16)} meets"
             )
         columns = {name: {row[at] for row in listed} for at, name in enumerate(entry.names) if name in entry.defines}
-        entry = entry._replace(steady={name: min(values) for name, values in columns.items() if len(values) == 1})
+        entry = entry._replace(
+            fixed_defines={name: min(values) for name, values in columns.items() if len(values) == 1}
+        )
         self.entries.append(entry)
         self._rows[entry.name] = rows
         for values, node in rows.items():
@@ -80,16 +92,16 @@ def is_bundle(path: str) -> bool:
         return file.read(4) == b"PK\3\4"
 
 
-def load_plan(paths: Iterable[str], archs: tuple[Arch, ...] = (), files: Files | None = None) -> Plan:
+def load_plan(paths: Iterable[str], archs: tuple[Arch, ...] = (), files: ProjectFiles | None = None) -> Plan:
     """`archs`, if any, replace the top-level lists."""
     debug.configure()
-    plan = Plan(files or Files())
+    plan = Plan(files or ProjectFiles())
     with debug.phase("plan"):
         manifests, readers = [], []
         for path in {plan.basis.real(path): os.path.join(os.getcwd(), path) for path in paths}.values():
             real = plan.files.locate(path) or path
             if is_bundle(real):
-                readers.append(BundleReader(real, shown(real)))
+                readers.append(BundleReader(real, show_path(real)))
                 plan.basis.is_whole = False
             else:
                 manifests.append(Manifest(path, plan.basis, overridden=bool(archs)))
@@ -148,7 +160,7 @@ def _add_draft(plan: Plan, draft: Draft, entry: Entry, extension: list[Row]) -> 
     for exclusion in draft.exclusions:
         if unknown := set(exclusion.archs) - known:
             raise exclusion.row.node.error(
-                f"this exclude matches nothing: {entry.name} is not built for {some(unknown)}; "
+                f"this exclude matches nothing: {entry.name} is not built for {abbreviate(unknown)}; "
                 + suggest(str(min(unknown)), map(str, known))
             )
     # A row that `extend` adds was missed in use, so it outranks an exclude of the whole variant.
@@ -166,7 +178,8 @@ def _add_draft(plan: Plan, draft: Draft, entry: Entry, extension: list[Row]) -> 
 def _in_cxx_order(plan: Plan, draft: Draft, entry: Entry) -> Entry:
     if not entry.template or "<" in entry.function:
         return entry
-    declared = template_parameters(plan.snapshots[entry.snapshot], entry.function, entry.launcher)
+    sources = plan.snapshots[entry.snapshot].contents().values()
+    declared = template_parameters(sources, entry.function, entry.launcher)
     try:
         order = matched_order(entry.template, declared)
     except ArgumentError as error:
@@ -181,7 +194,7 @@ def _in_cxx_order(plan: Plan, draft: Draft, entry: Entry) -> Entry:
 def _add_bundle(plan: Plan, reader: BundleReader, extensions: dict[str, list[Row]], archs: tuple[Arch, ...]) -> None:
     plan.modes.add(reader.mode)
     if archs and (kept := [entry.name for entry in reader.entries() if entry.own_archs]):
-        plan.warnings.append(f"{some(kept)} set its own archs, which --arch does not replace")
+        plan.warnings.append(f"{abbreviate(kept)} set its own archs, which --arch does not replace")
     listed: dict[str, dict[Values, tuple[Arch, ...]]] = {}
     for variant, _ in reader.variants():
         listed.setdefault(variant.entry.name, {})[variant.values] = variant.skipped

@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cubinet.base import ArgumentError, ManifestError, shown, some
+from cubinet.base import ArgumentError, ManifestError, abbreviate, show_path
 from cubinet.compiler import (
-    Folder,
-    Forced,
+    ForcedInclude,
+    IncludeDir,
     Options,
     RefusedOptions,
     TargetOptions,
@@ -18,13 +18,14 @@ from cubinet.compiler import (
     define_name,
     parse_define,
     parse_options,
-    preamble_of,
+    scan_options,
 )
-from cubinet.model import Arch, Entry, tokens
+from cubinet.cxx import tokens
+from cubinet.model import Arch, Entry
 
-from .basis import Basis, Inputs
+from .basis import Inputs, PlanInputs
 from .nodes import Node, Pair, parse_yaml
-from .rows import Exclusion, Row, Space, choices, cxx, doubts
+from .rows import Exclusion, Row, Space, choices, cxx_text, doubts
 from .targets import targets
 
 VERSION = 1
@@ -55,8 +56,8 @@ class Shared(NamedTuple):
     has_archs: bool = False
     asked: TargetOptions = TargetOptions()  # the targets that options name
     asked_at: Node | None = None  # the last options that name any
-    include_dirs: tuple[Folder, ...] = ()
-    forced: tuple[Forced, ...] = ()
+    include_dirs: tuple[IncludeDir, ...] = ()
+    forced: tuple[ForcedInclude, ...] = ()
     options: tuple[str, ...] = ()
     defines: tuple[tuple[str, Parameter | None], ...] = ()
     headers: tuple[str, ...] = ()
@@ -77,14 +78,14 @@ class Draft(NamedTuple):
 class Manifest:
     """One file's `drafts`, and the `extensions` that it makes to entries anywhere."""
 
-    def __init__(self, path: str, basis: Basis, overridden: bool = False) -> None:
+    def __init__(self, path: str, basis: PlanInputs, overridden: bool = False) -> None:
         """If the top-level targets are `overridden`, names such as `native` among them are not resolved."""
         self._basis, self._overridden = basis, overridden
         self.notes: list[str] = []
         self._options: dict[Node, Options] = {}
         self._folder = self._basis.real(os.path.dirname(path))
         real = basis.locate(path) or path
-        root = parse_yaml(basis.manifest(real), shown(real))
+        root = parse_yaml(basis.manifest(real), show_path(real))
         if isinstance(root.value, dict) and "version" in root.value:  # first: newer ones may have new keys
             _check_version(root.value["version"].value)
         fields = root.fields("the manifest", TOP_KEYS)
@@ -118,7 +119,7 @@ class Manifest:
             raise ManifestError("\n".join(dict.fromkeys(refusals)))
 
     def _settings(self, fields: dict[str, Node], base: Shared, is_top: bool = False) -> Shared:
-        include_dirs = [Folder(self._include_dir(item)) for item in _items(fields, "include_dirs")]
+        include_dirs = [IncludeDir(self._include_dir(item)) for item in _items(fields, "include_dirs")]
         defines = _defines(fields["defines"]) if "defines" in fields else []
         self.notes += doubts(fields["defines"], dict(defines)) if "defines" in fields else ()
         words: tuple[str, ...] = ()
@@ -151,11 +152,11 @@ class Manifest:
     def _is_folder(self, text: str) -> bool:
         return "\0" not in text and self._basis.is_folder(os.path.join(self._folder, text.replace("\\", "/")))
 
-    def _option_folders(self, node: Node, folders: list[Folder]) -> Iterator[Folder]:
+    def _option_folders(self, node: Node, folders: list[IncludeDir]) -> Iterator[IncludeDir]:
         """nvcc passes over a folder that is missing, and pasted lists name those of other machines."""
         for text, kind in folders:
             if self._basis.is_folder(path := self._path(node, text)):
-                yield Folder(path, kind)
+                yield IncludeDir(path, kind)
             else:
                 missing = self._basis.missing(path)
                 self.notes.append(f"{node.place}: an include option has no effect: there is no folder {missing}")
@@ -174,7 +175,8 @@ class Manifest:
             return self._listed(Node(node.file, node.line, " ".join(names)), self.notes, not is_replaced)
         if not is_replaced and not set(named) <= set(map(str, settings.archs)) <= set(names):
             self.notes.append(
-                f"{node.place}: the options ask for {some(names, 16)}, but archs has {some(settings.archs, 16)}; "
+                f"{node.place}: the options ask for {abbreviate(names, 16)}, but archs has "
+                f"{abbreviate(settings.archs, 16)}; "
                 "archs is used, so remove one of the two"
             )
         return settings.archs
@@ -222,7 +224,7 @@ class Manifest:
         if not (real := self._basis.locate(path := self._path(node, node.text("a source")))):
             raise node.error(f"there is no source file {self._basis.missing(path)}")
         if self._basis.files.content(real).startswith((b"\x7fELF", b"!<arch>", b"\x50\xed\x55\xba")):
-            raise node.error(f"{shown(path)} is compiled code, which cubinet cannot take; list its sources instead")
+            raise node.error(f"{show_path(path)} is compiled code, which cubinet cannot take; list its sources instead")
         return path
 
     def _draft(self, key: Node, node: Node, top: Shared, launcher: bool) -> Draft:
@@ -233,7 +235,7 @@ class Manifest:
         sources, linked = ([self._source(item) for item in _items(fields, kind)] for kind in ("source", "link"))
         distinct = {self._basis.real(path): path for path in linked}
         if twice := distinct.keys() & set(map(self._basis.real, sources)):
-            raise fields["link"].error(f"{shown(min(twice))} is a source of {name} already; remove it from 'link'")
+            raise fields["link"].error(f"{show_path(min(twice))} is a source of {name} already; remove it from 'link'")
         if code := fields.get("code"):
             place = os.path.join(os.getcwd(), f"{code.place}: code")
             sources.append(self._basis.write(self._folder, code.text("code"), place))
@@ -268,7 +270,9 @@ class Manifest:
         ).targeting(self._targets(settings, asks or "archs" in fields))
         used = tokens(" ".join([entry.function, entry.signature or "", *(text for _, text in entry.constants)]))
         if entry.function.endswith(">") and (unused := [one for one in template or () if one not in used]):
-            self.notes.append(f"{key.place}: 'function' has its own template arguments, and never uses {some(unused)}")
+            self.notes.append(
+                f"{key.place}: 'function' has its own template arguments, and never uses {abbreviate(unused)}"
+            )
         space = Space(name, entry.template or (), entry.defines, {n: p.values for n, p in parameters.items()})
         rows = [Row(key, [parameters[name].values for name in entry.names])]
         rows += map(space.row, _items(fields, "variants"))
@@ -276,7 +280,7 @@ class Manifest:
         self.notes += (
             note for row in (*_items(fields, "template"), *_items(fields, "variants")) for note in doubts(row, defines)
         )
-        preamble = preamble_of(settings.forced, settings.options)._replace(
+        preamble = scan_options(settings.forced, settings.options)._replace(
             more=tuple(sources[1:]), linked=tuple(distinct.values())
         )
         inputs = Inputs(sources[0], settings.include_dirs, settings.headers, preamble)
@@ -317,14 +321,14 @@ def _number(node: Node, what: str, least: int) -> int:
 
 
 def _qualified(node: Node, what: str) -> str:
-    text = cxx(node, what)
+    text = cxx_text(node, what)
     if not re.fullmatch(r"(::)?[^\W\d]\w*(::[^\W\d]\w*)*(<.*>(::[^\W\d]\w*)*)?", text):
         raise node.error(f"{what} must be one C++ name, such as ns::name, not '{node.value}'")
     return text
 
 
 def _signature(node: Node) -> str:
-    text = ",".join(cxx(item, "signature", may_be_empty=True) for item in node.items())
+    text = ",".join(cxx_text(item, "signature", may_be_empty=True) for item in node.items())
     return text[1:-1] if text.startswith("(") and text.endswith(")") else text
 
 
@@ -370,7 +374,8 @@ def _defines(node: Node) -> list[tuple[str, Parameter | None]]:
 def _constants(node: Node | None) -> tuple[tuple[str, str], ...]:
     return tuple(
         sorted(
-            (_identifier(key, "a constant's name"), cxx(value, key.value)) for key, value in _named(node, "constants")
+            (_identifier(key, "a constant's name"), cxx_text(value, key.value))
+            for key, value in _named(node, "constants")
         )
     )
 

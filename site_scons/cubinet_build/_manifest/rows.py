@@ -7,9 +7,9 @@ import math
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from cubinet.base import ArgumentError, some, suggest
-from cubinet.compiler import is_pack
-from cubinet.model import UNDEFINED, Arch, Values, canonical
+from cubinet.base import ArgumentError, abbreviate, suggest
+from cubinet.cxx import canonical, is_pack
+from cubinet.model import UNDEFINED, Arch, Values
 
 from .nodes import Node
 
@@ -28,7 +28,7 @@ class Row(NamedTuple):
         return math.prod(map(len, self.choices))
 
 
-def cxx(node: Node, what: str, may_be_empty: bool = False) -> str:
+def cxx_text(node: Node, what: str, may_be_empty: bool = False) -> str:
     """A scalar as canonical C++ text."""
     text = node.text(what)
     try:
@@ -43,7 +43,7 @@ def cxx(node: Node, what: str, may_be_empty: bool = False) -> str:
 def choices(node: Node, name: str, is_define: bool) -> list[str]:
     """The distinct values that `node` gives a parameter."""
     items = node.value if isinstance(node.value, list) else [node]
-    values = list(dict.fromkeys([cxx(item, f"a value of {name}", is_define or not item.plain) for item in items]))
+    values = list(dict.fromkeys([cxx_text(item, f"a value of {name}", is_define or not item.plain) for item in items]))
     if not is_define and UNDEFINED in values:
         raise node.error(f"only a define can be {UNDEFINED}, and {name} is a template parameter")
     return values
@@ -86,7 +86,7 @@ class Space:
         given = self._given(node, "a row")
         row = Row(node, [given.get(name) or self.values.get(name, []) for name in self.names])
         if not all(row.choices):
-            missing = some(name for name, values in zip(self.names, row.choices, strict=True) if not values)
+            missing = abbreviate(name for name, values in zip(self.names, row.choices, strict=True) if not values)
             raise node.error(f"this row of {self.name} needs a value for {missing}")
         return row
 

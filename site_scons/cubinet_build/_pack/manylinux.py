@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from cubinet.base import BundleError
-from cubinet.model import Needs, needs_of
+from cubinet.model import HostRequirements, host_requirements
 
 _FAMILIES = ("GLIBCXX", "CXXABI", "GCC")
 # For each machine and glibc 2.N: the newest version of each family that all distributions with that glibc have.
@@ -46,7 +46,7 @@ _POLICIES: dict[str, dict[int, tuple[tuple[int, ...], ...]]] = {
 
 def platform_tag(objects: Iterable[bytes]) -> str:
     """`any` for no objects, and `linux_MACHINE`, which PyPI refuses, for those that no known policy allows."""
-    needs = [needs_of(data) for data in objects]
+    needs = [host_requirements(data) for data in objects]
     machines = sorted({one.machine for one in needs})
     if not machines:
         return "any"
@@ -59,5 +59,5 @@ def platform_tag(objects: Iterable[bytes]) -> str:
     return f"linux_{machines[0]}"
 
 
-def _is_within(needs: Needs, limits: dict[str, tuple[int, ...]]) -> bool:
+def _is_within(needs: HostRequirements, limits: dict[str, tuple[int, ...]]) -> bool:
     return all(version <= limits.get(family, ()) for family, version in needs.versions.items())

@@ -10,9 +10,9 @@ import os
 import re
 
 import cubinet
-from cubinet.base import ArgumentError, BundleError, count, file_digest, record_key, shown, some, to_json
+from cubinet.base import ArgumentError, BundleError, abbreviate, count, file_digest, record_key, show_path, to_json
 from cubinet.compiler import Snapshot
-from cubinet.formats import BundleReader, Contents, Listed, write_bundle, write_zip
+from cubinet.formats import BundleContents, BundleReader, ListedVariant, write_bundle, write_zip
 from cubinet.model import Arch
 
 from .manylinux import platform_tag
@@ -58,7 +58,7 @@ class Wheel:
 
     def filename(self, bundle: str) -> str:
         """It has the platform's tag if the bundle has host code."""
-        reader = BundleReader(bundle, shown(bundle))
+        reader = BundleReader(bundle, show_path(bundle))
         if not any(entry.launcher for entry in reader.entries()):
             return self.portable_filename
         return f"{self._stem}-py3-none-{_platform(_sliced(reader, self.archs))}.whl"
@@ -76,11 +76,11 @@ class Wheel:
     def write(self, bundle: str, path: str) -> bytes:
         """Every member of the bundle is checked on the way."""
         buffer = io.BytesIO()
-        reader = BundleReader(bundle, shown(bundle))
+        reader = BundleReader(bundle, show_path(bundle))
         write_bundle(buffer.write, contents := _sliced(reader, self.archs))
         platform = _platform(contents)
         if buffer.tell() > _SIZE_LIMIT:
-            raise BundleError(f"{shown(bundle)} is over a wheel's limit of 4 GiB; split it with --arch")
+            raise BundleError(f"{show_path(bundle)} is over a wheel's limit of 4 GiB; split it with --arch")
         info = f"{self._stem}.dist-info"
         members = {
             f"{self.module}/__init__.py": _MODULE.format(version=self.version).encode(),
@@ -121,7 +121,7 @@ def _jit_extra(reader: BundleReader) -> list[tuple[str, str]]:
     return [("Provides-Extra", "jit"), ("Requires-Dist", f'cubinet[{",".join(extras)}]; extra == "jit"')]
 
 
-def _platform(contents: Contents) -> str:
+def _platform(contents: BundleContents) -> str:
     images = {one.image for variant, placements in contents.variants if variant.entry.launcher for one in placements}
     return platform_tag([contents.image(image).host for image in sorted(images)])
 
@@ -134,22 +134,25 @@ def _sha256(data: bytes) -> str:
     return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
 
 
-def _sliced(reader: BundleReader, archs: tuple[Arch, ...]) -> Contents:
+def _sliced(reader: BundleReader, archs: tuple[Arch, ...]) -> BundleContents:
     """The bundle with only the images for `archs`, if any are given."""
     contents = reader.contents()
     if not archs:
         return contents
     present = sorted({arch for entry in contents.entries for arch in entry.archs})
     if unknown := [arch for arch in archs if arch not in present]:
-        raise BundleError(f"{reader.label} has no {some(unknown)}; it has {some(present, 32)}")
-    variants = [Listed(variant, [one for one in all_ if one.arch in archs]) for variant, all_ in contents.variants]
+        raise BundleError(f"{reader.label} has no {abbreviate(unknown)}; it has {abbreviate(present, 32)}")
+    variants = [
+        ListedVariant(variant, [one for one in all_ if one.arch in archs]) for variant, all_ in contents.variants
+    ]
     if bare := [
         new.variant
         for old, new in zip(contents.variants, variants, strict=True)
         if old.placements and not new.placements and any(map(new.variant.entry.exists_for, archs))
     ]:
         raise BundleError(
-            f"with only {some(archs, 32)}, {count(len(bare), 'variant')} would lose every image: {some(bare)}"
+            f"with only {abbreviate(archs, 32)}, {count(len(bare), 'variant')} would lose "
+            f"every image: {abbreviate(bare)}"
         )
     entries = [entry._replace(archs=tuple(one for one in entry.archs if one in archs)) for entry in contents.entries]
     return contents._replace(entries=entries, variants=variants)

@@ -9,10 +9,10 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from cubinet.base import CompileError, shown, some
+from cubinet.base import CompileError, abbreviate, show_path
 from cubinet.compiler import (
-    Files,
     Job,
+    ProjectFiles,
     Rejected,
     Runner,
     Snapshot,
@@ -21,9 +21,9 @@ from cubinet.compiler import (
     default_jobs,
     find_toolchain,
     links_device_code,
-    localise,
-    preamble_of,
     scan,
+    scan_options,
+    with_user_paths,
 )
 from cubinet.model import Arch, Values
 from cubinet.store import LocalStore
@@ -107,8 +107,8 @@ def find_entries(sources: Sequence[Source], notes: list[str], on_done: Callable[
 def _scan(source: Source, toolchain: Toolchain, runner: Runner, known: list[Arch]) -> _Scanned:
     while True:
         path, settings = source
-        preamble = preamble_of(settings.forced, settings.words)
-        snapshot = scan(Files(), path, settings.include_dirs, settings.headers, preamble)
+        preamble = scan_options(settings.forced, settings.words)
+        snapshot = scan(ProjectFiles(), path, settings.include_dirs, settings.headers, preamble)
         try:
             job = Job(snapshot, settings.defines, settings.words, "release", ())
             with Surveyor.open(toolchain, runner, job) as surveyor:
@@ -118,8 +118,8 @@ def _scan(source: Source, toolchain: Toolchain, runner: Runner, known: list[Arch
             header = _computed_header(error.log, source, snapshot)
             if not header or header in settings.headers:
                 raise CompileError(
-                    f"cannot compile {shown(path)} for {some(settings.archs, 16)}:\n"
-                    f"{localise(error.log, snapshot, shown(path)).strip()[:_LOG_LIMIT]}\n"
+                    f"cannot compile {show_path(path)} for {abbreviate(settings.archs, 16)}:\n"
+                    f"{with_user_paths(error.log, snapshot, show_path(path)).strip()[:_LOG_LIMIT]}\n"
                     "hint: give the include dirs, defines and targets that it needs with --options and --arch"
                 ) from None
             source = Source(path, settings._replace(headers=(*settings.headers, header)))
@@ -137,13 +137,13 @@ def _computed_header(log: str, source: Source, snapshot: Snapshot) -> str | None
 
 
 def _remarks(one: _Scanned) -> Iterator[str]:
-    name = shown(one.source.path)
+    name = show_path(one.source.path)
     for reason, kernels in one.drafts.left_out.items():
-        yield f"{name}: left out, {reason}: {some(kernel[:200] for kernel in sorted(kernels))}"
+        yield f"{name}: left out, {reason}: {abbreviate(kernel[:200] for kernel in sorted(kernels))}"
     if failed := sorted(one.views.failures, key=by_age):
-        log = localise(one.views.failures[failed[0]].log, one.snapshot, name)
+        log = with_user_paths(one.views.failures[failed[0]].log, one.snapshot, name)
         cause = next((line for line in log.splitlines() if "error" in line), "")
-        targets = some(arch._replace(ptx=False) for arch in failed)
+        targets = abbreviate(arch._replace(ptx=False) for arch in failed)
         yield f"{name}: not listed for {targets}, where it does not compile: {cause[:300]}"
 
 
@@ -156,7 +156,7 @@ def _linked(one: _Scanned, scanned: list[_Scanned], notes: list[str]) -> list[_S
         needs = (needs | other.symbols("needs")).difference(*(each.symbols("provides") for each in chosen))
     if any(symbol.startswith("_Z") for symbol in needs):
         notes.append(
-            f"{shown(one.source.path)}: it uses device code of another file, so it will not build; "
+            f"{show_path(one.source.path)}: it uses device code of another file, so it will not build; "
             f"scan both together{'' if can_link else ', with --options=-rdc=true'}"
         )
     return chosen[1:]
@@ -178,8 +178,8 @@ def _serving(one: _Scanned, linked: list[_Scanned], notes: list[str]) -> Source:
         differing = {name for name, _ in defines.items() ^ set(other.source.settings.defines)}
         if names := sorted(filter(other.mentions, differing)):
             notes.append(
-                f"{shown(other.source.path)}: it is linked with the defines of {shown(one.source.path)}, "
-                f"which differ from its own in {some(names)}"
+                f"{show_path(other.source.path)}: it is linked with the defines of {show_path(one.source.path)}, "
+                f"which differ from its own in {abbreviate(names)}"
             )
     return Source(one.source.path, settings._replace(defines=tuple(sorted(defines.items()))))
 
@@ -194,7 +194,7 @@ def _entry(
     skipped = {values: tuple(one for one in meeting if one.virtual not in own) for values, own in draft.rows.items()}
     rows = [values for values in draft.rows if not meeting or len(skipped[values]) < len(meeting)]
     if meeting and not any(arch.virtual in having for arch in meeting):
-        notes.append(f"{shown(source.path)}: left out, since none of the listed targets has it: {function.name}")
+        notes.append(f"{show_path(source.path)}: left out, since none of the listed targets has it: {function.name}")
     else:
         skipped = {values: skipped[values] for values in rows if skipped[values]}
         yield Found(function, source, rows, [arch._replace(ptx=False) for arch in requires], skipped, link)

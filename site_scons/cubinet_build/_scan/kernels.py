@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from cubinet.compiler import Surveyor
-from cubinet.model import Arch, Entry, Values, canonical, tokens
+from cubinet.cxx import canonical, tokens
+from cubinet.model import Arch, Entry, Values
 
 from .outline import Declaration, Parameter
 from .stubs import Kernel, plain, typed

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cubinet.base import digest
-from cubinet.model import tokens
+from cubinet.cxx import tokens
 
 _MARK = re.compile(r'\n# (\d+) "([^\n]*)"([ \d]*)(?=\n)')
 _STAGED = re.compile(r"\d+/")  # how the names of a snapshot's files start

@@ -7,8 +7,8 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from cubinet.base import ArgumentError, shown, some
-from cubinet.compiler import Folder, Forced, Options, effective_options, parse_command, parse_options
+from cubinet.base import ArgumentError, abbreviate, show_path
+from cubinet.compiler import ForcedInclude, IncludeDir, Options, effective_options, parse_command, parse_options
 from cubinet.model import Arch, parse_arch
 
 from .._manifest import decode_text, split_targets
@@ -23,8 +23,8 @@ class Settings(NamedTuple):
     archs: tuple[Arch, ...]
     words: tuple[str, ...]
     defines: tuple[tuple[str, str], ...]
-    include_dirs: tuple[Folder, ...]
-    forced: tuple[Forced, ...]
+    include_dirs: tuple[IncludeDir, ...]
+    forced: tuple[ForcedInclude, ...]
     headers: tuple[str, ...] = ()
 
 
@@ -57,7 +57,9 @@ def _settings(lists: list[Options], archs: tuple[Arch, ...], notes: list[str]) -
     own, given = lists
     notes += [remark.text for one in lists for remark in one.notes]
     names = [] if archs else own.targets.then(given.targets).names()
-    folders = dict.fromkeys(Folder(os.path.realpath(path), kind) for one in lists for path, kind in one.include_dirs)
+    folders = dict.fromkeys(
+        IncludeDir(os.path.realpath(path), kind) for one in lists for path, kind in one.include_dirs
+    )
     return Settings(
         archs=archs or tuple(sorted({arch for name in names for arch in split_targets(name, notes)})) or DEFAULT_ARCHS,
         words=tuple(effective_options(own.words + given.words)),
@@ -80,11 +82,11 @@ def _database(path: str, notes: list[str]) -> list[tuple[str, Options]]:
             try:
                 found.append((file, parse_command(command, folder)))
             except ArgumentError as error:
-                raise ArgumentError(f"{path}, item {number}, {shown(file)}: {error}") from None
+                raise ArgumentError(f"{path}, item {number}, {show_path(file)}: {error}") from None
     if not found:
         raise ArgumentError(f"{path} has no command in which nvcc compiles CUDA; name the sources, with --options")
     if skipped := sorted(set(others) - {file for file, _ in found}):
-        notes.append(f"{path}: left out, since nvcc does not compile it there: {some(map(shown, skipped))}")
+        notes.append(f"{path}: left out, since nvcc does not compile it there: {abbreviate(map(show_path, skipped))}")
     return found
 
 

@@ -15,8 +15,7 @@ import re
 from collections.abc import Iterable, Iterator, Set
 from typing import NamedTuple
 
-from cubinet.compiler import demangled
-from cubinet.model import canonical, tokens
+from cubinet.cxx import canonical, demangled, tokens
 
 from .outline import Outline, Parameter, split_groups, split_list
 

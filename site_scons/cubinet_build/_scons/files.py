@@ -7,7 +7,7 @@ import functools
 import os
 from collections.abc import Iterator
 
-from cubinet.compiler import Files
+from cubinet.compiler import ProjectFiles
 
 from .internals import (
     SConsNode,
@@ -21,7 +21,7 @@ from .internals import (
 )
 
 
-class SConsFiles(Files):
+class SConsFiles(ProjectFiles):
     """Paths are those of the source tree. A file generated into a variant dir counts as being beside its sources,
     and one in a repository as being in the project, unless the project has its own.
 

@@ -21,11 +21,11 @@ from typing import TYPE_CHECKING
 import SCons.Errors
 from SCons.Script import GetOption
 
-from cubinet.base import Error, shown
+from cubinet.base import Error, show_path
 from cubinet.compiler import Runner
 from cubinet.model import Arch
 
-from .._engine import BuildRequest, Progress, Settings
+from .._engine import BuildRequest, BuildSettings, Progress
 from .files import SConsFiles
 from .internals import Environment, SConsNode, Step, ordered_before, rebuild
 
@@ -106,7 +106,12 @@ class PlanStep(Check):
     """Its children are the generated files that it has met, and then its images."""
 
     def __init__(
-        self, env: Environment, output: SConsNode, manifests: list[SConsNode], archs: tuple[Arch, ...], chosen: Settings
+        self,
+        env: Environment,
+        output: SConsNode,
+        manifests: list[SConsNode],
+        archs: tuple[Arch, ...],
+        chosen: BuildSettings,
     ) -> None:
         super().__init__(env, output, self._has_current_output)
         self._env, self._manifests, self._archs, self._chosen = env, manifests, archs, chosen
@@ -132,7 +137,7 @@ class PlanStep(Check):
     def _request(self) -> BuildRequest:
         chosen = self._chosen._replace(dry_run=_is_dry_run())
         manifests = [node.srcnode().abspath for node in self._manifests]
-        return BuildRequest(manifests, self._archs, shown(self._output.abspath), chosen, self._progress)
+        return BuildRequest(manifests, self._archs, show_path(self._output.abspath), chosen, self._progress)
 
     def _advance(self) -> None:
         files = self._files = SConsFiles(self._output, self._folders)

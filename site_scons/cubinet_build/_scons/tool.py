@@ -11,7 +11,7 @@ from cubinet.base import Error
 from cubinet.model import Arch
 from cubinet.store import LocalStore
 
-from .._engine import Settings, check_mode
+from .._engine import BuildSettings, check_mode
 from .._manifest import parse_targets
 from .._pack import Wheel, is_published
 from .internals import (
@@ -40,7 +40,7 @@ def kernel_bundle(
     output, manifests = _one_file(env, target, "KernelBundle's target"), _files(env, source)
     with without_traceback():
         check_mode(mode := env.subst(mode) or None if isinstance(mode, str) else mode)
-        plan = PlanStep(env, output, manifests, _targets(env, archs), Settings(mode, bool(ship_sources), dask))
+        plan = PlanStep(env, output, manifests, _targets(env, archs), BuildSettings(mode, bool(ship_sources), dask))
     return _command(env, output, plan.write_bundle)
 
 

@@ -5,14 +5,14 @@ from .discovery import INSTALL_HINT, NoCompiler, toolkits, wheel_toolkits
 from .fingerprint import Fingerprint
 from .folders import work_folder
 from .process import Runner
-from .tools import IGNORED_VARIABLES, LINK, Toolchain, find_toolchain, gencode
+from .tools import IGNORED_VARIABLES, TOOLKIT_LINK, Toolchain, find_toolchain, gencode
 from .workspace import EPOCH, Workspace
 
 __all__ = [
     "EPOCH",
     "IGNORED_VARIABLES",
     "INSTALL_HINT",
-    "LINK",
+    "TOOLKIT_LINK",
     "Fingerprint",
     "NoCompiler",
     "Runner",

@@ -18,7 +18,7 @@ from .fingerprint import Fingerprint
 from .folders import work_folder
 from .process import Runner
 
-LINK = "toolkit"
+TOOLKIT_LINK = "toolkit"
 _HOST_LINKS = "host"
 IGNORED_VARIABLES = ("NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS", "NVCC_CCBIN", "CPATH", "CPLUS_INCLUDE_PATH")
 _SHELL_SPECIAL = re.compile(r'[$`"\\\n]')
@@ -50,7 +50,7 @@ class Toolchain:
         real = os.path.realpath(self.nvcc)
         is_real = os.path.isfile(os.path.join(os.path.dirname(real), "nvcc.profile")) and real.endswith("/nvcc")
         self._root = os.path.dirname(os.path.dirname(real)) if is_real else None
-        program = os.path.join(LINK, os.path.relpath(real, self._root)) if self._root else self.nvcc
+        program = os.path.join(TOOLKIT_LINK, os.path.relpath(real, self._root)) if self._root else self.nvcc
         # The host compiler's folder stays off PATH, where a wrapper named g++ would find itself.
         self._host_link = None if _PLAIN_PATH.fullmatch(self.host) else f"{_HOST_LINKS}/{os.path.basename(self.host)}"
         self.command = [program, "-ccbin", self._host_link or self.host]
@@ -91,7 +91,7 @@ class Toolchain:
             parent = "/tmp" if _SHELL_SPECIAL.search(os.path.realpath(tempfile.gettempdir())) else None
             with work_folder(parent) as folder:
                 if self._root:
-                    os.symlink(self._root, os.path.join(folder, LINK))
+                    os.symlink(self._root, os.path.join(folder, TOOLKIT_LINK))
                 if self._host_link:
                     os.mkdir(os.path.join(folder, _HOST_LINKS))
                     os.symlink(self.host, os.path.join(folder, self._host_link))
@@ -106,8 +106,8 @@ class Toolchain:
 
     def resolve(self, spelled: str) -> str:
         """The path that nvcc means by `spelled`, from outside a workspace."""
-        if self._root and spelled.startswith(LINK + "/"):
-            spelled = self._root + spelled[len(LINK) :]
+        if self._root and spelled.startswith(TOOLKIT_LINK + "/"):
+            spelled = self._root + spelled[len(TOOLKIT_LINK) :]
         path = os.path.normpath(spelled)
         through_link = "/../" in spelled and os.path.isabs(path) and not os.path.exists(path)
         return os.path.realpath(spelled) if through_link else path

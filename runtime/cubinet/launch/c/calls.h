@@ -3,7 +3,7 @@
 
 #include "values.h" /* first, for Python.h */
 
-#include "../../compiler/include/host/call.h"
+#include "../../compiler/host/runtime/call.h"
 
 /* What kernels and launchers share */
 

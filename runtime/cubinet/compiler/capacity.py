@@ -1,3 +1,0 @@
-"""Another name for `toolchain.capacity`."""
-
-from .toolchain.capacity import *  # noqa: F403

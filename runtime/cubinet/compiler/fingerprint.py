@@ -1,3 +1,0 @@
-"""Another name for `toolchain.fingerprint`."""
-
-from .toolchain.fingerprint import *  # noqa: F403

@@ -1,0 +1,1 @@
+"""Compiles a job with nvcc. Start at `stages`."""

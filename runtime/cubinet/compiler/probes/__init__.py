@@ -1,0 +1,1 @@
+"""Asks the compiler about each function. `unit` writes the questions as C++, and `tables` reads the answers."""

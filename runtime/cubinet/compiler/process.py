@@ -1,3 +1,0 @@
-"""Another name for `toolchain.process`."""
-
-from .toolchain.process import *  # noqa: F403

@@ -34,8 +34,13 @@ class Option(NamedTuple):
     words: list[Word]
     rule: Rule
 
+    @property
+    def spelling(self) -> tuple[str, ...]:
+        """The text of its words."""
+        return tuple(word.text for word in self.words)
+
     def __str__(self) -> str:
-        return " ".join(word.text for word in self.words)
+        return " ".join(self.spelling)
 
 
 def split_words(items: Sequence[str], one_string: bool = False) -> Iterator[Word]:

@@ -9,7 +9,7 @@ from .params import Bits, Param, Pointee, Size, array_of
 from .table import DEPTH_LIMIT, EncodedImage, Table, checked_type, encode_table
 
 if TYPE_CHECKING:
-    from .elf import HostRequirements, Section, elf_sections, host_requirements
+    from .elf import HostRequirements, Section, Symbol, elf_sections, elf_symbols, host_requirements
     from .library_types import dtype_of_type, library_type, plain_spelling, pointee_spelling, recognised
     from .wrappers import Strided, TensorMap
 else:
@@ -17,7 +17,9 @@ else:
         __name__,
         HostRequirements="elf",
         Section="elf",
+        Symbol="elf",
         elf_sections="elf",
+        elf_symbols="elf",
         host_requirements="elf",
         dtype_of_type="library_types",
         library_type="library_types",
@@ -51,6 +53,7 @@ __all__ = [
     "Section",
     "Size",
     "Strided",
+    "Symbol",
     "Table",
     "TensorMap",
     "Values",
@@ -63,6 +66,7 @@ __all__ = [
     "dtype_of_code",
     "dtype_of_type",
     "elf_sections",
+    "elf_symbols",
     "encode_table",
     "host_requirements",
     "is_instance",

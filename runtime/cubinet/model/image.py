@@ -37,6 +37,14 @@ class Facts(NamedTuple):
     shared: int | None = None
     code: int | None = None
 
+    @property
+    def kernels(self) -> Mapping[str, Mapping[str, int]]:
+        """The resources of each kernel that the function can launch, by symbol. A kernel's only kernel is itself."""
+        if self.launcher:
+            return self.launcher.kernels
+        figures = {name: getattr(self, name) for name in RESOURCES}
+        return {self.symbol: {name: figure for name, figure in figures.items() if figure is not None}}
+
 
 class Image:
     """What a GPU would run for one kernel."""

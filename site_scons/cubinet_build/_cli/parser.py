@@ -1,9 +1,12 @@
-"""The commands and their arguments. Each names its handler as `module.function`, which is imported when it runs."""
+"""The commands and their arguments. The manual's reference is made from the help texts here.
+
+Each command names its handler as `module.function`, and that module is only imported when the command runs.
+"""
 
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable
+from argparse import ArgumentParser
 
 import cubinet
 from cubinet.model import MODES
@@ -11,126 +14,231 @@ from cubinet.model import MODES
 _EXIT_STATUS = "exit status: 0 fine, 1 the build or the check failed, 2 bad usage or a bad manifest"
 
 
-_Add = Callable[..., object]  # a parser's `add_argument`
+class _Commands:
+    """The subcommands of one parser."""
 
+    def __init__(self, parser: ArgumentParser, title: str, metavar: str) -> None:
+        self._subparsers = parser.add_subparsers(title=title, metavar=metavar, required=True)
 
-def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="cubinet",
-        description="Compile CUDA kernels ahead of time, and inspect and ship them.",
-        epilog=_EXIT_STATUS,
-    )
-    parser.add_argument("--version", action="version", version=f"cubinet {cubinet.__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-
-    def command(
-        name: str,
-        handler: str,
-        summary: str,
-        example: str,
-        parent: argparse._SubParsersAction[argparse.ArgumentParser] = commands,
-    ) -> _Add:
-        sub = parent.add_parser(
+    def add(self, name: str, handler: str, summary: str, example: str) -> ArgumentParser:
+        """Add a command, with the options that all commands have, and return its parser."""
+        command = self._subparsers.add_parser(
             name,
             help=summary,
-            description=f"{summary[0].upper()}{summary[1:]}.",
+            description=_as_sentence(summary),
             epilog=f"example:\n  cubinet {example}\n\n{_EXIT_STATUS}",
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
-        sub.add_argument("--json", action="store_true", help="print the result as JSON, and nothing else")
-        sub.set_defaults(handler=handler)
-        return sub.add_argument
+        command.add_argument("--json", action="store_true", help="print the result as JSON, and nothing else")
+        command.set_defaults(handler=handler)
+        return command
 
-    def manifests(add: _Add) -> None:
-        add("manifests", nargs="+", metavar="MANIFEST", help="YAML files; a bundle stands for its manifests")
-        add("--arch", action="append", metavar="A", help="build for A instead of the top-level archs; repeatable")
+    def add_group(self, name: str, summary: str) -> _Commands:
+        """Add a command that only holds subcommands, and return those."""
+        group = self._subparsers.add_parser(name, help=summary, description=_as_sentence(summary))
+        return _Commands(group, "actions", "ACTION")
 
-    def bundle(add: _Add, name: str = "bundle") -> None:
-        add(name, metavar=name.upper(), help="a file that `cubinet build` wrote")
 
-    def jobs(add: _Add) -> None:
-        add("-j", "--jobs", type=int, metavar="N", help="compiles at once (default: what cores and memory allow)")
+def _as_sentence(phrase: str) -> str:
+    """Give `phrase` a capital and a full stop."""
+    return f"{phrase[0].upper()}{phrase[1:]}."
 
-    add = command("init", "init.init", "write a starter project", "init my-kernels")
-    add("folder", nargs="?", default=".", metavar="FOLDER", help="where to write it (default: here)")
 
-    add = command(
-        "scan", "scan.scan", "write a manifest of the kernels in some sources", "scan src/*.cu -o kernels.yaml"
+def make_parser() -> ArgumentParser:
+    """Return the parser of the whole command line."""
+    parser = ArgumentParser(
+        prog="cubinet",
+        description="Compile CUDA kernels ahead of time, and inspect and ship them.",
+        epilog=_EXIT_STATUS,
     )
-    add("sources", nargs="+", metavar="SOURCE", help="CUDA sources or headers, or a compile_commands.json")
-    add("-o", "--output", required=True, metavar="MANIFEST", help="the manifest to write; it must not exist")
-    add("--arch", action="append", metavar="A", help="a target, instead of those that the options name; repeatable")
-    add("--options", action="append", metavar="TEXT", help="nvcc options, as in --options='-Iinclude -std=c++17'")
-
-    add = command(
-        "build", "build.build", "compile manifests into a bundle", "build kernels.yaml -o build/kernels.cubinet"
+    parser.add_argument(
+        "--version", action="version", version=f"cubinet {cubinet.__version__}", help="show cubinet's version and exit"
     )
-    manifests(add)
+    commands = _Commands(parser, "commands", "COMMAND")
+    _add_init(commands)
+    _add_scan(commands)
+    _add_build(commands)
+    _add_plan(commands)
+    _add_list(commands)
+    _add_verify(commands)
+    _add_coverage(commands)
+    _add_diff(commands)
+    _add_wheel(commands)
+    _add_misses(commands)
+    _add_cache(commands)
+    _add_doctor(commands)
+    return parser
+
+
+def _take_manifests(command: ArgumentParser) -> None:
+    """Add the arguments of a command that reads manifests."""
+    command.add_argument(
+        "manifests",
+        nargs="+",
+        metavar="MANIFEST",
+        help="the YAML manifests to read; a bundle stands for the manifests that it was built from",
+    )
+    command.add_argument(
+        "--arch",
+        action="append",
+        metavar="A",
+        help="use the target A instead of the manifests' top-level archs; may be repeated",
+    )
+
+
+def _take_bundle(command: ArgumentParser) -> None:
+    """Add the argument of a command that reads one bundle."""
+    command.add_argument("bundle", metavar="BUNDLE", help="a bundle that `cubinet build` wrote")
+
+
+def _take_jobs(command: ArgumentParser) -> None:
+    """Add the option of a command that compiles."""
+    command.add_argument(
+        "-j",
+        "--jobs",
+        type=int,
+        metavar="N",
+        help="run at most N compiles at once (default: as many as the cores and the memory allow)",
+    )
+
+
+def _add_init(commands: _Commands) -> None:
+    """Add `cubinet init`."""
+    command = commands.add("init", "init.init", "write a starter project", example="init my-kernels")
+    command.add_argument(
+        "folder", nargs="?", default=".", metavar="FOLDER", help="the folder to write it in (default: the current one)"
+    )
+
+
+def _add_scan(commands: _Commands) -> None:
+    """Add `cubinet scan`."""
+    summary = "write a manifest of the kernels in some sources"
+    command = commands.add("scan", "scan.scan", summary, example="scan src/*.cu -o kernels.yaml")
+    add = command.add_argument
+    add("sources", nargs="+", metavar="SOURCE", help="the CUDA sources or headers to scan, or a compile_commands.json")
+    add("-o", "--output", required=True, metavar="MANIFEST", help="the manifest to write, which must not exist yet")
+    add(
+        "--arch",
+        action="append",
+        metavar="A",
+        help="use the target A instead of those that the nvcc options name; may be repeated",
+    )
+    add(
+        "--options",
+        action="append",
+        metavar="TEXT",
+        help="compile the sources with these nvcc options, as in --options='-Iinclude -std=c++17'; may be repeated",
+    )
+
+
+def _add_build(commands: _Commands) -> None:
+    """Add `cubinet build`."""
+    summary = "compile manifests into a bundle"
+    command = commands.add("build", "build.build", summary, example="build kernels.yaml -o build/kernels.cubinet")
+    add = command.add_argument
+    _take_manifests(command)
     add("-o", "--output", required=True, metavar="BUNDLE", help="the bundle to write")
-    jobs(add)
+    _take_jobs(command)
     add("-k", "--keep-going", action="store_true", help="after an error, compile the rest and report every error")
-    add("--mode", choices=MODES, help="lineinfo is for profilers, debug for cuda-gdb (default: release)")
-    add("--no-sources", action="store_true", help="ship no sources, so no JIT")
-    add("--dask", metavar="ADDRESS", help="compile on the Dask cluster with this scheduler")
-
-    manifests(
-        command("plan", "listing.plan", "show a manifest's variants and keys, with no compiler", "plan kernels.yaml")
+    add(
+        "--mode",
+        choices=MODES,
+        help="choose how to compile: lineinfo is for profilers, and debug is for cuda-gdb (default: release)",
     )
-    bundle(command("list", "listing.list_", "show a bundle's variants, sizes and resource use", "list kernels.cubinet"))
+    add("--no-sources", action="store_true", help="leave the sources out of the bundle, which rules out a JIT compile")
+    add("--dask", metavar="ADDRESS", help="compile on the Dask cluster whose scheduler is at ADDRESS")
 
-    add = command("verify", "verify.verify", "check every byte of a bundle", "verify kernels.cubinet --rebuild")
-    bundle(add)
-    add("--rebuild", action="store_true", help="also recompile it from its own sources, and compare the bytes")
-    add("--jit", choices=["nvrtc"], help="also compile one variant of each entry as a machine without nvcc would")
-    jobs(add)
 
-    add = command(
-        "coverage",
-        "coverage.coverage",
-        "show what each GPU would run",
-        "coverage kernels.cubinet --gpu 9.0 --driver 13.0",
-    )
-    bundle(add)
+def _add_plan(commands: _Commands) -> None:
+    """Add `cubinet plan`."""
+    summary = "show a manifest's variants and keys, without running a compiler"
+    _take_manifests(commands.add("plan", "listing.plan", summary, example="plan kernels.yaml"))
+
+
+def _add_list(commands: _Commands) -> None:
+    """Add `cubinet list`."""
+    summary = "show a bundle's variants, sizes and resource use"
+    _take_bundle(commands.add("list", "listing.list_", summary, example="list kernels.cubinet"))
+
+
+def _add_verify(commands: _Commands) -> None:
+    """Add `cubinet verify`."""
+    summary = "check every byte of a bundle"
+    command = commands.add("verify", "verify.verify", summary, example="verify kernels.cubinet --rebuild")
+    add = command.add_argument
+    _take_bundle(command)
+    add("--rebuild", action="store_true", help="also build it again from its own sources, and compare the bytes")
+    add("--jit", choices=["nvrtc"], help="also compile one variant of each entry, as a machine without nvcc would")
+    _take_jobs(command)
+
+
+def _add_coverage(commands: _Commands) -> None:
+    """Add `cubinet coverage`."""
+    summary = "show what each GPU would run"
+    example = "coverage kernels.cubinet --gpu 9.0 --driver 13.0"
+    command = commands.add("coverage", "coverage.coverage", summary, example)
+    add = command.add_argument
+    _take_bundle(command)
     add(
         "--gpu",
         action="append",
         metavar="A",
-        help="an architecture or a name such as H100; repeatable (default: current GPUs)",
+        help="check the GPU A, which is a compute capability such as 9.0 or a name such as H100; may be repeated "
+        "(default: every generation from the T4 on)",
     )
-    add("--driver", metavar="VERSION", help="the CUDA version that the driver supports, as nvidia-smi shows it")
-    add("--native", action="store_true", help="fail for PTX too, not only for JIT")
+    add("--driver", metavar="VERSION", help="assume a driver for this CUDA version, as nvidia-smi shows it")
+    add(
+        "--native", action="store_true", help="fail if a GPU would run PTX, and not only if it would need a JIT compile"
+    )
 
-    add = command(
-        "diff", "diff.diff", "show what changed between two bundles, and its effect", "diff old.cubinet new.cubinet"
-    )
-    bundle(add, "old")
-    bundle(add, "new")
 
-    add = command(
-        "wheel",
-        "build.wheel",
-        "pack a bundle as a wheel",
-        "wheel kernels.cubinet --name my-kernels --version 1.0 -o dist",
-    )
-    bundle(add)
-    add("--name", required=True, help="the distribution's name; it is imported with '_' for '-' and '.'")
+def _add_diff(commands: _Commands) -> None:
+    """Add `cubinet diff`."""
+    summary = "show what changed between two bundles, and its effect"
+    command = commands.add("diff", "diff.diff", summary, example="diff old.cubinet new.cubinet")
+    command.add_argument("old", metavar="OLD", help="the earlier bundle")
+    command.add_argument("new", metavar="NEW", help="the later bundle")
+
+
+def _add_wheel(commands: _Commands) -> None:
+    """Add `cubinet wheel`."""
+    example = "wheel kernels.cubinet --name my-kernels --version 1.0 -o dist"
+    command = commands.add("wheel", "build.wheel", "pack a bundle as a wheel", example)
+    add = command.add_argument
+    _take_bundle(command)
+    add("--name", required=True, help="the distribution's name; its module has '_' in place of each '-' and '.'")
     add("--version", required=True, help="the distribution's version")
     add("-o", "--output", required=True, metavar="DIR", help="the folder to write the wheel in")
-    add("--arch", action="append", metavar="A", help="keep only the images for A; repeatable")
+    add("--arch", action="append", metavar="A", help="keep only the images for the target A; may be repeated")
 
-    add = command(
-        "misses", "misses.misses", "turn recorded misses into an extend manifest", "misses misses.jsonl -o extra.yaml"
+
+def _add_misses(commands: _Commands) -> None:
+    """Add `cubinet misses`."""
+    summary = "turn recorded misses into a manifest that adds those variants"
+    command = commands.add("misses", "misses.misses", summary, example="misses misses.jsonl -o extra.yaml")
+    add = command.add_argument
+    add("logs", nargs="+", metavar="FILE", help="the logs that the runtime wrote where CUBINET_MISSES pointed")
+    add(
+        "-o",
+        "--output",
+        required=True,
+        metavar="MANIFEST",
+        help="the manifest to write; the rows that an earlier run wrote there are kept",
     )
-    add("logs", nargs="+", metavar="FILE", help="logs written through CUBINET_MISSES")
-    add("-o", "--output", required=True, metavar="MANIFEST", help="the manifest to write; its earlier rows are kept")
 
-    cache = commands.add_parser("cache", help="inspect or shrink the store", description="Inspect or shrink the store.")
-    actions = cache.add_subparsers(title="actions", metavar="ACTION", required=True)
-    command("info", "cache.info", "show the store's folder, size and cap", "cache info", actions)
-    add = command("trim", "cache.trim", "delete the least recently used entries", "cache trim --max-size 2G", actions)
-    add("--max-size", metavar="SIZE", help="what may remain (default: the store's cap)")
-    command("clear", "cache.clear", "delete every entry", "cache clear", actions)
 
-    command("doctor", "doctor.doctor", "show the toolchain, driver and GPUs found, and how", "doctor")
-    return parser
+def _add_cache(commands: _Commands) -> None:
+    """Add `cubinet cache` and its actions."""
+    actions = commands.add_group("cache", "inspect or shrink the store")
+    actions.add("info", "cache.info", "show the store's folder, its size and its size limit", example="cache info")
+    summary = "delete the store's least recently used entries"
+    trim = actions.add("trim", "cache.trim", summary, example="cache trim --max-size 2G")
+    trim.add_argument("--max-size", metavar="SIZE", help="leave at most SIZE (default: the store's size limit)")
+    actions.add("clear", "cache.clear", "delete every entry of the store", example="cache clear")
+
+
+def _add_doctor(commands: _Commands) -> None:
+    """Add `cubinet doctor`."""
+    summary = "show which toolchain, driver and GPUs cubinet finds, and how"
+    commands.add("doctor", "doctor.doctor", summary, example="doctor")

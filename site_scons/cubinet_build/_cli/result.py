@@ -1,4 +1,4 @@
-"""What a command's handler makes of its parsed arguments."""
+"""What a command's handler returns."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 
 class Result(NamedTuple):
-    """`text` is made only if it is wanted."""
+    """The outcome of a command, for programs and for people."""
 
-    data: object  # for --json
-    text: Callable[[], str]
-    passed: bool = True
+    data: object  # what --json prints
+    text: Callable[[], str]  # a function, since a large table is slow to make and --json has no need of it
+    passed: bool = True  # otherwise the exit status is 1

@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import cubinet
+import in_process
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -32,9 +33,15 @@ env = Environment(tools=[generate])
 bundle = env.KernelBundle("out.cubinet", "kernels.yaml")
 """
 
+_MEMORY_CAP = 2 * 1024**3
+_PROCESSOR_SECONDS_CAP = 20
+
 
 class Workspace:
-    """Starts with `k.cu` and `kernels.yaml`, which builds `out.cubinet`. `env` adds to every command's."""
+    """A project that starts with `k.cu` and `kernels.yaml`, and builds `out.cubinet`.
+
+    `env` is added to the environment of every command, and a command's own `env=` to that. None unsets a variable.
+    """
 
     def __init__(self, root, files=None):
         self.root = Path(root)
@@ -46,90 +53,120 @@ class Workspace:
         return self.root / name
 
     def write(self, files):
+        """Write each file, with text dedented and bytes as they are. Return the workspace."""
         for name, content in files.items():
+            if not isinstance(content, bytes):
+                content = textwrap.dedent(content).encode()
             (self / name).parent.mkdir(parents=True, exist_ok=True)
-            (self / name).write_bytes(content if isinstance(content, bytes) else textwrap.dedent(content).encode())
+            (self / name).write_bytes(content)
         return self
 
     def edit(self, name, old, new):
+        """Replace `old`, which must be there, throughout a file."""
         text = (self / name).read_text()
         assert old in text
         (self / name).write_text(text.replace(old, new))
 
     def script(self, name, text):
-        """An executable shell script."""
+        """Write an executable shell script, and return its path."""
         self.write({name: "#!/bin/sh\n" + textwrap.dedent(text)})
         (self / name).chmod(0o755)
         return str(self / name)
 
-    def start(self, *arguments, env=None, **options):
-        """Starts Python with `arguments`."""
+    def _environment(self, env):
         merged = {**os.environ, **self.env, **(env or {})}
+        return {name: str(value) for name, value in merged.items() if value is not None}
+
+    def start(self, *arguments, env=None, **options):
+        """Start Python with `arguments`, and return the process. `options` go to `subprocess.Popen`."""
+        defaults = {"cwd": self.root, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(
             [sys.executable, *map(str, arguments)],
-            env={name: str(value) for name, value in merged.items() if value is not None},
-            **{"cwd": self.root, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options},
+            env=self._environment(env),
             encoding="utf-8",
             errors="replace",
+            **(defaults | options),
         )
 
     def run(self, *arguments, status=0, **options):
+        """Run Python with `arguments` in a new process, which must end with `status` and print no traceback."""
         process = self.start(*arguments, **options)
         out, err = process.communicate(timeout=600)
-        assert process.returncode == status, out + err
-        assert "Traceback" not in err, err
-        return subprocess.CompletedProcess(arguments, status, out, err)
+        return _checked(subprocess.CompletedProcess(arguments, process.returncode, out, err), status)
 
     def python(self, code, **options):
+        """Run `code` in a new process."""
         return self.run("-c", textwrap.dedent(code), **options)
 
-    def cli(self, *arguments, **options):
-        return self.run("-m", "cubinet_build", *arguments, **options)
+    def cli(self, *arguments, status=0, env=None, new_process=False, **options):
+        """Run the `cubinet` command, which must end with `status`.
+
+        It runs in the test's own process unless that could show. A test that is about start-up, or about what one
+        process leaves for the next, asks for a `new_process`.
+        """
+        arguments = [str(argument) for argument in arguments]
+        environment = self._environment(env)
+        if new_process or options or not in_process.can_run(arguments, environment):
+            return self.run("-m", "cubinet_build", *arguments, status=status, env=env, **options)
+        return _checked(in_process.run(arguments, self.root, environment), status)
 
     def capped(self, *arguments, **options):
-        """The command with 2 GiB of memory and 20 seconds of processor time."""
+        """Run the command with 2 GiB of memory and 20 seconds of processor time."""
 
-        def cap():
-            resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
-            resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+        def set_limits():
+            resource.setrlimit(resource.RLIMIT_AS, (_MEMORY_CAP, _MEMORY_CAP))
+            resource.setrlimit(resource.RLIMIT_CPU, (_PROCESSOR_SECONDS_CAP, _PROCESSOR_SECONDS_CAP))
 
-        return self.cli(*arguments, preexec_fn=cap, **options)
+        return self.cli(*arguments, preexec_fn=set_limits, **options)
 
     def json(self, *arguments, **options):
+        """Run the command with `--json`, and return what it prints, parsed."""
         return json.loads(self.cli(*arguments, "--json", **options).stdout)
 
     def scons(self, *arguments, **options):
+        """Run SCons, with the usual SConstruct unless the project has one."""
         if not (self / "SConstruct").exists():
             self.write({"SConstruct": SCONSTRUCT})
         return self.run("-m", "SCons", "-Q", *arguments, **options)
 
     def build(self, *arguments, **options):
-        """Returns the counts."""
+        """Build the bundle, and return the counts of what was compiled, cached and fetched."""
         return self.json("build", "kernels.yaml", "-o", "out.cubinet", *arguments, **options)
 
     def failure(self, *arguments, status=1, **options):
-        """Returns what a failing build says."""
+        """Run a build that must fail, and return its message."""
         return self.cli("build", "kernels.yaml", "-o", "out.cubinet", *arguments, status=status, **options).stderr
 
     def wrap_nvcc(self, before):
-        """Has the real nvcc run by a script, which first runs `before` for each front-end compile."""
+        """Put a script in front of the real nvcc, which runs the shell code `before` ahead of each front end."""
         text = f'case "$*" in *front.ptx*) {before};; esac\nexec {shlex.quote(real_nvcc())} "$@"\n'
         self.env["CUBINET_NVCC"] = self.script("bin/nvcc", text)
 
     def count_compiles(self, then=":"):
-        """Returns a function that tells how many units have been compiled."""
-        log = self.write({"compiles": ""}) / "compiles"
+        """Return a function that tells how many units have been compiled. The shell code `then` runs before each."""
+        self.write({"compiles": ""})
+        log = self / "compiles"
         self.wrap_nvcc(f"echo >> {log}; {then}")
         return lambda: len(log.read_text())
 
     def constant(self, name="value", arch="sm_80", **params):
-        return self.open().kernel("scale", **{"T": "int", "N": 1, **params}).image(arch).constants[name]
+        """Return a constant that a variant of `scale` exports."""
+        kernel = self.open().kernel("scale", **{"T": "int", "N": 1, **params})
+        return kernel.image(arch).constants[name]
 
     def open(self, **options):
+        """Open the bundle, with the JIT on unless `options` say otherwise."""
         return cubinet.open(self.bundle, **{"jit": "on", **options})
 
 
+def _checked(result, status):
+    assert result.returncode == status, result.stdout + result.stderr
+    assert "Traceback" not in result.stderr, result.stderr
+    return result
+
+
 def real_nvcc():
+    """Return the path of the nvcc that cubinet finds."""
     from cubinet.compiler import find_toolchain
     from cubinet.store import LocalStore
 
@@ -137,7 +174,7 @@ def real_nvcc():
 
 
 def copy_toolkit(copy):
-    """A copy of the toolkit, whose large programs are links."""
+    """Make the folder `copy` a toolkit whose headers and nvcc a test may edit, and return it. The rest is links."""
     real = Path(real_nvcc()).parent.parent
     shutil.copytree(real / "include", copy / "include", ignore=shutil.ignore_patterns("cccl"))
     shutil.copytree(real / "bin", copy / "bin", copy_function=os.symlink)
@@ -148,6 +185,7 @@ def copy_toolkit(copy):
 
 
 def wait_until(condition, seconds=60):
+    """Poll `condition` until it holds, and fail the test if it takes longer than `seconds`."""
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"

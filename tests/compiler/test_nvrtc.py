@@ -14,6 +14,7 @@ from cubinet.compiler.nvrtc import compiler as nvrtc
 from cubinet.compiler.nvrtc import installs as nvrtc_installs
 from cubinet.compiler.nvrtc import precompiled as nvrtc_headers
 from cubinet.compiler.nvrtc.installs import installs
+from cubinet.compiler.toolchain import toolkits
 from cubinet.model import elf_sections
 from cubinet.store import LocalStore
 from workspace import MANIFEST
@@ -36,8 +37,12 @@ def site(tmp_path, monkeypatch):
     """An empty folder of packages, on a machine that has no other NVRTC and no toolkit."""
     others = [path for path in sys.path if not os.path.isdir(f"{path}/nvidia")]
     monkeypatch.setattr(sys, "path", [str(tmp_path / "site"), *others])
-    monkeypatch.setattr(nvrtc_installs, "_roots", lambda: [str(tmp_path / "toolkit")])
-    monkeypatch.setattr(nvrtc_installs, "_DISTRIBUTION", str(tmp_path / "usr"))
+    monkeypatch.setattr(sys, "prefix", str(tmp_path / "prefix"))
+    monkeypatch.setattr(toolkits, "DEFAULT_INSTALL", str(tmp_path / "toolkit"))
+    monkeypatch.setattr(toolkits, "DISTRIBUTION", str(tmp_path / "usr"))
+    for variable in "CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX":
+        monkeypatch.delenv(variable, raising=False)
+    monkeypatch.setenv("PATH", "")
     return tmp_path / "site"
 
 

@@ -41,6 +41,7 @@ __all__ = [
     "digest",
     "expect",
     "file_digest",
+    "locks",
     "on_demand",
     "parse_json",
     "parse_size",

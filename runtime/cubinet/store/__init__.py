@@ -1,25 +1,36 @@
 """The caches of compiled shards: this machine's, and a shared one. Their layout is private, and may change."""
 
-from .backends import redact
-from .catalogue import CatalogueItem, Catalogues, add_to_catalogues
-from .headers import PRESENT, TOOLKIT, Headers, SystemHeaders, file_marks
+from ..base import TYPE_CHECKING, on_demand
+from .headers import PRESENT, SYSTEM_HEADERS_SHAPE, TOOLKIT, HeaderChecker, Headers, SystemHeaders
 from .local import LocalStore
+from .memo import Memo, WatchedFiles
 from .shard import CompiledShard
 from .stores import TRANSFERS, StoredShard, Stores
 
+if TYPE_CHECKING:
+    from .backends import redact
+    from .catalogue import CatalogueItem, Catalogues, add_to_catalogues
+else:  # a build that has nothing to do needs none of these
+    __getattr__ = on_demand(
+        __name__, redact="backends", CatalogueItem="catalogue", Catalogues="catalogue", add_to_catalogues="catalogue"
+    )
+
 __all__ = [
     "PRESENT",
+    "SYSTEM_HEADERS_SHAPE",
     "TOOLKIT",
     "TRANSFERS",
     "CatalogueItem",
     "Catalogues",
     "CompiledShard",
+    "HeaderChecker",
     "Headers",
     "LocalStore",
+    "Memo",
     "StoredShard",
     "Stores",
     "SystemHeaders",
+    "WatchedFiles",
     "add_to_catalogues",
-    "file_marks",
     "redact",
 ]

@@ -1,22 +1,27 @@
-"""The toolchain's headers that a compile depended on. They are in no key: each reuse of its image checks them."""
+"""The toolkit's and the system's headers that a compile depended on.
+
+They are in no key, since only the compile finds out which they are. Its image is stored with a record of them,
+`SystemHeaders`, and a `HeaderChecker` compares that record with this machine's files each time the image is reused.
+"""
 
 from __future__ import annotations
 
 import functools
 import os
-import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..base import Malformed, digest, file_digest, parse_json, record_key, to_json
+from ..base import file_digest, to_json
 from .local import LocalStore
+from .memo import Memo, WatchedFiles, file_mark
 
 TOOLKIT = "<toolkit>"  # stands for the folder of the toolkit's headers, which differs between machines
 PRESENT = "present"  # stands for the digest of a header that was only asked about
+SYSTEM_HEADERS_SHAPE = ([(str, str)], [([str], [str])])  # a `SystemHeaders` as JSON
 
 
 class SystemHeaders(NamedTuple):
-    """What a compile read outside its snapshot, and where it looked in vain.
+    """The record of what one compile read outside its snapshot, and where it looked in vain.
 
     A path is absolute, or starts with `TOOLKIT`. Any other folder is one of the snapshot's.
     """
@@ -24,74 +29,98 @@ class SystemHeaders(NamedTuple):
     read: tuple[tuple[str, str], ...]  # path and digest
     missed: tuple[tuple[tuple[str, ...], tuple[str, ...]], ...]  # folders, and names that none of them had
 
-
-def _mark(path: str) -> tuple[str, bool]:
-    """An edit can keep a file's size and mtime, but not its ctime, unless it comes within the clock's tick."""
-    try:
-        status = os.stat(path)
-    except (OSError, ValueError):
-        return path, True
-    mark = f"{path} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-    return mark, time.time() - status.st_ctime > 2
+    @classmethod
+    def from_json(cls, read: Sequence[list[str]], missed: Sequence[list[list[str]]]) -> SystemHeaders:
+        """Rebuild a record from the two items of a `SYSTEM_HEADERS_SHAPE`. Lists become tuples, so it can be hashed."""
+        return cls(
+            tuple([(path, digest) for path, digest in read]),
+            tuple([(tuple(folders), tuple(names)) for folders, names in missed]),
+        )
 
 
-def file_marks(paths: Iterable[str], mark: Callable[[str], tuple[str, bool]] = _mark) -> tuple[str, bool]:
-    """A digest that any edit of these files or folders changes, and whether all are old enough for that to hold."""
-    marks = list(map(mark, paths))
-    return digest(os.fsencode("\0".join([text for text, _ in marks]))), all(settled for _, settled in marks)
+class HeaderChecker:
+    """Compares `SystemHeaders` records with this machine's files. `toolkit` is the folder that `TOOLKIT` stands for.
 
-
-class Headers:
-    """This machine's headers, as they are during one build or one round of misses."""
+    It looks at each file only once, so it serves one build, or one round of a runtime's misses.
+    """
 
     def __init__(self, store: LocalStore, toolkit: str | None) -> None:
-        self._store, self.toolkit = store, toolkit
-        self._mark = functools.cache(_mark)
-        self._digest = functools.cache(_digest)  # always taken after the file's mark
+        self.toolkit = toolkit
+        self._store = store
+        self._mark = functools.cache(file_mark)
+        self._digest = functools.cache(_digest_if_readable)
         self._is_folder = functools.cache(os.path.isdir)
-        self.changed = functools.cache(self._changed)
+        self._verdicts: dict[SystemHeaders, str | None] = {}
 
-    def _changed(self, system_headers: SystemHeaders) -> str | None:
-        """A header that is no longer as the compile found it. A pass is remembered until an inode changes."""
+    def changed(self, system_headers: SystemHeaders) -> str | None:
+        """Return the path of a header that is no longer as the compile found it, or None if all are."""
+        try:
+            return self._verdicts[system_headers]  # a record is slow to hash, so it is looked up only once
+        except KeyError:
+            pass
+        self._verdicts[system_headers] = verdict = self._check(system_headers)
+        return verdict
+
+    def _check(self, system_headers: SystemHeaders) -> str | None:
+        """Do the work of `changed`. A pass is kept in the store, which spares later processes reading the headers."""
         if not system_headers.read:
             return None
-        key = record_key("headers 1", [("toolkit", self.toolkit or ""), ("outside", to_json(system_headers).decode())])
-        try:
-            watched, marks = parse_json(self._store.get(key) or b"", ([str], str))
-            if file_marks(watched, self._mark)[0] == marks:
-                return None
-        except Malformed:
-            pass
-        read = {self._path(name): content for name, content in system_headers.read}
-        absent = [path for path in self._absent(system_headers) if "\0" not in path]
-        watched = [*read, *{self._witness(path) for path in absent}]
-        marks, settled = file_marks(watched, self._mark)
-        for path, content in read.items():
-            if not (os.path.isfile(path) if content == PRESENT else self._digest(path) == content):
+        question = [("toolkit", self.toolkit or ""), ("headers", to_json(system_headers).decode())]
+        passed: Memo[bool] = Memo(self._store, "headers are unchanged", question, shape=bool)
+        if passed.recall(self._mark):
+            return None
+
+        digests = {self._local_path(name): digest for name, digest in system_headers.read}
+        absent = self._absent_paths(system_headers)
+        witnesses = {self._witness(path) for path in absent}
+        watched = WatchedFiles([*digests, *witnesses], self._mark)
+        for path, digest in digests.items():
+            if not self._matches(path, digest):
                 return path
-        if appeared := next(filter(os.path.isfile, absent), None):
-            return appeared
-        if settled:
-            self._store.put(key, to_json([watched, marks]), quiet=True)
+        for path in absent:
+            if os.path.isfile(path):
+                return path
+        passed.keep(True, watched)
         return None
 
-    def _path(self, name: str) -> str:
-        return self.toolkit + name[len(TOOLKIT) :] if self.toolkit and name.startswith(TOOLKIT) else name
+    def _matches(self, path: str, digest: str) -> bool:
+        """Return whether the file at `path` has the recorded `digest`."""
+        if digest == PRESENT:
+            return os.path.isfile(path)
+        return self._digest(path) == digest
 
-    def _absent(self, system_headers: SystemHeaders) -> Iterator[str]:
+    def _local_path(self, name: str) -> str:
+        """Return the path on this machine of a header or folder that a record names."""
+        if self.toolkit and name.startswith(TOOLKIT):
+            return self.toolkit + name.removeprefix(TOOLKIT)
+        return name
+
+    def _absent_paths(self, system_headers: SystemHeaders) -> list[str]:
+        """Return the paths outside the snapshot at which the compile looked for a header, and found none."""
+        paths = []
         for folders, names in system_headers.missed:
-            for folder in filter(os.path.isabs, map(self._path, folders)):
-                yield from (f"{folder}/{name}" for name in names)
+            for folder in map(self._local_path, folders):
+                if os.path.isabs(folder):
+                    paths += [f"{folder}/{name}" for name in names]
+        return [path for path in paths if "\0" not in path]  # no file can have such a name
 
     def _witness(self, path: str) -> str:
-        """What must change for a file to appear at `path`: the nearest folder, or a link that leads nowhere yet."""
-        while not self._is_folder(parent := os.path.dirname(path)):
+        """Return what must change for a file to appear at `path`: the nearest folder, or a link that leads nowhere."""
+        parent = os.path.dirname(path)
+        while not self._is_folder(parent):
             path = parent
+            parent = os.path.dirname(path)
         return path if os.path.lexists(path) else parent
 
 
-def _digest(path: str) -> str | None:
+def _digest_if_readable(path: str) -> str | None:
+    """Return the digest of a regular file, or None. Anything else is not opened, since a pipe would hang."""
+    if not os.path.isfile(path):
+        return None
     try:
-        return file_digest(path) if os.path.isfile(path) else None
+        return file_digest(path)
     except OSError:
         return None
+
+
+Headers = HeaderChecker

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ..base import ArgumentError, Malformed, settings, warn_caller
-from .headers import Headers
+from .headers import HeaderChecker
 from .local import LocalStore
 from .shard import CompiledShard
 
@@ -42,7 +42,7 @@ class Stores:
         self.shared: SharedStore | None = None
         self.outdated: dict[str, str] = {}  # an image key that was passed over: the system header that had changed
         self._for_build, self._warn, self._off = for_build, warn, off
-        self.headers = Headers(self.local, None)
+        self.headers = HeaderChecker(self.local, None)
         self._uploads = ThreadPoolExecutor(TRANSFERS, "cubinet-upload")
         if url := settings.shared_store_url():
             from .shared import SharedStore
@@ -55,7 +55,7 @@ class Stores:
     def use_toolkit(self, folder: str | None) -> None:
         """Says where the toolkit's headers are. Until then, no shard that read any passes the check of its headers."""
         if folder != self.headers.toolkit:
-            self.headers = Headers(self.local, folder)
+            self.headers = HeaderChecker(self.local, folder)
 
     @property
     def sharing(self) -> SharedStore | None:

@@ -145,7 +145,7 @@ class Nvrtc:
             raise ToolchainError(f"{self} cannot compile for {arch}; it has {', '.join(f'sm_{n}' for n in known)}")
 
     def compile(self, job: Job, archs: list[Arch], runner: Runner) -> list[CompiledShard]:
-        if job.instances[0].launcher:
+        if "host" in job.stages:
             raise ToolchainError(
                 f"a launcher has host code, which {self} cannot compile. That is NVRTC's limit; {INSTALL_HINT}"
             )

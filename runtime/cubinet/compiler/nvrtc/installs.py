@@ -1,106 +1,135 @@
-"""Where NVRTC is installed, and which headers go with each copy. Nothing is loaded."""
+"""The copies of NVRTC on this machine, and the toolkit's headers that go with each. Nothing is loaded."""
 
 from __future__ import annotations
 
 import glob
 import os
 import re
-import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..toolchain import toolkits, wheel_toolkits
+from ..toolchain.toolkits import BY_CUDA_12_WHEELS, BY_DISTRIBUTION, Toolkit, find_toolkits, package_folders
 
 OLDEST = (12, 2)  # older ones reject the probes' initialisers
-_DISTRIBUTION = "/usr"
-SYSTEM_HEADERS = f"{_DISTRIBUTION}/include"
-_CUDA_12_PACKAGES = ("cuda_runtime", "cuda_cccl", "cuda_nvcc", "curand")
+SYSTEM_HEADERS = "/usr/include"
+
 # The parts of the headers that are packaged apart, and a file that shows each.
 _PARTS = {"cudart": "cuda_fp16.h", "crt": "crt/host_defines.h", "cccl": "cuda/std/version"}
+_MINOR_VERSION = re.compile(r"\.so\.\d+\.(\d+)$")  # the 9 of libnvrtc-builtins.so.12.9
+_RUNTIME_VERSION = re.compile(rb"#define\s+CUDART_VERSION\s+(\d+)")  # 12090 for CUDA 12.9
+_RUNTIME_VERSION_WITHIN = 1 << 16  # bytes from the start of its header
 
 
 class Install(NamedTuple):
-    """One copy of the library. `lacking` names the parts of the toolkit's headers that this machine has none of."""
+    """One copy of the library."""
 
     path: str
-    builtins: str
+    builtins: str  # the path of libnvrtc-builtins, which it loads
     version: tuple[int, int]
     include_dirs: tuple[str, ...]
-    lacking: tuple[str, ...]
+    lacking: tuple[str, ...]  # the parts of the toolkit's headers that this machine has none of
+    found_by: str
 
     def __str__(self) -> str:
         return f"NVRTC {self.version[0]}.{self.version[1]}"
 
 
 def installs() -> list[Install]:
-    """In order of preference. Those with all their headers come first, and PyTorch's wheels leave some out."""
-    found: dict[str, Install] = {}
-    for folder, headers in _places():
+    """Return every copy, best first. Those with all their headers lead, since PyTorch's wheels leave some out."""
+    by_path: dict[str, Install] = {}
+    for toolkit in find_toolkits():
+        for path in _libraries(toolkit):
+            if path in by_path:
+                continue
+            install = _describe(path, toolkit)
+            if install:
+                by_path[path] = install
+    return sorted(by_path.values(), key=lambda install: len(install.lacking))
+
+
+def _libraries(toolkit: Toolkit) -> Iterator[str]:
+    """Yield the path of each `libnvrtc.so.MAJOR` in a toolkit, newest first."""
+    for name in toolkit.library_dirs:
+        folder = f"{toolkit.root}/{name}"
         for path in sorted(glob.glob(f"{glob.escape(folder)}/libnvrtc.so.[1-9][0-9]"), reverse=True):
-            name = os.path.join(os.path.realpath(folder), os.path.basename(path))
-            if name not in found and (install := _install(name, int(path[-2:]), headers)):
-                found[name] = install
-    return sorted(found.values(), key=lambda install: len(install.lacking))
+            # One folder may be reached by several links, as lib64 often is.
+            yield os.path.join(os.path.realpath(folder), os.path.basename(path))
 
 
-def _roots() -> list[str]:
-    """Toolkits, then the prefixes that conda installs one in."""
-    prefixes = [sys.prefix, *filter(None, [os.environ.get("CONDA_PREFIX")])]
-    return list(dict.fromkeys([*(root for root, _ in toolkits()), *prefixes]))
-
-
-def _places() -> Iterator[tuple[str, list[str]]]:
-    """Each folder that may hold the library, and those that may hold its headers."""
-    sites, wheels = list(filter(None, sys.path)), list(wheel_toolkits())
-    for root in wheels:  # the packages of one toolkit may be spread over an environment and its base
-        alike = [one for one in (root, *wheels) if os.path.basename(one) == os.path.basename(root)]
-        yield f"{root}/lib", [folder for one in alike for folder in _headers(one)]
-    cuda_12 = [f"{site}/nvidia/{package}/include" for package in _CUDA_12_PACKAGES for site in sites]
-    yield from ((f"{site}/nvidia/cuda_nvrtc/lib", cuda_12) for site in sites)
-    for root in _roots():
-        yield from ((f"{root}/{name}", _headers(root)) for name in ("lib64", "lib"))
-    yield f"{_DISTRIBUTION}/lib/{os.uname().machine}-linux-gnu", _headers(_DISTRIBUTION)
-
-
-def _headers(root: str) -> list[str]:
-    folders = [*sorted(glob.glob(f"{glob.escape(root)}/targets/*/include")), f"{root}/include"]
-    return [
-        one for folder in folders if _parts(folder) or _parts(f"{folder}/cccl") for one in (folder, f"{folder}/cccl")
-    ]
-
-
-def _parts(folder: str) -> set[str]:
-    return {part for part, name in _PARTS.items() if os.path.isfile(f"{folder}/{name}")}
-
-
-def _install(path: str, major: int, headers: list[str]) -> Install | None:
-    """Only the name of the builtins has the minor version."""
-    names = glob.glob(f"{glob.escape(os.path.dirname(path))}/libnvrtc-builtins.so.{major}.*")
-    minors = {int(match[1]): name for name in names if (match := re.search(r"\.so\.\d+\.(\d+)$", name))}
-    if not minors:
+def _describe(path: str, toolkit: Toolkit) -> Install | None:
+    """Return the version and the headers of the library at `path`, or None if its builtins are missing."""
+    major = int(path.rpartition(".")[2])
+    builtins = _builtins_by_minor_version(os.path.dirname(path), major)
+    if not builtins:
         return None
-    folders = list(dict.fromkeys(os.path.realpath(folder) for folder in headers if os.path.isdir(folder)))
-    lacking = set(_PARTS).difference(*map(_parts, folders))
-    for folder in _spare_headers(major) if lacking else ():
-        if lacking & _parts(folder):
-            folders.append(os.path.realpath(folder))
-            lacking -= _parts(folder)
-    return Install(path, minors[max(minors)], (major, max(minors)), tuple(folders), tuple(sorted(lacking)))
+    minor = max(builtins)
+
+    include_dirs = _include_dirs(toolkit)
+    lacking = set(_PARTS)
+    for folder in include_dirs:
+        lacking -= _parts_in(folder)
+    if lacking:
+        for folder in _spare_include_dirs(major):
+            supplied = lacking & _parts_in(folder)
+            if supplied:
+                include_dirs.append(os.path.realpath(folder))
+                lacking -= supplied
+    return Install(path, builtins[minor], (major, minor), tuple(include_dirs), tuple(sorted(lacking)), toolkit.found_by)
 
 
-def _spare_headers(major: int) -> Iterator[str]:
-    """Those of other toolkits of one major version, then the copy in Triton, which PyTorch installs."""
-    for root in _roots():
-        if (folders := _headers(root)) and _major(folders[0]) == major:
+def _builtins_by_minor_version(folder: str, major: int) -> dict[int, str]:
+    """Return the copies of libnvrtc-builtins in `folder`. Only their names tell NVRTC's minor version."""
+    builtins = {}
+    for path in glob.glob(f"{glob.escape(folder)}/libnvrtc-builtins.so.{major}.*"):
+        match = _MINOR_VERSION.search(path)
+        if match:
+            builtins[int(match[1])] = path
+    return builtins
+
+
+def _include_dirs(toolkit: Toolkit) -> list[str]:
+    """Return the real paths of the folders that hold a toolkit's own headers, each once."""
+    if toolkit.found_by == BY_CUDA_12_WHEELS:  # each of these packages has nothing but the toolkit's headers
+        folders = [f"{root}/include" for root in toolkit.other_roots]
+    else:
+        folders = [folder for root in (toolkit.root, *toolkit.other_roots) for folder in _include_dirs_under(root)]
+    real_paths = [os.path.realpath(folder) for folder in folders if os.path.isdir(folder)]
+    return list(dict.fromkeys(real_paths))
+
+
+def _include_dirs_under(root: str) -> list[str]:
+    """Return the include folders of `root` that have any CUDA headers. Since CUDA 13, CCCL's are in a subfolder."""
+    folders = []
+    for folder in [*sorted(glob.glob(f"{glob.escape(root)}/targets/*/include")), f"{root}/include"]:
+        cccl = f"{folder}/cccl"
+        if _parts_in(folder) or _parts_in(cccl):
+            folders += [folder, cccl]
+    return folders
+
+
+def _parts_in(folder: str) -> set[str]:
+    """Return the parts of the toolkit's headers that `folder` has."""
+    return {part for part, header in _PARTS.items() if os.path.isfile(f"{folder}/{header}")}
+
+
+def _spare_include_dirs(major: int) -> Iterator[str]:
+    """Yield the folders from which missing headers may be borrowed: other toolkits' of one version, then Triton's."""
+    for toolkit in find_toolkits():
+        if toolkit.found_by == BY_DISTRIBUTION:  # that would bring all the system's headers along
+            continue
+        folders = _include_dirs_under(toolkit.root)
+        if folders and _major_version(folders[0]) == major:
             yield from folders
-    # Triton's copy may be of another major version, which `crt` hardly differs between.
-    yield from (f"{site}/triton/backends/nvidia/include" for site in filter(None, sys.path))
+    # PyTorch installs Triton. Its copy may be of another major version, which `crt` hardly differs between.
+    for packages in package_folders():
+        yield f"{packages}/triton/backends/nvidia/include"
 
 
-def _major(folder: str) -> int | None:
+def _major_version(include_dir: str) -> int | None:
+    """Return the major version of the CUDA runtime whose headers are in `include_dir`, if any are."""
     try:
-        with open(f"{folder}/cuda_runtime_api.h", "rb") as file:
-            match = re.search(rb"#define\s+CUDART_VERSION\s+(\d+)", file.read(1 << 16))
+        with open(f"{include_dir}/cuda_runtime_api.h", "rb") as file:
+            match = _RUNTIME_VERSION.search(file.read(_RUNTIME_VERSION_WITHIN))
     except OSError:
         return None
     return int(match[1]) // 1000 if match else None

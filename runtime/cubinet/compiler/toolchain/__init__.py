@@ -1,10 +1,11 @@
 """The compiler's programs: finding them, fingerprinting them, and running them."""
 
 from .capacity import default_jobs
-from .discovery import INSTALL_HINT, NoCompiler, toolkits, wheel_toolkits
+from .discovery import INSTALL_HINT, NoCompiler
 from .fingerprint import Fingerprint
 from .folders import work_folder
 from .process import Runner
+from .toolkits import find_toolkits, wheel_toolkits
 from .tools import IGNORED_VARIABLES, TOOLKIT_LINK, Toolchain, find_toolchain, gencode
 from .workspace import EPOCH, Workspace
 
@@ -20,8 +21,8 @@ __all__ = [
     "Workspace",
     "default_jobs",
     "find_toolchain",
+    "find_toolkits",
     "gencode",
-    "toolkits",
     "wheel_toolkits",
     "work_folder",
 ]

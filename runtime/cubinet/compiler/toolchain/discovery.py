@@ -1,16 +1,13 @@
-"""Where nvcc, its host compiler and the toolkits are. Nothing is run."""
+"""Chooses nvcc and its host compiler. Nothing is run."""
 
 from __future__ import annotations
 
-import contextlib
 import os
-import re
 import shutil
-import sys
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...base import ToolchainError, settings
+from .toolkits import find_toolkits
 
 INSTALL_HINT = "install cubinet's 'nvcc' extra and g++, or set CUBINET_NVCC"
 
@@ -20,51 +17,42 @@ class NoCompiler(ToolchainError):
 
 
 class Program(NamedTuple):
+    """A compiler's absolute path, and how it was found, such as "PATH"."""
+
     path: str
     found_by: str
 
 
-def wheel_toolkits() -> Iterator[str]:
-    """The folders where NVIDIA's wheels may have put a toolkit, newest first."""
-    for entry in filter(None, sys.path):
-        with contextlib.suppress(OSError):
-            names = [name for name in os.listdir(os.path.join(entry, "nvidia")) if re.fullmatch(r"cu\d+", name)]
-            yield from (os.path.join(entry, "nvidia", name) for name in sorted(names, reverse=True))
-
-
-def toolkits() -> Iterator[tuple[str, str]]:
-    """Each folder that may hold a toolkit, in order of preference, and why."""
-    yield from ((root, "this environment's toolkit wheels") for root in wheel_toolkits())
-    yield from ((os.environ[name], name) for name in ("CUDA_HOME", "CUDA_PATH") if os.environ.get(name))
-    if on_path := shutil.which("nvcc"):
-        yield os.path.dirname(os.path.dirname(on_path)), "PATH"
-    yield "/usr/local/cuda", "the default install"
-
-
 def find_nvcc() -> Program:
+    """Return the nvcc that `CUBINET_NVCC` names, or else that of the first toolkit that has one."""
     chosen = settings.chosen_nvcc()
-    if chosen and chosen.lower() == "none":
+    if chosen.lower() == "none":
         raise NoCompiler(f"there is no nvcc, as CUBINET_NVCC is 'none'; {INSTALL_HINT}")
     if chosen:
-        return _named("CUBINET_NVCC", chosen)
-    for root, how in toolkits():
-        if path := shutil.which("nvcc" if how == "PATH" else os.path.join(root, "bin", "nvcc")):
-            return Program(os.path.abspath(path), how)
+        return _named_by("CUBINET_NVCC", chosen)
+    for toolkit in find_toolkits():
+        if toolkit.nvcc and shutil.which(toolkit.nvcc):
+            return Program(os.path.abspath(toolkit.nvcc), toolkit.found_by)
     raise NoCompiler(
         f"found no nvcc in this environment's wheels, CUDA_HOME, CUDA_PATH, PATH or /usr/local/cuda; {INSTALL_HINT}"
     )
 
 
 def find_host_compiler() -> Program:
-    if chosen := settings.chosen_host_compiler():
-        return _named("CUBINET_CXX", chosen)
+    """Return the C++ compiler that `CUBINET_CXX` names, or else one on PATH."""
+    chosen = settings.chosen_host_compiler()
+    if chosen:
+        return _named_by("CUBINET_CXX", chosen)
     for name in "g++", "c++", "clang++":
-        if path := shutil.which(name):
+        path = shutil.which(name)
+        if path:
             return Program(os.path.abspath(path), "PATH")
     raise NoCompiler("nvcc needs a host compiler, and PATH has no g++; install one, or set CUBINET_CXX")
 
 
-def _named(variable: str, name: str) -> Program:
-    if path := shutil.which(os.path.expanduser(name)):
-        return Program(os.path.abspath(path), variable)
-    raise ToolchainError(f"{variable} is '{name}', which is not a program that can be run")
+def _named_by(variable: str, name: str) -> Program:
+    """Return the program `name`, which is the value of the environment's `variable`."""
+    path = shutil.which(os.path.expanduser(name))
+    if not path:
+        raise ToolchainError(f"{variable} is '{name}', which is not a program that can be run")
+    return Program(os.path.abspath(path), variable)

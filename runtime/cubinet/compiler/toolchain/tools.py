@@ -8,221 +8,354 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from ...base import CompileError, ToolchainError, record_key
+from ...base import CompileError, ToolchainError
 from ...model import Arch, parse_arch
-from ...store import TOOLKIT, LocalStore
+from ...store import TOOLKIT, LocalStore, Memo
 from .discovery import INSTALL_HINT, find_host_compiler, find_nvcc
 from .fingerprint import Fingerprint
 from .folders import work_folder
 from .process import Runner
 
+# In a work folder: a link to the toolkit, and the folder for a link to the host compiler.
 TOOLKIT_LINK = "toolkit"
 _HOST_LINKS = "host"
+
 IGNORED_VARIABLES = ("NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS", "NVCC_CCBIN", "CPATH", "CPLUS_INCLUDE_PATH")
-_SHELL_SPECIAL = re.compile(r'[$`"\\\n]')
-_PLAIN_PATH = re.compile(r"[\w/.+@ -]+")
 _PASSED_VARIABLES = ("PATH", "LD_LIBRARY_PATH", "HOME")
 
-_found: dict[tuple[str | None, ...], Toolchain] = {}
+_OLDEST_NVCC = 12
+_COMPRESS_MODE_DRIVER = 12040  # the first that can read what --compress-mode writes
+_FULL_DISK_BYTES = 1 << 20
+_QUOTED_OUTPUT = 2000  # characters from the end of a broken program's output
+_DEVICE_PROGRAMS = ("nvcc", "cicc", "ptxas", "fatbinary", "libdevice.10.bc")
+
+# nvcc runs each of its steps through a shell, with paths in double quotes, or in none.
+_SHELL_SPECIAL = re.compile(r'[$`"\\\n]')  # what even double quotes do not protect
+_PLAIN_PATH = re.compile(r"[\w/.+@ -]+")  # /opt/gcc 13/bin/g++
+_PLAIN_NAME = re.compile(r"[\w.+-]+", re.ASCII)  # g++-13
+
+# What `nvcc --dryrun` prints.
+_VARIABLE = re.compile(r"^#\$ (\w+)=(.*)$", re.MULTILINE)  # #$ _HERE_=/usr/local/cuda/bin
+_QUOTED_FOLDER = re.compile(r'"(?:-I)?([^"]+)"')  # "-I/usr/local/cuda/include", or any other quoted word
+_EMBEDDED_IMAGE = re.compile(r"kind=(elf|ptx),sm=(\w+)")  # --image3=kind=elf,sm=90,file=probe.cubin
+
+# What `g++ -E -v` prints.
+_HOST_VERSION = re.compile(r"\b(gcc|clang) version (\S+)")  # gcc version 12.2.0
+_SEARCH_LIST = re.compile(r"#include <\.\.\.> search starts here:\n(.*?)\nEnd of search list", re.DOTALL)
+# The program that a step runs: ` /usr/lib/gcc/12/cc1plus -E`, or ` "/usr/bin/clang" -cc1 -E`.
+_PREPROCESSOR = re.compile(r'^ "?(/.*?/cc1plus(?="? )|/.*?(?="? -cc1 ))', re.MULTILINE)
+
+_toolchains: dict[tuple[str | None, ...], Toolchain] = {}  # by all that `find_toolchain` chose them by
 
 
 def find_toolchain(store: LocalStore) -> Toolchain:
-    """Asks the programs what they are once in a process, and again only if they or their files have changed."""
-    nvcc, host = find_nvcc(), find_host_compiler()
-    choice = (*nvcc, *host, os.path.realpath(nvcc.path), *map(os.environ.get, _PASSED_VARIABLES))
-    if not (choice in _found and _found[choice].files.unchanged()):
-        _found[choice] = Toolchain(store)
-    return _found[choice]
+    """Return the toolchain that the environment selects. A process makes it once, and again if its files change."""
+    nvcc = find_nvcc()
+    host = find_host_compiler()
+    variables = [os.environ.get(name) for name in _PASSED_VARIABLES]
+    choice = (*nvcc, *host, os.path.realpath(nvcc.path), *variables)
+    toolchain = _toolchains.get(choice)
+    if toolchain is None or not toolchain.fingerprint.unchanged():
+        toolchain = _toolchains[choice] = Toolchain(store)
+    return toolchain
 
 
 class Toolchain:
-    """nvcc and its host compiler. Their folders' names never reach the shell that nvcc uses."""
+    """nvcc and its host compiler. Run `command` in a `workspace`, with `environment`.
+
+    nvcc passes paths to a shell. So it is given links with plain names, and their folders' real names never get there.
+    """
+
+    # What nvcc says of itself.
+    version: str  # such as "13.0.88"
+    cuda: int  # the version as a driver gives it, such as 13000
+    programs_folder: str
+    spelled_include_dirs: list[str]  # the folders of the toolkit's headers, as nvcc names them in a workspace
+    include_dirs: list[str]  # the same, as they are named anywhere else
+
+    # What the host compiler says of itself.
+    host_version: str  # such as "gcc 12.2.0"
+    search_path: list[str]  # the folders that are searched for a <header>, in order
+    system_dirs: list[str]  # those of them that are not the toolkit's
 
     def __init__(self, store: LocalStore) -> None:
         self.nvcc, self.nvcc_how = find_nvcc()
         self.host, self.host_how = find_host_compiler()
-        if not re.fullmatch(r"[\w.+-]+", os.path.basename(self.host), re.ASCII):
-            raise ToolchainError(f"nvcc cannot run a host compiler named {self.host!r}; link to it by a plain name")
-        # The real nvcc finds its toolkit from the name it is run by, so it is run through a link of ours.
-        # A wrapper script is run as it is, and asked where the toolkit is.
-        real = os.path.realpath(self.nvcc)
-        is_real = os.path.isfile(os.path.join(os.path.dirname(real), "nvcc.profile")) and real.endswith("/nvcc")
-        self._root = os.path.dirname(os.path.dirname(real)) if is_real else None
-        program = os.path.join(TOOLKIT_LINK, os.path.relpath(real, self._root)) if self._root else self.nvcc
-        # The host compiler's folder stays off PATH, where a wrapper named g++ would find itself.
-        self._host_link = None if _PLAIN_PATH.fullmatch(self.host) else f"{_HOST_LINKS}/{os.path.basename(self.host)}"
-        self.command = [program, "-ccbin", self._host_link or self.host]
-        self.environment = {
-            "PATH": os.environ.get("PATH", os.defpath),
-            "LC_ALL": "C",
-            "TZ": "UTC",
-            "SOURCE_DATE_EPOCH": "0",
-            "TMPDIR": ".",  # the work folder, which is itself under the user's TMPDIR
-            "PWD": "/proc/self/cwd",  # the folder that -G embeds
-            **{name: os.environ[name] for name in ("LD_LIBRARY_PATH", "HOME") if name in os.environ},
-        }
-        self._checked: set[Arch] = set()
+        self._host_link = _link_name_for_host(self.host)
+        self._root = _toolkit_root(self.nvcc)  # None if `nvcc` is a wrapper
+        self.command = [self._nvcc_in_workspace(), "-ccbin", self._host_link or self.host]
+        self.environment = _scrubbed_environment()
+        self._supported: set[Arch] = set()
+
         with self.workspace() as folder:
-            programs = self._ask_nvcc(folder)
-            host_programs = self._ask_host(folder)
-        wrapper = [] if self._root else [self.nvcc]
-        self.files = Fingerprint(store, programs, [], [*host_programs, *wrapper])
-        digests = self.files.digests
+            variables = self._ask_nvcc(folder)
+            preprocessors = self._ask_host(folder, variables)
+        profile = os.path.join(self.programs_folder, "nvcc.profile")
+        others = [path for path in (self.host, profile, *preprocessors) if os.path.isfile(path)]
+        if not self._root:
+            others.append(self.nvcc)
+        self.fingerprint = Fingerprint(store, self._device_programs(variables), others=others)
+
         self.summary = {  # for a bundle
             "nvcc": self.version,
-            "nvcc programs": digests["programs"],
+            "nvcc programs": self.fingerprint.programs,
             "host compiler": self.host_version,
         }
         self.fields = [  # for image keys
-            ("nvcc", f"{self.version} {digests['programs']}"),
-            ("host compiler or nvcc wrapper", f"{self.host_version} {digests['others']}"),
+            ("nvcc", f"{self.version} {self.fingerprint.programs}"),
+            ("host compiler or nvcc wrapper", f"{self.host_version} {self.fingerprint.others}"),
             ("system include path", os.pathsep.join(self.system_dirs)),
         ]
 
     def __str__(self) -> str:
         return f"nvcc {self.version} ({self.host_version})"
 
+    def _nvcc_in_workspace(self) -> str:
+        """Return the name to run nvcc by.
+
+        The real nvcc finds its toolkit from that name, so it is run through `TOOLKIT_LINK`. A wrapper is run as it is.
+        """
+        if not self._root:
+            return self.nvcc
+        return os.path.join(TOOLKIT_LINK, os.path.relpath(os.path.realpath(self.nvcc), self._root))
+
     @contextlib.contextmanager
     def workspace(self) -> Iterator[str]:
-        """An empty folder to run `command` in. nvcc puts its path in a shell's double quotes."""
+        """Yield a new folder to run `command` in, which holds only the links that it needs."""
         try:
-            parent = "/tmp" if _SHELL_SPECIAL.search(os.path.realpath(tempfile.gettempdir())) else None
-            with work_folder(parent) as folder:
-                if self._root:
-                    os.symlink(self._root, os.path.join(folder, TOOLKIT_LINK))
-                if self._host_link:
-                    os.mkdir(os.path.join(folder, _HOST_LINKS))
-                    os.symlink(self.host, os.path.join(folder, self._host_link))
+            with work_folder(_shell_safe_temporary_folder()) as folder:
+                self._add_links(folder)
                 try:
                     yield folder
                 except Exception:
-                    if shutil.disk_usage(folder).free < 1 << 20:  # not every step of nvcc reports a failed write
+                    # Not every step of nvcc reports a failed write, so a full disk can look like any other error.
+                    if shutil.disk_usage(folder).free < _FULL_DISK_BYTES:
                         raise OSError(f"no space left in {os.path.dirname(folder)}") from None
                     raise
         except OSError as error:
             raise CompileError(f"cannot use the temporary folder (set TMPDIR to move it): {error}") from None
 
+    def _add_links(self, folder: str) -> None:
+        """Make the links that `command` names."""
+        if self._root:
+            os.symlink(self._root, os.path.join(folder, TOOLKIT_LINK))
+        if self._host_link:
+            os.mkdir(os.path.join(folder, _HOST_LINKS))
+            os.symlink(self.host, os.path.join(folder, self._host_link))
+
     def resolve(self, spelled: str) -> str:
-        """The path that nvcc means by `spelled`, from outside a workspace."""
+        """Return the path that nvcc means by `spelled`, in a form that is valid outside a workspace too."""
         if self._root and spelled.startswith(TOOLKIT_LINK + "/"):
-            spelled = self._root + spelled[len(TOOLKIT_LINK) :]
+            spelled = self._root + spelled.removeprefix(TOOLKIT_LINK)
         path = os.path.normpath(spelled)
-        through_link = "/../" in spelled and os.path.isabs(path) and not os.path.exists(path)
-        return os.path.realpath(spelled) if through_link else path
+        if "/../" in spelled and os.path.isabs(path) and not os.path.exists(path):
+            return os.path.realpath(spelled)  # the ".." climbs out of a link, which `normpath` cannot know
+        return path
 
     @property
     def headers(self) -> str | None:
-        """The folder of the toolkit's headers. A distribution's toolkit has them among the system's."""
-        return next(iter(self.include_dirs), None)
+        """The folder of the toolkit's headers. None for a distribution's toolkit, which has them among the system's."""
+        return self.include_dirs[0] if self.include_dirs else None
 
     def recorded_name(self, path: str) -> str:
-        """What a stored image calls a header or its folder."""
-        own = self.headers
-        return TOOLKIT + path[len(own) :] if own and f"{path}/".startswith(own + "/") else path
+        """Return what a stored image calls a header or its folder, wherever the toolkit is installed."""
+        headers = self.headers
+        if headers and f"{path}/".startswith(headers + "/"):
+            return TOOLKIT + path.removeprefix(headers)
+        return path
 
-    def _ask(self, folder: str, command: list[str]) -> str:
+    def _output_of(self, folder: str, command: list[str]) -> str:
+        """Run a command that fails only if the toolchain is broken, and return what it printed."""
         status, output = Runner().run(command, folder, self.environment)
         if status:
             name = self.nvcc if command[0] == self.command[0] else command[0]
-            raise ToolchainError(f"{name} does not work (exit status {status}):\n{output.strip()[-2000:]}")
+            raise ToolchainError(f"{name} does not work (exit status {status}):\n{output.strip()[-_QUOTED_OUTPUT:]}")
         return output
 
-    def _ask_nvcc(self, folder: str) -> list[str]:
-        steps = self._ask(folder, [*self.command, "--dryrun", "-ptx", "-Wno-deprecated-gpu-targets", "probe.cu"])
-        variables = dict(re.findall(r"(?m)^#\$ (\w+)=(.*)$", steps))
-        numbers = [re.search(rf"__CUDACC_VER_{part}__=(\d+)", steps) for part in ("MAJOR", "MINOR", "BUILD")]
-        if not all(numbers) or "_HERE_" not in variables:
+    def _ask_nvcc(self, folder: str) -> dict[str, str]:
+        """Learn nvcc's version and folders from a dry run. Return the variables that it sets for its steps."""
+        steps = self._output_of(folder, [*self.command, "--dryrun", "-ptx", "-Wno-deprecated-gpu-targets", "probe.cu"])
+        variables = dict(_VARIABLE.findall(steps))
+        version = _nvcc_version(steps)
+        if version is None or "_HERE_" not in variables:
             raise ToolchainError(f"{self.nvcc} does not answer like nvcc")
-        major, minor, build = (int(number[1]) for number in numbers if number)
-        if major < 12:
-            raise ToolchainError(f"{self.nvcc} is nvcc {major}.{minor}, and cubinet needs 12 or newer; {INSTALL_HINT}")
+        major, minor, build = version
+        if major < _OLDEST_NVCC:
+            raise ToolchainError(
+                f"{self.nvcc} is nvcc {major}.{minor}, and cubinet needs {_OLDEST_NVCC} or newer; {INSTALL_HINT}"
+            )
         if _SHELL_SPECIAL.search(variables["_HERE_"]):
             raise ToolchainError(
                 f"nvcc cannot work from {variables['_HERE_']!r}; set CUBINET_NVCC to the real nvcc, not a wrapper"
             )
-        self.version, self.cuda = f"{major}.{minor}.{build}", major * 1000 + minor * 10
-        listed = re.findall(r'"(?:-I)?([^"]+)"', variables.get("INCLUDES", "") + variables.get("SYSTEM_INCLUDES", ""))
-        self.spelled_include_dirs = [path for path in listed if path != "-isystem"]
+        self.version = f"{major}.{minor}.{build}"
+        self.cuda = major * 1000 + minor * 10
+        self.programs_folder = self.resolve(variables["_HERE_"])
+        self.spelled_include_dirs = _folders_in(variables.get("INCLUDES", "") + variables.get("SYSTEM_INCLUDES", ""))
         self.include_dirs = [self.resolve(path) for path in self.spelled_include_dirs]
-        self._system_includes = set(map(self.resolve, re.findall(r'"([^"]+)"', variables.get("SYSTEM_INCLUDES", ""))))
-        here = self.programs_folder = self.resolve(variables["_HERE_"])
-        folders = [here, *(self.resolve(variables.get(name, "")) for name in ("CICC_PATH", "NVVMIR_LIBRARY_DIR"))]
-        folders += map(self.resolve, variables.get("PATH", "").split(os.pathsep))
+        return variables
+
+    def _device_programs(self, variables: dict[str, str]) -> list[str]:
+        """Return the files that decide nvcc's device code, each from the first folder where its steps would find it."""
+        spelled = [variables.get("CICC_PATH", ""), variables.get("NVVMIR_LIBRARY_DIR", "")]
+        spelled += variables.get("PATH", "").split(os.pathsep)
+        folders = [self.programs_folder, *map(self.resolve, spelled)]
         programs = []
-        for name in "nvcc", "cicc", "ptxas", "fatbinary", "libdevice.10.bc":
-            paths = (os.path.join(candidate, name) for candidate in folders if os.path.isabs(candidate))
-            programs += [path for path in paths if os.path.isfile(path)][:1]
-        self._profile = os.path.join(here, "nvcc.profile")
+        for name in _DEVICE_PROGRAMS:
+            for folder in folders:
+                path = os.path.join(folder, name)
+                if os.path.isabs(path) and os.path.isfile(path):
+                    programs.append(path)
+                    break
         return programs
 
-    def _ask_host(self, folder: str) -> list[str]:
-        toolkit = [("-isystem" if path in self._system_includes else "-I") + path for path in self.include_dirs]
-        output = self._ask(folder, [self.host, "-E", "-v", *toolkit, "-x", "c++", os.devnull])
-        version = re.search(r"\b(gcc|clang) version (\S+)", output)
-        search = re.search(r"#include <\.\.\.> search starts here:\n(.*?)\nEnd of search list", output, re.DOTALL)
-        if not version or not search:
+    def _ask_host(self, folder: str, variables: dict[str, str]) -> list[str]:
+        """Learn the host compiler's version and search path under nvcc. Return its preprocessors."""
+        system_includes = [self.resolve(path) for path in _folders_in(variables.get("SYSTEM_INCLUDES", ""))]
+        options = [f"-isystem{path}" if path in system_includes else f"-I{path}" for path in self.include_dirs]
+        output = self._output_of(folder, [self.host, "-E", "-v", *options, "-x", "c++", os.devnull])
+        version = _HOST_VERSION.search(output)
+        search_list = _SEARCH_LIST.search(output)
+        if not version or not search_list:
             raise ToolchainError(f"{self.host} does not answer like g++ or clang++")
         self.host_version = f"{version[1]} {version[2]}"
-        self.search_path = [self.resolve(line.strip()) for line in search[1].splitlines()]  # for <header>, in order
-        for before, path in zip([None, *self.include_dirs], self.include_dirs, strict=False):
-            if path not in self.search_path:  # a wheel may yet create it
-                self.search_path.insert(self.search_path.index(before) + 1 if before else 0, path)
+        searched = [self.resolve(line.strip()) for line in search_list[1].splitlines()]
+        self.search_path = _with_missing_folders(searched, self.include_dirs)
         self.system_dirs = [path for path in self.search_path if path not in self.include_dirs]
-        preprocessors = re.findall(r'(?m)^ "?(/.*?/cc1plus(?="? )|/.*?(?="? -cc1 ))', output)
-        return [path for path in (self.host, self._profile, *preprocessors) if os.path.isfile(path)]
+        return _PREPROCESSOR.findall(output)
 
     def require(self, arch: Arch) -> None:
-        """Raises unless this nvcc has `arch`. `--list-gpu-code` omits `a` and `f` targets, so try it."""
+        """Raise `ToolchainError` unless this nvcc can compile for `arch`."""
+        if arch in self._supported:
+            return
+        supported: Memo[bool] = Memo(LocalStore(), f"nvcc has {arch}", self.fields, shape=bool)
+        if not supported.recall():
+            self._try_target(arch)
+            supported.keep(True)
+        self._supported.add(arch)
 
-        def attempt() -> str:
-            with self.workspace() as folder:
-                trial = [*self.command, "--dryrun", "-fatbin", "-gencode", gencode(arch), "probe.cu"]
-                if Runner().run(trial, folder, self.environment)[0]:
-                    known = self._ask(folder, [self.command[0], "--list-gpu-code"]).split()
-                    known.sort(key=lambda name: (len(name), name))
-                    raise ToolchainError(f"nvcc {self.version} cannot compile for {arch}; it has {', '.join(known)}")
-            return ""
-
-        if arch not in self._checked:
-            self._remembered(f"has {arch}", attempt)
-            self._checked.add(arch)
+    def _try_target(self, arch: Arch) -> None:
+        """Raise `ToolchainError` if a dry run for `arch` fails. `--list-gpu-code` omits `a` and `f` targets."""
+        with self.workspace() as folder:
+            trial = [*self.command, "--dryrun", "-fatbin", "-gencode", gencode(arch), "probe.cu"]
+            status, _ = Runner().run(trial, folder, self.environment)
+            if status:
+                known = self._list_gpu_code(folder).split()
+                known.sort(key=lambda name: (len(name), name))  # so that sm_100 follows sm_90
+                raise ToolchainError(f"nvcc {self.version} cannot compile for {arch}; it has {', '.join(known)}")
 
     @functools.cached_property
     def capabilities(self) -> list[int]:
-        """The GPUs that this nvcc knows."""
-
-        def listing() -> str:
+        """The GPUs that this nvcc knows, such as 90 for sm_90, oldest first."""
+        memo: Memo[list[int]] = Memo(LocalStore(), "nvcc's GPUs", self.fields, shape=[int])
+        capabilities = memo.recall()
+        if capabilities is None:
             with self.workspace() as folder:
-                return self._ask(folder, [self.command[0], "--list-gpu-code"])
+                listing = self._list_gpu_code(folder)
+            capabilities = sorted({int(number) for number in re.findall(r"sm_(\d+)", listing)})
+            memo.keep(capabilities)
+        return capabilities
 
-        return sorted(set(map(int, re.findall(r"sm_(\d+)", self._remembered("GPUs", listing)))))
-
-    def _remembered(self, question: str, ask: Callable[[], str]) -> str:
-        """An answer that follows from the programs alone, so that the store can keep it for other processes."""
-        store, key = LocalStore(), record_key("toolchain answer 1", [*self.fields, ("question", question)])
-        if (answer := store.get(key)) is None:
-            store.put(key, answer := os.fsencode(ask()), quiet=True)
-        return os.fsdecode(answer)
+    def _list_gpu_code(self, folder: str) -> str:
+        """Return nvcc's list of its targets, with a name such as sm_90 on each line."""
+        return self._output_of(folder, [self.command[0], "--list-gpu-code"])
 
     def targets(self, name: str) -> list[Arch]:
-        """What `-arch=all` or `-arch=all-major` stands for."""
+        """Return the targets that `-arch=NAME` stands for, where `name` is "all" or "all-major"."""
         with self.workspace() as folder:
-            steps = self._ask(folder, [*self.command, "--dryrun", "-fatbin", f"-arch={name}", "probe.cu"])
-        images = re.findall(r"kind=(elf|ptx),sm=(\w+)", steps)
-        if not images:
+            steps = self._output_of(folder, [*self.command, "--dryrun", "-fatbin", f"-arch={name}", "probe.cu"])
+        prefixes = {"elf": "sm", "ptx": "compute"}
+        targets = {parse_arch(f"{prefixes[kind]}_{number}") for kind, number in _EMBEDDED_IMAGE.findall(steps)}
+        if not targets:
             raise ToolchainError(f"nvcc {self.version} does not say what -arch={name} stands for; list the targets")
-        return sorted({parse_arch(f"{'sm' if kind == 'elf' else 'compute'}_{number}") for kind, number in images})
+        return sorted(targets)
 
-    def least_driver(self, arch: Arch, options: tuple[str, ...]) -> int:
-        """Machine code runs on any driver of its major version; PTX needs one as new as its toolkit."""
+    def least_driver(self, arch: Arch, options: tuple[str, ...] = (), *, sets_compress_mode: bool = False) -> int:
+        """Return the oldest driver that can load this nvcc's image for `arch`.
+
+        Machine code runs on any driver of its major version. PTX needs one as new as its toolkit.
+        """
         if arch.ptx:
             return self.cuda
-        newer_compression = any("compress-mode" in option for option in options)
-        return max(self.cuda // 1000 * 1000, 12040 if newer_compression else 0)
+        first_of_major = self.cuda // 1000 * 1000
+        if sets_compress_mode or any("compress-mode" in option for option in options):
+            return max(first_of_major, _COMPRESS_MODE_DRIVER)
+        return first_of_major
 
 
 def gencode(arch: Arch) -> str:
-    """Unlike `-arch=sm_90a`, this embeds nothing but `arch`."""
+    """Return the value of `-gencode` that embeds nothing but `arch`, whereas `-arch=sm_90a` adds PTX."""
     return f"arch={arch.virtual},code={arch.code}"
+
+
+def _toolkit_root(nvcc: str) -> str | None:
+    """Return the toolkit that `nvcc` belongs to, or None if it is a wrapper, which may run any."""
+    folder, name = os.path.split(os.path.realpath(nvcc))
+    if name == "nvcc" and os.path.isfile(os.path.join(folder, "nvcc.profile")):
+        return os.path.dirname(folder)
+    return None
+
+
+def _link_name_for_host(host: str) -> str | None:
+    """Return the name of a link to run the host compiler by, or None if its path is safe in a shell as it is.
+
+    Its folder is not put on PATH instead, since a wrapper named g++ would then find itself.
+    """
+    name = os.path.basename(host)
+    if not _PLAIN_NAME.fullmatch(name):
+        raise ToolchainError(f"nvcc cannot run a host compiler named {host!r}; link to it by a plain name")
+    return None if _PLAIN_PATH.fullmatch(host) else f"{_HOST_LINKS}/{name}"
+
+
+def _scrubbed_environment() -> dict[str, str]:
+    """Return an environment in which the compilers give the same bytes for anyone, at any time."""
+    environment = {
+        "PATH": os.defpath,
+        "LC_ALL": "C",
+        "TZ": "UTC",
+        "SOURCE_DATE_EPOCH": "0",
+        "TMPDIR": ".",  # the work folder, which is itself under the user's TMPDIR
+        "PWD": "/proc/self/cwd",  # the folder that -G embeds
+    }
+    for name in _PASSED_VARIABLES:
+        if name in os.environ:
+            environment[name] = os.environ[name]
+    return environment
+
+
+def _shell_safe_temporary_folder() -> str:
+    """Return the temporary folder, or /tmp if its path would not survive the double quotes that nvcc puts it in."""
+    folder = tempfile.gettempdir()
+    return "/tmp" if _SHELL_SPECIAL.search(os.path.realpath(folder)) else folder
+
+
+def _nvcc_version(steps: str) -> list[int] | None:
+    """Return the major, minor and build numbers from the macros that a dry run defines, or None if one is missing."""
+    numbers = []
+    for part in "MAJOR", "MINOR", "BUILD":
+        match = re.search(rf"__CUDACC_VER_{part}__=(\d+)", steps)
+        if not match:
+            return None
+        numbers.append(int(match[1]))
+    return numbers
+
+
+def _folders_in(include_options: str) -> list[str]:
+    """Return the folders in one of nvcc's variables, such as `"-I/cuda/include" "-isystem" "/cuda/include/cccl"`."""
+    return [word for word in _QUOTED_FOLDER.findall(include_options) if word != "-isystem"]
+
+
+def _with_missing_folders(searched: list[str], include_dirs: list[str]) -> list[str]:
+    """Return the host compiler's search path, with each of the toolkit's `include_dirs` after the one before it.
+
+    The compiler leaves out a folder that does not exist, but a wheel may yet create it.
+    """
+    search_path = list(searched)
+    position = 0
+    for folder in include_dirs:
+        if folder not in search_path:
+            search_path.insert(position, folder)
+        position = search_path.index(folder) + 1
+    return search_path

@@ -14,7 +14,7 @@ __all__ = ["build", "default_jobs", "generate"]
 
 
 def generate(env: Any, **_: object) -> None:
-    """Adds `KernelBundle` and `KernelWheel` to an SCons environment."""
+    """Add `KernelBundle` and `KernelWheel` to an SCons environment."""
     from ._scons import kernel_bundle, kernel_wheel
 
     env.AddMethod(kernel_bundle, "KernelBundle")
@@ -31,12 +31,15 @@ def build(
     jobs: int | None = None,
     dask: str | None = None,
 ) -> Path:
-    """Builds a bundle as `cubinet build` does, and returns its path. Progress goes to standard error."""
+    """Build a bundle as `cubinet build` does, and return its path. Progress goes to standard error."""
     from ._engine import BuildRequest, BuildSettings, Progress
     from ._manifest import parse_targets
 
-    paths = [os.fspath(path) for path in ([manifests] if isinstance(manifests, str | os.PathLike) else manifests)]
-    progress, chosen = Progress(sys.stderr), BuildSettings(mode, ship_sources, dask)
-    request = BuildRequest(paths, parse_targets(archs), os.fspath(output), chosen, progress)
-    progress.line(str(request.run(jobs)))
+    if isinstance(manifests, str | os.PathLike):
+        manifests = [manifests]
+    paths = [os.fspath(path) for path in manifests]
+    settings = BuildSettings(mode=mode, ship_sources=ship_sources, dask=dask)
+    progress = Progress(sys.stderr)
+    summary = BuildRequest(paths, parse_targets(archs), os.fspath(output), settings, progress).run(jobs)
+    progress.line(str(summary))
     return Path(output)

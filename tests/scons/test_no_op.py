@@ -157,10 +157,10 @@ def test_scons_and_the_command_make_no_plan(ws):
     ws.write({"SConstruct": SCONSTRUCT + rule, "k.cu": '#include "v.h"\n' + SCALE, "v.in": ""})
     ws.env["CUBINET_DEBUG"] = "phases"
     assert "plan:" in ws.scons().stderr
-    said = ws.scons(env={"PYTHONPROFILEIMPORTTIME": 1}).stderr
-    assert [word for word in ("plan:", " yaml", "compiler.stages", "compiler.scanner") if word in said] == [
-        "compiler.scanner"
-    ]
+    phases_and_imports = ws.scons(env={"PYTHONPROFILEIMPORTTIME": 1}).stderr
+    assert "sources.scanner" in phases_and_imports
+    for unwanted in "plan:", " yaml", "nvcc.stages", "_engine.build", "cubinet_build._pack":
+        assert unwanted not in phases_and_imports
     (ws / ".sconsign.dblite").unlink()
     again = ws.scons()
     assert "0 images compiled, 1 cached" in again.stdout

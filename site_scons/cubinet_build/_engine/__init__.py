@@ -1,12 +1,16 @@
-"""Takes manifests to a bundle: finds what the stores have, compiles the rest, and writes it. Start at `request`."""
+"""Takes manifests to a bundle: finds what the stores have, compiles the rest, and writes it.
+
+Start at `request`, and then `build`. A build with nothing to do imports only the names that come first here.
+"""
 
 from typing import TYPE_CHECKING
 
 from cubinet.base import on_demand
 
 from .progress import Progress
+from .record import BuildRecord, load_record, save_record, why_outdated
 from .request import BuildRequest
-from .terms import BuildSettings, check_mode
+from .settings import BuildSettings, check_mode
 
 if TYPE_CHECKING:
     from .build import Build
@@ -19,6 +23,7 @@ else:
 
 __all__ = [
     "Build",
+    "BuildRecord",
     "BuildRequest",
     "BuildSettings",
     "Progress",
@@ -27,4 +32,7 @@ __all__ = [
     "changed_fields",
     "changed_files",
     "check_mode",
+    "load_record",
+    "save_record",
+    "why_outdated",
 ]

@@ -1,176 +1,218 @@
-"""One build of one bundle: survey, compile, write. `request` takes those steps in turn, and SCons as nodes."""
+"""One build of one bundle, from its plan:
+
+1. Find the toolchain, and take the images that the stores have.
+2. Compile the rest, here or on a farm.
+3. Stop there if the record of the last build shows that the bundle is right.
+4. Check the budgets, and write the bundle.
+5. Leave catalogues for runtimes, and a record for the next build.
+
+Creating a `Build` is step 1, and `Build.run` has the others. SCons calls the same methods from its nodes.
+"""
 
 from __future__ import annotations
 
 import functools
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable
 
-from cubinet.base import ArgumentError, abbreviate, debug, record_key, settings, to_json
-from cubinet.compiler import IGNORED_VARIABLES, Nvcc, compiler_fields, find_toolchain, fingerprint_of
-from cubinet.formats import BundleContents, ListedVariant, Placement, encode_entry, write_bundle
-from cubinet.model import EncodedImage
+from cubinet.base import ArgumentError, abbreviate, debug, record_key, settings
+from cubinet.compiler import Nvcc, Stage, compiler_fields, find_toolchain, fingerprint_of
+from cubinet.formats import BundleContents, write_bundle
 from cubinet.store import CatalogueItem, Stores, add_to_catalogues
 
 from .._manifest import Plan
-from .._pack import BUNDLE, is_published, publish
-from .checks import check_budgets, check_host_pointers, foreign_toolkits
-from .explain import History
-from .progress import Progress
-from .spellings import with_spellings
-from .tasks import Tasks
-from .terms import BuildSettings, Summary, check_mode
-from .variables import split_variables
+from .._pack import BUNDLE, publish
+from .checks import check_budgets, check_host_pointers, environment_warnings, toolkit_warnings
+from .contents import bundle_contents, bundle_inputs
+from .explain import RecordedImages, encode_image_fields
+from .no_op import NoOpCheck
+from .progress import Progress, Summary
+from .record import BuildRecord, Dependencies, load_record, save_record, why_outdated
+from .settings import BuildSettings, check_mode
+from .tasks import ShardImage, Tasks
+from .variables import split_variable_warnings
 
 
 class Build:
-    """Creating it checks the settings, finds the toolchain, and surveys the stores for what is left to compile."""
+    """The build of `plan` into the file `output`. With `no_op`, its record lets the next build skip the plan."""
 
-    def __init__(self, plan: Plan, output: str, chosen: BuildSettings, progress: Progress) -> None:
+    def __init__(
+        self, plan: Plan, output: str, build_settings: BuildSettings, progress: Progress, no_op: NoOpCheck | None = None
+    ) -> None:
         self._start = time.monotonic()
-        self.plan, self.output, self._chosen = plan, output, chosen
+        self._plan = plan
+        self._output = output
+        self._settings = build_settings
         self._progress = progress
-        self.mode = _mode(plan, chosen.mode)
+        self._no_op = no_op
+        self._warnings: list[str] = []
+
+        # Refuse a bad mode, output or store size before any work is done.
+        self._mode = _choose_mode(plan, build_settings.mode)
         BUNDLE.check(output)
         self._store_size = settings.store_size()
-        self.warnings: list[str] = []  # those that a build with nothing to do gives too
-        self._warn(*plan.warnings, *_environment_warnings())
-        self._stores = Stores(for_build=True, warn=progress.warning, off=not chosen.use_store)
+        self._warn(plan.warnings)
+        self._warn(environment_warnings())
+
+        self._stores = Stores(for_build=True, warn=progress.warning, off=not build_settings.use_store)
         with debug.phase("toolchain"):
-            self.compiler = Nvcc(find_toolchain(self._stores.local))
-        self._stores.use_toolkit(self.compiler.headers)
-        self._warn(*foreign_toolkits(plan, self.compiler))
+            self._compiler = Nvcc(find_toolchain(self._stores.local))
+        self._stores.use_toolkit(self._compiler.headers)
+        self._warn(toolkit_warnings(plan, self._compiler))
+
         with debug.phase("survey"):
-            self.tasks = Tasks(plan, self.mode, self._stores, self.compiler, progress)
-            self.tasks.survey(fetch=not chosen.dry_run)
-        self.history = History(self._stores, output, self.compiler)
-        if chosen.dask and not chosen.dry_run:
-            self.tasks.send_to_farm(chosen.dask)
+            self.tasks = Tasks(plan, self._mode, self._stores, self._compiler, progress)
+            self.tasks.survey(fetch=not build_settings.dry_run)
+        if build_settings.dask and not build_settings.dry_run:
+            self.tasks.send_to_farm(build_settings.dask)
 
-    def _warn(self, *warnings: str) -> None:
-        self.warnings += warnings
-        for warning in warnings:
-            self._progress.warning(warning)
+    def run(self, jobs: int, keep_going: bool) -> Summary:
+        """Compile what is missing, and bring the bundle up to date."""
+        self.tasks.run(jobs, keep_going)
+        if self.why_outdated():
+            self.write(jobs)
+        else:
+            self.refresh_record()
+        return self.summary()
 
-    @functools.cached_property
-    def toolchain(self) -> dict[str, str]:
-        """What the bundle records of the programs that built it."""
-        used = {field for image in self.tasks.images for field in compiler_fields(self.compiler, image.shard.job)}
-        return self.compiler.summary | dict(sorted(used.difference(self.compiler.fields)))
-
-    def is_current(self) -> bool:
-        """Whether nothing is left to do: no image is new, the stores know them all, and the output is right."""
-        local = self._stores.local
-        untouched = all(image.origin == "store" for image in self.tasks.images)
-        settled = untouched and local.get(self.settled_key()) is not None
-        return settled and is_published(local, self.inputs, self.output)
+    def why_outdated(self) -> str | None:
+        """Return why `write` is needed, or None if the bundle and the stores are as it would leave them."""
+        if any(image.origin != "store" for image in self.tasks.images):
+            return "it has new images"
+        if self._last_record and self._last_record.shared_store != self._shared_store_digest():
+            return "its shared store changed"
+        return why_outdated(self._last_record, self._inputs, self._output)
 
     def write(self, jobs: int) -> None:
-        """Once every task is done."""
+        """Write the bundle, once every task is done, and leave what runtimes and the next build will look for."""
+        images = self.tasks.images
         try:
             with debug.phase("bundle"):
                 contents = self.contents()
-                check_budgets(self.plan, contents)
-                check_host_pointers(self.plan, contents)
-                self._publish(contents)
-            for warning in dict.fromkeys(split_variables(self.plan, self.tasks.images)):
+                check_budgets(self._plan, contents)
+                check_host_pointers(self._plan, contents)
+                output_digest = self._publish(contents)
+            for warning in split_variable_warnings(self._plan, images):
                 self._progress.warning(warning)
-            self._stores.share(image.key for image in self.tasks.images if image.origin == "store")
+            # The shared store has the others already: they came from it, or went to it when they were compiled.
+            self._stores.share(image.key for image in images if image.origin == "store")
         finally:
             self.tasks.close()
+
         with debug.phase("store"):
-            self._settle_stores()
+            self._add_to_catalogues()
+            self._save_record(output_digest)
+            self._stores.local.trim(self._store_size)
         self.tasks.note_idle_cores(jobs, time.monotonic() - self._start)
 
+    def refresh_record(self) -> None:
+        """Record the new dependencies of a bundle that needed no writing, as after a comment in its manifest."""
+        dependencies = self._dependencies()
+        if self._last_record and dependencies and not self._settings.dry_run:
+            save_record(self._stores.local, self._output, self._last_record._replace(dependencies=dependencies))
+            self._stores.local.keep_within(self._store_size)
+
+    def why_compiled(self, image: ShardImage) -> str:
+        """Return why `image` has to be compiled, for `--debug=explain`."""
+        header = self._stores.outdated.get(image.key)
+        if header:
+            return f"the system header {header} changed"
+        return self._recorded_images.what_changed(image, self._compiler)
+
     def contents(self) -> BundleContents:
-        """What the bundle is to hold."""
-        plan = self.plan
-        placements: dict[str, list[Placement]] = {variant.key: [] for variant in plan.variants}
-        owners = {}
-        for image in self.tasks.images:
-            groups = iter(image.shard.variants)
-            for number, (size, table) in enumerate(image.parts):
-                owners[table] = image, number
-                for slot, group in zip(range(size), groups, strict=False):
-                    placement = Placement(image.arch, image.least_driver, table, slot)
-                    for variant in group:
-                        placements[variant.key].append(placement)
-
-        def part(table: str) -> EncodedImage:
-            image, number = owners[table]
-            return self.tasks.read_back(image).parts[number]
-
-        variants = [ListedVariant(variant, placements[variant.key]) for variant in plan.variants]
-        sources = (lambda digest: plan.snapshots[digest].sources) if self._chosen.ship_sources else None
-        return BundleContents(
-            self.mode, self.toolchain, with_spellings(plan, self.tasks.images), variants, part, sources
-        )
-
-    def _publish(self, contents: BundleContents) -> None:
-        if not is_published(self._stores.local, self.inputs, self.output):
-            receipt = publish(self.output, BUNDLE, lambda write: write_bundle(write, contents))
-            self._stores.local.put(self.inputs, receipt, quiet=True)
-
-    def _settle_stores(self) -> None:
-        """Leaves what runtimes and the next build will look for."""
-        toolchain = functools.cache(functools.partial(fingerprint_of, self.compiler))
-        holdings = [
-            CatalogueItem(image.key, image.arch, toolchain(image.shard.job.stages), image.shard.variants)
-            for image in self.tasks.images
-        ]
-        add_to_catalogues(self._stores, holdings, self.mode)
-        self.history.save(self.tasks.images)
-        self._stores.local.put(self.settled_key(), b"", quiet=True)
-        self._stores.local.trim(self._store_size)
-
-    @functools.cached_property
-    def inputs(self) -> str:
-        """A key for all that decides the bundle's bytes, once the images are there."""
-        plan = self.plan
-        variants = [f"{v.key}-{'-'.join(map(str, v.skipped))};" if v.skipped else v.key for v in plan.variants]
-        fields = [
-            ("settings", to_json([self.mode, self._chosen.ship_sources, self.toolchain]).decode()),
-            ("entries", to_json({entry.name: encode_entry(entry) for entry in plan.entries}).decode()),
-            ("variants", "".join(sorted(variants))),
-            ("dtypes", to_json([image.dtypes for image in self.tasks.images]).decode()),
-            ("images", "".join(sorted(table for image in self.tasks.images for _, table in image.parts))),
-        ]
-        return record_key("bundle 2", fields)
-
-    def settled_key(self) -> str:
-        """Marks that the stores have this build's images and catalogues. A new shared store has yet to get them."""
-        shared = self._stores.sharing
-        store = [("shared", shared.url), ("secret", shared.secret)] if shared else []
-        return record_key("settled 2", [("inputs", self.inputs), *store])
+        """Return what the bundle is to hold, once every task is done."""
+        return bundle_contents(self._plan, self.tasks, self._mode, self.toolchain, self._settings.ship_sources)
 
     def summary(self) -> Summary:
+        """Return what this build did, once the bundle is there."""
         origins = [image.origin for image in self.tasks.images]
         compiled = origins.count("compiled")
         return Summary(
-            bundle=self.output,
-            variants=len(self.plan.variants),
+            bundle=self._output,
+            variants=len(self._plan.variants),
             compiled=compiled,
             cached=len(origins) - compiled,
             fetched=origins.count("remote"),
-            size=os.path.getsize(self.output),
+            size=os.path.getsize(self._output),
             seconds=time.monotonic() - self._start,
         )
 
+    @functools.cached_property
+    def toolchain(self) -> dict[str, str]:
+        """What the bundle records of the programs that built it, with those of any optional stage that ran."""
+        stage_fields: set[tuple[str, str]] = set()
+        for image in self.tasks.images:
+            stage_fields.update(compiler_fields(self._compiler, image.shard.job))
+        stage_fields.difference_update(self._compiler.fields)
+        return self._compiler.summary | dict(sorted(stage_fields))
 
-def _mode(plan: Plan, asked: str | None) -> str:
-    """By default, that of the bundles that the plan comes from."""
+    def _warn(self, warnings: Iterable[str]) -> None:
+        """Give warnings that a later build with nothing to do must give too."""
+        for warning in warnings:
+            self._warnings.append(warning)
+            self._progress.warning(warning)
+
+    def _publish(self, contents: BundleContents) -> str:
+        """Replace the output unless it is right already, so that it keeps its time. Return its digest."""
+        last = self._last_record
+        if last and not why_outdated(last, self._inputs, self._output):
+            return last.output_digest
+        return os.fsdecode(publish(self._output, BUNDLE, lambda write: write_bundle(write, contents)))
+
+    def _add_to_catalogues(self) -> None:
+        """List the images in the stores' catalogues, where a runtime can find them by a variant's key."""
+        fingerprints: dict[tuple[Stage, ...], str] = {}
+        items = []
+        for image in self.tasks.images:
+            stages = image.shard.job.stages
+            if stages not in fingerprints:
+                fingerprints[stages] = fingerprint_of(self._compiler, stages)
+            items.append(CatalogueItem(image.key, image.arch, fingerprints[stages], image.shard.variants))
+        add_to_catalogues(self._stores, items, self._mode)
+
+    def _save_record(self, output_digest: str) -> None:
+        """Save the record of this build, which has just left the output with this digest."""
+        record = BuildRecord(
+            inputs=self._inputs,
+            output_digest=output_digest,
+            shared_store=self._shared_store_digest(),
+            dependencies=self._dependencies(),
+            image_fields=encode_image_fields(self.tasks.images, self._compiler),
+        )
+        save_record(self._stores.local, self._output, record)
+
+    def _dependencies(self) -> Dependencies | None:
+        if self._no_op is None:
+            return None
+        return self._no_op.dependencies(self._plan, self.tasks.images, self._compiler.toolchain, self._warnings)
+
+    def _shared_store_digest(self) -> str:
+        """Return what stands in the record for the shared store that this build fills. It does not show the secret."""
+        shared = self._stores.sharing
+        if shared is None:
+            return ""
+        return record_key("shared store 1", [("url", shared.url), ("secret", shared.secret)])
+
+    @functools.cached_property
+    def _inputs(self) -> dict[str, str]:
+        return bundle_inputs(self._plan, self.tasks.images, self._mode, self.toolchain, self._settings.ship_sources)
+
+    @functools.cached_property
+    def _last_record(self) -> BuildRecord | None:
+        return load_record(self._stores.local, self._output)
+
+    @functools.cached_property
+    def _recorded_images(self) -> RecordedImages:
+        return RecordedImages(self._last_record)
+
+
+def _choose_mode(plan: Plan, asked: str | None) -> str:
+    """Return the mode that was asked for, else that of the bundles which the plan comes from, else `release`."""
     check_mode(asked)
-    if len(plan.modes) > 1 and not asked:
-        raise ArgumentError(
-            f"the bundles were built in different modes ({abbreviate(sorted(plan.modes))}); pass --mode"
-        )
-    return asked or min(plan.modes, default="release")
-
-
-def _environment_warnings() -> Iterator[str]:
-    if ignored := [name for name in IGNORED_VARIABLES if os.environ.get(name)]:
-        yield (
-            f"{abbreviate(ignored, 5)} is set, but has no effect: compiles ignore the environment; "
-            "use the manifest's options and include_dirs, and CUBINET_CXX"
-        )
+    if asked:
+        return asked
+    if len(plan.modes) > 1:
+        modes = abbreviate(sorted(plan.modes))
+        raise ArgumentError(f"the bundles were built in different modes ({modes}); pass --mode")
+    return next(iter(plan.modes), "release")

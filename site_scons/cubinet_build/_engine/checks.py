@@ -1,79 +1,111 @@
-"""What can fail a build although the compiler passed it. These run on stored images as well as on new ones."""
+"""What can fail a build, or earn a warning, though the compiler passed it. Stored images are checked too."""
 
 from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
-from cubinet.base import CompileError, ManifestError, show_path, suggest
+from cubinet.base import CompileError, ManifestError, abbreviate, show_path, suggest
 from cubinet.compiler import Compiler, Shard
-from cubinet.formats import BundleContents
-from cubinet.model import RESOURCES, Facts, Table
+from cubinet.formats import BundleContents, Placement
+from cubinet.model import Facts, Table
 from cubinet.store import SystemHeaders
 
 from .._manifest import Plan
+from .no_op import ignored_variables
 
 _LINES_SHOWN = 20
+_VARIABLES_SHOWN = 5
 
 
-def check_shadows(plan: Plan, shard: Shard, system_headers: SystemHeaders, toolkit: str | None) -> None:
-    """Refuses an image if plain nvcc, in the folders of any of its entries, would have read other headers."""
-    for name in sorted(shard.entries):
-        if (scanned := plan.scans.get(name)) and (system_headers, toolkit) not in scanned.checked:
-            try:
-                scanned.check(system_headers, toolkit)
-            except CompileError as error:
-                variant = next(one for group in shard.variants for one in group if one.entry.name == name)
-                raise CompileError(f"{plan.place(variant)}: {error}") from None
+def environment_warnings() -> Iterator[str]:
+    """Yield a warning if the environment has settings for nvcc, which cubinet's compiles ignore."""
+    names = ignored_variables()
+    if names:
+        yield (
+            f"{abbreviate(names, _VARIABLES_SHOWN)} is set, but has no effect: compiles ignore the environment; "
+            "use the manifest's options and include_dirs, and CUBINET_CXX"
+        )
 
 
-def foreign_toolkits(plan: Plan, compiler: Compiler) -> Iterator[str]:
-    """A warning for each include dir that holds the headers of another toolkit than the compiler's."""
-    folders = {folder for scanned in plan.scans.values() if scanned.origin for folder in scanned.origin.toolkits}
-    for folder in sorted(folders - {os.path.realpath(compiler.headers or "/usr/include")}):
+def toolkit_warnings(plan: Plan, compiler: Compiler) -> Iterator[str]:
+    """Yield a warning for each include dir that holds the headers of another toolkit than the compiler's."""
+    folders: set[str] = set()
+    for snapshot in plan.scans.values():
+        if snapshot.origin:
+            folders.update(snapshot.origin.toolkits)
+    folders.discard(os.path.realpath(compiler.headers or "/usr/include"))
+    for folder in sorted(folders):
         yield (
             f"the include dir {show_path(folder)} belongs to another CUDA toolkit, so CUDA's own headers come from "
             f"{compiler} instead; remove it, or set CUBINET_NVCC to that toolkit's nvcc"
         )
 
 
+def check_shadows(plan: Plan, shard: Shard, system_headers: SystemHeaders, toolkit: str | None) -> None:
+    """Refuse an image if plain nvcc, in the folders of any of its entries, would have read other headers."""
+    for name in sorted(shard.entries):
+        snapshot = plan.scans.get(name)  # an entry that comes from a bundle has no folders
+        if snapshot is None or (system_headers, toolkit) in snapshot.checked:
+            continue
+        try:
+            snapshot.check(system_headers, toolkit)
+        except CompileError as error:
+            variants = [variant for group in shard.variants for variant in group if variant.entry.name == name]
+            raise CompileError(f"{plan.place(variants[0])}: {error}") from None
+
+
 def check_budgets(plan: Plan, contents: BundleContents) -> None:
-    """Refuses kernels that use more than their entries' `budget`."""
-    table = functools.cache(lambda image: Table(contents.image(image).table))
+    """Refuse the kernels that use more than their entries' `budget`, all in one error."""
+    facts_at = _facts_reader(contents)
     lines = []
     for variant, placements in contents.variants:
-        for placement in placements if variant.entry.budget else ():
-            facts = table(placement.image).facts(placement.slot)
-            for kernel, used in _usage(facts):
-                for name, most in variant.entry.budget.items():
-                    if (used.get(name) or 0) > most:
-                        excess = f"over its budget on {placement.arch}: {name} is {used[name]}, above {most}{kernel}"
-                        lines.append(f"{plan.place(variant)}: {variant} is {excess}")
+        if not variant.entry.budget:
+            continue
+        for placement in placements:
+            for excess in _excesses(facts_at(placement), variant.entry.budget):
+                lines.append(f"{plan.place(variant)}: {variant} is over its budget on {placement.arch}: {excess}")
     if len(lines) > _LINES_SHOWN:
-        lines[_LINES_SHOWN:] = [f"and {len(lines) - _LINES_SHOWN:,} more"]
+        lines = [*lines[:_LINES_SHOWN], f"and {len(lines) - _LINES_SHOWN:,} more"]
     if lines:
         raise CompileError("\n".join(lines))
 
 
-def _usage(facts: Facts) -> list[tuple[str, Mapping[str, int | None]]]:
-    """The resources of a kernel, or of each of a launcher's, after a phrase that says which."""
-    if facts.launcher:
-        return [(f", in its kernel {symbol}", used) for symbol, used in facts.launcher.kernels.items()]
-    return [("", {name: getattr(facts, name) for name in RESOURCES})]
+def _excesses(facts: Facts, budget: Mapping[str, int]) -> Iterator[str]:
+    """Yield a phrase for each resource of which a kernel, or any kernel of a launcher, uses more than `budget`."""
+    for symbol, used in facts.kernels.items():
+        which_kernel = f", in its kernel {symbol}" if symbol != facts.symbol else ""
+        for resource, limit in budget.items():
+            amount = used.get(resource) or 0
+            if amount > limit:
+                yield f"{resource} is {amount}, above {limit}{which_kernel}"
 
 
 def check_host_pointers(plan: Plan, contents: BundleContents) -> None:
-    """Refuses a name under `host` that is no pointer of the launcher's."""
-    table = functools.cache(lambda image: Table(contents.image(image).table))
+    """Refuse a name under a launcher's `host` that is none of its pointer parameters."""
+    facts_at = _facts_reader(contents)
     for variant, placements in contents.variants:
-        for placement in placements[:1] if variant.entry.host else ():
-            params = table(placement.image).facts(placement.slot).params
-            pointers = [param.name for param in params if param.name and param.kind == "pointer"]
-            for name in sorted(set(variant.entry.host).difference(pointers)):
-                unnamed = any(param.name is None for param in params)
-                hint = "its parameters' names cannot all be read, so wrap it in a function of your own" * unnamed
-                raise ManifestError(
-                    f"{plan.place(variant)}: 'host' lists {name}, but {variant} has no such pointer; "
-                    + (hint or suggest(name, pointers))
-                )
+        if not variant.entry.host or not placements:
+            continue
+        params = facts_at(placements[0]).params  # a host function has the same ones for every target
+        pointers = [param.name for param in params if param.name and param.kind == "pointer"]
+        unknown = set(variant.entry.host).difference(pointers)
+        if not unknown:
+            continue
+        name = min(unknown)
+        if any(param.name is None for param in params):
+            hint = "its parameters' names cannot all be read, so wrap it in a function of your own"
+        else:
+            hint = suggest(name, pointers)
+        raise ManifestError(f"{plan.place(variant)}: 'host' lists {name}, but {variant} has no such pointer; {hint}")
+
+
+def _facts_reader(contents: BundleContents) -> Callable[[Placement], Facts]:
+    """Return a function that gives the facts of the code at a placement. It reads each table once."""
+
+    @functools.cache
+    def read_table(table_digest: str) -> Table:
+        return Table(contents.image(table_digest).table)
+
+    return lambda placement: read_table(placement.image).facts(placement.slot)

@@ -1,113 +1,160 @@
-"""Names the input behind a rebuild, by comparing an image key's record with the last build's."""
+"""Names the input behind a compile, by comparing the fields of an image's key with those in the last build's record."""
 
 from __future__ import annotations
 
-import functools
 import json
-import os
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
-from cubinet.base import Malformed, abbreviate, parse_json, record_key
-from cubinet.compiler import Compiler, Snapshot, plain_name
-from cubinet.store import Stores
+from cubinet.base import Malformed, abbreviate, parse_json
+from cubinet.compiler import Compiler, Shard, Snapshot, plain_name
 
-from .tasks import ShardImage
+from .record import BuildRecord
 
-_SHAPE = {
+if TYPE_CHECKING:
+    from .tasks import ShardImage
+
+_DIGEST_LENGTH = 64
+_DIGEST_LENGTH_SHOWN = 8
+_CAUSES_SHOWN = 8
+
+# The second line of a record. A key's fields give a shard's instances and its snapshot only as digests, so what those
+# stand for is kept too, once for all the targets.
+_IMAGE_FIELDS_SHAPE = {
     "images": [{"fields": {str: str}, "entries": [str], "shard": int}],
-    "shards": [[str]],
-    "snapshots": {str: str},
+    "shards": [[str]],  # the expressions of each one's instances
+    "snapshots": {str: str},  # listings, by digest
 }
 
 
+def encode_image_fields(images: Sequence[ShardImage], compiler: Compiler) -> bytes:
+    """Return the line of a build's record from which `RecordedImages` explains the next build."""
+    shard_indexes: dict[Shard, int] = {}
+    rows = []
+    for image in images:
+        index = shard_indexes.setdefault(image.shard, len(shard_indexes))
+        fields = dict(image.shard.fields(image.arch, compiler))
+        rows.append({"fields": fields, "entries": list(image.shard.entries), "shard": index})
+
+    shards = [_expressions(shard) for shard in shard_indexes]
+    snapshots = {shard.job.snapshot for shard in shard_indexes}
+    listings = {snapshot.digest: snapshot.sources.listing.decode() for snapshot in snapshots}
+    # Unlike `to_json`, this keeps the fields in the key's order, in which their changes are then told.
+    return json.dumps({"images": rows, "shards": shards, "snapshots": listings}).encode()
+
+
+class _ImageDescription(NamedTuple):
+    """What is compared of an image."""
+
+    fields: dict[str, str]  # those that its key was hashed from
+    entries: set[str]
+    expressions: set[str]  # of its shard's instances
+
+
+class RecordedImages:
+    """The images of the last build of one output."""
+
+    def __init__(self, record: BuildRecord | None) -> None:
+        self._images: list[_ImageDescription] = []
+        self._listings: dict[str, str] = {}
+        if record is None:
+            return
+        try:
+            recorded = parse_json(record.image_fields, _IMAGE_FIELDS_SHAPE)
+        except Malformed:
+            return
+        self._listings = recorded["snapshots"]
+        shards = [set(expressions) for expressions in recorded["shards"]]
+        for row in recorded["images"]:
+            self._images.append(_ImageDescription(row["fields"], set(row["entries"]), shards[row["shard"]]))
+
+    def what_changed(self, image: ShardImage, compiler: Compiler) -> str:
+        """Return how `image` differs from the recorded image that is most like it."""
+        if not self._images:
+            return "it is not in the store, and no earlier build is on record"
+        shard = image.shard
+        new = _ImageDescription(dict(shard.fields(image.arch, compiler)), set(shard.entries), set(_expressions(shard)))
+
+        candidates = [old for old in self._images if old.entries & new.entries]
+        if not candidates:
+            return f"{abbreviate(sorted(new.entries))} is new"
+        candidates = [old for old in candidates if old.fields["arch"] == new.fields["arch"]]
+        if not candidates:
+            return f"the architecture {image.arch} is new"
+
+        nearest = min(candidates, key=lambda old: _distance(old, new))
+        causes = self._differences(nearest, new, shard.job.snapshot)
+        return abbreviate(causes, _CAUSES_SHOWN) or "it is missing from the store, or damaged there"
+
+    def _differences(self, old: _ImageDescription, new: _ImageDescription, new_snapshot: Snapshot) -> list[str]:
+        """Return a phrase for each difference. For the two fields that are digests, it says what lies behind them."""
+        causes = []
+        if old.fields["snapshot"] != new.fields["snapshot"]:
+            old_snapshot = Snapshot(self._listings[old.fields["snapshot"]].encode())
+            causes += changed_files(old_snapshot, new_snapshot)
+        if old.fields["unit"] != new.fields["unit"]:
+            joined = new.expressions - old.expressions
+            left = old.expressions - new.expressions
+            if joined:
+                causes.append(f"{abbreviate(sorted(joined))} joined its shard")
+            if left:
+                causes.append(f"{abbreviate(sorted(left))} left its shard")
+            if not causes:
+                causes.append("its signature, globals or constants changed")
+        return causes + changed_fields(_readable_fields(old), _readable_fields(new))
+
+
+def _expressions(shard: Shard) -> list[str]:
+    return [instance.expression for instance in shard.job.instances]
+
+
+def _distance(old: _ImageDescription, new: _ImageDescription) -> tuple[bool, int]:
+    """Rank `old` as a match for `new`: those that share an instance come first, then those with fewest changes."""
+    differing_fields = old.fields.items() ^ new.fields.items()
+    return old.expressions.isdisjoint(new.expressions), len(differing_fields)
+
+
+def _readable_fields(image: _ImageDescription) -> dict[str, str]:
+    return {name: value for name, value in image.fields.items() if name not in ("snapshot", "unit")}
+
+
 def changed_fields(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
-    """A phrase for each field that differs."""
+    """Return a phrase for each field that differs, such as `mode changed from 'release' to 'debug'`."""
+    phrases = []
+    for name in {**old, **new}:
+        if old.get(name) != new.get(name):
+            phrases.append(f"{name} changed from {_show_value(old.get(name))} to {_show_value(new.get(name))}")
+    return phrases
 
-    def show_path(value: str | None) -> str:
-        words = [word[:8] if len(word) == 64 else word for word in (value or "").split(" ")]
-        return "unset" if value is None else f"'{' '.join(words)}'"
 
-    names = [name for name in {**old, **new} if old.get(name) != new.get(name)]
-    return [f"{name} changed from {show_path(old.get(name))} to {show_path(new.get(name))}" for name in names]
+def _show_value(value: str | None) -> str:
+    """Return a field's value in quotes, with any digest in it cut short."""
+    if value is None:
+        return "unset"
+    words = [word[:_DIGEST_LENGTH_SHOWN] if len(word) == _DIGEST_LENGTH else word for word in value.split(" ")]
+    return f"'{' '.join(words)}'"
 
 
 def changed_files(old: Snapshot, new: Snapshot) -> list[str]:
-    """Compares by root and plain name, since a new `..` in an include shifts every staged name."""
-    before, after = ({(name.partition("/")[0], plain_name(name)): name for name in one.files} for one in (old, new))
-    changes = []
-    for item in sorted(before.keys() | after.keys()):
-        if item not in after:
-            changes.append(f"{item[1]} is no longer included")
-        elif item not in before:
-            changes.append(f"{new.place(after[item])} is newly included")
-        elif old.files[before[item]].digest != new.files[after[item]].digest:
-            changes.append(f"{new.place(after[item])} changed")
-    return list(dict.fromkeys(changes)) or ["the source or the include path changed"]
+    """Return a phrase for each file that differs between two snapshots which are known to differ."""
+    old_names = _staged_names(old)
+    new_names = _staged_names(new)
+    phrases = []
+    for root, name in sorted(old_names.keys() | new_names.keys()):
+        old_name = old_names.get((root, name))
+        new_name = new_names.get((root, name))
+        if new_name is None:
+            phrases.append(f"{name} is no longer included")
+        elif old_name is None:
+            phrases.append(f"{new.place(new_name)} is newly included")
+        elif old.files[old_name].digest != new.files[new_name].digest:
+            phrases.append(f"{new.place(new_name)} changed")
+    return list(dict.fromkeys(phrases)) or ["the source or the include path changed"]
 
 
-class _Record(NamedTuple):
-    """One image of the last build."""
+def _staged_names(snapshot: Snapshot) -> dict[tuple[str, str], str]:
+    """Return each file's staged name, by its root and plain name.
 
-    fields: dict[str, str]
-    entries: list[str]
-    members: set[str]  # the expressions of its shard's instances
-
-
-class History:
-    """The records of the last build of one output, kept in the store."""
-
-    def __init__(self, stores: Stores, output: str, compiler: Compiler) -> None:
-        self._stores, self._compiler = stores, compiler
-        self._key = record_key("history 1", [("output", os.path.realpath(output))])
-
-    def save(self, images: list[ShardImage]) -> None:
-        shards = {shard: number for number, shard in enumerate(dict.fromkeys(image.shard for image in images))}
-        history = {
-            "images": [
-                {"fields": self._fields(image), "entries": list(image.shard.entries), "shard": shards[image.shard]}
-                for image in images
-            ],
-            "shards": [[instance.expression for instance in shard.job.instances] for shard in shards],
-            "snapshots": {shard.job.snapshot.digest: shard.job.snapshot.sources.listing.decode() for shard in shards},
-        }
-        self._stores.local.put(self._key, json.dumps(history).encode(), quiet=True)
-
-    def _fields(self, image: ShardImage) -> dict[str, str]:
-        return dict(image.shard.fields(image.arch, self._compiler))
-
-    @functools.cached_property
-    def _last(self) -> tuple[list[_Record], dict[str, str]]:
-        """Its images, and its snapshots' listings by digest."""
-        try:
-            last = parse_json(self._stores.local.get(self._key) or b"", _SHAPE)
-        except Malformed:
-            return [], {}
-        members = list(map(set, last["shards"]))
-        return [_Record(one["fields"], one["entries"], members[one["shard"]]) for one in last["images"]], last[
-            "snapshots"
-        ]
-
-    def reason(self, image: ShardImage) -> str:
-        """Why `image` has to be compiled."""
-        if header := self._stores.outdated.get(image.key):
-            return f"the system header {header} changed"
-        records, listings = self._last
-        if not records:
-            return "it is not in the store, and no earlier build is on record"
-        fields, members = self._fields(image), {instance.expression for instance in image.shard.job.instances}
-        if not (relatives := [one for one in records if image.shard.entries.keys() & one.entries]):
-            return f"{abbreviate(sorted(image.shard.entries))} is new"
-        if not (relatives := [one for one in relatives if one.fields["arch"] == fields["arch"]]):
-            return f"the architecture {image.arch} is new"
-        nearest = min(
-            relatives, key=lambda one: (members.isdisjoint(one.members), len(one.fields.items() ^ fields.items()))
-        )
-        old, causes = dict(nearest.fields), []
-        if (snapshot := old.pop("snapshot")) != fields.pop("snapshot"):
-            causes += changed_files(Snapshot(listings[snapshot].encode()), image.shard.job.snapshot)
-        if old.pop("unit") != fields.pop("unit"):
-            for moved, verb in (members - nearest.members, "joined"), (nearest.members - members, "left"):
-                causes += [f"{abbreviate(sorted(moved))} {verb} its shard"] if moved else []
-            causes = causes or ["its signature, globals or constants changed"]
-        return abbreviate(causes + changed_fields(old, fields), 8) or "it is missing from the store, or damaged there"
+    Staged names cannot be compared themselves, since a new `..` in an include shifts them all.
+    """
+    return {(staged.partition("/")[0], plain_name(staged)): staged for staged in snapshot.files}

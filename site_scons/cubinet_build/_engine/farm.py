@@ -1,4 +1,7 @@
-"""Compiles on a Dask cluster. Jobs are plain data, so workers need cubinet and the toolchain, but no files."""
+"""Compiles on a Dask cluster. Jobs are plain data, so workers need cubinet and the toolchain, but no files.
+
+A worker with another cubinet, toolchain or system header is *refused*: the user is told why, and it gets no more jobs.
+"""
 
 from __future__ import annotations
 
@@ -10,21 +13,34 @@ from collections.abc import Iterator
 from typing import Protocol
 
 from cubinet.base import CompileError, Error, ToolchainError, count
-from cubinet.compiler import Compiler, Job, Rejected, Reply, Runner, Stage, pack_snapshot, request_for, requirements
+from cubinet.compiler import (
+    Compiler,
+    Job,
+    Rejected,
+    Reply,
+    Runner,
+    Snapshot,
+    Stage,
+    pack_snapshot,
+    request_for,
+    requirements,
+)
 from cubinet.model import Arch
 from cubinet.store import CompiledShard, Stores
 
-from .farm_tasks import compiling, vetting
+from .farm_tasks import worker_functions
 from .progress import Progress
 
 _CONNECT_SECONDS = 10
-_POLL_SECONDS = 1.0
-_NOTICE_SECONDS = 30
-_SILENCE_SECONDS = 60
+_POLL_SECONDS = 1.0  # between looks at whether a job is still worth waiting for
+_WORKER_LIST_SECONDS = 0.25  # for which the list of workers counts as fresh
+_NOTICE_SECONDS = 30  # without a result, before the user is told that the build is waiting
+_SILENCE_SECONDS = 60  # without an answer, before the scheduler counts as lost
+_WORKERS_TRIED = 2  # for each job: a worker can run out of memory or disk, so another gets one try
 
 
-class _Future(Protocol):
-    """What is used of Dask's."""
+class _DaskFuture(Protocol):
+    """The part of Dask's `Future` that is used here."""
 
     key: str
 
@@ -33,15 +49,16 @@ class _Future(Protocol):
     def cancel(self) -> None: ...
 
 
-class _Order:
+class _FarmJob:
     """A job that the farm has yet to answer."""
 
-    future: _Future  # its latest attempt
-    allowed: list[str] | None = None  # the workers that this is confined to
+    future: _DaskFuture  # of its latest attempt
 
     def __init__(self, job: Job, archs: list[Arch]) -> None:
-        self.job, self.archs = job, archs
-        self.failures: dict[str, CompileError] = {}  # a worker can run out of memory or disk, so another gets one try
+        self.job = job
+        self.archs = archs
+        self.allowed_workers: list[str] | None = None  # their addresses; None allows any
+        self.failures: dict[str, CompileError] = {}  # by the worker's address
 
 
 class Farm:
@@ -58,187 +75,256 @@ class Farm:
             self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except Exception as error:
             raise CompileError(f"cannot reach the Dask scheduler at {address}: {error}") from None
-        self.kind, self.fields, self.headers = local.kind, local.fields, local.headers
-        self._address, self._local, self._stores, self._progress = address, local, stores, progress
-        self._snapshots: dict[str, _Future] = {}
-        self._queued: dict[tuple[Job, tuple[Arch, ...]], _Order] = {}  # those that no thread waits for yet
-        self._open: set[_Order] = set()
-        self._refused: dict[str, str] = {}  # a worker's address: its name, and why
+
+        self.kind = local.kind
+        self.fields = local.fields
+        self.headers = local.headers
+        self._address = address
+        self._local = local
+        self._stores = stores
+        self._progress = progress
+        self._functions = worker_functions(requirements(local, None))
         self._lock = threading.RLock()
-        self._workers: dict[str, str] = {}  # names by address
-        self._workers_asked = 0.0
-        self._lost: CompileError | None = None
-        self._was_empty = False
-        self._last_news = time.monotonic()
-        self._run = compiling()
+
+        self._snapshots: dict[str, _DaskFuture] = {}  # by digest
+        self._queued: dict[tuple[Job, tuple[Arch, ...]], _FarmJob] = {}  # those that no thread waits for yet
+        self._unanswered: set[_FarmJob] = set()
+        self._last_news = time.monotonic()  # when a result last came, or the user was told of the wait
+        self._lost_error: CompileError | None = None
+
+        # Workers are known by their addresses.
+        self._worker_names: dict[str, str] = {}
+        self._workers_listed_at = 0.0
+        self._had_no_workers = False
         self._vetted: set[str] = set()
+        self._refusals: dict[str, str] = {}  # a message with the worker's name and the reason
 
     def stage_fields(self, stage: Stage) -> list[tuple[str, str]]:
+        """Return the local compiler's, which a worker's must equal."""
         return self._local.stage_fields(stage)
 
     def require(self, arch: Arch) -> None:
+        """Raise `ToolchainError` unless the local compiler, and so every worker's, can compile for `arch`."""
         self._local.require(arch)
 
     def queue(self, job: Job, archs: list[Arch]) -> None:
-        """Starts a job that `compile` will be asked for."""
-        self._queued[job, tuple(archs)] = self._send(_Order(job, archs))
+        """Start a job that `compile` will be asked for."""
+        farm_job = _FarmJob(job, archs)
+        self._submit(farm_job)
+        self._queued[job, tuple(archs)] = farm_job
 
     def compile(self, job: Job, archs: list[Arch], runner: Runner) -> list[CompiledShard]:
-        order = self._queued.pop((job, tuple(archs)), None) or self._send(_Order(job, archs))
+        """Wait for a worker's results, and send the job again if that worker fails, is refused or leaves."""
+        farm_job = self._queued.pop((job, tuple(archs)), None)
+        if farm_job is None:
+            farm_job = _FarmJob(job, archs)
+            self._submit(farm_job)
         try:
             while True:
-                if result := self._wait(order, runner):
-                    address, reply = result
-                    if "rejected" in reply:
-                        raise Rejected(*reply["rejected"])
-                    if "failed" in reply:
-                        name = self._name(address)
-                        order.failures[address] = CompileError(f"on the worker {name}: {reply['failed']}")
-                    elif "refused" in reply:
-                        self._refuse(address, reply["refused"])
-                    else:
-                        results = list(map(CompiledShard.decode, reply["compiled"]))
-                        if not (header := self._stores.changed_header(results[0])):
-                            return results
-                        self._refuse(address, f"its header {header} differs")
-                if len(order.failures) > 1 or (order.failures and not self._eligible(order)):
-                    raise order.failures.popitem()[1]
-                self._send(order)
+                answer = self._wait(farm_job, runner)
+                if answer:
+                    worker, reply = answer
+                    results = self._read_reply(farm_job, worker, reply)
+                    if results:
+                        return results
+                self._raise_unless_worth_retrying(farm_job)
+                self._submit(farm_job)
         finally:
             with self._lock:
-                self._open.discard(order)
+                self._unanswered.discard(farm_job)
 
-    def _eligible(self, order: _Order) -> list[str]:
-        return sorted(self._current_workers().keys() - self._refused.keys() - order.failures.keys())
+    def close(self) -> None:
+        """Leave the cluster, which then drops this build's jobs."""
+        with contextlib.suppress(Exception):  # the scheduler may be gone
+            if self._client.status != "closed":
+                self._client.close(timeout=_CONNECT_SECONDS)
 
-    def _send(self, order: _Order) -> _Order:
-        """Until a worker is refused or fails, any may take it, so that a cluster can grow to meet the work."""
-        job = order.job
-        with self._lock, self._asking():
-            eligible = self._eligible(order)
-            if self._workers and not eligible:
-                raise ToolchainError(
-                    f"no Dask worker has this build's {self._local}: {'; '.join(self._refused.values())}"
-                )
-            order.allowed = eligible if eligible and (self._refused or order.failures) else None
-            if (digest := job.snapshot.digest) not in self._snapshots:
-                # As a task's result, it is sent once, and the scheduler can make it again if its holders die.
-                packed = pack_snapshot(job.snapshot)
-                self._snapshots[digest] = self._client.submit(bytes, packed, key=f"cubinet-snapshot-{digest}")
-            request, key = request_for(self, job, order.archs), f"cubinet-compile-{os.urandom(12).hex()}"
-            snapshot = self._snapshots[digest]
-            order.future = self._client.submit(self._run, snapshot, request, key, key=key, workers=order.allowed)
-            self._open.add(order)
-        return order
+    def _read_reply(self, farm_job: _FarmJob, worker: str, reply: Reply) -> list[CompiledShard] | None:
+        """Return the results in `reply`, or None if the worker is at fault. Raise `Rejected` if the code is."""
+        if "rejected" in reply:
+            raise Rejected(*reply["rejected"])
+        if "failed" in reply:
+            farm_job.failures[worker] = CompileError(f"on the worker {self._describe(worker)}: {reply['failed']}")
+            return None
+        if "refused" in reply:
+            self._refuse(worker, reply["refused"])
+            return None
+        results = [CompiledShard.decode(encoded) for encoded in reply["compiled"]]
+        # Only a compile shows which system headers matter, so they cannot be compared before it.
+        header = self._stores.changed_header(results[0])
+        if header:
+            self._refuse(worker, f"its header {header} differs")
+            return None
+        return results
 
-    def _wait(self, order: _Order, runner: Runner) -> tuple[str, Reply] | None:
-        """The worker's address and reply, or None if all the workers that the job was confined to are gone."""
+    def _raise_unless_worth_retrying(self, farm_job: _FarmJob) -> None:
+        """Raise the job's latest failure, if enough workers have tried it or none is left to."""
+        failures = list(farm_job.failures.values())
+        if failures and (len(failures) >= _WORKERS_TRIED or not self._eligible_workers(farm_job)):
+            raise failures[-1]
+
+    def _submit(self, farm_job: _FarmJob) -> None:
+        """Send an attempt at `farm_job` to the scheduler."""
+        with self._lock, self._talking_to_scheduler():
+            eligible = self._eligible_workers(farm_job)
+            if self._worker_names and not eligible:
+                refusals = "; ".join(self._refusals.values())
+                raise ToolchainError(f"no Dask worker has this build's {self._local}: {refusals}")
+            # Until a worker is refused or fails, any may take the job, so that a cluster can grow to meet the work.
+            farm_job.allowed_workers = None
+            if eligible and (self._refusals or farm_job.failures):
+                farm_job.allowed_workers = eligible
+
+            snapshot = self._snapshot_task(farm_job.job.snapshot)
+            request = request_for(self, farm_job.job, farm_job.archs)
+            key = f"cubinet-compile-{os.urandom(12).hex()}"
+            farm_job.future = self._client.submit(
+                self._functions.compile, snapshot, request, key, key=key, workers=farm_job.allowed_workers
+            )
+            self._unanswered.add(farm_job)
+
+    def _snapshot_task(self, snapshot: Snapshot) -> _DaskFuture:
+        """Return a task whose result is `snapshot`, packed.
+
+        That way it is sent once for all its jobs, and the scheduler can make it again if its holders die.
+        """
+        if snapshot.digest not in self._snapshots:
+            key = f"cubinet-snapshot-{snapshot.digest}"
+            self._snapshots[snapshot.digest] = self._client.submit(bytes, pack_snapshot(snapshot), key=key)
+        return self._snapshots[snapshot.digest]
+
+    def _wait(self, farm_job: _FarmJob, runner: Runner) -> tuple[str, Reply] | None:
+        """Return a worker's address and reply, or None if all the workers that the job was confined to are gone."""
         from distributed import TimeoutError
 
         while not runner.cancelled:
-            future = order.future
+            future = farm_job.future
             try:
-                result = future.result(timeout=_POLL_SECONDS)
-                self._last_news = time.monotonic()
-                return result
+                answer = future.result(timeout=_POLL_SECONDS)
             except TimeoutError:
-                with self._lock:
-                    present = self._current_workers().keys()
-                    if order.allowed and not present & order.allowed:
-                        order.future.cancel()
-                        return None
-                    if present and time.monotonic() - self._last_news > _NOTICE_SECONDS:
-                        self._last_news = time.monotonic()
-                        self._progress.line(f"waiting for {count(len(self._open), 'job')} on the Dask cluster")
+                if not self._keep_waiting(farm_job):
+                    return None
             except Exception as error:  # whatever the cluster or a worker's Python raised
                 with self._lock:
-                    if order.future is not future:  # it was taken from a refused worker
+                    if farm_job.future is not future:  # it was taken from a refused worker, and sent again
                         continue
                 if self._client.status != "running":
                     raise CompileError(f"lost the Dask scheduler at {self._address}") from None
                 raise CompileError(f"the Dask cluster at {self._address} could not run it: {error!r}") from None
+            else:
+                self._last_news = time.monotonic()
+                return answer
         raise CompileError("interrupted")
 
-    @contextlib.contextmanager
-    def _asking(self) -> Iterator[None]:
-        """Any fault but cubinet's own means that the scheduler is lost, for good."""
-        if not self._lost:
-            try:
-                yield
-                return
-            except Error:
-                raise
-            except Exception as error:
-                self._lost = CompileError(f"lost the Dask scheduler at {self._address}: {error!r}")
-        raise self._lost
+    def _keep_waiting(self, farm_job: _FarmJob) -> bool:
+        """Return whether a worker can still answer `farm_job`, and cancel it if not. Tell the user of a long wait."""
+        with self._lock:
+            workers = self._current_workers()
+            if farm_job.allowed_workers and workers.isdisjoint(farm_job.allowed_workers):
+                farm_job.future.cancel()
+                return False
+            if workers and time.monotonic() - self._last_news > _NOTICE_SECONDS:
+                self._last_news = time.monotonic()
+                self._progress.line(f"waiting for {count(len(self._unanswered), 'job')} on the Dask cluster")
+            return True
 
-    def _current_workers(self) -> dict[str, str]:
-        with self._lock, self._asking():
-            if time.monotonic() - self._workers_asked > _POLL_SECONDS / 4:
-                scheduler = self._client.scheduler
-                info = self._client.sync(scheduler.identity, n_workers=-1, callback_timeout=_SILENCE_SECONDS)
-                self._workers = {address: one.get("name", address) for address, one in info["workers"].items()}
-                if not self._workers and not self._was_empty:
-                    self._progress.warning(f"the Dask cluster at {self._address} has no workers; waiting for some")
-                self._was_empty = not self._workers
-                if newcomers := sorted(self._workers.keys() - self._vetted):
-                    self._vet(newcomers)
-                self._workers_asked = time.monotonic()
-            return self._workers
+    @contextlib.contextmanager
+    def _talking_to_scheduler(self) -> Iterator[None]:
+        """Take any fault but cubinet's own to mean that the scheduler is lost, so that no later call waits for it."""
+        if self._lost_error:
+            raise self._lost_error
+        try:
+            yield
+        except Error:
+            raise
+        except Exception as error:
+            self._lost_error = CompileError(f"lost the Dask scheduler at {self._address}: {error!r}")
+            raise self._lost_error from None
+
+    def _eligible_workers(self, farm_job: _FarmJob) -> list[str]:
+        """Return the workers that are not refused, and have not failed at this job."""
+        return sorted(self._current_workers().difference(self._refusals, farm_job.failures))
+
+    def _current_workers(self) -> set[str]:
+        """Return the cluster's workers, from a list that is asked for again once it is no longer fresh."""
+        with self._lock, self._talking_to_scheduler():
+            if time.monotonic() - self._workers_listed_at > _WORKER_LIST_SECONDS:
+                self._list_workers()
+            return set(self._worker_names)
+
+    def _list_workers(self) -> None:
+        """Ask the scheduler for all its workers, and vet those that are new."""
+        cluster = self._client.sync(self._client.scheduler.identity, n_workers=-1, callback_timeout=_SILENCE_SECONDS)
+        self._worker_names = {worker: facts.get("name", worker) for worker, facts in cluster["workers"].items()}
+        if not self._worker_names and not self._had_no_workers:
+            self._progress.warning(f"the Dask cluster at {self._address} has no workers; waiting for some")
+        self._had_no_workers = not self._worker_names
+
+        newcomers = sorted(self._worker_names.keys() - self._vetted)
+        if newcomers:
+            self._vet(newcomers)
+        self._workers_listed_at = time.monotonic()
 
     def _vet(self, newcomers: list[str]) -> None:
-        """Each job checks its worker too, so one that is slow to answer here is let through."""
+        """Refuse those of `newcomers` that have another cubinet or toolchain, before they draw any jobs.
 
-        async def ask() -> object:  # on the client's own thread, where its methods can be awaited
-            return await self._client.run(vetting(), wanted, workers=newcomers, on_error="ignore")
+        Each job makes the same check, so a worker that is slow to answer here is let through.
+        """
 
-        wanted = requirements(self._local, None)
+        async def ask() -> object:
+            """Run on the client's own thread, where its methods can be awaited."""
+            return await self._client.run(self._functions.vet, workers=newcomers, on_error="ignore")
+
         self._vetted.update(newcomers)
         reasons: dict[str, object] = {}
         with contextlib.suppress(Exception):
             reasons = self._client.sync(ask, callback_timeout=_CONNECT_SECONDS)
-        for address, reason in reasons.items():
+        for worker, reason in reasons.items():
             if isinstance(reason, str):
-                self._note_refusal(address, reason)
-        self._confine()
+                self._note_refusal(worker, reason)
+        self._avoid_refused_workers()
 
-    def _name(self, address: str) -> str:
-        name = self._workers.get(address, address)
-        return address if name == address else f"{name} ({address})"
+    def _refuse(self, worker: str, reason: str) -> None:
+        """Give `worker` no more jobs, after one of them showed `reason`."""
+        with self._lock, self._talking_to_scheduler():
+            if worker not in self._worker_names:  # a newcomer, whose name is not yet known
+                self._list_workers()
+            if worker not in self._refusals:
+                self._note_refusal(worker, reason)
+                self._avoid_refused_workers()
 
-    def _note_refusal(self, address: str, reason: str) -> None:
-        self._refused[address] = f"refused the worker {self._name(address)}: {reason}"
-        self._progress.warning(self._refused[address])
+    def _note_refusal(self, worker: str, reason: str) -> None:
+        self._refusals[worker] = f"refused the worker {self._describe(worker)}: {reason}"
+        self._progress.warning(self._refusals[worker])
 
-    def _refuse(self, address: str, reason: str) -> None:
-        with self._lock, self._asking():
-            if address not in self._workers:  # a newcomer, whose name is not yet known
-                self._workers_asked = 0.0
-                self._current_workers()
-            if address not in self._refused:
-                self._note_refusal(address, reason)
-                self._confine()
-
-    def _confine(self) -> None:
-        """Keeps the open jobs from the refused workers, and lets the others take them, newcomers too."""
-        good = sorted(self._workers.keys() - self._refused.keys())
-        if not self._refused or not good or not self._open:
+    def _avoid_refused_workers(self) -> None:
+        """Keep the unanswered jobs from the refused workers, and let all the others take them, newcomers too."""
+        accepted = sorted(self._worker_names.keys() - self._refusals.keys())
+        if not self._refusals or not accepted or not self._unanswered:
             return
         scheduler = self._client.scheduler
-        assigned = self._client.sync(scheduler.processing, workers=None, callback_timeout=_SILENCE_SECONDS)
-        placed = {key for address in good for key in assigned.get(address, ())}
+        keys_by_worker = self._client.sync(scheduler.processing, workers=None, callback_timeout=_SILENCE_SECONDS)
+        well_placed = {key for worker in accepted for key in keys_by_worker.get(worker, ())}
+
         restrictions = {}
-        for order in [order for order in self._open if not order.future.done() and not order.failures]:
-            if order.future.key in placed:
-                order.allowed = restrictions[order.future.key] = good
+        for farm_job in list(self._unanswered):
+            if farm_job.future.done() or farm_job.failures:  # one that failed has its own list of workers
+                continue
+            if farm_job.future.key in well_placed:
+                farm_job.allowed_workers = accepted
+                restrictions[farm_job.future.key] = accepted
             else:  # the scheduler does not look again at the restrictions of a task that is in its queue
-                self._workers_asked = time.monotonic()
-                stale = order.future
-                self._send(order)
-                stale.cancel()
+                self._resubmit(farm_job)
         self._client.sync(scheduler.set_restrictions, worker=restrictions, callback_timeout=_SILENCE_SECONDS)
 
-    def close(self) -> None:
-        with contextlib.suppress(Exception):  # the scheduler may be gone
-            if self._client.status != "closed":
-                self._client.close(timeout=_CONNECT_SECONDS)
+    def _resubmit(self, farm_job: _FarmJob) -> None:
+        """Replace the job's attempt with a new one."""
+        self._workers_listed_at = time.monotonic()  # a new listing could lead back here
+        earlier = farm_job.future
+        self._submit(farm_job)
+        earlier.cancel()
+
+    def _describe(self, worker: str) -> str:
+        """Return what messages call a worker: its name if it has one, and its address."""
+        name = self._worker_names.get(worker, worker)
+        return worker if name == worker else f"{name} ({worker})"

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
 import threading
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from cubinet.base import ArgumentError, CompileError, Error, abbreviate, count, digest
 from cubinet.compiler import (
@@ -31,154 +30,212 @@ from cubinet.store import TRANSFERS, CompiledShard, StoredShard, Stores
 from .._manifest import Plan
 from .checks import check_shadows
 from .progress import Progress
+from .settings import is_job_count
 
 if TYPE_CHECKING:
     from .farm import Farm
 
-_FARM_THREADS = 256  # which only wait: every job is queued on the farm at once
-_IDLE_SECONDS = 10
+_FARM_THREADS = 256  # they only wait: every job is queued on the farm at once
+_LONG_BUILD_SECONDS = 10  # a shorter build is not worth a note about idle cores
+_BUSY_ENOUGH = 0.6  # of the cores' time
+_ENTRIES_SHOWN = 3
+_OUTCOMES = {"store": "compiled by another process", "reused": "found unchanged"}  # by origin; else "compiled"
+
+
+class ImagePart(NamedTuple):
+    """One fatbin of an image. An image has several only if the compiler could not take its shard whole."""
+
+    size: int  # its number of instances
+    table_digest: str
 
 
 class ShardImage:
     """One shard for one target. Its code stays in the store, so that a build's memory does not grow with it."""
 
     def __init__(self, shard: Shard, arch: Arch, key: str) -> None:
-        self.shard, self.arch, self.key = shard, arch, key
-        self.origin: str | None = None  # as in `StoredShard`, once it is there
-        self.parts: list[tuple[int, str]] = []  # each part's number of instances, and its table's digest
+        self.shard = shard
+        self.arch = arch
+        self.key = key
+        # The rest is known once the image is there.
+        self.origin: str | None = None  # as in `StoredShard`
+        self.parts: list[ImagePart] = []
         self.least_driver = 0
         self.dtypes: dict[str, str] = {}
         self.variables: Mapping[str, Sequence[int]] = {}
-        self.held: CompiledShard | None = None  # only if the store could not take it
+        self.unstored_code: CompiledShard | None = None  # only if the store could not take it
 
     def __str__(self) -> str:
         return f"{_describe(self.shard)} for {self.arch}"
+
+    def fill(self, stored: StoredShard) -> None:
+        """Keep what a bundle's index needs to know of the image's code. `origin` comes last, as it marks it done."""
+        compiled = stored.compiled
+        self.parts = _parts_of(compiled)
+        self.least_driver = compiled.least_driver
+        self.dtypes = compiled.dtypes
+        self.variables = compiled.variables
+        self.unstored_code = None if stored.kept else compiled
+        self.origin = stored.origin
 
 
 class Task:
     """The missing images of one shard that share a run of the front end, as sm_80 and compute_80 do."""
 
     def __init__(self, images: list[ShardImage]) -> None:
-        self.images, self.shard = images, images[0].shard
+        self.images = images
+        self.shard = images[0].shard
         self.archs = [image.arch for image in images]
         self.lock = threading.Lock()
         self.error: Error | None = None
         self.seconds = 0.0
-        self.reused: list[StoredShard] | None = None  # once that has been tried
+        self.reused: list[StoredShard] | None = None  # None until reuse has been tried, and empty if that failed
 
     def __str__(self) -> str:
         return f"{_describe(self.shard)} for {' and '.join(map(str, self.archs))}"
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether it has failed, or has all its images."""
+        return self.error is not None or all(image.origin for image in self.images)
 
 
 class Tasks:
     """All the `images` that a plan needs. After `survey`, `pending` has the work that is left, longest first."""
 
     def __init__(self, plan: Plan, mode: str, stores: Stores, compiler: Nvcc, progress: Progress) -> None:
-        self._plan, self._stores, self._compiler, self._progress = plan, stores, compiler, progress
-        self.runner = Runner()
-        self.images = [
-            ShardImage(shard, arch, shard.key(arch, compiler))
-            for shard in plan_shards(plan.variants, plan.snapshots.__getitem__, mode)
-            for arch in shard.archs
-        ]
-        self.pending: list[Task] = []
+        self._plan = plan
+        self._stores = stores
+        self._compiler = compiler
+        self._progress = progress
         self._farm: Farm | None = None
+        self.runner = Runner()
+        self.pending: list[Task] = []
+        self.images: list[ShardImage] = []
+        for shard in plan_shards(plan.variants, plan.snapshots.__getitem__, mode):
+            for arch in shard.archs:
+                self.images.append(ShardImage(shard, arch, shard.key(arch, compiler)))
 
     def survey(self, fetch: bool) -> None:
-        """Takes what the local store has, and with `fetch`, what the shared one has."""
+        """Take what the local store has, and with `fetch`, what the shared one has. Make tasks of the rest."""
+        for image in self.images:
+            self._take_from_store(image, shared=False)
+        if fetch and self._stores.shared and self._missing_images():
+            self._fetch(self._missing_images())
 
-        def take(image: ShardImage, shared: bool) -> bool:
-            if found := look_up(self._stores, image.shard, image.key, shared):
-                self._accept(image, found)
-            return bool(found)
-
-        missing = [image for image in self.images if not take(image, False)]
-        if fetch and missing and self._stores.shared:
-            with ThreadPoolExecutor(TRANSFERS, "cubinet-fetch") as pool, self._stores.transferring():
-                list(pool.map(take, missing, itertools.repeat(True)))
-        groups: dict[tuple[Shard, Arch], list[ShardImage]] = {}
+        missing = self._missing_images()
+        by_front_end: dict[tuple[Shard, Arch], list[ShardImage]] = {}
         for image in missing:
-            if not image.origin:
-                self._compiler.require(image.arch)
-                groups.setdefault((image.shard, image.arch.virtual), []).append(image)
-        self._progress.total = sum(map(len, groups.values()))
-        self.pending = sorted(map(Task, groups.values()), key=lambda task: -task.shard.effort)
+            self._compiler.require(image.arch)
+            by_front_end.setdefault((image.shard, image.arch.virtual), []).append(image)
+        self.pending = [Task(images) for images in by_front_end.values()]
+        self.pending.sort(key=lambda task: task.shard.effort, reverse=True)
+        self._progress.total = len(missing)
 
-    def _accept(self, image: ShardImage, found: StoredShard) -> None:
-        compiled = found.compiled
+    def _missing_images(self) -> list[ShardImage]:
+        return [image for image in self.images if not image.origin]
+
+    def _fetch(self, images: list[ShardImage]) -> None:
+        """Take those of `images` that the shared store has, several at once."""
+        with ThreadPoolExecutor(TRANSFERS, "cubinet-fetch") as pool, self._stores.transferring():
+            list(pool.map(lambda image: self._take_from_store(image, shared=True), images))
+
+    def _take_from_store(self, image: ShardImage, shared: bool) -> None:
+        stored = look_up(self._stores, image.shard, image.key, shared)
+        if stored:
+            self._accept(image, stored)
+
+    def _accept(self, image: ShardImage, stored: StoredShard) -> None:
+        """Check `stored` against the project's folders, and make it the code of `image`."""
+        compiled = stored.compiled
         check_shadows(self._plan, image.shard, compiled.system_headers, self._compiler.headers)
-        if found.kept and found.origin != "store":
+        if stored.kept and stored.origin != "store":  # it is new to the local store, and a later edit may reuse it
             remember(self._stores, self._compiler, image.shard, image.arch, compiled.preprocessed_digest)
-        image.dtypes, image.variables = compiled.dtypes, compiled.variables
-        image.held = None if found.kept else compiled
-        image.parts, image.least_driver, image.origin = _parts(compiled), compiled.least_driver, found.origin
+        image.fill(stored)
 
     def send_to_farm(self, address: str) -> None:
-        """Queues all the work at once, however few threads will wait for it."""
-        if self.pending:
-            from .farm import Farm
+        """Queue all the work that needs a compile at once, however few threads will wait for it."""
+        if not self.pending:
+            return
+        from .farm import Farm
 
-            self._farm = Farm(address, self._compiler, self._stores, self._progress)
-            try:
-                with self.runner.parallel(self._reuse, self.pending, default_jobs()) as finished:
-                    reused = {task for task, future in finished if future.result()}
-                for task in (task for task in self.pending if task not in reused):
+        self._farm = Farm(address, self._compiler, self._stores, self._progress)
+        try:
+            with self.runner.parallel(self._try_reuse, self.pending, default_jobs()) as finished:
+                for _, future in finished:
+                    future.result()
+            for task in self.pending:
+                if not task.reused:
                     self._farm.queue(task.shard.job, task.archs)
-            except BaseException:
-                self._farm.close()
-                raise
+        except BaseException:
+            self._farm.close()
+            raise
 
     def run(self, jobs: int, keep_going: bool = False) -> None:
-        """Does every task, `jobs` at once."""
+        """Do every task, `jobs` at once. After a failure no other is started, unless `keep_going`."""
         failures: list[Error] = []
 
         def attempt(task: Task) -> None:
-            if keep_going or not failures:
-                try:
-                    self.do(task)
-                except Error as error:
-                    failures.append(error)
+            if failures and not keep_going:
+                return
+            try:
+                self.do(task)
+            except Error as error:
+                failures.append(error)
 
         try:
-            if type(jobs) is not int or jobs < 1:
+            if not is_job_count(jobs):
                 raise ArgumentError(f"the number of jobs must be a positive integer, not {jobs!r}")
-            with self.runner.parallel(attempt, self.pending, _FARM_THREADS if self._farm else jobs) as finished:
+            threads = _FARM_THREADS if self._farm else jobs
+            with self.runner.parallel(attempt, self.pending, threads) as finished:
                 for _, future in finished:
                     future.result()
+            if failures and keep_going:
+                raise _combined(failures)
             if failures:
-                raise _together(failures) if keep_going else failures[0]
+                raise failures[0]
         except BaseException:
             self.close()
             raise
 
     def do(self, task: Task) -> None:
-        """Does `task` once, however many threads ask."""
+        """Do `task` once, however many threads ask. If it fails, each of them gets its error."""
         with task.lock:
-            if task.error is None and not all(image.origin for image in task.images):
-                start, outcome = time.monotonic(), "failed"
-                self._progress.started(str(task))
-                try:
-                    outcome = self._do(task)
-                except Error as error:
-                    task.error = error
-                finally:
-                    task.seconds = time.monotonic() - start
-                    self._progress.finished(str(task), len(task.images), f"{outcome} in {task.seconds:.1f} s")
+            if not task.is_finished:
+                self._do_with_progress(task)
             if task.error:
                 raise task.error
 
-    def _do(self, task: Task) -> str:
-        results, task.reused = self._reuse(task) or self._obtain(task), None
-        for image, found in zip(task.images, results, strict=True):
-            self._accept(image, found)
-            if found.origin != "store":
-                place = self._plan.place(task.shard.variants[0][0])
-                self._progress.compiler_warnings(
-                    with_user_paths(found.compiled.warnings, task.shard.job.snapshot, place)
-                )
-        return {"store": "compiled by another process", "reused": "found unchanged"}.get(results[0].origin, "compiled")
+    def _do_with_progress(self, task: Task) -> None:
+        """Get the images of `task`, and note its time and any error in it."""
+        start = time.monotonic()
+        outcome = "failed"
+        self._progress.started(str(task))
+        try:
+            outcome = self._get_images(task)
+        except Error as error:
+            task.error = error
+        finally:
+            task.seconds = time.monotonic() - start
+            self._progress.finished(str(task), len(task.images), f"{outcome} in {task.seconds:.1f} s")
 
-    def _reuse(self, task: Task) -> list[StoredShard]:
+    def _get_images(self, task: Task) -> str:
+        """Reuse or compile the images of `task`, and return a phrase that says which it was."""
+        results = self._try_reuse(task) or self._obtain(task)
+        task.reused = None  # so that the code does not stay in memory
+        for image, stored in zip(task.images, results, strict=True):
+            self._accept(image, stored)
+            if stored.origin != "store":
+                self._show_warnings(task.shard, stored.compiled)
+        return _OUTCOMES.get(results[0].origin, "compiled")
+
+    def _show_warnings(self, shard: Shard, compiled: CompiledShard) -> None:
+        """Print the compiler's warnings, with the user's own paths in them."""
+        first_variant = shard.variants[0][0]
+        log = with_user_paths(compiled.warnings, shard.job.snapshot, self._plan.place(first_variant))
+        self._progress.compiler_warnings(log)
+
+    def _try_reuse(self, task: Task) -> list[StoredShard]:
+        """Return earlier images for `task` if an edit left its preprocessed text alone, else an empty list."""
         if task.reused is None:
             try:
                 task.reused = reuse(self._stores, self._compiler, task.shard, task.archs, self.runner)
@@ -187,6 +244,7 @@ class Tasks:
         return task.reused
 
     def _obtain(self, task: Task) -> list[StoredShard]:
+        """Compile the images of `task`, or wait for another process that is compiling them."""
         supplier = Supplier(self._stores, self._farm or self._compiler, self.runner)
         notice = f"waiting for another process to compile {task}"
         try:
@@ -197,47 +255,65 @@ class Tasks:
             raise CompileError(f"cannot compile {task}: {error}") from None
 
     def read_back(self, image: ShardImage) -> CompiledShard:
-        """The code of a finished image. If the store was trimmed meanwhile, it is compiled again."""
-        if not image.held:
-            found = self._stores.find(image.key, shared=False) or self._obtain(Task([image]))[0]
-            if _parts(found.compiled) != image.parts:
-                raise CompileError(f"{image} changed in the store during the build; build again")
-            if found.origin == "store":
-                return found.compiled
-            image.held = found.compiled
-        return image.held
+        """Return the code of a finished image. If the store was trimmed meanwhile, it is compiled again."""
+        if image.unstored_code:
+            return image.unstored_code
+        stored = self._stores.find(image.key, shared=False)
+        if stored is None:
+            [stored] = self._obtain(Task([image]))
+        if _parts_of(stored.compiled) != image.parts:
+            raise CompileError(f"{image} changed in the store during the build; build again")
+        if stored.origin != "store":  # the store has lost it once, and may again
+            image.unstored_code = stored.compiled
+        return stored.compiled
 
     def note_idle_cores(self, jobs: int, elapsed: float) -> None:
-        """Says how a long build could have used the machine better."""
-        if self._farm or not self.pending or elapsed < _IDLE_SECONDS:
+        """Say how a long build on this machine could have used its cores better."""
+        if self._farm or not self.pending or elapsed < _LONG_BUILD_SECONDS:
             return
-        cores, longest = default_jobs(), max(self.pending, key=lambda task: task.seconds)
-        busy = sum(task.seconds for task in self.pending)
-        divisible = sum("<" in instance.expression for instance in longest.shard.job.instances) > 1
-        if jobs == 1 < cores and len(self.pending) > 1:
+        cores = default_jobs()
+        if jobs == 1 and cores > 1 and len(self.pending) > 1:
             self._progress.line(f"cubinet: note: this build left cores idle; it has room for -j {cores}")
-        elif busy < 0.6 * elapsed * min(jobs, cores) and divisible:
+            return
+
+        busy_seconds = sum(task.seconds for task in self.pending)
+        available_seconds = elapsed * min(jobs, cores)
+        longest = max(self.pending, key=lambda task: task.seconds)
+        if busy_seconds < _BUSY_ENOUGH * available_seconds and _can_be_split(longest.shard):
             self._progress.line(
                 f"cubinet: note: this build left cores idle while {longest} took {longest.seconds:.0f} s; "
                 "a smaller 'shard' would spread it"
             )
 
     def close(self) -> None:
-        """Finishes the uploads, and leaves the farm."""
+        """Finish the uploads, and leave the farm."""
         self._stores.close(wait=not self.runner.cancelled)
         if self._farm:
             self._farm.close()
 
 
-def _parts(compiled: CompiledShard) -> list[tuple[int, str]]:
-    return [(size, digest(part.table)) for size, part in zip(compiled.sizes, compiled.parts, strict=True)]
+def _parts_of(compiled: CompiledShard) -> list[ImagePart]:
+    return [ImagePart(size, digest(part.table)) for size, part in zip(compiled.sizes, compiled.parts, strict=True)]
 
 
 def _describe(shard: Shard) -> str:
-    return f"{abbreviate(sorted(shard.entries), 3)} ({count(sum(map(len, shard.variants)), 'variant')})"
+    """Return what messages call `shard`, such as `scale (4 variants)`."""
+    variant_count = sum(len(variants) for variants in shard.variants)
+    return f"{abbreviate(sorted(shard.entries), _ENTRIES_SHOWN)} ({count(variant_count, 'variant')})"
 
 
-def _together(failures: list[Error]) -> Error:
-    """Targets mostly fail alike, so messages that differ only in their first line count as one."""
-    distinct = {str(error).partition("\n")[2] or str(error): error for error in reversed(failures)}
-    return type(failures[0])("\n\n".join(map(str, reversed(distinct.values()))))
+def _can_be_split(shard: Shard) -> bool:
+    """Return whether `shard` has several instances of templates. Other kernels always stay together."""
+    templates = [instance for instance in shard.job.instances if "<" in instance.expression]
+    return len(templates) > 1
+
+
+def _combined(failures: list[Error]) -> Error:
+    """Return one error for all. Targets mostly fail alike, so messages that differ only in line one count as one."""
+    messages: dict[str, str] = {}
+    for error in failures:
+        message = str(error)
+        details = message.partition("\n")[2]
+        messages.setdefault(details or message, message)
+    error_class = type(failures[0])
+    return error_class("\n\n".join(messages.values()))

@@ -16,38 +16,48 @@ import SCons.Script
 Environment = Any
 SConsNode = Any
 
+_CONSTANT_SIGNATURE = "checked by content"
+
 
 class Step(SCons.Node.Alias.Alias):  # type: ignore[misc]
-    """A node that is no file. Subclasses override the methods down to `known_children`, and SCons calls the rest."""
+    """A node that is no file, and that can find its children while the build runs."""
 
     def __init__(self, env: Environment, name: str) -> None:
         super().__init__(name)
         self.env_set(env)
-        self.builder_set(SCons.Script.Builder(action=SCons.Script.Action(lambda target, source, env: 0, None)))
+        # SCons builds only a node that has a builder, though `build` below never runs its action.
+        silent_action = SCons.Script.Action(lambda target, source, env: 0, None)
+        self.builder_set(SCons.Script.Builder(action=silent_action))
         self.set_noclean()
 
+    # For subclasses to override.
+
     def is_done(self) -> bool:
-        """Is asked once, when its children are up to date."""
+        """Return whether there is nothing to `do`. SCons asks once, when the children are up to date."""
         return True
 
     def do(self) -> None:
-        """Runs on one of SCons's threads, even under `-n`."""
+        """Do the step's work. This runs on one of SCons's threads, even under `-n`."""
 
     def reason(self) -> str:
-        """Why it is not done, for `--debug=explain`."""
+        """Return why the step is not done, for `--debug=explain`."""
         return "it is out of date"
 
     def find_children(self) -> None:
-        """May add to `known_children`. It is called again when those are up to date."""
+        """Add any new children to `known_children`. This is called again when those are up to date."""
 
     def forget(self) -> None:
-        """Is called between two builds of `scons --interactive`."""
+        """Drop what was learnt in one build of `scons --interactive`, before the next."""
 
     @functools.cached_property
     def known_children(self) -> list[SConsNode]:
+        """The nodes that must be up to date before this one."""
         return []
 
+    # What SCons calls.
+
     def set_state(self, state: int) -> None:
+        """Notice when SCons resets the node for another build."""
         super().set_state(state)
         if state == SCons.Node.no_state:
             self.forget()
@@ -69,17 +79,18 @@ class Step(SCons.Node.Alias.Alias):  # type: ignore[misc]
         return self.known_children
 
     def get_csig(self) -> str:
-        self.get_ninfo().csig = "checked by content"
-        return "checked by content"
+        """Return a signature that never changes, so that SCons never rebuilds an output because of a step's."""
+        self.get_ninfo().csig = _CONSTANT_SIGNATURE
+        return _CONSTANT_SIGNATURE
 
 
 def rebuild(node: SConsNode) -> None:
-    """`AlwaysBuild`, once the build is under way."""
+    """Do what `AlwaysBuild` does, once the build is under way."""
     node.set_always_build()
 
 
 def rename(file: SConsNode, name: str) -> None:
-    """Gives a target another name in its folder, before it is built."""
+    """Give a target another name in its folder, before it is built."""
     if name != file.name:
         file.dir.entries[name] = file.dir.entries.pop(file.name)
         file.name = name
@@ -87,66 +98,74 @@ def rename(file: SConsNode, name: str) -> None:
 
 
 def is_ready(node: SConsNode) -> bool:
-    """Whether this run has built `node`, or found it up to date."""
+    """Return whether this run has built `node`, or found it up to date."""
     return node.get_state() in (SCons.Node.up_to_date, SCons.Node.executed)
 
 
 def has_builder(node: SConsNode) -> bool:
+    """Return whether an SConscript has made `node` a target."""
     return bool(node.has_explicit_builder())
 
 
 def ordered_before(node: SConsNode) -> list[SConsNode]:
-    """What `Depends` and `Requires` name for `node`."""
+    """Return what `Depends` and `Requires` name for `node`."""
     return [*node.depends, *(node.prerequisites or ())]
 
 
-def declared_nodes(beside: SConsNode) -> Iterator[SConsNode]:
-    """Every file and folder that SCons knows of."""
+def declared_nodes(any_file: SConsNode) -> Iterator[SConsNode]:
+    """Return every file and folder that SCons knows of. `any_file` only leads to their root."""
+    return _nodes_below(any_file.dir.root)
 
-    def below(folder: SConsNode) -> Iterator[SConsNode]:
-        for name, node in folder.entries.items():
-            if name not in (".", "..") and node is not folder:
-                yield node
-                if isinstance(node, SCons.Node.FS.Dir):
-                    yield from below(node)
 
-    return below(beside.dir.root)
+def _nodes_below(folder: SConsNode) -> Iterator[SConsNode]:
+    """Yield the nodes in `folder`, at any depth."""
+    for name, node in folder.entries.items():
+        if name not in (".", "..") and node is not folder:
+            yield node
+            if isinstance(node, SCons.Node.FS.Dir):
+                yield from _nodes_below(node)
 
 
 def source_folder(node: SConsNode) -> SConsNode | None:
-    """The folder of which `node` is a variant dir, if it is one."""
+    """Return the folder of which `node` is a variant dir, if it is one."""
     return node.srcdir if isinstance(node, SCons.Node.FS.Dir) else None
 
 
 def repositories(node: SConsNode) -> tuple[str, list[str]]:
-    """The top folder, and the folders that `-Y` and `Repository` lay under it, in order."""
+    """Return the top folder, and the folders that `-Y` and `Repository` lay under it, in order."""
     top = node.fs.Top
     return top.abspath, [folder.abspath for folder in top.getRepositories()]
 
 
 def path_to_read(node: SConsNode) -> str:
-    """Where a file is: here, or in a repository that has it. A generated one must be ready."""
-    own = isinstance(node, SCons.Node.FS.Dir) or os.path.exists(node.abspath)
-    return str(node.abspath if own else node.rfile().abspath)
+    """Return where a file is: here, or in a repository that has it. A generated one must be ready."""
+    if isinstance(node, SCons.Node.FS.Dir) or os.path.exists(node.abspath):
+        return str(node.abspath)
+    return str(node.rfile().abspath)
 
 
 def is_under(node: SConsNode, folder: SConsNode) -> bool:
+    """Return whether `node` is `folder`, or lies in it."""
     return bool(node.is_under(folder))
 
 
 def literal_file(env: Environment, path: str) -> SConsNode:
-    """Unlike `env.File`, this expands no `$`."""
+    """Return the node of a file. Unlike `env.File`, this expands no `$`."""
     return env.fs.File(path)
 
 
 def literal_folder(env: Environment, path: object) -> SConsNode:
+    """Return the node of a folder. Unlike `env.Dir`, this expands no `$`."""
     return env.fs.Dir(path)
 
 
 def unsigned_action(function: Callable[[], None]) -> object:
-    """SCons hashes an action's closure, which here holds live objects, so it is given a constant signature."""
+    """Return an action that calls `function`, and whose signature is constant.
+
+    SCons would hash the function's closure, which here holds live objects.
+    """
     action = SCons.Script.Action(
-        lambda target, source, env: function(), lambda target, source, env: f"write {target[0]}"
+        lambda target, source, env: function(), strfunction=lambda target, source, env: f"write {target[0]}"
     )
-    action.gc = lambda target, source, env: b"cubinet"
+    action.gc = lambda target, source, env: b"cubinet"  # `gc` is what "gets the contents" to be hashed
     return action

@@ -15,7 +15,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import SCons.Errors
@@ -31,79 +31,47 @@ from .internals import Environment, SConsNode, Step, ordered_before, rebuild
 
 if TYPE_CHECKING:
     from .._engine import Build, ShardImage, Task
+    from .._manifest import Plan
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 @contextlib.contextmanager
 def without_traceback() -> Iterator[None]:
-    """Has SCons print cubinet's errors as it does its own."""
+    """Have SCons print cubinet's errors as it does its own."""
     try:
         yield
     except Error as error:
         raise SCons.Errors.UserError(str(error)) from None
 
 
-@functools.cache
-def _interruptible() -> list[Runner]:
-    """Runners put in this list are cancelled on a signal.
-
-    SCons's own handler only waits for running actions, which a farm or another build's lock could make endless.
-    """
-    runners: list[Runner] = []
-    reader, writer = os.pipe()
-    os.set_blocking(writer, False)
-    with contextlib.suppress(ValueError):  # SCons is embedded on another thread, which gets no signals
-        signal.set_wakeup_fd(writer)
-
-    def watch() -> None:
-        while os.read(reader, 1)[0] not in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            pass
-        for runner in runners:
-            runner.cancel()
-
-    threading.Thread(target=watch, daemon=True, name="cubinet-signals").start()
-    return runners
-
-
-class _ImageStep(Step):
-    def __init__(self, env: Environment, build: Build, image: ShardImage, task: Task | None) -> None:
-        super().__init__(env, str(image))
-        self._build, self._image, self._task = build, image, task
-
-    def is_done(self) -> bool:
-        return self._task is None
-
-    def reason(self) -> str:
-        return self._build.history.reason(self._image)
-
-    def do(self) -> None:
-        if GetOption("no_exec"):
-            print(f"compile {self}")
-        elif self._task:
-            with without_traceback():
-                self._build.tasks.do(self._task)
-
-
-class Check(Step):
+class OutputCheck(Step):
     """Runs just before SCons judges `output`, and has it rebuilt unless its content is right."""
 
-    def __init__(self, env: Environment, output: SConsNode, is_current: Callable[[], bool]) -> None:
+    def __init__(self, env: Environment, output: SConsNode) -> None:
         super().__init__(env, f"inputs of {output}")
-        self._output, self._is_current = output, is_current
+        self.output = output
         env.Depends(output, self)
         env.Precious(output)  # it is replaced in one step, never deleted first
         env.NoCache(output)
 
+    def why_outdated(self) -> str | None:
+        """Return why the output must be written, or None if it is right. Subclasses decide."""
+        raise NotImplementedError
+
     def is_done(self) -> bool:
+        """Mark the output for rebuilding if it is outdated. The check itself never has more to do."""
         with without_traceback():
-            if not self._is_current():
-                rebuild(self._output)
-                if "explain" in GetOption("debug") and os.path.exists(self._output.abspath):
-                    print(f"scons: `{self._output}' is not what its inputs now give")
+            reason = self.why_outdated()
+        if reason:
+            rebuild(self.output)
+            if "explain" in GetOption("debug") and os.path.exists(self.output.abspath):
+                print(f"scons: `{self.output}' is not what its inputs now give: {reason}")
         return True
 
 
-class PlanStep(Check):
-    """Its children are the generated files that it has met, and then its images."""
+class PlanStep(OutputCheck):
+    """Plans a bundle. Its children are the generated files that it has met, and then its images."""
 
     def __init__(
         self,
@@ -111,79 +79,156 @@ class PlanStep(Check):
         output: SConsNode,
         manifests: list[SConsNode],
         archs: tuple[Arch, ...],
-        chosen: BuildSettings,
+        settings: BuildSettings,
     ) -> None:
-        super().__init__(env, output, self._has_current_output)
-        self._env, self._manifests, self._archs, self._chosen = env, manifests, archs, chosen
+        super().__init__(env, output)
+        self._env = env
+        self._manifests = manifests
+        self._archs = archs
+        self._settings = settings
         self._folders = [env.Dir("."), *(manifest.dir for manifest in manifests)]
-        self._runners = _interruptible()
+        self._runners = _runners_to_cancel()
         self.forget()
 
     def forget(self) -> None:
-        self.__dict__.pop("_request", None)
+        """Drop all that belongs to one build."""
         self.known_children = []
-        self._files: SConsFiles | None = None
-        self._settled = False
-        self._work: Build | None = None
-        self._is_unchanged = False  # since the last build, so that there is neither a plan nor `_work`
         self._progress = Progress(sys.stdout, quiet=bool(GetOption("silent")))
+        self._cached_request: BuildRequest | None = None
+        self._files: SConsFiles | None = None
+        self._has_all_children = False
+        self._is_unchanged = False  # since the last build, so that there is neither a plan nor a `_build`
+        self._build: Build | None = None
 
     def find_children(self) -> None:
-        if not self._settled and not (self._files and self._files.pending):
-            with without_traceback():
-                self._advance()
+        """Try to plan. Files that are yet to be generated become children, and SCons asks again after them."""
+        if self._has_all_children or (self._files and self._files.pending):
+            return
+        with without_traceback():
+            files = self._files = SConsFiles(self.output, self._folders)
+            # What the user ordered before the bundle may write files that no node stands for.
+            files.wait_for(node for node in ordered_before(self.output) if node is not self)
+            self._has_all_children = True  # first, so that an error is not met again when SCons next asks
+            plan = self._try_plan(files)
+            self.known_children = list(dict.fromkeys([*self.known_children, *files.generated]))
+            if files.pending:
+                self._has_all_children = False
+            elif plan and not GetOption("clean"):
+                self._start_build(plan)
 
-    @functools.cached_property
-    def _request(self) -> BuildRequest:
-        chosen = self._chosen._replace(dry_run=_is_dry_run())
-        manifests = [node.srcnode().abspath for node in self._manifests]
-        return BuildRequest(manifests, self._archs, show_path(self._output.abspath), chosen, self._progress)
-
-    def _advance(self) -> None:
-        files = self._files = SConsFiles(self._output, self._folders)
-        # What the user ordered before the bundle may write files that no node stands for.
-        files.generated |= {node: None for node in ordered_before(self._output) if node is not self}
-        self._settled, plan = True, None
-        try:
-            if not (files.pending or GetOption("clean")):
-                self._is_unchanged = bool(self._request.unchanged(files)) and not files.pending
-            if not (files.pending or self._is_unchanged):
-                plan = self._request.plan(files)
-        except Error:
-            if not (files.pending or GetOption("clean") or (_is_dry_run() and files.generated)):
-                raise
-        self.known_children = list(dict.fromkeys([*self.known_children, *files.generated]))
-        if files.pending:
-            self._settled = False
-        elif plan and not GetOption("clean"):
-            self._start(self._request.start(plan))
-
-    def _start(self, work: Build) -> None:
-        self._work, tasks = work, work.tasks
-        atexit.register(tasks.close)
-        self._runners.append(tasks.runner)
-        owners = {image: task for task in tasks.pending for image in task.images}
-        # The second image of a task would only hold a thread while it waits for the first.
-        order = dict.fromkeys([task.images[0] for task in tasks.pending] + tasks.images)
-        self.known_children += [_ImageStep(self._env, work, image, owners.get(image)) for image in order]
-
-    def _has_current_output(self) -> bool:
-        if self._work and self._work.is_current():
-            self._request.remember(self._work)
-            return True
-        return self._is_unchanged
+    def why_outdated(self) -> str | None:
+        """Return why the bundle must be written, once its images are there."""
+        if self._is_unchanged:
+            return None
+        if self._build is None:
+            return "it cannot be planned yet"  # under -n or -q, which generate no files
+        reason = self._build.why_outdated()
+        if not reason:
+            self._build.refresh_record()
+        return reason
 
     def write_bundle(self) -> None:
+        """Write the bundle, and print a summary. This is the output's action."""
+        jobs = GetOption("num_jobs")
         with without_traceback():
-            if self._work:
-                self._work.write(GetOption("num_jobs"))
-                self._request.remember(self._work)
-                summary = self._work.summary()
+            if self._build:
+                self._build.write(jobs)
+                summary = self._build.summary()
             else:  # SCons has its own reason, such as `AlwaysBuild` or a lost `.sconsign`
-                summary = self._request.run(GetOption("num_jobs"), files=self._files)
+                summary = self._request.run(jobs, files=self._files)
         if not GetOption("silent"):
             self._progress.line(str(summary))
+
+    @property
+    def _request(self) -> BuildRequest:
+        """The request of this build. It is made late, since an SConscript can still set options and variables."""
+        if self._cached_request is None:
+            manifests = [node.srcnode().abspath for node in self._manifests]
+            output = show_path(self.output.abspath)
+            settings = self._settings._replace(dry_run=_is_dry_run())
+            self._cached_request = BuildRequest(manifests, self._archs, output, settings, self._progress)
+        return self._cached_request
+
+    def _try_plan(self, files: SConsFiles) -> Plan | None:
+        """Return the plan, or None if none is needed or can be made yet. It is void if `files` are left pending."""
+        if files.pending:
+            return None
+        try:
+            if not GetOption("clean"):  # which needs the plan, to learn of the generated files
+                summary = self._request.unchanged(files)
+                if files.pending:
+                    return None
+                if summary:
+                    self._is_unchanged = True
+                    return None
+            return self._request.plan(files)
+        except Error:
+            # A file that is yet to be generated may be the cause, and a dry run generates none.
+            may_lack_files = files.pending or (_is_dry_run() and files.generated)
+            if may_lack_files or GetOption("clean"):
+                return None
+            raise
+
+    def _start_build(self, plan: Plan) -> None:
+        """Survey the stores, and add a child for each image, with the longest tasks first."""
+        build = self._build = self._request.start(plan)
+        tasks = build.tasks
+        atexit.register(tasks.close)
+        self._runners.append(tasks.runner)
+
+        task_of_image = {image: task for task in tasks.pending for image in task.images}
+        # The second image of a task would only hold a thread while it waits for the first, so it comes later.
+        first_images = [task.images[0] for task in tasks.pending]
+        for image in dict.fromkeys(first_images + tasks.images):
+            self.known_children.append(_ImageStep(self._env, build, image, task_of_image.get(image)))
+
+
+class _ImageStep(Step):
+    """One shard for one target. It has a task only if the stores lack it."""
+
+    def __init__(self, env: Environment, build: Build, image: ShardImage, task: Task | None) -> None:
+        super().__init__(env, str(image))
+        self._build = build
+        self._image = image
+        self._task = task
+
+    def is_done(self) -> bool:
+        return self._task is None
+
+    def reason(self) -> str:
+        return self._build.why_compiled(self._image)
+
+    def do(self) -> None:
+        """Compile the image, or under `-n` say that it would be."""
+        if GetOption("no_exec"):
+            print(f"compile {self}")
+        elif self._task:
+            with without_traceback():
+                self._build.tasks.do(self._task)
 
 
 def _is_dry_run() -> bool:
     return bool(GetOption("no_exec") or GetOption("question"))
+
+
+@functools.cache
+def _runners_to_cancel() -> list[Runner]:
+    """Return the process's list of runners that are cancelled on a signal. The first call starts watching for one.
+
+    SCons's own handler only waits for running actions, which a farm or another build's lock could make endless.
+    """
+    runners: list[Runner] = []
+    reader, writer = os.pipe()  # Python writes each signal's number to it, and SCons's handler stays in place
+    os.set_blocking(writer, False)
+    with contextlib.suppress(ValueError):  # SCons is embedded on another thread, which gets no signals
+        signal.set_wakeup_fd(writer)
+
+    def cancel_on_signal() -> None:
+        """Wait for a signal that stops the build, and cancel every runner."""
+        while os.read(reader, 1)[0] not in _STOP_SIGNALS:
+            pass
+        for runner in runners:
+            runner.cancel()
+
+    threading.Thread(target=cancel_on_signal, daemon=True, name="cubinet-signals").start()
+    return runners

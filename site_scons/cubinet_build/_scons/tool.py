@@ -7,24 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 
 import SCons.Errors
 
-from cubinet.base import Error
 from cubinet.model import Arch
-from cubinet.store import LocalStore
 
 from .._engine import BuildSettings, check_mode
 from .._manifest import parse_targets
-from .._pack import Wheel, is_published
-from .internals import (
-    Environment,
-    SConsNode,
-    has_builder,
-    literal_file,
-    literal_folder,
-    path_to_read,
-    rename,
-    unsigned_action,
-)
-from .steps import Check, PlanStep, without_traceback
+from .internals import Environment, SConsNode, has_builder, literal_file, literal_folder, unsigned_action
+from .steps import PlanStep, without_traceback
 
 
 def kernel_bundle(
@@ -36,63 +24,63 @@ def kernel_bundle(
     ship_sources: bool = True,
     dask: str | None = None,
 ) -> object:
-    """Builds the bundle `target` from the manifests `source`."""
-    output, manifests = _one_file(env, target, "KernelBundle's target"), _files(env, source)
+    """Declare the bundle `target`, which is built from the manifests `source`."""
+    output = _single_file(env, target, "KernelBundle's target")
+    manifests = _files(env, source)
+    if isinstance(mode, str):
+        mode = env.subst(mode) or None  # a variable that is not set leaves the default
     with without_traceback():
-        check_mode(mode := env.subst(mode) or None if isinstance(mode, str) else mode)
-        plan = PlanStep(env, output, manifests, _targets(env, archs), BuildSettings(mode, bool(ship_sources), dask))
-    return _command(env, output, plan.write_bundle)
+        check_mode(mode)
+        settings = BuildSettings(mode=mode, ship_sources=bool(ship_sources), dask=dask)
+        step = PlanStep(env, output, manifests, _targets(env, archs), settings)
+    return _declare_target(env, output, step.write_bundle)
 
 
 def kernel_wheel(
     env: Environment, target: object, source: object, name: str, version: str, archs: str | Iterable[str] | None = None
 ) -> object:
-    """Builds a wheel of the bundle `source` in the folder `target`."""
+    """Declare a wheel of the bundle `source`, in the folder `target`."""
+    from .._pack import Wheel
+    from .wheel import WheelStep
 
-    def source_path() -> str:
-        return bundle.abspath if has_builder(bundle) else path_to_read(bundle)  # ours are always built here
-
-    def is_current() -> bool:
-        if os.path.isfile(source_path()):
-            rename(output, wheel.filename(source_path()))
-        return is_published(LocalStore(), wheel.inputs(source_path()), output.abspath)
-
-    def write_wheel() -> None:
-        with without_traceback():
-            LocalStore().put(wheel.inputs(source_path()), wheel.write(source_path(), output.abspath), quiet=True)
-
-    bundle = _one_file(env, source, "KernelWheel's source")
+    bundle = _single_file(env, source, "KernelWheel's source")
     with without_traceback():
         wheel = Wheel(env.subst(name), env.subst(str(version)), _targets(env, archs))
-    # A wheel's name depends on the bundle's host code. Until that is built, the last build's is the best guess.
-    try:
-        filename = wheel.filename(source_path())
-    except Error:
-        filename = wheel.portable_filename
-    output = (env.Dir(target) if isinstance(target, str) else literal_folder(env, target)).File(filename)
-    check = Check(env, output, is_current)
-    check.known_children.append(bundle)
-    return _command(env, output, write_wheel)
+    folder = env.Dir(target) if isinstance(target, str) else literal_folder(env, target)
+    step = WheelStep(env, folder, bundle, wheel)
+    return _declare_target(env, step.output, step.write_wheel)
 
 
 def _files(env: Environment, items: object) -> list[SConsNode]:
-    return [
-        literal_file(env, os.fspath(item)) if isinstance(item, os.PathLike) else env.File(item)
-        for item in env.Flatten([list(items) if isinstance(items, Iterator) else items])
-    ]
+    """Return a node for each file in `items`, which may be nested. In a string `$` is expanded, but not in a `Path`."""
+    if isinstance(items, Iterator):  # such as `Path.glob` gives, which SCons does not flatten
+        items = list(items)
+    nodes = []
+    for item in env.Flatten([items]):
+        if isinstance(item, os.PathLike):
+            nodes.append(literal_file(env, os.fspath(item)))
+        else:
+            nodes.append(env.File(item))
+    return nodes
 
 
-def _one_file(env: Environment, items: object, what: str) -> SConsNode:
-    if len(files := _files(env, items)) != 1:
+def _single_file(env: Environment, items: object, what: str) -> SConsNode:
+    """Return the node of the only file in `items`. `what` names the argument, for the error if there are more."""
+    files = _files(env, items)
+    if len(files) != 1:
         raise SCons.Errors.UserError(f"{what} must be one file, not {len(files)}")
     return files[0]
 
 
 def _targets(env: Environment, archs: str | Iterable[str] | None) -> tuple[Arch, ...]:
-    return parse_targets(env.subst(archs) if isinstance(archs, str) else archs)
+    """Parse an `archs` argument. A string may use the environment's variables."""
+    if isinstance(archs, str):
+        archs = env.subst(archs)
+    return parse_targets(archs)
 
 
-def _command(env: Environment, output: SConsNode, action: Callable[[], None]) -> object:
+def _declare_target(env: Environment, output: SConsNode, action: Callable[[], None]) -> object:
+    """Make `action` the way to build `output`, and return what a builder call does."""
     if has_builder(output):
         raise SCons.Errors.UserError(f"{output} is already the target of another builder call")
     return env.Command(output, [], unsigned_action(action))

@@ -1,0 +1,73 @@
+"""What goes into a bundle: its contents, and the inputs that decide their bytes. Change the two together."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import cubinet
+from cubinet.base import digest, to_json
+from cubinet.formats import BundleContents, ListedVariant, Placement, encode_entry, listing
+from cubinet.model import EncodedImage, Variant
+
+from .._manifest import Plan
+from .spellings import entries_with_spellings
+from .tasks import ShardImage, Tasks
+
+
+def bundle_contents(
+    plan: Plan, tasks: Tasks, mode: str, toolchain: dict[str, str], ship_sources: bool
+) -> BundleContents:
+    """Return what the bundle is to hold. The code stays in the store until the writer asks for each part."""
+    part_locations: dict[str, tuple[ShardImage, int]] = {}  # by the digest of the part's table
+    for image in tasks.images:
+        for index, part in enumerate(image.parts):
+            part_locations[part.table_digest] = image, index
+
+    def read_part(table_digest: str) -> EncodedImage:
+        image, index = part_locations[table_digest]
+        return tasks.read_back(image).parts[index]
+
+    def read_sources(snapshot_digest: str) -> listing.Sources:
+        return plan.snapshots[snapshot_digest].sources
+
+    entries = entries_with_spellings(plan, tasks.images)
+    variants = _place_variants(plan.variants, tasks.images)
+    return BundleContents(mode, toolchain, entries, variants, read_part, read_sources if ship_sources else None)
+
+
+def _place_variants(variants: Sequence[Variant], images: Sequence[ShardImage]) -> list[ListedVariant]:
+    """Return each variant with the places of its code: for each target, a slot in one part of an image."""
+    placements: dict[str, list[Placement]] = {variant.key: [] for variant in variants}
+    for image in images:
+        start = 0  # the parts hold the shard's instances in order
+        for part in image.parts:
+            for slot, variants_of_instance in enumerate(image.shard.variants[start : start + part.size]):
+                placement = Placement(image.arch, image.least_driver, part.table_digest, slot)
+                for variant in variants_of_instance:
+                    placements[variant.key].append(placement)
+            start += part.size
+    return [ListedVariant(variant, placements[variant.key]) for variant in variants]
+
+
+def bundle_inputs(
+    plan: Plan, images: Sequence[ShardImage], mode: str, toolchain: dict[str, str], ship_sources: bool
+) -> dict[str, str]:
+    """Return all that decides the bundle's bytes, under the names that `--debug=explain` prints."""
+    variants = []
+    for variant in plan.variants:
+        if variant.skipped:
+            variants.append(f"{variant.key} without {' '.join(map(str, variant.skipped))};")
+        else:
+            variants.append(variant.key)
+    # A table holds the digests of its code.
+    table_digests = [part.table_digest for image in images for part in image.parts]
+    return {
+        "cubinet version": cubinet.__version__,
+        "mode": mode,
+        "ship_sources": str(ship_sources),
+        "toolchain": digest(to_json(toolchain)),
+        "entries": digest(to_json({entry.name: encode_entry(entry) for entry in plan.entries})),
+        "variants": digest("".join(sorted(variants)).encode()),
+        "dtypes": digest(to_json([image.dtypes for image in images])),
+        "images": digest("".join(sorted(table_digests)).encode()),
+    }

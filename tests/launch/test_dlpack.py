@@ -15,6 +15,10 @@ from cubinet.arguments import dlpack
 
 from .support import Array, DeviceArray, capture, sent
 
+capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
 
 class Producer:
     """Says that a NumPy array is on a device. `changes` are made to the DLTensor, and `streams` are those asked for."""
@@ -30,10 +34,12 @@ class Producer:
     def __dlpack__(self, *, stream=None, max_version=None, copy=None):
         self.streams.append(stream)
         capsule = self.array.__dlpack__(max_version=max_version)
-        name = dlpack._name_of(capsule)
-        managed = dlpack._CAPSULES[name][0].from_address(dlpack._pointer_in(capsule, name))
         if max_version:
-            managed.flags, managed.major = managed.flags | self._flags, self._major
+            managed = dlpack.DLManagedTensorVersioned.from_address(capsule_pointer(capsule, b"dltensor_versioned"))
+            managed.flags |= self._flags
+            managed.major = self._major
+        else:
+            managed = dlpack.DLManagedTensor.from_address(capsule_pointer(capsule, b"dltensor"))
         for field, value in self._changes.items():
             setattr(managed.dl_tensor, field, value)
         return capsule

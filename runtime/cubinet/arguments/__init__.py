@@ -1,30 +1,55 @@
 """Checks the Python values of a call against a function's C++ parameters, and packs them for the driver.
 
-A new kind of argument is a `Source` in `steps`, with its reader in `scalars`, `pointers`, `structs` or `vectors`.
+A *reader* is a function that checks one kind of Python value and returns what `struct` packs for it. Which reader a
+value needs follows from its type and its parameter's, so that is decided once, and a launch only checks what can vary.
+
+To accept a new type of argument:
+
+1. Write its reader, `read_x(converter, value, streams)`, which raises `BadArgument` if the value does not fit. For an
+   object of an array library it goes in that library's file in `libraries/`. Otherwise it goes in `scalars`,
+   `pointers`, `structs`, `vectors` or `host_memory`.
+2. Return that reader for values of the type in `accepted_types`.
+
+The C extension needs no change, since it asks Python to pack any value whose reader it does not know.
 """
 
-from .access import accesses
-from .plan import Arguments, Slot, addresses
-from .scalars import is_bits, limits
-from .steps import TORCH, BadArgument, Source, Streams
+from .calls import CallConverter, pack_value
+from .converter import ParamConverter, Reader, Streams
+from .errors import BadArgument, integer_range
+from .find_arrays import array_addresses, memory_accesses
+from .libraries.pycuda import read_gpu_array
+from .libraries.pytorch import TORCH_STREAM, read_tensor
+from .pointers import read_null, read_strided
+from .scalars import is_bits, read_bool, read_integer, read_wide_integer
 from .streams import call_stream, stream_handle
-from .structs import dataclass_fields, is_device_array
+from .structs import dataclass_fields, is_device_array, read_dataclass, read_mapping, read_sequence
 from .tensor_maps import encode_tensor_map
 
 __all__ = [
-    "TORCH",
-    "Arguments",
+    "TORCH_STREAM",
     "BadArgument",
-    "Slot",
-    "Source",
+    "CallConverter",
+    "ParamConverter",
+    "Reader",
     "Streams",
-    "accesses",
-    "addresses",
+    "array_addresses",
     "call_stream",
     "dataclass_fields",
     "encode_tensor_map",
+    "integer_range",
     "is_bits",
     "is_device_array",
-    "limits",
+    "memory_accesses",
+    "pack_value",
+    "read_bool",
+    "read_dataclass",
+    "read_gpu_array",
+    "read_integer",
+    "read_mapping",
+    "read_null",
+    "read_sequence",
+    "read_strided",
+    "read_tensor",
+    "read_wide_integer",
     "stream_handle",
 ]

@@ -1,206 +1,165 @@
-"""Numbers, truth values and enums, passed by value."""
+"""Readers for numbers, bools and enums, which are passed by value."""
 
 from __future__ import annotations
 
-import enum
 import math
 import numbers
 import struct
 import sys
-from typing import TYPE_CHECKING, NamedTuple, Protocol, SupportsInt, cast
+from typing import NamedTuple, Protocol, SupportsInt, cast
 
-from ..drivers import packing_code
-from ..model import SCALAR_CODES, Param, dtype_name, is_instance
-from .steps import BadArgument, Reader, Source, Streams
-
-if TYPE_CHECKING:
-    from .plan import Slot
+from ..model import is_instance
+from .converter import ParamConverter, Streams
+from .errors import BadArgument, check_range, show_number
 
 
-class _Wrapper(Protocol):
+class _WrappedNumber(Protocol):
+    """An enum's member or a ctypes number."""
+
     value: object
 
 
-class _SmallFloat(NamedTuple):
-    """A format with a sign, an exponent and a fraction, by their bits."""
+class _FloatFormat(NamedTuple):
+    """A floating-point format with a sign bit, an exponent and a fraction."""
 
-    exponent: int
-    fraction: int
-    largest: int  # the bits of the largest finite value
+    exponent_bits: int
+    fraction_bits: int
+    # The encodings of three positive values.
+    largest: int
     infinity: int | None
     nan: int
 
 
 _SMALL_FLOATS = {
-    "bfloat16": _SmallFloat(8, 7, 0x7F7F, 0x7F80, 0x7FC0),
-    "float8_e5m2": _SmallFloat(5, 2, 0x7B, 0x7C, 0x7E),
-    "float8_e4m3fn": _SmallFloat(4, 3, 0x7E, None, 0x7F),
+    "bfloat16": _FloatFormat(exponent_bits=8, fraction_bits=7, largest=0x7F7F, infinity=0x7F80, nan=0x7FC0),
+    "float8_e5m2": _FloatFormat(exponent_bits=5, fraction_bits=2, largest=0x7B, infinity=0x7C, nan=0x7E),
+    "float8_e4m3fn": _FloatFormat(exponent_bits=4, fraction_bits=3, largest=0x7E, infinity=None, nan=0x7F),
 }
-
-
-def source_of(param: Param, example: object) -> Source | None:
-    kind = param.kind
-    if is_instance(example, "ctypes", "_SimpleCData") or (
-        isinstance(example, enum.Enum) and not isinstance(example, int | float)
-    ):
-        return Source.WRAPPER
-    dtype = (dtype_name(type(example)) or "") if is_instance(example, "numpy", "generic") else ""
-    if isinstance(example, int | float) and type(example) not in (int, float, bool) and not dtype:
-        return Source.SUBCLASS
-    whole = isinstance(example, int) or dtype.startswith(("int", "uint", "bool"))
-    if _takes_bits(param, example, dtype):
-        return Source.BYTES
-    if "float" in kind:
-        if not (whole or isinstance(example, numbers.Real) or "float" in dtype):
-            raise BadArgument(f"expected a number, got {type(example).__name__}")
-        if kind not in SCALAR_CODES or kind == "bfloat16":
-            return Source.SMALL_FLOAT
-        rounds_once = type(example) is float or "float" in dtype or kind == "float64"
-        return None if rounds_once and (type(example) in (int, float) or dtype in SCALAR_CODES) else Source.REAL
-    if not whole:
-        raise BadArgument(f"expected {'a bool' if kind == 'bool' else 'an integer'}, got {type(example).__name__}")
-    if kind == "bool":
-        return None if type(example) is bool else Source.TRUTH
-    if kind not in SCALAR_CODES:
-        return Source.WIDE_INTEGER
-    return Source.INTEGER if dtype == "bool" else None
-
-
-def _takes_bits(param: Param, example: object, dtype: str) -> bool:
-    """Whether `example` holds the bits of a type that Python has no number for."""
-    if param.kind.startswith("float8") and dtype == "uint8":
-        return True
-    if param.kind.endswith("int128") and (
-        is_instance(example, "numpy", "ndarray") or is_instance(example, "ctypes", "Array")
-    ):
-        return True
-    return (param.kind not in SCALAR_CODES or param.kind.endswith("float16")) and is_bits(example)
+# e8m0, the format of a scale, has an exponent and nothing else.
+_E8M0_BIAS = 127
+_E8M0_NAN = 0xFF
 
 
 def is_bits(value: object) -> bool:
-    """Whether `value` is bytes or a record, which has no meaning as numbers."""
+    """Tell whether `value` is bytes or a record, which has no meaning as numbers."""
     if isinstance(value, bytes | bytearray | memoryview):
         return True
     return is_instance(value, "ctypes", "Structure", "Union") or is_instance(value, "numpy", "void")
 
 
 def check_unmasked(value: object) -> None:
-    """NumPy would give a fill value, None or what lies beneath for an element that is masked."""
-    if is_instance(value, "numpy.ma", "MaskedArray") and any(sys.modules["numpy.ma"].getmaskarray(value).tobytes()):
-        raise BadArgument("the array has masked elements; pass its filled(value)")
+    """Refuse a NumPy array with masked elements, for which NumPy would give a fill value, None or what lies beneath."""
+    if is_instance(value, "numpy.ma", "MaskedArray"):
+        mask = sys.modules["numpy.ma"].getmaskarray(value)
+        if any(mask.tobytes()):  # as bytes, since the mask of records is made of records
+            raise BadArgument("the array has masked elements; pass its filled(value)")
 
 
-def _unwrap(slot: Slot, wrapper: _Wrapper, streams: Streams) -> object:
-    if slot.param.kind.startswith("float8") and is_instance(wrapper, "ctypes", "c_uint8"):
+def read_wrapped_number(converter: ParamConverter, wrapper: _WrappedNumber, streams: Streams) -> object:
+    """Read the value of an enum's member or a ctypes number. For an fp8, a `c_uint8` holds the bits."""
+    if converter.param.kind.startswith("float8") and is_instance(wrapper, "ctypes", "c_uint8"):
         return bytes(cast("bytes", wrapper))
-    return slot.read(wrapper.value, streams)
+    return converter.read(wrapper.value, streams)
 
 
-def _plain(slot: Slot, number: float, streams: Streams) -> object:
-    """The number itself, whatever its class would convert it to."""
-    return slot.read(int.__int__(number) if isinstance(number, int) else float.__float__(number), streams)
+def read_number_subclass(converter: ParamConverter, number: float, streams: Streams) -> object:
+    """Read a subclass of int or float as the number that it is, whatever its class would convert it to."""
+    if isinstance(number, int):
+        return converter.read(int.__int__(number), streams)
+    return converter.read(float.__float__(number), streams)
 
 
-def _integer(slot: Slot, value: SupportsInt, streams: Streams) -> int:
+def read_integer(converter: ParamConverter, value: SupportsInt, streams: Streams) -> int:
+    """Read anything that `int` takes, such as a library's handle or allocation."""
     return int(value)
 
 
-def _wide_integer(slot: Slot, value: SupportsInt, streams: Streams) -> bytes:
-    size = slot.param.size
-    return (within_range(slot.param.kind, 8 * size, int(value)) % (1 << 8 * size)).to_bytes(size, "little")
+def read_wide_integer(converter: ParamConverter, value: SupportsInt, streams: Streams) -> bytes:
+    """Return the bytes of an integer for a type that `struct` lacks: one of 128 bits, or an enum of unknown sign."""
+    param = converter.param
+    number = int(value)
+    check_range(param.kind, 8 * param.size, number)
+    return number.to_bytes(param.size, "little", signed=number < 0)
 
 
-def limits(kind: str, bits: int) -> tuple[int, int]:
-    """The least and the greatest integer of this kind and width. An enum of unknown sign takes either range."""
-    return -(1 << bits - 1) if kind.startswith(("int", "enum")) else 0, (1 << bits - kind.startswith("int")) - 1
-
-
-def within_range(kind: str, bits: int, value: int) -> int:
-    """`value`, if an integer of this kind and width can hold it."""
-    low, high = limits(kind, bits)
-    if not low <= value <= high:
-        raise BadArgument(f"{_shown(value)} is outside the range {low} to {high}")
-    return value
-
-
-def _truth(slot: Slot, value: int, streams: Streams) -> int:
+def read_bool(converter: ParamConverter, value: int, streams: Streams) -> int:
+    """Read an integer for a bool, which must be 0 or 1."""
     if value not in (0, 1):
-        raise BadArgument(f"{_shown(value)} is neither true nor false")
+        raise BadArgument(f"{show_number(value)} is neither true nor false")
     return int(value)
 
 
-def _real(slot: Slot, number: float, streams: Streams) -> float:
+def read_real(converter: ParamConverter, number: float, streams: Streams) -> float:
+    """Read a number that a double may not hold exactly, such as a long integer or a `Fraction`.
+
+    Return a double that rounds to the same value of the parameter's type as the number itself does.
+    """
     try:
-        value = float(number)
+        double = float(number)
     except OverflowError:
-        value = math.inf
-    if math.isinf(value) and number not in (math.inf, -math.inf):
-        raise BadArgument(f"{_shown(number)} is out of range")
-    if slot.param.kind == "float64" or not math.isfinite(value):
-        return value
-    # It will be rounded again. An odd double is no tie of a narrower type, so only that second rounding counts.
-    exact = int(number) if isinstance(number, numbers.Integral) else number
-    if value != exact and not struct.pack("<d", value)[0] & 1:
-        return math.nextafter(value, math.inf if exact > value else -math.inf)
-    return value
+        double = math.inf
+    if math.isinf(double) and number not in (math.inf, -math.inf):
+        raise BadArgument(f"{show_number(number)} is out of range")
+    if converter.param.kind == "float64" or not math.isfinite(double):
+        return double
+    # The double will be rounded again. Of the two on either side of the number, take the one whose last bit is set.
+    # That is never a tie of a narrower type, so only the second rounding counts.
+    exact = int(number) if isinstance(number, numbers.Integral) else number  # NumPy would compare it as a double
+    if double == exact or _last_bit(double):
+        return double
+    return math.nextafter(double, math.inf if exact > double else -math.inf)
 
 
-def _small_float(slot: Slot, number: float, streams: Streams) -> int | bytes:
-    value, kind = _real(slot, number, streams), slot.param.kind
-    bits = _power_of_two(value) if kind == "float8_e8m0fnu" else _rounded(value, _SMALL_FLOATS[kind])
+def _last_bit(double: float) -> int:
+    """Return the lowest bit of a double's fraction."""
+    return struct.pack("<d", double)[0] & 1
+
+
+def read_small_float(converter: ParamConverter, number: float, streams: Streams) -> int | bytes:
+    """Encode a number as a bf16 or an fp8, which `struct` cannot do."""
+    kind = converter.param.kind
+    double = read_real(converter, number, streams)
+    bits = _encode_e8m0(double) if kind == "float8_e8m0fnu" else _encode_float(double, _SMALL_FLOATS[kind])
     if bits is None:
-        raise BadArgument(f"{_shown(number)} is out of range")
-    return bits if kind == "bfloat16" else bytes([bits])
+        raise BadArgument(f"{show_number(number)} is out of range")
+    if kind == "bfloat16":  # which is packed as an unsigned short
+        return bits
+    return bytes([bits])
 
 
-def _rounded(value: float, form: _SmallFloat) -> int | None:
-    """Rounds once, to nearest even. Going through a float would round twice."""
-    sign = (math.copysign(1, value) < 0) << form.exponent + form.fraction
+def _encode_float(value: float, form: _FloatFormat) -> int | None:
+    """Return the bits of the nearest value in a format, or None if it is out of range. A tie goes to the even one.
+
+    This rounds once. Going through a float would round twice.
+    """
+    sign = 0
+    if math.copysign(1, value) < 0:
+        sign = 1 << (form.exponent_bits + form.fraction_bits)
     if not math.isfinite(value):
-        return sign | form.nan if math.isnan(value) else form.infinity and sign | form.infinity
-    least = 2 - (1 << form.exponent - 1)  # the exponent of the subnormal numbers
-    exponent = max(math.frexp(value)[1] - 1, least) if value else least
-    bits = (exponent - least << form.fraction) + round(math.ldexp(abs(value), form.fraction - exponent))
-    return sign | bits if bits <= form.largest else None
+        special = form.nan if math.isnan(value) else form.infinity
+        if special is None:
+            return None
+        return sign | special
+    bias = (1 << (form.exponent_bits - 1)) - 1
+    exponent = least_exponent = 1 - bias  # that of zero and the subnormal numbers
+    if value:
+        exponent = max(math.frexp(value)[1] - 1, least_exponent)
+    significand = round(math.ldexp(abs(value), form.fraction_bits - exponent))
+    # The significand's leading 1 is added to the exponent's field, and so is a carry from the rounding.
+    bits = ((exponent - least_exponent) << form.fraction_bits) + significand
+    if bits > form.largest:
+        return None
+    return sign | bits
 
 
-def _power_of_two(value: float) -> int | None:
-    """e8m0, a scale, has an exponent and nothing else."""
+def _encode_e8m0(value: float) -> int | None:
+    """Return the bits of a power of two, or None if it is out of range."""
     if math.isnan(value):
-        return 0xFF
-    fraction, exponent = math.frexp(value)
+        return _E8M0_NAN
+    fraction, exponent = math.frexp(value)  # 2**n is 0.5 * 2**(n + 1)
     if fraction != 0.5:
         raise BadArgument(f"{value} is no power of two")
-    return exponent + 126 if -126 <= exponent <= 128 else None
-
-
-def _shown(number: object) -> str:
-    """Python refuses to print a very long integer, and NumPy formats a long double as a double."""
-    if isinstance(number, int) and abs(number) >> 256:
-        return f"a number of {number.bit_length():,} bits"
-    return str(number)
-
-
-def out_of_range(param: Param, value: object) -> str | None:
-    """Why `struct` refuses `value`, if it does."""
-    try:
-        struct.pack(f"<{packing_code(param)}", value)
-    except (struct.error, OverflowError):
-        try:
-            if "float" not in param.kind:
-                within_range(param.kind, 8 * param.size, int(cast("int", value)))
-        except BadArgument as reason:
-            return str(reason)
-        return f"{_shown(value)} is out of range"
-    return None
-
-
-READERS: dict[Source, Reader] = {
-    Source.WRAPPER: _unwrap,
-    Source.SUBCLASS: _plain,
-    Source.INTEGER: _integer,
-    Source.WIDE_INTEGER: _wide_integer,
-    Source.TRUTH: _truth,
-    Source.REAL: _real,
-    Source.SMALL_FLOAT: _small_float,
-}
+    bits = exponent - 1 + _E8M0_BIAS
+    if not 0 <= bits < _E8M0_NAN:
+        return None
+    return bits

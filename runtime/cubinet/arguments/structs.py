@@ -1,230 +1,255 @@
-"""Values with parts, passed by value: structs, unions, arrays, vectors, complex numbers and tensor maps."""
+"""Readers for what has parts and is passed by value: structs, unions, arrays, vectors and tensor maps."""
 
 from __future__ import annotations
 
-import numbers
 import struct
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from ..base import abbreviate, count, suggest
 from ..model import SCALAR_CODES, Param, Strided, TensorMap, is_instance
-from .scalars import check_unmasked, is_bits, within_range
-from .steps import BadArgument, Reader, Source, Streams
-from .vectors import holds_numbers
+from .converter import ParamConverter, Streams
+from .errors import BadArgument, check_range
+from .scalars import check_unmasked
 
-if TYPE_CHECKING:
-    from .plan import Slot
+NEEDS_TENSOR_MAP = "expected a tensor map; make one with cubinet.tensor_map"
+_MOST_NAMES_SHOWN = 16
+_DIM3_DEFAULTS: dict[object, object] = {"x": 1, "y": 1, "z": 1}
 
-
-def source_of(param: Param, example: object) -> Source:
-    kind = param.kind
-    if is_device_array(example):
-        if kind == "tensor_map":
-            raise BadArgument(_no_fields(param))
-        if holds_numbers(param) and is_instance(example, "torch", "Tensor"):
-            raise BadArgument(f"{param.type} is passed by value, but this is a tensor; pass its tolist()")
-        raise BadArgument(
-            f"{'an array' if kind == 'array' else 'a struct'} is passed by value, but this is a device array"
-        )
-    if isinstance(example, TensorMap):
-        if kind != "tensor_map":
-            raise BadArgument("this is a tensor map, but no CUtensorMap is expected")
-        return Source.TENSOR_MAP
-    if isinstance(example, tuple | list | Mapping) or hasattr(type(example), "__dataclass_fields__"):
-        if param.members is None and not param.element:
-            raise BadArgument(_no_fields(param))
-        if isinstance(example, tuple | list):
-            return Source.SEQUENCE
-        if kind == "array":
-            raise BadArgument(f"expected a list for {param.type}, got {type(example).__name__}")
-        return Source.MAPPING if isinstance(example, Mapping) else Source.DATACLASS
-    if holds_numbers(param) and not is_bits(example):
-        if kind != "array" and (isinstance(example, numbers.Number) or is_instance(example, "ctypes", "_SimpleCData")):
-            return Source.NUMBER
-        return Source.HOST_ARRAY
-    return Source.BYTES
+# A struct's member, and the value for it.
+_MemberValue = tuple[ParamConverter, object]
 
 
 def is_device_array(value: object) -> bool:
-    """Whether its class is one of device arrays, even if that is also a dataclass or a tuple."""
-    exports = hasattr(type(value), "__dlpack__") and not hasattr(type(value), "__array_interface__")
-    return exports or hasattr(type(value), "__cuda_array_interface__") or isinstance(value, Strided)
+    """Tell whether the class of `value` is one of device arrays, even if it is also a dataclass or a tuple."""
+    kind = type(value)
+    if hasattr(kind, "__dlpack__") and not hasattr(kind, "__array_interface__"):  # NumPy's arrays have both
+        return True
+    return hasattr(kind, "__cuda_array_interface__") or isinstance(value, Strided)
 
 
-def _no_fields(param: Param) -> str:
-    if param.kind == "tensor_map":
-        return "expected a tensor map; make one with cubinet.tensor_map"
-    return (
-        f"the layout of {param.type} is not known, so it takes only its {param.size} bytes; unless it has virtual "
-        "functions, the bundle must be rebuilt with this cubinet to take fields"
-    )
-
-
-def contents(value: object) -> Iterable[object] | None:
-    """The values in a mapping, a dataclass, a tuple or a list, or None for anything else."""
-    if is_device_array(value):
-        return None
-    if isinstance(value, tuple | list):
-        return value
-    if isinstance(value, Mapping):
-        return value.values()
-    return dataclass_fields(value).values() if hasattr(type(value), "__dataclass_fields__") else None
+def is_dataclass(value: object) -> bool:
+    """Tell whether `value` is an instance of a dataclass."""
+    return hasattr(type(value), "__dataclass_fields__")
 
 
 def dataclass_fields(instance: object) -> dict[object, object]:
-    """Unlike `dataclasses.asdict`, this copies nothing."""
-    import dataclasses
+    """Return the values of a dataclass by name. Unlike `dataclasses.asdict`, this copies nothing."""
+    import dataclasses  # which is slow to import, unless the caller has done so
 
-    return {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}  # type: ignore[arg-type]
-
-
-def _dataclass(slot: Slot, instance: object, streams: Streams) -> bytes:
-    return _mapping(slot, dataclass_fields(instance), streams)
+    fields = dataclasses.fields(instance)  # type: ignore[arg-type]
+    return {field.name: getattr(instance, field.name) for field in fields}
 
 
-def _mapping(slot: Slot, given: Mapping[object, object], streams: Streams) -> bytes:
-    rest = ... in given
-    if slot.param.type == "dim3" and not rest:
-        given = {"x": 1, "y": 1, "z": 1, **given}
-    if rest and (type(given[...]) is not int or given[...]):
-        raise BadArgument(f"'...' stands for zeros, so it takes 0, not {given[...]!r}")
-    chosen: list[tuple[Slot, object]] = []
-    missing, used = [], int(rest)
-    for part in slot.parts:
-        if (name := part.param.name) is None:  # an anonymous struct or union shares its holder's names
-            own: dict[object, object] = {one: given[one] for one in part.names if one in given}
-            used += len(own)
-            if own:
-                chosen.append((part, own | {...: 0} if rest else own))
-            else:
-                missing.append(" or ".join(field.name or "" for field in part.param.fields))
-        elif name in given:
-            chosen.append((part, given[name]))
-            used += 1
-        else:
-            missing.append(name)
-    if used != len(given):
-        raise BadArgument(_unknown_field(slot, given))
-    if slot.param.kind == "union":
-        if len(chosen) > 1 or (missing and not chosen and not rest):
-            names = [field.name for field in slot.param.fields]
-            raise BadArgument(f"a union takes one member, of {abbreviate(names, 16)}; got {len(chosen)}")
-    elif missing and not rest:
-        raise BadArgument(f"no value for {abbreviate(missing, 16)}; add `...: 0` to zero the fields that are left out")
-    return _composed(slot, chosen, streams)
-
-
-def _unknown_field(slot: Slot, given: Mapping[object, object]) -> str:
-    known = [field.name or "" for field in slot.param.fields]
-    name = next(name for name in given if name is not ... and name not in known)
-    if shared := [one for one in known if one.endswith(f"::{name}")]:
-        return f"several bases of {slot.param.type} have a field '{name}'; write {' or '.join(map(repr, shared))}"
-    return f"{slot.param.type} has no field {name!r}; {suggest(str(name), known)}"
-
-
-def by_name(param: Param, values: Sequence[object]) -> dict[object, object] | None:
-    """The items of a named tuple whose names are all fields of `param`, in whatever order."""
+def named_tuple_fields(param: Param, values: Sequence[object]) -> dict[object, object] | None:
+    """Return the items by name, if `values` is a named tuple whose names are all fields of `param`, in any order."""
     names = getattr(values, "_fields", None)
     if names and set(names) <= {field.name for field in param.fields}:
         return dict(zip(names, values, strict=True))
     return None
 
 
-def _sequence(slot: Slot, values: Sequence[object], streams: Streams) -> bytes:
-    param, parts = slot.param, slot.parts
+def read_dataclass(converter: ParamConverter, instance: object, streams: Streams) -> bytes:
+    """Pack a struct or a union from a dataclass."""
+    return read_mapping(converter, dataclass_fields(instance), streams)
+
+
+def read_mapping(converter: ParamConverter, given: Mapping[object, object], streams: Streams) -> bytes:
+    """Pack a struct or a union from its fields by name. The item `...: 0` zeroes those that are left out."""
+    param = converter.param
+    zero_rest = ... in given
+    if zero_rest:
+        if type(given[...]) is not int or given[...] != 0:
+            raise BadArgument(f"'...' stands for zeros, so it takes 0, not {given[...]!r}")
+    elif param.type == "dim3":
+        given = {**_DIM3_DEFAULTS, **given}
+    members, missing = _match_members(converter, given, zero_rest)
+    if param.kind == "union":
+        if len(members) > 1 or (missing and not members and not zero_rest):
+            raise BadArgument(f"a union takes one member, of {_list_fields(param)}; got {len(members)}")
+    elif missing and not zero_rest:
+        raise BadArgument(
+            f"no value for {abbreviate(missing, _MOST_NAMES_SHOWN)}; add `...: 0` to zero the fields that are left out"
+        )
+    return _pack_members(param.size, members, streams)
+
+
+def _match_members(
+    converter: ParamConverter, given: Mapping[object, object], zero_rest: bool
+) -> tuple[list[_MemberValue], list[str]]:
+    """Return the members that are given, with their values, and the names of the others. Refuse an unknown name."""
+    members: list[_MemberValue] = []
+    missing = []
+    keys_used = 1 if zero_rest else 0
+    for member in converter.parts:
+        name = member.param.name
+        if name is None:  # the fields of an anonymous struct or union are given among its holder's
+            inner: dict[object, object] = {key: given[key] for key in member.names if key in given}
+            if not inner:
+                missing.append(" or ".join(field.name or "" for field in member.param.fields))
+                continue
+            keys_used += len(inner)
+            if zero_rest:
+                inner[...] = 0
+            members.append((member, inner))
+        elif name in given:
+            keys_used += 1
+            members.append((member, given[name]))
+        else:
+            missing.append(name)
+    if keys_used != len(given):
+        raise BadArgument(_why_unknown_field(converter.param, given))
+    return members, missing
+
+
+def _why_unknown_field(param: Param, given: Mapping[object, object]) -> str:
+    """Return the message for the first name in `given` that is no field of `param`."""
+    fields = [field.name or "" for field in param.fields]
+    unknown = next(name for name in given if name is not ... and name not in fields)
+    qualified = [field for field in fields if field.endswith(f"::{unknown}")]
+    if qualified:
+        return f"several bases of {param.type} have a field '{unknown}'; write {' or '.join(map(repr, qualified))}"
+    return f"{param.type} has no field {unknown!r}; {suggest(str(unknown), fields)}"
+
+
+def _list_fields(param: Param) -> str:
+    """Return the names of a struct's fields, for a message."""
+    return abbreviate([field.name for field in param.fields], _MOST_NAMES_SHOWN)
+
+
+def read_sequence(converter: ParamConverter, values: Sequence[object], streams: Streams) -> bytes:
+    """Pack an array, a struct or a union from a tuple or a list. A named tuple goes by name if it can."""
+    param = converter.param
+    members = converter.parts
     if param.element:
-        if len(values) != param.size // param.element.size:
-            raise BadArgument(f"expected {count(param.size // param.element.size, 'element')}, got {len(values)}")
-        return _elements(parts[0], values, streams)
-    if named := by_name(param, values):
-        return _mapping(slot, named, streams)
-    for name, part in zip(getattr(values, "_fields", ()), parts, strict=False):
-        if name not in part.names and any(name in other.names for other in parts):
+        length = param.size // param.element.size
+        if len(values) != length:
+            raise BadArgument(f"expected {count(length, 'element')}, got {len(values)}")
+        return _pack_elements(members[0], values, streams)
+    if hasattr(values, "_fields"):
+        by_name = named_tuple_fields(param, values)
+        if by_name:
+            return read_mapping(converter, by_name, streams)
+        _check_names_in_place(converter, values._fields)
+    if param.type == "dim3" and values:
+        values = [*values] + [1] * (len(_DIM3_DEFAULTS) - len(values))
+    if param.kind == "union":
+        if len(values) != min(1, len(members)):
+            raise BadArgument("a union takes one member, as in {name: value}, or a tuple of its first")
+    elif len(values) != len(members):
+        raise BadArgument(f"expected {_describe_members(members)}, got {len(values)}")
+    return _pack_members(param.size, zip(members, values, strict=False), streams)
+
+
+def _check_names_in_place(converter: ParamConverter, names: Iterable[str]) -> None:
+    """Refuse a named tuple that goes by position, if that would give one field's value to another."""
+    param = converter.param
+    for name, member in zip(names, converter.parts, strict=False):
+        if name not in member.names and any(name in other.names for other in converter.parts):
             raise BadArgument(
                 f"this named tuple has '{name}' in another place than {param.type} has, and also names that are no "
-                f"fields; name them {abbreviate((field.name for field in param.fields), 16)}, or pass a plain tuple"
+                f"fields; name them {_list_fields(param)}, or pass a plain tuple"
             )
-    if param.kind == "union":
-        if len(values) != min(1, len(parts)):
-            raise BadArgument("a union takes one member, as in {name: value}, or a tuple of its first")
-    elif param.type == "dim3" and values:
-        values = [*values, *[1] * (3 - len(values))]
-    if param.kind != "union" and len(values) != len(parts):
-        listed = abbreviate((part.param.name or f"an anonymous {part.param.kind}" for part in parts), 16)
-        raise BadArgument(f"expected {count(len(parts), 'field')}{f' ({listed})' if parts else ''}, got {len(values)}")
-    return _composed(slot, zip(parts, values, strict=False), streams)
 
 
-def _composed(slot: Slot, chosen: Iterable[tuple[Slot, object]], streams: Streams) -> bytes:
-    """The members are laid over zeros, so padding is zero, and an empty member disturbs nothing that it overlaps."""
+def _describe_members(members: Sequence[ParamConverter]) -> str:
+    """Return words such as `2 fields (x, y)`."""
+    text = count(len(members), "field")
+    if members:
+        names = [member.param.name or f"an anonymous {member.param.kind}" for member in members]
+        text += f" ({abbreviate(names, _MOST_NAMES_SHOWN)})"
+    return text
+
+
+def _pack_members(size: int, members: Iterable[_MemberValue], streams: Streams) -> bytes:
+    """Return the bytes of a struct of this size.
+
+    The members are ORed into one long integer. So padding is zero, bit-fields can share a byte, and an empty member
+    disturbs nothing that it overlaps.
+    """
     whole = 0
-    for part, value in chosen:
-        field = part.param
+    for member, value in members:
+        field = member.param
         try:
-            bits = (
-                _bit_field(part, value, streams) if field.bits else int.from_bytes(part.pack(value, streams), "little")
-            )
+            if field.bits:
+                bits = _read_bit_field(member, field.bits.width, value, streams) << field.bits.shift
+            else:
+                bits = int.from_bytes(member.pack(value, streams), "little")
         except BadArgument as reason:
-            raise reason.within(f".{field.name}" if field.name else "") from None
-        whole |= bits << 8 * (field.offset or 0)
-    return whole.to_bytes(slot.param.size, "little")
+            if field.name:
+                reason.prepend_path(f".{field.name}")
+            raise
+        whole |= bits << (8 * (field.offset or 0))
+    return whole.to_bytes(size, "little")
 
 
-def _bit_field(slot: Slot, value: object, streams: Streams) -> int:
-    kind, bits = slot.param.kind, slot.param.bits
-    assert bits
-    number = slot.read(value, streams)
-    if isinstance(number, bytes):
-        number = int.from_bytes(number, "little", signed=not kind.startswith("uint"))
-    return within_range(kind, bits.width, int(cast("int", number))) % (1 << bits.width) << bits.shift
+def _read_bit_field(converter: ParamConverter, width: int, value: object, streams: Streams) -> int:
+    """Check a value for a bit-field, and return its `width` bits."""
+    kind = converter.param.kind
+    packable = converter.read(value, streams)
+    if isinstance(packable, bytes):  # as it is for a type that `struct` lacks
+        number = int.from_bytes(packable, "little", signed=not kind.startswith("uint"))
+    else:
+        number = int(cast("int", packable))
+    check_range(kind, width, number)
+    return number % (1 << width)  # a negative number becomes its two's complement
 
 
-def _elements(element: Slot, values: Iterable[object], streams: Streams) -> bytes:
+def _pack_elements(element: ParamConverter, values: Iterable[object], streams: Streams) -> bytes:
+    """Return the bytes of an array."""
     packed = []
     for index, value in enumerate(values):
         try:
             packed.append(element.pack(value, streams))
         except BadArgument as reason:
-            raise reason.within(f"[{index}]") from None
+            reason.prepend_path(f"[{index}]")
+            raise
     return b"".join(packed)
 
 
-def _tensor_map(slot: Slot, tensor_map: TensorMap, streams: Streams) -> bytes:
-    if tensor_map.address not in (slot.strided.read(tensor_map.array, streams), None):
+def read_tensor_map(converter: ParamConverter, tensor_map: TensorMap, streams: Streams) -> bytes:
+    """Return the encoding of a `cubinet.tensor_map`. Its array is read too, for its checks and its stream."""
+    address = converter.strided.read(tensor_map.array, streams)
+    if tensor_map.address is not None and tensor_map.address != address:
         raise BadArgument("the array's memory has moved since this tensor map was made; make the map again")
     return tensor_map.encoded
 
 
-def _bytes(slot: Slot, value: memoryview, streams: Streams) -> object:
-    param = slot.param
+def read_bytes(converter: ParamConverter, value: memoryview, streams: Streams) -> object:
+    """Read a value that holds the parameter's own bytes: any buffer of the right size."""
+    param = converter.param
     check_unmasked(value)
-    try:
-        if getattr(getattr(value, "dtype", None), "hasobject", False):
-            raise TypeError
-        data = value.tobytes() if is_instance(value, "numpy", "ndarray", "generic") else memoryview(value).tobytes()
-    except TypeError:
-        if param.kind == "tensor_map":
-            raise BadArgument(f"{_no_fields(param)}, not a {type(value).__name__}") from None
-        ways = (
-            "its fields as a dict or a tuple, or "
-            if param.members is not None
-            else "a list, or "
-            if param.element
-            else ""
-        )
-        raise BadArgument(
-            f"expected {ways}{param.size} bytes as bytes, a NumPy value or a ctypes value, got {type(value).__name__}"
-        ) from None
-    if len(data) != param.size and (data or param.size != 1):  # an empty struct takes one byte
+    data = _bytes_of(value)
+    if data is None:
+        raise BadArgument(_why_no_bytes(param, value))
+    is_empty_struct = not data and param.size == 1  # C++ gives it one byte
+    if len(data) != param.size and not is_empty_struct:
         raise BadArgument(f"expected {param.size} bytes, got {len(data)}")
-    return struct.unpack(f"<{SCALAR_CODES[param.kind]}", data)[0] if param.kind in SCALAR_CODES else bytes(data)
+    if param.kind in SCALAR_CODES:  # a half or a bf16, which is packed from a number
+        return struct.unpack(f"<{SCALAR_CODES[param.kind]}", data)[0]
+    return data
 
 
-READERS: dict[Source, Reader] = {
-    Source.BYTES: _bytes,
-    Source.MAPPING: _mapping,
-    Source.DATACLASS: _dataclass,
-    Source.SEQUENCE: _sequence,
-    Source.TENSOR_MAP: _tensor_map,
-}
+def _bytes_of(value: memoryview) -> bytes | None:
+    """Return the bytes in a buffer, or None if `value` is none, or holds Python objects."""
+    if getattr(getattr(value, "dtype", None), "hasobject", False):
+        return None
+    try:
+        if is_instance(value, "numpy", "ndarray", "generic"):  # not every dtype has a buffer format
+            return value.tobytes()
+        return memoryview(value).tobytes()
+    except TypeError:
+        return None
+
+
+def _why_no_bytes(param: Param, value: object) -> str:
+    """Return the message for a value that has no bytes, which lists all that `param` takes."""
+    given = type(value).__name__
+    if param.kind == "tensor_map":
+        return f"{NEEDS_TENSOR_MAP}, not a {given}"
+    ways = f"{param.size} bytes as bytes, a NumPy value or a ctypes value"
+    if param.members is not None:
+        ways = f"its fields as a dict or a tuple, or {ways}"
+    elif param.element:
+        ways = f"a list, or {ways}"
+    return f"expected {ways}, got {given}"

@@ -1,0 +1,93 @@
+"""The checks on an array that is passed for a pointer, whichever library made it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..model import SIZES, Pointee
+from .errors import BadArgument
+
+USE_STRIDED = "if the kernel is given its strides, pass cubinet.strided(array)"
+
+
+class ArrayLayout(NamedTuple):
+    """Where an array's elements are, and their type."""
+
+    address: int
+    dtype: str
+    itemsize: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in bytes
+
+
+def dense_strides(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:
+    """Return the strides, in bytes, of a C-contiguous array."""
+    strides: list[int] = []
+    stride = itemsize
+    for length in reversed(shape):
+        strides.insert(0, stride)
+        stride *= length
+    return tuple(strides)
+
+
+def check_device(array_device: int | None, current: int | None, switch: str | None = None) -> None:
+    """Refuse an array that is on another GPU than the current one. None for either means that any will do.
+
+    `switch` names the context manager with which the array's library changes the GPU.
+    """
+    if array_device == current or array_device is None or current is None:
+        return
+    cure = f"use `with {switch}({array_device})`" if switch else f"make a context on GPU {array_device} current"
+    raise BadArgument(f"it is on GPU {array_device}, but the current context is on GPU {current}; {cure}")
+
+
+def check_element(pointee: Pointee, dtype: str, itemsize: int, has_small_floats: bool = False) -> None:
+    """Refuse an array whose elements are not what the pointer points to.
+
+    NumPy and its kin have no bf16 or fp8, so their unsigned integers may hold the bits. That is not allowed for a
+    library that `has_small_floats`.
+    """
+    if pointee.kind in ("void", dtype) or _can_stand_for(pointee, dtype, itemsize, has_small_floats):
+        return
+    wanted = f"{pointee.size}-byte" if pointee.kind == "struct" else pointee.kind
+    raise BadArgument(f"expected {wanted} elements, got {dtype}")
+
+
+def _can_stand_for(pointee: Pointee, dtype: str, itemsize: int, has_small_floats: bool) -> bool:
+    """Tell whether elements of another dtype than the pointee's could still be meant for it."""
+    wanted = pointee.kind
+    if dtype.startswith("void"):  # records, or a type that the library has no name for
+        is_bfloat16_for_half = wanted == "float16" and itemsize == 2
+        return itemsize == pointee.size and not is_bfloat16_for_half
+    if wanted == "pointer":
+        return dtype in ("int64", "uint64")
+    if pointee.raw and "int" in dtype:  # bytes, or the words of an integer type or of packed small numbers
+        return pointee.size % itemsize == 0 and (itemsize == 1 or "int" in wanted or SIZES[wanted] < 4)
+    if wanted == "struct":
+        return pointee.size % itemsize == 0
+    if wanted == "bfloat16":
+        return dtype == "uint16" and not has_small_floats
+    if wanted.startswith("float8"):
+        return dtype == "uint8" and not has_small_floats
+    # A complex number stands for a pair of floats, such as a float2.
+    bits_of_each_half = 8 * itemsize // 2
+    return dtype.startswith("complex") and itemsize == pointee.size and wanted == f"float{bits_of_each_half}"
+
+
+def check_contiguous(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> None:
+    """Refuse an array that is not C-contiguous. An empty array, or an axis of length 1, may have any strides."""
+    if 0 in shape:
+        return
+    dense_stride = itemsize
+    for length, stride in zip(reversed(shape), reversed(strides), strict=True):
+        if length != 1 and stride != dense_stride:
+            raise BadArgument(
+                f"the array is not C-contiguous (shape {tuple(shape)}, strides {tuple(strides)}); {USE_STRIDED}"
+            )
+        dense_stride *= length
+
+
+def misaligned(pointee: Pointee) -> BadArgument:
+    """Return the error for an address that the pointer cannot have. Readers test that themselves, to save a call."""
+    return BadArgument(f"the array's address is not a multiple of {pointee.align}")

@@ -1,0 +1,90 @@
+"""Converts all the arguments of a call, and words the error that names the one at fault."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..base import ArgumentError, count
+from ..model import Param
+from .accepted_types import choose_reader
+from .converter import ParamConverter, Reader, Streams
+from .errors import BadArgument, why_unpackable
+
+# The position, converter and reader of each argument that `struct` cannot pack as it is. Every launch unpacks these,
+# which would take several times as long for named tuples.
+_CallReaders = tuple[tuple[int, ParamConverter, Reader], ...]
+
+
+class CallConverter:
+    """The parameters of one function on one device, with the readers for each combination of types seen so far."""
+
+    def __init__(self, label: str, params: Sequence[Param], device: int) -> None:
+        self._label = label
+        self._params = params
+        self.converters = [ParamConverter(param, device, choose_reader) for param in params]
+        self.readers_by_types: dict[tuple[type, ...], _CallReaders] = {}
+
+    def read(self, args: tuple[object, ...], stream: object) -> tuple[list[object], Streams]:
+        """Check `args`. Return what `struct` packs for each, and the list that `call_stream` takes."""
+        readers = self.readers_by_types.get((*map(type, args),))  # faster than calling `tuple`
+        if readers is None:
+            readers = self.choose_readers(args)
+        values = [*args]
+        streams: Streams = [stream]
+        try:
+            for position, converter, read in readers:
+                values[position] = read(converter, values[position], streams)
+        except BadArgument as reason:
+            raise self.argument_error(position, reason) from None
+        return values, streams
+
+    def choose_readers(self, args: tuple[object, ...]) -> _CallReaders:
+        """Return the readers for arguments of these types, and keep them in `readers_by_types`."""
+        if len(args) != len(self._params):
+            raise self._count_error(len(args))
+        readers = []
+        for position, converter in enumerate(self.converters):
+            try:
+                reader = converter.reader_for(args[position])
+            except BadArgument as reason:
+                raise self.argument_error(position, reason) from None
+            if reader:
+                readers.append((position, converter, reader))
+        return self.readers_by_types.setdefault(tuple(map(type, args)), tuple(readers))
+
+    def argument_error(self, position: int, reason: BadArgument) -> ArgumentError:
+        """Return the error for an argument that does not fit, which names the function and the parameter."""
+        name = self._params[position].name
+        return ArgumentError(f"{self._label}, {self._describe_param(position)}: {reason.describe(name)}")
+
+    def range_error(self, values: Sequence[object]) -> ArgumentError:
+        """Return the error for the first of `values` that `struct` refuses."""
+        for position, param in enumerate(self._params):
+            reason = why_unpackable(param, values[position])
+            if reason:
+                return self.argument_error(position, BadArgument(reason))
+        # Only a value that changes as it is read, such as one with its own `__index__`, can come to this.
+        return ArgumentError(f"{self._label}: an argument is out of range")
+
+    def _count_error(self, given: int) -> ArgumentError:
+        """Return the error for a call with too few arguments or too many."""
+        wanted = len(self._params)
+        listed = ", ".join(map(_declaration, self._params))
+        message = f"{self._label} takes {count(wanted, 'argument')} ({listed}), not {given}"
+        if given < wanted:
+            message += f"; {self._describe_param(given)} is missing"
+        return ArgumentError(message)
+
+    def _describe_param(self, position: int) -> str:
+        """Return words such as `parameter 4 (int n)`."""
+        return f"parameter {position + 1} ({_declaration(self._params[position])})"
+
+
+def _declaration(param: Param) -> str:
+    """Return `int n`, or just `int` if the parameter has no name."""
+    return f"{param.type} {param.name or ''}".strip()
+
+
+def pack_value(param: Param, device: int | None, value: object) -> bytes:
+    """Check a value that is no part of a call, such as a global's, and return its bytes. Raises `BadArgument`."""
+    return ParamConverter(param, device, choose_reader).pack(value, [None])

@@ -1,0 +1,97 @@
+"""PyTorch's tensors and streams."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from ...model import dtype_name, is_instance
+from ..array_checks import USE_STRIDED, ArrayLayout, check_device, check_element, misaligned
+from ..converter import CurrentStream, ParamConverter, Streams
+from ..errors import BadArgument
+
+_NOT_CONTIGUOUS = "the tensor is not dense and contiguous"
+_NO_STORAGE = (
+    "the tensor has no storage, as when it is a DTensor or a FakeTensor, is under vmap, or its storage was resized "
+    "to 0; pass a plain tensor, such as a DTensor's to_local()"
+)
+
+
+def is_tensor(value: object) -> bool:
+    """Tell whether `value` is a tensor, on any device."""
+    return is_instance(value, "torch", "Tensor")
+
+
+def refuse_fake_tensor(tensor: object) -> None:
+    """Refuse a FakeTensor by its class, since to ask for its address would warn."""
+    if is_instance(tensor, "torch._subclasses.fake_tensor", "FakeTensor"):
+        raise BadArgument(_NO_STORAGE)
+
+
+def read_tensor(converter: ParamConverter, tensor: Any, streams: Streams) -> int:
+    """Check a tensor, and return its address.
+
+    Its `__cuda_array_interface__` is not used, since that is slow, and refuses bf16 and `requires_grad`.
+    """
+    if not tensor.is_cuda:
+        raise BadArgument(f"the tensor is on '{tensor.device}', not on a GPU")
+    if tensor.get_device() != converter.device:
+        check_device(tensor.get_device(), converter.device, "torch.cuda.device")
+    if tensor.dtype not in converter.accepted:
+        check_element(converter.pointee, str(dtype_name(tensor.dtype)), tensor.element_size(), has_small_floats=True)
+        converter.accepted.add(tensor.dtype)
+    if tensor.layout is not sys.modules["torch"].strided:
+        raise BadArgument(_NOT_CONTIGUOUS)
+    if converter.contiguous and not tensor.is_contiguous():
+        raise BadArgument(f"{_NOT_CONTIGUOUS}; {USE_STRIDED}")
+    if tensor.is_conj() or tensor.is_neg():
+        raise BadArgument("the tensor's memory does not hold its values; call resolve_conj() or resolve_neg()")
+    try:
+        address: int = tensor.data_ptr()
+    except RuntimeError:
+        raise BadArgument(_NO_STORAGE) from None
+    # A view of no storage has its offset for an address.
+    if address <= tensor.storage_offset() * tensor.element_size() and tensor.numel():
+        raise BadArgument(_NO_STORAGE)
+    if address % converter.pointee.align:
+        raise misaligned(converter.pointee)
+    streams.append(TORCH_STREAM)
+    return address
+
+
+def tensor_layout(tensor: Any, address: int) -> ArrayLayout:
+    """Return the layout of a tensor for which `read_tensor` gave this address."""
+    itemsize = tensor.element_size()
+    strides = tuple(itemsize * stride for stride in tensor.stride())
+    return ArrayLayout(address, str(dtype_name(tensor.dtype)), itemsize, tuple(tensor.shape), strides)
+
+
+def _current_stream(device: int) -> int:
+    """Return the handle of PyTorch's current stream on `device`."""
+    torch = sys.modules["torch"]
+    try:
+        handle: int = torch._C._cuda_getCurrentRawStream(device)
+    except AttributeError:  # the public way is twenty times slower
+        handle = torch.cuda.current_stream(device).cuda_stream
+    return handle
+
+
+# What a tensor adds to a call's streams. It names no stream of its own, so there is nothing to wait for.
+TORCH_STREAM = CurrentStream(_current_stream)
+
+
+def is_stream(value: object) -> bool:
+    """Tell whether `value` is a `torch.cuda.Stream`, something like one, or a `torch.Stream` of any device."""
+    return hasattr(value, "cuda_stream") or is_instance(value, "torch", "Stream")
+
+
+def stream_handle(stream: Any) -> object:
+    """Return the handle of a stream, or None if it is not one of CUDA's."""
+    if hasattr(stream, "cuda_stream"):
+        return stream.cuda_stream
+    if stream.device.type != "cuda":
+        return None
+    cuda_stream = sys.modules["torch"].cuda.Stream(
+        stream_id=stream.stream_id, device_index=stream.device_index, device_type=stream.device_type
+    )
+    return cuda_stream.cuda_stream

@@ -10,7 +10,9 @@ from typing import NamedTuple, Protocol, SupportsInt, cast
 
 from ..model import is_instance
 from .converter import ParamConverter, Streams
-from .errors import BadArgument, check_range, show_number
+from .errors import BadArgument, check_range, integer_range, show_number
+
+limits = integer_range
 
 
 class _WrappedNumber(Protocol):

@@ -8,6 +8,8 @@ from cubinet.compiler.toolchain import wheel_toolkits
 from cubinet.drivers import cuda, libcuda
 from workspace import ROOT
 
+DRIVER_NAME = re.compile(r'["\.](cu[A-Z]\w+)')  # as in call("cuInit") or library().cuInit
+TYPE_NAMES = {"cuFloatComplex", "cuDoubleComplex", "cuComplex"}  # which that matches too
 # Each function as cubinet calls it.
 PROTOTYPES = {
     "cuInit": "unsigned",
@@ -58,15 +60,18 @@ NUMBERS = {
     "CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": cuda.DEVICE_MAX_SHARED_OPT_IN,
     "CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL": cuda.POINTER_DEVICE_ORDINAL,
     "CU_POINTER_ATTRIBUTE_CONTEXT": cuda.POINTER_CONTEXT,
+    "CUDA_SUCCESS": cuda.SUCCESS,
+    **{f"CUDA_ERROR_{name}": status for status, name in cuda.REFUSALS.items()},
+    "CUDA_ERROR_NOT_INITIALIZED": cuda.NOT_INITIALIZED,
     "CUDA_ERROR_INVALID_CONTEXT": cuda.INVALID_CONTEXT,
     "CUDA_ERROR_CONTEXT_IS_DESTROYED": cuda.CONTEXT_IS_DESTROYED,
     "CUDA_ERROR_NOT_SUPPORTED": cuda.NOT_SUPPORTED,
     "CUDA_ERROR_STREAM_CAPTURE_IMPLICIT": cuda.CAPTURE_IMPLICIT,
     "CU_STREAM_CAPTURE_STATUS_NONE": 0,
     "CU_EVENT_DISABLE_TIMING": cuda.EVENT_DISABLE_TIMING,
-    "CU_LAUNCH_ATTRIBUTE_COOPERATIVE": libcuda._COOPERATIVE,
-    "CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION": libcuda._CLUSTER_DIMENSION,
-    "CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION": libcuda._PROGRAMMATIC,
+    "CU_LAUNCH_ATTRIBUTE_COOPERATIVE": libcuda.ATTRIBUTE_COOPERATIVE,
+    "CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION": libcuda.ATTRIBUTE_CLUSTER,
+    "CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION": libcuda.ATTRIBUTE_PROGRAMMATIC,
     "CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED": cuda.FUNCTION_LARGE_CLUSTERS,
     **{
         f"CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_{axis}": number
@@ -79,11 +84,11 @@ NUMBERS = {
     "CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE": tensor_maps.FILL_WITH_ZERO,
     "CU_TENSOR_MAP_INTERLEAVE_NONE": tensor_maps.INTERLEAVE_NONE,
     "sizeof(CUtensorMap)": tensor_maps.MAP_SIZE,
-    "sizeof(CUlaunchAttribute)": libcuda._ATTRIBUTE.size,
-    "offsetof(CUlaunchAttribute, value)": libcuda._ATTRIBUTE.pack(0, 1, 0, 0).index(1),
-    "sizeof(CUlaunchConfig)": libcuda._CONFIG.size,
+    "sizeof(CUlaunchAttribute)": libcuda.LAUNCH_ATTRIBUTE.size,
+    "offsetof(CUlaunchAttribute, value)": libcuda.LAUNCH_ATTRIBUTE.pack(0, 1, 0, 0).index(1),
+    "sizeof(CUlaunchConfig)": libcuda.LAUNCH_CONFIG.size,
     **{
-        f"offsetof(CUlaunchConfig, {name})": libcuda._CONFIG.pack(*range(10)).index(number)
+        f"offsetof(CUlaunchConfig, {name})": libcuda.LAUNCH_CONFIG.pack(*range(10)).index(number)
         for number, name in [(3, "blockDimX"), (6, "sharedMemBytes"), (7, "hStream"), (8, "attrs"), (9, "numAttrs")]
     },
 }
@@ -110,11 +115,7 @@ def test_the_extension_calls_the_driver_as_the_header_says(tmp_path):
 
 def test_every_call_and_number_matches_the_header(tmp_path):
     source = "".join(path.read_text() for path in [*ROOT.glob("runtime/**/*.py"), *ROOT.glob("site_scons/**/*.py")])
-    assert set(re.findall(r'["\.](cu[A-Z]\w+)', source)) - {
-        "cuFloatComplex",
-        "cuDoubleComplex",
-        "cuComplex",
-    } == set(PROTOTYPES)
+    assert set(DRIVER_NAME.findall(source)) - TYPE_NAMES == set(PROTOTYPES)
     lines = ["#include <cstddef>", "#include <cuda.h>"]
     lines += [f"CUresult (*to_{name})({params}) = {name};" for name, params in PROTOTYPES.items()]
     lines += [f"static_assert({name} == {value});" for name, value in NUMBERS.items()]

@@ -1,9 +1,13 @@
-"""Two ways to load and launch, behind one protocol: PyCUDA, and `libcuda` through ctypes."""
+"""Two ways to load and launch, behind one protocol: PyCUDA, and `libcuda` through ctypes. Also loads host code.
+
+A new call to the CUDA driver from Python goes in `cuda`, or in `libcuda` if it takes a module or a function.
+"""
 
 from .buffers import ArgumentBuffer, layout, packing_code
+from .choice import choose_driver
 from .host import HostCode
 from .libcuda import Attributes, LibCuda
-from .protocol import AnyDriver, Extent, ForeignContext, Refused, Send, choose_driver
+from .protocol import AnyDriver, Extent, ForeignContext, Refused, Send
 
 __all__ = [
     "AnyDriver",

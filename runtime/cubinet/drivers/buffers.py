@@ -9,26 +9,41 @@ from ctypes import c_void_p
 
 from ..model import SCALAR_CODES, Param
 
+_ALIGNMENT = 16  # of values that the driver reads through a pointer to each
+
 
 def packing_code(param: Param) -> str:
-    """How `struct` packs the value of this parameter."""
-    return "Q" if param.pointee else SCALAR_CODES.get(param.kind, f"{param.size}s")
+    """Return the `struct` format for this parameter's value: "Q" for an address, "f" for a float, "24s" for bytes."""
+    if param.pointee:
+        return "Q"
+    return SCALAR_CODES.get(param.kind, f"{param.size}s")
 
 
 def layout(params: tuple[Param, ...], exact: bool) -> tuple[struct.Struct, list[int]]:
-    """Packs values at the image's own offsets if `exact`, else merely apart from each other."""
-    codes, offsets, end = [], [], 0
+    """Return the `Struct` that packs a value for each parameter, and the offset of each.
+
+    If `exact`, the offsets are the image's own. Otherwise the values are merely apart from each other.
+    """
+    codes = []
+    offsets = []
+    end = 0
     for param in params:
-        offsets.append(max(end, param.offset or 0) if exact else end + -end % 16)
-        codes.append(f"{offsets[-1] - end}x{packing_code(param)}")
-        end = offsets[-1] + struct.calcsize(f"<{packing_code(param)}")
+        padding = max(0, (param.offset or 0) - end) if exact else -end % _ALIGNMENT
+        code = packing_code(param)
+        codes.append(f"{padding}x{code}")
+        offsets.append(end + padding)
+        end += padding + struct.calcsize(f"<{code}")
     return struct.Struct("<" + "".join(codes)), offsets
 
 
 class ArgumentBuffer(threading.local):
-    """The values, and a pointer to each. Each thread has its own, since the GIL is free while the driver reads it."""
+    """Room for the values, and a pointer to each.
+
+    Each thread has its own, since the GIL is free while the driver reads it.
+    """
 
     def __init__(self, size: int, offsets: list[int]) -> None:
         buffer = ctypes.create_string_buffer(size)
-        pointers = (c_void_p * len(offsets))(*(ctypes.addressof(buffer) + offset for offset in offsets))
-        self.both = buffer, pointers
+        addresses = [ctypes.addressof(buffer) + offset for offset in offsets]
+        pointers = (c_void_p * len(addresses))(*addresses)
+        self.both = buffer, pointers  # one attribute, since each look-up in a thread's local costs a launch time

@@ -16,12 +16,20 @@ from ..model import host_requirements
 from . import cuda
 from .protocol import Refused
 
-_LAUNCH_FAILED, _THREW, _EXITED, _NO_MODULE, _NO_CONTEXT, _DRIVER_FAILED, _ABORTED = range(1, 8)
-_Load = ctypes.CFUNCTYPE(c_void_p, c_uint64, c_size_t)
+# The `cubinet_ending` of a call that did not simply return.
+_LAUNCH_FAILED = 1
+_THREW = 2
+_EXITED = 3
+_NO_MODULE = 4
+_NO_CONTEXT = 5
+_DRIVER_FAILED = 6
+_ABORTED = 7
 
-# By owner, then by name. None is ever unloaded.
+_LoadCallback = ctypes.CFUNCTYPE(c_void_p, c_uint64, c_size_t)
+
+# The shared objects that have been loaded, by owner and then by name. They are never unloaded.
 _libraries: weakref.WeakKeyDictionary[object, dict[str, ctypes.CDLL]] = weakref.WeakKeyDictionary()
-_copies = itertools.count()
+_copy_numbers = itertools.count()
 _loading = threading.Lock()
 
 
@@ -31,11 +39,20 @@ class Unloadable(Refused):
     by = "this machine"
 
 
-class _Host(ctypes.Structure):
-    _fields_ = (("find", c_void_p), ("driver", c_void_p), ("load", _Load), ("modules", c_void_p))
+class _CubinetHost(ctypes.Structure):
+    """A `cubinet_host`: how a shared object reaches the driver, and the modules of one of its users."""
+
+    _fields_ = (
+        ("find", c_void_p),
+        ("driver", c_void_p),
+        ("load", _LoadCallback),
+        ("modules", c_void_p),
+    )
 
 
-class _Call(ctypes.Structure):
+class _CubinetCall(ctypes.Structure):
+    """A `cubinet_call`: what an entry point is given, and what it gives back."""
+
     _fields_ = (
         ("host", c_void_p),
         ("stream", c_void_p),
@@ -47,26 +64,29 @@ class _Call(ctypes.Structure):
     )
 
 
-class _Modules:
-    """The memory of one user's table of modules, which the object fills through `load`."""
+class _ModuleTable:
+    """The memory of one user's `cubinet_module` records, which the shared object asks for through `load`."""
 
-    def __init__(self, source: Callable[[], int]) -> None:
-        self._source = source
-        self._handles: dict[int, int] = {}
-        self._rows: list[ctypes.Array[ctypes.c_char]] = []
+    def __init__(self, current_module: Callable[[], int]) -> None:
+        self._current_module = current_module
+        self._handles: dict[int, int] = {}  # by context
+        self._records: list[ctypes.Array[ctypes.c_char]] = []  # kept, since C++ has their addresses
         self._lock = threading.RLock()
         self.failures: dict[int, BaseException] = {}  # by thread
 
     def load(self, context: int, size: int) -> int | None:
-        """Must not raise, since C++ calls it."""
+        """Return the address of a new record of `size` bytes, which starts with the context's `CUmodule`.
+
+        C++ calls this, so it must not raise. It returns None instead, and leaves the error in `failures`.
+        """
         try:
             with self._lock:
                 if context not in self._handles:
-                    self._handles[context] = self._source()
-                row = ctypes.create_string_buffer(size)
-                c_void_p.from_buffer(row).value = self._handles[context]
-                self._rows.append(row)
-                return ctypes.addressof(row)
+                    self._handles[context] = self._current_module()
+                record = ctypes.create_string_buffer(size)
+                c_void_p.from_buffer(record).value = self._handles[context]
+                self._records.append(record)
+                return ctypes.addressof(record)
         except BaseException as error:
             self.failures[threading.get_ident()] = error
             return None
@@ -82,41 +102,46 @@ class HostCode:
     """
 
     def __init__(self, data: bytes, module: Callable[[], int], owner: object = None, name: str = "") -> None:
-        self._library = _library(data, owner or HostCode, name or digest(data))
-        self._modules = _Modules(module)
-        find = ctypes.cast(ctypes.CDLL(None).dlsym, c_void_p)
-        self._host = _Host(find, cuda.library()._handle, _Load(self._modules.load))
-        self._address = ctypes.addressof(self._host)
-        self._entries: dict[int, Callable[[object], int]] = {}
+        self._library = _shared_library(data, owner or HostCode, name or digest(data))
+        self._modules = _ModuleTable(module)
+        dlsym = ctypes.cast(ctypes.CDLL(None).dlsym, c_void_p)
+        self._host = _CubinetHost(dlsym, cuda.library()._handle, _LoadCallback(self._modules.load))
+        self._host_address = ctypes.addressof(self._host)
+        self._entry_points: dict[int, Callable[[object], int]] = {}
 
     def call(self, entry: int, stream: int, arguments: ctypes.Array[c_void_p], name: str = "the launcher") -> bytes:
-        """Calls an entry point in the current context, and returns its result's bytes. `name` is for errors."""
-        function = self._entries.get(entry) or self._entry(entry)
-        record = _Call(self._address, stream, ctypes.addressof(arguments))
-        if ending := function(byref(record)):
+        """Call an entry point in the current context, and return its result's bytes. `name` is for errors."""
+        function = self._entry_points.get(entry) or self._find_entry_point(entry)
+        record = _CubinetCall(self._host_address, stream, ctypes.addressof(arguments))
+        ending = function(byref(record))
+        if ending:
             self.fail(ending, record.status, record.text, name)
         return bytes(record.result)[: record.size]
 
     def addresses(self, entry: int) -> tuple[int, int] | None:
-        """For C: those of an entry point and of its `cubinet_host`, if there is such an entry point."""
+        """Return the addresses of an entry point and its `cubinet_host` for the C extension, if there is one."""
         function = getattr(self._library, f"cubinet_launcher_{entry}", None)
-        return (ctypes.cast(function, c_void_p).value or 0, self._address) if function else None
+        if not function:
+            return None
+        return ctypes.cast(function, c_void_p).value or 0, self._host_address
 
     def describe(self, status: int) -> str:
-        """The name, number and text of a `cudaError_t`."""
-        name, text = c_char_p(), c_char_p()
+        """Return the name, number and text of a `cudaError_t`."""
+        name = c_char_p()
+        text = c_char_p()
         self._library.cubinet_describe(byref(self._host), status, byref(name), byref(text))
         return f"{_text(name.value)} ({status}): {_text(text.value)}"
 
-    def _entry(self, number: int) -> Callable[[object], int]:
+    def _find_entry_point(self, number: int) -> Callable[[object], int]:
+        """Return the entry point with this number, and keep it for later calls."""
         try:
-            self._entries[number] = self._library[f"cubinet_launcher_{number}"]
+            self._entry_points[number] = self._library[f"cubinet_launcher_{number}"]
         except AttributeError:
             raise Unloadable(f"the host code has no entry point {number}") from None
-        return self._entries[number]
+        return self._entry_points[number]
 
     def fail(self, ending: int, status: int, text: bytes | None, name: str) -> NoReturn:
-        """Raises for a call that did not simply return."""
+        """Raise the error for a call that did not simply return. `status` and `text` are from its record."""
         if ending == _THREW:
             raise LauncherError(f"{name} threw an exception: {_text(text)}")
         if ending == _EXITED:
@@ -124,10 +149,10 @@ class HostCode:
         if ending == _ABORTED:
             raise LauncherError(f"{name} was aborted: {_text(text)}")
         if ending == _NO_MODULE:
-            lost = DriverError(f"{name} could not get its kernels for this context")
-            raise self._modules.failures.pop(threading.get_ident(), lost)
+            fallback = DriverError(f"{name} could not get its kernels for this context")
+            raise self._modules.failures.pop(threading.get_ident(), fallback)
         if ending == _NO_CONTEXT:
-            cuda.library()  # which knows about forks
+            cuda.library()  # which raises a better error if the cause is a fork
             raise DriverError(f"cannot call {name}: this thread has no current context")
         if ending == _LAUNCH_FAILED:
             kernel = _text(text) or "a kernel"
@@ -136,46 +161,63 @@ class HostCode:
 
 
 def _text(data: bytes | None) -> str:
+    """Decode a C string, which may be null."""
     return (data or b"").decode("utf-8", "replace")
 
 
-def _library(data: bytes, owner: object, name: str) -> ctypes.CDLL:
+def _shared_library(data: bytes, owner: object, name: str) -> ctypes.CDLL:
+    """Return the owner's copy of the shared object with this name, which is loaded from `data` the first time."""
     with _loading:
-        if name not in (owned := _libraries.setdefault(owner, {})):
-            try:
-                needs = host_requirements(data)
-            except Malformed as error:
-                raise Unloadable(f"cannot load the host code: {error}") from None
-            if reason := needs.unmet():
-                raise Unloadable(f"cannot load the host code: {reason}")
-            try:
-                owned[name] = _open(data, digest(f"{name} {next(_copies)}".encode()))
-            except OSError as error:
-                raise Unloadable(f"cannot load the host code, which needs {needs}: {error}") from None
-        return owned[name]
+        by_name = _libraries.setdefault(owner, {})
+        if name not in by_name:
+            by_name[name] = _load_copy(data, name)
+        return by_name[name]
 
 
-def _open(data: bytes, key: str) -> ctypes.CDLL:
-    """Pythons built for an old glibc lack `memfd_create`, and a sandbox can refuse it or hide /proc."""
+def _load_copy(data: bytes, name: str) -> ctypes.CDLL:
+    """Load a new copy of a shared object, with statics of its own. Raises `Unloadable`."""
     try:
-        with open(os.memfd_create(f"cubinet-{key[:16]}"), "wb") as memory:
-            memory.write(data)
-            memory.flush()
-            # dlopen gives the old library for a path that it has seen, and descriptors are reused. So the path
-            # takes a detour that spells the key.
-            detour = "".join("./" if bit == "0" else ".//" for bit in f"{int(key[:16], 16):064b}")
-            return _dlopen(f"/proc/self/fd/{detour}{memory.fileno()}")
-    except (AttributeError, OSError):
-        import tempfile
+        needs = host_requirements(data)
+    except Malformed as error:
+        raise Unloadable(f"cannot load the host code: {error}") from None
+    reason = needs.unmet()
+    if reason:
+        raise Unloadable(f"cannot load the host code: {reason}")
+    key = digest(f"{name} {next(_copy_numbers)}".encode())[:16]
+    try:
+        try:
+            return _open_from_memory(data, key)
+        except (AttributeError, OSError):
+            # Pythons built for an old glibc lack `memfd_create`, and a sandbox can refuse it or hide /proc.
+            return _open_from_file(data, key)
+    except OSError as error:
+        raise Unloadable(f"cannot load the host code, which needs {needs}: {error}") from None
 
-        with tempfile.NamedTemporaryFile(prefix=f"cubinet-{key[:16]}-", suffix=".so") as file:
-            file.write(data)
-            file.flush()
-            return _dlopen(file.name)
+
+def _open_from_memory(data: bytes, key: str) -> ctypes.CDLL:
+    """Load a shared object through a file in memory. `key` is 16 hex digits that no other copy has."""
+    with open(os.memfd_create(f"cubinet-{key}"), "wb") as memory:
+        memory.write(data)
+        memory.flush()
+        # dlopen gives the old library for a path that it has seen, and descriptors are reused. So the path takes a
+        # detour that spells the key in binary, with "./" for 0 and ".//" for 1.
+        detour = f"{int(key, 16):064b}".replace("0", "./").replace("1", ".//")
+        return _dlopen(f"/proc/self/fd/{detour}{memory.fileno()}")
+
+
+def _open_from_file(data: bytes, key: str) -> ctypes.CDLL:
+    """Load a shared object through a temporary file."""
+    import tempfile  # which is slow to import, and seldom needed
+
+    with tempfile.NamedTemporaryFile(prefix=f"cubinet-{key}-", suffix=".so") as file:
+        file.write(data)
+        file.flush()
+        return _dlopen(file.name)
 
 
 def _dlopen(path: str) -> ctypes.CDLL:
+    """Load the shared object at `path`."""
     try:
         return ctypes.CDLL(path, os.RTLD_NOW | os.RTLD_LOCAL)
-    except OSError as error:
+    except OSError as error:  # the path would mean nothing to a user
         raise OSError(str(error).replace(f" (required by {path})", "")) from None

@@ -14,9 +14,13 @@ from . import cuda
 from .buffers import ArgumentBuffer, layout
 from .protocol import Extent, Refused, Send
 
-_ATTRIBUTE = struct.Struct("<I4x3I52x")  # CUlaunchAttribute: an id, then a union of 64 bytes
-_CONFIG = struct.Struct("<7I4xQQI4x")  # CUlaunchConfig: grid, block, shared, stream, attributes, their number
-_COOPERATIVE, _CLUSTER_DIMENSION, _PROGRAMMATIC = 2, 4, 6
+# From cuda.h. A CUlaunchAttribute is an id, then a union of 64 bytes, of which three ints are used here.
+LAUNCH_ATTRIBUTE = struct.Struct("<I4x3I52x")
+# A CUlaunchConfig is the grid, the block, the shared memory, the stream, the attributes and their number.
+LAUNCH_CONFIG = struct.Struct("<7I4xQQI4x")
+ATTRIBUTE_COOPERATIVE = 2
+ATTRIBUTE_CLUSTER = 4
+ATTRIBUTE_PROGRAMMATIC = 6
 
 
 class Attributes(NamedTuple):
@@ -24,7 +28,7 @@ class Attributes(NamedTuple):
 
     cluster: Extent | None = None
     cooperative: bool = False
-    pdl: bool = False
+    pdl: bool = False  # programmatic dependent launch
 
 
 class LibCuda:
@@ -33,85 +37,109 @@ class LibCuda:
     name = "libcuda"
 
     def load(self, image: Image) -> int:
-        return _resolve("cuModuleLoadData", image.fatbin)
+        """Load `image` as a new module."""
+        return _get_handle("cuModuleLoadData", image.fatbin)
 
     def unload(self, module: int) -> None:
+        """Unload a module at once."""
         cuda.call("cuModuleUnload", c_void_p(module))
 
     def keep(self, module: int) -> None:
-        pass
+        """Do nothing, since a module stays loaded until `unload` is called."""
 
     def function(self, module: int, image: Image) -> int:
+        """Return the image's kernel in its module."""
         return self.find(module, image.symbol)
 
     def find(self, module: int, symbol: str) -> int:
-        """The kernel with this symbol."""
-        return _resolve("cuModuleGetFunction", c_void_p(module), symbol.encode())
+        """Return the kernel with this symbol."""
+        return _get_handle("cuModuleGetFunction", c_void_p(module), symbol.encode())
 
     def global_address(self, module: int, symbol: str) -> tuple[int, int]:
-        address, size = ctypes.c_uint64(), ctypes.c_size_t()
+        """Return the address and the size of a device variable."""
+        address = ctypes.c_uint64()
+        size = c_size_t()
         cuda.call("cuModuleGetGlobal_v2", byref(address), byref(size), c_void_p(module), symbol.encode())
         return address.value, size.value
 
     def attribute(self, function: int, attribute: int) -> int:
+        """Return an attribute of a kernel."""
         return cuda.query("cuFuncGetAttribute", attribute, c_void_p(function))
 
     def set_attribute(self, function: int, attribute: int, value: int) -> None:
+        """Set an attribute of a kernel."""
         cuda.call("cuFuncSetAttribute", c_void_p(function), attribute, value)
 
     def stream(self, stream: object, handle: int) -> c_void_p:
+        """Return the handle as ctypes passes it. Any library's stream will do."""
         return c_void_p(handle)
 
     def occupancy(self, function: int, threads: int, shared: int) -> int:
-        """The blocks that fit on one multiprocessor."""
+        """Return how many blocks of a kernel fit on one multiprocessor."""
         return cuda.query("cuOccupancyMaxActiveBlocksPerMultiprocessor", c_void_p(function), threads, c_size_t(shared))
 
     def sender(self, function: int, params: tuple[Param, ...], attributes: Attributes | None = None) -> Send:
-        """Passes one pointer per argument, which leaves their placing to the driver."""
+        """Return a function that launches a kernel. It passes a pointer to each value, and the driver places them."""
         packer, offsets = layout(params, exact=False)
-        pack, arguments, handle = (
-            packer.pack_into,
-            ArgumentBuffer(packer.size, offsets),
-            c_void_p.from_param(function),
-        )
+        arguments = ArgumentBuffer(packer.size, offsets)
+        # What each launch would otherwise look up or convert.
+        pack = packer.pack_into
+        handle = c_void_p.from_param(function)
         launch: Callable[..., int] = cuda.library().cuLaunchKernel
         if attributes:
-            launch = _extended_launch(*attributes)
+            launch = _launch_with(attributes)
 
         def send(grid: Extent, block: Extent, shared: int, stream: object, values: Sequence[object]) -> None:
+            """Pack the values, and launch."""
             buffer, pointers = arguments.both
             pack(buffer, 0, *values)
-            gx, gy, gz = grid
-            bx, by, bz = block
-            if status := launch(handle, gx, gy, gz, bx, by, bz, shared, stream, pointers, None):
+            grid_x, grid_y, grid_z = grid  # faster than `*grid` in the call
+            block_x, block_y, block_z = block
+            status = launch(handle, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared, stream, pointers, None)
+            if status:
                 raise DriverError(cuda.describe(status))
 
         return send
 
     def bare_launch(self, function: int) -> int:
+        """Return the `CUfunction`, which the C extension launches by itself."""
         return function
 
     def launch_error(self, cause: int | BaseException) -> BaseException:
-        return DriverError(cuda.describe(cause)) if isinstance(cause, int) else cause
+        """Return the error for a launch that gave this status or exception."""
+        if isinstance(cause, int):
+            return DriverError(cuda.describe(cause))
+        return cause
 
 
-def _extended_launch(cluster: Extent | None, cooperative: bool, pdl: bool) -> Callable[..., int]:
-    """A function like cuLaunchKernel that also passes launch attributes."""
-    wanted = [(_CLUSTER_DIMENSION, *cluster)] if cluster else []
-    wanted += [(_COOPERATIVE, 1, 0, 0)] if cooperative else []
-    wanted += [(_PROGRAMMATIC, 1, 0, 0)] if pdl else []
-    attributes = ctypes.create_string_buffer(b"".join(_ATTRIBUTE.pack(*attribute) for attribute in wanted))
+def _launch_with(attributes: Attributes) -> Callable[..., int]:
+    """Return a function that is called as `cuLaunchKernel` is, and also passes these attributes."""
+    packed = []
+    if attributes.cluster:
+        packed.append(LAUNCH_ATTRIBUTE.pack(ATTRIBUTE_CLUSTER, *attributes.cluster))
+    if attributes.cooperative:
+        packed.append(LAUNCH_ATTRIBUTE.pack(ATTRIBUTE_COOPERATIVE, True, 0, 0))
+    if attributes.pdl:
+        packed.append(LAUNCH_ATTRIBUTE.pack(ATTRIBUTE_PROGRAMMATIC, True, 0, 0))
+    array = ctypes.create_string_buffer(b"".join(packed))
 
     def launch(function: object, *args: object) -> int:
-        *numbers, stream, pointers, _ = args
-        config = _CONFIG.pack(*numbers, getattr(stream, "value", 0) or 0, ctypes.addressof(attributes), len(wanted))
+        """Launch with the attributes, and return the status."""
+        *grid_block_and_shared, stream, pointers, _ = args
+        stream_handle = getattr(stream, "value", 0) or 0  # it is None or a c_void_p, whose value may be None
+        config = LAUNCH_CONFIG.pack(*grid_block_and_shared, stream_handle, ctypes.addressof(array), len(packed))
         return int(cuda.library().cuLaunchKernelEx(config, function, pointers, None))
 
     return launch
 
 
-def _resolve(name: str, *args: object) -> int:
+def _get_handle(name: str, *args: object) -> int:
+    """Call a function whose first parameter receives a handle, and return that. Raise `Refused` for a bad image."""
     handle = c_void_p()
-    if status := getattr(cuda.library(), name)(byref(handle), *args):
-        raise (Refused if status in cuda.REFUSALS else DriverError)(f"{name} failed: {cuda.describe(status)}")
-    return handle.value or 0
+    status = getattr(cuda.library(), name)(byref(handle), *args)
+    if status == cuda.SUCCESS:
+        return handle.value or 0
+    message = f"{name} failed: {cuda.describe(status)}"
+    if status in cuda.REFUSALS:
+        raise Refused(message)
+    raise DriverError(message)

@@ -20,14 +20,17 @@ except ImportError as error:
 
 
 def owns_context() -> bool:
-    """Whether PyCUDA made the current context current."""
+    """Tell whether PyCUDA made the current context current."""
     context = binding.Context.get_current()
     return context is not None and bool(context.handle == cuda.context_handle())
 
 
 @contextlib.contextmanager
 def _adopted_context() -> Iterator[None]:
-    """PyCUDA keeps its own stack, and does not see a context that PyTorch or CuPy made current."""
+    """Have PyCUDA use the current context meanwhile, even if PyTorch or CuPy made it current.
+
+    PyCUDA keeps a stack of its own, and does not see such a context. It can only be given the primary one.
+    """
     if owns_context():
         yield
         return
@@ -46,12 +49,23 @@ def _adopted_context() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _translated(refusal: type[DriverError] = DriverError) -> Iterator[None]:
+def _translated_errors(may_refuse: bool = False) -> Iterator[None]:
+    """Raise PyCUDA's errors as `DriverError`. If `may_refuse`, raise one that blames the image as `Refused`."""
     try:
         yield
-    except binding.Error as error:  # which has the driver's words, but no code
-        texts = (cuda.describe(status).partition(": ")[2] for status in cuda.REFUSALS)
-        raise (refusal if any(f": {text}" in str(error) for text in texts) else DriverError)(str(error)) from None
+    except binding.Error as error:
+        if may_refuse and _blames_image(str(error)):
+            raise Refused(str(error)) from None
+        raise DriverError(str(error)) from None
+
+
+def _blames_image(message: str) -> bool:
+    """Tell whether an error of PyCUDA's is a refusal. It has the driver's words, but not its status."""
+    for status in cuda.REFUSALS:
+        _, _, text = cuda.describe(status).partition(": ")
+        if f": {text}" in message:
+            return True
+    return False
 
 
 class PyCuda:
@@ -60,44 +74,56 @@ class PyCuda:
     name = "pycuda"
 
     def load(self, image: Image) -> binding.Module:
-        with _translated(Refused), _adopted_context():
+        """Load `image` as a new module."""
+        with _translated_errors(may_refuse=True), _adopted_context():
             return binding.module_from_buffer(image.fatbin)
 
     def unload(self, module: binding.Module) -> None:
-        """PyCUDA unloads a module when the last reference to it goes."""
+        """Do nothing, since PyCUDA unloads a module when the last reference to it goes."""
 
     def keep(self, module: binding.Module) -> None:
+        """Leak a reference to the module, so that PyCUDA never unloads it."""
         pythonapi.Py_IncRef(py_object(module))
 
     def function(self, module: binding.Module, image: Image) -> binding.Function:
-        if any(param.offset is None for param in image.params):
+        """Return the image's kernel in its module."""
+        if any(param.offset is None for param in image.params):  # `sender` must know where each value goes
             raise Refused("PyCUDA cannot pass an over-aligned struct to a kernel from PTX")
-        with _translated(Refused):
+        with _translated_errors(may_refuse=True):
             return module.get_function(image.symbol)
 
     def global_address(self, module: binding.Module, symbol: str) -> tuple[int, int]:
-        with _translated():
+        """Return the address and the size of a device variable."""
+        with _translated_errors():
             address, size = module.get_global(symbol)
         return int(address), size
 
     def attribute(self, function: binding.Function, attribute: int) -> int:
-        with _translated():
+        """Return an attribute of a kernel."""
+        with _translated_errors():
             return int(function.get_attribute(binding.function_attribute(attribute)))
 
     def set_attribute(self, function: binding.Function, attribute: int, value: int) -> None:
-        with _translated():
+        """Set an attribute of a kernel."""
+        with _translated_errors():
             function.set_attribute(binding.function_attribute(attribute), value)
 
     def stream(self, stream: object, handle: int) -> object:
+        """Return a stream of PyCUDA's as it is, None for the default stream, and NotImplemented for any other."""
         if isinstance(stream, binding.Stream):
             return stream
-        return None if type(stream) is int and not stream else NotImplemented
+        if type(stream) is int and not stream:
+            return None
+        return NotImplemented
 
     def sender(self, function: binding.Function, params: tuple[Param, ...]) -> Send:
-        """`Function.__call__` misaligns structs, so this packs the buffer and uses the call beneath it."""
-        pack, launch = layout(params, exact=True)[0].pack, self.bare_launch(function)
+        """Return a function that launches a kernel. It packs the values itself, since PyCUDA misaligns structs."""
+        packer, _ = layout(params, exact=True)
+        pack = packer.pack
+        launch = self.bare_launch(function)
 
         def send(grid: Extent, block: Extent, shared: int, stream: object, values: Sequence[object]) -> None:
+            """Pack the values, and launch."""
             try:
                 launch(grid, block, pack(*values), shared, stream)
             except binding.Error as error:
@@ -106,7 +132,11 @@ class PyCuda:
         return send
 
     def bare_launch(self, function: binding.Function) -> Callable[..., object]:
+        """Return the call beneath `Function.__call__`, which takes the arguments already packed."""
         return cast("Callable[..., object]", function._launch_kernel)
 
     def launch_error(self, cause: int | BaseException) -> BaseException:
-        return DriverError(str(cause)) if isinstance(cause, int | binding.Error) else cause
+        """Return the error for a launch that gave this status or exception."""
+        if isinstance(cause, int | binding.Error):
+            return DriverError(str(cause))
+        return cause

@@ -13,6 +13,8 @@ def digest(data):
 
 
 class Forgery:
+    """A bundle taken apart: its `root` as a dict, and its other `members` as bytes by name."""
+
     def __init__(self, path):
         with zipfile.ZipFile(path) as archive:
             self.members = {name: archive.read(name) for name in archive.namelist()}
@@ -20,26 +22,35 @@ class Forgery:
         del self.root["digest"]
 
     def find(self, folder, suffix=".json"):
+        """Return the name of the first member in `folder` that has this suffix."""
         return next(name for name in self.members if name.startswith(folder) and name.endswith(suffix))
 
     def replace(self, name, content):
-        """Renames the member for its new content, and so on for all that refer to it."""
-        content = content if isinstance(content, bytes) else json.dumps(content).encode()
-        old, new = digest(self.members.pop(name)), digest(content)
+        """Give a member new content, as bytes or a JSON value. That renames it, and so changes all that refer to it."""
+        if not isinstance(content, bytes):
+            content = json.dumps(content).encode()
+        old = digest(self.members.pop(name))
+        new = digest(content)
         self.members[name.replace(old, new)] = content
         self.root = json.loads(json.dumps(self.root).replace(old, new))
-        while old != new and (users := [other for other, data in self.members.items() if old.encode() in data]):
+        while old != new:
+            users = [user for user, data in self.members.items() if old.encode() in data]
+            if not users:
+                break
             self.replace(users[0], self.members[users[0]].replace(old.encode(), new.encode()))
 
     def edit(self, folder, change):
-        """Has `change` modify the JSON of each member in `folder`."""
-        for name in [name for name in self.members if name.startswith(folder) and name.endswith(".json")]:
-            change(content := json.loads(self.members[name]))
+        """Have `change` modify the JSON of each member in `folder`."""
+        names = [name for name in self.members if name.startswith(folder) and name.endswith(".json")]
+        for name in names:
+            content = json.loads(self.members[name])
+            change(content)
             self.replace(name, content)
 
     def save(self, path):
-        rest = b'",' + json.dumps(self.root).encode()[1:]
-        members = {"cubinet.json": b'{"digest":"' + digest(rest).encode() + rest, **self.members}
+        """Write the bundle to `path`, and return that."""
+        after_digest = b'",' + json.dumps(self.root).encode()[1:]
+        root = b'{"digest":"' + digest(after_digest).encode() + after_digest
         with open(path, "wb") as file:
-            write_zip(file.write, members.items())
+            write_zip(file.write, [("cubinet.json", root), *self.members.items()])
         return path

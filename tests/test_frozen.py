@@ -20,12 +20,14 @@ KEYS_2 = json.loads((FROZEN / "keys2.json").read_text())
 
 
 def described(name, function):
+    """Return a function's name and parameters, without annotations."""
     signature = inspect.signature(function)
     bare = [parameter.replace(annotation=parameter.empty) for parameter in signature.parameters.values()]
     return name + str(signature.replace(parameters=bare, return_annotation=signature.empty))
 
 
 def flags(parser, prefix):
+    """Yield each subcommand and each option of a command."""
     for action in parser._actions:
         yield from (f"{prefix} {flag}" for flag in action.option_strings if flag not in ("-h", "--help"))
         if isinstance(action, argparse._SubParsersAction):
@@ -35,11 +37,14 @@ def flags(parser, prefix):
 
 
 def surface():
+    """Yield each name, option, manifest key and environment variable that users can rely on."""
     for package in cubinet, cubinet_build:
         for name in package.__all__:
-            value, path = getattr(package, name), f"{package.__name__}.{name}"
+            value = getattr(package, name)
+            path = f"{package.__name__}.{name}"
             if inspect.isclass(value):
-                yield f"{path}({', '.join(base.__name__ for base in value.__bases__ if issubclass(base, Exception))})"
+                exception_bases = [base.__name__ for base in value.__bases__ if issubclass(base, Exception)]
+                yield f"{path}({', '.join(exception_bases)})"
                 yield from (described(f"{path}.{key}", item) for key, item in vars(value).items() if key[0] != "_")
             else:
                 yield described(path, value)
@@ -48,7 +53,7 @@ def surface():
         yield from (f"cubinet.{type(value).__name__}.{name}" for name in vars(value) if name[0] != "_")
     yield described("env.KernelBundle", _scons.kernel_bundle)
     yield described("env.KernelWheel", _scons.kernel_wheel)
-    yield from flags(_cli._parser(), "cubinet")
+    yield from flags(_cli.make_parser(), "cubinet")
     for place in "TOP", "ENTRY", "BUDGET", "PACKAGE":
         yield from (f"manifest {place.lower()} {key}" for key in getattr(_manifest, f"{place}_KEYS"))
     yield from (f"manifest launcher {key}" for key in set(_manifest.LAUNCHER_KEYS) - set(_manifest.ENTRY_KEYS))
@@ -91,8 +96,9 @@ def test_a_format_1_bundle_opens_whole(ws, driver):
 
 
 def test_a_format_1_miss_log_extends_a_format_1_bundle(ws):
-    found = ws.json("misses", FROZEN / "misses1.jsonl", "-o", "more.yaml")
-    assert ([row["params"]["N"] for row in found["variants"]], found["archs"][0]["arch"]) == (["7"], "sm_75")
+    report = ws.json("misses", FROZEN / "misses1.jsonl", "-o", "more.yaml")
+    assert [row["params"]["N"] for row in report["variants"]] == ["7"]
+    assert report["archs"][0]["arch"] == "sm_75"
     assert ws.json("build", FROZEN / "format1.cubinet", "more.yaml", "-o", "out.cubinet")["variants"] == len(KEYS) + 1
 
 
@@ -112,16 +118,16 @@ def test_a_format_2_bundle_opens_whole(ws, driver):
     bundle = cubinet.open(FROZEN / "format2.cubinet", jit="off", driver="libcuda")
     driver.execute(True)
     driver.create_context()
-    x, n, total = DeviceArray(driver, np.zeros(2, "f4")), DeviceArray(driver, np.ones(1, "i4")), np.zeros(1, "f4")
+    x = DeviceArray(driver, np.zeros(2, "f4"))
+    n = DeviceArray(driver, np.ones(1, "i4"))
+    total = np.zeros(1, "f4")
     fill = bundle.kernel("fill", W=2, WIDE=None)
     fill.launch(1, 1, {"data": x, "dims": [0, 1], "twice": 1}, (0, 3))
     bundle.kernel("linked").launch(1, 1, n)
     assert bundle.launcher("shift")(x, 2, 0.5, total) == 2
     assert (x.get().tolist(), n.get().tolist(), total.tolist()) == ([0.5, 10.5], [11], [1])
-    fields = fill.image("sm_80").params[0].fields
-    assert [(one.name, one.type, one.size, one.offset, one.fields) for one in fields[:1]] == [
-        ("data", "float*", 8, 0, ())
-    ]
+    field = fill.image("sm_80").params[0].fields[0]
+    assert (field.name, field.type, field.size, field.offset, field.fields) == ("data", "float*", 8, 0, ())
     assert bundle.kernel("linked").image("sm_80").arch == "sm_80"
     assert bundle.kernel("count", REST="").image("sm_100").origin == "bundle"
 

@@ -12,18 +12,24 @@ from cubinet.store import LocalStore
 
 
 def test_reading_every_member_searches_the_directory_only_a_few_times():
+    searches = []
+
     class Counted(bytes):
+        """Bytes that count the searches in them, and in their slices."""
+
+        def __getitem__(self, span):
+            return Counted(super().__getitem__(span))
+
         def find(self, *arguments):
             searches.append(arguments)
             return super().find(*arguments)
 
-    searches, buffer = [], io.BytesIO()
     members = {f"images/{number}": str(number).encode() for number in range(3000)}
+    buffer = io.BytesIO()
     write_zip(buffer.write, members.items())
-    reader = ZipReader(buffer.getvalue())
-    reader._directory = Counted(reader._directory)
+    reader = ZipReader(Counted(buffer.getvalue()))
     assert {name: reader.read(name) for name in reader.names()} == members
-    assert len(searches) < 50
+    assert 0 < len(searches) < 50
 
 
 @pytest.mark.parametrize("given", ["by -I", "as text"])
@@ -56,8 +62,15 @@ def test_a_jit_trims_the_store(monkeypatch):
 
 
 def test_a_full_store_is_seldom_listed_and_never_over_its_cap(monkeypatch):
-    store, listings, entries = LocalStore(), [], LocalStore.entries
-    monkeypatch.setattr(LocalStore, "entries", lambda self: listings.append(self) or entries(self))
+    store = LocalStore()
+    listings = []
+    entries = LocalStore.entries
+
+    def counted(self):
+        listings.append(self)
+        return entries(self)
+
+    monkeypatch.setattr(LocalStore, "entries", counted)
     for number in range(300):
         store.put(f"{number:064x}", bytes(920))
         store.keep_within(100_000)

@@ -36,7 +36,8 @@ def test_every_spelling_of_a_target():
     kinds = ["", "sm", "sm_", "sm__", "compute", "compute_", "_"]
     numbers = ["", "9", "90", "100", "1000", "9.0", "10.3", "1.00", ".90", "090", "9.", "9..0", "9\u0660", "9_0"]
     for parts in itertools.product(kinds, numbers, ["", "a", "f", "af"], ["", "+ptx", "-real", "-virtual", "-"]):
-        match = re.fullmatch(grammar, text := "".join(parts))
+        text = "".join(parts)
+        match = re.fullmatch(grammar, text)
         if match and not (match[1] == "compute" and match[4]):
             ptx = match[1] == "compute" or match[4] == "-virtual"
             assert parse_arch(text) == Arch(ptx, int(match[2].replace(".", "")), match[3])

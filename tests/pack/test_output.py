@@ -39,14 +39,17 @@ def test_a_file_that_appears_during_the_build_is_left_alone(ws):
 
 
 def test_a_damaged_bundle_may_be_replaced(built, tmp_path):
-    data, path = built.bundle.read_bytes(), tmp_path / "k.cubinet"
-    for damaged in *(data[:size] for size in range(200)), data[:-1], bytes(99) + data[99:], bytes(len(data)):
+    data = built.bundle.read_bytes()
+    path = tmp_path / "k.cubinet"
+    starts = [data[:size] for size in range(200)]
+    for damaged in *starts, data[:-1], bytes(99) + data[99:], bytes(len(data)):
         path.write_bytes(damaged)
         assert BUNDLE.check(str(path)) is None
 
 
 def test_a_wheel_replaces_only_one_of_cubinets(built, tmp_path):
-    wheel, path = Wheel("mine", "1", ()), tmp_path / "mine-1-py3-none-any.whl"
+    wheel = Wheel("mine", "1", ())
+    path = tmp_path / "mine-1-py3-none-any.whl"
     wheel.write(str(built.bundle), str(path))
     whole = path.read_bytes()
     for content in whole, whole[:100]:

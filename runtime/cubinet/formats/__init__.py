@@ -1,16 +1,19 @@
-"""The files that users keep, which every later cubinet must read. Each has one module, which reads and writes it."""
+"""The files that users keep, which every later cubinet must read: the bundle, with its listings, and the miss log."""
 
-from .bundle import (
-    ROOT,
-    BundleContents,
-    BundleReader,
-    ListedVariant,
-    Placement,
-    encode_entry,
-    select_placements,
-    write_bundle,
-)
+from ..base import TYPE_CHECKING, on_demand
+from .bundle_reader import ROOT, BundleReader, ListedVariant, Placement, select_placements
 from .zip import ZipReader, write_zip
+
+if TYPE_CHECKING:
+    from .bundle_writer import BundleContents, encode_entry, read_contents, write_bundle
+else:
+    __getattr__ = on_demand(
+        __name__,
+        BundleContents="bundle_writer",
+        encode_entry="bundle_writer",
+        read_contents="bundle_writer",
+        write_bundle="bundle_writer",
+    )
 
 __all__ = [
     "ROOT",
@@ -22,6 +25,7 @@ __all__ = [
     "encode_entry",
     "listing",
     "misses",
+    "read_contents",
     "select_placements",
     "write_bundle",
     "write_zip",

@@ -6,23 +6,30 @@ A writer that is killed can leave half a line, which the next one ends.
 
 from __future__ import annotations
 
-import contextlib
+import codecs
 import errno
 import functools
 import io
 import json
 import os
 import re
-import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..base import Malformed, Maybe, expect, parse_json, to_json
+from ..base import Malformed, Maybe, expect, locks, parse_json, to_json
 
 FORMAT = 1
-_RECORD = {"name": str, "params": {str: str}, "gpu": str, "missing": [str]}
+_RECORD = {"name": str, "params": {str: str}, "gpu": str, "missing": [str], "failed": Maybe(bool)}
+_GPU = r"sm_\d+[af]?"  # sm_90
 _LINE_LIMIT = 1 << 20
+_REMEMBERED_LINE_LIMIT = 1024
+_KEPT_OF_A_LONG_LINE = 64  # enough to tell that it was meant as a record
 _LOCK_SECONDS = 1.0
+
+_ZIP_START = b"PK\3\4"
+# How a log starts if an editor has saved it in another encoding: with a byte order mark, or a `{` of two bytes or more.
+_ENCODING_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"{\0", b"\0{")
+_UNREADABLE = "\ufffd"  # stands for bytes that are no text, or for the rest of a long line
 
 
 class Miss(NamedTuple):
@@ -40,68 +47,70 @@ class NewerFormat(Exception):
 
 
 def append(path: str, miss: Miss) -> None:
-    """Raises `OSError`."""
-    fields = {name: value for name, value in miss._asdict().items() if value is not False}
+    """Add a record to the log at `path`, which is created if need be. Raise `OSError` if that fails."""
+    fields = {"format": FORMAT, **miss._asdict()}
+    if not miss.failed:
+        del fields["failed"]
+    line = to_json(fields) + b"\n"
+
     os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
     fd = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK, 0o666)  # a full pipe must not hang us
     try:
-        _lock(fd)
+        # NFS cannot append atomically. The wait is short, since the holder may be suspended.
+        locks.wait_for_lock(fd, _LOCK_SECONDS)
         size = os.fstat(fd).st_size
-        if size and os.pread(fd, 4, 0) == b"PK\3\4":
+        if size and os.pread(fd, len(_ZIP_START), 0) == _ZIP_START:
             raise OSError(errno.EINVAL, "it is a bundle or another ZIP file, which that would damage")
-        torn = size and os.pread(fd, 1, size - 1) != b"\n"
-        line = (b"\n" if torn else b"") + to_json({"format": FORMAT, **fields}) + b"\n"
+        if size and os.pread(fd, 1, size - 1) != b"\n":  # the last writer was killed in mid-line
+            line = b"\n" + line
         if os.write(fd, line) < len(line):
             raise OSError(errno.ENOSPC, "there was room for only part of the line")
     finally:
         os.close(fd)
 
 
-def _lock(fd: int) -> None:
-    """NFS cannot append atomically. A holder that is suspended is not waited for."""
-    import fcntl
-
-    deadline = time.monotonic() + _LOCK_SECONDS
-    with contextlib.suppress(OSError):
-        while time.monotonic() < deadline:
-            with contextlib.suppress(BlockingIOError):
-                return fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            time.sleep(0.002)
-
-
 def lines(path: str) -> Iterator[str]:
-    """Each line in turn, in any encoding that an editor may have saved. One that is too long is cut short."""
+    """Yield each line of a log, in any encoding that an editor may have saved. One that is too long is cut short."""
     with open(path, "rb") as file:
         start = file.peek(4)[:4]
-        marked = start.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff", b"{\0", b"\0{"))
-        encoding = json.detect_encoding(start) if marked else "utf-8"
+        encoding = json.detect_encoding(start) if start.startswith(_ENCODING_MARKS) else "utf-8"
         with io.TextIOWrapper(file, encoding, "replace", newline="\n") as text:
             while line := text.readline(_LINE_LIMIT):
                 if len(line) == _LINE_LIMIT and not line.endswith("\n"):
-                    while (rest := text.readline(_LINE_LIMIT)) and not rest.endswith("\n"):
-                        pass
-                    line = line[:64] + "\ufffd"
+                    _skip_rest_of_line(text)
+                    line = line[:_KEPT_OF_A_LONG_LINE] + _UNREADABLE
                 yield line
 
 
+def _skip_rest_of_line(text: io.TextIOWrapper) -> None:
+    """Read up to the next line, without holding all of this one in memory."""
+    while True:
+        piece = text.readline(_LINE_LIMIT)
+        if not piece or piece.endswith("\n"):
+            return
+
+
 def decode(line: str) -> Miss:
-    """Raises `Malformed` or `NewerFormat`."""
-    return _decode(line) if len(line) > 1024 else _decode_short(line)
+    """Return the record on one line of a log. Raise `Malformed` or `NewerFormat`."""
+    if len(line) <= _REMEMBERED_LINE_LIMIT:
+        return _decode_and_remember(line)
+    return _decode(line)
 
 
 def _decode(line: str) -> Miss:
-    if "\ufffd" in line:
+    """Do the work of `decode`, with nothing remembered."""
+    if _UNREADABLE in line:
         raise Malformed("it is not text")
     fields = parse_json(line.encode(), {"format": int})
     if fields["format"] > FORMAT:
         raise NewerFormat
-    expect(fields, _RECORD | {"failed": Maybe(bool)})
-    miss = Miss(**{name: fields[name] for name in _RECORD}, failed=bool(fields.get("failed")))
+    expect(fields, _RECORD)
+    miss = Miss(fields["name"], fields["params"], fields["gpu"], fields["missing"], bool(fields.get("failed")))
     if not (miss.missing or miss.failed) or not {"variant", "arch"}.issuperset(miss.missing):
         raise Malformed("it does not say what was missing")
-    if fields["format"] < 1 or not miss.name or not re.fullmatch(r"sm_\d+[af]?", miss.gpu, re.ASCII):
+    if fields["format"] < 1 or not miss.name or not re.fullmatch(_GPU, miss.gpu, re.ASCII):
         raise Malformed("its format, its name or its GPU is wrong")
     return miss
 
 
-_decode_short = functools.lru_cache(maxsize=4096)(_decode)  # a fleet logs the same few lines over and over
+_decode_and_remember = functools.lru_cache(maxsize=4096)(_decode)  # a fleet logs the same few lines over and over

@@ -6,30 +6,29 @@ import struct
 import sys
 
 
-def _integer(bits: int, signed: bool, *plain: str) -> tuple[str, ...]:
-    fixed = f"{'' if signed else 'u'}int{bits}_t"
-    return (*plain, fixed, f"std::{fixed}", f"cuda::std::{fixed}")
+def _fixed_width(dtype: str) -> tuple[str, ...]:
+    """Return the names that `<cstdint>` and libcu++ give to an integer dtype."""
+    return (f"{dtype}_t", f"std::{dtype}_t", f"cuda::std::{dtype}_t")
 
 
-# The usual spelling comes first.
+# The C++ names of each dtype. The usual one comes first.
 SPELLINGS: dict[str, tuple[str, ...]] = {
     "bool": ("bool",),
-    "int8": _integer(8, True, "signed char", "char"),
-    "uint8": _integer(8, False, "unsigned char"),
-    "int16": _integer(16, True, "short", "short int"),
-    "uint16": _integer(16, False, "unsigned short", "unsigned short int"),
-    "int32": _integer(32, True, "int", "signed", "signed int"),
-    "uint32": _integer(32, False, "unsigned int", "unsigned"),
-    "int64": _integer(64, True, "long long", "long long int", "long", "long int"),
-    "uint64": _integer(
-        64,
-        False,
+    "int8": ("signed char", "char", *_fixed_width("int8")),
+    "uint8": ("unsigned char", *_fixed_width("uint8")),
+    "int16": ("short", "short int", *_fixed_width("int16")),
+    "uint16": ("unsigned short", "unsigned short int", *_fixed_width("uint16")),
+    "int32": ("int", "signed", "signed int", *_fixed_width("int32")),
+    "uint32": ("unsigned int", "unsigned", *_fixed_width("uint32")),
+    "int64": ("long long", "long long int", "long", "long int", *_fixed_width("int64")),
+    "uint64": (
         "unsigned long long",
         "unsigned long",
         "unsigned long int",
         "unsigned long long int",
         "size_t",
         "std::size_t",
+        *_fixed_width("uint64"),
     ),
     "float16": ("__half", "half", "__nv_half", "nv_half", "cutlass::half_t", "cute::half_t", "c10::Half"),
     "bfloat16": ("__nv_bfloat16", "nv_bfloat16", "cutlass::bfloat16_t", "cute::bfloat16_t", "c10::BFloat16"),
@@ -62,30 +61,41 @@ SCALAR_CODES = {
 SIZES = {dtype: struct.calcsize(f"<{code}") for dtype, code in SCALAR_CODES.items()}
 SIZES |= {"int128": 16, "uint128": 16, "float8_e4m3fn": 1, "float8_e5m2": 1, "float8_e8m0fnu": 1}
 
+# The kind of number that each of `struct`'s codes stands for.
+_KIND_OF_CODE = dict.fromkeys("bhilq", "int") | dict.fromkeys("BHILQ", "uint") | dict.fromkeys("efd", "float")
+
 
 def dtype_name(value: object) -> str | None:
-    """`"float32"` for `numpy.float32`, `numpy.dtype("f4")` or `torch.float32`; None for anything else."""
+    """Return `"float32"` for `numpy.float32`, `numpy.dtype("f4")` or `torch.float32`, and None if it is no dtype."""
     if is_instance(value, "torch", "dtype"):
         return str(value).rpartition(".")[2]
-    if numpy := sys.modules.get("numpy"):
-        if isinstance(value, type) and issubclass(value, numpy.generic):
-            try:
-                value = numpy.dtype(value)
-            except TypeError:
-                return None
-        if isinstance(value, numpy.dtype):
-            return str(value.name if value.isnative else value.str)
-    return None
+    numpy = sys.modules.get("numpy")  # a caller that has not imported NumPy has none of its dtypes
+    if numpy is None:
+        return None
+    if isinstance(value, type) and issubclass(value, numpy.generic):
+        try:
+            value = numpy.dtype(value)
+        except TypeError:  # an abstract class, such as `numpy.floating`
+            return None
+    if not isinstance(value, numpy.dtype):
+        return None
+    if not value.isnative:
+        return str(value.str)  # such as `>f4`, which must not pass for float32
+    return str(value.name)
 
 
 def dtype_of_code(code: str, size: int) -> str | None:
-    """The dtype of a `struct` or buffer format code whose items have this size, if that is a number's."""
-    if len(code) != 1 or code not in "?bBhHiIlLqQefd":
+    """Return the dtype of a `struct` or buffer format code whose items have `size` bytes, if it is a number."""
+    if code == "?":
+        return "bool"
+    if code not in _KIND_OF_CODE:
         return None
-    return "bool" if code == "?" else f"{'float' if code in 'efd' else 'int' if code.islower() else 'uint'}{8 * size}"
+    return f"{_KIND_OF_CODE[code]}{8 * size}"
 
 
 def is_instance(value: object, module: str, *names: str) -> bool:
-    """`isinstance` for the classes of a module that the caller may never have imported."""
-    found = sys.modules.get(module)
-    return found is not None and isinstance(value, tuple(getattr(found, name, ()) for name in names))
+    """Tell whether `value` is of one of the named classes of `module`, without importing that module."""
+    imported = sys.modules.get(module)
+    if imported is None:
+        return False
+    return isinstance(value, tuple([getattr(imported, name, ()) for name in names]))

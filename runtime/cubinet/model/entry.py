@@ -12,14 +12,20 @@ from ..cxx import canonical
 from .arch import Arch
 from .dtypes import SPELLINGS, dtype_name
 
-Values = tuple[str, ...]
+Values = tuple[str, ...]  # canonical C++ text for each of an entry's parameters
 UNDEFINED = "<undefined>"  # the value of a define that is not defined at all
 MODES = ("release", "lineinfo", "debug")
+_FIRST_GPU_WITH_SPECIFIC_TARGET = 90  # `sm_90a`
+_SORTED_DIGITS = 24  # numbers are padded to this many, so that they sort as text
 
 
 class Entry(NamedTuple):
-    """All C++ text is canonical. The fields down to `host` are in the variant key; the rest are not."""
+    """A function that a manifest lists, with all that says how to compile it.
 
+    Its parameters are its template parameters and its defines. All C++ text is canonical.
+    """
+
+    # These fields are in the variant key.
     name: str
     function: str
     template: tuple[str, ...] | None  # None for a function that is no template
@@ -27,17 +33,19 @@ class Entry(NamedTuple):
     options: tuple[str, ...]
     signature: str | None
     globals: tuple[str, ...]  # sorted
-    constants: tuple[tuple[str, str], ...]  # sorted
-    snapshot: str
+    constants: tuple[tuple[str, str], ...]  # sorted: a name and its expression
+    snapshot: str  # the digest of its sources' listing
     launcher: bool = False  # a host function that launches kernels, not a kernel
     host: tuple[str, ...] = ()  # sorted: a launcher's parameters that point to host memory
-    defaults: Mapping[str, str] = {}
+
+    # These are not.
+    defaults: Mapping[str, str] = {}  # by parameter
     spellings: Mapping[str, Mapping[str, str]] = {}  # parameter, then dtype: the listed C++ type
     archs: tuple[Arch, ...] = ()
     own_archs: bool = False  # the entry has its own list, which `--arch` leaves alone
     specific: bool = False  # JIT targets `sm_90a` rather than `sm_90`
     shard: int = 0  # the most variants in one unit; 0 leaves that to `compiler/shards.py`
-    budget: Mapping[str, int] = {}
+    budget: Mapping[str, int] = {}  # the most of each resource that a kernel may use
     requires: tuple[Arch, ...] = ()  # if any, it exists only on GPUs that could run the PTX of one of them
     fixed_defines: Mapping[str, str] = {}  # the defines that have one value in all listed variants
 
@@ -48,12 +56,13 @@ class Entry(NamedTuple):
 
     @property
     def module(self) -> tuple[object, ...] | None:
-        """Equal for functions that are no templates, and that plain nvcc would compile together. Else None."""
-        is_plain = self.template is None and "<" not in self.function
-        return (self.snapshot, self.options, self.defines, self.launcher) if is_plain else None
+        """A value that is equal for functions which plain nvcc would compile together. It is None for a template."""
+        if self.template is not None or "<" in self.function:
+            return None
+        return (self.snapshot, self.options, self.defines, self.launcher)
 
     def fields(self) -> list[tuple[str, str]]:
-        """The part of the variant key's record that all variants share."""
+        """Return the part of the variant key's record that all its variants share."""
         fields = [("name", self.name), ("function", self.function), ("snapshot", self.snapshot)]
         if self.template is not None:
             fields.append(("template", ",".join(self.template)))
@@ -68,12 +77,12 @@ class Entry(NamedTuple):
         return fields
 
     def family(self) -> str:
-        """A key for all the variants that this entry can have."""
+        """Return one key for all the variants that this entry can have."""
         return record_key("family 1", self.fields())
 
     def keys(self, rows: list[Values]) -> list[str]:
-        """The variant key of each row: the shared record, then one `value` field per parameter."""
-        shared = blake3(record("variant 1", self.fields()))
+        """Return the variant key of each row: the digest of the shared record, then a `value` field per parameter."""
+        shared = blake3(record("variant 1", self.fields()))  # hashed once, since there can be 100,000 rows
         keys = []
         for values in rows:
             hasher = shared.copy()
@@ -82,57 +91,84 @@ class Entry(NamedTuple):
         return keys
 
     def label(self, values: Values) -> str:
-        """A variant's name in messages, as in `scale(T=float, N=4)`."""
-        varying = {name: value for name, value in self.params(values).items() if self.fixed_defines.get(name) != value}
-        pairs = ", ".join(map("=".join, varying.items()))
-        return f"{self.name}({pairs})" if pairs else self.name
+        """Return a variant's name in messages, as in `scale(T=float, N=4)`. Defines that never vary are left out."""
+        params = self.params(values)
+        pairs = [f"{name}={value}" for name, value in params.items() if self.fixed_defines.get(name) != value]
+        if not pairs:
+            return self.name
+        return f"{self.name}({', '.join(pairs)})"
 
     def params(self, values: Values) -> dict[str, str]:
+        """Return a variant's values by the names of their parameters."""
         return dict(zip(self.names, values, strict=True))
 
     def targeting(self, archs: tuple[Arch, ...]) -> Entry:
-        """This entry, built for `archs`."""
-        return self._replace(archs=archs, specific=any(arch.suffix for arch in (*archs, *self.requires)))
+        """Return this entry as it is when built for `archs`."""
+        specific = any(arch.suffix for arch in (*archs, *self.requires))
+        return self._replace(archs=archs, specific=specific)
 
     def exists_for(self, target: Arch) -> bool:
-        return not self.requires or any(map(target.provides, self.requires))
+        """Tell whether `target` has what the entry requires."""
+        return not self.requires or any(target.provides(required) for required in self.requires)
 
     def why_unavailable(self, gpu: int) -> str | None:
-        """Why it does not exist on `gpu`, or None if it does."""
-        reasons = [required.virtual.obstacle(gpu) for required in self.requires]
-        if not reasons or not all(reasons):
+        """Say why the entry does not exist on `gpu`, or return None if it does."""
+        if not self.requires:
             return None
-        return "the entry requires " + " or ".join(map("{}, which {}".format, self.requires, reasons))
+        unmet = []
+        for required in self.requires:
+            reason = required.virtual.obstacle(gpu)
+            if reason is None:
+                return None
+            unmet.append(f"{required}, which {reason}")
+        return "the entry requires " + " or ".join(unmet)
 
     def jit_target(self, gpu: int) -> Arch:
-        return Arch(False, gpu, "a" if self.specific and gpu >= 90 else "")
+        """Return the target for which a miss on `gpu` is compiled."""
+        if self.specific and gpu >= _FIRST_GPU_WITH_SPECIFIC_TARGET:
+            return Arch(ptx=False, capability=gpu, suffix="a")
+        return Arch(ptx=False, capability=gpu)
 
     def bind(self, params: Mapping[str, object]) -> Values:
-        """The values that a caller's keywords stand for."""
+        """Return the values that a caller's keywords stand for, with defaults for those that are left out."""
         names = self.names
         for name in params:
             if name not in names:
                 raise ArgumentError(f"{self.name} has no parameter '{name}'; {suggest(name, names)}")
-        if missing := [name for name in names if name not in params and name not in self.defaults]:
+        given = {**self.defaults, **params}
+        missing = [name for name in names if name not in given]
+        if missing:
             raise ArgumentError(f"{self.name} needs a value for {', '.join(missing)}")
-        values = []
-        for name in names:
-            try:
-                given = params[name] if name in params else self.defaults[name]
-                values.append(spell(UNDEFINED if given is None else given, self.spellings.get(name, {})))
-                if name not in self.defines and values[-1] == UNDEFINED:
-                    raise ArgumentError("expected str, int, bool or a dtype; only a define can be None")
-            except ArgumentError as error:
-                raise ArgumentError(f"{self.name}, parameter {name}: {error}") from None
-        self.check_packs(tuple(values))
-        return tuple(values)
+        values = tuple([self._spell_value(name, given[name]) for name in names])
+        self.check_packs(values)
+        return values
+
+    def _spell_value(self, name: str, value: object) -> str:
+        """Return a caller's value for the parameter `name` as C++ text. None leaves a define undefined."""
+        if value is None:
+            value = UNDEFINED
+        try:
+            text = spell(value, self.spellings.get(name, {}))
+            if text == UNDEFINED and name not in self.defines:
+                raise ArgumentError("expected str, int, bool or a dtype; only a define can be None")
+        except ArgumentError as error:
+            raise ArgumentError(f"{self.name}, parameter {name}: {error}") from None
+        return text
 
     def check_packs(self, values: Values) -> None:
-        """An empty value before others would move them up, unless `function` gives each its place."""
-        if "" in values and "<" not in self.function:
-            arguments = values[: len(self.template or ())]
-            if "" in arguments and any(arguments[(at := arguments.index("")) :]):
-                raise ArgumentError(f"{self.name}, parameter {self.names[at]}: only a pack at the end can be empty")
+        """Refuse an empty template argument before others, which would move them up by one place.
+
+        That cannot happen if `function` gives each argument its place, as `f<A, B>` does.
+        """
+        if "" not in values or "<" in self.function:
+            return
+        arguments = values[: len(self.template or ())]
+        if "" not in arguments:
+            return
+        first_empty = arguments.index("")
+        if any(arguments[first_empty:]):
+            name = self.names[first_empty]
+            raise ArgumentError(f"{self.name}, parameter {name}: only a pack at the end can be empty")
 
 
 class Variant(NamedTuple):
@@ -148,22 +184,24 @@ class Variant(NamedTuple):
 
     @property
     def archs(self) -> tuple[Arch, ...]:
+        """The targets that it is built for: its entry's, but for those that are excluded or lack what it requires."""
         entry = self.entry
-        if not self.skipped and not entry.requires:
+        if not self.skipped and not entry.requires:  # for speed, since this is so for most
             return entry.archs
         return tuple(arch for arch in entry.archs if arch not in self.skipped and entry.exists_for(arch))
 
 
-def spell(value: object, own: Mapping[str, str]) -> str:
-    """`value` as canonical C++ text. `own` has the entry's spellings of dtypes."""
+def spell(value: object, listed_types: Mapping[str, str]) -> str:
+    """Return `value` as canonical C++ text. A dtype becomes its type in `listed_types`, or else the usual one."""
     if isinstance(value, str):
         return canonical(str.__str__(value))  # a subclass, such as an enum, may print as something else
     if isinstance(value, bool) or dtype_name(type(value)) == "bool":
         return "true" if value else "false"
-    if dtype := dtype_name(value):
-        if dtype not in own and dtype not in SPELLINGS:
+    dtype = dtype_name(value)
+    if dtype:
+        if dtype not in listed_types and dtype not in SPELLINGS:
             raise ArgumentError(f"the dtype {dtype} has no usual C++ type; pass the type's name")
-        return own.get(dtype) or SPELLINGS[dtype][0]
+        return listed_types.get(dtype) or SPELLINGS[dtype][0]
     try:
         return str(operator.index(value))  # type: ignore[arg-type]
     except (TypeError, ValueError):
@@ -173,5 +211,6 @@ def spell(value: object, own: Mapping[str, str]) -> str:
 
 
 def natural_order(variant: Variant) -> tuple[str, list[str]]:
-    """Sorts 64 before 128."""
-    return variant.entry.name, [value.zfill(24) if value.isdigit() else value for value in variant.values]
+    """Return a key that sorts variants by entry and then by values, with 64 before 128."""
+    values = [value.zfill(_SORTED_DIGITS) if value.isdigit() else value for value in variant.values]
+    return variant.entry.name, values

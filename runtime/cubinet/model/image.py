@@ -1,4 +1,4 @@
-"""An image as one variant sees it: the shard's code, and the facts about one kernel in it."""
+"""An image as one variant sees it: the shard's code, and the facts about one function in it."""
 
 from __future__ import annotations
 
@@ -8,29 +8,28 @@ from ..base import NamedTuple
 from .arch import Arch
 from .params import Param
 
-RESOURCES = ("registers", "shared", "spills", "stack", "code")
+RESOURCES = ("registers", "shared", "spills", "stack", "code")  # all but the first are in bytes
 
 
 class LauncherFacts(NamedTuple):
-    """What only a launcher has."""
+    """What the compiler said about a launcher, beyond what it says about a kernel."""
 
-    entry_point: int
-    result: Param | None
+    entry_point: int  # the N of `cubinet_launcher_N`, which the host code exports
+    result: Param | None  # None for `void`
     kernels: Mapping[str, Mapping[str, int]]  # the symbol of each that it can launch: its resources, unless it is PTX
 
 
 class Facts(NamedTuple):
-    """What the compiler said about one kernel or launcher.
-
-    PTX has no resource use yet. A launcher's is the most of each that any of its kernels has.
-    """
+    """What the compiler said about one kernel or launcher."""
 
     symbol: str
     params: tuple[Param, ...]
     constants: Mapping[str, int]
     globals: Mapping[str, str]  # C++ name: symbol
-    variables: Mapping[str, Param] = {}  # each global's type, unless the bundle is too old to have it
+    variables: Mapping[str, Param] = {}  # C++ name: type, for each global whose type is known
     launcher: LauncherFacts | None = None
+
+    # The most of each resource that any of its `kernels` uses. PTX has no resource use yet.
     registers: int | None = None
     spills: int | None = None
     stack: int | None = None
@@ -47,7 +46,18 @@ class Facts(NamedTuple):
 
 
 class Image:
-    """What a GPU would run for one kernel."""
+    """What a GPU would run for one kernel. `Kernel.image` returns it.
+
+    Attributes:
+        fatbin: The code, as bytes that the CUDA driver can load. It also holds the kernels that were compiled with
+            this one. From NVRTC it is a bare cubin or PTX.
+        symbol: The kernel's mangled name in that code.
+        arch: The target that it was compiled for, such as `"sm_90"` or `"compute_80"`.
+        origin: Where it came from: `"bundle"`, `"store"`, or `"jit"` if this process compiled it.
+        registers: How many registers each thread uses. It is None for PTX.
+        constants: The value of each of the entry's `constants`, by name, for this variant and target.
+        params: The kernel's parameters in order, each with `name`, `type`, `size`, `offset` and `fields`.
+    """
 
     __module__ = "cubinet"
 
@@ -56,11 +66,14 @@ class Image:
         self.symbol = facts.symbol
         self.arch = str(arch)
         self.origin = origin
-        self.params = facts.params
         self.registers = facts.registers
-        self.constants = dict(facts.constants)
-        self._digest = digest
-        self._host, self._launcher = host, facts.launcher
+        self.constants = dict(facts.constants)  # a copy, since the caller may change it
+        self.params = facts.params
+
+        # The rest is for cubinet's own layers. The underscores keep it out of the public surface.
+        self._digest = digest  # of the fatbin
+        self._host = host  # a shared object, or empty
+        self._launcher = facts.launcher
         self._globals = facts.globals
         self._variables = facts.variables
 

@@ -13,7 +13,8 @@ from ..base import NamedTuple
 from .dtypes import DTYPE_OF, SIZES, SPELLINGS
 from .params import OPAQUE, Param
 
-_INTEGERS = {
+# Types that hold one number, beside those of `SPELLINGS`.
+_OTHER_NUMBERS = {
     "__int128": "int128",
     "__int128_t": "int128",
     "unsigned __int128": "uint128",
@@ -21,8 +22,6 @@ _INTEGERS = {
     "wchar_t": "int32",
     "char8_t": "uint8",
     "cuda::std::byte": "uint8",
-}
-_FLOATS = {
     "__half_raw": "float16",
     "__nv_bfloat16_raw": "bfloat16",
     "__nv_fp8_e8m0": "float8_e8m0fnu",
@@ -30,78 +29,148 @@ _FLOATS = {
     "c10::Float8_e5m2": "float8_e5m2",
     "cutlass::tfloat32_t": "float32",
 }
-_VECTOR = r"(u?)(char|short|int|long|longlong|float|double)([1-4])(?:_(\d+)a)?"
-_VECTOR_ELEMENTS = {"char": "int8", "short": "int16", "int": "int32", "float": "float32", "double": "float64"}
 _PAIRS = {"__half2": "float16", "__nv_bfloat162": "bfloat16"}
-_PACKED_FP8 = r"__nv_fp8x([24])_(e4m3|e5m2|e8m0)"
-_COMPLEX = r"(?:cuda::std|std|thrust|cutlass|c10)::complex<([\w:]+)>"
+_VECTOR_ELEMENTS = {
+    "char": "int8",
+    "short": "int16",
+    "int": "int32",
+    "long": "int64",
+    "longlong": "int64",
+    "float": "float32",
+    "double": "float64",
+}
+_FP8_DTYPES = {"e4m3": "float8_e4m3fn", "e5m2": "float8_e5m2", "e8m0": "float8_e8m0fnu"}
+_WIDEST_ALIGNMENT = 16  # of a vector whose name gives none
+
+_VECTOR = r"(u?)(char|short|int|long|longlong|float|double)([1-4])(?:_(\d+)a)?"  # uint3, double4_32a
+_PACKED_FP8 = r"__nv_fp8x([24])_(e4m3|e5m2|e8m0)"  # __nv_fp8x4_e4m3
+_COMPLEX = r"(?:cuda::std|std|thrust|cutlass|c10)::complex<([\w:]+)>"  # thrust::complex<float>
+_INLINE_NAMESPACE = r"::(?:__\d+|(?:THRUST|CUB)_\d+\w*|_V_\d+_SM\w*)::"  # ::__4:: or ::THRUST_200802_SM_900_NS::
+_SPACE_BEFORE_STAR = r" (?=\*)"  # in `float *`
+_QUALIFIER = r"\b(?:const|volatile) "
+_POINTER_DECLARATOR = r" ?[*&]$| ?\(\*\)(?:\[\d+\])+$"  # the end of `float*`, `float&` or `float (*)[4][2]`
 
 
 class LibraryType(NamedTuple):
-    """`kind` is "vector", "complex", or for a single number, its `dtype`."""
+    """The numbers that a library's type stands for: `length` of them, each of `dtype`."""
 
-    kind: str
+    kind: str  # "vector", "complex", or for a single number, its dtype
     dtype: str
     length: int = 1
     align: int = 0  # if that is more than its element's
-    raw: bool = False  # as in `Pointee`; pointers to these types have always taken arrays of their bits
+    raw: bool = False  # as in `Pointee`: a pointer to it also takes an array of integers that hold its bits
 
 
 def plain_spelling(text: str) -> str:
-    """The compiler's spelling of a type, without the inline namespaces that name a library's version and targets."""
-    text = re.sub(r"::(?:__\d+|(?:THRUST|CUB)_\d+\w*|_V_\d+_SM\w*)::", "::", text)
-    return re.sub(r" (?=\*)", "", re.sub(r"\b__nv_bool\b", "bool", text))
+    """Tidy the compiler's spelling of a type. Inline namespaces, which name a library's version and targets, go."""
+    text = re.sub(_INLINE_NAMESPACE, "::", text)
+    text = re.sub(r"\b__nv_bool\b", "bool", text)
+    return re.sub(_SPACE_BEFORE_STAR, "", text)
+
+
+def pointee_spelling(pointer: str) -> str:
+    """Return `float` for `const float*`, and for a pointer to an array of them."""
+    return re.sub(f"{_QUALIFIER}|{_POINTER_DECLARATOR}", "", pointer)
 
 
 @functools.lru_cache(maxsize=1024)
 def library_type(text: str) -> LibraryType | None:
-    """What the type with this spelling stands for."""
+    """Return what the type with this spelling stands for, or None if it is no library's type for numbers."""
     text = plain_spelling(text)
-    if match := re.fullmatch(_COMPLEX, text):
-        dtype = DTYPE_OF.get(match[1], "")
-        return LibraryType("complex", dtype, 2, raw=True) if "float" in dtype else None
-    if dtype := DTYPE_OF.get(text, ""):
-        return LibraryType(dtype, dtype)
-    if dtype := (_INTEGERS | _FLOATS).get(text, ""):
-        return LibraryType(dtype, dtype, raw=True)
+    return _complex_type(text) or _number_type(text) or _cuda_vector_type(text) or _packed_type(text)
+
+
+def _complex_type(text: str) -> LibraryType | None:
+    """Recognise a library's `complex` of a floating-point type."""
+    match = re.fullmatch(_COMPLEX, text)
+    if not match:
+        return None
+    dtype = DTYPE_OF.get(match[1], "")
+    if "float" not in dtype:
+        return None
+    return LibraryType("complex", dtype, length=2, raw=True)
+
+
+def _number_type(text: str) -> LibraryType | None:
+    """Recognise a type that holds one number, such as `__half`."""
+    if text in DTYPE_OF:
+        return LibraryType(DTYPE_OF[text], DTYPE_OF[text])
+    if text in _OTHER_NUMBERS:
+        return LibraryType(_OTHER_NUMBERS[text], _OTHER_NUMBERS[text], raw=True)
+    return None
+
+
+def _cuda_vector_type(text: str) -> LibraryType | None:
+    """Recognise the types of CUDA's `vector_types.h`, such as `float4` and `dim3`."""
+    if text == "dim3":
+        return LibraryType("vector", "uint32", length=3, raw=True)
+    match = re.fullmatch(_VECTOR, text)
+    if not match:
+        return None
+    unsigned, element, digit, named_alignment = match.groups()
+    dtype = unsigned + _VECTOR_ELEMENTS[element]
+    if dtype not in SIZES:  # there is no `ufloat4`
+        return None
+    length = int(digit)
+    if named_alignment:
+        align = int(named_alignment)
+    elif length == 3:
+        align = 0  # no more than its element's
+    else:
+        align = min(_WIDEST_ALIGNMENT, length * SIZES[dtype])
+    return LibraryType("vector", dtype, length, align)
+
+
+def _packed_type(text: str) -> LibraryType | None:
+    """Recognise several small floating-point numbers in one word, such as `__half2`."""
     if text in _PAIRS:
-        return LibraryType("vector", _PAIRS[text], 2, 4)
-    if match := re.fullmatch(_VECTOR, text):
-        dtype, length = match[1] + _VECTOR_ELEMENTS.get(match[2], "int64"), int(match[3])
-        if dtype in SIZES:
-            return LibraryType("vector", dtype, length, int(match[4] or (length != 3) * min(16, length * SIZES[dtype])))
-    if match := re.fullmatch(_PACKED_FP8, text):
-        dtype = next(name for name in SIZES if match[2] in name)
-        return LibraryType("vector", dtype, int(match[1]), int(match[1]), raw=True)
-    return LibraryType("vector", "uint32", 3, raw=True) if text == "dim3" else None
-
-
-def pointee_spelling(pointer: str) -> str:
-    """`float` for `const float*`, and for a pointer to an array of them."""
-    return re.sub(r"\b(const|volatile) | ?[*&]$| ?\(\*\)(\[\d+\])+$", "", pointer)
+        return LibraryType("vector", _PAIRS[text], length=2, align=4)
+    match = re.fullmatch(_PACKED_FP8, text)
+    if not match:
+        return None
+    length = int(match[1])
+    return LibraryType("vector", _FP8_DTYPES[match[2]], length, align=length, raw=True)
 
 
 def recognised(param: Param) -> Param:
-    """`param`, with the kind and the members that go with its type if that is a library's."""
-    if (pointee := param.pointee) and pointee.kind in OPAQUE:
-        if known := library_type(pointee_spelling(param.type)):
-            return param._replace(pointee=pointee._replace(kind=known.dtype, raw=known.raw))
+    """Return `param` with the kind and the members that go with its type or its pointee's, if that is a library's."""
+    if param.pointee and param.pointee.kind in OPAQUE:
+        library = library_type(pointee_spelling(param.type))
+        if library:
+            return param._replace(pointee=param.pointee._replace(kind=library.dtype, raw=library.raw))
     elif param.kind == "struct":
         if param.type == "CUtensorMap_st":
             return param._replace(kind="tensor_map", members=None)
-        known = library_type(param.type)
-        if known and param.size == known.length * (size := SIZES[known.dtype]):
-            names = {"vector": "xyzw"[: known.length], "complex": ("real", "imag")}.get(known.kind, ())
-            text = SPELLINGS.get(known.dtype, (known.dtype,))[0]
-            members = tuple(Param(name, text, size, at * size, known.dtype) for at, name in enumerate(names))
-            return param._replace(kind=known.kind, members=members or None)
+        library = library_type(param.type)
+        if library and param.size == library.length * SIZES[library.dtype]:
+            return param._replace(kind=library.kind, members=_members(library))
     return param
 
 
+def _members(library: LibraryType) -> tuple[Param, ...] | None:
+    """Return the members of a vector or a complex number. A single number has none."""
+    if library.kind == "vector":
+        names = ["x", "y", "z", "w"][: library.length]
+    elif library.kind == "complex":
+        names = ["real", "imag"]
+    else:
+        return None
+    dtype = library.dtype
+    spelling = SPELLINGS[dtype][0] if dtype in SPELLINGS else dtype
+    size = SIZES[dtype]
+    return tuple(Param(name, spelling, size, position * size, dtype) for position, name in enumerate(names))
+
+
 def dtype_of_type(text: str) -> str | None:
-    """The dtype of arrays whose elements have the type that the compiler spells so."""
-    known = library_type(text)
-    if known and known.kind == known.dtype:
-        return known.dtype
-    is_pair = known and (known.kind == "complex" or text in ("float2", "double2"))  # as cuFloatComplex reads
-    return f"complex{SIZES[known.dtype] * 16}" if known and is_pair and known.dtype != "bfloat16" else None
+    """Return the dtype of arrays whose elements have the type that the compiler spells as `text`, or None."""
+    library = library_type(text)
+    if library is None:
+        return None
+    if library.kind == library.dtype:
+        return library.dtype
+    # To the compiler, `cuFloatComplex` is `float2`, and `cuDoubleComplex` is `double2`.
+    is_complex = library.kind == "complex" or text in ("float2", "double2")
+    if not is_complex or library.dtype == "bfloat16":  # complex32 is a pair of float16
+        return None
+    bits = 2 * 8 * SIZES[library.dtype]
+    return f"complex{bits}"

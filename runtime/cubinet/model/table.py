@@ -1,53 +1,61 @@
-"""An image's table: the JSON beside a fatbin, in a bundle and in the stores. `docs/formats.md` specifies it.
+"""Reads and writes an image's table, the JSON beside a fatbin in bundles and stores. `docs/formats.md` specifies it.
 
-It has one slot for each kernel. A look-up checks and decodes only the slot that it needs.
-A signature has only what every cubinet understands. Layouts and the types of globals are beside it, in `types`.
+    arch, driver    the target, and the least driver that can load the code
+    fatbin, host    the digests of the device code, and of any host code
+    kernels         a slot for each function, with its symbol, its resources and the index of its signature
+    signatures      lists of parameters, each with the index of its type
+    types           each type once. Members and elements have the index of an earlier type
+
+Each slot is on a line of its own, so a look-up parses and checks only the one that it needs.
 """
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from ..base import ArgumentError, Malformed, Maybe, NamedTuple, digest, expect, parse_json, to_json
 from .arch import Arch, parse_arch
-from .dtypes import SCALAR_CODES, SIZES
-from .image import Facts, Image, LauncherFacts
+from .dtypes import SIZES
+from .image import RESOURCES, Facts, Image, LauncherFacts
 from .params import OPAQUE, Bits, Param, Pointee
 
+DEPTH_LIMIT = 48  # of structs and arrays within each other
 _PARAMETER_BYTES_LIMIT = 32768  # CUDA's own limit is 32,764
 _VARIABLE_BYTES_LIMIT = 1 << 40
-DEPTH_LIMIT = 48  # of structs and arrays within each other
-_SLOTS_PARSED_AT_ONCE = 128  # a table with more has a line for each, which is parsed only when it is needed
-_OPENING, _BETWEEN, _CLOSING = b'"kernels":[\n', b",\n", b"\n]"
+_POINTER_KINDS = ("pointer", "reference")
 
-_TABLE: dict[str, object] = {"arch": str, "driver": int, "fatbin": str, "signatures": [list], "kernels": [dict]}
-_TABLE |= {"types": Maybe([dict]), "host": Maybe(str)}
-_POINTEE = Maybe((str, int, int, bool, ...))
-_PARAM = (Maybe(str), str, int, Maybe(int), str, _POINTEE, ...)
+# The text around the slots. JSON escapes a newline in a string, so these can match nowhere else.
+_BEFORE_SLOTS = b'"kernels":[\n'
+_BETWEEN_SLOTS = b",\n"
+_AFTER_SLOTS = b"\n]"
+
+# The shapes of the JSON, as `base/schema.py` checks them.
+_TABLE = {
+    "arch": str,
+    "driver": int,
+    "fatbin": str,
+    "host": Maybe(str),
+    "kernels": [dict],
+    "signatures": [list],
+    "types": Maybe([dict]),
+}
+_SLOT = {
+    "symbol": str,
+    "signature": int,
+    "constants": {str: int},
+    "globals": {str: str},
+    "variables": Maybe({str: int}),
+    "launcher": Maybe({"entry_point": int, "result": Maybe(int), "kernels": {str: {str: int}}}),
+    **dict.fromkeys(RESOURCES, Maybe(int)),
+}
+_SIGNATURE = [(Maybe(str), Maybe(int), int)]  # name, offset, type
 _TYPE = {
     "type": str,
     "size": int,
     "kind": str,
-    "pointee": _POINTEE,
-    "members": Maybe([(Maybe(str), int, int, Maybe((int, int)), ...)]),
+    "pointee": Maybe((str, int, int, bool)),  # kind, size, alignment, const
+    "members": Maybe([(Maybe(str), int, int, Maybe((int, int)))]),  # name, offset, type, bits
     "element": Maybe(int),
-}
-_TYPED = {
-    "layouts": Maybe([Maybe(int)]),
-    "variables": Maybe({str: int}),
-    "launcher": Maybe({"entry_point": int, "result": Maybe(int), "kernels": {str: {str: int}}}),
-}
-_KERNEL = {
-    "symbol": str,
-    "signature": int,
-    "registers": Maybe(int),
-    "spills": Maybe(int),
-    "stack": Maybe(int),
-    "shared": Maybe(int),
-    "code": Maybe(int),
-    "constants": {str: int},
-    "globals": {str: str},
 }
 
 
@@ -56,161 +64,217 @@ class EncodedImage(NamedTuple):
 
     table: bytes
     fatbin: bytes
-    host: bytes = b""  # a shared object, if its slots are launchers
+    host: bytes = b""  # a shared object, if it has host code
 
 
 def encode_table(arch: Arch, least_driver: int, fatbin: bytes, host: bytes, slots: Iterable[Facts]) -> bytes:
-    """Kernels share equal signatures, and equal types."""
-    signatures: dict[tuple[object, ...], int] = {}
-    types: dict[bytes, int] = {}
+    """Return the table of an image that has this code, and a slot for each of `slots`."""
+    encoder = _SlotEncoder()
+    lines = [encoder.encode(facts) for facts in slots]
+    table: dict[str, object] = {
+        "arch": str(arch),
+        "driver": least_driver,
+        "fatbin": digest(fatbin),
+        "kernels": [],
+        "signatures": list(encoder.signatures),
+        "types": [dict(fields) for fields in encoder.types],
+    }
+    if host:
+        table["host"] = digest(host)
+    kernels = _BEFORE_SLOTS + _BETWEEN_SLOTS.join(lines) + _AFTER_SLOTS
+    return to_json(table).replace(b'"kernels":[]', kernels, 1)
 
-    def number(param: Param) -> int:
-        """A type comes after those that it holds."""
-        record: dict[str, object] = {
-            "type": param.type,
-            "size": param.size,
-            "kind": param.kind,
-            "pointee": _pointee_row(param),
-        }
-        if param.members is not None:
-            record["members"] = [(one.name, one.offset, number(one), one.bits) for one in param.members]
-        if param.element:
-            record["element"] = number(param.element)
-        return types.setdefault(to_json({name: item for name, item in record.items() if item is not None}), len(types))
 
-    kernels = []
-    for facts in slots:
-        kernel = {name: getattr(facts, name) for name in _KERNEL if name != "signature"}
-        kernel["signature"] = signatures.setdefault(tuple(map(_param_row, facts.params)), len(signatures))
-        if any(map(_has_layout, facts.params)):
-            kernel["layouts"] = [number(param) if _has_layout(param) else None for param in facts.params]
+class _SlotEncoder:
+    """Encodes the slots of one table, and numbers the distinct signatures and types that they refer to."""
+
+    def __init__(self) -> None:
+        self.signatures: dict[tuple[object, ...], int] = {}  # by their rows
+        self.types: dict[tuple[tuple[str, object], ...], int] = {}  # by their fields
+        self._signature_of: dict[tuple[Param, ...], int] = {}  # for speed: most slots repeat an earlier signature
+
+    def encode(self, facts: Facts) -> bytes:
+        """Return the line for one function's slot."""
+        slot = {name: getattr(facts, name) for name in ("symbol", "constants", "globals", *RESOURCES)}
+        slot["signature"] = self._signature_index(facts.params)
         if facts.variables:
-            kernel["variables"] = {name: number(variable) for name, variable in facts.variables.items()}
-        if launcher := facts.launcher:
-            kernel["launcher"] = launcher._asdict() | {"result": launcher.result and number(launcher.result)}
-        kernels.append(kernel)
-    table = {"arch": str(arch), "driver": least_driver, "fatbin": digest(fatbin), "signatures": list(signatures)}
-    added = {"types": [parse_json(record, dict) for record in types], "host": host and digest(host)}
-    table |= {name: value for name, value in added.items() if value}
-    if len(kernels) <= _SLOTS_PARSED_AT_ONCE:
-        return to_json({**table, "kernels": kernels})
-    lines = _OPENING + _BETWEEN.join(map(to_json, kernels)) + _CLOSING
-    return to_json({**table, "kernels": []}).replace(b'"kernels":[]', lines, 1)
+            variables = sorted(facts.variables.items())
+            slot["variables"] = {name: self._type_index(variable) for name, variable in variables}
+        if facts.launcher:
+            slot["launcher"] = facts.launcher._asdict()
+            if facts.launcher.result:
+                slot["launcher"]["result"] = self._type_index(facts.launcher.result)
+        return to_json(slot)
+
+    def _signature_index(self, params: tuple[Param, ...]) -> int:
+        """Return the index of the signature with these parameters, which is added if it is new."""
+        index = self._signature_of.get(params)
+        if index is None:
+            rows = tuple((param.name, param.offset, self._type_index(param)) for param in params)
+            index = self.signatures.setdefault(rows, len(self.signatures))
+            self._signature_of[params] = index
+        return index
+
+    def _type_index(self, param: Param) -> int:
+        """Return the index of the type of `param`. A new type is added after those that it holds."""
+        fields: dict[str, object] = {"type": param.type, "size": param.size, "kind": param.kind}
+        if param.pointee:
+            pointee = param.pointee
+            fields["pointee"] = (pointee.kind, pointee.size, pointee.align, pointee.const)
+        if param.members is not None:
+            fields["members"] = tuple(
+                (member.name, member.offset, self._type_index(member), member.bits) for member in param.members
+            )
+        if param.element:
+            fields["element"] = self._type_index(param.element)
+        return self.types.setdefault(tuple(fields.items()), len(self.types))
 
 
-def _has_layout(param: Param) -> bool:
-    return param.members is not None or param.kind not in (*SCALAR_CODES, "pointer", "reference", "struct")
+def checked_type(param: Param) -> Param:
+    """Return `param` as its users see it, with library types recognised. Raise `Malformed` unless its parts fit."""
+    if not 0 < param.size <= _VARIABLE_BYTES_LIMIT or not _fits_its_kind(param):
+        raise Malformed("a type has an unknown kind or an impossible size")
+    for member in param.members or ():
+        offset = member.offset or 0
+        shift, width = member.bits or (0, 8 * member.size)
+        end_bit = 8 * offset + shift + width
+        if offset < 0 or shift < 0 or width < 1 or end_bit > 8 * param.size:
+            raise Malformed("a field lies outside its struct")
+    points_to_struct = param.kind in _POINTER_KINDS and param.pointee and param.pointee.kind in OPAQUE
+    if param.kind == "struct" or points_to_struct:
+        from .library_types import recognised  # a hit on a kernel with no struct need not import it
+
+        return recognised(param)
+    return param
 
 
-def _param_row(param: Param) -> tuple[object, ...]:
-    kind = "struct" if _has_layout(param) else param.kind
-    return param.name, param.type, param.size, param.offset, kind, _pointee_row(param)
+def _fits_its_kind(param: Param) -> bool:
+    """Tell whether `param` is of a known kind, and has the size and the parts that the kind needs."""
+    if param.kind in _POINTER_KINDS:
+        return param.size == 8 and param.pointee is not None and param.pointee.align > 0
+    if param.kind == "array":
+        return param.element is not None and param.element.size != 0 and param.size % param.element.size == 0
+    if param.kind == "enum":
+        return param.size <= 16
+    if param.kind in ("struct", "union"):
+        return True
+    return param.size == SIZES.get(param.kind)
 
 
-def _pointee_row(param: Param) -> tuple[object, ...] | None:
-    return (one.kind, one.size, one.align, one.const) if (one := param.pointee) else None
+class _NestedType(NamedTuple):
+    """A decoded type, and how many levels of structs and arrays lie within it."""
+
+    param: Param
+    depth: int
+
+
+class _TypeDecoder:
+    """Decodes the types of one table, each when it is first needed."""
+
+    def __init__(self, records: Sequence[object], interpret: Callable[[Param], Param]) -> None:
+        self._records = records
+        self._interpret = interpret
+        self._decoded: dict[int, _NestedType] = {}
+
+    def get(self, index: int, holders: int = 0) -> _NestedType:
+        """Return the type with this index, which lies within `holders` others."""
+        if not 0 <= index < len(self._records) or holders > DEPTH_LIMIT:  # which also ends a type that holds itself
+            raise Malformed("a type is missing, or nested too deeply")
+        if index not in self._decoded:
+            self._decoded[index] = self.decode(self._records[index], holders)
+        return self._decoded[index]
+
+    def decode(self, stored: object, holders: int = 0) -> _NestedType:
+        """Decode the record of a type that lies within `holders` others."""
+        record = expect(stored, _TYPE)
+        pointee = members = element = None
+        depth = 0
+        if record.get("pointee"):
+            pointee = Pointee(*record["pointee"])
+        if record.get("members") is not None:
+            decoded = []
+            for name, offset, index, bits in record["members"]:
+                member = self.get(index, holders + 1)
+                decoded.append(member.param._replace(name=name, offset=offset, bits=Bits(*bits) if bits else None))
+                depth = max(depth, member.depth + 1)
+            members = tuple(decoded)
+        if record.get("element") is not None:
+            element, element_depth = self.get(record["element"], holders + 1)
+            depth = max(depth, element_depth + 1)
+        if depth > DEPTH_LIMIT:  # counting holders is not enough, since inner types may have been decoded before
+            raise Malformed("a type is nested too deeply")
+        param = Param(None, record["type"], record["size"], 0, record["kind"], pointee, members, element)
+        return _NestedType(self._interpret(param), depth)
 
 
 class Table:
-    """Reads what `encode_table` wrote. Raises `Malformed`."""
+    """An image's table, as `encode_table` wrote it. Any fault in it raises `Malformed`."""
 
-    def __init__(self, data: bytes) -> None:
-        head, opening, rest = data.partition(_OPENING)
-        lines, closing, tail = rest.partition(_CLOSING)
+    def __init__(self, data: bytes, interpret: Callable[[Param], Param] = checked_type) -> None:
+        """Parse all of `data` but its slots. Each type will pass through `interpret` as it is decoded."""
+        head, opening, rest = data.partition(_BEFORE_SLOTS)
+        lines, closing, tail = rest.partition(_AFTER_SLOTS)
         table = parse_json(head + opening + closing + tail, _TABLE)
         try:
             self.arch = parse_arch(table["arch"])
         except ArgumentError as error:
             raise Malformed(str(error)) from None
+        self.least_driver: int = table["driver"]
         self.fatbin: str = table["fatbin"]  # a digest
         self.host: str | None = table.get("host")  # a digest
-        self._signatures: list[list[object]] = table["signatures"]
-        self._kernels: Sequence[object] = lines.split(_BETWEEN) if opening else table["kernels"]
-        self._types: list[object] = table.get("types") or []
-        self._decoded: dict[int, tuple[Param, int]] = {}  # with how deep each goes
-        self.size = len(self._kernels)
-
-    def facts(self, slot: int) -> Facts:
-        if not 0 <= slot < len(self._kernels):
-            raise Malformed("a variant names a slot that its image lacks")
-        row, shape = self._kernels[slot], _KERNEL | _TYPED
-        kernel = parse_json(row, shape) if isinstance(row, bytes) else expect(row, shape)
-        if not 0 <= kernel["signature"] < len(self._signatures):
-            raise Malformed("a kernel names a signature that its image lacks")
-        rows = self._signatures[kernel["signature"]]
-        if bool(launcher := kernel.get("launcher")) != bool(self.host):
-            raise Malformed("a launcher lacks its host code")
-        if launcher:
-            result = None if launcher.get("result") is None else self._type(launcher["result"], 0)[0]
-            launcher = LauncherFacts(launcher["entry_point"], result, launcher["kernels"])
-        return Facts(
-            launcher=launcher or None,
-            params=tuple(map(self._param, rows, itertools.chain(kernel.get("layouts") or (), itertools.repeat(None)))),
-            variables={name: self._type(index, 0)[0] for name, index in (kernel.get("variables") or {}).items()},
-            **{name: kernel.get(name) for name in _KERNEL if name != "signature"},
-        )
+        # The same JSON without those lines is a table too. Its slots have then been parsed with the rest.
+        self._slots: Sequence[object] = lines.split(_BETWEEN_SLOTS) if lines else table["kernels"]
+        self.size = len(self._slots)
+        self._signatures: list[object] = table["signatures"]
+        self._types = _TypeDecoder(table.get("types") or (), interpret)
+        self._params_by_signature: dict[int, tuple[Param, ...]] = {}
 
     def image(self, slot: int, fatbin: bytes, host: bytes, origin: str) -> Image:
+        """Return the image as the function in `slot` sees it. The caller has fetched its code from `origin`."""
         return Image(self.arch, self.facts(slot), fatbin, self.fatbin, origin, host)
 
-    def _param(self, row: object, layout: int | None) -> Param:
-        name, text, size, offset, kind, pointee, *_ = expect(row, _PARAM)
-        if not 0 < size <= _PARAMETER_BYTES_LIMIT or not 0 <= (offset or 0) <= _PARAMETER_BYTES_LIMIT:
+    def facts(self, slot: int) -> Facts:
+        """Return what the table says of the function in `slot`."""
+        if not 0 <= slot < self.size:
+            raise Malformed("a variant names a slot that its image lacks")
+        stored = self._slots[slot]
+        record = parse_json(stored, _SLOT) if isinstance(stored, bytes) else expect(stored, _SLOT)
+        if not 0 <= record["signature"] < len(self._signatures):
+            raise Malformed("a kernel names a signature that its image lacks")
+        if bool(record.get("launcher")) != bool(self.host):
+            raise Malformed("a launcher lacks its host code")
+        launcher = None
+        if self.host:
+            fields = record["launcher"]
+            launcher = LauncherFacts(fields["entry_point"], self._result(fields.get("result")), fields["kernels"])
+        variables = record.get("variables") or {}
+        return Facts(
+            symbol=record["symbol"],
+            params=self._params(record["signature"], record),
+            constants=record["constants"],
+            globals=record["globals"],
+            variables={name: self._types.get(index).param for name, index in variables.items()},
+            launcher=launcher,
+            **{name: record.get(name) for name in RESOURCES},
+        )
+
+    def _result(self, index: int | None) -> Param | None:
+        """Return the type that a launcher returns, or None for `void`."""
+        if index is None:
+            return None
+        return self._types.get(index).param
+
+    def _params(self, signature: int, slot: Mapping[str, object]) -> tuple[Param, ...]:
+        """Return the parameters of `signature`. The older formats, which override this, need the `slot` too."""
+        if signature not in self._params_by_signature:
+            rows = expect(self._signatures[signature], _SIGNATURE)
+            params = [self._parameter(name, offset, self._types.get(index).param) for name, offset, index in rows]
+            self._params_by_signature[signature] = tuple(params)
+        return self._params_by_signature[signature]
+
+    @staticmethod
+    def _parameter(name: str | None, offset: int | None, of_type: Param) -> Param:
+        """Return a parameter with this name, offset and type, if a kernel can have one."""
+        if of_type.size > _PARAMETER_BYTES_LIMIT or not 0 <= (offset or 0) <= _PARAMETER_BYTES_LIMIT:
             raise Malformed("a parameter has an impossible size")
-        if layout is None:
-            return checked_type(Param(name, text, size, offset, kind, Pointee(*pointee[:4]) if pointee else None))
-        laid_out, _ = self._type(layout, 0)
-        if laid_out.size != size:
-            raise Malformed("a parameter does not match its layout")
-        return laid_out._replace(name=name, type=text, offset=offset)
-
-    def _type(self, index: int, above: int) -> tuple[Param, int]:
-        """A type that lies within `above` others, and how many levels it has."""
-        if not 0 <= index < len(self._types) or above > DEPTH_LIMIT:
-            raise Malformed("a type is missing, or nested too deeply")
-        if index not in self._decoded:
-            record, depths = expect(self._types[index], _TYPE), [0]
-
-            def inner(index: int) -> Param:
-                param, depth = self._type(index, above + 1)
-                depths.append(depth + 1)
-                return param
-
-            pointee, rows, element = map(record.get, ("pointee", "members", "element"))
-            members = [
-                inner(held)._replace(name=name, offset=offset, bits=bits and Bits(*bits))
-                for name, offset, held, bits, *_ in rows or ()
-            ]
-            param = Param(
-                *(None, record["type"], record["size"], 0, record["kind"]),
-                pointee=Pointee(*pointee[:4]) if pointee else None,
-                members=None if rows is None else tuple(members),
-                element=None if element is None else inner(element),
-            )
-            if max(depths) > DEPTH_LIMIT:
-                raise Malformed("a type is nested too deeply")
-            self._decoded[index] = checked_type(param), max(depths)
-        return self._decoded[index]
-
-
-def checked_type(param: Param) -> Param:
-    """`param` as its users see it, if its parts fit together. Raises `Malformed`."""
-    kind, size, element = param.kind, param.size, param.element
-    needs = {
-        **dict.fromkeys(("pointer", "reference"), param.pointee and param.pointee.align > 0 and size == 8),
-        "array": element and element.size and not size % element.size,
-        "enum": size <= 16,
-        "struct": True,
-        "union": True,
-    }
-    if not needs.get(kind, SIZES.get(kind) == size) or not 0 < size <= _VARIABLE_BYTES_LIMIT:
-        raise Malformed("a type has an unknown kind or an impossible size")
-    for member in param.members or ():
-        shift, width = member.bits or (0, 8 * member.size)
-        if min(member.offset or 0, shift, width - 1) < 0 or 8 * (member.offset or 0) + shift + width > 8 * size:
-            raise Malformed("a field lies outside its struct")
-    if kind == "struct" or (kind in ("pointer", "reference") and param.pointee and param.pointee.kind in OPAQUE):
-        from .library_types import recognised
-
-        return recognised(param)
-    return param
+        return of_type._replace(name=name, offset=offset)

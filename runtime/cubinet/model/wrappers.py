@@ -25,7 +25,10 @@ class TensorMap:
     __slots__ = ("address", "array", "encoded", "options")
 
     def __init__(self, array: object, address: int | None, encoded: bytes, options: dict[str, object]) -> None:
-        self.array, self.address, self.encoded, self.options = array, address, encoded, options
+        self.array = array
+        self.address = address
+        self.encoded = encoded
+        self.options = options
 
     def __bytes__(self) -> bytes:
         return self.encoded

@@ -1,6 +1,6 @@
 """Writes outputs: any file in one step, and a bundle as a wheel."""
 
-from .output import BUNDLE, Kind, is_published, publish
+from .output import BUNDLE, Kind, publish
 from .wheel import Wheel
 
-__all__ = ["BUNDLE", "Kind", "Wheel", "is_published", "publish"]
+__all__ = ["BUNDLE", "Kind", "Wheel", "publish"]

@@ -7,8 +7,7 @@ from collections.abc import Iterable
 from cubinet.base import BundleError
 from cubinet.model import HostRequirements, host_requirements
 
-_FAMILIES = ("GLIBCXX", "CXXABI", "GCC")
-# For each machine and glibc 2.N: the newest version of each family that all distributions with that glibc have.
+# For each machine and glibc 2.N, oldest first: the newest GLIBCXX, CXXABI and GCC that all its distributions have.
 # The tags are those that auditwheel gives. CUDA itself needs glibc 2.17.
 _POLICIES: dict[str, dict[int, tuple[tuple[int, ...], ...]]] = {
     "x86_64": {
@@ -45,19 +44,24 @@ _POLICIES: dict[str, dict[int, tuple[tuple[int, ...], ...]]] = {
 
 
 def platform_tag(objects: Iterable[bytes]) -> str:
-    """`any` for no objects, and `linux_MACHINE`, which PyPI refuses, for those that no known policy allows."""
-    needs = [host_requirements(data) for data in objects]
-    machines = sorted({one.machine for one in needs})
+    """Return the widest tag for a wheel that holds these shared objects.
+
+    That is `any` if there are none, and `linux_MACHINE`, which PyPI refuses, if no known policy allows them.
+    """
+    requirements = [host_requirements(data) for data in objects]
+    machines = sorted({needs.machine for needs in requirements})
     if not machines:
         return "any"
     if len(machines) > 1:
         raise BundleError(f"one wheel cannot hold host code for {' and '.join(machines)}; make a wheel for each")
-    for minor, newest in _POLICIES.get(machines[0], {}).items():
-        limits = {"GLIBC": (2, minor), **dict(zip(_FAMILIES, newest, strict=True))}
-        if all(_is_within(one, limits) for one in needs):
-            return f"manylinux_2_{minor}_{machines[0]}"
-    return f"linux_{machines[0]}"
+    [machine] = machines
+    for glibc_minor, (glibcxx, cxxabi, gcc) in _POLICIES.get(machine, {}).items():
+        limits = {"GLIBC": (2, glibc_minor), "GLIBCXX": glibcxx, "CXXABI": cxxabi, "GCC": gcc}
+        if all(_is_within(needs, limits) for needs in requirements):
+            return f"manylinux_2_{glibc_minor}_{machine}"
+    return f"linux_{machine}"
 
 
 def _is_within(needs: HostRequirements, limits: dict[str, tuple[int, ...]]) -> bool:
+    """Tell whether every version that is needed is of a family in `limits`, and no newer than its limit."""
     return all(version <= limits.get(family, ()) for family, version in needs.versions.items())

@@ -12,18 +12,17 @@ _STANDARD_ELSEWHERE = """
     mailcap msilib nis nntplib ossaudiodev pipes profiling sitecustomize smtpd sndhdr spwd sunau telnetlib test tomllib
     usercustomize uu xdrlib
 """
-_REQUIRED = ("blake3", "packaging", "pyyaml", "scons", "urllib3", "yaml")
+_DEPENDENCIES = ("blake3", "packaging", "pyyaml", "scons", "urllib3", "yaml")
 
 
 def check_module(name: str, module: str) -> None:
-    """Raises if the wheel `name`, imported as `module`, would hide a module or be hidden by one."""
+    """Raise `ArgumentError` if the wheel `name`, imported as `module`, would hide a module or be hidden by one."""
     module = module.lower()
     if module in ("cubinet", "cubinet_build"):
         raise ArgumentError(f"a wheel named '{name}' would replace cubinet itself")
-    if module in _REQUIRED:
-        clash = "would replace a package that cubinet needs"
-    elif module in (*map(str.lower, sys.stdlib_module_names), *_STANDARD_ELSEWHERE.split()):
-        clash = "would have the name of one of Python's standard modules"
-    else:
-        return
-    raise ArgumentError(f"a wheel named '{name}' {clash}; try '{name}-kernels'")
+    advice = f"try '{name}-kernels'"
+    if module in _DEPENDENCIES:
+        raise ArgumentError(f"a wheel named '{name}' would replace a package that cubinet needs; {advice}")
+    standard_here = [standard.lower() for standard in sys.stdlib_module_names]
+    if module in standard_here or module in _STANDARD_ELSEWHERE.split():
+        raise ArgumentError(f"a wheel named '{name}' would have the name of one of Python's standard modules; {advice}")

@@ -1,11 +1,8 @@
-"""Publishes an output file, and knows whether the one on disk is current.
-
-SCons never looks at an output, and after a kill it can call a wrong one up to date. So the store keeps a
-receipt: the digest of the bytes that given inputs made.
-"""
+"""Replaces an output file in one step, and never a file that holds something else."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from collections.abc import Callable
@@ -13,25 +10,25 @@ from typing import NamedTuple
 
 from blake3 import blake3
 
-from cubinet.base import ArgumentError, BundleError, Malformed, atomic, file_digest
+from cubinet.base import ArgumentError, BundleError, Malformed, atomic
 from cubinet.formats import ROOT, ZipReader
-from cubinet.store import LocalStore
 
 Write = Callable[[bytes], object]
 
-
-_HEAD = 1024  # bytes by which a file is first judged
-_ZIP_HEADER = 30  # the bytes before a member's name
+_HEAD_SIZE = 1024  # the bytes by which a file is first judged
+_ZIP_START = b"PK\3\4"
+_ZIP_HEADER_SIZE = 30  # the bytes before a member's name
+_WHEEL_START = _ZIP_START + b"\x14\0\0\0\x08\0\0\0!\0"  # version 2.0, no flags, deflated, dated 1980-01-01
 
 
 class Kind(NamedTuple):
-    """What a command writes. It replaces no other file, but does replace a damaged one of its own."""
+    """A kind of file that a command writes. It may replace a file of that kind, even a damaged one, but no other."""
 
-    what: str
+    what: str  # its name in messages
     recognises: Callable[[str, bytes], bool]  # from a file's path and its first bytes
 
     def check(self, path: str) -> None:
-        """Raises unless `path` is free, empty, or of this kind."""
+        """Raise unless `path` is free, or is an empty file or one of this kind."""
         if not os.path.basename(path) or os.path.isdir(path):
             raise ArgumentError(f"the output '{path}' is a folder; name a file")
         if not os.path.exists(path):
@@ -40,7 +37,7 @@ class Kind(NamedTuple):
             raise BundleError(f"cannot write {path}: it is not a regular file")
         try:
             with open(path, "rb") as file:
-                head = file.read(_HEAD)
+                head = file.read(_HEAD_SIZE)
             if not head or self.recognises(path, head):
                 return
         except OSError as error:
@@ -49,19 +46,21 @@ class Kind(NamedTuple):
 
 
 def _is_bundle(path: str, head: bytes) -> bool:
-    """Either end of the file will do. A crash can leave only its first bytes, or zeros."""
-    if head[_ZIP_HEADER:].startswith(ROOT.encode() + b'{"digest"'):
+    """Tell whether a file is a bundle, by its first member or by the ZIP directory at its end."""
+    if head[_ZIP_HEADER_SIZE:].startswith(ROOT.encode() + b'{"digest"'):
         return True
-    try:
-        return bool(ZipReader(path).locate(ROOT))
-    except Malformed:
-        stub = len(head) < 2 * _ZIP_HEADER and b"PK\3\4".startswith(head[:4])
-        return path.endswith(".cubinet") and (stub or not any(head))
+    with contextlib.suppress(Malformed):
+        ZipReader(path).locate(ROOT)
+        return True
+    # A crash can leave too few bytes to tell by, or only zeros. Then the file's name decides.
+    is_stub = len(head) < 2 * _ZIP_HEADER_SIZE and _starts_like(head, _ZIP_START)
+    is_zeros = not any(head)
+    return path.endswith(".cubinet") and (is_stub or is_zeros)
 
 
 def _is_wheel(path: str, head: bytes) -> bool:
-    """A whole one says what wrote it. A damaged one still starts as ours do."""
-    import zipfile
+    """Tell whether cubinet wrote this wheel. A whole one says what wrote it, and a damaged one starts as ours do."""
+    import zipfile  # slow to import, and seldom needed
     import zlib
 
     try:
@@ -69,36 +68,36 @@ def _is_wheel(path: str, head: bytes) -> bool:
             for name in wheel.namelist():
                 if name.endswith(".dist-info/WHEEL"):
                     with wheel.open(name) as member:
-                        return b"\nGenerator: cubinet\n" in member.read(_HEAD)
+                        return b"\nGenerator: cubinet\n" in member.read(_HEAD_SIZE)
             return False
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError):
-        return b"PK\3\4\x14\0\0\0\x08\0\0\0!\0".startswith(head[:14])
+        return _starts_like(head, _WHEEL_START)
+
+
+def _starts_like(head: bytes, start: bytes) -> bool:
+    """Tell whether `head` begins with `start`, or with as much of it as it has room for."""
+    return head.startswith(start) or start.startswith(head)
 
 
 BUNDLE = Kind("bundle", _is_bundle)
 WHEEL = Kind("wheel that cubinet wrote", _is_wheel)
 
 
-def publish(path: str, kind: Kind, produce: Callable[[Write], object]) -> bytes:
-    """Replaces `path` with what `produce` writes, or leaves it whole. Returns the receipt."""
+def publish(path: str, kind: Kind, produce: Callable[[Write], object]) -> str:
+    """Replace `path` with what `produce` writes, or else leave it whole. Return the digest of the new content."""
     kind.check(path)
-    real = os.path.realpath(path)
-    folder, name = os.path.split(real)
-    atomic.sweep(folder, re.escape(name[:64]))
+    real_path = os.path.realpath(path)  # a link stays a link
+    folder, name = os.path.split(real_path)
+    atomic.sweep(folder, re.escape(name[:64]))  # what killed writers left; their files are named by these characters
     hasher = blake3()
     try:
-        with atomic.replacing(real, durable=True) as file:
-            produce(lambda data: (hasher.update(data), file.write(data)))
+        with atomic.replacing(real_path, durable=True) as file:
+
+            def write(data: bytes) -> None:
+                hasher.update(data)
+                file.write(data)
+
+            produce(write)
     except OSError as error:
         raise BundleError(f"cannot write {path}: {error.strerror or error}") from None
-    return hasher.hexdigest().encode()
-
-
-def is_published(store: LocalStore, inputs: str, path: str) -> bool:
-    """Whether `path` holds what the key `inputs` last made."""
-    receipt = store.get(inputs)
-    store.touch(inputs)
-    try:
-        return receipt is not None and os.path.isfile(path) and receipt == file_digest(path).encode()
-    except OSError:
-        return False
+    return hasher.hexdigest()

@@ -1,0 +1,141 @@
+"""The content of each file in a wheel: its module, its bundle, and the three files of `.dist-info`."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import io
+from collections.abc import Mapping
+
+import cubinet
+from cubinet.base import BundleError, abbreviate, count
+from cubinet.compiler import Snapshot
+from cubinet.formats import BundleContents, BundleReader, ListedVariant, read_contents, write_bundle
+from cubinet.model import Arch
+
+_BUNDLE_SIZE_LIMIT = 0xFFFFFFFE  # the largest member that `write_zip` can describe
+_MODULE = '''\
+"""CUDA kernels, compiled ahead of time by cubinet."""
+
+from functools import cache
+from importlib.resources import files
+
+import cubinet
+
+__version__ = "{version}"
+__all__ = ["open"]
+
+
+@cache
+def open(**options):
+    """The bundle of kernels, opened once. Takes the options of `cubinet.open`."""
+    return cubinet.open(files(__name__) / "kernels.cubinet", **options)
+'''
+
+
+def module_text(version: str) -> bytes:
+    """Return the `__init__.py` that opens the bundle."""
+    return _MODULE.format(version=version).encode()
+
+
+def repacked_bundle(reader: BundleReader, archs: tuple[Arch, ...]) -> bytes:
+    """Return the bundle in the newest format, with only the images for `archs` if any are given."""
+    contents = read_contents(reader)
+    if archs:
+        contents = _only_for(contents, archs, reader.label)
+    buffer = io.BytesIO()
+    write_bundle(buffer.write, contents)
+    if buffer.tell() > _BUNDLE_SIZE_LIMIT:
+        raise BundleError(f"{reader.label} is over a wheel's limit of 4 GiB; split it with --arch")
+    return buffer.getvalue()
+
+
+def _only_for(contents: BundleContents, archs: tuple[Arch, ...], label: str) -> BundleContents:
+    """Drop the images for other targets than `archs`. Refuse if a variant that could have one would have none left."""
+    present = sorted({arch for entry in contents.entries for arch in entry.archs})
+    absent = [arch for arch in archs if arch not in present]
+    if absent:
+        raise BundleError(f"{label} has no {abbreviate(absent)}; it has {abbreviate(present, 32)}")
+
+    variants = []
+    lost = []
+    for variant, placements in contents.variants:
+        kept = [placement for placement in placements if placement.arch in archs]
+        variants.append(ListedVariant(variant, kept))
+        if placements and not kept and any(variant.entry.exists_for(arch) for arch in archs):
+            lost.append(variant)
+    if lost:
+        raise BundleError(
+            f"with only {abbreviate(archs, 32)}, {count(len(lost), 'variant')} would lose "
+            f"every image: {abbreviate(lost)}"
+        )
+
+    entries = []
+    for entry in contents.entries:
+        kept_archs = tuple(arch for arch in entry.archs if arch in archs)
+        entries.append(entry._replace(archs=kept_archs))
+    return contents._replace(entries=entries, variants=variants)
+
+
+def metadata(name: str, version: str, reader: BundleReader) -> bytes:
+    """Return `METADATA`. A bundle with sources gets the extra `jit`, which installs what a miss needs."""
+    fields = [
+        ("Metadata-Version", "2.1"),
+        ("Name", name),
+        ("Version", version),
+        ("Summary", "Prebuilt CUDA kernels"),
+        ("Requires-Python", ">=3.10"),
+        ("Requires-Dist", f"cubinet>={cubinet.__version__}"),
+    ]
+    if reader.has_sources:
+        compilers = ",".join(_compilers_for_misses(reader))
+        fields.append(("Provides-Extra", "jit"))
+        fields.append(("Requires-Dist", f'cubinet[{compilers}]; extra == "jit"'))
+    return _headers(fields)
+
+
+def _compilers_for_misses(reader: BundleReader) -> list[str]:
+    """Return those of cubinet's own extras that install a compiler which the bundle's misses need."""
+    entries = reader.entries()
+    launchers = [entry for entry in entries if entry.launcher]
+    snapshots = [Snapshot(*reader.sources(digest)) for digest in {entry.snapshot for entry in entries}]
+    extras = []
+    if launchers or any(map(_is_beyond_nvrtc, snapshots)):
+        extras.append("nvcc")
+    if len(launchers) < len(entries):
+        # A bundle of CUDA 12 is for drivers that cannot run the code of CUDA 13.
+        is_cuda_12 = reader.toolchain.get("nvcc", "").startswith("12.")
+        extras.append("nvrtc-cu12" if is_cuda_12 else "nvrtc")
+    return extras
+
+
+def _is_beyond_nvrtc(snapshot: Snapshot) -> bool:
+    """Tell whether these sources need nvcc, because they are linked or have a launch in them."""
+    if snapshot.linked:
+        return True
+    return any(b"<<<" in snapshot.sources.content(snapshot.files[name].digest) for name in snapshot.mains)
+
+
+def wheel_tags(platform: str) -> bytes:
+    """Return `WHEEL`, which says what wrote the wheel and where it can be installed."""
+    fields = [
+        ("Wheel-Version", "1.0"),
+        ("Generator", "cubinet"),
+        ("Root-Is-Purelib", "true" if platform == "any" else "false"),
+        ("Tag", f"py3-none-{platform}"),
+    ]
+    return _headers(fields)
+
+
+def record(files: Mapping[str, bytes], own_name: str) -> bytes:
+    """Return `RECORD`, which lists the hash and the size of each of `files`, and then itself without them."""
+    lines = []
+    for name, data in files.items():
+        sha256 = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
+        lines.append(f"{name},sha256={sha256},{len(data)}\n")
+    lines.append(f"{own_name},,\n")
+    return "".join(lines).encode()
+
+
+def _headers(fields: list[tuple[str, str]]) -> bytes:
+    return "".join(f"{name}: {value}\n" for name, value in fields).encode()

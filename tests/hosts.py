@@ -5,15 +5,16 @@ from pathlib import Path
 
 from cubinet.compiler import Runner, find_toolchain
 from cubinet.compiler.host.compiler import compile_host
+from cubinet.compiler.host.runtime_object import SOURCES
 from cubinet.compiler.probes.ptx import Ptx
-from cubinet.compiler.probes.unit import INCLUDE, UNIT
+from cubinet.compiler.probes.unit import UNIT
 from cubinet.compiler.toolchain import Workspace, gencode
 from cubinet.drivers import cuda
 from cubinet.drivers.host import HostCode
 from cubinet.model import parse_arch
 from cubinet.store import LocalStore
 
-LAUNCHER_HEADER = (INCLUDE / "host/runtime/launcher.h").read_text()
+LAUNCHER_HEADER = (SOURCES / "launcher.h").read_text()
 
 
 class Built:
@@ -36,7 +37,7 @@ class Built:
                 status, log = work.nvcc("-ptx", "-gencode", gencode(virtual), *arguments, "-Xcicc", names, UNIT)
                 assert status == 0, log
             ptx = Ptx(work.read(UNIT.replace(".cu", ".ptx"))) if with_ptx else None
-            self.host = compile_host(work, arguments, virtual)
+            self.host = compile_host(work, arguments, virtual, per_thread="per-thread" in " ".join(options))
         self.kernels = dict(zip(pointers, self.host.kernels.values(), strict=True))
         if ptx:
             self.ptx = ptx

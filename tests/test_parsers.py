@@ -14,7 +14,7 @@ import cubinet
 from cubinet.base import Malformed
 from cubinet.compiler import cut_at_commas, parse_command, parse_options
 from cubinet.compiler.options.table import RULES
-from cubinet.compiler.probes import cubin
+from cubinet.compiler.probes.cubin import Cubin
 from cubinet.compiler.probes.dwarf import BadLayout
 from cubinet.compiler.probes.layouts import read_layouts
 from cubinet.compiler.probes.ptx import Ptx
@@ -183,7 +183,7 @@ def test_ptx(built):
     def read(text):
         ptx = Ptx(text.decode("utf-8", "surrogateescape"))
         symbols = [symbol for symbol in ptx.pointers("cubinet_probe_all")[:1] if ptx.is_kernel(symbol)]
-        ptx.cleaned(None, str), ptx.cleaned(symbols, str), ptx.external, ptx.visible, ptx.bodies()
+        ptx.cleaned(None, str), ptx.cleaned(symbols, str), ptx.external, ptx.visible, ptx.bodies(), ptx.kernel_texts()
         kernels = [symbols, ["_Z6callerPi"]]
         Uses([ptx]).variables(kernels, {"g": [0]}), Uses([ptx]).depend_on_neighbours(kernels)
         return (
@@ -206,7 +206,7 @@ def test_cubins(built):
     original = next(built.root.glob("cubinet-asm-*/unit.cubin")).read_bytes()
 
     def read(data):
-        return cubin.offsets(cubin.sections(data), "_Z5scaleIiLi1EEvPT_S0_i")
+        return Cubin(data).offsets("_Z5scaleIiLi1EEvPT_S0_i")
 
     @seeded
     @given(st.data())
@@ -292,9 +292,9 @@ def test_layouts(rich):
             renumbered[at] = random.choice([*random.choices(words[1::2], k=8), b"0", b"255", b"-1", b"4294967295"])
         for text in changed, original[:start] + b"".join(renumbered):
             with contextlib.suppress(BadLayout):
-                read_layouts(text.decode(), 1)
+                read_layouts(Ptx(text.decode()), 1)
 
-    assert [field.name for field in read_layouts(original.decode(), 1)[0].fields] == ["a", "u", "d", "p"]
+    assert [field.name for field in read_layouts(Ptx(original.decode()), 1)[0].fields] == ["a", "u", "d", "p"]
     check()
 
 

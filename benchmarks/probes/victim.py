@@ -27,7 +27,7 @@ class Phase(NamedTuple):
 ELSEWHERE = "elsewhere"
 PHASES = {
     "compiling": Phase("cubinet.compiler.nvcc.stages.run_stages", seconds=0.5),
-    "reading layouts": Phase("cubinet.compiler.nvcc.stages.describe_structs", seconds=0.4),
+    "reading layouts": Phase("cubinet.compiler.nvcc.front_end.describe_structs", seconds=0.4),
     "linking device code": Phase("cubinet.compiler.nvcc.link.link", seconds=0.01),
     "compiling host code": Phase("cubinet.compiler.host.compiler.compile_host", seconds=2),
     "linking host code": Phase("cubinet.compiler.host.compiler._link", seconds=0.05),

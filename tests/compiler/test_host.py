@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -12,13 +13,16 @@ import pytest
 
 from cubinet.base import BundleError, Malformed
 from cubinet.compiler import Rejected, Runner, find_toolchain
-from cubinet.compiler.host import compiler as host
+from cubinet.compiler.host.compiler import compile_host
+from cubinet.compiler.host.programs import host_programs
+from cubinet.compiler.host.runtime_object import SOURCES, runtime_digest
 from cubinet.compiler.probes.unit import UNIT
 from cubinet.compiler.toolchain import Workspace
 from cubinet.model import elf_sections, host_requirements, parse_arch
 from cubinet.store import LocalStore
 from cubinet_build._pack.manylinux import platform_tag
 from hosts import LAUNCHER_HEADER, Built
+from workspace import real_nvcc
 
 pytestmark = pytest.mark.recipe
 
@@ -63,9 +67,9 @@ def test_the_listed_kernels_are_enough(built, driver):
     assert b"k_unused" not in built.image
 
 
-def test_an_unoptimised_build_and_an_nvcc_with_no_shortcut_give_the_same_kernels(built, monkeypatch):
-    for toolchain, runtime in list(host._runtimes.items()):
-        monkeypatch.setitem(host._runtimes, toolchain, runtime._replace(shortcut=[]))
+def test_an_unoptimised_build_and_an_nvcc_with_no_shortcut_give_the_same_kernels(built, ws, monkeypatch):
+    older = f'case "$*" in *-fdevice-syntax-only*) exit 1;; esac\nexec {shlex.quote(real_nvcc())} "$@"'
+    monkeypatch.setenv("CUBINET_NVCC", ws.script("bin/nvcc", older))
     other = Built(SOURCE, REACHED, [*OPTIONS, "-Xcompiler", "-O0"])
     check_kernels(other)
     assert other.host.data != built.host.data
@@ -77,7 +81,8 @@ def test_an_unoptimised_build_and_an_nvcc_with_no_shortcut_give_the_same_kernels
 def test_the_bytes_are_the_same_from_any_folder(built, tmp_path, monkeypatch):
     (folder := tmp_path / "some other place").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
-    host._runtimes.clear()
+    # Another PATH makes another toolchain, so the runtime is compiled again too.
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{folder}")
     assert Built(SOURCE, REACHED, OPTIONS, with_ptx=False).host.data == built.host.data
 
 
@@ -122,16 +127,16 @@ def test_the_runtime_compiles_with_warnings_as_errors():
     with toolchain.workspace() as folder:
         work = Workspace(toolchain, Runner(), Path(folder))
         work.write("error_names.inc", "ERROR_NAME(cudaSuccess)")
-        work.write("all.cc", "".join(f'#include "{path}"\n' for path in sorted(host._SOURCES.glob("*.cpp"))))
+        work.write("all.cc", "".join(f'#include "{path}"\n' for path in sorted(SOURCES.glob("*.cpp"))))
         options = ["-Wno-deprecated-gpu-targets", "-O2", "-I.", "-Xcompiler", "-Wall,-Wextra,-Werror"]
         assert work.nvcc("-c", *options, "all.cc") == (0, "")
 
 
 def test_the_stages_programs_are_listed():
-    paths = host.host_programs(find_toolchain(LocalStore()), LocalStore())
+    paths = host_programs(find_toolchain(LocalStore()), LocalStore())
     assert all(map(os.path.isfile, paths))
     assert {"cudafe++", "as", "ld.bfd", "libc.so.6"} <= set(map(os.path.basename, paths))
-    assert re.fullmatch("[0-9a-f]{64}", host.runtime_digest())
+    assert re.fullmatch("[0-9a-f]{64}", runtime_digest())
 
 
 def test_containers_and_mathematics_need_only_old_libraries(built):
@@ -169,7 +174,7 @@ def test_a_launcher_builds_with_defines_in_debug_mode():
         work.write("defines.h", "#define Real float\n")
         source = "__global__ void k(Real) {} void f(Real x) { k<<<1, 1>>>(x); }"
         work.write(UNIT, f"{source}\n{LAUNCHER_HEADER}\ncubinet_launcher(5, &f)\n")
-        made = host.compile_host(work, ["-G", "-Xcompiler", "-include,defines.h"], parse_arch("compute_80"))
+        made = compile_host(work, ["-G", "-Xcompiler", "-include,defines.h"], parse_arch("compute_80"))
     assert "/setjmp.h" in made.depfile
     assert made.kernels == {5: {"_Z1kf"}}
     assert platform_tag([made.data]) == f"manylinux_2_17_{os.uname().machine}"

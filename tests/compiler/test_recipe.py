@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 import cubinet
-from cubinet.compiler.probes import cubin
+from cubinet.compiler.probes.cubin import Cubin
 from workspace import MANIFEST, ROOT, SCALE, Workspace, real_nvcc
 
 pytestmark = pytest.mark.recipe
@@ -144,7 +144,7 @@ def test_images_hold_no_path_of_this_machine(ws):
 
 
 def machine_code(path):
-    return {name: code for name, code in cubin.sections(path.read_bytes()).items() if name.startswith(".text.")}
+    return {name: code for name, code in Cubin(path.read_bytes()).sections.items() if name.startswith(".text.")}
 
 
 @pytest.mark.parametrize(

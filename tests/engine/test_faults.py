@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from cubinet.compiler.host.compiler import host_programs
+from cubinet.compiler.host.programs import host_programs
 from cubinet.compiler.toolchain import find_toolchain, work_folder
 from cubinet.store import LocalStore
 from workspace import MANIFEST, SCALE, Workspace, real_nvcc, wait_until

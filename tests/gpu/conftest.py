@@ -9,7 +9,7 @@ import pytest
 
 import cubinet
 import standin
-from cubinet.compiler.jit import find_compiler
+from cubinet.compiler import find_compiler
 from cubinet.formats import BundleReader
 from cubinet.store import LocalStore
 from workspace import ROOT

@@ -240,10 +240,10 @@ class Lookup:
         """The fingerprint of the compiler that this miss would use, if there is one, and the folder of its headers."""
         if not (compiler := self._compiler()):
             return None, None
-        from ..compiler import fingerprint_of, stages_of
+        from ..compiler import fingerprint_of, stages_for
 
         entry = self.variant.entry
-        stages = stages_of(entry.launcher, self.library.snapshot(entry.snapshot), entry.options)
+        stages = stages_for(entry, self.library.snapshot(entry.snapshot))
         try:
             return fingerprint_of(compiler, stages), compiler.headers
         except Error:  # it lacks a program for one of the stages

@@ -1,7 +1,7 @@
 """Turns sources into images. A runtime imports it only on a miss. Start at `obtain`, then `nvcc/stages`."""
 
 from ..base import TYPE_CHECKING, on_demand
-from .job import Compiler, Job, Stage, compiler_fields, fingerprint_of, stages_of
+from .job import Compiler, Job, Stage, compiler_fields, fingerprint_of
 from .obtain import Supplier, look_up, obtain
 from .options.parser import (
     Options,
@@ -14,37 +14,42 @@ from .options.parser import (
     parse_options,
     split_options,
 )
+from .options.record import CompileOptions, compile_options
 from .options.targets import TargetOptions
 from .options.words import cut_at_commas
 from .reuse import remember, reuse
-from .shards import Shard, plan_shards
+from .shards import Shard, plan_shards, stages_for
 from .sources.scanner import ProjectFiles, ScanOptions, scan, scan_options, scan_texts
 from .sources.search import ForcedInclude, IncludeDir
 from .sources.snapshot import Snapshot, plain_name
 from .toolchain import IGNORED_VARIABLES, Fingerprint, Runner, Toolchain, default_jobs, find_toolchain
 
 if TYPE_CHECKING:
-    from .failure import Rejected, explain, with_user_paths
-    from .jit import JitRequest, compile_orders, find_compiler, target_for, try_compile
-    from .nvcc.compiler import Nvcc
+    from .choice import find_compiler, target_for
+    from .failure import Rejected
+    from .jit import JitRequest, compile_orders, try_compile
+    from .local import Nvcc
+    from .messages import explain, with_user_paths
     from .nvcc.survey import Surveyor
     from .nvrtc.compiler import Nvrtc
+    from .probes.ptx import Ptx
     from .probes.uses import READ_ONLY
     from .worker import Reply, Request, compile_job, pack_snapshot, request_for, requirements, vet_worker
 else:
     __getattr__ = on_demand(
         __name__,
         Rejected="failure",
-        explain="failure",
-        with_user_paths="failure",
+        explain="messages",
+        with_user_paths="messages",
+        Ptx="probes.ptx",
+        find_compiler="choice",
+        target_for="choice",
         JitRequest="jit",
         compile_orders="jit",
-        find_compiler="jit",
-        target_for="jit",
         try_compile="jit",
-        Nvcc="nvcc.compiler",
-        Nvrtc="nvrtc.compiler",
+        Nvcc="local",
         Surveyor="nvcc.survey",
+        Nvrtc="nvrtc.compiler",
         READ_ONLY="probes.uses",
         Reply="worker",
         Request="worker",
@@ -58,6 +63,7 @@ else:
 __all__ = [
     "IGNORED_VARIABLES",
     "READ_ONLY",
+    "CompileOptions",
     "Compiler",
     "Fingerprint",
     "ForcedInclude",
@@ -68,6 +74,7 @@ __all__ = [
     "Nvrtc",
     "Options",
     "ProjectFiles",
+    "Ptx",
     "RefusedOptions",
     "Rejected",
     "Reply",
@@ -82,6 +89,7 @@ __all__ = [
     "TargetOptions",
     "Toolchain",
     "compile_job",
+    "compile_options",
     "compile_orders",
     "compiler_fields",
     "cut_at_commas",
@@ -109,7 +117,7 @@ __all__ = [
     "scan_options",
     "scan_texts",
     "split_options",
-    "stages_of",
+    "stages_for",
     "target_for",
     "try_compile",
     "vet_worker",

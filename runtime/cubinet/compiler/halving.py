@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 from collections.abc import Callable
 
 from ..model import Arch
@@ -15,50 +14,58 @@ CompileUnit = Callable[[Job, list[Arch]], list[CompiledShard]]
 
 
 def compile_halving(compile_unit: CompileUnit, job: Job, archs: list[Arch]) -> list[CompiledShard]:
-    """One result per target. Raises `Rejected` for the first instance that fails alone."""
+    """Return a result for each of `archs`. Raise `Rejected` for the first instance that fails alone."""
 
-    def attempt(start: int, stop: int, targets: list[Arch]) -> list[CompiledShard]:
+    def attempt(members: range, targets: list[Arch]) -> list[CompiledShard]:
+        """Compile some of the instances as one unit."""
         try:
-            return compile_unit(job._replace(instances=job.instances[start:stop]), targets)
+            return compile_unit(job._replace(instances=job.instances[members.start : members.stop]), targets)
         except Rejected as error:
-            raise Rejected(error.log, start + (error.instance or 0), error.general) from None
+            raise Rejected(error.log, members.start + (error.instance or 0), error.general) from None
 
-    def halves(start: int, stop: int, arch: Arch) -> list[CompiledShard]:
-        middle = (start + stop) // 2
-        return solve(start, middle, arch) + solve(middle, stop, arch)
-
-    def solve(start: int, stop: int, arch: Arch) -> list[CompiledShard]:
-        if stop - start == 1:
-            return attempt(start, stop, [arch])
+    def whole_or_in_halves(members: range, arch: Arch) -> list[CompiledShard]:
+        """Compile some of the instances, in as few units as will do."""
+        if len(members) == 1:
+            return attempt(members, [arch])
         with contextlib.suppress(Rejected):
-            return attempt(start, stop, [arch])
-        return halves(start, stop, arch)
+            return attempt(members, [arch])
+        return in_halves(members, arch)
 
-    count = len(job.instances)
+    def in_halves(members: range, arch: Arch) -> list[CompiledShard]:
+        middle = len(members) // 2
+        return whole_or_in_halves(members[:middle], arch) + whole_or_in_halves(members[middle:], arch)
+
+    everything = range(len(job.instances))
     try:
-        return attempt(0, count, archs)
+        return attempt(everything, archs)
     except Rejected as error:
-        if count == 1:
+        if len(everything) == 1:
             raise
         suspect = error.instance or 0
-    attempt(suspect, suspect + 1, archs)  # most errors are no clash, and cost only this one more compile
-    # Each target is halved by itself, so that its parts do not depend on which others were built with it.
-    return [_join((halves if len(archs) == 1 else solve)(0, count, arch)) for arch in archs]
+    # Most errors are no clash. They fail here again, at the cost of only one more compile.
+    attempt(range(suspect, suspect + 1), archs)
+    if len(archs) == 1:
+        return [_join(in_halves(everything, archs[0]))]
+    # Each target starts again by itself, so that its parts do not depend on which others were built with it.
+    return [_join(whole_or_in_halves(everything, arch)) for arch in archs]
 
 
-def _join(halves: list[CompiledShard]) -> CompiledShard:
-    read = {header for half in halves for header in half.system_headers.read}
-    missed = {group for half in halves for group in half.system_headers.missed}
+def _join(pieces: list[CompiledShard]) -> CompiledShard:
+    """Return one result that has the images of all these, whose instances follow each other."""
     variables: dict[str, list[int]] = {}
-    for half, start in zip(halves, itertools.accumulate((sum(one.sizes) for one in halves), initial=0), strict=False):
-        for name, users in half.variables.items():
-            variables.setdefault(name, []).extend(start + user for user in users)
+    first_instance = 0
+    for piece in pieces:
+        for name, users in piece.variables.items():
+            variables.setdefault(name, []).extend(first_instance + user for user in users)
+        first_instance += sum(piece.sizes)
+    read = {header for piece in pieces for header in piece.system_headers.read}
+    missed = {group for piece in pieces for group in piece.system_headers.missed}
     return CompiledShard(
-        [part for half in halves for part in half.parts],
-        [size for half in halves for size in half.sizes],
-        halves[0].least_driver,
-        SystemHeaders(tuple(sorted(read)), tuple(sorted(missed))),
-        "".join(half.warnings for half in halves),
-        {value: dtype for half in halves for value, dtype in half.dtypes.items()},
-        variables,
+        parts=[part for piece in pieces for part in piece.parts],
+        sizes=[size for piece in pieces for size in piece.sizes],
+        least_driver=pieces[0].least_driver,
+        system_headers=SystemHeaders(tuple(sorted(read)), tuple(sorted(missed))),
+        warnings="".join(piece.warnings for piece in pieces),
+        dtypes={value: dtype for piece in pieces for value, dtype in piece.dtypes.items()},
+        variables=variables,
     )

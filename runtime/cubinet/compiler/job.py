@@ -1,82 +1,94 @@
-"""What nvcc, NVRTC and a farm have in common: they turn a job into compiled shards."""
+"""A job, which is all that a compile needs, and the protocol of what compiles one: nvcc, NVRTC or a farm."""
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple, Protocol
+from typing import ClassVar, Literal, NamedTuple, Protocol
 
 from ..base import record_key
 from ..model import Arch
 from ..store import CompiledShard
-from .options.parser import effective_options, links_device_code
-from .probes.unit import Instance
+from .instances import Instance
+from .options.record import CompileOptions, compile_options
+from .probes.names import SourceNames
+from .probes.unit import unit_text
 from .sources.snapshot import Snapshot
 from .toolchain import Runner
 
-RECIPE = "2"  # raise it whenever the same job would give other bytes; a test holds this
-MODE_OPTIONS = {"release": [], "lineinfo": ["-lineinfo"], "debug": ["-G"]}
-Stage = Literal["host", "link"]  # those that only some jobs have
+RECIPE = "3"  # raise it whenever the same job would give other bytes; tests/compiler/test_version.py holds this
+
+# A stage that only some jobs have. It runs programs of its own, which are in the keys of those jobs alone.
+Stage = Literal["host", "link"]
 
 
-class Job(NamedTuple):
-    """All that a compile needs, beside a toolchain and a target."""
-
+class _JobFields(NamedTuple):
     snapshot: Snapshot
     defines: tuple[tuple[str, str], ...]
-    options: tuple[str, ...]
+    options: tuple[str, ...]  # as the entry stores them
     mode: str
     instances: tuple[Instance, ...]
 
-    @property
-    def compiler_options(self) -> list[str]:
-        """The mode's options and the entry's, together. -dlto is a stage, and is not passed on."""
-        words = effective_options([*MODE_OPTIONS[self.mode], *self.options, *["-rdc=true"] * self.links])
-        return [word for word in words if word != "-dlto"]
+
+class Job(_JobFields):
+    """All that a compile of some kernels needs, beside a toolchain and a target. Host code has a `HostJob`."""
+
+    kind: ClassVar[str] = "kernels"
+    relative_cost: ClassVar[int] = 1  # of compiling one instance
 
     @property
-    def links(self) -> bool:
-        return _links(self.snapshot, self.options)
+    def compile_options(self) -> CompileOptions:
+        """The entry's options, parsed, with what the mode and any linked files add. Raises `CompileError`."""
+        options = compile_options(self.options).in_mode(self.mode)
+        return options._replace(relocatable=options.links or bool(self.snapshot.linked))
 
     @property
     def stages(self) -> tuple[Stage, ...]:
-        return stages_of(self.instances[0].launcher, self.snapshot, self.options)
+        """The optional stages that this job has."""
+        if self.snapshot.linked or compile_options(self.options).links:
+            return ("link",)
+        return ()
+
+    def unit_text(self) -> str:
+        """Return the translation unit that holds the job's instances."""
+        return unit_text(self.snapshot.mains, self.instances)
+
+    def source_names(self) -> SourceNames:
+        """Return a reader of the names that the sources give to the functions' parameters."""
+        return SourceNames(self.snapshot)
 
 
 class Compiler(Protocol):
-    """`str` gives its name and version, for messages."""
+    """Turns a job into compiled shards. `str` gives its name and version, for messages."""
 
     kind: str  # "nvcc" or "nvrtc"
     fields: list[tuple[str, str]]  # its part of an image key's record
     headers: str | None  # the folder of the toolkit's headers, if its images record which they read
 
     def stage_fields(self, stage: Stage) -> list[tuple[str, str]]:
-        """What it adds to that for a job with this stage."""
+        """Return what a job with this stage adds to `fields`."""
 
     def require(self, arch: Arch) -> None:
-        """Raises `ToolchainError` unless it can compile for `arch`."""
+        """Raise `ToolchainError` unless it can compile for `arch`."""
 
     def compile(self, job: Job, archs: list[Arch], runner: Runner) -> list[CompiledShard]:
-        """One result for each target. They share a virtual architecture. Raises `Rejected` if the code is at fault."""
+        """Return a result for each of `archs`, which share a virtual architecture.
 
-
-def stages_of(launcher: bool, snapshot: Snapshot, options: tuple[str, ...]) -> tuple[Stage, ...]:
-    """Those of the optional stages that such a job has."""
-    stages: dict[Stage, bool] = {"host": launcher, "link": _links(snapshot, options)}
-    return tuple(stage for stage in stages if stages[stage])
-
-
-def _links(snapshot: Snapshot, options: tuple[str, ...]) -> bool:
-    return bool(snapshot.linked) or links_device_code(options)
-
-
-def _fields(compiler: Compiler, stages: tuple[Stage, ...]) -> list[tuple[str, str]]:
-    return compiler.fields + [field for stage in stages for field in compiler.stage_fields(stage)]
+        Raise `Rejected` if the code is at fault.
+        """
 
 
 def compiler_fields(compiler: Compiler, job: Job) -> list[tuple[str, str]]:
-    """All of `compiler` that decides what it makes of `job`."""
+    """Return all of `compiler` that decides what it makes of `job`, as fields of a key."""
     return _fields(compiler, job.stages)
 
 
 def fingerprint_of(compiler: Compiler, stages: tuple[Stage, ...] = ()) -> str:
-    """Its kind, a space, and a digest that tells it from every other compiler of jobs with these stages."""
-    return f"{compiler.kind} {record_key(f'toolchain {RECIPE}', _fields(compiler, stages))}"
+    """Return the compiler's kind, a space, and a digest that tells it from every other, for jobs with these stages."""
+    key = record_key(f"toolchain {RECIPE}", _fields(compiler, stages))
+    return f"{compiler.kind} {key}"
+
+
+def _fields(compiler: Compiler, stages: tuple[Stage, ...]) -> list[tuple[str, str]]:
+    fields = list(compiler.fields)
+    for stage in stages:
+        fields += compiler.stage_fields(stage)
+    return fields

@@ -22,9 +22,13 @@ class Supplier(NamedTuple):
 
 
 def look_up(stores: Stores, shard: Shard, key: str, shared: bool) -> StoredShard | None:
-    """One of `shard`'s images from the local store, else from the `shared` one."""
-    found = None if "force-recomp" in debug.flags else stores.find(key, shared)
-    return found if found and sum(found.compiled.sizes) == len(shard.variants) else None
+    """Return one of `shard`'s images from the local store, or else from the shared one if `shared` allows that."""
+    if "force-recomp" in debug.flags:
+        return None
+    stored = stores.find(key, shared)
+    if stored and sum(stored.compiled.sizes) == len(shard.variants):
+        return stored
+    return None
 
 
 def obtain(
@@ -34,7 +38,7 @@ def obtain(
     waiting: Callable[[], None],
     compiling: Callable[[], None] = lambda: None,
 ) -> list[StoredShard]:
-    """`shard` for each of `archs`, compiled once however many threads and processes ask. Raises `Rejected`.
+    """Return `shard` for each of `archs`, compiled once however many threads and processes ask. Raise `Rejected`.
 
     Callers have asked the shared store already. `waiting` is called if another process keeps this one for long, and
     `compiling` before a compile starts.
@@ -42,8 +46,9 @@ def obtain(
     stores, compiler, runner = supplier
     keys = [shard.key(arch, compiler) for arch in archs]
     with stores.local.lock(keys[0], lambda: runner.cancelled, waiting):
-        found = [one for key in keys if (one := look_up(stores, shard, key, shared=False))]
-        if len(found) == len(keys):
-            return found
+        stored = list(filter(None, [look_up(stores, shard, key, shared=False) for key in keys]))
+        if len(stored) == len(keys):
+            return stored
         compiling()
-        return list(map(stores.publish, keys, compiler.compile(shard.job, archs, runner)))
+        results = compiler.compile(shard.job, archs, runner)
+        return [stores.publish(key, compiled) for key, compiled in zip(keys, results, strict=True)]

@@ -1,7 +1,8 @@
 """Spares a compile after an edit that the preprocessor undoes, such as a comment or another target's branch.
 
-An image's *lineage* is its key without the content of its sources. For each, the local store lists the latest images by
-their gist. So a first compile pays for no second run of the preprocessor.
+An image's *history key* is its key without the content of its sources, so an edit leaves it alone. Under that key, the
+local store lists the latest images by the digest of their preprocessed text. The preprocessor is run ahead of a compile
+only if there is such a list, so a first build pays nothing for this.
 """
 
 from __future__ import annotations
@@ -10,7 +11,6 @@ import functools
 from typing import TYPE_CHECKING
 
 from ..base import Malformed, parse_json, record_key, to_json
-from ..cxx import agreed_names, are_kernels, bare_name, find_declarations
 from ..model import Arch
 from ..store import CompiledShard, StoredShard, Stores
 from .job import Job
@@ -21,71 +21,83 @@ from .sources.snapshot import Snapshot
 from .toolchain import Runner
 
 if TYPE_CHECKING:
-    from .nvcc.compiler import Nvcc
+    from .local import Nvcc
 
-_KEPT = 8  # images of one lineage
+_KEPT = 8  # images in one list
 
 
 def remember(stores: Stores, compiler: Nvcc, shard: Shard, arch: Arch, preprocessed_digest: str) -> None:
-    """Notes an image that has just come into the local store."""
-    if preprocessed_digest:
-        lineage = _lineage(compiler, shard, arch)
-        rows = [
-            (preprocessed_digest, shard.key(arch, compiler)),
-            *(row for row in _rows(stores, lineage).items() if row[0] != preprocessed_digest),
-        ]
-        stores.local.put(lineage, to_json(rows[:_KEPT]), quiet=True)
+    """List an image that has just come into the local store, if it has a digest by which it could be reused."""
+    if not preprocessed_digest:
+        return
+    history_key = _history_key(compiler, shard, arch)
+    earlier = _earlier_images(stores, history_key)
+    earlier.pop(preprocessed_digest, None)
+    newest_first = [(preprocessed_digest, shard.key(arch, compiler)), *earlier.items()]
+    stores.local.put(history_key, to_json(newest_first[:_KEPT]), quiet=True)
 
 
 def reuse(stores: Stores, compiler: Nvcc, shard: Shard, archs: list[Arch], runner: Runner) -> list[StoredShard]:
-    """Publishes earlier images as `shard`'s, if a compile would give just those. Else returns nothing."""
-    earlier = [_rows(stores, _lineage(compiler, shard, arch)) for arch in archs]
-    if not all(earlier):
+    """Publish earlier images as `shard`'s and return them, if a compile would give just those. Else return nothing."""
+    histories = [_earlier_images(stores, _history_key(compiler, shard, arch)) for arch in archs]
+    if not all(histories):
         return []
-    preprocessed_digest, warnings = compiler.preprocess(shard.job, archs[0].virtual, runner)
-    found = [
-        one
-        for keys in earlier
-        if preprocessed_digest in keys and (one := look_up(stores, shard, keys[preprocessed_digest], shared=False))
-    ]
-    if len(found) < len(archs) or not _same_declarations(shard.job, found[0].compiled):
+    digest, warnings = compiler.preprocess(shard.job, archs[0].virtual, runner)
+    earlier = []
+    for history in histories:
+        if digest not in history:
+            return []
+        stored = look_up(stores, shard, history[digest], shared=False)
+        if stored is None:
+            return []
+        earlier.append(stored.compiled)
+    if not _has_same_declarations(shard.job, earlier[0]):
         return []
-    return [
-        stores.publish(shard.key(arch, compiler), one.compiled._replace(warnings=warnings))._replace(origin="reused")
-        for arch, one in zip(archs, found, strict=True)
-    ]
+
+    reused = []
+    for arch, compiled in zip(archs, earlier, strict=True):
+        # The compiler's old warnings would have the wrong line numbers.
+        stored = stores.publish(shard.key(arch, compiler), compiled._replace(warnings=warnings))
+        reused.append(stored._replace(origin="reused"))
+    return reused
 
 
-def _rows(stores: Stores, lineage: str) -> dict[str, str]:
+def _earlier_images(stores: Stores, history_key: str) -> dict[str, str]:
+    """Return the key of each listed image, by the digest of its preprocessed text."""
     try:
-        return dict(parse_json(stores.local.get(lineage) or b"", [(str, str)]))
+        return dict(parse_json(stores.local.get(history_key) or b"", [(str, str)]))
     except Malformed:
         return {}
 
 
-def _lineage(compiler: Nvcc, shard: Shard, arch: Arch) -> str:
-    fields = dict(shard.fields(arch, compiler)) | {"snapshot": _outline(shard.job.snapshot)}
-    return record_key("lineage 1", list(fields.items()))
+def _history_key(compiler: Nvcc, shard: Shard, arch: Arch) -> str:
+    fields = dict(shard.fields(arch, compiler))
+    fields["snapshot"] = _include_structure(shard.job.snapshot)
+    return record_key("image history 1", list(fields.items()))
 
 
 @functools.lru_cache(maxsize=64)
-def _outline(snapshot: Snapshot) -> str:
-    """Covers all of a snapshot that `audit` reads, so that an earlier image's record of its headers still holds."""
+def _include_structure(snapshot: Snapshot) -> str:
+    """Return a key for all of a snapshot that the audit reads. While it is the same, so is the audit's result."""
     texts = {name: snapshot.sources.content(file.digest) for name, file in sorted(snapshot.files.items())}
-    computed = {name: [computes_include(text), computes_query(text)] for name, text in texts.items()}
-    outline = [
-        [snapshot.include_dirs, snapshot.kinds, snapshot.folders, snapshot.forced, snapshot.linked],
-        [[name, computed[name], list(includes(text, wrapped=True))] for name, text in texts.items()],
-        sorted(macro_names(texts.values())) if any(map(any, computed.values())) else [],
-    ]
-    return record_key("outline 1", [("outline", to_json(outline).decode())])
+    files = []
+    has_computed_names = False
+    for name, text in texts.items():
+        computed = [computes_include(text), computes_query(text)]
+        has_computed_names |= any(computed)
+        files.append([name, computed, list(includes(text, wrapped=True))])
+    search = [snapshot.include_dirs, snapshot.kinds, snapshot.folders, snapshot.forced, snapshot.linked]
+    computed_names = sorted(macro_names(texts.values())) if has_computed_names else []
+    return record_key("include structure 1", [("structure", to_json([search, files, computed_names]).decode())])
 
 
-def _same_declarations(job: Job, compiled: CompiledShard) -> bool:
-    """Parameters' names, and whether a launcher is a kernel, are read from the sources as they are written."""
-    declared = functools.cache(functools.partial(find_declarations, job.snapshot.contents().values()))
-    for instance, image in zip(job.instances, compiled.images("store"), strict=True):
-        found, known = declared(bare_name(instance.expression), instance.launcher), [one.name for one in image.params]
-        if known != agreed_names(found, len(known)) or (instance.launcher and are_kernels(found)):
+def _has_same_declarations(job: Job, earlier: CompiledShard) -> bool:
+    """Return whether the sources still say what an earlier image took from their text, and not from the compiler."""
+    names = job.source_names()
+    for instance, image in zip(job.instances, earlier.images("store"), strict=True):
+        recorded = [param.name for param in image.params]
+        if recorded != names.parameters(instance.expression, len(recorded)):
+            return False
+        if names.seems_misfiled(instance.expression):
             return False
     return True

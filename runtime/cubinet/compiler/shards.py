@@ -8,17 +8,23 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from blake3 import blake3
 
 from ..base import record_key
 from ..model import UNDEFINED, Arch, Entry, Variant
-from .job import RECIPE, Compiler, Job, compiler_fields
-from .probes.unit import Instance, instances, unit_text
+from .host.job import JOB_KINDS, job_class
+from .instances import Instance, instances_of
+from .job import RECIPE, Compiler, Job, Stage, compiler_fields
 from .sources.snapshot import Snapshot
 
 _LIBRARY_FILES = 100  # a snapshot with this many holds a library such as CUTLASS, whose variants take seconds each
+# Rough costs, in units of one plain variant.
+_HEADERS_COST = 200
+_LIBRARY_VARIANT_COST = 100
+_HASH_BITS = 128
 
 
 class Shard:
@@ -29,129 +35,202 @@ class Shard:
         self.variants = variants  # those of each instance
         self.archs = archs
 
-    @functools.cached_property
-    def _unit(self) -> str:
-        return record_key("unit 1", [("text", unit_text(self.job.snapshot.mains, self.job.instances))])
+    def key(self, arch: Arch, compiler: Compiler) -> str:
+        """Return the image key."""
+        return record_key("image 1", self.fields(arch, compiler))
 
     def fields(self, arch: Arch, compiler: Compiler) -> list[tuple[str, str]]:
-        """The record of the image key."""
+        """Return the record of the image key."""
         job = self.job
         return [
             ("recipe", RECIPE),
             ("arch", str(arch)),
             ("mode", job.mode),
             ("snapshot", job.snapshot.digest),
-            ("unit", self._unit),
+            ("unit", self._unit_key),
             ("options", " ".join(job.options)),
             *((f"define {name}", value) for name, value in job.defines),
             *compiler_fields(compiler, job),
         ]
 
-    def key(self, arch: Arch, compiler: Compiler) -> str:
-        """The image key."""
-        return record_key("image 1", self.fields(arch, compiler))
+    @functools.cached_property
+    def _unit_key(self) -> str:
+        return record_key("unit 1", [("text", self.job.unit_text())])
+
+    @functools.cached_property
+    def entries(self) -> dict[str, Entry]:
+        """The entries of its variants, by name."""
+        return {variant.entry.name: variant.entry for group in self.variants for variant in group}
 
     @property
     def effort(self) -> int:
-        """A guess at its compile's time, in light variants, so that the longest can start first."""
-        each = 100 if _is_heavy(self.job.snapshot) else 1
-        return (200 + each * len(self.variants)) * (3 if "host" in self.job.stages else 1)
+        """A guess at the time of its compile, so that the longest can start first."""
+        variant_cost = _LIBRARY_VARIANT_COST if _holds_a_library(self.job.snapshot) else 1
+        return (_HEADERS_COST + variant_cost * len(self.variants)) * self.job.relative_cost
 
     def without(self, instances: Container[int]) -> Shard:
+        """Return this shard, less the instances with these indices."""
         kept = [index for index in range(len(self.variants)) if index not in instances]
         job = self.job._replace(instances=tuple(self.job.instances[index] for index in kept))
         return Shard(job, [self.variants[index] for index in kept], self.archs)
 
-    @functools.cached_property
-    def entries(self) -> dict[str, Entry]:
-        return {variant.entry.name: variant.entry for group in self.variants for variant in group}
+
+class _Group(NamedTuple):
+    """What variants must have in common to share a unit."""
+
+    snapshot: str
+    defines: tuple[tuple[str, str], ...]
+    options: tuple[str, ...]
+    limit: int  # the most in one unit, or 0 if the manifest does not say
+    kind: str  # of job
+
+
+_Members = list[tuple[Instance, Variant]]
+_MembersByTargets = dict[tuple[Arch, ...], _Members]
 
 
 def plan_shards(
     variants: Iterable[Variant], snapshot: Callable[[str], Snapshot], mode: str, target: Arch | None = None
 ) -> list[Shard]:
-    """Shards for each variant's own targets, or for `target`. Variants are best given entry by entry."""
-    variants = list(variants)
-    # A source's plain kernels share its variables, so they share a module, whatever `shard` each has.
-    limits: dict[str, int] = {}
-    for entry in (variant.entry for variant in variants if variant.entry.module and variant.entry.shard):
-        limits[entry.snapshot] = min(entry.shard, limits.get(entry.snapshot, entry.shard))
-    groups: dict[tuple[str, tuple[tuple[str, str], ...], tuple[str, ...], int, bool], _Group] = {}
-    for _, run in itertools.groupby(variants, lambda variant: id(variant.entry)):
-        members = list(run)
-        entry = members[0].entry
-        limit = limits.get(entry.snapshot, 0) if entry.module else entry.shard
-        first_define = len(entry.template or ())
-        by_values: dict[tuple[str, ...], _Group] = {}
-        for variant, instance in zip(members, instances(entry, [member.values for member in members]), strict=True):
-            values = variant.values[first_define:]
-            if values not in by_values:
-                defines = tuple(pair for pair in zip(entry.defines, values, strict=True) if pair[1] != UNDEFINED)
-                by_values[values] = groups.setdefault(
-                    (entry.snapshot, defines, entry.options, limit, entry.launcher), {}
-                )
-            by_values[values].setdefault((target,) if target else variant.archs, []).append((instance, variant))
+    """Return the shards for each variant's own targets, or for `target`. `snapshot` gives one by its digest.
+
+    It is quickest if the variants of an entry come together.
+    """
     shards = []
-    for (digest, defines, options, limit, _), group in sorted(groups.items()):
-        for archs, pairs in _by_membership(group):
-            users: dict[Instance, list[Variant]] = {}
-            for instance, variant in pairs:
-                users.setdefault(instance, []).append(variant)
-            plain = [instance for instance in users if "<" not in instance.expression]
-            templates = [instance for instance in users if "<" in instance.expression]
-            parts = list(_split(templates, limit) if limit else _split_unasked(templates, snapshot(digest)))
-            for part in [sorted([*parts[0], *plain]), *parts[1:]]:
-                job = Job(snapshot(digest), defines, options, mode, tuple(part))
-                shards.append(Shard(job, [users[instance] for instance in part], archs))
+    for group, members_by_targets in sorted(_grouped(list(variants), target).items()):
+        sources = snapshot(group.snapshot)
+        for archs, members in _targets_with_same_members(members_by_targets):
+            variants_of: dict[Instance, list[Variant]] = {}
+            for instance, variant in members:
+                variants_of.setdefault(instance, []).append(variant)
+            for instances in _split_into_units(list(variants_of), group.limit, sources):
+                job = JOB_KINDS[group.kind](sources, group.defines, group.options, mode, tuple(instances))
+                shards.append(Shard(job, [variants_of[instance] for instance in instances], archs))
     return shards
 
 
-_Group = dict[tuple[Arch, ...], list[tuple[Instance, Variant]]]
+def stages_for(entry: Entry, snapshot: Snapshot) -> tuple[Stage, ...]:
+    """Return the optional stages that any job for `entry` has."""
+    return job_class(entry)(snapshot, (), entry.options, "release", ()).stages
 
 
-def _by_membership(group: _Group) -> Iterator[tuple[list[Arch], list[tuple[Instance, Variant]]]]:
-    """Each target's members, once for all the targets that have the same ones."""
+def _grouped(variants: list[Variant], target: Arch | None) -> dict[_Group, _MembersByTargets]:
+    """Sort variants into the groups that could each be one unit, and within those by their lists of targets."""
+    plain_limits = _limits_of_plain_kernels(variants)
+    groups: dict[_Group, _MembersByTargets] = {}
+    for _, run in itertools.groupby(variants, lambda variant: id(variant.entry)):
+        siblings = list(run)
+        entry = siblings[0].entry
+        limit = plain_limits.get(entry.snapshot, 0) if entry.module else entry.shard
+        first_define = len(entry.template or ())
+        instances = instances_of(entry, [variant.values for variant in siblings])
+        by_defines: dict[tuple[str, ...], _MembersByTargets] = {}  # spares making a `_Group` for every variant
+        for instance, variant in zip(instances, siblings, strict=True):
+            values = variant.values[first_define:]
+            if values not in by_defines:
+                group = _Group(entry.snapshot, _defines(entry, values), entry.options, limit, job_class(entry).kind)
+                by_defines[values] = groups.setdefault(group, {})
+            targets = (target,) if target else variant.archs
+            by_defines[values].setdefault(targets, []).append((instance, variant))
+    return groups
+
+
+def _defines(entry: Entry, values: Sequence[str]) -> tuple[tuple[str, str], ...]:
+    return tuple((name, value) for name, value in zip(entry.defines, values, strict=True) if value != UNDEFINED)
+
+
+def _limits_of_plain_kernels(variants: list[Variant]) -> dict[str, int]:
+    """Return, for each snapshot, the least `shard` of its functions that are no templates.
+
+    Those share the source's variables, so they must land in one group, whatever `shard` each has.
+    """
+    limits: dict[str, int] = {}
+    for variant in variants:
+        entry = variant.entry
+        if entry.shard and entry.module:
+            limits[entry.snapshot] = min(entry.shard, limits.get(entry.snapshot, entry.shard))
+    return limits
+
+
+def _targets_with_same_members(members: _MembersByTargets) -> Iterator[tuple[list[Arch], _Members]]:
+    """Yield each target's members, once for all the targets that have the same ones. `exclude` makes them differ."""
     alike: dict[tuple[tuple[Arch, ...], ...], list[Arch]] = {}
-    for arch in sorted({arch for archs in group for arch in archs}):
-        alike.setdefault(tuple(archs for archs in group if arch in archs), []).append(arch)
-    for lists, targets in alike.items():
-        yield targets, [pair for archs in lists for pair in group[archs]]
+    for arch in sorted(set().union(*members)):
+        lists_with_arch = tuple(targets for targets in members if arch in targets)
+        alike.setdefault(lists_with_arch, []).append(arch)
+    for lists, archs in alike.items():
+        yield archs, [member for targets in lists for member in members[targets]]
 
 
-def _is_heavy(snapshot: Snapshot) -> bool:
+def _split_into_units(instances: list[Instance], limit: int, snapshot: Snapshot) -> list[list[Instance]]:
+    """Split a group's templates into units of at most `limit`. Its other functions all join the first unit."""
+    plain = [instance for instance in instances if not instance.is_template]
+    templates = [instance for instance in instances if instance.is_template]
+    if limit:
+        first, *others = _split_by_hash(templates, limit)
+    elif _holds_a_library(snapshot):
+        first, *others = _split_costly(templates)
+    else:
+        first, *others = _split_by_hash(templates, _limit_for_cheap(len(templates)))
+    return [sorted([*first, *plain]), *others]
+
+
+def _holds_a_library(snapshot: Snapshot) -> bool:
     return len(snapshot.files) >= _LIBRARY_FILES
 
 
-def _split_unasked(members: list[Instance], snapshot: Snapshot) -> Iterator[list[Instance]]:
-    """For entries with no `shard`. Every shard reads the headers again, so their number grows slower than the work.
+# Every unit reads the headers again, so where the manifest gives no `shard`, their number grows slower than the work.
+# Each limit is a power of two, so that it seldom changes when a variant is added.
 
-    A limit is a power of two, so that it seldom changes when a variant is added.
+
+def _limit_for_cheap(count: int) -> int:
+    """Return the limit for `count` variants that take milliseconds each: enough for about four units, up to 1,024."""
+    for limit in 256, 512:
+        if count <= 4 * limit:
+            return limit
+    return 1024
+
+
+def _limit_for_costly(count: int) -> int:
+    """Return the limit for `count` variants that take seconds each: about the square root of twice their number."""
+    for limit in 4, 8, 16, 32, 64:
+        if 2 * count <= limit * limit:
+            return limit
+    return 128
+
+
+def _split_costly(instances: list[Instance]) -> Iterator[list[Instance]]:
+    """Split the variants of a library. The last cut is in the middle.
+
+    A hash would cut so few unevenly, and the build would wait for the larger half.
     """
-    if not _is_heavy(snapshot):
-        yield from _split(members, next((limit for limit in (256, 512) if len(members) <= 4 * limit), 1024))
-        return
-    limit = next((limit for limit in (4, 8, 16, 32, 64) if 2 * len(members) <= limit * limit), 128)
-    for part in _split(members, 2 * limit):
-        # A hash cuts a few unevenly, and the build would wait for the larger half.
-        middle = len(part) // 2
-        yield from (part[:middle], part[middle:]) if len(part) > limit else (part,)
+    limit = _limit_for_costly(len(instances))
+    for part in _split_by_hash(instances, 2 * limit):
+        if len(part) > limit:
+            middle = len(part) // 2
+            yield part[:middle]
+            yield part[middle:]
+        else:
+            yield part
 
 
-def _split(members: list[Instance], limit: int) -> Iterator[list[Instance]]:
-    """Splits by the bits of a hash until the parts fit, so that a new variant disturbs only one part."""
-    if len(members) <= limit:
-        yield sorted(members)
+def _split_by_hash(instances: list[Instance], limit: int) -> Iterator[list[Instance]]:
+    """Split by one bit of a hash after another until the parts fit, so that a new variant disturbs only one part."""
+    if len(instances) <= limit:
+        yield sorted(instances)
         return
-    hashed = [(int.from_bytes(blake3(_identity(member)).digest(16), "big"), member) for member in members]
-    pending = [(hashed, 1)]
+    pending = [([(_hash(instance), instance) for instance in instances], 0)]
     while pending:
         part, bit = pending.pop()
-        if len(part) > limit and bit < 1 << 128:
-            pending.append(([(bits, one) for bits, one in part if bits & bit], bit << 1))
-            pending.append(([(bits, one) for bits, one in part if not bits & bit], bit << 1))
+        if len(part) > limit and bit < _HASH_BITS:
+            mask = 1 << bit
+            pending.append(([pair for pair in part if pair[0] & mask], bit + 1))
+            pending.append(([pair for pair in part if not pair[0] & mask], bit + 1))
         elif part:
-            yield sorted([member for _, member in part])
+            yield sorted([instance for _, instance in part])
 
 
-def _identity(instance: Instance) -> bytes:
-    return "\n".join([instance.expression, *instance.signature]).encode("utf-8", "surrogatepass")
+def _hash(instance: Instance) -> int:
+    """Hash what names an instance's function, so that a new constant or global moves it to no other shard."""
+    identity = "\n".join([instance.expression, *instance.signature]).encode("utf-8", "surrogatepass")
+    return int.from_bytes(blake3(identity).digest(_HASH_BITS // 8), "big")

@@ -8,20 +8,21 @@ from ..base import CompileError, ToolchainError
 from ..model import Arch, parse_arch
 from ..store import LocalStore
 from .failure import Rejected
+from .host.job import JOB_KINDS
+from .instances import Instance
 from .job import RECIPE, Compiler, Job, compiler_fields
-from .nvcc.compiler import Nvcc
-from .probes.unit import Instance
+from .local import Nvcc
 from .sources.snapshot import Snapshot
 from .toolchain import Runner, find_toolchain
 
-_PROTOCOL = "2"
-_OTHER_VERSION = "it has another version of cubinet"
+_PROTOCOL = "3"  # raise it when a `Request` or a `Reply` changes
 
 
 class Request(TypedDict):
     """A job, but for its snapshot, which is sent once for all the jobs that use it."""
 
-    toolchain: dict[str, str]  # what the worker's must equal
+    toolchain: dict[str, str]  # the `requirements` that the worker must meet
+    kind: str
     defines: tuple[tuple[str, str], ...]
     options: tuple[str, ...]
     mode: str
@@ -30,7 +31,7 @@ class Request(TypedDict):
 
 
 class Reply(TypedDict, total=False):
-    """Has one of these."""
+    """A worker's answer, which has just one of these fields."""
 
     compiled: list[bytes]  # for each target
     rejected: tuple[str, int | None, bool]  # the arguments of `Rejected`
@@ -39,14 +40,17 @@ class Reply(TypedDict, total=False):
 
 
 def pack_snapshot(snapshot: Snapshot) -> bytes:
-    import msgpack
+    """Return a snapshot as it is sent to the workers."""
+    import msgpack  # it comes with Dask
 
     return bytes(msgpack.packb([snapshot.sources.listing, snapshot.contents()]))
 
 
 def request_for(compiler: Compiler, job: Job, archs: list[Arch]) -> Request:
+    """Return the request that has a worker do just what `compiler` would."""
     return {
         "toolchain": requirements(compiler, job),
+        "kind": job.kind,
         "defines": job.defines,
         "options": job.options,
         "mode": job.mode,
@@ -56,40 +60,45 @@ def request_for(compiler: Compiler, job: Job, archs: list[Arch]) -> Request:
 
 
 def requirements(compiler: Compiler, job: Job | None) -> dict[str, str]:
-    """What a worker must have for `job`, or for any."""
+    """Return what a worker must have in common with `compiler` to do `job`, or with None, to do any job."""
     fields = compiler_fields(compiler, job) if job else compiler.fields
     return {"cubinet recipe": RECIPE, "cubinet protocol": _PROTOCOL, **dict(fields)}
 
 
-def vet_worker(toolchain: dict[str, str], job: Job | None = None) -> str | None:
-    """Runs on a worker. Says why it cannot do `job`, or any, for a build with these `requirements`."""
-    if toolchain.get("cubinet protocol") != _PROTOCOL:
-        return _OTHER_VERSION
+def vet_worker(required: dict[str, str], job: Job | None = None) -> str | None:
+    """On a worker, return why it cannot do `job`, or any job, for a build with these `requirements`."""
     try:
         compiler = Nvcc(find_toolchain(LocalStore()))
-        own = requirements(compiler, job)
+        offered = requirements(compiler, job)
     except (ToolchainError, CompileError) as error:
         return str(error)
-    differing = [name for name, value in own.items() if toolchain.get(name) != value]
-    return f"it has {compiler}, and differs in: {', '.join(differing)}" if differing else None
+    differing = [name for name, value in offered.items() if required.get(name) != value]
+    if differing:
+        return f"it has {compiler}, and differs in: {', '.join(differing)}"
+    return None
 
 
-def compile_job(packed: bytes, request: Request, runner: Runner) -> Reply:
-    """Runs on a worker."""
-    import msgpack
-
-    if request["toolchain"].get("cubinet protocol") != _PROTOCOL:
-        return {"refused": _OTHER_VERSION}
-    encoded, contents = msgpack.unpackb(packed)
-    members = tuple(map(Instance._make, request["instances"]))
-    job = Job(Snapshot(encoded, contents.__getitem__), request["defines"], request["options"], request["mode"], members)
-    if reason := vet_worker(request["toolchain"], job):
+def compile_job(packed_snapshot: bytes, request: Request, runner: Runner) -> Reply:
+    """On a worker, compile a job. What goes wrong is part of the reply, and is not raised."""
+    job = _unpack_job(packed_snapshot, request)
+    reason = vet_worker(request["toolchain"], job)
+    if reason:
         return {"refused": reason}
     try:
         compiler = Nvcc(find_toolchain(LocalStore()))
-        results = compiler.compile(job, list(map(parse_arch, request["archs"])), runner)
+        results = compiler.compile(job, [parse_arch(name) for name in request["archs"]], runner)
     except Rejected as error:
         return {"rejected": (error.log, error.instance, error.general)}
     except (ToolchainError, CompileError) as error:
         return {"failed": str(error)}
     return {"compiled": [compiled.encode() for compiled in results]}
+
+
+def _unpack_job(packed_snapshot: bytes, request: Request) -> Job:
+    """Undo `pack_snapshot` and `request_for`."""
+    import msgpack
+
+    listing, contents = msgpack.unpackb(packed_snapshot)
+    snapshot = Snapshot(listing, contents.__getitem__)
+    instances = tuple(Instance._make(fields) for fields in request["instances"])
+    return JOB_KINDS[request["kind"]](snapshot, request["defines"], request["options"], request["mode"], instances)

@@ -1,6 +1,7 @@
 """Works out what a compile read beside its snapshot, and where it looked for a header in vain.
 
-The preprocessor lists only the files that it read. So their includes are followed again here, along its search path.
+An image is stale if one of those headers changes, or if one appears where the compiler found none. The preprocessor
+lists only the files that it read. So their includes are followed again here, along its search path.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ import os
 import posixpath
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 from ...base import digest
 from ...store import PRESENT, SystemHeaders
@@ -20,120 +21,175 @@ from ..probes.unit import UNIT
 from ..sources.includes import Include, computes_include, computes_query, includes, macro_names
 from ..toolchain import Workspace
 
-_includes: dict[str, list[Include]] = {}  # of the toolchain's headers, by digest
+# In a make rule, a backslash escapes a space or a #, and a dollar sign is doubled.
+_RULE_WORD = re.compile(r"(?:\\[ #]|\S)+")
+_RULE_ESCAPE = re.compile(r"\\([ #])|\$(\$)")
+
+_includes_by_digest: dict[str, list[Include]] = {}  # of the toolchain's headers, which every compile reads again
 
 
-class Unsettled(Exception):
+class HeadersChanged(Exception):
     """A header was touched during the compile, so what the compiler saw is unknown. A new hard link is enough."""
 
 
-def audit(work: Workspace, job: Job, depfile: str = "unit.d") -> SystemHeaders:
-    """Raises `Rejected` if the compiler read anything that neither the key nor the result covers, or `Unsettled`."""
-    search = _Search(work, job)
+def audit(work: Workspace, job: Job, depfiles: Iterable[str]) -> SystemHeaders:
+    """Return the toolchain's headers that a compile depended on, from the make rules that the preprocessor wrote.
+
+    Raise `Rejected` if it read a file that neither the key nor this result would cover, or `HeadersChanged`.
+    """
     started = (work.folder / UNIT).stat().st_ctime
-    own: dict[str, bytes] = {}
-    digests: dict[str, str] = {}
-    for path in _dependencies(work, depfile):
-        if not posixpath.isabs(path) and not path.startswith(".."):
-            own[path] = (work.folder / path).read_bytes()
-        elif any(path.startswith(folder + "/") for folder in work.toolchain.search_path):
-            with open(path, "rb") as file:
-                text = file.read()
-                if started < os.fstat(file.fileno()).st_ctime <= time.time():
-                    raise Unsettled
-            if (content := digest(text)) not in _includes:
-                _includes[content] = list(includes(text, wrapped=True))
-            search.includes[path] = _includes[content]
-            digests[path] = content
+    staged: dict[str, bytes] = {}  # the text of each file that was read in the work folder
+    digests: dict[str, str] = {}  # of each that was read elsewhere
+    for path in _dependencies(work, depfiles):
+        if posixpath.isabs(path) or path.startswith(".."):
+            digests[path] = _read_system_header(work, path, started)
         else:
-            raise Rejected(
-                f"the compiler read {path}, which is outside the snapshot, so no key would cover it; add its "
-                "folder to 'include_dirs' and include it by a relative name (list it in 'headers' if a macro "
-                "computes that name)",
-                general=True,
-            )
-    search.includes |= {path: list(includes(text, wrapped=True)) for path, text in own.items()}
-    search.retrace(own)
+            staged[path] = (work.folder / path).read_bytes()
+
+    includes_of = {path: _includes_by_digest[content] for path, content in digests.items()}
+    includes_of |= {path: list(includes(text, wrapped=True)) for path, text in staged.items()}
+    search = _Search(work, job, includes_of)
+    search.retrace(staged)
     digests |= dict.fromkeys(search.present, PRESENT)
-    name = work.toolchain.recorded_name
-    missed: dict[tuple[str, ...], list[str]] = {}
+
+    recorded_name = work.toolchain.recorded_name
+    read = [(recorded_name(path), content) for path, content in digests.items()]
+    # Many headers were missed in the same folders, so each set of folders is stored once.
+    missed_in: dict[tuple[str, ...], list[str]] = {}
     for header, folders in sorted(search.missed.items()):
-        missed.setdefault(tuple(sorted(map(name, folders))), []).append(header)
-    return SystemHeaders(
-        tuple(sorted((name(path), content) for path, content in digests.items())),
-        tuple(sorted((folders, tuple(headers)) for folders, headers in missed.items())),
-    )
+        missed_in.setdefault(tuple(sorted(map(recorded_name, folders))), []).append(header)
+    missed = [(folders, tuple(headers)) for folders, headers in missed_in.items()]
+    return SystemHeaders(tuple(sorted(read)), tuple(sorted(missed)))
 
 
-def _dependencies(work: Workspace, depfile: str) -> set[str]:
-    text = os.fsdecode((work.folder / depfile).read_bytes()).replace("\\\n", " ")
-    words = re.findall(r"(?:\\[ #]|\S)+", text)[1:]
-    return {work.toolchain.resolve(re.sub(r"\\([ #])|\$(\$)", r"\1\2", word)) for word in words}
+def _dependencies(work: Workspace, depfiles: Iterable[str]) -> set[str]:
+    """Return the files that some make rules depend on."""
+    words = set()
+    for rule in depfiles:
+        text = os.fsdecode(rule.encode("utf-8", "surrogateescape"))
+        _, _, prerequisites = text.replace("\\\n", " ").partition(":")
+        words.update(_RULE_WORD.findall(prerequisites))
+    return {work.toolchain.resolve(_RULE_ESCAPE.sub(r"\1\2", word)) for word in words}
+
+
+def _read_system_header(work: Workspace, path: str, started: float) -> str:
+    """Return the digest of one of the toolchain's headers, and note its includes. The compile began at `started`."""
+    if not any(path.startswith(folder + "/") for folder in work.toolchain.search_path):
+        raise Rejected(
+            f"the compiler read {path}, which is outside the snapshot, so no key would cover it; add its "
+            "folder to 'include_dirs' and include it by a relative name (list it in 'headers' if a macro "
+            "computes that name)",
+            general=True,
+        )
+    with open(path, "rb") as file:
+        text = file.read()
+        if started < os.fstat(file.fileno()).st_ctime <= time.time():
+            raise HeadersChanged
+    content = digest(text)
+    if content not in _includes_by_digest:
+        _includes_by_digest[content] = list(includes(text, wrapped=True))
+    return content
 
 
 class _Search:
-    """The preprocessor's search. Folders of the snapshot are relative, and the toolchain's absolute."""
+    """The preprocessor's search for headers, done again. The snapshot's folders are relative, and the rest absolute."""
 
-    def __init__(self, work: Workspace, job: Job) -> None:
-        self.includes: dict[str, list[Include]] = {}  # of each file that was read
-        self.missed: dict[str, set[str]] = {}  # a header's name: the folders that lacked it
-        self.present: set[str] = set()  # the toolchain's files that a query found, and that were not read
-        self._found: set[str] = set()
+    def __init__(self, work: Workspace, job: Job, includes_of: dict[str, list[Include]]) -> None:
+        """`includes_of` has each file that the compile read, and the headers that it names."""
+        self.missed: dict[str, set[str]] = {}  # for a header's name, the folders that lacked it
+        self.present: set[str] = set()  # the toolchain's files that a `__has_include` found, and that were not read
+        self._includes_of = includes_of
+        self._explained: set[str] = set()  # the files that some `#include` led to
         self._exists = functools.cache(lambda path: os.path.isfile(os.path.join(work.folder, path)))
-        folders, toolchain = job.snapshot.folders_of, work.toolchain
-        # The user's system folders precede the toolchain's, but not the toolkit's own, which nvcc gives with -I.
-        first = toolchain.search_path.index(toolchain.include_dirs[0]) + 1 if toolchain.include_dirs else 0
-        self._angled = len(folders("quote"))
-        self._path = [
-            *folders("quote"),
-            *folders("plain"),
-            *toolchain.search_path[:first],
-            *folders("system"),
-            *toolchain.search_path[first:],
-            *folders("after"),
-        ]
+        self._angled_path = _angled_search_path(work, job)  # for <header>
+        self._path = [*job.snapshot.folders_of("quote"), *self._angled_path]
 
-    def retrace(self, own: dict[str, bytes]) -> None:
-        """`own` has the text of the files that were read in the work folder."""
-        self._look(".", Include("cuda_runtime.h", True, False, False))
-        for path, named in self.includes.items():
+    def retrace(self, staged: dict[str, bytes]) -> None:
+        """Repeat every search of the compile. `staged` has the text of the files that it read in the work folder."""
+        self._search(".", Include("cuda_runtime.h", quoted=True, is_next=False, is_query=False))  # nvcc adds this one
+        for includer, named in self._includes_of.items():
             for include in named:
-                self._look(path, include)
-        querying = any(map(computes_query, own.values()))
-        computing = [path for path, text in own.items() if querying or computes_include(text)]
-        includers = list({posixpath.dirname(path): path for path in computing}.values())
-        named_by_macros = macro_names(own.values()) if includers else set()
-        # What no line names, a macro did, or the compiler itself.
-        unnamed = {name for path in self.includes.keys() - self._found for name in self._names(path)}
-        unexplained = {(name, (name, False) not in named_by_macros) for name in unnamed}
-        for name, quoted in unexplained | named_by_macros:
-            for includer in includers or ["."]:
-                self._look(includer, Include(name, quoted, False, querying))
-                if (name, quoted) in unexplained:
-                    self._look(includer, Include(name, False, False, False))
+                self._search(includer, include)
+        self._retrace_computed(staged)
 
-    def _names(self, path: str) -> Iterator[str]:
-        return (path[len(folder) + 1 :] for folder in self._path if path.startswith(folder + "/"))
+    def _retrace_computed(self, staged: dict[str, bytes]) -> None:
+        """Repeat the searches for headers whose names a macro gave, from each folder where that could have been."""
+        has_computed_query = any(map(computes_query, staged.values()))
+        computing = [path for path, text in staged.items() if has_computed_query or computes_include(text)]
+        includer_by_folder = {posixpath.dirname(path): path for path in computing}
+        includers = list(includer_by_folder.values()) or ["."]
+        spelled_by_macros = macro_names(staged.values()) if computing else set()
 
-    def _look(self, includer: str, include: Include) -> None:
-        """Notes the misses of one search, unless it ends at a file that was not read, and so was never made."""
+        candidates = [Include(name, quoted, False, has_computed_query) for name, quoted in spelled_by_macros]
+        # A file that no line names was named by a macro too, or by the compiler itself, and in either style.
+        for name in self._unexplained_names():
+            quoted = (name, False) not in spelled_by_macros
+            candidates.append(Include(name, quoted, False, has_computed_query))
+            candidates.append(Include(name, quoted=False, is_next=False, is_query=False))
+        for includer in includers:
+            for include in candidates:
+                self._search(includer, include)
+
+    def _unexplained_names(self) -> set[str]:
+        """Return each name by which the search path could give a file that was read, but that no `#include` names."""
+        unexplained = self._includes_of.keys() - self._explained
+        prefixes = [folder + "/" for folder in self._path]
+        return {path.removeprefix(prefix) for path in unexplained for prefix in prefixes if path.startswith(prefix)}
+
+    def _search(self, includer: str, include: Include) -> None:
+        """Note the folders that one search passed over."""
         name = include.spelled.lstrip("/")
-        for folders in [["/"]] if name != include.spelled else self._routes(includer, include):
-            paths = (posixpath.join(folder, name) for folder in folders)
-            stop, path = next(((at, path) for at, path in enumerate(paths) if self._exists(path)), (len(folders), ""))
-            if (path := posixpath.normpath(path)) in self.includes or include.is_query:
-                self.missed.setdefault(name, set()).update(set(folders[:stop]) - {"."})
-                if not include.is_query:
-                    self._found.add(path)
-                elif posixpath.isabs(path) and path not in self.includes:
-                    self.present.add(path)
+        routes = [["/"]] if include.spelled.startswith("/") else self._routes(includer, include)
+        for folders in routes:
+            passed, path = self._first_match(folders, name)
+            was_read = path in self._includes_of
+            if not was_read and not include.is_query:
+                continue  # the line is in a branch that the preprocessor skipped
+            self.missed.setdefault(name, set()).update(set(passed) - {"."})
+            if not include.is_query:
+                self._explained.add(path)
+            elif posixpath.isabs(path) and not was_read:
+                self.present.add(path)
+
+    def _first_match(self, folders: list[str], name: str) -> tuple[list[str], str]:
+        """Return the folders before the first that has `name`, and its path there, which is "" if none has it."""
+        for position, folder in enumerate(folders):
+            path = posixpath.join(folder, name)
+            if self._exists(path):
+                return folders[:position], posixpath.normpath(path)
+        return folders, ""
 
     def _routes(self, includer: str, include: Include) -> list[list[str]]:
-        """The folders to search. `#include_next` goes on from where its file was found, which may be several."""
-        whole = [posixpath.dirname(includer) or ".", *self._path] if include.quoted else self._path[self._angled :]
+        """Return the lists of folders that the preprocessor may have searched for `include`.
+
+        `#include_next` goes on from the folder where its own file was found, and several may hold that file.
+        """
+        usual = self._angled_path
+        if include.quoted:
+            usual = [posixpath.dirname(includer) or ".", *self._path]
         if not include.is_next:
-            return [whole]
-        holders = [at for at, folder in enumerate(self._path) if includer.startswith(folder + "/")]
-        if posixpath.isabs(includer) and holders:
-            return [self._path[max(holders, key=lambda at: len(self._path[at])) + 1 :]]
-        return [self._path[at + 1 :] for at in holders] or [self._path, whole]
+            return [usual]
+        holders = [position for position, folder in enumerate(self._path) if includer.startswith(folder + "/")]
+        if not holders:
+            return [self._path, usual]
+        if posixpath.isabs(includer):  # the system's folders lie within each other, and the innermost is the one
+            holders = [max(holders, key=lambda position: len(self._path[position]))]
+        return [self._path[position + 1 :] for position in holders]
+
+
+def _angled_search_path(work: Workspace, job: Job) -> list[str]:
+    """Return the folders that are searched for `<header>`, in order.
+
+    The user's system folders precede the toolchain's, but not the toolkit's own, which nvcc gives with -I.
+    """
+    toolchain = work.toolchain
+    after_toolkit = 0
+    if toolchain.include_dirs:
+        after_toolkit = toolchain.search_path.index(toolchain.include_dirs[0]) + 1
+    return [
+        *job.snapshot.folders_of("plain"),
+        *toolchain.search_path[:after_toolkit],
+        *job.snapshot.folders_of("system"),
+        *toolchain.search_path[after_toolkit:],
+        *job.snapshot.folders_of("after"),
+    ]

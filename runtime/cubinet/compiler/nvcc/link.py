@@ -8,76 +8,87 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from ...base import ToolchainError
 from ...model import Arch
 from ..failure import Rejected
-from ..options.parser import split_options
+from ..options.record import CompileOptions
 from ..probes.ptx import Ptx
 from ..toolchain import INSTALL_HINT, Toolchain, Workspace
 
-_RUNTIME, _NVVM = "libcudadevrt.a", "libnvvm.so"
+_DEVICE_RUNTIME = "libcudadevrt.a"
+_NVVM = "libnvvm.so"
+_FILE_PATTERNS = {"nvlink": "nvlink", _DEVICE_RUNTIME: _DEVICE_RUNTIME, _NVVM: f"{_NVVM}*"}
+# Where NVIDIA's installer, its wheels, conda and Debian put those files, below the toolkit's top.
+_FOLDERS = ("bin", "nvvm/lib64", "lib64", "lib", "targets/*/lib", "lib/*-linux-gnu")
 _RUNTIME_CALL = re.compile(r"(__)?cuda[A-Z]\w*")
-# The driver supplies these to every module.
-_SYSTEM_CALLS = {"vprintf", "malloc", "free", "__assertfail", "__assert_fail", "__profile"}
+_SUPPLIED_BY_DRIVER = {"vprintf", "malloc", "free", "__assertfail", "__assert_fail", "__profile"}
+_NOISE = re.compile(r"(?m)^nvlink info.*\n| in '\w+\.\w+'")  # statistics, and the names of generated files
 
 
 def link_files(toolchain: Toolchain) -> dict[str, str]:
-    """The files that only this stage depends on, by name, as far as the toolkit has them."""
+    """Return the paths of the files that only this stage depends on, by name, as far as the toolkit has them."""
     top = glob.escape(os.path.dirname(toolchain.programs_folder))
-    folders = ("bin", "nvvm/lib64", "lib64", "lib", "targets/*/lib", "lib/*-linux-gnu")
-    found = {}
-    for name, pattern in ("nvlink", "nvlink"), (_RUNTIME, _RUNTIME), (_NVVM, f"{_NVVM}*"):
-        if paths := [path for folder in folders for path in sorted(glob.glob(f"{top}/{folder}/{pattern}"))]:
-            found[name] = paths[0]
-    return found
+    files = {}
+    for name, pattern in _FILE_PATTERNS.items():
+        paths = [path for folder in _FOLDERS for path in sorted(glob.glob(f"{top}/{folder}/{pattern}"))]
+        if paths:
+            files[name] = paths[0]
+    return files
 
 
-def undefined(modules: Iterable[Ptx]) -> set[str]:
-    """What the modules need of a linker that none of them has."""
-    modules = list(modules)
+def undefined(modules: Sequence[Ptx]) -> set[str]:
+    """Return the symbols that the modules use, and that neither they nor the driver define."""
     needed = set().union(*(module.external for module in modules))
-    return needed.difference(_SYSTEM_CALLS, *(module.visible for module in modules))
+    if not needed:
+        return needed
+    return needed.difference(_SUPPLIED_BY_DRIVER, *(module.visible for module in modules))
 
 
-def runtime_calls(modules: Iterable[Ptx]) -> list[str]:
-    """The functions that the modules need of the device runtime."""
+def runtime_calls(modules: Sequence[Ptx]) -> list[str]:
+    """Return the functions that the modules need of the device runtime."""
     return sorted(filter(_RUNTIME_CALL.fullmatch, undefined(modules)))
 
 
-def link(work: Workspace, options: Sequence[str], cubins: Sequence[str], modules: Sequence[Ptx], arch: Arch) -> str:
-    """Links the `cubins` of these `modules` into `unit.cubin`, and returns nvlink's report."""
-    runtime = [_provide(work, _RUNTIME, _RUNTIME)] if runtime_calls(modules) else []
-    return _nvlink(work, options, arch, "-v", *["-g"] * ("-G" in options), *cubins, *runtime, "-o", "unit.cubin")
+def link(work: Workspace, options: CompileOptions, cubins: Sequence[str], modules: Sequence[Ptx], arch: Arch) -> str:
+    """Link the `cubins` of these `modules` into `unit.cubin`, and return nvlink's report."""
+    arguments = ["-v"]
+    if options.debug:
+        arguments.append("-g")
+    arguments += cubins
+    if runtime_calls(modules):
+        arguments.append(_provide(work, _DEVICE_RUNTIME, _DEVICE_RUNTIME))
+    return _nvlink(work, options, arch, *arguments, "-o", "unit.cubin")
 
 
-def optimise(work: Workspace, options: Sequence[str], fatbins: Sequence[str], arch: Arch) -> tuple[Ptx, str]:
-    """One module from `fatbins` of code=lto_N, and nvlink's warnings. It is PTX, so the probes can still be removed."""
+def optimise(work: Workspace, options: CompileOptions, fatbins: Sequence[str], arch: Arch) -> tuple[Ptx, str]:
+    """Merge `fatbins` of code=lto_N into one module, and return it with nvlink's warnings.
+
+    The module is PTX, and not yet machine code, so that the probes can still be removed.
+    """
     _provide(work, _NVVM, f"nvvm/lib64/{_NVVM}")
     log = _nvlink(work, options, arch, "-dlto", "-nvvmpath=nvvm", "-emit-ptx", *fatbins, "-o", "merged.ptx")
     return Ptx(work.read("merged.ptx").rstrip("\0")), log
 
 
 def _provide(work: Workspace, name: str, path: str) -> str:
-    if not (real := link_files(work.toolchain).get(name)):
+    """Put a link to the toolkit's file `name` at `path` in the work folder, and return `path`."""
+    real = link_files(work.toolchain).get(name)
+    if not real:
         raise ToolchainError(f"device linking needs {name}, which {work.toolchain} lacks; {INSTALL_HINT}")
-    if not (own := work.folder / path).is_symlink():
-        own.parent.mkdir(parents=True, exist_ok=True)
-        own.symlink_to(real)
+    symlink = work.folder / path
+    if not symlink.is_symlink():
+        symlink.parent.mkdir(parents=True, exist_ok=True)
+        symlink.symlink_to(real)
     return path
 
 
-def _nvlink(work: Workspace, options: Sequence[str], arch: Arch, *arguments: str) -> str:
-    own = [
-        word
-        for name, value, _ in split_options(options)
-        if name in ("Xnvlink", "nvlink-options")
-        for word in value.split(",")
-    ]
+def _nvlink(work: Workspace, options: CompileOptions, arch: Arch, *arguments: str) -> str:
+    """Run nvlink, and return its log."""
     program = _provide(work, "nvlink", "./nvlink")
     target = arch._replace(ptx=False).code
-    status, log = work.run(program, "-m64", f"--arch={target}", *own, *arguments)
+    status, log = work.run(program, "-m64", f"--arch={target}", *options.nvlink_words, *arguments)
     if status:
-        raise Rejected(re.sub(r"(?m)^nvlink info.*\n| in '\w+\.\w+'", "", log), general="Multiple definition" in log)
+        raise Rejected(_NOISE.sub("", log), general="Multiple definition" in log)
     return log

@@ -1,48 +1,85 @@
-"""A unit's gist: a digest of its preprocessed text, without what cannot change its code."""
+"""A digest of preprocessed text that leaves out what cannot change the code: line numbers, and most spaces.
+
+Two units with the same digest compile to the same code, unless the compiler writes a line table. It may only err by
+telling apart two units that are the same.
+"""
 
 from __future__ import annotations
 
 import itertools
 import re
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from ...base import digest
 
-_MARKER = re.compile(rb'\n# \d+ (".*")([ \d]*)(?=\n)')
-_OWN_FILE = re.compile(rb'"(\./)?\d+/')  # as a snapshot names them
+_LINE_MARKER = re.compile(rb'\n# \d+ (".*")([ \d]*)(?=\n)')  # as in `# 12 "0/k.cu" 1 3`: a file, and its flags
+_SYSTEM_HEADER_FLAG = b"3"
+_PROJECT_FILE = re.compile(rb'"(\./)?\d+/')  # as a snapshot names them
 _ASKS_FOR_PLACE = re.compile(rb"__builtin_(?:LINE|COLUMN|source_location)")  # which the preprocessor leaves alone
-_RAW_STRING = re.compile(rb'R"(?=(([^\s()\\]{0,16})\((?s:.*?)\)\2".*))')  # and the rest of its last line
-_LITERAL = re.compile(rb"""("(?:[^"\\\n]|\\.)*"\w*|'.*|\n#.*)""")  # or pragma. A ' may be a digit separator
-_PUNCTUATION = [bytes([byte]) for byte in b"(){}[];,\0"]
+_RAW_STRING = re.compile(rb'R"(?=(([^\s()\\]{0,16})\((?s:.*?)\)\2".*))')  # with the rest of its last line
+# Where spaces matter: a string, a pragma, or the rest of a line from a ', which may also be a digit separator.
+_VERBATIM = re.compile(rb"""("(?:[^"\\\n]|\\.)*"\w*|'.*|\n#.*)""")
+_PUNCTUATION = [b"(", b")", b"{", b"}", b"[", b"]", b";", b",", b"\0"]  # none can join the token beside it
+
+
+class Preprocessed(NamedTuple):
+    """What the preprocessor alone makes of a job."""
+
+    units: list[str]
+    texts: list[bytes]
+    warnings: str
+
+
+class _Origin(NamedTuple):
+    """What counts of a line marker. The file shows in `__builtin_FILE`, and a system header's warnings are silenced."""
+
+    file: bytes
+    is_system: bool
 
 
 def digest_preprocessed(texts: Iterable[bytes]) -> str:
-    """Equal for two units only if the compiler would make the same code of them, given that it writes no line table."""
-    return digest(b"".join(digest(b"\0".join(_essence(text))).encode() for text in texts))
+    """Return one digest for all the texts that the preprocessor made of a job."""
+    digests = [digest(b"\0".join(_significant_parts(text))) for text in texts]
+    return digest("".join(digests).encode())
 
 
-def _essence(text: bytes) -> Iterator[bytes]:
+def _significant_parts(text: bytes) -> Iterator[bytes]:
+    """Yield the parts of a text that decide its code. Only the project's own files are worth ridding of spaces."""
     if _ASKS_FOR_PLACE.search(text):
         yield text
         return
-    yield from (match[1] for match in _RAW_STRING.finditer(text))
-    first, *rest = _MARKER.split(text)
-    yield first
-    # A marker's file shows in __builtin_FILE, and its flag 3 silences warnings. Its line number is dropped.
-    pieces, own = zip(rest[::3], rest[1::3], rest[2::3], strict=True), []
-    for (file, is_system), run in itertools.groupby(pieces, lambda piece: (piece[0], b"3" in piece[1])):
-        body = b"".join([b"\n#", file, b" 3" * is_system, *(piece[2] for piece in run)])
-        if _OWN_FILE.match(file):
-            own.append(body)
-        yield file if _OWN_FILE.match(file) else body
-    yield from _squeezed(b"".join(own))
+    # A raw string may hold anything, even what looks like a line marker.
+    for raw_string in _RAW_STRING.finditer(text):
+        yield raw_string[1]
+
+    opening, *marked = _LINE_MARKER.split(text)  # each marker adds its file, its flags and the lines after it
+    yield opening
+    origins = [
+        _Origin(file, _SYSTEM_HEADER_FLAG in flags) for file, flags in zip(marked[::3], marked[1::3], strict=True)
+    ]
+    project_code = []
+    for origin, run in itertools.groupby(zip(origins, marked[2::3], strict=True), lambda pair: pair[0]):
+        marker = b"\n#" + origin.file
+        if origin.is_system:
+            marker += b" " + _SYSTEM_HEADER_FLAG
+        code = marker + b"".join(lines for _, lines in run)
+        if _PROJECT_FILE.match(origin.file):
+            project_code.append(code)
+            yield origin.file
+        else:
+            yield code
+    yield from _without_spaces(b"".join(project_code))
 
 
-def _squeezed(text: bytes) -> Iterator[bytes]:
-    """Without the spaces and line ends that a comment leaves, wherever they plainly join no two tokens."""
-    parts = _LITERAL.split(text.replace(b"\n#", b"\n\0\n#"))
-    yield from map(bytes.rstrip, parts[1::2])
-    code = b" ".join(b'"\0'.join(parts[::2]).split())
+def _without_spaces(text: bytes) -> Iterator[bytes]:
+    """Yield a text without the spaces and line ends that a comment leaves, wherever they plainly join no two tokens."""
+    # A zero byte stays in the code at each directive, and wherever a verbatim part is taken out.
+    parts = _VERBATIM.split(text.replace(b"\n#", b"\n\0\n#"))
+    for verbatim in parts[1::2]:
+        yield verbatim.rstrip()
+    words = b'"\0'.join(parts[::2]).split()
+    code = b" ".join(words)
     for mark in _PUNCTUATION:
         code = code.replace(b" " + mark, mark).replace(mark + b" ", mark)
     yield code

@@ -10,16 +10,20 @@ from typing import NamedTuple
 
 from ...model import Arch, Entry, Values
 from ..failure import Rejected
+from ..instances import instances_of
 from ..job import Job
-from ..probes.unit import UNIT, Instance, instances, instances_on, unit_text
-from ..toolchain import TOOLKIT_LINK, Runner, Toolchain, Workspace, gencode
-from .stages import lay_out, source_options
+from ..probes.ptx import Ptx
+from ..probes.unit import PREPROCESSED, UNIT, instances_on, unit_text
+from ..toolchain import Runner, Toolchain, Workspace, gencode
+from .front_end import source_options, with_real_toolkit, write_sources
 
 # These make the front end also write the host's launch stubs, and the device code as C. The PTX stays the same.
 _LISTINGS = "--gen_device_file_name,unit.gpu,--gen_c_file_name,unit.c,--stub_file_name,unit.stub.c"
-_LINE_MARK = re.compile(rb'#(?:line)? (\d+) "(.*)"')
-_KERNEL = re.compile(rb"__global__ [^(]*?([\w$]+)\(")
-_NOTHING = Instance("", (), (), (), (), (), False)
+_LINE_MARKER = re.compile(rb'#(?:line)? (\d+) ".*"')
+_KERNEL_DEFINITION = re.compile(rb"__global__ [^(]*?([\w$]+)\(")
+_TARGET_ERROR = re.compile(r"line (\d+); error\s*:.*\.target")  # ptxas's, for an instruction that needs a newer one
+_UNSUPPORTED_CALL = "_is_not_supported_before_"  # libcu++ calls a function with such a name instead
+_ERROR_LINE = re.compile(rf"{UNIT}\((\d+)\): error|at line (\d+) of \S*{UNIT}")
 
 
 class Translation(NamedTuple):
@@ -32,71 +36,82 @@ class Translation(NamedTuple):
 
 
 class Surveyor:
-    """Its methods take virtual architectures, and raise `Rejected` if the source is at fault."""
+    """Runs nvcc on one source. Its methods take virtual architectures, and raise `Rejected` if the source is wrong."""
 
     def __init__(self, work: Workspace, job: Job) -> None:
-        self._work, self._job = work, job
-        self._unit = "".join(f'#include "{main}"\n' for main in job.snapshot.mains)
-        lay_out(work, job._replace(instances=(_NOTHING,)))
+        self._work = work
+        self._job = job
+        self._plain_unit = "".join(f'#include "{source}"\n' for source in job.snapshot.mains)
+        write_sources(work, job, self._plain_unit)
 
     @classmethod
     @contextlib.contextmanager
     def open(cls, toolchain: Toolchain, runner: Runner, job: Job) -> Iterator[Surveyor]:
-        """`job` needs no instances."""
+        """Yield a surveyor in a new work folder. `job` needs no instances."""
         with toolchain.workspace() as folder:
             yield cls(Workspace(toolchain, runner, Path(folder)), job)
 
     def preprocess(self, virtual: Arch) -> str:
-        return self._run(self._unit, virtual, "-E")
+        """Return the source as the preprocessor leaves it."""
+        return self._run(self._plain_unit, virtual, "-E")
 
     def translate(self, virtual: Arch) -> Translation:
-        ptx = self._run(self._unit, virtual, "-ptx", "--keep", "-Xcicc", _LISTINGS)
-        lines, line = {}, 0
-        with open(self._work.folder / "unit.gpu", "rb") as listing:  # which can be 100 MB
-            for text in listing:
-                if mark := _LINE_MARK.match(text):
-                    line = int(mark[1])
-                elif kernel := _KERNEL.match(text):
-                    lines[kernel[1].decode()] = line
-        preprocessed = self._work.read(UNIT.replace(".cu", ".cpp1.ii"))
-        return Translation(preprocessed, self._work.read("unit.stub.c"), lines, ptx)
+        """Run the front end on the source as it is."""
+        ptx = self._run(self._plain_unit, virtual, "-ptx", "--keep", "-Xcicc", _LISTINGS)
+        return Translation(self._work.read(PREPROCESSED), self._work.read("unit.stub.c"), self._kernel_lines(), ptx)
 
     def unsupported(self, ptx: str, virtual: Arch) -> set[str]:
-        """The kernels of `ptx` that hold an instruction which the target lacks, as inline assembly can."""
+        """Return the kernels of `ptx` that hold an instruction which the target lacks, as inline assembly can."""
         self._work.write("asked.ptx", ptx)
         target = gencode(virtual._replace(ptx=False))
-        quick = ("-Xptxas", "-e,cubinet_none")  # so ptxas only parses
-        log = self._work.nvcc("-cubin", "-gencode", target, *quick, "asked.ptx", "-o", "asked.cubin")[1]
-        faulty = {int(line) for line in re.findall(r"line (\d+); error\s*:.*\.target", log)}
-        found, owner = set(), None
-        for number, text in enumerate(ptx.split("\n"), 1):
-            if start := re.match(r"(?:\.\w+ )*\.(?:func|entry ([\w$]+))", text):
-                owner = start[1]
-            if owner and (number in faulty or "_is_not_supported_before_" in text):  # the latter is libcu++'s way
-                found.add(owner)
-        return found
+        only_parse = ("-Xptxas", "-e,cubinet_none")  # no kernel has that name
+        _, log = self._work.nvcc("-cubin", "-gencode", target, *only_parse, "asked.ptx", "-o", "asked.cubin")
+        refused_lines = set(map(int, _TARGET_ERROR.findall(log)))
+        kernels = set()
+        for number, (kernel, line) in enumerate(Ptx(ptx).lines_by_kernel(), 1):
+            if kernel and (number in refused_lines or _UNSUPPORTED_CALL in line):
+                kernels.add(kernel)
+        return kernels
 
     def accepts(self, variants: Sequence[tuple[Entry, Values]], virtual: Arch) -> list[bool]:
-        """Whether a build could name each of these. One run answers for all, and stops before any code is made."""
-        members = [instances(entry, [values])[0] for entry, values in variants]
-        unit = unit_text(self._job.snapshot.mains, members)
+        """Return whether a build could name each of these variants. One run of nvcc answers for all."""
+        instances = [instance for entry, values in variants for instance in instances_of(entry, [values])]
+        unit = unit_text(self._job.snapshot.mains, instances)
+        # A last line that always fails stops the run before any code is made, and shows that it got to the end.
+        last_line = unit.count("\n") + 1
         log = ""
         try:
             self._run(unit + 'static_assert(false, "");\n', virtual, "-ptx", "-w", "-Xcudafe", "--error_limit=1000000")
         except Rejected as error:
             log = error.log
-        lines = {int(a or b) for a, b in re.findall(rf"{UNIT}\((\d+)\): error|at line (\d+) of \S*{UNIT}", log)}
-        if unit.count("\n") + 1 not in lines:
+        error_lines = {int(direct or instantiated) for direct, instantiated in _ERROR_LINE.findall(log)}
+        if last_line not in error_lines:
             raise Rejected(log, general=True)
-        refused = set(instances_on(lines, unit, len(members)))
-        return [at not in refused for at in range(len(members))]
+        refused = set(instances_on(error_lines, unit, len(instances)))
+        return [index not in refused for index in range(len(instances))]
 
-    def _run(self, unit: str, virtual: Arch, *options: str) -> str:
+    def _kernel_lines(self) -> dict[str, int]:
+        """Return the line of each kernel, from the markers in the device code's listing, which can be 100 MB."""
+        lines = {}
+        line = 0
+        with open(self._work.folder / "unit.gpu", "rb") as listing:
+            for text in listing:
+                if marker := _LINE_MARKER.match(text):
+                    line = int(marker[1])
+                elif kernel := _KERNEL_DEFINITION.match(text):
+                    lines[kernel[1].decode()] = line
+        return lines
+
+    def _run(self, unit: str, virtual: Arch, *arguments: str) -> str:
+        """Run nvcc on a unit with this text, and return its output."""
         self._work.write(UNIT, unit)
-        # As in a build's front end, ptxas only checks the PTX here, and would warn falsely about -maxrregcount.
-        shared = ("-gencode", gencode(virtual), *source_options(self._job), "-Xptxas", "-w")
-        status, log = self._work.nvcc(*shared, *options, UNIT, "-o", "survey.out")
+        status, log = self._work.nvcc(
+            *("-gencode", gencode(virtual)),
+            *source_options(self._job, self._job.compile_options),
+            *("-Xptxas", "-w"),  # ptxas only checks the PTX here, and would warn falsely about -maxrregcount
+            *arguments,
+            *(UNIT, "-o", "survey.out"),
+        )
         if status:
-            toolkit = self._work.toolchain.resolve(f"{TOOLKIT_LINK}/bin/..")
-            raise Rejected(log.replace(f"{TOOLKIT_LINK}/bin/../", f"{toolkit}/"), general=True)
+            raise Rejected(with_real_toolkit(self._work, log), general=True)
         return self._work.read("survey.out")

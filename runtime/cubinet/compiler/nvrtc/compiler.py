@@ -17,12 +17,12 @@ from ...store import CompiledShard, LocalStore, SystemHeaders
 from ..failure import Rejected
 from ..halving import compile_halving
 from ..job import Job, Stage
-from ..nvcc.assemble import keep_assembly
-from ..options.parser import split_options
+from ..nvcc.back_end import keep_assembly
+from ..probes.assembly import Assembled
 from ..probes.layouts import KEEP_ALL_TYPES
 from ..probes.ptx import Ptx
-from ..probes.tables import Assembled, Probed
-from ..probes.unit import UNIT, Question, address, layouts_text, unit_text
+from ..probes.tables import Probed
+from ..probes.unit import UNIT, LayoutQuestion, address, layouts_text, unit_text
 from ..sources.includes import includes
 from ..sources.snapshot import Snapshot
 from ..toolchain import EPOCH, INSTALL_HINT, Fingerprint, Runner, work_folder
@@ -160,8 +160,8 @@ class Nvrtc:
         extra: list[str] = []
         with self._staged(job) as folder:
 
-            def describe_structs(questions: list[Question]) -> str:
-                text = "#undef __CUDACC_DEBUG__\n" * ("-G" not in job.compiler_options) + layouts_text(unit, questions)
+            def describe_structs(questions: list[LayoutQuestion]) -> str:
+                text = "#undef __CUDACC_DEBUG__\n" * (not job.compile_options.debug) + layouts_text(unit, questions)
                 options = [*extra, f"-Xcudafe={KEEP_ALL_TYPES}"]
                 return self._run(job._replace(mode="debug"), folder, text, arch.virtual, [], options).ptx
 
@@ -178,7 +178,7 @@ class Nvrtc:
             probed = Probed(job, parsed := Ptx(ptx), symbols)
             warnings = probed.learn_layouts(describe_structs)
             if arch.ptx:
-                wanted = None if "-G" in job.compiler_options else set(symbols)
+                wanted = None if job.compile_options.debug else set(symbols)
                 ptx = parsed.cleaned(wanted, lambda path: path.removeprefix(f"{folder.path}/"))
                 assembled = Assembled(ptx.encode() + b"\0", None, "")
         keep_assembly(arch, ptx, assembled.cubin)
@@ -237,7 +237,7 @@ class Nvrtc:
     def _options(self, job: Job, folder: str, arch: Arch, extra: list[str]) -> list[str]:
         own = [
             f"--{_SHARED_OPTIONS[name]}{'=' if value else ''}{part}"
-            for name, value, _ in split_options(job.compiler_options)
+            for name, value, _ in job.compile_options.flags
             if name in _SHARED_OPTIONS
             for part in value.split(",")
         ]

@@ -1,47 +1,57 @@
-"""Reads parameter offsets from a cubin. They differ between architectures, and do not follow C's rules."""
+"""Reads a kernel's code and its parameters' offsets from a cubin. Offsets differ between GPUs, and break C's rules.
+
+The section `.nv.info.KERNEL` is a run of records. Each starts with its format, its attribute and a 16-bit number. In
+the sized format, that number is the length of a body that follows.
+"""
 
 from __future__ import annotations
 
 import struct
 
-from ...base import CompileError
+from ...base import CompileError, Malformed
+from ...model import elf_sections
 
-_PARAMETER_RECORDS = (0x17, 0x45)  # the second is for parameter lists over 4 KiB
-_SIZED = 4  # the format of a record that has a length and a body
-
-
-def sections(cubin: bytes) -> dict[str, bytes]:
-    """The content of each ELF section, by name."""
-    try:
-        magic, table, entry_size, count, names_index = struct.unpack_from("<4s36xQ10xHHH", cubin)
-        if magic != b"\x7fELF" or entry_size != 64:
-            raise ValueError("it is no 64-bit ELF file")
-        wide_count, wide_index = struct.unpack_from("<32xQI", cubin, table)  # where they need over 16 bits
-        count, names_index = count or wide_count, wide_index if names_index == 0xFFFF else names_index
-        headers = [struct.unpack_from("<II16xQQ24x", cubin, table + 64 * index) for index in range(count)]
-        _, _, names, _ = headers[names_index]
-        return {
-            cubin[names + name : cubin.index(b"\0", names + name)].decode(): cubin[start : start + size]
-            for name, kind, start, size in headers
-            if kind != 8  # which takes no room in the file
-        }
-    except (struct.error, ValueError, IndexError, OverflowError) as error:
-        raise CompileError(f"cannot read the compiler's cubin: {error}") from None
+_RECORD_HEAD = struct.Struct("<BBH")
+_SIZED_FORMAT = 4
+_PARAMETER_ATTRIBUTES = (0x17, 0x45)  # the second is for parameter lists over 4 KiB
+_PARAMETER_BODY = struct.Struct("<4xHH")  # the parameter's position and its offset
 
 
-def offsets(found: dict[str, bytes], kernel: str) -> list[int | None]:
-    """`found` is the cubin's `sections`."""
-    if (info := found.get(f".nv.info.{kernel}")) is None:
-        raise CompileError(f"the compiler's cubin lacks {kernel}")
-    by_ordinal = {}
-    at = 0
-    try:
-        while at < len(info):
-            form, attribute, length = struct.unpack_from("<BBH", info, at)
-            if form == _SIZED and attribute in _PARAMETER_RECORDS:
-                ordinal, offset = struct.unpack_from("<4xHH", info, at + 4)
-                by_ordinal[ordinal] = offset
-            at += 4 + (length if form == _SIZED else 0)
-        return [by_ordinal[ordinal] for ordinal in range(len(by_ordinal))]
-    except (struct.error, KeyError):
-        raise CompileError(f"cannot read the parameters of {kernel} in the compiler's cubin") from None
+class Cubin:
+    """Machine code for one target, as ptxas or nvlink wrote it."""
+
+    def __init__(self, data: bytes) -> None:
+        try:
+            self.sections = {section.name: section.data for section in elf_sections(data)}
+        except Malformed as error:
+            raise CompileError(f"cannot read the compiler's cubin: {error}") from None
+
+    def code(self, kernel: str) -> bytes:
+        """Return a kernel's instructions."""
+        return self.sections.get(f".text.{kernel}", b"")
+
+    def offsets(self, kernel: str) -> list[int | None]:
+        """Return the offset of each of a kernel's parameters."""
+        records = self.sections.get(f".nv.info.{kernel}")
+        if records is None:
+            raise CompileError(f"the compiler's cubin lacks {kernel}")
+        try:
+            offsets = _parameter_offsets(records)
+            return [offsets[position] for position in range(len(offsets))]
+        except (struct.error, KeyError):
+            raise CompileError(f"cannot read the parameters of {kernel} in the compiler's cubin") from None
+
+
+def _parameter_offsets(records: bytes) -> dict[int, int]:
+    """Return the offset that each parameter's record gives, by the parameter's position."""
+    offsets = {}
+    start = 0
+    while start < len(records):
+        record_format, attribute, length = _RECORD_HEAD.unpack_from(records, start)
+        start += _RECORD_HEAD.size
+        if record_format == _SIZED_FORMAT:
+            if attribute in _PARAMETER_ATTRIBUTES:
+                position, offset = _PARAMETER_BODY.unpack_from(records, start)
+                offsets[position] = offset
+            start += length
+    return offsets

@@ -1,4 +1,4 @@
-"""The layouts of structs, from the debug information of the unit that `unit.layouts_text` generates.
+"""Reads the layouts of structs from the debug information of the unit that `unit.layouts_text` generates.
 
 EDG, nvcc's front end, has lowered C++ to C by then. Names have lost their namespaces, and an enum its sign. In older
 toolkits, such as 13.0, a base class is a member named `__b_` and the base's mangled name. CUDA 12 mangles the
@@ -27,181 +27,244 @@ from ...model import (
     recognised,
 )
 from .dwarf import Attribute, BadLayout, Die, Dwarf, Tag
+from .ptx import Ptx
 
 KEEP_ALL_TYPES = "--no_remove_unneeded_entities"  # for EDG, or a struct that is only pointed to has no size
-_TRANSPARENT = (Tag.TYPEDEF, Tag.CONST, Tag.VOLATILE, Tag.RESTRICT)
-_ENCODINGS = {2: "bool", 4: "float", 5: "int", 6: "int", 7: "uint", 8: "uint", 16: "uint"}
+
+_ALIASES = (Tag.TYPEDEF, Tag.CONST, Tag.VOLATILE, Tag.RESTRICT)  # they leave a type's layout as it is
+_NUMBER_KINDS = {2: "bool", 4: "float", 5: "int", 6: "int", 7: "uint", 8: "uint", 16: "uint"}  # by DW_ATE_ encoding
 # The namespace of a library's types, by the folder that declares them.
 _LIBRARIES = {"cutlass": "cutlass", "thrust": "thrust", "c10": "c10", "headeronly": "c10", "cuda/std": "cuda::std"}
+_QUALIFIER = re.compile(r"\b\w+(<[^<>]*>)?::")  # as in `ns::` and `Outer<int>::`
+_BASE_MEMBERS = ("__b_", "__v_")  # EDG's prefixes for a base, and for a virtual one
+_SHORTENED_BASE = "__SO__"  # EDG's prefix for a base whose tail padding holds other members
+_CHAIN_LIMIT = 256  # of typedefs, and of bases
+_POINTER_SIZE = 8
 
 
-class _Inherited(NamedTuple):
+class _Member(NamedTuple):
     """A member, and the bases that lead to it from the struct that is being read."""
 
-    member: Param
+    param: Param
     bases: tuple[str, ...]
 
 
-def read_layouts(ptx: str, count: int) -> list[Param]:
-    """The answer to each of `count` questions."""
-    reader = _Reader(Dwarf(ptx))
-    holders = {die.name: die for die in reader.dwarf.entries.values() if die.children}
+def read_layouts(ptx: Ptx, count: int) -> list[Param]:
+    """Return the answer to each of `count` questions, or raise `BadLayout`."""
+    dwarf = Dwarf(ptx)
+    reader = _TypeReader(dwarf)
+    structs = {die.name: die for die in dwarf.entries.values() if die.children}
     try:
-        return [reader.describe(holders[f"cubinet_layout{number}"].children[0], 0) for number in range(count)]
+        members = [structs[f"cubinet_layout{number}"].children[0] for number in range(count)]
+        return [reader.describe(member, depth=0) for member in members]
     except Malformed as error:
         raise BadLayout(str(error)) from None
     except KeyError as name:
         raise BadLayout(f"the compiler's debug information lacks {name}") from None
 
 
-class _Reader:
+class _TypeReader:
+    """Turns entries into `Param`s. Each struct is read once, however many others hold it."""
+
     def __init__(self, dwarf: Dwarf) -> None:
-        self.dwarf = dwarf
+        self._dwarf = dwarf
         self._structs: dict[Die, Param] = {}
 
-    def _resolved(self, holder: Die) -> tuple[Die, bool]:
-        """The type of `holder` behind its typedefs, and whether it is const."""
-        die, const = self.dwarf.type_of(holder), False
-        for _ in range(256):
-            if die.tag not in _TRANSPARENT:
-                break
-            die, const = self.dwarf.type_of(die), const or die.tag == Tag.CONST
-        return die, const
-
     def describe(self, holder: Die, depth: int) -> Param:
-        """The type of `holder`, which lies within `depth` others."""
+        """Return the type of `holder`, a member or an array, which lies within `depth` others."""
         if depth >= DEPTH_LIMIT:
             raise BadLayout(f"structs and arrays are nested over the limit of {DEPTH_LIMIT} levels")
-        die, _ = self._resolved(holder)
-        size = die.numbers.get(Attribute.BYTE_SIZE, 0)
+        die, _ = self._type_of(holder)
         if die.tag in (Tag.POINTER, Tag.REFERENCE, Tag.RVALUE_REFERENCE):
             return self._pointer(die)
         if die.tag == Tag.ARRAY:
-            lengths = _lengths(die)
-            return array_of(self.describe(die, depth + max(1, len(lengths))), lengths)
+            lengths = _array_lengths(die)
+            element = self.describe(die, depth + max(1, len(lengths)))
+            return array_of(element, lengths)
         if die.tag in (Tag.STRUCTURE, Tag.CLASS, Tag.UNION):
             if die not in self._structs:
                 self._structs[die] = self._struct(die, depth)
             return self._structs[die]
         kind = "enum" if die.tag == Tag.ENUMERATION else _number_kind(die)
-        return Param(None, self._spelling(die), size, 0, kind)
+        return Param(None, self._spelling(die), die.size, 0, kind)
+
+    def _type_of(self, holder: Die) -> tuple[Die, bool]:
+        """Return the type of `holder` behind its typedefs and qualifiers, and whether it is const."""
+        die = self._dwarf.type_of(holder)
+        is_const = False
+        for _ in range(_CHAIN_LIMIT):
+            if die.tag not in _ALIASES:
+                break
+            if die.tag == Tag.CONST:
+                is_const = True
+            die = self._dwarf.type_of(die)
+        return die, is_const
 
     def _spelling(self, die: Die) -> str:
+        """Return a type's name. Only a library's type gets its namespace, since that is how it is recognised."""
         if die.name.startswith("_Z") and die.tag != Tag.ENUMERATION:
-            whole = plain_spelling(demangled(die.name))
-            if not whole.startswith("_Z") and "{" not in whole:  # as in {lambda()#1} and {unnamed type#1}
-                return whole if library_type(whole) else _unqualified(whole)
+            name = plain_spelling(demangled(die.name))
+            if not name.startswith("_Z") and "{" not in name:  # as in {lambda()#1} and {unnamed type#1}
+                return name if library_type(name) else _unqualified(name)
         if not die.name or die.name.startswith(("_Z", "__C")):
             return "<unnamed>"
         if die.name.startswith("**128-BIT"):  # NVRTC's name
             return "unsigned __int128" if "UNSIGNED" in die.name else "__int128"
-        path = self.dwarf.files.get(die.numbers.get(Attribute.FILE, -1), "")
+        return self._library_name(die) or plain_spelling(die.name)
+
+    def _library_name(self, die: Die) -> str | None:
+        """Return the qualified name of a type that cubinet knows, going by the folder of the file that declares it."""
+        path = self._dwarf.files.get(die.numbers.get(Attribute.FILE, -1), "")
         for folder, namespace in _LIBRARIES.items():
-            names = f"{namespace}::{die.name}", f"{namespace}::{die.name.replace('<', f'<{namespace}::')}"
-            if f"/{folder}/" in path and (known := list(filter(library_type, names))):
-                return known[0]
-        return plain_spelling(die.name)
+            if f"/{folder}/" in path:
+                with_qualified_argument = die.name.replace("<", f"<{namespace}::")
+                for name in f"{namespace}::{die.name}", f"{namespace}::{with_qualified_argument}":
+                    if library_type(name):
+                        return name
+        return None
 
     def _pointer(self, die: Die) -> Param:
-        target, const = self._resolved(die)
-        stars, length = "*", 1
+        """Describe a pointer. What it points to is named and measured, but not laid out."""
+        target, is_const = self._type_of(die)
+        declarator = "*"
+        lengths = []
         if target.tag == Tag.ARRAY:
-            stars, length = "(*)" + "".join(f"[{one}]" for one in _lengths(target)), math.prod(_lengths(target))
-            target, const = self._resolved(target)
+            lengths = _array_lengths(target)
+            declarator = "(*)" + "".join(f"[{length}]" for length in lengths)
+            target, is_const = self._type_of(target)
         if target.tag == Tag.POINTER:
-            inner, _ = self._resolved(target)
-            return Param(None, f"{self._spelling(inner)}*{stars}", 8, 0, "pointer", Pointee("pointer", 8, 8, const))
-        text, size = self._spelling(target), target.numbers.get(Attribute.BYTE_SIZE, 0)
-        if target.tag == Tag.BASE:
-            pointee = Pointee("struct" if size > 8 else _number_kind(target), size * length, size or 1, const)
-        elif known := library_type(text):  # which may be incomplete here
-            unit = SIZES[known.dtype]
-            pointee = Pointee("struct", unit * known.length * length, known.align or unit, const)
-        else:  # the debug information has no alignments
-            pointee = Pointee("struct" if size else "void", size * length or 1, 1, const)
-        return Param(None, f"{'const ' * const}{text}{stars}", 8, 0, "pointer", pointee)
+            innermost, _ = self._type_of(target)
+            name = f"{self._spelling(innermost)}*"
+            pointee = Pointee("pointer", _POINTER_SIZE, _POINTER_SIZE, is_const)
+        else:
+            name = self._spelling(target)
+            pointee = _pointee(target, name, math.prod(lengths), is_const)
+            if is_const:
+                name = f"const {name}"
+        return Param(None, name + declarator, _POINTER_SIZE, 0, "pointer", pointee)
 
     def _struct(self, die: Die, depth: int) -> Param:
-        kind, text = "union" if die.tag == Tag.UNION else "struct", self._spelling(die)
-        bare = Param(None, text, die.numbers.get(Attribute.BYTE_SIZE, 0), 0, kind)
-        if recognised(bare).kind != kind:
-            return bare
-        found = list(self._members(die, 0, (), depth))
-        if any(member.name == "__vptr" for member, _ in found):  # which only a constructor can fill in
-            return bare
-        return checked_type(bare._replace(members=tuple(_told_apart(found))))
+        """Describe a struct or a union, with its members if a caller could fill them in."""
+        kind = "union" if die.tag == Tag.UNION else "struct"
+        opaque = Param(None, self._spelling(die), die.size, 0, kind)
+        if recognised(opaque).kind != kind:  # a library's type, such as `float3`, is known by its name
+            return opaque
+        members = list(self._members(die, 0, (), depth))
+        if any(member.param.name == "__vptr" for member in members):  # which only a constructor can fill in
+            return opaque
+        return checked_type(opaque._replace(members=_with_distinct_names(members)))
 
-    def _members(self, die: Die, start: int, bases: tuple[str, ...], depth: int) -> Iterator[_Inherited]:
-        if len(bases) > 256:
-            raise BadLayout("a struct has over 256 levels of bases")
-        end = 0  # of the last bit-field, in bits
-        for child in die.children:
-            numbers = child.numbers
-            if child.tag not in (Tag.MEMBER, Tag.INHERITANCE) or Attribute.MEMBER_LOCATION not in numbers:
+    def _members(self, struct: Die, start: int, bases: tuple[str, ...], depth: int) -> Iterator[_Member]:
+        """Yield the members of a struct that lies at the offset `start`, and those of its bases."""
+        if len(bases) > _CHAIN_LIMIT:
+            raise BadLayout(f"a struct has over {_CHAIN_LIMIT} levels of bases")
+        end_bit = 0  # of the last member, if that was a bit-field
+        for child in struct.children:
+            if child.tag not in (Tag.MEMBER, Tag.INHERITANCE) or Attribute.MEMBER_LOCATION not in child.numbers:
                 continue
-            offset = start + numbers[Attribute.MEMBER_LOCATION]
-            if child.tag == Tag.INHERITANCE or child.name.startswith(("__b_", "__v_")):
-                base, _ = self._resolved(child)
+            offset = start + child.numbers[Attribute.MEMBER_LOCATION]
+            if child.tag == Tag.INHERITANCE or child.name.startswith(_BASE_MEMBERS):
+                base, _ = self._type_of(child)
                 yield from self._members(base, offset, (*bases, _base_name(base.name)), depth)
                 continue
+
             member = self.describe(child, depth + 1)._replace(name=child.name or None, offset=offset)
-            if (width := numbers.get(Attribute.BIT_SIZE)) is not None:
-                # DWARF 2 counts from the highest bit of a storage unit.
-                unit, above = numbers.get(Attribute.BYTE_SIZE, member.size), numbers.get(Attribute.BIT_OFFSET, 0)
-                above -= above >> 63 << 64  # negative, for a packed field that starts in one unit and ends in the next
-                offset, shift = divmod(8 * (offset + unit) - above - width, 8)
-                member = member._replace(offset=offset, bits=Bits(shift, width))
-            elif die.tag != Tag.UNION and end % 8 and offset == end // 8 and member.members is None:
+            end_byte, bits_taken = divmod(end_bit, 8)
+            if Attribute.BIT_SIZE in child.numbers:
+                offset, bits = _place_bit_field(child, offset, member.size)
+                member = member._replace(offset=offset, bits=bits)
+            elif struct.tag != Tag.UNION and bits_taken and offset == end_byte and member.members is None:
                 # A packed bit-field as wide as its type is reported as a plain member, at the byte where it starts.
-                member = member._replace(bits=Bits(end % 8, 8 * member.size))
-            end = 8 * offset + sum(member.bits) if member.bits else 0
+                member = member._replace(bits=Bits(bits_taken, 8 * member.size))
+            end_bit = 8 * offset + member.bits.shift + member.bits.width if member.bits else 0
+
             if member.size and (member.name or member.members):  # not a bit-field that only pads
-                yield _Inherited(member, bases)
+                yield _Member(member, bases)
 
 
-def _lengths(array: Die) -> list[int]:
-    ranges = [child.numbers for child in array.children if child.tag == Tag.SUBRANGE]
-    return [max(0, one.get(Attribute.COUNT, one.get(Attribute.UPPER_BOUND, -1) + 1)) for one in ranges]
+def _pointee(target: Die, name: str, count: int, is_const: bool) -> Pointee:
+    """Describe `count` values of the type `target`, as what a pointer points to."""
+    if target.tag == Tag.BASE:
+        kind = "struct" if target.size > 8 else _number_kind(target)
+        return Pointee(kind, target.size * count, target.size or 1, is_const)
+    known = library_type(name)
+    if known:  # the debug information may have it only as an incomplete type
+        element_size = SIZES[known.dtype]
+        return Pointee("struct", element_size * known.length * count, known.align or element_size, is_const)
+    kind = "struct" if target.size else "void"
+    return Pointee(kind, target.size * count or 1, 1, is_const)  # the debug information has no alignments
+
+
+def _place_bit_field(die: Die, offset: int, type_size: int) -> tuple[int, Bits]:
+    """Return the byte in which a bit-field starts, and its place from there.
+
+    DWARF 2 gives the `offset` of a storage unit, and the number of that unit's bits that lie above the field.
+    """
+    width = die.numbers[Attribute.BIT_SIZE]
+    unit_size = die.numbers.get(Attribute.BYTE_SIZE, type_size)
+    bits_above = die.numbers.get(Attribute.BIT_OFFSET, 0)
+    if bits_above >= 2**63:  # it is negative for a packed field that starts in one unit and ends in the next
+        bits_above -= 2**64
+    byte, shift = divmod(8 * (offset + unit_size) - bits_above - width, 8)
+    return byte, Bits(shift, width)
+
+
+def _array_lengths(array: Die) -> list[int]:
+    """Return the length of each dimension. DWARF gives either a count or the last index."""
+    lengths = []
+    for child in array.children:
+        if child.tag == Tag.SUBRANGE:
+            last_index = child.numbers.get(Attribute.UPPER_BOUND, -1)
+            lengths.append(max(0, child.numbers.get(Attribute.COUNT, last_index + 1)))
+    return lengths
 
 
 def _number_kind(die: Die) -> str:
-    kind = _ENCODINGS.get(die.numbers.get(Attribute.ENCODING, 0), "")
-    kind += "" if kind == "bool" else str(8 * die.numbers.get(Attribute.BYTE_SIZE, 0))
+    """Return the dtype of a built-in type, or "struct" if it has none, as for `__int128`."""
+    kind = _NUMBER_KINDS.get(die.numbers.get(Attribute.ENCODING, 0), "")
+    if kind != "bool":
+        kind += str(8 * die.size)
     return kind if kind in SIZES else "struct"
 
 
 def _unqualified(name: str) -> str:
-    """A demangled name, as CUDA 13 would have given it."""
-    return re.sub(r"\b\w+(<[^<>]*>)?::", "", name).replace(", ", ",")
+    """Return a demangled name as CUDA 13 would have given it."""
+    return _QUALIFIER.sub("", name).replace(", ", ",")
 
 
 def _base_name(name: str) -> str:
-    """A base whose tail padding holds other members is named `__SO__` and its mangled name."""
-    if not name.startswith("__SO__"):
-        return _unqualified(demangled(name)) if name.startswith("_Z") else name
-    rest, last = re.sub("^N?(St)?", "", name.removeprefix("__SO__")), name
-    while match := re.match(r"\d{1,4}", rest):
-        end = match.end() + int(match[0])
-        last, rest = rest[match.end() : end], rest[end:]
-    return last
+    """Return the name of a base class, from the one that EDG gave it."""
+    if name.startswith(_SHORTENED_BASE):
+        whole = demangled("_Z" + name.removeprefix(_SHORTENED_BASE))
+        return _unqualified(whole).partition("<")[0]
+    if name.startswith("_Z"):
+        return _unqualified(demangled(name))
+    return name
 
 
-def _told_apart(found: list[_Inherited]) -> Iterator[Param]:
-    """The members, where each name that several have is written with the least of its bases that tells them apart."""
-    namesakes: dict[str | None, list[_Inherited]] = {}
-    for one in found:
-        namesakes.setdefault(one.member.name, []).append(one)
-    names: dict[int, str] = {}
-    for name, group in namesakes.items():
-        inherited = [bases for _, bases in group if bases]
-        if name and len(group) > 1:
-            ways = [
-                [bases[-1].partition("<")[0] for bases in inherited],
-                [bases[-1] for bases in inherited],
-                [bases[0].partition("<")[0] for bases in inherited],
-                ["::".join(bases) for bases in inherited],
-                [f"{bases[-1]}#{number}" for number, bases in enumerate(inherited)],
-            ]
-            prefixes = iter(next(way for way in ways if len(set(way)) == len(way)))
-            names |= {id(one): f"{next(prefixes)}::{name}" for one in group if one.bases}
-    return (one.member._replace(name=names.get(id(one), one.member.name)) for one in found)
+def _with_distinct_names(members: list[_Member]) -> tuple[Param, ...]:
+    """Return the members. An inherited one whose name another has too is renamed, as in `Base::x`."""
+    params = [member.param for member in members]
+    namesakes: dict[str, list[int]] = {}
+    for position, param in enumerate(params):
+        if param.name:
+            namesakes.setdefault(param.name, []).append(position)
+    for name, positions in namesakes.items():
+        if len(positions) > 1:
+            inherited = [position for position in positions if members[position].bases]
+            prefixes = _distinct_prefixes([members[position].bases for position in inherited])
+            for position, prefix in zip(inherited, prefixes, strict=True):
+                params[position] = params[position]._replace(name=f"{prefix}::{name}")
+    return tuple(params)
+
+
+def _distinct_prefixes(paths: list[tuple[str, ...]]) -> list[str]:
+    """Return a name for each path of bases, in the shortest style that tells them all apart."""
+    styles = [
+        [path[-1].partition("<")[0] for path in paths],
+        [path[-1] for path in paths],
+        [path[0].partition("<")[0] for path in paths],
+        ["::".join(path) for path in paths],
+        [f"{path[-1]}#{number}" for number, path in enumerate(paths)],
+    ]
+    return next(names for names in styles if len(set(names)) == len(names))

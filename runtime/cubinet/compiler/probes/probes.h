@@ -8,7 +8,7 @@ using cubinet_address = const void*;
 using cubinet_any_address = const volatile void*;
 template <class... cubinet_A> using cubinet_kernel = void (*)(cubinet_A...);
 
-// What sort of type it is. The numbers are those of SORTS in unit.py.
+// What sort of type it is, by its place in _SORTS in descriptions.py.
 template <class cubinet_T, bool = __is_enum(cubinet_T)> struct cubinet_sort { enum { cubinet_is = 0 }; };
 template <class cubinet_T> struct cubinet_sort<cubinet_T, true> : cubinet_sort<__underlying_type(cubinet_T)> {};
 template <class cubinet_T> struct cubinet_sort<cubinet_T*, false> { enum { cubinet_is = 6 }; };

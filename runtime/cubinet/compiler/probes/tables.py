@@ -1,252 +1,244 @@
-"""Writes an image's table from what the compiler gave: the probes in the PTX, the cubin, and ptxas's report."""
+"""Writes an image's table from what the compiler gave: the probes in the PTX, the layouts, and the assembly."""
 
 from __future__ import annotations
 
+import abc
 import functools
-import itertools
 import math
 import re
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from ...base import CompileError, debug
-from ...cxx import agreed_names, are_kernels, bare_name, find_declarations
-from ...model import (
-    RESOURCES,
-    SCALAR_CODES,
-    Arch,
-    EncodedImage,
-    Facts,
-    LauncherFacts,
-    Param,
-    Pointee,
-    array_of,
-    dtype_of_type,
-    encode_table,
-    library_type,
-    plain_spelling,
-    pointee_spelling,
-    recognised,
-)
+from ...base import debug
+from ...cxx import bare_name
+from ...model import Arch, EncodedImage, Facts, Param, array_of, dtype_of_type, encode_table
 from ..failure import Rejected
-from ..host.compiler import HostObject
+from ..instances import Instance
 from ..job import Job
-from . import cubin
+from .assembly import Assembled, Assembly
+from .descriptions import described_type, needs_layout, spelled_type
 from .dwarf import BadLayout
 from .layouts import read_layouts
 from .ptx import Ptx
-from .unit import SORTS, Instance, Question, named_types
+from .unit import LayoutQuestion, named_types
 
-_RESOURCES = {
-    "registers": r"Used (\d+) registers",
-    "spills": r"(\d+) bytes spill stores, (\d+) bytes spill loads",
-    "stack": r"(\d+) bytes stack frame",
-    "shared": r"(\d+) bytes smem",
-}
-_LINKED_RESOURCES = {"registers": r"(\d+) registers", "stack": r"(\d+) stack", "shared": r"(\d+) bytes smem"}
+_ARRAY_BOUNDS = re.compile(r"\(\*\)((?:\[\d+\])+)")  # `[2][3]` in `float (*)[2][3]`
 
 
-class Assembled(NamedTuple):
-    """What the back end gives."""
-
-    fatbin: bytes
-    cubin: bytes | None  # None for a PTX target
-    report: str  # from `ptxas -v`, and then from `nvlink -v`
-
-
-def kernel_symbols(ptx: Ptx) -> list[str]:
-    """What each instance's probe points to. A launcher has none."""
-    return ptx.pointers("cubinet_probe_all")[::2]
-
-
-class _Typed(NamedTuple):
-    """A type, and the probe that described it."""
+class _Described(NamedTuple):
+    """A type, and the probe that described it, by which its layout is found later."""
 
     param: Param
     probe: str
 
 
-class _Kernel(NamedTuple):
+class _Variable(NamedTuple):
+    """The type of a global."""
+
+    element: _Described
+    lengths: list[int]  # empty unless it is an array
+
+
+class _Answers(NamedTuple):
     """What the probes say of one instance."""
 
-    facts: Facts
-    params: list[_Typed]
-    variables: dict[str, tuple[_Typed, list[int]]]  # each global's element, and its array bounds
+    symbol: str
+    params: list[_Described]
+    constants: dict[str, int]
+    globals: dict[str, str]  # each one's symbol
+    variables: dict[str, _Variable]
 
 
-class Probed:
-    """The answers that are in the PTX, which all its targets share.
+class ProbedFunctions(abc.ABC):
+    """What a unit's PTX says about its functions, which holds for all the targets that are made from that PTX."""
 
-    `symbols` has each instance's kernel, or each launcher's entry point.
-    """
+    kernel_groups: Sequence[frozenset[str]]  # for each instance, the kernels that the image must have
 
-    def __init__(self, job: Job, ptx: Ptx, symbols: Sequence[str], linked: Sequence[Ptx] = ()) -> None:
-        self.symbols, self._ptx = symbols, ptx
-        self._declarations = functools.cache(functools.partial(find_declarations, job.snapshot.contents().values()))
-        pointers = ptx.pointers("cubinet_probe_all")
-        self._lists = pointers[1::2] if len(pointers) > len(job.instances) else pointers  # of each one's parameters
-        if not len(self._lists) == len(symbols) == len(job.instances):
-            raise Rejected(f"{job.instances[0].expression} is not the address of a function")
-        self._type = functools.cache(lambda probe: _param(ptx.data(probe)))
-        self._signatures: dict[tuple[str, ...], list[_Typed]] = {}
-        self._questions: dict[str, Question] = {}  # by the probe that describes a type
-        self._layouts: dict[str, Param] = {}
-        self._kernels: list[_Kernel] = []
-        for index, (instance, symbol) in enumerate(zip(job.instances, symbols, strict=True)):
-            if instance.launcher:
-                name = bare_name(instance.expression)
-                if are_kernels(self._declarations(name, True)) and ptx.has_kernel_named(name):
-                    raise Rejected(f"{instance.expression} is a kernel; list it under 'kernels'", index)
-            elif not any(module.is_kernel(symbol) for module in (ptx, *linked)):
-                raise Rejected(
-                    f"{instance.expression} is not a kernel: the source defines no such __global__ function", index
-                )
-            facts = Facts(symbol, (), self._constants(index, instance), self._globals(index, instance))
-            self._kernels.append(_Kernel(facts, self._params(index, instance), self._variables(index, instance)))
-        spellings = (_spelling(ptx.data(f"cubinet_probe_t{number}")) for number in itertools.count())
+    def __init__(self, job: Job, ptx: Ptx, symbols: Sequence[str], parameters: Sequence[tuple[str, ...]]) -> None:
+        """`symbols` has each instance's symbol, and `parameters` the probes that describe its parameters."""
+        self._ptx = ptx
+        self._names = job.source_names()
+        self._type = functools.cache(lambda probe: described_type(ptx.data(probe)))
+        self._signatures: dict[tuple[str, tuple[str, ...]], list[_Described]] = {}
+        self._questions: dict[str, LayoutQuestion] = {}  # by the probe that describes the type
+        self._layouts: dict[str, Param] = {}  # likewise
+        self._answers = []
+        for index, instance in enumerate(job.instances):
+            self._check_kind(index, instance, symbols[index])
+            self._answers.append(self._read_answers(index, instance, symbols[index], parameters[index]))
+        # For each template argument that may name a type: its dtype, or "".
         self.dtypes = {
-            value: dtype_of_type(text) or "" for value, text in zip(named_types(job.instances), spellings, strict=False)
+            value: dtype_of_type(spelled_type(ptx.data(f"cubinet_probe_t{number}"))) or ""
+            for number, value in enumerate(named_types(job.instances))
         }
 
-    def learn_layouts(self, compile_for_debug: Callable[[list[Question]], str]) -> str:
-        """Has the PTX of a second unit made, if any type is a struct. Returns a warning if that fails.
+    @abc.abstractmethod
+    def _check_kind(self, index: int, instance: Instance, symbol: str) -> None:
+        """Raise `Rejected` if an instance is not the kind of function that the manifest lists it as."""
+
+    @abc.abstractmethod
+    def part(self, arch: Arch, least_driver: int, assembled: Assembled) -> EncodedImage:
+        """Return the image for one target, with that target's offsets and resource use in its table."""
+
+    def learn_layouts(self, compile_for_debug: Callable[[list[LayoutQuestion]], str]) -> str:
+        """Find the members of any structs, from the PTX of a second unit. Return a warning if that fails, else "".
 
         Plain nvcc has no need of that unit, so nothing about it may fail the build.
         """
         if not self._questions:
             return ""
+        questions = list(self._questions.values())
         try:
-            with debug.phase(f"layouts, {len(self._questions)} structs"):
-                found = read_layouts(compile_for_debug(list(self._questions.values())), len(self._questions))
-        except (Rejected, BadLayout) as error:
-            reason = error.log if isinstance(error, Rejected) else error
-            cause = next((line for line in str(reason).splitlines() if "error" in line), str(reason).strip())
-            return (
-                f"cubinet: warning: these kernels' structs take only bytes, since their layouts are unknown: {cause}\n"
-            )
-        self._layouts = dict(zip(self._questions, found, strict=True))
+            with debug.phase(f"layouts, {len(questions)} structs"):
+                layouts = read_layouts(Ptx(compile_for_debug(questions)), len(questions))
+        except Rejected as error:
+            return _layouts_warning(error.log)
+        except BadLayout as error:
+            return _layouts_warning(str(error))
+        self._layouts = dict(zip(self._questions, layouts, strict=True))
         return ""
 
-    def _described(self, probe: str) -> list[str]:
-        return [name for items in self._ptx.pointers(probe) for name in self._ptx.pointers(items)]
+    def _facts(self, index: int) -> Facts:
+        """Return all that is known of an instance before it is assembled."""
+        answers = self._answers[index]
+        params = tuple(map(self._with_layout, answers.params))
+        variables = {
+            name: array_of(self._with_layout(variable.element), variable.lengths)
+            for name, variable in answers.variables.items()
+        }
+        return Facts(answers.symbol, params, answers.constants, answers.globals, variables)
 
-    def _typed(self, name: str | None, probe: str, question: Question) -> _Typed:
-        if _needs_layout(param := self._type(probe)._replace(name=name)):
+    def _with_layout(self, described: _Described) -> Param:
+        """Return a type with its members, if they are known and its two sizes agree."""
+        param = described.param
+        layout = self._layouts.get(described.probe)
+        if layout is None or layout.size != param.size:
+            return param
+        return layout._replace(name=param.name, type=param.type)
+
+    def _read_answers(self, index: int, instance: Instance, symbol: str, parameters: tuple[str, ...]) -> _Answers:
+        """Read the probes of one instance."""
+        constants = self._read_constants(index, instance)
+        symbols = self._read_global_symbols(index, instance)
+        params = self._read_params(index, instance, parameters)
+        return _Answers(symbol, params, constants, symbols, self._read_variables(index, instance))
+
+    def _read_type(self, name: str | None, probe: str, question: LayoutQuestion) -> _Described:
+        """Read the type that `probe` describes. If it is a struct, keep the `question` that asks for its layout."""
+        param = self._type(probe)._replace(name=name)
+        if needs_layout(param):
             self._questions.setdefault(probe, question)
-        return _Typed(param, probe)
+        return _Described(param, probe)
 
-    def _laid_out(self, typed: _Typed) -> Param:
-        param, layout = typed.param, self._layouts.get(typed.probe)
-        return layout._replace(name=param.name, type=param.type) if layout and layout.size == param.size else param
-
-    def _params(self, index: int, instance: Instance) -> list[_Typed]:
-        function = bare_name(instance.expression)
-        if (signature := (function, self._lists[index])) not in self._signatures:
-            types = self._ptx.pointers(self._lists[index])
-            names = agreed_names(self._declarations(function, instance.launcher), len(types) - instance.launcher)
-            questions = (Question(index, position, False) for position in range(len(types)))
-            self._signatures[signature] = list(map(self._typed, names, types, questions))
-            if instance.launcher:  # the last type is its result, which has no layout to ask for
-                self._signatures[signature].append(_Typed(self._type(types[-1]), types[-1]))
+    def _read_params(self, index: int, instance: Instance, probes: tuple[str, ...]) -> list[_Described]:
+        """Read an instance's parameters. Most variants of a template have the same ones as some other variant."""
+        signature = (bare_name(instance.expression), probes)
+        if signature not in self._signatures:
+            names = self._names.parameters(instance.expression, len(probes))
+            self._signatures[signature] = [
+                self._read_type(names[position], probe, LayoutQuestion(index, position, is_global=False))
+                for position, probe in enumerate(probes)
+            ]
         return self._signatures[signature]
 
-    def _variables(self, index: int, instance: Instance) -> dict[str, tuple[_Typed, list[int]]]:
-        found = {}
-        for at, name in enumerate(instance.globals):
-            address, element = self._described(f"cubinet_probe_v{index}_{at}")
-            typed, pointer = self._typed(None, element, Question(index, at, True)), self._type(address)
-            bounds = re.search(r"\(\*\)((?:\[\d+\])+)", pointer.type)
-            lengths = [int(length) for length in re.findall(r"\d+", bounds[1] if bounds else "")]
-            if pointer.pointee and pointer.pointee.size == math.prod(lengths) * typed.param.size > 0:
-                found[name] = typed, lengths
-        return found
+    def _read_variables(self, index: int, instance: Instance) -> dict[str, _Variable]:
+        """Read the types of an instance's globals. One whose size does not add up is left without a type."""
+        variables = {}
+        for position, name in enumerate(instance.globals):
+            [type_list] = self._ptx.pointers(f"cubinet_probe_v{index}_{position}")
+            address_probe, element_probe = self._ptx.pointers(type_list)
+            address = self._type(address_probe)
+            element = self._read_type(None, element_probe, LayoutQuestion(index, position, is_global=True))
+            lengths = _array_lengths(address.type)
+            size = math.prod(lengths) * element.param.size
+            if size > 0 and address.pointee and address.pointee.size == size:
+                variables[name] = _Variable(element, lengths)
+        return variables
 
-    def _constants(self, index: int, instance: Instance) -> dict[str, int]:
-        data = self._ptx.data(f"cubinet_probe_c{index}") if instance.constants else b""
-        values = [bits - (negative << 64) for bits, negative in struct.iter_unpack("<QQ", data)]
-        return dict(zip((name for name, _ in instance.constants), values, strict=True))
+    def _read_constants(self, index: int, instance: Instance) -> dict[str, int]:
+        """Read an instance's constants. Each is stored as its 64 bits, and whether it is negative."""
+        if not instance.constants:
+            return {}
+        stored = struct.iter_unpack("<QQ", self._ptx.data(f"cubinet_probe_c{index}"))
+        constants = {}
+        for (name, _), (bits, is_negative) in zip(instance.constants, stored, strict=True):
+            constants[name] = bits - 2**64 if is_negative else bits
+        return constants
 
-    def _globals(self, index: int, instance: Instance) -> dict[str, str]:
+    def _read_global_symbols(self, index: int, instance: Instance) -> dict[str, str]:
+        """Read the symbol of each of an instance's globals."""
         symbols = {}
-        for at, name in enumerate(instance.globals):
-            if not (symbol := self._ptx.stored_variable(f"cubinet_probe_g{index}_{at}")):
+        for position, name in enumerate(instance.globals):
+            symbol = self._ptx.stored_variable(f"cubinet_probe_g{index}_{position}")
+            if not symbol:
                 raise Rejected(f"{name} is not a __constant__ or __device__ variable", index)
             symbols[name] = symbol
         return symbols
 
-    def part(self, arch: Arch, least_driver: int, assembled: Assembled, host: HostObject | None = None) -> EncodedImage:
-        """The image for one target, with that target's offsets and resource use. Launchers need their `host` code."""
-        sections = None if assembled.cubin is None else cubin.sections(assembled.cubin)
-        usage = _usage(assembled.report)
 
-        def resources(symbol: str) -> dict[str, int]:
-            if sections is not None and symbol not in usage:
-                raise CompileError(f"the compiler's outputs disagree about {symbol}")
-            return {} if sections is None else usage[symbol] | {"code": len(sections.get(f".text.{symbol}", b""))}
+class Probed(ProbedFunctions):
+    """The kernels of a unit. `symbols` has each instance's, which may be defined in a module that is `linked`."""
 
+    def __init__(self, job: Job, ptx: Ptx, symbols: Sequence[str], linked: Sequence[Ptx] = ()) -> None:
+        self._modules = [ptx, *linked]
+        self.kernel_groups = [frozenset([symbol]) for symbol in symbols]
+        super().__init__(job, ptx, symbols, listed_types(job, ptx, symbols))
+
+    def _check_kind(self, index: int, instance: Instance, symbol: str) -> None:
+        if not any(module.is_kernel(symbol) for module in self._modules):
+            message = f"{instance.expression} is not a kernel: the source defines no such __global__ function"
+            raise Rejected(message, index)
+
+    def part(self, arch: Arch, least_driver: int, assembled: Assembled) -> EncodedImage:
+        """Return the image for one target, with that target's offsets and resource use in its table."""
+        assembly = Assembly(self._ptx, assembled)
         slots = []
-        for index, (facts, typed, variables) in enumerate(self._kernels):
-            params, symbol = list(map(self._laid_out, typed)), facts.symbol
-            if host:
-                result, kernels = params.pop(), {one: resources(one) for one in sorted(host.kernels[index])}
-                facts = facts._replace(
-                    launcher=LauncherFacts(index, None if result.type == "void" else result, kernels)
-                )
-                used = list(kernels.values())
-            else:
-                offsets = self._ptx.offsets(symbol) if sections is None else cubin.offsets(sections, symbol)
-                if len(offsets) != len(params):
-                    raise CompileError(f"the compiler's outputs disagree about {symbol}")
-                params = [param._replace(offset=offset) for param, offset in zip(params, offsets, strict=True)]
-                used = [resources(symbol)]
-            types = {name: array_of(self._laid_out(one), lengths) for name, (one, lengths) in variables.items()}
-            most = {name: max((one[name] for one in used if one), default=None) for name in RESOURCES}
-            slots.append(facts._replace(params=tuple(params), variables=types, **most))  # type: ignore[arg-type]
-        code = assembled.fatbin, host.data if host else b""
-        return EncodedImage(encode_table(arch, least_driver, *code, slots), *code)
+        for index in range(len(self._answers)):
+            facts = self._facts(index)
+            offsets = assembly.offsets(facts.symbol, len(facts.params))
+            params = [param._replace(offset=offset) for param, offset in zip(facts.params, offsets, strict=True)]
+            slots.append(with_resources(facts._replace(params=tuple(params)), assembly.resources(facts.symbol)))
+        table = encode_table(arch, least_driver, assembled.fatbin, b"", slots)
+        return EncodedImage(table, assembled.fatbin, b"")
 
 
-def _usage(report: str) -> dict[str, dict[str, int]]:
-    """The resources of each kernel that `ptxas -v` reports on."""
-    usage = {}
-    for block in report.split("Compiling entry function '")[1:]:
-        found = {name: list(re.finditer(pattern, block)) for name, pattern in _RESOURCES.items()}
-        # After the kernel's own figures come those of each function that it calls, whose spills count too.
-        usage[block.partition("'")[0]] = {
-            name: sum(int(number) for match in matches[: None if name == "spills" else 1] for number in match.groups())
-            for name, matches in found.items()
-        }
-    for symbol, figures in re.findall(r"nvlink info\s*: Function properties for '(.*)':\n(.*)", report):
-        linked = {name: re.search(pattern, figures) for name, pattern in _LINKED_RESOURCES.items()}
-        usage.get(symbol, {}).update({name: int(match[1]) for name, match in linked.items() if match})
-    return usage
+def kernel_symbols(ptx: Ptx) -> list[str]:
+    """Return the symbol of each instance's kernel, from a unit whose table points to them."""
+    return ptx.pointers("cubinet_probe_all")[::2]
 
 
-def _param(description: bytes) -> Param:
-    """A type as `probes.h` describes it. Of the library types, only those that are one number get their kind here."""
-    sort, size, _, target_sort, target_size, target_align, const = struct.unpack_from("<7I", description)
-    text = _spelling(description[32:])
-    if SORTS[sort] in ("pointer", "reference"):
-        kind = _kind(target_sort, target_size, pointee_spelling(text), True)
-        return Param(None, text, size, None, SORTS[sort], Pointee(kind, target_size, target_align, bool(const)))
-    kind = _kind(sort, size, text, False)
-    return Param(None, text, size, None, kind if kind in SCALAR_CODES else "struct")
+def listed_types(job: Job, ptx: Ptx, symbols: Sequence[str]) -> list[tuple[str, ...]]:
+    """Return, for each instance, the probes that describe the types in its signature."""
+    lists = ptx.pointers("cubinet_probe_all")
+    if len(lists) > len(job.instances):  # each follows a pointer to its kernel
+        lists = lists[1::2]
+    if not len(lists) == len(symbols) == len(job.instances):
+        raise Rejected(f"{job.instances[0].expression} is not the address of a function")
+    probes = {name: tuple(ptx.pointers(name)) for name in dict.fromkeys(lists)}
+    return [probes[name] for name in lists]
 
 
-def _spelling(pretty_function: bytes) -> str:
-    return plain_spelling(
-        pretty_function.rstrip(b"\0").decode("utf-8", "replace").partition(" = ")[2].removesuffix("]")
+def with_resources(facts: Facts, figures: Mapping[str, int]) -> Facts:
+    """Return `facts` with these figures of resource use."""
+    return facts._replace(
+        registers=figures.get("registers"),
+        spills=figures.get("spills"),
+        stack=figures.get("stack"),
+        shared=figures.get("shared"),
+        code=figures.get("code"),
     )
 
 
-def _kind(sort: int, size: int, text: str, in_array: bool) -> str:
-    kind = SORTS[sort]
-    if kind in ("int", "uint", "float"):
-        return f"{kind}{size * 8}"
-    known = library_type(text) if kind == "struct" else None
-    return known.dtype if known and not known.raw and (in_array or known.kind == known.dtype) else kind
+def _array_lengths(pointer_type: str) -> list[int]:
+    """Return `[2, 3]` for `float (*)[2][3]`, and nothing for a pointer to what is no array."""
+    bounds = _ARRAY_BOUNDS.search(pointer_type)
+    if not bounds:
+        return []
+    return [int(length) for length in re.findall(r"\d+", bounds[1])]
 
 
-def _needs_layout(param: Param) -> bool:
-    return param.kind == "struct" and param.type != "void" and recognised(param).kind == "struct"
+def _layouts_warning(log: str) -> str:
+    errors = [line for line in log.splitlines() if "error" in line]
+    cause = errors[0] if errors else log.strip()
+    return f"cubinet: warning: these kernels' structs take only bytes, since their layouts are unknown: {cause}\n"

@@ -2,7 +2,7 @@
 #include "runtime.h"
 
 extern "C" cubinet_symbol cubinet_symbols[], cubinet_symbols_end[];
-static_assert(sizeof(cubinet_symbol) == 24, "compiler/reach.py reads rows of this size");
+static_assert(sizeof(cubinet_symbol) == 24, "host/reach.py reads rows of this size");
 
 namespace {
 

@@ -1,4 +1,4 @@
-// A row of the table of kernels and device variables. compiler/reach.py reads the same rows from the object file.
+// A row of the table of kernels and device variables. host/reach.py reads the same rows from the object file.
 #pragma once
 
 struct cubinet_symbol {

@@ -1,0 +1,90 @@
+"""Compiles cubinet's own small CUDA runtime, in `runtime/`, into the object file that all host code is linked with."""
+
+from __future__ import annotations
+
+import functools
+import re
+import threading
+import weakref
+from pathlib import Path
+from typing import NamedTuple
+
+from ...base import ToolchainError, record_key
+from ...model import elf_sections, elf_symbols
+from ..nvcc.front_end import QUIET
+from ..toolchain import Toolchain, Workspace
+from .flags import CODE_OPTIONS, LINK_OPTIONS, host_compiler_arguments, prerequisites_in, without_rules
+
+SOURCES = Path(__file__).with_name("runtime")
+RUNTIME_FOLDER = "cubinet_host"  # where the sources are in a work folder
+RUNTIME_OBJECT = "cubinet_runtime.o"
+
+_ERROR_NAME = re.compile(r"(?m)^\s*(cudaSuccess|cudaError\w+)\s*=\s*\d")  # in the enum `cudaError`
+_WRAPPER_PREFIX = "__wrap_"  # as the linker's --wrap wants it
+
+
+class RuntimeObject(NamedTuple):
+    """The compiled runtime, which all of a toolchain's units share."""
+
+    data: bytes
+    prerequisites: str  # the files that its compile read, as a make rule spells them
+    wrapped: list[str]  # the functions of other libraries that it stands in for
+
+
+_compiled: weakref.WeakKeyDictionary[Toolchain, RuntimeObject] = weakref.WeakKeyDictionary()
+_compiling = threading.Lock()
+
+
+@functools.cache
+def runtime_digest() -> str:
+    """Return a key for the runtime's sources, and the options that host code is built with."""
+    return record_key("host runtime 1", [("options", f"{CODE_OPTIONS} {LINK_OPTIONS}"), *_sources().items()])
+
+
+def write_runtime(work: Workspace) -> None:
+    """Write the runtime's sources. The audit reads them, even where the compiled runtime is reused."""
+    for name, text in _sources().items():
+        (work.folder / RUNTIME_FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
+        work.write(f"{RUNTIME_FOLDER}/{name}", text)
+    error_names = [f"ERROR_NAME({name})\n" for name in _error_names(work.toolchain)]
+    work.write(f"{RUNTIME_FOLDER}/error_names.inc", "".join(error_names))
+    # The files are compiled as one, since most of the time goes to the toolkit's headers.
+    includes = [f'#include "{name}"\n' for name in _sources() if name.endswith(".cpp")]
+    work.write(f"{RUNTIME_FOLDER}/all.cc", "".join(includes))
+
+
+def runtime_object(work: Workspace) -> RuntimeObject:
+    """Return the runtime, which is compiled once in a process for each toolchain. Call `write_runtime` first."""
+    with _compiling:
+        if work.toolchain not in _compiled:
+            _compiled[work.toolchain] = _compile(work)
+        return _compiled[work.toolchain]
+
+
+def _compile(work: Workspace) -> RuntimeObject:
+    """Compile the runtime in a work folder."""
+    arguments = ["-c", "-O2", "-std=c++17", QUIET, *host_compiler_arguments(work.toolchain)]
+    status, log = work.nvcc(*arguments, f"{RUNTIME_FOLDER}/all.cc", "-o", RUNTIME_OBJECT)
+    if status:
+        raise ToolchainError(f"{work.toolchain} cannot compile the runtime for launchers:\n{without_rules(log)}")
+    data = (work.folder / RUNTIME_OBJECT).read_bytes()
+    defined = [symbol.name for symbol in elf_symbols(elf_sections(data)) if symbol.section]
+    wrapped = [name.removeprefix(_WRAPPER_PREFIX) for name in defined if re.fullmatch(rf"{_WRAPPER_PREFIX}\w+", name)]
+    return RuntimeObject(data, prerequisites_in(log), wrapped)
+
+
+@functools.cache
+def _sources() -> dict[str, str]:
+    """Return the text of each of the runtime's files, in the order of their names."""
+    paths = [path for path in SOURCES.rglob("*") if path.suffix in (".h", ".cpp", ".inc", ".ld")]
+    texts = {path.relative_to(SOURCES).as_posix(): path.read_text("utf-8") for path in paths}
+    return dict(sorted(texts.items()))
+
+
+def _error_names(toolchain: Toolchain) -> list[str]:
+    """Return the names of the toolkit's error codes, for `cudaGetErrorName`."""
+    for folder in toolchain.include_dirs:
+        header = Path(folder, "driver_types.h")
+        if header.is_file():
+            return _ERROR_NAME.findall(header.read_text("utf-8", "replace"))
+    raise ToolchainError(f"launchers need driver_types.h, which {toolchain} lacks; install the CUDA runtime's headers")

@@ -1,0 +1,116 @@
+"""`Nvcc`, the compiler on this machine. It picks the recipe for a job, and runs it in a new work folder."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from ..base import CompileError, debug
+from ..model import Arch
+from ..store import CompiledShard, LocalStore
+from .halving import compile_halving
+from .host.job import HostJob
+from .host.programs import host_programs
+from .host.runtime_object import runtime_digest
+from .host.stages import run_host_preprocessor, run_host_stages
+from .job import RECIPE, Job, Stage
+from .nvcc.audit import HeadersChanged
+from .nvcc.link import link_files
+from .nvcc.preprocessed import Preprocessed
+from .nvcc.stages import reusable_digest, run_preprocessor, run_stages
+from .toolchain import Fingerprint, Runner, Toolchain, Workspace
+
+_ATTEMPTS = 4  # at one unit, while an installer is still changing the toolchain's headers
+
+
+class _Recipe(NamedTuple):
+    """How to compile one kind of job, and how to run only the preprocessor's part of that."""
+
+    compile: Callable[[Workspace, Job, list[Arch]], list[CompiledShard]]
+    preprocess: Callable[[Workspace, Job, Arch], Preprocessed | None]
+
+
+_RECIPES = {
+    Job.kind: _Recipe(run_stages, run_preprocessor),
+    HostJob.kind: _Recipe(run_host_stages, run_host_preprocessor),
+}
+
+
+class Nvcc:
+    """A `Compiler` that runs a toolchain's programs on this machine."""
+
+    kind = "nvcc"
+
+    def __init__(self, toolchain: Toolchain) -> None:
+        self.toolchain = toolchain
+        self.fields = toolchain.fields
+        self.headers = toolchain.headers
+
+    def __str__(self) -> str:
+        return str(self.toolchain)
+
+    @property
+    def summary(self) -> dict[str, str]:
+        """What a bundle records of the compiler that built it."""
+        return {"recipe": RECIPE, **self.toolchain.summary}
+
+    def stage_fields(self, stage: Stage) -> list[tuple[str, str]]:
+        """Return what a job with this stage adds to `fields`."""
+        return self._host_fields if stage == "host" else self._link_fields
+
+    @functools.cached_property
+    def _host_fields(self) -> list[tuple[str, str]]:
+        programs = host_programs(self.toolchain, LocalStore())
+        return [("host runtime", runtime_digest()), ("linker", _digest_of(programs))]
+
+    @functools.cached_property
+    def _link_fields(self) -> list[tuple[str, str]]:
+        return [("device linker", _digest_of(list(link_files(self.toolchain).values())))]
+
+    def capabilities(self) -> list[int]:
+        """Return the GPUs that it knows."""
+        return self.toolchain.capabilities
+
+    def least_driver(self, arch: Arch) -> int:
+        """Return the oldest driver that takes its code for `arch`, when no option asks for a newer one."""
+        return self.toolchain.least_driver(arch)
+
+    def require(self, arch: Arch) -> None:
+        """Raise `ToolchainError` unless it can compile for `arch`."""
+        self.toolchain.require(arch)
+
+    def compile(self, job: Job, archs: list[Arch], runner: Runner) -> list[CompiledShard]:
+        """Return a result for each of `archs`, or raise `Rejected`."""
+        shards = compile_halving(functools.partial(self._compile_unit, runner), job, archs)
+        if all(len(shard.parts) == 1 for shard in shards):
+            return shards
+        # It was halved, so no run has preprocessed the whole unit, which is what a later build will compare.
+        digest, _ = self.preprocess(job, archs[0].virtual, runner)
+        return [shard._replace(preprocessed_digest=digest) for shard in shards]
+
+    def preprocess(self, job: Job, virtual: Arch, runner: Runner) -> tuple[str, str]:
+        """Return the `preprocessed_digest` that `compile` would give, or "", and the preprocessor's warnings."""
+        with self._workspace(runner) as work, debug.phase(f"preprocessor, {virtual}"):
+            preprocessed = _RECIPES[job.kind].preprocess(work, job, virtual)
+        if preprocessed is None:
+            return "", ""
+        return reusable_digest(job, preprocessed.texts), preprocessed.warnings
+
+    def _compile_unit(self, runner: Runner, job: Job, archs: list[Arch]) -> list[CompiledShard]:
+        """Compile a job as one unit, and start again if a header changes meanwhile."""
+        for _ in range(_ATTEMPTS):
+            with self._workspace(runner) as work, contextlib.suppress(HeadersChanged):
+                return _RECIPES[job.kind].compile(work, job, archs)
+        raise CompileError("the toolkit's or the system's headers keep changing; try again once they are installed")
+
+    @contextlib.contextmanager
+    def _workspace(self, runner: Runner) -> Iterator[Workspace]:
+        with self.toolchain.workspace() as folder:
+            yield Workspace(self.toolchain, runner, Path(folder))
+
+
+def _digest_of(files: list[str]) -> str:
+    return Fingerprint(LocalStore(), files).programs

@@ -1,0 +1,154 @@
+"""The back end: from a unit's PTX to a compressed fatbin that holds one target and nothing else."""
+
+from __future__ import annotations
+
+import functools
+import struct
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ...base import CompileError, debug
+from ...model import Arch
+from ..failure import Rejected
+from ..job import Job
+from ..probes.assembly import Assembled, without_statistics
+from ..probes.ptx import Ptx
+from ..toolchain import Workspace, gencode
+from .front_end import QUIET, Translated, translate_for_optimiser
+from .link import link, optimise, runtime_calls, undefined
+
+_FATBIN_HEADER = struct.Struct("<6xHQ")  # its own size, and the size of what follows
+
+
+class _Pruned(NamedTuple):
+    """The PTX modules that are to be assembled, and what ptxas needs to finish the pruning."""
+
+    texts: list[str]
+    arguments: tuple[str, ...] = ()
+
+
+class BackEnd:
+    """Assembles one run of the front end, for any of its targets. Only the `wanted` kernels are kept."""
+
+    def __init__(self, work: Workspace, job: Job, translated: Translated, wanted: set[str]) -> None:
+        self._work = work
+        self._job = job
+        self._options = job.compile_options
+        self._translated = translated
+        self._wanted = wanted
+        self._optimiser_inputs: list[str] = []
+
+    def assemble_for(self, arch: Arch) -> Assembled:
+        """Return the code for `arch`. Raise `Rejected` if ptxas or the linker finds fault with it."""
+        if self._needs_merging(arch):
+            merged, report = self._merge(arch)
+            pruned = self._prune([merged])
+            links = bool(runtime_calls([merged]))  # the device runtime is all that is left to link
+        else:
+            report = ""
+            pruned = self._pruned_units
+            links = self._options.links
+
+        if links and not arch.ptx:
+            report += self._assemble_and_link(pruned, arch)
+            source = "unit.cubin"
+        else:
+            source = "unit.ptx"
+            self._work.write(source, pruned.texts[0])
+            if arch.ptx:
+                self._require_whole(Ptx(pruned.texts[0]), arch)
+
+        whole_program = self._options._replace(relocatable=False).nvcc_words
+        report += self._nvcc(arch, "-fatbin", *whole_program, *pruned.arguments, "-Xfatbin", "-compress-all", source)
+        fatbin = self._read_fatbin()
+        cubin = None if arch.ptx else next(self._work.folder.glob("unit*.cubin")).read_bytes()
+        keep_assembly(arch, pruned.texts[0], cubin)
+        return Assembled(fatbin, cubin, report)
+
+    def _needs_merging(self, arch: Arch) -> bool:
+        """Return whether the units are to become one module before they are assembled, as -dlto has it."""
+        if self._options.optimises_at_link and not self._options.debug:
+            return True
+        return arch.ptx and len(self._translated.units) > 1  # the driver links no PTX
+
+    def _merge(self, arch: Arch) -> tuple[Ptx, str]:
+        """Return all the units as one module, and the linker's warnings. The targets share the linker's inputs."""
+        if not self._optimiser_inputs:
+            for unit in self._translated.units:
+                self._optimiser_inputs.append(translate_for_optimiser(self._work, self._job, unit, arch.virtual))
+        return optimise(self._work, self._options, self._optimiser_inputs, arch)
+
+    @functools.cached_property
+    def _pruned_units(self) -> _Pruned:
+        return self._prune(self._translated.modules)
+
+    def _prune(self, modules: Sequence[Ptx]) -> _Pruned:
+        """Remove the probes, this machine's paths, and the kernels that nobody asked for."""
+        rename = self._work.portable
+        if not self._options.debug:
+            wanted = set(self._wanted)
+            if self._options.links:  # one file may launch another's kernel
+                wanted.update(*(module.external for module in modules))
+            return _Pruned([module.cleaned(wanted, rename) for module in modules])
+        # Debug information refers to every kernel, so a debug build leaves the choice of kernels to ptxas.
+        texts = [module.cleaned(None, rename) for module in modules]
+        if self._options.links or not self._wanted:
+            return _Pruned(texts)
+        self._work.write("entries.opt", "-e " + ",".join(sorted(self._wanted)))  # too long for a command line
+        return _Pruned(texts, ("-Xptxas", "--options-file,entries.opt"))
+
+    def _assemble_and_link(self, pruned: _Pruned, arch: Arch) -> str:
+        """Assemble each module by itself, and link them into `unit.cubin`. Return the tools' reports."""
+        report = ""
+        cubins = []
+        for number, text in enumerate(pruned.texts):
+            source = f"part{number}.ptx"
+            cubin = f"part{number}.cubin"
+            self._work.write(source, text)
+            report += self._nvcc(arch, "-cubin", *self._options.nvcc_words, *pruned.arguments, source, "-o", cubin)
+            cubins.append(cubin)
+        modules = [Ptx(text) for text in pruned.texts]
+        return report + link(self._work, self._options, cubins, modules, arch)
+
+    def _require_whole(self, ptx: Ptx, arch: Arch) -> None:
+        """Raise `Rejected` if `unit.ptx` needs a linker. The driver compiles PTX, but links nothing with it."""
+        if not undefined([ptx]):
+            return
+        # Only ptxas knows all that the driver supplies.
+        target = gencode(arch._replace(ptx=False))
+        status, log = self._work.nvcc("-cubin", "-gencode", target, QUIET, "unit.ptx", "-o", "check.cubin")
+        if status == 0 or "Unresolved extern" not in log:
+            return
+        calls = runtime_calls([ptx])
+        if not calls:
+            raise Rejected(log)
+        raise Rejected(
+            f"error: {calls[0]} is in the device runtime, which cannot be linked with PTX; "
+            f"build this entry for machine code alone, with its own 'archs' or 'exclude: {{arch: {arch}}}'"
+        )
+
+    def _nvcc(self, arch: Arch, *arguments: str) -> str:
+        """Run one step, and return the tools' report. Without --keep, -G would give other bytes each time."""
+        status, report = self._work.nvcc("--keep", "-gencode", gencode(arch), *arguments, QUIET, "-Xptxas", "-v")
+        if status:
+            raise Rejected(without_statistics(report))
+        return report
+
+    def _read_fatbin(self) -> bytes:
+        """Read the fatbin, and check its length: on a full disk, nvcc can cut it short and still succeed."""
+        fatbin = (self._work.folder / "unit.fatbin").read_bytes()
+        if len(fatbin) < _FATBIN_HEADER.size or sum(_FATBIN_HEADER.unpack_from(fatbin)) != len(fatbin):
+            raise CompileError("nvcc wrote an incomplete fatbin")
+        return fatbin
+
+
+def keep_assembly(arch: Arch, ptx: str, cubin: bytes | None) -> None:
+    """Save the PTX and the machine code in a temporary folder, if `CUBINET_DEBUG` has `asm`."""
+    if "asm" in debug.flags:
+        folder = Path(tempfile.mkdtemp(prefix=f"cubinet-asm-{arch}-"))
+        (folder / "unit.ptx").write_bytes(ptx.encode("utf-8", "surrogateescape"))
+        if cubin:
+            (folder / "unit.cubin").write_bytes(cubin)
+        debug.log("asm", "kept in %s", folder)

@@ -1,0 +1,88 @@
+"""Reads what only the assembler knows of a kernel: where its parameters lie, and the resources that it uses."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from ...base import CompileError
+from .cubin import Cubin
+from .ptx import Ptx
+
+# The figures in the reports of `ptxas -v` and `nvlink -v`.
+_PTXAS_FIGURES = {
+    "registers": re.compile(r"Used (\d+) registers"),
+    "stack": re.compile(r"(\d+) bytes stack frame"),
+    "shared": re.compile(r"(\d+) bytes smem"),
+}
+_PTXAS_SPILLS = re.compile(r"(\d+) bytes spill stores, (\d+) bytes spill loads")
+_NVLINK_FIGURES = {
+    "registers": re.compile(r"(\d+) registers"),
+    "stack": re.compile(r"(\d+) stack"),
+    "shared": re.compile(r"(\d+) bytes smem"),
+}
+_NVLINK_KERNEL = re.compile(r"nvlink info\s*: Function properties for '(.*)':\n(.*)")
+_STATISTICS_LINE = re.compile(r"(?m)^((ptxas|nvlink) info\s*:.*|\s+\d+ bytes stack frame.*)\n")
+
+
+class Assembled(NamedTuple):
+    """What the back end gives for one target."""
+
+    fatbin: bytes
+    cubin: bytes | None  # None for a PTX target
+    report: str  # from `ptxas -v`, and then from `nvlink -v`
+
+
+class Assembly:
+    """The kernels of a unit, as they are for one target."""
+
+    def __init__(self, ptx: Ptx, assembled: Assembled) -> None:
+        self._ptx = ptx
+        self._cubin = None if assembled.cubin is None else Cubin(assembled.cubin)
+        self._resources = _reported_resources(assembled.report)
+
+    def offsets(self, kernel: str, count: int) -> list[int | None]:
+        """Return the offset of each of a kernel's `count` parameters."""
+        offsets = (self._cubin or self._ptx).offsets(kernel)
+        if len(offsets) != count:
+            raise _disagreement(kernel)
+        return offsets
+
+    def resources(self, kernel: str) -> dict[str, int]:
+        """Return a kernel's figures, by the names in `RESOURCES`. PTX has none yet."""
+        if self._cubin is None:
+            return {}
+        if kernel not in self._resources:
+            raise _disagreement(kernel)
+        return self._resources[kernel] | {"code": len(self._cubin.code(kernel))}
+
+
+def without_statistics(report: str) -> str:
+    """Return a report without the lines that -v adds, which leaves its warnings and errors."""
+    return _STATISTICS_LINE.sub("", report)
+
+
+def _disagreement(kernel: str) -> CompileError:
+    return CompileError(f"the compiler's outputs disagree about {kernel}")
+
+
+def _reported_resources(report: str) -> dict[str, dict[str, int]]:
+    """Return the figures of each kernel in a report."""
+    resources = {}
+    for block in report.split("Compiling entry function '")[1:]:
+        kernel, _, _ = block.partition("'")
+        figures = dict.fromkeys(_PTXAS_FIGURES, 0) | _first_figures(_PTXAS_FIGURES, block)
+        # After the kernel's own figures come those of each function that it calls, whose spills count too.
+        figures["spills"] = sum(int(stores) + int(loads) for stores, loads in _PTXAS_SPILLS.findall(block))
+        resources[kernel] = figures
+    # Linking adds the functions of other files, so the linker's figures are the final ones.
+    for kernel, line in _NVLINK_KERNEL.findall(report):
+        if kernel in resources:
+            resources[kernel] |= _first_figures(_NVLINK_FIGURES, line)
+    return resources
+
+
+def _first_figures(patterns: dict[str, re.Pattern[str]], text: str) -> dict[str, int]:
+    """Return the number in the first match of each pattern that `text` has."""
+    matches = {name: pattern.search(text) for name, pattern in patterns.items()}
+    return {name: int(match[1]) for name, match in matches.items() if match}

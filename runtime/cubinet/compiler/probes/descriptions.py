@@ -1,0 +1,50 @@
+"""Decodes the descriptions of types that `probes.h` leaves in the PTX: eight numbers, then `__PRETTY_FUNCTION__`."""
+
+from __future__ import annotations
+
+import struct
+
+from ...model import SCALAR_CODES, Param, Pointee, library_type, plain_spelling, pointee_spelling, recognised
+
+_SORTS = ("struct", "bool", "int", "uint", "float", "void", "pointer", "reference")  # as `probes.h` numbers them
+# The type's sort and size; then the sort, size and alignment of what it points to, and whether that is const.
+_NUMBERS = struct.Struct("<II4xIIII4x")
+
+
+def described_type(description: bytes) -> Param:
+    """Return the type that a probe describes. A struct comes without its members."""
+    sort, size, target_sort, target_size, target_alignment, is_const = _NUMBERS.unpack_from(description)
+    name = spelled_type(description[_NUMBERS.size :])
+    if _SORTS[sort] in ("pointer", "reference"):
+        kind = _kind(target_sort, target_size, pointee_spelling(name), in_array=True)
+        pointee = Pointee(kind, target_size, target_alignment, bool(is_const))
+        return Param(None, name, size, None, _SORTS[sort], pointee)
+    kind = _kind(sort, size, name, in_array=False)
+    return Param(None, name, size, None, kind if kind in SCALAR_CODES else "struct")
+
+
+def spelled_type(pretty_function: bytes) -> str:
+    """Return `float` for a `__PRETTY_FUNCTION__` such as `auto f() [with T = float]`."""
+    text = pretty_function.rstrip(b"\0").decode("utf-8", "replace")
+    _, _, argument = text.partition(" = ")
+    return plain_spelling(argument.removesuffix("]"))
+
+
+def needs_layout(param: Param) -> bool:
+    """Return whether a type is a struct whose members only the debug information can give."""
+    return param.kind == "struct" and param.type != "void" and recognised(param).kind == "struct"
+
+
+def _kind(sort: int, size: int, name: str, in_array: bool) -> str:
+    """Return a type's dtype if it has one, or else its sort.
+
+    A library's type, such as `__half`, has a dtype if it is one number. In an array, so has a vector such as `float4`.
+    """
+    kind = _SORTS[sort]
+    if kind in ("int", "uint", "float"):
+        return f"{kind}{size * 8}"
+    if kind == "struct":
+        known = library_type(name)
+        if known and not known.raw and (in_array or known.kind == known.dtype):
+            return known.dtype
+    return kind

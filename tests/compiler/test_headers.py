@@ -34,7 +34,8 @@ class Project:
     """Each header that is read adds its own bit to the constant `seen`."""
 
     def __init__(self, ws, seed):
-        self.ws, self.chance = ws, random.Random(seed)
+        self.ws = ws
+        self.chance = random.Random(seed)
         self.computed = self.chance.random() < 0.4
         ws.write({f"{folder}/keep": "" for folder in FOLDERS})
         for path in FILES:
@@ -51,7 +52,9 @@ class Project:
         return f"#if __has_{word}({name})\n#{word} {name}\n#endif\n"
 
     def toggle(self, path):
-        bit, name = FILES.index(path), path.partition("/")[2]
+        """Remove the header at `path`, or write it if there is none."""
+        bit = FILES.index(path)
+        name = path.partition("/")[2]
         if (self.ws / path).exists():
             (self.ws / path).unlink()
         elif name == "features.h":
@@ -62,7 +65,7 @@ class Project:
 
     def choose_options(self):
         chance = self.chance
-        kinds = FOLDER_OPTIONS[: chance.choice([2, None, None])]
+        kinds = chance.choice([FOLDER_OPTIONS[:2], FOLDER_OPTIONS, FOLDER_OPTIONS])
         options = [chance.choice(kinds).format(chance.choice(FOLDERS)) for _ in range(chance.randint(2, 5))]
         if chance.random() < 0.3:
             header = chance.choice([*OWN, *(path for path in FILES if path.endswith("b.h"))])
@@ -92,14 +95,18 @@ class Project:
 
 
 def names(bits):
-    return None if bits is None else [path for bit, path in enumerate(FILES) if bits >> bit & 1]
+    """Return the headers that a value of `seen` stands for, or None for a failed compile."""
+    if bits is None:
+        return None
+    return [path for bit, path in enumerate(FILES) if bits >> bit & 1]
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("HEADER_SEEDS", "6"))))
 def test_random_projects_read_the_same_headers_as_under_nvcc(ws, seed):
     project = Project(ws, seed)
     for _ in range(3):
-        expected, refusal = project.by_nvcc(), ""
+        expected = project.by_nvcc()
+        refusal = ""
         try:
             assert names(project.by_cubinet()) == names(expected), project.options
         except cubinet.Error as error:
@@ -144,8 +151,8 @@ def test_a_file_that_is_asked_about_by_its_absolute_path(ws, tmp_path):
 
 def test_each_entrys_own_folders_are_checked(ws):
     ws.write({"k.cu": KERNEL, "clean/keep": "", "vendor/features.h": ""})
-    for first, second in ("clean", "vendor"), ("vendor", "clean"):
-        entries = "".join(f"  {one}: {{source: k.cu, function: k, include_dirs: {one}}}\n" for one in (first, second))
+    for order in ("clean", "vendor"), ("vendor", "clean"):
+        entries = "".join(f"  {name}: {{source: k.cu, function: k, include_dirs: {name}}}\n" for name in order)
         assert "vendor/features.h" in ws.write({"kernels.yaml": f"archs: 80\nkernels:\n{entries}"}).failure()
 
 
@@ -187,14 +194,23 @@ def test_a_system_folders_warnings_are_no_errors(ws):
     assert value(ws) == 2
 
 
-def test_a_system_folder_has_the_key_of_a_plain_one_where_it_makes_no_difference(ws):
-    def key(options):
-        return ws.write({"kernels.yaml": manifest(f"options: {options}")}).json("plan", "kernels.yaml")[0]["key"]
+def test_a_system_folder_is_searched_after_the_plain_ones_and_the_toolkits(ws):
+    files = {
+        "k.cu": f"#include <math_constants.h>\n#include <a.h>\n{KERNEL}",
+        "system/math_constants.h": "#error the toolkit has this header too",
+        "system/a.h": "#define VALUE 1",
+        "plain/keep": "",
+    }
+    ws.write({**files, "kernels.yaml": manifest("options: -isystem system -I plain")}).build()
+    assert value(ws) == 1
+    ws.write({"plain/a.h": "#define VALUE 2"}).build()
+    assert value(ws) == 2
 
-    ws.write({"k.cu": "#include <a.h>\n#include <b.h>", "one/a.h": "", "two/b.h": ""})
-    assert key("-isystem one -I two") == key("-I one -I two")
-    ws.write({"two/a.h": "// nvcc takes this one"})
-    assert key("-isystem one -I two") != key("-I one -I two")
+
+def test_a_system_folders_warnings_are_not_shown(ws):
+    ws.write({"lib/l.h": "#define VALUE 1\n#define VALUE 2\n", "k.cu": f"#include <l.h>\n{KERNEL}"})
+    ws.write({"kernels.yaml": manifest("options: -isystem lib")})
+    assert "redefined" not in ws.cli("build", "kernels.yaml", "-o", "out.cubinet").stderr
 
 
 @pytest.mark.parametrize(

@@ -27,8 +27,8 @@ def plan(ws, monkeypatch):
 
 
 def labels(plan):
-    """With every define, steady or not."""
-    return sorted(variant.entry._replace(steady={}).label(variant.values) for variant in plan.variants)
+    """Return each variant's name, with even those defines that have one value."""
+    return sorted(variant.entry._replace(fixed_defines={}).label(variant.values) for variant in plan.variants)
 
 
 def keys(plan):
@@ -91,7 +91,7 @@ def test_entries_add_to_the_top_but_replace_archs_and_shard(plan, ws):
 @pytest.mark.parametrize(
     ("options", "words", "defines"),
     [
-        ("-Xcompiler '-fPIC -Wall' -rdc=false", ("-Xcompiler", "-fPIC,-Wall", "-rdc=false"), {}),
+        ("-Xcompiler '-fPIC -Wall' -rdc=false", ("-Xcompiler", "-fPIC,-Wall"), {}),
         ("[-Xcompiler, -fPIC -Wall, -isystem/usr/include]", ("-Xcompiler", "-fPIC,-Wall"), {}),
         ("""-DA="a b" -O3 -D B='"c"' -DC=F<1,2>""", ("-O3",), {"A": '"a b"', "B": '"c"', "C": "F<1,2>"}),
         ("[-DT2=unsigned int, -DGONE, -UGONE]", ("-UGONE",), {"T2": "unsigned int"}),
@@ -180,8 +180,8 @@ def test_commas_inside_brackets_do_not_split(plan, text, values):
         ("headers: '*.inc'", ":6: the pattern '*.inc' matches no file"),
         ("options:\n      - -O3\n      - -e k", ":8: the option '-e k' picks kernels; list them in the manifest"),
         ("options: -ccbin=clang", "chooses a program; use CUBINET_NVCC or CUBINET_CXX"),
-        ("options: [-Xcompiler, -fplugin=x.so]", "the host compiler only preprocesses"),
-        ("options: ['-Xcompiler=-Wp,-MD,x']", "the host compiler only preprocesses"),
+        ("options: [-Xcompiler, -fplugin=x.so]", "the host compiler may only get -W, -f"),
+        ("options: ['-Xcompiler=-Wp,-MD,x']", "the host compiler may only get -W, -f"),
         ("options: ['-Xptxas=-o,x']", "chooses the output"),
         ("defines: A=1 B=2", "looks like several defines"),
         ("globals: a, b", ":6: a global must be one C++ name"),

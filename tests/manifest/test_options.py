@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 import cubinet
-from cubinet.compiler import find_toolchain, parse_command, parse_options
-from cubinet.compiler.options.table import PLAIN, RULES
+from cubinet.compiler import compile_options, find_toolchain, parse_command, parse_options
+from cubinet.compiler.options.nvcc_table import PLAIN, RULES
 from cubinet.store import LocalStore
 from cubinet_build._manifest import load_plan, parse_targets
 from workspace import real_nvcc
@@ -34,10 +34,8 @@ def targets(found):
     ("options", "words"),
     [
         ("-O3 --threads 4 -t=0 -L/usr/lib -l cublas -c -o a/b.o -MD -MT x -MF x.d -x cu -v --keep -shared", "-O3"),
-        (
-            "-t4 -lcublas -Lbuild -Xlinker -lm -Xlinker -rpath=/x -cudart static",
-            "-t4 -lcublas -Lbuild -Xlinker -lm -cudart static",
-        ),
+        ("-t4 -lcublas -Lbuild -Xlinker -lm -Xlinker -rpath=/x -cudart static -nodlink", ""),
+        ("[-Xlinker, -rpath /x, -Xlinker=-z,now, -w]", "-w"),
         ("--generate-line-info --device-debug -std=c++11 --std c++03", "-lineinfo -G -std=c++14 --std c++14"),
         ("-Xcompiler -rdynamic -Xcompiler=-fPIC,-shared,-O2", "-Xcompiler=-fPIC,-O2"),
         (
@@ -56,7 +54,8 @@ def targets(found):
         ("-O3 \\\n  -w", "-O3 -w"),
         ("['SHELL:-Xcudafe --diag_suppress=186']", "-Xcudafe --diag_suppress=186"),
         ("-Xptxas=--split-compile=4,-v -Xptxas -lineinfo", "-Xptxas=-v -Xptxas -lineinfo"),
-        ("-dc -rdc false", "-rdc=true -rdc=false"),
+        ("-dc -O3 -rdc false", "-O3"),
+        ("-rdc=false -w --relocatable-device-code true -dc -O3", "-w -rdc=true -O3"),
         ("[-Xptxas=-v,-O0]", "-Xptxas=-v,-O0"),
         (
             "[-O3, --diag-suppress=39,161, -Xcompiler, -Wall,-fPIC,-O2]",
@@ -68,6 +67,19 @@ def targets(found):
 )
 def test_what_stays_in_the_key(plan, options, words):
     assert " ".join(plan(options).entries[0].options) == words
+
+
+@pytest.mark.parametrize(
+    ("top", "entry", "words"),
+    [
+        ("-dc -O3", "-w", "-rdc=true -O3 -w"),
+        ("-dc -O3", "-rdc=false", "-O3"),
+        ("-dc -O3", "-dc", "-O3 -rdc=true"),
+        ("-rdc=false", "-dc", "-rdc=true"),
+    ],
+)
+def test_an_entrys_rdc_overrides_the_one_at_the_top(plan, top, entry, words):
+    assert " ".join(plan(top, tail=f"    options: {entry}").entries[0].options) == words
 
 
 @pytest.mark.parametrize(
@@ -139,9 +151,11 @@ def test_the_table_has_every_option_of_nvcc():
     listed = [line.split() for line in lines if line.startswith("--")]
     assert len(listed) > 100
     for long, *rest in listed:
-        valued = (bool(rest) and not rest[0].startswith(("(", "--"))) or long == "--dependency-output"
-        for name in long, *(word for word in rest if word.startswith("(-")):
-            assert RULES[name.strip("(-)")].valued == valued, name
+        shows_value = bool(rest) and not rest[0].startswith(("(", "--"))
+        valued = shows_value or long == "--dependency-output"
+        short_names = [word for word in rest if word.startswith("(-")]
+        for name in long, *short_names:
+            assert RULES[name.strip("(-)")].takes_value == valued, name
 
 
 def test_any_words_give_plain_options_or_an_error():
@@ -156,6 +170,7 @@ def test_any_words_give_plain_options_or_an_error():
         passed += 1
         assert all(map(PLAIN.fullmatch, words))
         assert parse_options(words).words == words
+        compile_options(words)
     assert passed > 200
 
 

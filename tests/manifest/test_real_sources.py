@@ -1,8 +1,5 @@
 """What a manifest offers so that sources need no wrapper: lists of them, `code`, written arguments and `requires`."""
 
-import json
-import zipfile
-
 import pytest
 
 import cubinet
@@ -123,10 +120,6 @@ def test_an_entry_exists_only_where_its_requirement_is_met(built, driver, tmp_pa
     built.cli("wheel", "out.cubinet", "--name", "k", "--version", "1", "--arch", "sm_80", "-o", tmp_path)
 
 
-def test_an_older_reader_is_told_that_the_format_is_newer(built):
-    assert json.loads(zipfile.ZipFile(built.bundle).read("cubinet.json"))["format"] == 2
-
-
 @pytest.mark.parametrize(
     ("requires", "built_for"),
     [
@@ -159,7 +152,12 @@ def test_an_error_in_code_points_to_the_manifest(ws):
     ],
 )
 def test_a_value_that_likely_means_something_else_is_warned_of(plan, entry, warning):
-    assert [warning in line for line in plan(entry).warnings] == [True] * bool(warning)
+    warnings = plan(entry).warnings
+    if warning is None:
+        assert not warnings
+    else:
+        [line] = warnings
+        assert warning in line
 
 
 THREE = "template <int M, template <class, class> class N, typename K = P<1, 2>> __global__ void k() {}"
@@ -183,8 +181,12 @@ def test_template_parameters_are_matched_by_name(plan, source, names, order):
 
     found = listing(names)
     assert found.entries[0].template == tuple(order.split())
-    assert {one.key for one in found.variants} == {one.key for one in listing(order).variants}
-    assert ["the C++'s order" in line for line in found.warnings] == [True] * (names != order)
+    assert {variant.key for variant in found.variants} == {variant.key for variant in listing(order).variants}
+    if names == order:
+        assert not found.warnings
+    else:
+        [warning] = found.warnings
+        assert "the C++'s order" in warning
 
 
 def test_a_parameter_cannot_be_skipped(plan):

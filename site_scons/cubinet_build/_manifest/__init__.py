@@ -1,4 +1,7 @@
-"""Reads manifests, and expands them into a plan: every variant to build. It needs no compiler."""
+"""Reads manifests, and expands them into a plan: every variant to build. It needs no compiler.
+
+Start at `planner`. `reader` has a manifest's keys, and `rows` expands its variants.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -8,24 +11,26 @@ from .basis import PlanInputs
 from .targets import parse_targets, split_targets
 
 if TYPE_CHECKING:
-    from .nodes import decode_text, load_yaml
-    from .plan import Plan, is_bundle, load_plan
-    from .reader import BUDGET_KEYS, ENTRY_KEYS, LAUNCHER_KEYS, PACKAGE_KEYS, TOP_KEYS
-    from .rows import cxx_text
+    from .paths import PACKAGE_KEYS
+    from .plan import Plan
+    from .planner import is_bundle, load_plan
+    from .reader import BUDGET_KEYS, ENTRY_KEYS, LAUNCHER_KEYS, TOP_KEYS
+    from .values import cxx_text
+    from .yaml_loader import decode_text, load_yaml
 else:
     __getattr__ = on_demand(
         __name__,
-        decode_text="nodes",
-        load_yaml="nodes",
+        decode_text="yaml_loader",
+        load_yaml="yaml_loader",
         Plan="plan",
-        is_bundle="plan",
-        load_plan="plan",
+        is_bundle="planner",
+        load_plan="planner",
         BUDGET_KEYS="reader",
         ENTRY_KEYS="reader",
         LAUNCHER_KEYS="reader",
-        PACKAGE_KEYS="reader",
+        PACKAGE_KEYS="paths",
         TOP_KEYS="reader",
-        cxx_text="rows",
+        cxx_text="values",
     )
 
 __all__ = [

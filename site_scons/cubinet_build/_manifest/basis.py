@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import importlib.util
 import os
-from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
 from cubinet.base import ManifestError, digest, expect, show_path, suggest
@@ -15,103 +14,109 @@ from cubinet.compiler import ForcedInclude, IncludeDir, ProjectFiles, ScanOption
 
 BYTES_LIMIT = 32 << 20  # of a manifest
 
-_QUESTIONS = ("locate", "is_folder", "glob", "write", "real", "package", "missing", "manifest")
-_INPUTS = (str, [(str, str)], [str], ([(str, bool)], bool, [str], [str]))
+_QUESTIONS = ("locate", "is_folder", "glob", "write", "real", "package", "missing", "manifest")  # each is a method
+# The shapes, in JSON, of a `ScanInputs` and of what `PlanInputs.record` returns.
+_SCAN_INPUTS = (str, [(str, str)], [str], ([(str, bool)], [str], [str]))
+_RECORD = ([[str]], [(_SCAN_INPUTS, [str])])
 _Answer = TypeVar("_Answer")
 
 
-class Inputs(NamedTuple):
+class ScanInputs(NamedTuple):
     """What a snapshot is scanned from, by absolute path."""
 
     source: str
     include_dirs: tuple[IncludeDir, ...]
     headers: tuple[str, ...]
-    preamble: ScanOptions
+    options: ScanOptions
 
 
 class PlanInputs:
-    """The reader's only way to the file system. The first four questions are those of `ProjectFiles`."""
+    """Planning's only way to the file system. It notes each question that it is asked, with its answer."""
 
     def __init__(self, files: ProjectFiles) -> None:
         self.files = files
-        self.scans: dict[Inputs, Snapshot] = {}
-        self.is_whole = True  # false once the plan depends on anything else, such as the GPUs
-        self._answers: dict[tuple[str, ...], None] = {}  # each is a question, its arguments, and its answer's digest
+        self.scans: dict[ScanInputs, Snapshot] = {}
+        self.is_whole = True  # the plan depends on nothing but what is noted here
+        self._answers: dict[tuple[str, ...], None] = {}  # in order: a question, its arguments, and its answer's digest
+
+    def mark_incomplete(self) -> None:
+        """Note that the plan also depends on something that cannot be asked again, such as the machine's GPUs."""
+        self.is_whole = False
 
     def locate(self, path: str) -> str | None:
+        """Return where the file that belongs at `path` is, or None if there is none."""
         return self._note(self.files.locate(path), "locate", path)
 
     def is_folder(self, path: str) -> bool:
+        """Tell whether there is a folder at `path`."""
         return self._note(self.files.is_folder(path), "is_folder", path)
 
     def glob(self, folder: str, pattern: str) -> list[str]:
+        """Return the files that match `pattern` in `folder`, sorted."""
         return self._note(sorted(self.files.glob(folder, pattern)), "glob", folder, pattern)
 
     def write(self, folder: str, text: str, place: str) -> str:
+        """Add a source that is on no disk, which messages call `place`, and return its path."""
         return self._note(self.files.write(folder, text, place), "write", folder, text, place)
 
     def real(self, path: str) -> str:
+        """Return `path` with its symlinks resolved."""
         return self._note(os.path.realpath(path), "real", path)
 
     def package(self, name: str, *inner: str) -> str | None:
-        """A path within a package, if that is installed. Nothing is imported."""
-        try:
-            spec = importlib.util.find_spec(name) if name.isidentifier() else None
-        except ValueError:
-            spec = None
-        bases = spec.submodule_search_locations if spec else None
-        paths = [os.path.join(os.path.abspath(base), *inner) for base in bases or ()]
-        return self._note(next(filter(os.path.isdir, paths), paths[0]) if paths else None, "package", name, *inner)
+        """Return the path `inner` within a Python package, or None if that is not installed."""
+        return self._note(_path_in_package(name, inner), "package", name, *inner)
 
     def missing(self, path: str) -> str:
-        """For a message: `path`, and what may have been meant."""
-        folder, name = os.path.split(os.path.normpath(path))
-        try:
-            hint = suggest(name, sorted(os.listdir(folder)))
-        except OSError:
-            hint = ""
-        hint = hint if hint.startswith("did") else "paths are relative to the manifest"
-        return self._note(f"{show_path(path)}; {hint}", "missing", path)
+        """Return, for a message, a `path` that does not exist and what may have been meant."""
+        return self._note(f"{show_path(path)}; {_hint_for_missing(path)}", "missing", path)
 
     def manifest(self, path: str) -> bytes:
-        self.is_whole &= os.path.isfile(path)  # a pipe cannot be asked again
+        """Return the bytes of a manifest. Raise `ManifestError`."""
+        if not os.path.isfile(path):
+            self.mark_incomplete()  # a pipe cannot be read again
         return self._note(read_manifest(path, show_path(path)), "manifest", path)
 
-    def scan(self, inputs: Inputs) -> Snapshot:
+    def scan(self, inputs: ScanInputs) -> Snapshot:
+        """Return the snapshot of a source. Entries with equal `inputs` share one scan. Raise `ManifestError`."""
         if inputs not in self.scans:
-            self.scans[inputs] = scan(self.files, *inputs)
+            self.scans[inputs] = scan(self.files, inputs.source, inputs.include_dirs, inputs.headers, inputs.options)
         return self.scans[inputs]
 
-    def _note(self, answer: _Answer, *question: str) -> _Answer:
-        self._answers[(*question, digest(answer if isinstance(answer, bytes) else ascii(answer).encode()))] = None
+    def _note(self, answer: _Answer, question: str, *arguments: str) -> _Answer:
+        """Note that `question` had this `answer`, and return it."""
+        encoded = answer if isinstance(answer, bytes) else ascii(answer).encode()
+        self._answers[(question, *arguments, digest(encoded))] = None
         return answer
 
     def record(self) -> object:
-        """For JSON, and then for `repeats`."""
-        return list(self._answers), [(inputs, _outcome(snapshot)) for inputs, snapshot in self.scans.items()]
+        """Return all that was noted, to be stored as JSON and given to `repeats` later."""
+        scans = [(inputs, _scan_outcome(snapshot)) for inputs, snapshot in self.scans.items()]
+        return list(self._answers), scans
 
     def repeats(self, record: object) -> bool:
-        """Asks in the same order, and so nothing that planning would not. Raises `Malformed` and `ManifestError`."""
-        answers, scans = expect(record, ([[str]], [(_INPUTS, [str])]))
+        """Tell whether the questions and scans of an earlier plan's `record` still have the same results.
+
+        They are asked in the same order, and so none is asked that planning would not ask.
+        Raise `Malformed` or `ManifestError`.
+        """
+        answers, scans = expect(record, _RECORD)
         for question, *arguments, answer in answers:
             if question in _QUESTIONS:
                 getattr(self, question)(*arguments)
             if (question, *arguments, answer) not in self._answers:
                 return False
-        outcomes = []  # of all, so that SCons learns of all the generated headers at once
-        for (source, folders, headers, (forced, strict, more, linked)), _ in scans:
-            preamble = ScanOptions(tuple(map(ForcedInclude._make, forced)), strict, tuple(more), tuple(linked))
-            inputs = Inputs(source, tuple(map(IncludeDir._make, folders)), tuple(headers), preamble)
-            outcomes.append(_outcome(self.scan(inputs)))
-        return outcomes == [outcome for _, outcome in scans]
-
-
-def _outcome(snapshot: Snapshot) -> Sequence[str]:
-    return [snapshot.digest, *(snapshot.origin.identity if snapshot.origin else ())]
+        is_same = True
+        for (source, include_dirs, headers, (forced, more, linked)), outcome in scans:
+            options = ScanOptions(tuple(ForcedInclude(*header) for header in forced), tuple(more), tuple(linked))
+            inputs = ScanInputs(source, tuple(IncludeDir(*folder) for folder in include_dirs), tuple(headers), options)
+            if _scan_outcome(self.scan(inputs)) != outcome:
+                is_same = False  # but go on, so that SCons learns of all the generated headers at once
+        return is_same
 
 
 def read_manifest(path: str, file: str) -> bytes:
-    """`file` is what messages call `path`."""
+    """Return the bytes at `path`, which messages call `file`. Raise `ManifestError`."""
     try:
         with open(path, "rb") as stream:
             data = stream.read(BYTES_LIMIT + 1)
@@ -120,3 +125,37 @@ def read_manifest(path: str, file: str) -> bytes:
     if len(data) > BYTES_LIMIT:
         raise ManifestError(f"{file}: the manifest is over the limit of {BYTES_LIMIT >> 20} MiB")
     return data
+
+
+def _scan_outcome(snapshot: Snapshot) -> list[str]:
+    """Return what is equal for two scans that found the same files in the same folders."""
+    outcome = [snapshot.digest]
+    if snapshot.origin:
+        outcome += snapshot.origin.identity
+    return outcome
+
+
+def _path_in_package(name: str, inner: tuple[str, ...]) -> str | None:
+    """Find the path `inner` within the top-level package `name`, without importing it."""
+    if not name.isidentifier():
+        return None
+    try:
+        spec = importlib.util.find_spec(name)
+    except ValueError:  # a module that is loaded, but has no spec
+        return None
+    if spec is None or not spec.submodule_search_locations:
+        return None
+    # A namespace package can have several folders.
+    paths = [os.path.join(os.path.abspath(folder), *inner) for folder in spec.submodule_search_locations]
+    return next(filter(os.path.isdir, paths), paths[0])
+
+
+def _hint_for_missing(path: str) -> str:
+    """Suggest a like name in the same folder, or else remind the user where a path starts."""
+    folder, name = os.path.split(os.path.normpath(path))
+    try:
+        hint = suggest(name, sorted(os.listdir(folder)))
+    except OSError:
+        hint = ""
+    is_near_name = hint.startswith("did")  # otherwise it only lists the folder
+    return hint if is_near_name else "paths are relative to the manifest"

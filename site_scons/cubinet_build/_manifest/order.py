@@ -8,25 +8,38 @@ from cubinet.base import ArgumentError, abbreviate
 
 
 def matched_order(names: tuple[str, ...], declared: Sequence[Sequence[str | None]]) -> tuple[str, ...]:
-    """`names` in the order of the function's `declared` parameters. Names that it lacks fill the places left.
+    """Return the manifest's `names` in the C++'s order. Raise `ArgumentError`.
 
-    If one declaration agrees with the given order, that order stays. Raises `ArgumentError`.
+    `declared` has the template parameters of each declaration of the function. Only those that have most of the
+    `names` count. If one of them agrees with the manifest's order, that order stays.
     """
-    places = [{name: theirs.index(name) for name in names if name in theirs} for theirs in declared]
-    most = max(map(len, places), default=0)
-    places = [one for one in places if len(one) == most]
-    if not most or any(all(names[at : at + 1] == (name,) for name, at in one.items()) for one in places):
+    matches = [_positions(names, parameters) for parameters in declared]
+    most = max(map(len, matches), default=0)
+    best = [positions for positions in matches if len(positions) == most]
+    listed = _positions(names, names)
+    if not most or any(positions.items() <= listed.items() for positions in best):
         return names
-    if any(one != places[0] for one in places):
+    if any(positions != best[0] for positions in best):
         raise ArgumentError(
-            f"its overloads have {abbreviate(places[0])} in different places, none as listed; "
+            f"its overloads have {abbreviate(best[0])} in different places, none as listed; "
             "list them in the order of one"
         )
-    by_place = {at: name for name, at in places[0].items()}
-    if (last := max(by_place)) >= len(names):
+    return _reordered(names, best[0])
+
+
+def _positions(names: tuple[str, ...], parameters: Sequence[str | None]) -> dict[str, int]:
+    """Return the position among `parameters` of each of `names` that is there."""
+    return {name: parameters.index(name) for name in names if name in parameters}
+
+
+def _reordered(names: tuple[str, ...], positions: dict[str, int]) -> tuple[str, ...]:
+    """Put some of `names` at their `positions`, and let the others fill the places that are left."""
+    placed = {position: name for name, position in positions.items()}
+    last = max(placed)
+    if last >= len(names):
         raise ArgumentError(
-            f"{by_place[last]} is template parameter {last + 1} in the C++, so each one before it needs a value too; "
+            f"{placed[last]} is template parameter {last + 1} in the C++, so each one before it needs a value too; "
             "list them, or write the arguments out in 'function'"
         )
-    others = (name for name in names if name not in places[0])
-    return tuple(by_place.get(at) or next(others) for at in range(len(names)))
+    others = (name for name in names if name not in positions)
+    return tuple(placed.get(position) or next(others) for position in range(len(names)))

@@ -4,155 +4,145 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from cubinet.base import ArgumentError, abbreviate, suggest
-from cubinet.cxx import canonical, is_pack
-from cubinet.model import UNDEFINED, Arch, Values
+from cubinet.base import abbreviate, suggest
+from cubinet.model import Arch, Entry, Values
 
 from .nodes import Node
+from .values import choices
 
 VARIANTS_LIMIT = 1_000_000
-_BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
+_LARGEST_SHOWN = 10**18  # a message spells out no larger number of variants
 
 
-class Row(NamedTuple):
-    """The values of each parameter, in order. Their product is a set of variants."""
+class VariantRow(NamedTuple):
+    """Some values for each parameter, in order. Their product is a set of variants."""
 
     node: Node
     choices: list[list[str]]
 
     @property
     def size(self) -> int:
+        """The number of its variants."""
         return math.prod(map(len, self.choices))
-
-
-def cxx_text(node: Node, what: str, may_be_empty: bool = False) -> str:
-    """A scalar as canonical C++ text."""
-    text = node.text(what)
-    try:
-        text = canonical(_BOOLEANS.get(text, text) if node.plain else text)
-    except ArgumentError as error:
-        raise node.error(f"{what}: {error}") from None
-    if not text and not may_be_empty:
-        raise node.error(f"{what} is empty")
-    return text
-
-
-def choices(node: Node, name: str, is_define: bool) -> list[str]:
-    """The distinct values that `node` gives a parameter."""
-    items = node.value if isinstance(node.value, list) else [node]
-    values = list(dict.fromkeys([cxx_text(item, f"a value of {name}", is_define or not item.plain) for item in items]))
-    if not is_define and UNDEFINED in values:
-        raise node.error(f"only a define can be {UNDEFINED}, and {name} is a template parameter")
-    return values
-
-
-def doubts(node: Node, defines: Container[str]) -> Iterator[str]:
-    """Warnings about a mapping's unquoted values that likely mean something else than their author did."""
-    for name, (_, given) in node.value.items() if isinstance(node.value, dict) else ():
-        for item in given.value if isinstance(given.value, list) else [given]:
-            if not item.plain or not isinstance(item.value, str) or name.startswith("x-"):
-                continue
-            if name in defines and item.value in ("null", "Null", "~", "None"):
-                yield f"{item.place}: {name} is defined as the text {item.value}; to leave it out, write {UNDEFINED}"
-            elif "," in item.value and is_pack(item.value):
-                yield f"{item.place}: {name} has the one value '{item.value}'; quote it, or put a list in [ ]"
-
-
-class Space:
-    """The parameters of one entry, and the values that a row gets for those it leaves out."""
-
-    def __init__(
-        self, name: str, template: tuple[str, ...], defines: tuple[str, ...], values: Mapping[str, list[str]]
-    ) -> None:
-        self.name, self.defines, self.values = name, defines, values
-        self.names = template + defines
-
-    def _given(self, node: Node, what: str, extra: tuple[str, ...] = ()) -> dict[str, list[str]]:
-        given = {}
-        for key, value in node.pairs(what):
-            if key.value in self.names:
-                given[key.value] = choices(value, key.value, key.value in self.defines)
-                if not given[key.value]:
-                    raise value.error(f"the list of values for {key.value} is empty")
-            elif key.value not in extra and not key.value.startswith("x-"):
-                hint = suggest(key.value, self.names + extra)
-                raise key.error(f"{self.name} has no parameter '{key.value}'; {hint}")
-        return given
-
-    def row(self, node: Node) -> Row:
-        given = self._given(node, "a row")
-        row = Row(node, [given.get(name) or self.values.get(name, []) for name in self.names])
-        if not all(row.choices):
-            missing = abbreviate(name for name, values in zip(self.names, row.choices, strict=True) if not values)
-            raise node.error(f"this row of {self.name} needs a value for {missing}")
-        return row
-
-    def exclusion(self, node: Node, targets: Callable[[Node], tuple[Arch, ...]]) -> Exclusion:
-        given = self._given(node, "a row of exclude", ("arch",))
-        archs = targets(node.value["arch"].value) if not node.is_null and "arch" in node.value else ()
-        if not given and not archs:
-            raise node.error("this exclude names no parameter and no arch")
-        positions = tuple(index for index, name in enumerate(self.names) if name in given)
-        return Exclusion(Row(node, [given[self.names[index]] for index in positions]), positions, archs)
 
 
 class Exclusion(NamedTuple):
     """A row of `exclude`, which has values for the parameters at `positions` alone."""
 
-    row: Row
+    row: VariantRow
     positions: tuple[int, ...]
     archs: tuple[Arch, ...]  # none means all
 
 
-def check_total(rows: Iterable[Row]) -> None:
-    """Counts before anything is expanded, so that a refusal comes at once."""
+class RowReader:
+    """Reads the rows of one entry. Its methods raise `ManifestError`."""
+
+    def __init__(self, entry: Entry, fallbacks: Mapping[str, list[str]]) -> None:
+        """`fallbacks` has the values that a row gets for the parameters that it leaves out."""
+        self.defines = entry.defines
+        self._entry_name = entry.name
+        self._names = entry.names
+        self._fallbacks = fallbacks
+
+    def row(self, node: Node) -> VariantRow:
+        """Read a row of `variants` or of `extend`."""
+        given = self._given_values(node, "a row")
+        values = [given.get(name) or self._fallbacks.get(name, []) for name in self._names]
+        if not all(values):
+            missing = [name for name, listed in zip(self._names, values, strict=True) if not listed]
+            raise node.error(f"this row of {self._entry_name} needs a value for {abbreviate(missing)}")
+        return VariantRow(node, values)
+
+    def exclusion(self, node: Node, read_archs: Callable[[Node], tuple[Arch, ...]]) -> Exclusion:
+        """Read a row of `exclude`, which may have an `arch` beside the parameters."""
+        given = self._given_values(node, "a row of exclude", other_keys=("arch",))
+        archs: tuple[Arch, ...] = ()
+        if not node.is_null and "arch" in node.value:
+            archs = read_archs(node.value["arch"].value)
+        if not given and not archs:
+            raise node.error("this exclude names no parameter and no arch")
+        positions = tuple(position for position, name in enumerate(self._names) if name in given)
+        row = VariantRow(node, [given[self._names[position]] for position in positions])
+        return Exclusion(row, positions, archs)
+
+    def _given_values(self, node: Node, what: str, other_keys: tuple[str, ...] = ()) -> dict[str, list[str]]:
+        """Return the values of the parameters that the mapping `node` names."""
+        given = {}
+        for key, value in node.pairs(what):
+            name = key.value
+            if name in self._names:
+                given[name] = choices(value, name, name in self.defines)
+                if not given[name]:
+                    raise value.error(f"the list of values for {name} is empty")
+            elif name not in other_keys and not name.startswith("x-"):
+                hint = suggest(name, self._names + other_keys)
+                raise key.error(f"{self._entry_name} has no parameter '{name}'; {hint}")
+        return given
+
+
+def check_total(rows: Iterable[VariantRow]) -> None:
+    """Refuse rows that make too many variants. They are counted, not expanded, so that a refusal comes at once."""
     total = 0
     for row in rows:
-        if (total := total + row.size) > VARIANTS_LIMIT:
-            amount = f"{total:,}" if total < 10**18 else "too many"
+        total += row.size
+        if total > VARIANTS_LIMIT:
+            amount = f"{total:,}" if total < _LARGEST_SHOWN else "too many"
             raise row.node.error(f"this makes {amount} variants, over the limit of {VARIANTS_LIMIT:,} for one bundle")
 
 
-def expand(rows: Iterable[Row]) -> dict[Values, Node]:
-    """Each variant, with the row that first lists it."""
-    found: dict[Values, Node] = {}
+def expand(rows: Iterable[VariantRow]) -> dict[Values, Node]:
+    """Return each variant of `rows`, with the row that first lists it."""
+    variants: dict[Values, Node] = {}
     for row in rows:
         for values in itertools.product(*row.choices):
-            found.setdefault(values, row.node)
-    return found
+            variants.setdefault(values, row.node)
+    return variants
 
 
 def exclude(
-    space: Space, listed: Iterable[Values], exclusions: list[Exclusion]
+    entry: Entry, variants: Collection[Values], exclusions: list[Exclusion]
 ) -> tuple[set[Values], dict[Values, set[Arch]]]:
-    """The variants that are dropped whole, and the targets that others skip."""
+    """Return the `variants` that `exclusions` drop whole, and the targets that they take from others.
+
+    An exclusion that matches nothing is likely a typo, and raises `ManifestError`.
+    """
     dropped: set[Values] = set()
     skipped: dict[Values, set[Arch]] = {}
+    # Exclusions that name the same parameters share an index, so that none of them goes through all the variants.
     indexes: dict[tuple[int, ...], dict[Values, list[Values]]] = {}
-    for row, positions, archs in exclusions:
-        if positions not in indexes:
-            index = indexes[positions] = {}
-            for values in listed:
-                index.setdefault(tuple([values[at] for at in positions]), []).append(values)
-        matches = [values for part in itertools.product(*row.choices) for values in indexes[positions].get(part, ())]
+    for exclusion in exclusions:
+        if exclusion.positions not in indexes:
+            indexes[exclusion.positions] = _index_by(variants, exclusion.positions)
+        index = indexes[exclusion.positions]
+        matches: list[Values] = []
+        for excluded in itertools.product(*exclusion.row.choices):
+            matches += index.get(excluded, ())
         if not matches:
-            raise row.node.error(
-                f"this exclude matches no variant of {space.name}{_near(space, listed, row, positions)}"
-            )
-        if archs:
+            reason = _why_no_match(entry, variants, exclusion)
+            raise exclusion.row.node.error(f"this exclude matches no variant of {entry.name}: {reason}")
+        if exclusion.archs:
             for values in matches:
-                skipped.setdefault(values, set()).update(archs)
+                skipped.setdefault(values, set()).update(exclusion.archs)
         else:
             dropped.update(matches)
     return dropped, skipped
 
 
-def _near(space: Space, listed: Iterable[Values], row: Row, positions: tuple[int, ...]) -> str:
-    for at, wanted in zip(positions, row.choices, strict=True):
-        known = {values[at] for values in listed}
-        if not known.intersection(wanted):
-            return f": {space.names[at]} is never {wanted[0]}; {suggest(wanted[0], known)}"
-    return ": none has these values together; remove it"
+def _index_by(variants: Iterable[Values], positions: tuple[int, ...]) -> dict[Values, list[Values]]:
+    """Group `variants` by their values at `positions`."""
+    index: dict[Values, list[Values]] = {}
+    for values in variants:
+        index.setdefault(tuple([values[position] for position in positions]), []).append(values)
+    return index
+
+
+def _why_no_match(entry: Entry, variants: Collection[Values], exclusion: Exclusion) -> str:
+    """Explain why `exclusion` matches none of `variants`."""
+    for position, wanted in zip(exclusion.positions, exclusion.row.choices, strict=True):
+        known = {values[position] for values in variants}
+        if known.isdisjoint(wanted):
+            return f"{entry.names[position]} is never {wanted[0]}; {suggest(wanted[0], known)}"
+    return "none has these values together; remove it"

@@ -1,1 +1,4 @@
-"""A user's nvcc options: how they are split into words, and what becomes of each. A new option is a row of `table`."""
+"""A user's nvcc options. A new option is a name in `nvcc_table`.
+
+`parser` turns a pasted flag list into the words that an entry stores, and `record` says what those mean to a compile.
+"""

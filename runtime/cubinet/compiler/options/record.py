@@ -11,12 +11,12 @@ import re
 from typing import NamedTuple
 
 from ...base import ArgumentError, CompileError
-from .parser import parse_options
-from .words import Option, Word, group_options
 
 # Words that may make a tool record source lines: `-Xptxas=-lineinfo`, `-Xptxas --generate-line-info`, any `-Xcicc`.
 _MAY_RECORD_LINES = re.compile(r"^-G$|line-?info|^-Xcicc")
-_SWITCHES = ("G", "lineinfo", "rdc", "dlto")  # the options that are fields of `CompileOptions`, by name
+# The options that are fields of `CompileOptions`. The parser stores each under one name, but for -rdc.
+_RDC_NAMES = ("rdc", "relocatable-device-code")
+_SWITCHES = ("G", "lineinfo", "dlto", *_RDC_NAMES)
 
 
 class Flag(NamedTuple):
@@ -37,7 +37,6 @@ class CompileOptions(NamedTuple):
     other_flags: tuple[Flag, ...]  # all the rest, in the user's order
     tools_record_lines: bool  # an option for ptxas or cicc may ask for a line table
     wants_statistics: bool  # the user asks to see the resources that each kernel uses
-    fails_on_warnings: bool  # some warnings are errors, which a system header is spared
     sets_compress_mode: bool  # a fatbin that is compressed in another way needs a newer driver
     per_thread_stream: bool  # each host thread has its own default stream
     nvlink_words: tuple[str, ...]  # what -Xnvlink holds
@@ -83,34 +82,42 @@ def compile_options(words: tuple[str, ...]) -> CompileOptions:
 
     The words may come from a bundle or a farm's client, and are checked nowhere else.
     """
-    flags = [Flag(option.name, option.value, option.spelling) for option in _checked_options(words)]
+    flags = _checked_flags(words)
     names = {flag.name for flag in flags}
     other_flags = tuple(flag for flag in flags if flag.name not in _SWITCHES)
     other_words = [word for flag in other_flags for word in flag.words]
     return CompileOptions(
         debug="G" in names,
         lineinfo="lineinfo" in names,
-        relocatable=_last_value(flags, "rdc", "relocatable-device-code") == "true",
+        relocatable=_last_value(flags, *_RDC_NAMES) == "true",
         optimises_at_link="dlto" in names,
-        other_flags=tuple(flag for flag in other_flags if flag.name != "relocatable-device-code"),
+        other_flags=other_flags,
         tools_record_lines=any(_MAY_RECORD_LINES.search(word) for word in other_words),
         wants_statistics=any(_asks_for_statistics(flag) for flag in flags),
-        fails_on_warnings=any(_makes_warnings_errors(flag) for flag in flags),
         sets_compress_mode=any("compress-mode" in word for word in other_words),
         per_thread_stream=_last_value(flags, "default-stream") == "per-thread",
         nvlink_words=_nvlink_words(flags),
     )
 
 
-def _checked_options(words: tuple[str, ...]) -> list[Option]:
-    """Return the options that have an effect, if the words are what the parser would have stored."""
+def _checked_flags(words: tuple[str, ...]) -> list[Flag]:
+    """Return the options in `words` that have an effect. Raise `CompileError` unless the parser would store them so."""
+    # A build that has nothing to do imports this module, but parses no options.
+    from .nvcc_table import Action
+    from .parser import parse_options
+    from .words import Word, group_options
+
+    # Bundles of releases 0.1 and 0.2 also hold options without effect, such as `-t4`, and each `-rdc=false`.
+    # Neither needs a check, since neither reaches nvcc as it is written.
+    options = [option for option in group_options(map(Word, words)) if option.rule.action is not Action.IGNORE]
+    passed_on = tuple(word for option in options if option.name not in _RDC_NAMES for word in option.spelling)
     try:
-        is_safe = parse_options(words).words == words
+        is_safe = parse_options(passed_on).words == passed_on
     except ArgumentError:
         is_safe = False
     if not is_safe:
         raise CompileError(f"cannot pass on the options {words!r}")
-    return [option for option in group_options(map(Word, words)) if option.rule.action not in ("inert", "linker")]
+    return [Flag(option.name, option.value, option.spelling) for option in options]
 
 
 def _last_value(flags: list[Flag], *names: str) -> str | None:
@@ -123,13 +130,6 @@ def _asks_for_statistics(flag: Flag) -> bool:
     """Tell whether `flag` is `-res-usage`, or makes a tool verbose, as `-Xptxas -v` does."""
     tool_words = flag.value.split(",")
     return flag.name in ("res-usage", "resource-usage") or "-v" in tool_words or "--verbose" in tool_words
-
-
-def _makes_warnings_errors(flag: Flag) -> bool:
-    """Tell whether `flag` turns some of nvcc's or the host compiler's warnings into errors."""
-    if flag.name in ("Xcompiler", "compiler-options"):
-        return "-Werror" in flag.value
-    return flag.name in ("Werror", "diag-error")
 
 
 def _nvlink_words(flags: list[Flag]) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""Splits pasted flag lists into words, and words into options. No shell is involved."""
+"""Splits pasted flag lists into words, and joins words into options. No shell is involved."""
 
 from __future__ import annotations
 
@@ -8,14 +8,24 @@ from typing import NamedTuple
 
 from ...base import ArgumentError
 from ...cxx import LENGTH_LIMIT
-from .table import AMBIGUOUS, FORWARDED, JOINED, RULES, Rule
+from .nvcc_table import AMBIGUOUS, FORWARDED, JOINED, RULES, Action, Rule
 
-_ESCAPE = r"""\\[\\ "'$()<>\[\];&|*#]"""
-_QUOTED = r"""(?:"(?:\\.|[^"\\])*"|'[^']*')"""
-_WORD = re.compile(rf"(?:{_ESCAPE}|{_QUOTED}|\S)+")
-_LIST_ITEM = re.compile(rf"(?:{_ESCAPE}|{_QUOTED}|[^;])+")  # of CMake's `a;b`
+_ESCAPE = r"""\\[\\ "'$()<>\[\];&|*#]"""  # a backslash before a character that a shell would act on
+_QUOTED = r"""(?:"(?:\\.|[^"\\])*"|'[^']*')"""  # a string in either kind of quotes
 _QUOTING = re.compile(rf"{_ESCAPE}|{_QUOTED}")
-_UNKNOWN = Rule("keep", "", False)
+_QUOTED_OR_BACKSLASH = re.compile(rf"{_QUOTED}|\\")
+_ESCAPE_IN_DOUBLE_QUOTES = re.compile(r'\\([\\"$`])')
+_WORD = re.compile(rf"(?:{_ESCAPE}|{_QUOTED}|\S)+")
+_CMAKE_LIST_ITEM = re.compile(rf"(?:{_ESCAPE}|{_QUOTED}|[^;])+")  # the `a` in `a;b`
+_CMAKE_SHELL_PREFIX = re.compile(r"(^|;)SHELL:")
+_CONTINUED_LINE = re.compile(r"(?:^|\s)\\(?:\s|$)")  # the backslash that ends a line of a Makefile
+_DEFINE_OR_FOLDER = re.compile(r"-[DI]\S")  # the start of `-DN=1` or `-Iinclude`
+_NEXT_OPTION = re.compile(r"[\s;]-[A-Za-z-]")
+_SHIELDED_STRING = re.compile(r"""='(".*")'$""")  # the value in `-DNAME='"text"'`
+_COMMA_LIST_ITEM = re.compile(r"""(?:\\.|"(?:\\.|[^"\\])*"|[^,])+""", re.DOTALL)  # the `a` in `a,b`
+
+_UNKNOWN = Rule(Action.KEEP)
+_FORWARDED_WITH_VALUE = ("-iquote", "-idirafter", "--param")
 
 
 class Word(NamedTuple):
@@ -44,101 +54,159 @@ class Option(NamedTuple):
 
 
 def split_words(items: Sequence[str], one_string: bool = False) -> Iterator[Word]:
-    """An item is one option or several. Quotes group as in a shell, but a define keeps its own."""
-    waiting = _UNKNOWN  # the option whose value comes next
-    for index, item in enumerate(map(str.strip, items)):
-        if len(item) > LENGTH_LIMIT:
-            raise ArgumentError(f"an option is longer than the limit of {LENGTH_LIMIT:,} characters")
-        item = re.sub(
-            r"(?:^|\s)\\(?:\s|$)", " ", re.sub(r"(^|;)SHELL:", r"\1", item)
-        ).strip()  # a Makefile's continued lines
-        is_single = re.match(r"-[DI]\S", item) and not re.search(r"[\s;]-[A-Za-z-]", _QUOTING.sub("", item))
-        if is_single or waiting.action in ("host", "tool", "linker"):
-            pieces = [item]  # one value, define or folder, whose spaces are its own
-        else:
-            pieces = [piece for word in _WORD.findall(item) for piece in _list_items(word)]
+    """Yield the words of `items`, each of which is one option or several.
+
+    Quotes group as in a shell, but a define keeps its own. `one_string` says that the only item is a whole flag list.
+    """
+    awaited = _UNKNOWN  # the rule of the option whose value comes next
+    for index, raw_item in enumerate(items):
+        item = _without_build_syntax(raw_item)
+        is_single = _is_one_define_or_folder(item)
+        pieces = [item] if is_single or awaited.holds_options else _split_item(item)  # a value's spaces are its own
         for piece in pieces:
-            text = in_shell = _unquoted(piece)
-            if (piece.startswith("-D") or waiting.action == "define") and not _has_bare_backslash(piece):
-                text = re.sub(r"""='(".*")'$""", r"=\1", piece)
+            in_shell = _unquoted(piece)
+            is_define = piece.startswith("-D") or awaited.action is Action.DEFINE
+            if is_define and not _has_bare_backslash(piece):
+                text = _SHIELDED_STRING.sub(r"=\1", piece)
             elif piece.startswith("-D") and is_single and not one_string:
                 text = piece.replace('\\"', '"')
-            differs = text != in_shell and (one_string or len(pieces) > 1)
-            yield Word(text, index, in_shell if differs else None)
-            waiting = _UNKNOWN if waiting.valued else _awaits(text)
+            else:
+                text = in_shell
+            was_meant_for_shell = one_string or len(pieces) > 1
+            if text != in_shell and was_meant_for_shell:
+                yield Word(text, index, in_shell)
+            else:
+                yield Word(text, index)
+            awaited = _UNKNOWN if awaited.takes_value else _awaits(text)
+
+
+def _without_build_syntax(item: str) -> str:
+    """Return `item` without CMake's `SHELL:` and a Makefile's continued lines. Raise `ArgumentError` if it is huge."""
+    item = item.strip()
+    if len(item) > LENGTH_LIMIT:
+        raise ArgumentError(f"an option is longer than the limit of {LENGTH_LIMIT:,} characters")
+    item = _CMAKE_SHELL_PREFIX.sub(r"\1", item)
+    return _CONTINUED_LINE.sub(" ", item).strip()
+
+
+def _is_one_define_or_folder(item: str) -> bool:
+    """Tell whether `item` is a -D or an -I that no other option follows, such as `-DT=unsigned int`."""
+    return bool(_DEFINE_OR_FOLDER.match(item)) and not _NEXT_OPTION.search(_QUOTING.sub("", item))
+
+
+def _split_item(item: str) -> list[str]:
+    """Split `item` at spaces and at the semicolons of a CMake list. Quotes stay in the pieces."""
+    pieces = []
+    for word in _WORD.findall(item):
+        if word.startswith(("-D", "-I")) and ";-" not in word:
+            pieces.append(word)  # any semicolon is part of the value
+        else:
+            pieces += _CMAKE_LIST_ITEM.findall(word)
+    return pieces
 
 
 def _has_bare_backslash(word: str) -> bool:
-    """It stops at the first, or each escaped quote would be tried as the start of a string."""
-    return any(match[0] == "\\" for match in re.finditer(rf"{_QUOTED}|\\", word))
-
-
-def _list_items(word: str) -> list[str]:
-    return [word] if word.startswith(("-D", "-I")) and ";-" not in word else _LIST_ITEM.findall(word)
+    """Tell whether `word` has a backslash outside quotes, which shows that it was written for a shell."""
+    # This stops at the first, or each escaped quote would be tried as the start of a string.
+    return any(match[0] == "\\" for match in _QUOTED_OR_BACKSLASH.finditer(word))
 
 
 def _unquoted(word: str) -> str:
-    def inner(match: re.Match[str]) -> str:
-        text = match[0]
-        if text[0] == '"':
-            return re.sub(r'\\([\\"$`])', r"\1", text[1:-1])
-        return text[1:-1] if text[0] == "'" else text[1]
+    """Return what a shell makes of the quotes and backslashes in `word`."""
 
-    return _QUOTING.sub(inner, word)
+    def content(match: re.Match[str]) -> str:
+        text = match[0]
+        if text.startswith('"'):
+            return _ESCAPE_IN_DOUBLE_QUOTES.sub(r"\1", text[1:-1])
+        if text.startswith("'"):
+            return text[1:-1]
+        return text.removeprefix("\\")
+
+    return _QUOTING.sub(content, word)
 
 
 def _awaits(text: str) -> Rule:
-    """The rule of `text`, if that is an option whose value is the next word."""
-    if text in ("-iquote", "-idirafter", "--param"):
-        return Rule("forward", "", True)
+    """Return the rule of `text` if that is an option whose value is the next word, else a rule that takes none."""
+    if text in _FORWARDED_WITH_VALUE:
+        return Rule(Action.FORWARD, takes_value=True)
     rule = RULES.get(text.lstrip("-"), _UNKNOWN)
-    return rule if rule.valued and text.startswith("-") else _UNKNOWN
+    if rule.takes_value and text.startswith("-"):
+        return rule
+    return _UNKNOWN
 
 
 def group_options(words: Iterable[Word]) -> Iterator[Option]:
-    """Joins each option to its value, which is empty if it is missing."""
-    stream = iter(words)
-    for word in stream:
-        text, spelled = word.text, [word]
-        name, _, value = text.lstrip("-").partition("=")
-        rule = RULES.get(name, _UNKNOWN)
-        if not text.startswith("-"):
-            name, value, rule = "", text, Rule("input", "", False)
-        elif (awaited := _awaits(text)).valued:
-            spelled.append(next(stream, Word("", word.item)))
-            value, rule = spelled[1].text, awaited
-        elif name not in RULES and (joined := JOINED.fullmatch(text)):
-            name, value = joined.groups()
-            rule = RULES[name]._replace(action="inert") if name == "t" else RULES[name]
-        elif name not in RULES and FORWARDED.match(text):
-            rule = Rule("forward", "", False)
-        yield Option(name, value, spelled, rule)
+    """Join each option to its value, which is empty if it is missing."""
+    remaining = iter(words)
+    for word in remaining:
+        rule = _awaits(word.text)
+        if rule.takes_value:
+            value = next(remaining, Word("", word.item))
+            yield Option(word.text.lstrip("-"), value.text, [word, value], rule)
+        else:
+            yield _one_word_option(word)
+
+
+def _one_word_option(word: Word) -> Option:
+    """Return the option that `word` is by itself, such as `-G`, `-std=c++17` or `-Iinclude`."""
+    if not word.text.startswith("-"):
+        return Option("", word.text, [word], Rule(Action.INPUT))
+    name, _, value = word.text.lstrip("-").partition("=")
+    if name in RULES:
+        return Option(name, value, [word], RULES[name])
+    joined = JOINED.fullmatch(word.text)
+    if joined:
+        name, value = joined.groups()
+        return Option(name, value, [word], RULES[name])
+    if FORWARDED.match(word.text):
+        return Option(name, value, [word], Rule(Action.FORWARD))
+    return Option(name, value, [word], _UNKNOWN)
 
 
 def split_commas(value: str) -> list[str]:
-    """As nvcc does for an option that takes a list: not inside double quotes, and not at `\\,`."""
-    return [piece.replace("\\,", ",") for piece in re.findall(r"""(?:\\.|"(?:\\.|[^"\\])*"|[^,])+""", value, re.S)]
+    """Split a value as nvcc does for an option that takes a list: not inside double quotes, and not at `\\,`."""
+    return [piece.replace("\\,", ",") for piece in _COMMA_LIST_ITEM.findall(value)]
 
 
 def cut_at_commas(items: Sequence[str], tight: Sequence[bool]) -> list[bool]:
-    """For each item of a YAML `[a,b]`, whether it is the rest of the one before, as in `[-Xptxas=-v,-O0]`.
+    """Tell for each item of a YAML list whether it is the rest of the one before, as `-O0` is in `[-Xptxas=-v,-O0]`.
 
     `tight` tells the items that follow their comma with no space.
     """
-    rests: list[bool | None] = []  # None where the item could be either
-    last, owner, is_compact = "", _UNKNOWN, False
+    verdicts: list[bool | None] = []  # None where the item could be either
+    last_word = ""
+    last_rule = _UNKNOWN  # of the option that the item would continue
+    is_compact = False  # the author leaves out the space even between separate options
     for item, is_tight in zip(items, tight, strict=True):
-        first = item.partition(" ")[0]
-        rest: bool | None = False
-        if last and not _awaits(last).valued and (is_tight or first.isdigit()):
-            if not first.startswith("-") and owner.valued:
-                rest = True
-            elif owner.action in ("host", "tool", "linker"):
-                rest = None if AMBIGUOUS.fullmatch(first) else first.lstrip("-").partition("=")[0] not in RULES
-        is_compact |= is_tight and rest is False
-        rests.append(rest)
-        if rest is False or " " in item:
-            before = [last] if _awaits(last).valued else []
-            owner = [_UNKNOWN, *(one.rule for one in group_options(map(Word, before + item.split())))][-1]
-        last = item.rpartition(" ")[2] if rest is False or " " in item else first + ","
-    return [not is_compact if rest is None else rest for rest in rests]
+        first_word = item.partition(" ")[0]
+        is_value = _awaits(last_word).takes_value
+        is_rest: bool | None = False
+        if last_word and not is_value and (is_tight or first_word.isdigit()):
+            is_rest = _continues(last_rule, first_word)
+        verdicts.append(is_rest)
+        if is_tight and is_rest is False:
+            is_compact = True
+        if is_rest is False or " " in item:  # the item may start an option
+            last_rule = _last_rule([last_word, *item.split()] if is_value else item.split())
+            last_word = item.rpartition(" ")[2]
+        else:
+            last_word = first_word + ","  # with the comma, it cannot be taken for an option that awaits a value
+    # In a list that has spaces between its options, a missing space shows that the comma is inside an option.
+    return [not is_compact if verdict is None else verdict for verdict in verdicts]
+
+
+def _continues(rule: Rule, word: str) -> bool | None:
+    """Tell whether `word`, after a comma, is more of the value of an option with this `rule`. None means perhaps."""
+    if not word.startswith("-") and rule.takes_value:
+        return True
+    if not rule.holds_options:
+        return False
+    if AMBIGUOUS.fullmatch(word):
+        return None
+    return word.lstrip("-").partition("=")[0] not in RULES
+
+
+def _last_rule(words: list[str]) -> Rule:
+    """Return the rule of the last option in `words`."""
+    options = list(group_options(map(Word, words)))
+    return options[-1].rule if options else _UNKNOWN

@@ -1,4 +1,4 @@
-"""The headers of a project's own CCCL that no plain `#include` in the project names.
+"""The headers of a project's own copy of CCCL (CUB, Thrust and libcu++) that no plain `#include` in the project names.
 
 The toolkit's headers include some, and Thrust picks its back ends with macros. The audit catches any that are not here.
 """
@@ -9,39 +9,40 @@ import os
 import re
 from collections.abc import Iterator
 
-from .search import IncludeDir, is_toolkit
+from ..options.include_dirs import IncludeDir
+from .search import is_toolkit
 
-HEADER = re.compile(r"(cub|thrust|cuda|nv)/.*")
-_TARGET, _GROUPS = ("nv/target",), ("nv/target", "cuda/atomic", "cuda/std/type_traits")
 # The toolkit's headers, and what they include of CCCL, directly or not.
-_INCLUDED = [
+_INCLUDED_BY_TOOLKIT = [
     (
         re.compile(r"(cuda_(fp\d+|bf16|awbarrier\w*|pipeline)|mma|nccl|curand_\w+|cu(blas|sparse|solver)\w*)\.h"),
-        _TARGET,
+        ("nv/target",),
     ),
-    (re.compile(r"cooperative_groups(/\w+)?\.h"), _GROUPS),
+    (re.compile(r"cooperative_groups(/\w+)?\.h"), ("nv/target", "cuda/atomic", "cuda/std/type_traits")),
     (re.compile(r"cooperative_groups/(reduce|scan)\.h"), ("cuda/std/functional",)),
 ]
-_BACK_END = re.compile(rb"__THRUST_(HOST|DEVICE)_SYSTEM_(?:ROOT/|\w+(\())([\w/]{1,255}\.h)")
-_SYSTEMS = {b"HOST": ("cpp", "omp", "tbb"), b"DEVICE": ("cuda", "cpp", "omp", "tbb")}
+# A header that Thrust picks with a macro: `__THRUST_HOST_SYSTEM_ROOT/detail/copy.h` or `__THRUST_HOST_SYSTEM_X(copy.h`.
+_PICKED_HEADER = re.compile(rb"__THRUST_(HOST|DEVICE)_SYSTEM_(?:ROOT/|\w+(\())([\w/]{1,255}\.h)")
+_BACK_ENDS = {b"HOST": ("cpp", "omp", "tbb"), b"DEVICE": ("cuda", "cpp", "omp", "tbb")}
 
 
-def vendored(folders: list[IncludeDir]) -> dict[str, str]:
-    """The kind of each include dir that nvcc searches before its own CCCL. A toolkit's folders do not count."""
-    return {
-        path: kind
-        for path, kind in folders
-        if kind in ("plain", "system") and not is_toolkit(path) and not is_toolkit(os.path.dirname(path))
-    }
+def vendoring_folders(include_dirs: list[IncludeDir]) -> list[str]:
+    """Return the include dirs that nvcc searches before its own CCCL. A toolkit's folder and its `cccl` are not."""
+    earlier = [folder.path for folder in include_dirs if folder.kind in ("plain", "system")]
+    return [path for path in earlier if not is_toolkit(path) and not is_toolkit(os.path.dirname(path))]
 
 
 def included_by_toolkit(name: str) -> Iterator[str]:
-    """What the toolkit's header `name` includes of CCCL."""
-    return (header for pattern, headers in _INCLUDED if pattern.fullmatch(name) for header in headers)
+    """Yield what the toolkit's header `name` includes of CCCL."""
+    for pattern, headers in _INCLUDED_BY_TOOLKIT:
+        if pattern.fullmatch(name):
+            yield from headers
 
 
-def back_ends(text: bytes) -> Iterator[list[str]]:
-    """For each header that a file of Thrust's picks with a macro: its name in each back end, the default first."""
-    for side, is_call, name in _BACK_END.findall(text):
-        for folder in ("", "detail/") if is_call else ("",):
-            yield [f"thrust/system/{system}/{folder}{name.decode()}" for system in _SYSTEMS[side]]
+def back_end_headers(text: bytes) -> Iterator[str]:
+    """Yield each header that a file of Thrust's may pick with a macro, in every back end."""
+    for side, is_macro_call, name in _PICKED_HEADER.findall(text):
+        for back_end in _BACK_ENDS[side]:
+            yield f"thrust/system/{back_end}/{name.decode()}"
+            if is_macro_call:  # the macro may add a folder
+                yield f"thrust/system/{back_end}/detail/{name.decode()}"

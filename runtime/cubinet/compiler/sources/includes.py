@@ -1,112 +1,175 @@
-"""Reads the headers that a file names, whatever conditions surround them."""
+"""Reads the headers that a file names, whatever conditions surround them.
+
+A *query* is a `__has_include`. Every repeat in the patterns is bounded, so that no input makes a scan quadratic.
+"""
 
 from __future__ import annotations
 
-import functools
 import os
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-# Spaces and comments. Every repeat is bounded, so that no input makes the scan quadratic.
 _SPACE = rb"[ \t\f\v]{0,512}"
-_GAP = _SPACE + rb"(?:/\*[^*]{0,512}(?:\*{1,99}[^*/][^*]{0,512}){0,4}\*{1,99}/" + _SPACE + rb"){0,4}"
-_HEADER = rb"""("[^"\n]{1,4096}"|<[^>\n]{1,4096}>)"""
+_COMMENT = rb"/\*[^*]{0,512}(?:\*{1,99}[^*/][^*]{0,512}){0,4}\*{1,99}/"
+_GAP = _SPACE + rb"(?:" + _COMMENT + _SPACE + rb"){0,4}"  # what may stand between two tokens of a directive
+_HEADER = rb"""("[^"\n]{1,4096}"|<[^>\n]{1,4096}>)"""  # `"a.h"` or `<a.h>`
+_NO_HEADER = rb"(?!" + _GAP + _HEADER + rb")"
+_CONTINUATION = re.compile(rb"\\[ \t]*\n")
+
+# In these three, group 1 tells the `_next` form, and group 2 is the header.
 _DIRECTIVE = re.compile(rb"#" + _GAP + rb"(?:include(_next)?|import)" + _GAP + _HEADER)
 _QUERY = re.compile(rb"__has_include(_next)?" + _GAP + rb"\(" + _GAP + _HEADER)
-_WRAPPED_QUERY = re.compile(rb"HAS_INCLUDE(_NEXT)?" + _GAP + rb"\(" + _GAP + _HEADER)  # as libraries name it
-_NO_HEADER = rb"(?!" + _GAP + _HEADER + rb")"
-_COMPUTED_DIRECTIVE = re.compile(rb"#" + _GAP + rb"(?:include(?:_next)?|import)\b" + _NO_HEADER)
+_WRAPPED_QUERY = re.compile(rb"HAS_INCLUDE(_NEXT)?" + _GAP + rb"\(" + _GAP + _HEADER)  # `LIB_HAS_INCLUDE(<a.h>`
+
+_COMPUTED_DIRECTIVE = re.compile(rb"#" + _GAP + rb"(?:include(?:_next)?|import)\b" + _NO_HEADER)  # `#include NAME`
 _COMPUTED_QUERIES = [
-    re.compile(rb"__has_include(?:_next)?" + _GAP + rb"\(" + _NO_HEADER),
-    re.compile(rb"HAS_INCLUDE(?:_NEXT)?" + _GAP + rb"\(" + _NO_HEADER),
-    re.compile(rb"define\b.{0,512}__has_include"),
+    re.compile(rb"__has_include(?:_next)?" + _GAP + rb"\(" + _NO_HEADER),  # `__has_include(NAME`
+    re.compile(rb"HAS_INCLUDE(?:_NEXT)?" + _GAP + rb"\(" + _NO_HEADER),  # `LIB_HAS_INCLUDE(NAME`
+    re.compile(rb"define\b.{0,512}__has_include"),  # `define HAS __has_include`
 ]
+
+# A directive in which a macro could make a header's name, without its `#`.
 _MACRO_LINE = re.compile(rb"(?m)^" + _SPACE + rb"#" + _GAP + rb"((?:define|if|elif|include(?=\s+[\w/]))\b.*)")
-_SIMPLE_MACRO = re.compile(r"define\s+(\w+)\s+([\w./+-]+)\s*")
-_REAL = re.compile(r"[+-]?\d*\.\d*(?:[eE][+-]?\d+)?[fF]?")
-_FUNCTION_MACRO = re.compile(r"define\s+(\w+)\(([\w\s,]*)\)(.{0,512})")
-_CALL = re.compile(r"\b(\w{1,255})\(([^()]{0,255})\)")
-_NAME = re.compile(r'"([^"\n]{1,255})"|<([\w./+-]{1,255})>|[(,]\s?([\w/+-]{1,255}\.\w{1,9})(?=\s?[,)])')
-_CONTINUATION = re.compile(rb"\\[ \t]*\n")
-_EXPANSIONS = 64  # of one name
-_NESTING = 6  # of calls of macros
+_SIMPLE_MACRO = re.compile(r"define\s+(\w+)\s+([\w./+-]+)\s*")  # `define FOLDER lib/v2`
+_FUNCTION_MACRO = re.compile(r"define\s+(\w+)\(([\w\s,]*)\)(.{0,512})")  # `define TEXT(x) #x`
+_INNERMOST_CALL = re.compile(r"\b(\w{1,255})\(([^()]{0,255})\)")  # `TEXT(a.h)`
+_STRINGIZED = re.compile(r"(?<!#)# ?(\w+)")  # `#x`
+_PASTING = re.compile(r" ?## ?")
+_FLOAT_LITERAL = re.compile(r"[+-]?\d*\.\d*(?:[eE][+-]?\d+)?[fF]?")  # `1.5f`, which has a dot but is no file
+# What could be a header's name: `"a.h"`, `<a.h>`, or a macro's argument, as in `(a.h)`.
+_POSSIBLE_NAME = re.compile(r'"([^"\n]{1,255})"|<([\w./+-]{1,255})>|[(,]\s?([\w/+-]{1,255}\.\w{1,9})(?=\s?[,)])')
+
+_LOOK_BEHIND = 4096  # bytes before a `#`, in which to find the start of its line
+_SPELLINGS_LIMIT = 64  # of one name
+_NESTING_LIMIT = 6  # of calls of macros
+_LINE_LIMIT = 1024  # characters of a line whose macros are expanded
 
 
 class Include(NamedTuple):
-    """An `#include`, or a query: a `__has_include`."""
+    """An `#include`, or a query."""
 
     spelled: str
     quoted: bool
-    is_next: bool
-    is_query: bool
+    is_next: bool = False  # it is an `#include_next` or a `__has_include_next`
+    is_query: bool = False
 
 
-def _plain(text: bytes) -> bytes:
-    """With continued lines joined, and each way to write `#` as that."""
-    return _CONTINUATION.sub(b"", text).replace(b"%:", b"#").replace(b"??=", b"#")
+class _FunctionMacro(NamedTuple):
+    """The definition of a macro that takes arguments."""
+
+    name: str
+    parameters: list[str]
+    body: str
 
 
 def includes(text: bytes, wrapped: bool = False) -> Iterator[Include]:
-    """Each header that `text` names. With `wrapped`, also by a macro such as `LIB_HAS_INCLUDE`."""
-    text = _plain(text)
-    for pattern in (_DIRECTIVE, _QUERY, _WRAPPED_QUERY) if wrapped else (_DIRECTIVE, _QUERY):
-        for match in pattern.finditer(text):
-            if pattern is _DIRECTIVE:
-                before = text[max(0, match.start() - 4096) : match.start()].rpartition(b"\n")[2].strip()
-                if before and not before.endswith(b"*/"):
-                    continue
-            if b"\0" not in match[2]:
-                name = os.fsdecode(match[2][1:-1])
-                yield Include(name, match[2].startswith(b'"'), bool(match[1]), pattern is not _DIRECTIVE)
+    """Yield each header that `text` names. With `wrapped`, a macro such as `LIB_HAS_INCLUDE` counts as a query."""
+    text = _normalised(text)
+    directives = [match for match in _DIRECTIVE.finditer(text) if _starts_line(text, match.start())]
+    queries = list(_QUERY.finditer(text))
+    if wrapped:
+        queries += _WRAPPED_QUERY.finditer(text)
+    for match in directives + queries:
+        next_suffix, header = match.groups()
+        if b"\0" not in header:
+            name = os.fsdecode(header[1:-1])
+            yield Include(name, header.startswith(b'"'), bool(next_suffix), match.re is not _DIRECTIVE)
 
 
 def computes_include(text: bytes) -> bool:
-    """Whether a macro gives the name of an `#include`."""
-    return bool(_COMPUTED_DIRECTIVE.search(_plain(text)))
+    """Tell whether a macro gives the name of an `#include` in `text`."""
+    return bool(_COMPUTED_DIRECTIVE.search(_normalised(text)))
 
 
 def computes_query(text: bytes) -> bool:
-    """Whether a macro gives the name of a `__has_include`."""
-    text = _plain(text)
+    """Tell whether a macro gives the name of a query in `text`."""
+    text = _normalised(text)
     return any(pattern.search(text) for pattern in _COMPUTED_QUERIES)
 
 
+def _normalised(text: bytes) -> bytes:
+    """Return `text` with its continued lines joined, and with `#` for the digraph and the trigraph that mean it."""
+    return _CONTINUATION.sub(b"", text).replace(b"%:", b"#").replace(b"??=", b"#")
+
+
+def _starts_line(text: bytes, position: int) -> bool:
+    """Tell whether only spaces, or the end of a comment, precede `position` on its line."""
+    before = text[max(0, position - _LOOK_BEHIND) : position].rpartition(b"\n")[2].strip()
+    return not before or before.endswith(b"*/")
+
+
 def macro_names(texts: Iterable[bytes]) -> set[tuple[str, bool]]:
-    """The header names that the macros in `texts` could make, and whether each is quoted. It errs towards more."""
-    lines = [os.fsdecode(line) for text in texts for line in _MACRO_LINE.findall(_plain(text))]
-    values: dict[str, list[str]] = {}
-    names = set()
-    for line in *lines, *_expansions(lines):
-        if simple := _SIMPLE_MACRO.fullmatch(line):
-            values.setdefault(simple[1], []).append(simple[2])
-            names |= {(simple[2], True)} if "." in simple[2] and not _REAL.fullmatch(simple[2]) else set()
-        names |= {(quoted or angled or bare, not angled) for quoted, angled, bare in _NAME.findall(line)}
-    found = set()
-    for name, quoted in names:
-        spellings = [""]
-        for word in re.split(r"(\w+)", name):
-            choices = [word, *values.get(word, ())[:_EXPANSIONS]]
-            spellings = [start + choice for start in spellings for choice in choices][:_EXPANSIONS]
-        found |= {(spelling, quoted) for spelling in spellings if "\0" not in spelling}
-    return found
+    """Return the header names that the macros in `texts` could make, and whether each is quoted.
+
+    This is a guess, not a preprocessor, and it errs towards more names.
+    """
+    lines = [os.fsdecode(line) for text in texts for line in _MACRO_LINE.findall(_normalised(text))]
+    values: dict[str, list[str]] = {}  # of each simple macro, from all its definitions
+    candidates = set()
+    for line in [*lines, *_expanded_lines(lines)]:
+        simple = _SIMPLE_MACRO.fullmatch(line)
+        if simple:
+            macro, value = simple.groups()
+            values.setdefault(macro, []).append(value)
+            if "." in value and not _FLOAT_LITERAL.fullmatch(value):
+                candidates.add((value, True))
+        for in_quotes, in_angles, bare in _POSSIBLE_NAME.findall(line):
+            candidates.add((in_quotes or in_angles or bare, not in_angles))
+    names: set[tuple[str, bool]] = set()
+    for candidate, quoted in candidates:
+        names.update((name, quoted) for name in _spellings(candidate, values) if "\0" not in name)
+    return names
 
 
-def _expansions(lines: list[str]) -> Iterator[str]:
-    """What each line becomes, step by step, as its innermost calls of macros are replaced."""
-    definitions = {line: match for line in lines if (match := _FUNCTION_MACRO.fullmatch(line))}
+def _spellings(name: str, values: dict[str, list[str]]) -> list[str]:
+    """Return `name`, and what it becomes when some of its words are replaced by their `values` as macros."""
+    spellings = [""]
+    for word in re.split(r"(\w+)", name):
+        choices = [word, *values.get(word, ())[:_SPELLINGS_LIMIT]]
+        spellings = [start + choice for start in spellings for choice in choices][:_SPELLINGS_LIMIT]
+    return spellings
 
-    def replace(macros: dict[str, re.Match[str]], call: re.Match[str]) -> str:
-        if not (macro := macros.get(call[1])):
+
+def _expanded_lines(lines: list[str]) -> Iterator[str]:
+    """Yield what each line becomes, step by step, as the macros that `lines` define are expanded in it."""
+    definitions = {}
+    for line in lines:
+        match = _FUNCTION_MACRO.fullmatch(line)
+        if match:
+            name, parameters, body = match.groups()
+            definitions[line] = _FunctionMacro(name, re.findall(r"\w+", parameters), body.strip())
+    # A macro often has a second definition, for other compilers, so both the last and the first are tried.
+    last_definitions = {macro.name: macro for macro in definitions.values()}
+    first_definitions = {macro.name: macro for macro in reversed(definitions.values())}
+    other_lines = set(lines).difference(definitions)
+    for macros in last_definitions, first_definitions:
+        for line in other_lines:
+            yield from _expansion_steps(line, macros)
+
+
+def _expansion_steps(line: str, macros: dict[str, _FunctionMacro]) -> Iterator[str]:
+    """Yield `line` after each round of expanding its innermost calls of `macros`."""
+
+    def expand(call: re.Match[str]) -> str:
+        name, arguments = call.groups()
+        if name not in macros:
             return call[0]
-        given = dict(zip(re.findall(r"\w+", macro[2]), map(str.strip, call[2].split(",")), strict=False))
-        body = re.sub(r"(?<!#)# ?(\w+)", r'"\1"', macro[3].strip())
-        return re.sub(r" ?## ?", "", re.sub(r"\w+", lambda word: given.get(word[0], word[0]), body))
+        return _substitute(macros[name], arguments.split(","))
 
-    for order in list, reversed:  # a macro often has a second definition, for other compilers
-        expand = functools.partial(replace, {match[1]: match for match in order(definitions.values())})
-        for line in set(lines).difference(definitions):
-            for _ in range(_NESTING):
-                if len(line) > 1024 or line == (line := _CALL.sub(expand, line)):
-                    break
-                yield line[:1024]
+    for _ in range(_NESTING_LIMIT):
+        if len(line) > _LINE_LIMIT:
+            return
+        expanded = _INNERMOST_CALL.sub(expand, line)
+        if expanded == line:
+            return
+        line = expanded
+        yield line[:_LINE_LIMIT]
+
+
+def _substitute(macro: _FunctionMacro, arguments: list[str]) -> str:
+    """Return the body of `macro` for these `arguments`, with its `#` and `##` applied."""
+    values = {name: argument.strip() for name, argument in zip(macro.parameters, arguments, strict=False)}
+    body = _STRINGIZED.sub(r'"\1"', macro.body)
+    body = re.sub(r"\w+", lambda word: values.get(word[0], word[0]), body)
+    return _PASTING.sub("", body)

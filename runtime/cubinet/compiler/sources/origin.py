@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import os
 import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from ...base import abbreviate, show_path
+from ...base import CompileError, abbreviate, show_path
 from ...store import TOOLKIT, SystemHeaders
 from .search import TOOLKIT_HEADER
 
@@ -18,63 +18,65 @@ from .search import TOOLKIT_HEADER
 class Origin:
     """Where a snapshot's roots really are. Snapshots with one digest can have different origins."""
 
-    def __init__(self, roots: dict[str, str], locate: Callable[[str], str | None]) -> None:
-        self.roots = roots  # by their names in the copy
-        self.locate = locate
-        self.is_fixed = False  # no root is on a disk, so a compile that fits once always will
-        self._fitting: set[tuple[SystemHeaders, str | None]] = set()
-        self.toolkits: list[str] = []  # the toolkits' folders on the user's include path
-        self.late: dict[str, list[str]] = {}  # each system folder that is searched as a plain one: its headers in use
+    def __init__(
+        self, roots: Mapping[str, str], toolkits: Sequence[str], locate: Callable[[str], str | None], is_fixed: bool
+    ) -> None:
+        """`roots` has each real folder by its name in the copy. `is_fixed` says that none of them is on a disk."""
+        self.toolkits = tuple(toolkits)  # the toolkits' folders on the user's include path
+        self.identity = (*roots.values(), "", *toolkits)  # equal for origins that give the same answers
+        self._roots = roots
+        self._locate = locate
+        self._is_fixed = is_fixed
+        self._checked: set[tuple[SystemHeaders, str | None]] = set()
 
     @property
-    def identity(self) -> tuple[str, ...]:
-        """Equal for origins that give the same answers."""
-        return *self.roots.values(), "", *self.toolkits, "", *self.late
+    def checked(self) -> frozenset[tuple[SystemHeaders, str | None]]:
+        """The arguments of each `check` that has passed."""
+        return frozenset(self._checked)
 
-    def mismatch(self, system_headers: SystemHeaders, toolkit: str | None) -> str | None:
-        """How the compile took other headers than nvcc would in place. `toolkit` is the folder of nvcc's own."""
-        if (system_headers, toolkit) in self._fitting:
-            return None
-        if shadows := sorted(set(self._shadows(system_headers, toolkit))):
-            return (
-                f"unlike plain nvcc, the compiler did not see the project's copy of "
-                f"{abbreviate(map(show_path, shadows))}, "
+    def check(self, system_headers: SystemHeaders, toolkit: str | None) -> None:
+        """Raise `CompileError` if plain nvcc, in the real folders, would read other headers than a compile did.
+
+        `system_headers` is that compile's record, and `toolkit` the folder of its compiler's own headers.
+        """
+        if self._is_fixed and (system_headers, toolkit) in self._checked:
+            return  # no header can have appeared since
+        unseen = sorted(set(self._unseen_headers(system_headers, toolkit)))
+        if unseen:
+            raise CompileError(
+                "unlike plain nvcc, the compiler did not see the project's copy of "
+                f"{abbreviate(map(show_path, unseen))}, "
                 "since no plain #include in the project names it; list it in 'headers', or #include it"
             )
-        for folder, names in self.late.items() if toolkit else ():
-            if hidden := [name for name in names if _differs(f"{toolkit}/{name}", f"{folder}/{name}")]:
-                return (
-                    f"nvcc would take {abbreviate(hidden)} from its toolkit, not from the "
-                    f"system folder {show_path(folder)}; "
-                    "give that folder with -I to use its copy, or remove it"
-                )
-        if self.is_fixed:
-            self._fitting.add((system_headers, toolkit))
-        return None
+        self._checked.add((system_headers, toolkit))
 
-    def _shadows(self, system_headers: SystemHeaders, toolkit: str | None) -> Iterator[str]:
-        bases = {base.partition("/")[0]: base for base in self.roots}
+    def _unseen_headers(self, system_headers: SystemHeaders, toolkit: str | None) -> Iterator[str]:
+        """Yield the real files that the compiler looked for in the copy, and did not read elsewhere either."""
         read = {name for name, _ in system_headers.read}
         for folders, names in system_headers.missed:
             for folder in folders:
-                if (base := bases.get(folder.partition("/")[0])) is None:
-                    continue
-                real = posixpath.normpath(f"{self.roots[base]}/{posixpath.relpath(f'/{folder}', f'/{base}')}")
-                is_toolkit = self.roots[base] in self.toolkits
-                for name in names:
-                    if not (path := self.locate(f"{real}/{name}")) or (is_toolkit and TOOLKIT_HEADER.fullmatch(name)):
-                        continue
-                    if toolkit and real in self.late and os.path.isfile(f"{toolkit}/{name}"):
-                        continue
+                for path in self._real_files(folder, names):
                     if not _was_read(path, read, toolkit):
                         yield path
 
-
-def _differs(one: str, other: str) -> bool:
-    return os.path.isfile(one) and os.path.realpath(one) != os.path.realpath(other)
+    def _real_files(self, folder: str, names: Sequence[str]) -> Iterator[str]:
+        """Yield the files with these `names` in the real folder that a `folder` of the copy stands for."""
+        number = folder.partition("/")[0]
+        staged_root = next((root for root in self._roots if root.partition("/")[0] == number), None)
+        if staged_root is None:
+            return  # it is one of the toolchain's folders
+        real_root = self._roots[staged_root]
+        from_root = posixpath.relpath(f"/{folder}", f"/{staged_root}")
+        real_folder = posixpath.normpath(f"{real_root}/{from_root}")
+        for name in names:
+            path = self._locate(f"{real_folder}/{name}")
+            # A scan leaves a toolkit's own headers out on purpose.
+            if path and not (real_root in self.toolkits and TOOLKIT_HEADER.fullmatch(name)):
+                yield path
 
 
 def _was_read(path: str, read: set[str], toolkit: str | None) -> bool:
-    """An include dir may be one of the toolchain's own, such as the toolkit's CCCL."""
-    inner = os.path.relpath(path, os.path.realpath(toolkit)) if toolkit else ""
-    return path in read or f"{TOOLKIT}/{inner}" in read
+    """Tell whether the compiler read `path` itself. An include dir may be the toolchain's own, such as its CCCL."""
+    if path in read:
+        return True
+    return bool(toolkit and f"{TOOLKIT}/{os.path.relpath(path, os.path.realpath(toolkit))}" in read)

@@ -34,7 +34,8 @@ def test_plan_needs_no_compiler_and_agrees_with_list(fleet):
     ]
     listed = fleet.json("list", "out.cubinet")
     assert [{name: row[name] for name in ("name", "params", "key", "archs")} for row in listed] == planned
-    image, facts = fleet.open().by_key(planned[0]["key"]).image("sm_80"), listed[0]["images"][0]
+    image = fleet.open().by_key(planned[0]["key"]).image("sm_80")
+    facts = listed[0]["images"][0]
     assert (facts["registers"], facts["size"], facts["spills"]) == (image.registers, len(image.fatbin), 0)
     assert f"scale(T=float, N=1)  {planned[0]['key'][:12]}  sm_80" in fleet.cli("list", "out.cubinet").stdout
     assert fleet.cli("plan", "kernels.yaml").stdout.endswith("\n4 variants\n")
@@ -57,13 +58,10 @@ def test_coverage_gives_the_reason_for_each_gap(fleet):
         ("sm_120", 0, 3, 1),
     ]
     assert "sm_80 runs only on 8.x" in rows[1]["reasons"]
-    assert (
-        "nothing needs JIT or PTX"
-        in fleet.cli("coverage", "out.cubinet", "--gpu", "NVIDIA GeForce RTX 4090,A100-SXM4-80GB", "--native").stdout
-    )
-    assert (
-        "needs a driver for CUDA" in fleet.cli("coverage", "out.cubinet", "--gpu=80", "--driver=11.8", status=1).stdout
-    )
+    by_name = fleet.cli("coverage", "out.cubinet", "--gpu", "NVIDIA GeForce RTX 4090,A100-SXM4-80GB", "--native")
+    assert "nothing needs JIT or PTX" in by_name.stdout
+    old_driver = fleet.cli("coverage", "out.cubinet", "--gpu=80", "--driver=11.8", status=1)
+    assert "needs a driver for CUDA" in old_driver.stdout
     assert "H100, H200, GH200" in fleet.cli("coverage", "out.cubinet", status=1).stdout
     assert "such as 12.8" in fleet.cli("coverage", "out.cubinet", "--driver", "580.65", status=2).stderr
 
@@ -92,15 +90,12 @@ def test_diff_names_causes_and_effects(ws):
     ws.write(
         {"impl.h": HUNGRY, "kernels.yaml": MANIFEST.replace("[1, 2]", "[2, 3]") + "    options: -O2 -DFAST"}
     ).build()
-    found = ws.json("diff", "old.cubinet", "out.cubinet")
-    assert {"impl.h changed", "options changed from unset to '-O2'"} < {row["change"] for row in found["inputs"]}
-    assert [[row["params"]["N"] for row in found[kind]] for kind in ("added", "removed", "changed")] == [
-        ["3"] * 2,
-        ["1"] * 2,
-        ["2"] * 2,
-    ]
-    assert found["changed"][0]["resources"]["sm_80"]["shared"] == [0, 256]
-    assert found["size"]["bundle"] == [(ws / "old.cubinet").stat().st_size, ws.bundle.stat().st_size]
+    report = ws.json("diff", "old.cubinet", "out.cubinet")
+    assert {"impl.h changed", "options changed from unset to '-O2'"} < {row["change"] for row in report["inputs"]}
+    for kind, value in ("added", "3"), ("removed", "1"), ("changed", "2"):
+        assert [row["params"]["N"] for row in report[kind]] == [value, value]
+    assert report["changed"][0]["resources"]["sm_80"]["shared"] == [0, 256]
+    assert report["size"]["bundle"] == [(ws / "old.cubinet").stat().st_size, ws.bundle.stat().st_size]
     assert "0 -> 256" in ws.cli("diff", "old.cubinet", "out.cubinet").stdout
 
 
@@ -183,15 +178,15 @@ for t, n, gpu in requests * 2:
     writers = [ws.start("-c", code, env={"CUBINET_MISSES": "log"}) for _ in range(6)]
     assert [writer.communicate() for writer in writers] == [("", "")] * 6
     result = ws.cli("misses", "log", "-o", "more.yaml", "--json")
-    found = json.loads(result.stdout)
+    report = json.loads(result.stdout)
     assert "skipped 1 damaged line: 1" in result.stderr
-    assert [row["count"] for row in found["variants"]] == [6] * 101
-    assert [(row["arch"], row["count"]) for row in found["archs"]] == [("sm_75", 6), ("sm_90", 6)]
+    assert [row["count"] for row in report["variants"]] == [6] * 101
+    assert [(row["arch"], row["count"]) for row in report["archs"]] == [("sm_75", 6), ("sm_90", 6)]
     assert "missing architecture: no image of scale runs on sm_75" in ws.cli("misses", "log", "-o", "more.yaml").stdout
     ws.write({"log": ""}).cli("misses", "log", "-o", "more.yaml")
     planned = [row["params"] for row in ws.json("plan", "kernels.yaml", "more.yaml")]
     assert len(planned) == 105
-    assert all(row["params"] in planned for row in found["variants"])
+    assert all(row["params"] in planned for row in report["variants"])
     ws.write({"mine.yaml": "extend: {}  # by hand"})
     assert "will not overwrite mine.yaml" in ws.cli("misses", "log", "-o", "mine.yaml", status=2).stderr
     assert "not a miss log" in ws.cli("misses", "k.cu", "-o", "x.yaml", status=2).stderr
@@ -246,10 +241,10 @@ def test_doctor_says_what_it_found_and_how(ws):
         "STANDIN_GPUS": "9.0,8.6",
         "CUBINET_REMOTE": "http://me:secret@127.0.0.1/x",
     }
-    found = ws.json("doctor", env=env)
-    assert found["toolchain"]["nvcc"]["found_by"] == "CUBINET_NVCC"
-    assert [gpu["capability"] for gpu in found["driver"]["gpus"]] == ["9.0", "8.6"]
-    assert found["remote"] == "http://127.0.0.1/x"
+    report = ws.json("doctor", env=env)
+    assert report["toolchain"]["nvcc"]["found_by"] == "CUBINET_NVCC"
+    assert [gpu["capability"] for gpu in report["driver"]["gpus"]] == ["9.0", "8.6"]
+    assert report["remote"] == "http://127.0.0.1/x"
     assert "none: there is no nvcc" in ws.cli("doctor", env={"CUBINET_NVCC": "none"}).stdout
 
 

@@ -21,7 +21,7 @@ def built(tmp_path_factory):
 
 
 def failures(built, ws, monkeypatch, **params):
-    """Asks twice for a variant whose JIT fails. Returns whether each record is of a failure."""
+    """Ask twice for a variant whose JIT fails. Return whether each record is of a failure."""
     monkeypatch.setenv("CUBINET_MISSES", str(ws / "log"))
     kernel = built.open().kernel("scale", **{"T": "int", "N": 9, **params})
     for _ in range(2):
@@ -53,8 +53,8 @@ def test_each_kind_of_damaged_line_is_counted(ws):
     bad = [bytes(9) + b"\n", *(LINE.replace(*edit) for edit in edits), b" " * (3 << 20) + LINE]
     result = ws.write({"log": b"".join([*bad, LINE, LINE[:30]])}).cli("misses", "log", "-o", "x.yaml", "--json")
     assert "log: skipped 8 damaged lines: 1, 2, 3, 4 and 4 more" in result.stderr
-    found = json.loads(result.stdout)
-    assert (found["damaged"], [row["count"] for row in found["variants"]]) == (8, [1])
+    report = json.loads(result.stdout)
+    assert (report["damaged"], [row["count"] for row in report["variants"]]) == (8, [1])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le"])

@@ -11,7 +11,7 @@ from workspace import Workspace
 
 
 def scan(ws, *arguments, output="scanned.yaml"):
-    """The manifest, as any YAML reader sees it."""
+    """Run the command, and return the manifest as any YAML reader sees it."""
     ws.cli("scan", *arguments, "-o", output)
     return yaml.safe_load((ws / output).read_text())
 
@@ -81,9 +81,11 @@ def test_the_manifest_builds_and_each_entry_runs_its_own_function(kinds, driver)
     build(kinds)
     driver.execute(True)
     driver.create_context()
-    bundle, x = kinds.open(jit="off"), driver.alloc(4)
+    bundle = kinds.open(jit="off")
+    x = driver.alloc(4)
 
     def after(name, *arguments, code="i", **params):
+        """Launch a kernel on `x`, and return what it left there."""
         bundle.kernel(name, **params).launch(1, 1, x, *arguments)
         return struct.unpack(code, driver.read(x, 4))[0]
 
@@ -114,7 +116,9 @@ def test_kernels_of_some_targets_get_requires_and_exclude(ws):
         #endif
     """
     entries = scan(ws.write({"k.cu": source}), "k.cu", "--arch=sm_80", "--arch=sm_90")["kernels"]
-    assert {name: {key: entry[key] for key in entry.keys() - {"source"}} for name, entry in entries.items()} == {
+    for entry in entries.values():
+        del entry["source"]
+    assert entries == {
         "always": {"template": {"N": [1, 2]}, "exclude": [{"N": 2, "arch": "sm_80"}]},
         "newer": {"requires": "sm_89"},
         "older": {"exclude": [{"arch": "sm_90"}]},
@@ -300,8 +304,8 @@ def test_linked_files_bring_their_kernels_templates_and_settings(ws):
         "child.cu": "__global__ void child() {}\n",
         "inc/only.h": "#define ONLY 1\n",
     }
-    own = {"k.cu": "-DBOTH=1", "f.cu": "-Iinc -DMINE=2 -DBOTH=2 -DUNUSED", "child.cu": ""}
-    commands = [{"file": name, "command": f"nvcc -dc {options} {name}"} for name, options in own.items()]
+    flags = {"k.cu": "-DBOTH=1", "f.cu": "-Iinc -DMINE=2 -DBOTH=2 -DUNUSED", "child.cu": ""}
+    commands = [{"file": name, "command": f"nvcc -dc {options} {name}"} for name, options in flags.items()]
     entries = scan(ws.write({**files, "c.json": json.dumps(commands)}), "c.json", "--arch=sm_80")["kernels"]
     assert entries["k"] == {
         "source": "k.cu",

@@ -1,30 +1,45 @@
-"""C++ as text: tokens, declarations, expressions and mangled names. No compiler is run."""
+"""C++ as text: tokens, declarations, expressions and mangled names. No compiler is run.
+
+A bundle hit only needs `tokens.py`, so the other modules are imported on demand.
+"""
 
 from ..base import TYPE_CHECKING, on_demand
 from .tokens import LENGTH_LIMIT, canonical, tokens
 
 if TYPE_CHECKING:
-    from .declarations import agreed_names, are_kernels, find_declarations, template_parameters
+    from .brackets import Group, flatten, split_groups, split_list
+    from .declarations import DeclaredParameter, FunctionDeclaration, parse_declaration
     from .demangling import demangled
     from .expressions import bare_name, binding_class, is_pack, template_argument, with_packs, with_template_arguments
+    from .search import agreed_names, are_kernels, find_declarations, template_parameters
 else:
     __getattr__ = on_demand(
         __name__,
-        agreed_names="declarations",
-        are_kernels="declarations",
-        find_declarations="declarations",
-        template_parameters="declarations",
+        Group="brackets",
+        flatten="brackets",
+        split_groups="brackets",
+        split_list="brackets",
+        DeclaredParameter="declarations",
+        FunctionDeclaration="declarations",
+        parse_declaration="declarations",
         demangled="demangling",
-        with_template_arguments="expressions",
-        template_argument="expressions",
         bare_name="expressions",
         binding_class="expressions",
         is_pack="expressions",
+        template_argument="expressions",
         with_packs="expressions",
+        with_template_arguments="expressions",
+        agreed_names="search",
+        are_kernels="search",
+        find_declarations="search",
+        template_parameters="search",
     )
 
 __all__ = [
     "LENGTH_LIMIT",
+    "DeclaredParameter",
+    "FunctionDeclaration",
+    "Group",
     "agreed_names",
     "are_kernels",
     "bare_name",
@@ -32,7 +47,11 @@ __all__ = [
     "canonical",
     "demangled",
     "find_declarations",
+    "flatten",
     "is_pack",
+    "parse_declaration",
+    "split_groups",
+    "split_list",
     "template_argument",
     "template_parameters",
     "tokens",

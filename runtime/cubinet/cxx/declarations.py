@@ -1,142 +1,151 @@
-"""Finds the names of a function's parameters and template parameters in its source. No compiler output has them."""
+"""Parses the declaration of a C++ function. No compiler output has its parameters' names or default arguments.
+
+The text may be preprocessed or as it was written. Nothing is known here of types or macros, so a parameter's name is
+told from its type by its place alone.
+"""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Iterator
+import itertools
 from typing import NamedTuple
 
-from .expressions import bare_name
-from .tokens import tokens
+from .brackets import NUMBER_TYPE_WORDS, Group, flatten, split_groups, split_list
 
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/|\n[ \t]*#[^\n]*", re.DOTALL)  # or a directive; ^ is far slower than \n
-_QUALIFIERS = {"const", "volatile", "__restrict__", "__restrict", "__grid_constant__", "typename", "struct", "enum"}
-# What comes before the name in a declaration, and not in a call.
-_NO_RESULT = r"\bvoid\b.*[\s):]\Z"
-_WORD = r"\b(?!(return|else|case|throw|new|do|if|for|while|switch|constexpr)\b)\w+"
-_MACRO = rf"{_WORD}\s*\((?:[^()]|\([^()]*\))*\)"  # or a decltype, or an attribute
-_ANY_RESULT = rf"{_NO_RESULT}|({_WORD}|{_MACRO}|[\w)]\s?>[\s>]*)\s+(\w+(<[^<>]*>)?::)*\Z"
-_OPENING = re.compile(rb"\s*\(")
-_BODY = re.compile(r"[^;{}]*\{")
-_OPERATORS = {"+", "-", "/", "%", ".", "->", "?", "<<"}  # which show that this is a call's argument
-_TYPE_WORDS = {"int", "long", "short", "char", "unsigned", "signed", "double", "float", "bool"}
+# Each of these may be followed by brackets, and neither it nor they are part of a name or a type.
+_ATTRIBUTES = {"__attribute__", "__declspec", "alignas", "requires"}
+# Each of these is followed by `(`, but names no function.
+_NOT_FUNCTIONS = {"decltype", "sizeof", "noexcept", "throw", "asm", "__asm", "__asm__"}
+_RESTRICT = {"__restrict__", "__restrict"}
+# These make no type by themselves: `const T` has no name.
+_QUALIFIERS = {"const", "volatile", "__grid_constant__", "typename", "struct", "enum", "::"}
+_KEYWORDS = NUMBER_TYPE_WORDS | _QUALIFIERS | {"void", "class"}
+# These show that what looked like a parameter is an argument, as in `Grid grid(n + 1)`.
+_OPERATORS = {"+", "-", "/", "%", ".", "->", "?", "<<"}
 
 
-class Declaration(NamedTuple):
-    """What may be a declaration of the function."""
+class DeclaredParameter(NamedTuple):
+    """A parameter of a function or of a template."""
 
-    names: list[str | None] | None  # None if a pack hides how many there are
-    template: list[str | None] | None  # of its template parameters
-    is_kernel: bool
-    preferred: bool  # it is a launcher's definition, whose names may differ from its header's
-    place: tuple[bytes, int]  # its file's bytes, and where its name is
+    name: str  # empty if it has none
+    type: tuple[str, ...]  # as tokens, without attributes and `__restrict__`
+    default: tuple[str, ...]  # as tokens; empty if it has none
 
-
-def find_declarations(sources: Iterable[bytes], function: str, launcher: bool) -> list[Declaration]:
-    """Those that are marked as the kind of function that is wanted, else all."""
-    name = bare_name(function)
-    found = []
-    for content, start, end in _calls(sources, name) if name.isascii() and name.isidentifier() else ():
-        head = re.split("[;{}]", _text(_before(content, start)))[-1]
-        if re.search(_ANY_RESULT if launcher else _NO_RESULT, head[-400:], re.DOTALL):
-            template = re.search(r"\btemplate\s*<", head)
-            parameters = _names(head[template.end() :], True) if template else None
-            tail = _text(content[end : end + 8192])
-            defines = launcher and bool(_BODY.match(tail))
-            found.append(Declaration(_names(tail), parameters, "global" in head.lower(), defines, (content, start)))
-    return [one for one in found if one.is_kernel != launcher] or found
+    @property
+    def is_pack(self) -> bool:
+        """Whether it stands for any number of arguments."""
+        return self.type[-1:] == ("...",)
 
 
-def _before(content: bytes, at: int) -> bytes:
-    """As much as a declaration's start may need, without the rest of a comment that began earlier."""
-    if at <= 4000:
-        return content[:at]
-    text = content[at - 4000 : at].split(b"\n", 1)[-1]
-    rest, closes, after = text.partition(b"*/")
-    return after if closes and b"/*" not in rest else text
+class FunctionDeclaration(NamedTuple):
+    """What a declaration says of a kernel or a host function."""
+
+    name: str  # qualified as far as it is there, and without template arguments
+    template: tuple[DeclaredParameter, ...] | None  # None without `template <...>`; empty for a specialisation
+    parameters: tuple[DeclaredParameter, ...]
+    is_instantiation: bool  # as in `template void f<1>(int)`
 
 
-def are_kernels(found: list[Declaration]) -> bool:
-    return bool(found) and all(one.is_kernel for one in found)
+def parse_declaration(words: list[str]) -> FunctionDeclaration | None:
+    """Parse the tokens that come before a function's body or `;`. Return None if they declare no function."""
+    groups = _without_attributes(split_groups(words))
+    list_index = _find_parameter_list(groups)
+    if list_index is None:
+        return None
+    head = groups[:list_index]
+    template = _template_parameters(head)
+    return FunctionDeclaration(
+        name=_qualified_name(head),
+        template=template,
+        parameters=_parameters(groups[list_index]),
+        is_instantiation=template is None and ["template"] in head,
+    )
 
 
-def template_parameters(sources: Iterable[bytes], function: str, launcher: bool) -> list[list[str | None]]:
-    """Those of each declaration. Where they differ, those in the function's own namespace count, if any are."""
-    found = [one for one in find_declarations(sources, function, launcher) if one.template]
-    if any(one.template != found[0].template for one in found):
-        wanted = function.removeprefix("::").split("::")[:-1]
-        found = [one for one in found if _namespace(*one.place) == wanted] or found
-    return [one.template for one in found if one.template]
+def _without_attributes(groups: list[Group]) -> list[Group]:
+    """Drop what is like `__attribute__((x))`, `[[x]]` or `requires (x)`."""
+    kept = []
+    previous = ""
+    for group in groups:
+        first = group[0]
+        is_attribute = first in _ATTRIBUTES or (first == "[" and group[1:2] == ["["])
+        is_its_argument = first == "(" and previous in _ATTRIBUTES
+        if not is_attribute and not is_its_argument:
+            kept.append(group)
+        previous = first
+    return kept
 
 
-def _namespace(content: bytes, at: int) -> list[str]:
-    """The names of the namespaces and classes that are open at a place, as far as its own file shows."""
-    stack: list[str] = []
-    opening = r"(\binline\s+)?\b(?:namespace|struct|class)\s+([\w:]+)\s*\{|(\{)|\}"
-    for match in re.finditer(opening, _text(content[:at])):
-        if match[0] == "}":
-            del stack[-1:]
-        else:
-            stack.append("" if match[1] or match[3] else match[2])
-    return [part for name in stack if name for part in name.split("::")]
+def _find_parameter_list(groups: list[Group]) -> int | None:
+    """Return the index of the last `(...)` that follows a name. Any before it belong to macros."""
+    for index in reversed(range(1, len(groups))):
+        if groups[index][0] == "(" and groups[index][-1] == ")":
+            before = groups[index - 1][0]
+            if before == "<" and index > 1:  # as in `f<int>(...)`
+                before = groups[index - 2][0]
+            if _is_identifier(before) and before not in _NOT_FUNCTIONS:
+                return index
+    return None
 
 
-def _calls(sources: Iterable[bytes], name: str) -> Iterator[tuple[bytes, int, int]]:
-    """Each place where `name` is followed by `(`: the file's bytes, and where that starts and ends."""
-    word = name.encode()
-    for content in sources:
-        start = -1
-        while (start := content.find(word, start + 1)) >= 0:
-            opening = _OPENING.match(content, start + len(word))
-            if opening and not re.match(rb"\w", content[start - 1 : start]):
-                yield content, start, opening.end()
+def _is_identifier(word: str) -> bool:
+    """Tell whether `word` is a name or a keyword. nvcc allows `$` in names."""
+    return word.replace("$", "_").isidentifier()
 
 
-def agreed_names(candidates: list[Declaration], count: int) -> list[str | None]:
-    """The names on which all declarations with `count` parameters agree. No name beats a wrong one."""
-    fitting = [(one.names, one.preferred) for one in candidates if one.names is not None and len(one.names) == count]
-    choices = [
-        ({names[at] for names, preferred in fitting if preferred} - {None})
-        or ({names[at] for names, _ in fitting} - {None})
-        for at in range(count)
-    ]
-    return [choice.pop() if len(choice) == 1 else None for choice in choices]
+def _qualified_name(head: list[Group]) -> str:
+    """Return the name that `head` ends with: `ns::Box::f` for `void ::ns::Box<T>::f<1>`."""
+    words = [group[0] for group in head if group[0] != "<"]
+    name = words.pop()
+    while len(words) >= 2 and words[-1] == "::" and words[-2] not in _KEYWORDS:
+        name = f"{words[-2]}::{name}"
+        del words[-2:]
+    return name
 
 
-def _text(data: bytes) -> str:
-    return _COMMENT.sub(" ", "\n" + data.decode("utf-8", "replace"))
+def _template_parameters(head: list[Group]) -> tuple[DeclaredParameter, ...] | None:
+    """Parse the first `template <...>` in `head`, if there is one."""
+    for keyword, following in itertools.pairwise(head):
+        if keyword == ["template"] and following[0] == "<":
+            return _parameters(following)
+    return None
 
 
-def _names(text: str, is_template: bool = False, compares: bool = False) -> list[str | None] | None:
-    """Parses up to the closing bracket. A function's pack has no one name for each of its parameters.
+def _parameters(bracketed: Group) -> tuple[DeclaredParameter, ...]:
+    """Parse a list of parameters, with its brackets."""
+    return tuple([_parameter(item) for item in split_list(bracketed)])
 
-    With `compares`, a `<` or `>` in a default value is an operator. That is tried if the brackets do not match without.
-    """
-    params: list[list[str]] = [[]]
-    depth = 0
-    for token in (token for line in text.split("\n") for token in tokens(line)):  # most of `text` is never read
-        if token == "..." and not is_template:
-            return None
-        if token == ";" and not is_template:
+
+def _parameter(groups: list[Group]) -> DeclaredParameter:
+    """Parse one parameter, such as `const float* x = nullptr` or `class T`."""
+    default: list[str] = []
+    if ["="] in groups:
+        equals = groups.index(["="])
+        default = flatten(groups[equals + 1 :])
+        groups = groups[:equals]
+    groups = [group for group in _without_attributes(groups) if group[0] not in _RESTRICT]
+    words = flatten(groups)
+    index = _where_name_would_be(groups, len(words))
+    name = ""
+    if _is_name(words, index) and _OPERATORS.isdisjoint([group[0] for group in groups]):
+        name = words.pop(index)
+    return DeclaredParameter(name, tuple(words), tuple(default))
+
+
+def _where_name_would_be(groups: list[Group], length: int) -> int:
+    """Return an index into the `length` tokens of a parameter. A name comes last, but for `x[4]` and `(*f)(int)`."""
+    end = length
+    for group in reversed(groups):
+        if group[0] not in ("(", "["):
             break
-        if token in ("<", ">") and compares and "=" in params[-1]:
-            continue
-        if token in (")", "]", "}", ">"):
-            depth -= 1
-            if depth < 0:
-                if not is_template and token != ")":
-                    break
-                return [] if params in ([[]], [["void"]]) else [_name(words) for words in params]
-        elif token in ("(", "[", "{", "<"):
-            depth += 1
-        elif not depth and token == ",":
-            params.append([])
-        elif not depth and (token not in _QUALIFIERS or (is_template and token == "typename")):
-            params[-1].append(token)
-    return None if is_template or compares else _names(text, compares=True)
+        if group[:2] in (["(", "*"], ["(", "&"]) and end < length:
+            return end - 2  # just inside the closing bracket
+        end -= len(group)
+    return end - 1
 
 
-def _name(words: list[str]) -> str | None:
-    words = words[: words.index("=")] if "=" in words else words
-    named = len(words) > 1 and words[-1].isidentifier() and words[-1] not in _TYPE_WORDS and words[-2] != "::"
-    return words[-1] if named and _OPERATORS.isdisjoint(words) else None
+def _is_name(words: list[str], index: int) -> bool:
+    """Tell whether the token at `index` names the parameter, which it can only do after a whole type."""
+    if index < 1 or not words[index].isidentifier() or words[index] in _KEYWORDS or words[index - 1] == "::":
+        return False
+    before = words[:index]
+    return before == ["typename"] or not _QUALIFIERS.issuperset(before)

@@ -1,4 +1,4 @@
-"""`cubinet cache`. A running build compiles again whatever these take from under it."""
+"""`cubinet cache`: inspects or shrinks the store. A running build compiles again whatever is taken from under it."""
 
 from __future__ import annotations
 
@@ -11,30 +11,38 @@ from .result import Result
 
 
 def info(arguments: Namespace) -> Result:
-    store, cap = LocalStore(), settings.store_size()
+    """Report where the store is, and how full."""
+    store = LocalStore()
+    limit = settings.store_size()
     sizes = [entry.size for entry in store.entries()]
-    data = {"path": store.root, "entries": len(sizes), "size": sum(sizes), "max_size": cap}
-    return Result(
-        data,
-        lambda: f"folder   {store.root}\nentries  {len(sizes):,}\nsize     {show_size(sum(sizes))} of {show_size(cap)}",
-    )
+    lines = [
+        f"folder   {store.root}",
+        f"entries  {len(sizes):,}",
+        f"size     {show_size(sum(sizes))} of {show_size(limit)}",
+    ]
+    data = {"path": store.root, "entries": len(sizes), "size": sum(sizes), "max_size": limit}
+    return Result(data, lambda: "\n".join(lines))
 
 
 def trim(arguments: Namespace) -> Result:
-    return _trim(settings.store_size() if arguments.max_size is None else parse_size(arguments.max_size, "--max-size"))
+    """Shrink the store to --max-size, or else to its own limit."""
+    if arguments.max_size is None:
+        return _shrink_to(settings.store_size())
+    return _shrink_to(parse_size(arguments.max_size, "--max-size"))
 
 
 def clear(arguments: Namespace) -> Result:
-    return _trim(0)
+    """Empty the store."""
+    return _shrink_to(0)
 
 
-def _trim(limit: int) -> Result:
+def _shrink_to(limit: int) -> Result:
+    """Delete the least recently used entries until at most `limit` bytes are left."""
     store = LocalStore()
     removed = store.trim(limit)
-    freed, left = (sum(entry.size for entry in entries) for entries in (removed, store.entries()))
+    freed = sum(entry.size for entry in removed)
+    left = sum(entry.size for entry in store.entries())
     data = {"path": store.root, "removed": len(removed), "freed": freed, "size": left}
-    return Result(
-        data,
-        lambda: f"freed {show_size(freed)} in {store.root}; {show_size(left)} left",
-        left <= limit or bool(removed),
-    )
+    message = f"freed {show_size(freed)} in {store.root}; {show_size(left)} left"
+    # A running build may have filled it again, so it only counts as a failure if nothing could be deleted.
+    return Result(data, lambda: message, passed=left <= limit or bool(removed))

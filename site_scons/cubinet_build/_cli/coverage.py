@@ -1,21 +1,22 @@
-"""`cubinet coverage`: what each GPU would run, by the runtime's own selection."""
+"""`cubinet coverage`: shows what each GPU would run, by the runtime's own selection."""
 
 from __future__ import annotations
 
 import re
 from argparse import Namespace
 from collections import Counter
-from typing import TypedDict
+from typing import NamedTuple
 
 from cubinet.base import ArgumentError, abbreviate, count
 from cubinet.formats import BundleReader, Placement, select_placements
 from cubinet.model import dotted
 
 from .._manifest import split_targets
-from .display import table
+from .display import Cells, table, under_heading
 from .result import Result
 
-GPUS = {
+# The products of each compute capability. These are checked unless --gpu is given.
+_CURRENT_GPUS = {
     75: ("T4", "RTX 20"),
     80: ("A100", "A30"),
     86: ("A10", "A10G", "A40", "RTX 30"),
@@ -28,112 +29,159 @@ GPUS = {
     120: ("RTX 50", "RTX PRO 6000"),
     121: ("DGX Spark",),
 }
-_OLDER = {60: ("P100",), 70: ("V100",)}
-_WAYS = {"native": "machine code", "ptx": "PTX", "jit": "JIT"}  # from best to worst
+_OLDER_GPUS = {60: ("P100",), 70: ("V100",)}
+_RTX_SERIES = r"RTX \d0"  # a name that stands for several products: `RTX 40` for `RTX 4090`
+_CUDA_VERSION = r"(?P<major>[1-9][0-9]?)(?:\.(?P<minor>[0-9]{1,2})(?:\.[0-9]+)?)?"  # `13`, `12.8` or `12.8.1`
+
+# The ways in which a variant can run, from best to worst: as --json calls them, and as the table does.
+_WAYS = {"native": "machine code", "ptx": "PTX", "jit": "JIT"}
+
+_TargetSets = Counter[tuple[Placement, ...]]  # how many of an entry's variants have each set of targets
 
 
-class _Row(TypedDict):
-    """How one entry fares on one GPU. `native`, `ptx` and `jit` count its variants."""
+class _Outcome(NamedTuple):
+    """How one entry fares on one GPU."""
 
-    gpu: str
+    gpu: int
     name: str
-    runs: str  # the worst of the ways
-    native: int
-    ptx: int
-    jit: int
-    archs: list[str]
-    reasons: list[str]
+    counts: dict[str, int]  # of its variants, for each of the ways
+    archs: list[str]  # of the images that would run
+    reasons: list[str]  # why some variants get no machine code
+
+    @property
+    def ways(self) -> list[str]:
+        """The ways in which its variants run, the worst last. An entry that lists none needs a JIT for any."""
+        return [way for way in _WAYS if self.counts[way]] or ["jit"]
+
+    def as_json(self) -> dict[str, object]:
+        """Return it as --json shows it."""
+        return {
+            "gpu": f"sm_{self.gpu}",
+            "name": self.name,
+            "runs": self.ways[-1],
+            **self.counts,
+            "archs": self.archs,
+            "reasons": self.reasons,
+        }
+
+    def summary(self) -> str:
+        """Return what would run, as in `machine code (sm_80)` or `3 PTX, 1 JIT (compute_90)`."""
+        if len(self.ways) == 1:
+            text = _WAYS[self.ways[0]]
+        else:
+            text = ", ".join(f"{self.counts[way]:,} {_WAYS[way]}" for way in self.ways)
+        if self.archs:
+            text += f" ({', '.join(self.archs)})"
+        return text
 
 
 def coverage(arguments: Namespace) -> Result:
+    """Judge each entry on each GPU. Fail if any needs a JIT, or with --native if any would run PTX."""
     reader = BundleReader(arguments.bundle, arguments.bundle)
-    gpus = (
-        list(dict.fromkeys(gpu for text in ",".join(arguments.gpu).split(",") for gpu in _gpus(text)))
-        if arguments.gpu
-        else list(GPUS)
-    )
-    driver_version = _driver_version(arguments.driver) if arguments.driver else None
-    # Variants with the same targets fare alike, so each such set is judged once.
-    kinds: dict[str, Counter[tuple[Placement, ...]]] = {entry.name: Counter() for entry in reader.entries()}
-    for variant, placements in reader.variants():
-        targets = tuple(Placement(one.arch, one.least_driver, "", 0) for one in placements)
-        kinds[variant.entry.name][targets] += 1
-    present = [(gpu, entry.name) for gpu in gpus for entry in reader.entries() if not entry.why_unavailable(gpu)]
-    data = [_judge(name, kinds[name], gpu, driver_version) for gpu, name in present]
-    gaps = [row for row in data if row["runs"] == "jit" or (arguments.native and row["ptx"])]
+    gpus = _parse_gpus(arguments.gpu) if arguments.gpu else list(_CURRENT_GPUS)
+    driver_version = _parse_driver_version(arguments.driver) if arguments.driver else None
+    target_sets = _count_target_sets(reader)
+    outcomes = []
+    for gpu in gpus:
+        for entry in reader.entries():
+            if not entry.why_unavailable(gpu):
+                outcomes.append(_judge(entry.name, target_sets[entry.name], gpu, driver_version))
+    failing_ways = ("jit", "ptx") if arguments.native else ("jit",)
+    gaps = [outcome for outcome in outcomes if outcome.ways[-1] in failing_ways]
 
     def text() -> str:
-        rows = []
-        for gpu in gpus:
-            outcomes: dict[tuple[str, str], list[str]] = {}
-            for row in data:
-                if row["gpu"] == f"sm_{gpu}":
-                    outcomes.setdefault((_runs(row), "; ".join(row["reasons"])), []).append(row["name"])
-            first = dotted(gpu), ", ".join(GPUS.get(gpu, ()))
-            for (runs, why), names in outcomes.items():
-                for name in [f"all {len(names)}"] if len(names) == len(kinds) > 1 else names:
-                    rows.append((*first, name, runs, why))
-                    first = "", ""
-        needs = "needs JIT or PTX" if arguments.native else "needs JIT"
-        verdict = (
-            f"something {needs} on {count(len({row['gpu'] for row in gaps}), 'GPU')}" if gaps else f"nothing {needs}"
-        )
-        impossible = (
-            ", and this bundle has no sources to compile"
-            if any(r["runs"] == "jit" for r in gaps) and not reader.has_sources
-            else ""
-        )
-        return f"{table(('GPU', '', 'entry', 'runs', 'why not machine code'), rows)}\n\n{verdict}{impossible}"
+        rows = [row for gpu in gpus for row in _gpu_rows(gpu, outcomes, len(target_sets))]
+        verdict = _verdict(gaps, failing_ways, reader.has_sources)
+        return f"{table(('GPU', '', 'entry', 'runs', 'why not machine code'), rows)}\n\n{verdict}"
 
-    return Result(data, text, not gaps)
+    return Result([outcome.as_json() for outcome in outcomes], text, passed=not gaps)
 
 
-def _judge(name: str, kinds: Counter[tuple[Placement, ...]], gpu: int, driver_version: int | None) -> _Row:
+def _count_target_sets(reader: BundleReader) -> dict[str, _TargetSets]:
+    """Group each entry's variants by their targets. Those of a group fare alike, so each group is judged once."""
+    target_sets: dict[str, _TargetSets] = {entry.name: Counter() for entry in reader.entries()}
+    for variant, placements in reader.variants():
+        targets = tuple(Placement(placement.arch, placement.least_driver, "", 0) for placement in placements)
+        target_sets[variant.entry.name][targets] += 1
+    return target_sets
+
+
+def _judge(name: str, target_sets: _TargetSets, gpu: int, driver_version: int | None) -> _Outcome:
+    """Find what `gpu` would run for each variant of the entry `name`."""
     counts = dict.fromkeys(_WAYS, 0)
-    archs: set[str] = set()
-    reasons = [] if kinds else ["the entry lists no variant"]
-    for placements, variants in kinds.items():
-        usable, why = select_placements(placements, gpu, driver_version)
-        way = "jit" if not usable else "ptx" if usable[0].arch.ptx else "native"
-        counts[way] += variants
-        archs.update(str(one.arch) for one in usable[:1])
-        if way != "native":
-            reasons += why or ["only PTX was built" if usable else "exclude or requires leaves no image"]
-    worst = [way for way in _WAYS if counts[way] or not kinds][-1]
-    return {
-        "gpu": f"sm_{gpu}",
-        "name": name,
-        "runs": worst,
-        "native": counts["native"],
-        "ptx": counts["ptx"],
-        "jit": counts["jit"],
-        "archs": sorted(archs),
-        "reasons": list(dict.fromkeys(reasons)),
-    }
+    archs = set()
+    reasons = []
+    if not target_sets:
+        reasons.append("the entry lists no variant")
+    for placements, variant_count in target_sets.items():
+        usable, obstacles = select_placements(placements, gpu, driver_version)
+        if not usable:
+            counts["jit"] += variant_count
+            reasons += obstacles or ["exclude or requires leaves no image"]
+            continue
+        best = usable[0].arch
+        archs.add(str(best))
+        if best.ptx:
+            counts["ptx"] += variant_count
+            reasons += obstacles or ["only PTX was built"]
+        else:
+            counts["native"] += variant_count
+    return _Outcome(gpu, name, counts, sorted(archs), list(dict.fromkeys(reasons)))
 
 
-def _runs(row: _Row) -> str:
-    counts = {"native": row["native"], "ptx": row["ptx"], "jit": row["jit"]}
-    ways = [way for way in _WAYS if counts[way]]
-    text = ", ".join(f"{counts[way]:,} {_WAYS[way]}" for way in ways) if len(ways) > 1 else _WAYS[row["runs"]]
-    return f"{text} ({', '.join(row['archs'])})" if row["archs"] else text
+def _gpu_rows(gpu: int, outcomes: list[_Outcome], entry_count: int) -> list[Cells]:
+    """Return a row for each entry on `gpu`, or one row if all of the bundle's entries fare alike."""
+    names_by_fate: dict[tuple[str, str], list[str]] = {}
+    for outcome in outcomes:
+        if outcome.gpu == gpu:
+            fate = outcome.summary(), "; ".join(outcome.reasons)
+            names_by_fate.setdefault(fate, []).append(outcome.name)
+    rows = []
+    for fate, names in names_by_fate.items():
+        if len(names) == entry_count and entry_count > 1:
+            names = [f"all {entry_count}"]
+        rows += [(name, *fate) for name in names]
+    return under_heading((dotted(gpu), ", ".join(_CURRENT_GPUS.get(gpu, ()))), rows)
 
 
-def _gpus(text: str) -> list[int]:
-    """Finds a known name inside `text`, so that nvidia-smi's names work."""
-    names = {name: gpu for gpu, names in (GPUS | _OLDER).items() for name in names}
-    for name, gpu in names.items():
-        pattern = name.replace(" ", r"\W?") + (r"(\d0)?" if re.fullmatch(r"RTX \d0", name) else "")
+def _verdict(gaps: list[_Outcome], failing_ways: tuple[str, ...], has_sources: bool) -> str:
+    """Return the line under the table."""
+    needs = "needs " + " or ".join(_WAYS[way] for way in failing_ways)
+    if not gaps:
+        return f"nothing {needs}"
+    verdict = f"something {needs} on {count(len({gap.gpu for gap in gaps}), 'GPU')}"
+    if not has_sources and any("jit" in gap.ways for gap in gaps):
+        verdict += ", and this bundle has no sources to compile"
+    return verdict
+
+
+def _parse_gpus(options: list[str]) -> list[int]:
+    """Return the compute capabilities that the --gpu options name. Each may be a list with commas."""
+    gpus = []
+    for text in ",".join(options).split(","):
+        gpus += _capabilities_named(text)
+    return list(dict.fromkeys(gpus))
+
+
+def _capabilities_named(text: str) -> list[int]:
+    """Parse an architecture, or find a product's name inside `text`, so that nvidia-smi's long names work."""
+    products = {name: gpu for gpu, names in (_CURRENT_GPUS | _OLDER_GPUS).items() for name in names}
+    for name, gpu in products.items():
+        pattern = name.replace(" ", r"\W?")
+        if re.fullmatch(_RTX_SERIES, name):
+            pattern += r"(\d0)?"
         if re.search(rf"\b{pattern}\b", text, re.IGNORECASE):
             return [gpu]
     try:
         return [arch.capability for arch in split_targets(text)]
     except ArgumentError:
-        known = abbreviate(names, len(names))
+        known = abbreviate(products, len(products))
         raise ArgumentError(f"'{text}' is no compute capability, such as 9.0, and none of {known}") from None
 
 
-def _driver_version(text: str) -> int:
-    if not (match := re.fullmatch(r"([1-9][0-9]?)(?:\.([0-9]{1,2})(?:\.[0-9]+)?)?", text)):
+def _parse_driver_version(text: str) -> int:
+    """Return a CUDA version as the driver numbers it: 12080 for `12.8`."""
+    version = re.fullmatch(_CUDA_VERSION, text)
+    if not version:
         raise ArgumentError(f"--driver takes the CUDA version that nvidia-smi shows, such as 12.8, not '{text}'")
-    return int(match[1]) * 1000 + int(match[2] or 0) * 10
+    return int(version["major"]) * 1000 + int(version["minor"] or 0) * 10

@@ -1,139 +1,239 @@
-"""`cubinet diff`: which inputs changed between two bundles, and what that did to the kernels."""
+"""`cubinet diff`: shows which inputs changed between two bundles, and what that did to the kernels."""
 
 from __future__ import annotations
 
 from argparse import Namespace
+from typing import NamedTuple
 
 from cubinet.base import abbreviate, count, show_size
 from cubinet.compiler import Snapshot
 from cubinet.formats import BundleReader, ListedVariant
-from cubinet.model import RESOURCES, Entry, Variant
+from cubinet.model import RESOURCES, Entry
 
 from .._engine import changed_fields, changed_files
-from .display import table
-from .listing import describe
+from .display import describe, table
 from .result import Result
+
+_REPEATED_LABELS = ("option", "define", "global", "constant")  # in the record of a variant's key
+
+_Identity = tuple[str, frozenset[tuple[str, str]]]  # an entry's name, and the parameters that tell its variants apart
+_ResourceChanges = dict[str, dict[str, tuple[int | None, int | None]]]  # old and new, by target and then by resource
+
+
+class _ChangedVariant(NamedTuple):
+    """A variant that both bundles have, with another key or another use of resources."""
+
+    listed: ListedVariant  # in the new bundle
+    resources: _ResourceChanges
+
+
+class _Differences(NamedTuple):
+    """All that differs between two bundles."""
+
+    inputs: dict[str, list[str]]  # each change, with the entries that it touches, if it is not the whole bundle's
+    added: list[ListedVariant]
+    removed: list[ListedVariant]
+    changed: list[_ChangedVariant]
+    sizes: dict[str, tuple[int, int]]  # old and new, of the bundle and of each target's code
 
 
 def diff(arguments: Namespace) -> Result:
-    old, new = BundleReader(arguments.old, arguments.old), BundleReader(arguments.new, arguments.new)
-    inputs: dict[str, list[str]] = {cause: [] for cause in changed_fields(_settings(old), _settings(new))}
+    """Compare two bundles. A difference is no failure."""
+    old = BundleReader(arguments.old, arguments.old)
+    new = BundleReader(arguments.new, arguments.new)
+    differences = _compare(old, new)
+    return Result(_as_json(differences), lambda: _report(differences, old, new))
+
+
+def _compare(old: BundleReader, new: BundleReader) -> _Differences:
+    """Match the variants of two bundles by their entry and parameters, and find what differs."""
+    inputs = _changed_inputs(old, new)
+    old_variants = old.variants()
+    new_variants = new.variants()
+    varied = _varied_parameters(old_variants + new_variants)
+    before = _by_identity(old_variants, varied)
+    after = _by_identity(new_variants, varied)
+    changed = []
+    for identity, listed in after.items():
+        if identity in before:
+            resources = _changed_resources(old, before[identity], new, listed)
+            if resources or listed.variant.key != before[identity].variant.key:
+                changed.append(_ChangedVariant(listed, resources))
+    old_sizes = _sizes(old, old_variants)
+    new_sizes = _sizes(new, new_variants)
+    return _Differences(
+        inputs=inputs,
+        added=[listed for identity, listed in after.items() if identity not in before],
+        removed=[listed for identity, listed in before.items() if identity not in after],
+        changed=changed,
+        sizes={name: (old_sizes.get(name, 0), new_sizes.get(name, 0)) for name in old_sizes | new_sizes},
+    )
+
+
+def _changed_inputs(old: BundleReader, new: BundleReader) -> dict[str, list[str]]:
+    """Return each change to the settings and the sources, with the names of the entries that it touches."""
+    inputs: dict[str, list[str]] = {change: [] for change in changed_fields(_bundle_fields(old), _bundle_fields(new))}
     for entry in new.entries():
-        if earlier := old.entry(entry.name):
-            for cause in _causes(old, earlier, new, entry):
-                inputs.setdefault(cause, []).append(entry.name)
-    lists = old.variants(), new.variants()
-    varied = {
-        (variant.entry.name, name)
-        for variant, _ in lists[0] + lists[1]
-        for name, value in variant.entry.params(variant.values).items()
-        if variant.entry.defaults.get(name) != value
-    }
-    before, after = ({_identity(one.variant, varied): one for one in listed} for listed in lists)
-    added = [listed for identity, listed in after.items() if identity not in before]
-    removed = [listed for identity, listed in before.items() if identity not in after]
-    pairs = [(before[identity], listed) for identity, listed in after.items() if identity in before]
-    changed = [
-        (b, changes) for a, b in pairs if (changes := _resources(old, a, new, b)) or a.variant.key != b.variant.key
-    ]
-    sizes = _sizes(old, lists[0]), _sizes(new, lists[1])
-    data = {
-        "inputs": [{"change": cause, "entries": names} for cause, names in inputs.items()],
-        "added": list(map(_describe, added)),
-        "removed": list(map(_describe, removed)),
-        "changed": [{**_describe(listed), "resources": changes} for listed, changes in changed],
-        "size": {name: [size.get(name, 0) for size in sizes] for name in sizes[0] | sizes[1]},
-    }
-
-    def text() -> str:
-        rows = [
-            (listed.variant, arch, *("{} -> {}".format(*moved[name]) if name in moved else "" for name in RESOURCES))
-            for listed, changes in changed
-            for arch, moved in changes.items()
-        ]
-        quiet = sum(not changes for _, changes in changed)
-        size_rows = [
-            (name, show_size(a), show_size(b), f"{b - a:+,} B")
-            for name in sizes[0] | sizes[1]
-            if (a := sizes[0].get(name, 0)) != (b := sizes[1].get(name, 0))
-        ]
-        sections = [
-            _section(
-                "inputs", [f"{cause} (in {abbreviate(names)})" if names else cause for cause, names in inputs.items()]
-            ),
-            _section(f"added {count(len(added), 'variant')}", [f"+ {one.variant}" for one in added]),
-            _section(f"removed {count(len(removed), 'variant')}", [f"- {one.variant}" for one in removed]),
-            table(("variant", "arch", *RESOURCES), rows, 2) if rows else "",
-            f"{count(quiet, 'variant')} with a new key and the same resource use" if quiet else "",
-            table(("size", "old", "new", "change"), size_rows, 1) if size_rows else "",
-        ]
-        if not any(sections) and old.zip.names() != new.zip.names():
-            return "the images differ, though their inputs, sizes and resource use are the same"
-        return "\n\n".join(filter(None, sections)) or "no differences"
-
-    return Result(data, text)
+        earlier = old.entry(entry.name)
+        if earlier:
+            changes = changed_fields(_entry_fields(earlier), _entry_fields(entry))
+            changes += _changed_sources(old, earlier, new, entry)
+            for change in changes:
+                inputs.setdefault(change, []).append(entry.name)
+    return inputs
 
 
-def _section(title: str, lines: list[str]) -> str:
-    return "\n  ".join([f"{title}:", *lines]) if lines else ""
-
-
-def _describe(listed: ListedVariant) -> dict[str, object]:
-    return describe(listed.variant, (one.arch for one in listed.placements))
-
-
-def _settings(reader: BundleReader) -> dict[str, str]:
+def _bundle_fields(reader: BundleReader) -> dict[str, str]:
+    """Return the settings of a whole bundle, by their labels."""
     toolchain = {f"toolchain: {name}": value for name, value in reader.toolchain.items()}
     return {"mode": reader.mode, "sources": "shipped" if reader.has_sources else "left out", **toolchain}
 
 
-def _fields(entry: Entry) -> dict[str, str]:
-    """The variant key's record, with repeated labels joined, and the settings that are outside it."""
-    fields: dict[str, str] = {}
-    outside = [("archs", str(arch)) for arch in entry.archs] + [("shard", str(entry.shard or "not given"))]
-    outside += [("requires", str(arch)) for arch in entry.requires]
-    outside += [(f"default of {name}", value) for name, value in entry.defaults.items()]
-    outside += [(f"budget of {name}", str(value)) for name, value in entry.budget.items()]
-    for label, value in entry.fields() + outside:
-        label += "s" if label in ("option", "define", "global", "constant") else ""
-        fields[label] = f"{fields[label]} {value}" if label in fields else value
-    del fields["snapshot"]
-    return fields
+def _entry_fields(entry: Entry) -> dict[str, str]:
+    """Return the settings of an entry, by their labels: those in its variants' keys, and those outside them."""
+    pairs = [(label, value) for label, value in entry.fields() if label != "snapshot"]
+    pairs += [("archs", str(arch)) for arch in entry.archs]
+    pairs.append(("shard", str(entry.shard or "not given")))
+    pairs += [("requires", str(arch)) for arch in entry.requires]
+    pairs += [(f"default of {name}", value) for name, value in entry.defaults.items()]
+    pairs += [(f"budget of {name}", str(value)) for name, value in entry.budget.items()]
+    values_by_label: dict[str, list[str]] = {}
+    for label, value in pairs:
+        if label in _REPEATED_LABELS:
+            label += "s"  # as the manifest's key has
+        values_by_label.setdefault(label, []).append(value)
+    return {label: " ".join(values) for label, values in values_by_label.items()}
 
 
-def _causes(old: BundleReader, earlier: Entry, new: BundleReader, entry: Entry) -> list[str]:
-    causes = changed_fields(_fields(earlier), _fields(entry))
+def _changed_sources(old: BundleReader, earlier: Entry, new: BundleReader, entry: Entry) -> list[str]:
+    """Return a line for each file that differs between two versions of an entry."""
     if earlier.snapshot == entry.snapshot:
-        return causes
+        return []
     if not (old.has_sources and new.has_sources):
-        return [*causes, "a source file changed (only bundles with sources can tell which)"]
-    return causes + changed_files(Snapshot(*old.sources(earlier.snapshot)), Snapshot(*new.sources(entry.snapshot)))
+        return ["a source file changed (only bundles with sources can tell which)"]
+    return changed_files(Snapshot(*old.sources(earlier.snapshot)), Snapshot(*new.sources(entry.snapshot)))
 
 
-def _identity(variant: Variant, varied: set[tuple[str, str]]) -> tuple[str, frozenset[tuple[str, str]]]:
-    """A parameter that is always at its default tells no variants apart, so a new default is only a change."""
-    entry = variant.entry
-    params = entry.params(variant.values)
-    return entry.name, frozenset((name, value) for name, value in params.items() if (entry.name, name) in varied)
+def _varied_parameters(variants: list[ListedVariant]) -> set[tuple[str, str]]:
+    """Return the entry and the name of each parameter that is not always at its default."""
+    varied = set()
+    for variant, _ in variants:
+        entry = variant.entry
+        for name, value in entry.params(variant.values).items():
+            if value != entry.defaults.get(name):
+                varied.add((entry.name, name))
+    return varied
 
 
-def _resources(
+def _by_identity(variants: list[ListedVariant], varied: set[tuple[str, str]]) -> dict[_Identity, ListedVariant]:
+    """Index `variants` by their `varied` parameters alone, so that a new default changes them, and replaces none."""
+    indexed = {}
+    for listed in variants:
+        entry = listed.variant.entry
+        params = entry.params(listed.variant.values)
+        distinguishing = frozenset((name, value) for name, value in params.items() if (entry.name, name) in varied)
+        indexed[entry.name, distinguishing] = listed
+    return indexed
+
+
+def _changed_resources(
     old: BundleReader, earlier: ListedVariant, new: BundleReader, listed: ListedVariant
-) -> dict[str, dict[str, list[int | None]]]:
-    """For each target that both have, the old and new value of each resource that changed."""
-    changes = {}
-    before = {placement.arch: placement for placement in earlier.placements}
+) -> _ResourceChanges:
+    """Compare what two versions of a variant use, on each target that both have."""
+    changes: _ResourceChanges = {}
+    old_placements = {placement.arch: placement for placement in earlier.placements}
     for placement in listed.placements:
-        if before.get(placement.arch, placement) != placement:
-            facts = old.facts(before[placement.arch]), new.facts(placement)
-            values = {name: [getattr(one, name) for one in facts] for name in RESOURCES}
-            if moved := {name: pair for name, pair in values.items() if pair[0] != pair[1]}:
-                changes[str(placement.arch)] = moved
+        old_placement = old_placements.get(placement.arch)
+        if old_placement is None or old_placement == placement:
+            continue
+        old_facts = old.facts(old_placement)
+        new_facts = new.facts(placement)
+        for name in RESOURCES:
+            before = getattr(old_facts, name)
+            after = getattr(new_facts, name)
+            if before != after:
+                changes.setdefault(str(placement.arch), {})[name] = before, after
     return changes
 
 
-def _sizes(reader: BundleReader, listed: list[ListedVariant]) -> dict[str, int]:
+def _sizes(reader: BundleReader, variants: list[ListedVariant]) -> dict[str, int]:
+    """Return the size of a bundle, and of its code for each target."""
     sizes = {"bundle": reader.zip.size}
-    for arch, image in sorted({(one.arch, one.image) for _, placements in listed for one in placements}):
+    images = {(placement.arch, placement.image) for _, placements in variants for placement in placements}
+    for arch, image in sorted(images):
         sizes[str(arch)] = sizes.get(str(arch), 0) + reader.code_size(image)
     return sizes
+
+
+def _as_json(differences: _Differences) -> dict[str, object]:
+    """Return the differences as --json shows them."""
+    return {
+        "inputs": [{"change": change, "entries": names} for change, names in differences.inputs.items()],
+        "added": [_describe_listed(listed) for listed in differences.added],
+        "removed": [_describe_listed(listed) for listed in differences.removed],
+        "changed": [_describe_listed(listed) | {"resources": resources} for listed, resources in differences.changed],
+        "size": differences.sizes,
+    }
+
+
+def _describe_listed(listed: ListedVariant) -> dict[str, object]:
+    """Return a bundle's variant as --json shows it."""
+    return describe(listed.variant, [placement.arch for placement in listed.placements])
+
+
+def _report(differences: _Differences, old: BundleReader, new: BundleReader) -> str:
+    """Return the differences for people."""
+    sections = _sections(differences)
+    if sections:
+        return "\n\n".join(sections)
+    if old.zip.names() != new.zip.names():  # members are named by their digests
+        return "the images differ, though their inputs, sizes and resource use are the same"
+    return "no differences"
+
+
+def _sections(differences: _Differences) -> list[str]:
+    """Return the paragraphs of the report, leaving out those that would be empty."""
+    inputs = [f"{change} (in {abbreviate(names)})" if names else change for change, names in differences.inputs.items()]
+    added = [f"+ {listed.variant}" for listed in differences.added]
+    removed = [f"- {listed.variant}" for listed in differences.removed]
+    sections = [
+        _titled("inputs", inputs),
+        _titled(f"added {count(len(added), 'variant')}", added),
+        _titled(f"removed {count(len(removed), 'variant')}", removed),
+        _resource_table(differences.changed),
+    ]
+    only_rekeyed = [changed for changed in differences.changed if not changed.resources]
+    if only_rekeyed:
+        sections.append(f"{count(len(only_rekeyed), 'variant')} with a new key and the same resource use")
+    sections.append(_size_table(differences.sizes))
+    return [section for section in sections if section]
+
+
+def _titled(title: str, lines: list[str]) -> str:
+    """Return `lines` indented under `title`, or nothing if there are none."""
+    if not lines:
+        return ""
+    return "\n  ".join([f"{title}:", *lines])
+
+
+def _resource_table(changed: list[_ChangedVariant]) -> str:
+    """Return a table with a row for each variant and target whose resources changed, or nothing."""
+    rows = []
+    for listed, resources in changed:
+        for arch, changes in resources.items():
+            cells = {name: f"{before} -> {after}" for name, (before, after) in changes.items()}
+            rows.append((listed.variant, arch, *(cells.get(name, "") for name in RESOURCES)))
+    if not rows:
+        return ""
+    return table(("variant", "arch", *RESOURCES), rows, numeric_from=2)
+
+
+def _size_table(sizes: dict[str, tuple[int, int]]) -> str:
+    """Return a table of the sizes that changed, or nothing."""
+    rows = []
+    for name, (before, after) in sizes.items():
+        if before != after:
+            rows.append((name, show_size(before), show_size(after), f"{after - before:+,} B"))
+    if not rows:
+        return ""
+    return table(("size", "old", "new", "change"), rows, numeric_from=1)

@@ -1,4 +1,4 @@
-"""`cubinet doctor`: what was found, and how. What is missing is reported, and is no failure."""
+"""`cubinet doctor`: shows what cubinet finds on this machine, and how. What is missing is reported, and no failure."""
 
 from __future__ import annotations
 
@@ -20,39 +20,47 @@ from cubinet.store import LocalStore, redact
 from .display import table
 from .result import Result
 
+_FINGERPRINT_DIGITS = 16  # that the table shows
+
 
 class _Finding(NamedTuple):
     """One thing that was looked for."""
 
     data: object  # for --json
-    rows: list[tuple[str, object]]
+    rows: list[tuple[str, object]]  # for the table
 
 
 def doctor(arguments: Namespace) -> Result:
-    store, python = LocalStore(), platform.python_version()
-    ignored = [name for name in IGNORED_VARIABLES if os.environ.get(name)]
+    """Look for everything that a build, a JIT or a launch may need."""
+    store = LocalStore()
     findings = {
-        "toolchain": _probe("nvcc", lambda: _toolchain(store)),
-        "nvrtc": _probe("NVRTC", lambda: _nvrtc(store)),
-        "driver": _probe("driver", _driver),
-        "pycuda": _probe("PyCUDA", _pycuda),
-        "launches": _launches(),
-        "store": _plain("store", store.root),
-        "remote": _plain("shared store", redact(settings.shared_store_url()) or None),
-        "jit": _plain("JIT", settings.jit_policy()),
-        "jobs": _plain("default -j", default_jobs()),
-        "ignored": _Finding(ignored, [("set, but ignored", ", ".join(ignored))] if ignored else []),
+        "toolchain": _or_why_not("nvcc", lambda: _toolchain(store)),
+        "nvrtc": _or_why_not("NVRTC", lambda: _nvrtc(store)),
+        "driver": _or_why_not("driver", _driver),
+        "pycuda": _or_why_not("PyCUDA", _pycuda),
+        "launches": _launch_path(),
+        "store": _setting("store", store.root),
+        "remote": _setting("shared store", redact(settings.shared_store_url()) or None),
+        "jit": _setting("JIT", settings.jit_policy()),
+        "jobs": _setting("default -j", default_jobs()),
+        "ignored": _ignored_variables(),
     }
-    data = {"cubinet": cubinet.__version__, "python": python, **{name: one.data for name, one in findings.items()}}
-    rows = [row for one in findings.values() for row in one.rows]
+    python = platform.python_version()
+    data: dict[str, object] = {"cubinet": cubinet.__version__, "python": python}
+    rows = []
+    for name, finding in findings.items():
+        data[name] = finding.data
+        rows += finding.rows
     return Result(data, lambda: table(("cubinet", f"{cubinet.__version__} on Python {python}"), rows))
 
 
-def _plain(label: str, value: object) -> _Finding:
+def _setting(label: str, value: object) -> _Finding:
+    """Report a value that needs no search."""
     return _Finding(value, [(label, value)])
 
 
-def _probe(label: str, find: Callable[[], _Finding]) -> _Finding:
+def _or_why_not(label: str, find: Callable[[], _Finding]) -> _Finding:
+    """Report what `find` finds, or the error that it raises."""
     try:
         return find()
     except Error as error:
@@ -60,38 +68,58 @@ def _probe(label: str, find: Callable[[], _Finding]) -> _Finding:
 
 
 def _toolchain(store: LocalStore) -> _Finding:
-    found = find_toolchain(store)
-    nvcc = {"version": found.version, "path": found.nvcc, "found_by": found.nvcc_how}
-    host = {"version": found.host_version, "path": found.host, "found_by": found.host_how}
-    fingerprint = fingerprint_of(Nvcc(found)).partition(" ")[2]
-    line = "{version} at {path}, from {found_by}".format_map
-    return _Finding(
-        {"nvcc": nvcc, "host": host, "fingerprint": fingerprint},
-        [("nvcc", line(nvcc)), ("host compiler", line(host)), ("fingerprint", fingerprint[:16])],
-    )
+    """Report nvcc, the host compiler, and the fingerprint that they give to keys."""
+    toolchain = find_toolchain(store)
+    nvcc = {"version": toolchain.version, "path": toolchain.nvcc, "found_by": toolchain.nvcc_how}
+    host = {"version": toolchain.host_version, "path": toolchain.host, "found_by": toolchain.host_how}
+    fingerprint = fingerprint_of(Nvcc(toolchain)).partition(" ")[2]  # without the compiler's name
+    line = "{version} at {path}, from {found_by}"
+    rows: list[tuple[str, object]] = [
+        ("nvcc", line.format_map(nvcc)),
+        ("host compiler", line.format_map(host)),
+        ("fingerprint", fingerprint[:_FINGERPRINT_DIGITS]),
+    ]
+    return _Finding({"nvcc": nvcc, "host": host, "fingerprint": fingerprint}, rows)
 
 
 def _nvrtc(store: LocalStore) -> _Finding:
-    found = Nvrtc.find(store)
-    return _Finding({"version": found.version, "path": found.path}, [("NVRTC", f"{found.version} at {found.path}")])
+    """Report the compiler that a JIT uses where there is no nvcc."""
+    nvrtc = Nvrtc.find(store)
+    return _Finding({"version": nvrtc.version, "path": nvrtc.path}, [("NVRTC", f"{nvrtc.version} at {nvrtc.path}")])
 
 
 def _driver() -> _Finding:
-    gpus = [{"name": cuda.device_name(one), "capability": dotted(cuda.capability(one))} for one in cuda.devices()]
+    """Report the driver and its GPUs."""
+    gpus = []
+    for device in cuda.devices():
+        gpus.append({"name": cuda.device_name(device), "capability": dotted(cuda.capability(device))})
     version = cuda_version(cuda.driver_version())
-    rows = [(f"GPU {at}", "{name}, compute capability {capability}".format_map(gpu)) for at, gpu in enumerate(gpus)]
-    return _Finding({"version": version, "gpus": gpus}, [("driver", f"for CUDA {version}"), *rows])
-
-
-def _launches() -> _Finding:
-    reason = why_not_native()
-    data = {"path": "python", "reason": reason} if reason else {"path": "native"}
-    return _Finding(data, [("launch path", f"Python: {reason}" if reason else "native")])
+    rows: list[tuple[str, object]] = [("driver", f"for CUDA {version}")]
+    for number, gpu in enumerate(gpus):
+        rows.append((f"GPU {number}", f"{gpu['name']}, compute capability {gpu['capability']}"))
+    return _Finding({"version": version, "gpus": gpus}, rows)
 
 
 def _pycuda() -> _Finding:
+    """Report PyCUDA's version, without importing it."""
     try:
         version = importlib.metadata.version("pycuda")
     except importlib.metadata.PackageNotFoundError:
         raise ToolchainError("launches go through libcuda") from None
     return _Finding({"version": version}, [("PyCUDA", version)])
+
+
+def _launch_path() -> _Finding:
+    """Report whether launches go through the C extension, or why they stay in Python."""
+    reason = why_not_native()
+    if reason:
+        return _Finding({"path": "python", "reason": reason}, [("launch path", f"Python: {reason}")])
+    return _Finding({"path": "native"}, [("launch path", "native")])
+
+
+def _ignored_variables() -> _Finding:
+    """Report the environment variables that would change a plain nvcc run, but never reach cubinet's."""
+    names = [name for name in IGNORED_VARIABLES if os.environ.get(name)]
+    if not names:
+        return _Finding([], [])
+    return _Finding(names, [("set, but ignored", ", ".join(names))])

@@ -11,19 +11,23 @@ from cubinet.base import ArgumentError, abbreviate
 
 from .result import Result
 
-_NAMES = ("kernels.yaml", "scale.cuh", "run.py", "SConstruct", "manifest.schema.json")
+_FILES = ("kernels.yaml", "scale.cuh", "run.py", "SConstruct", "manifest.schema.json")
 
 
 def init(arguments: Namespace) -> Result:
+    """Write the starter's files, unless one of them exists, and say what to do next."""
     folder = Path(arguments.folder)
-    paths = [folder / name for name in _NAMES]
-    if taken := [path for path in paths if path.exists() or path.is_symlink()]:
+    paths = [folder / name for name in _FILES]
+    taken = [path for path in paths if path.exists() or path.is_symlink()]
+    if taken:
         raise ArgumentError(f"will not overwrite {abbreviate(taken)}; name another folder")
     folder.mkdir(parents=True, exist_ok=True)
+    starter = files("cubinet_build") / "starter"
     for path in paths:
-        path.write_bytes((files("cubinet_build") / "starter" / path.name).read_bytes())
-    steps = [f"cd {shlex.quote(str(folder))}"] * (folder != Path()) + [
-        "cubinet build kernels.yaml -o build/kernels.cubinet",
-        "python run.py",
-    ]
-    return Result({"files": list(map(str, paths))}, lambda: "\n  ".join([f"wrote {', '.join(_NAMES)}. Next:", *steps]))
+        path.write_bytes((starter / path.name).read_bytes())
+
+    lines = [f"wrote {', '.join(_FILES)}. Next:"]
+    if folder != Path("."):
+        lines.append(f"  cd {shlex.quote(str(folder))}")
+    lines += ["  cubinet build kernels.yaml -o build/kernels.cubinet", "  python run.py"]
+    return Result({"files": [str(path) for path in paths]}, lambda: "\n".join(lines))

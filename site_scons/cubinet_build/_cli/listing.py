@@ -1,76 +1,87 @@
-"""`cubinet plan` and `cubinet list`."""
+"""`cubinet plan` and `cubinet list`: show the variants of manifests, and of a bundle."""
 
 from __future__ import annotations
 
 import functools
-import sys
 from argparse import Namespace
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable
 
 from cubinet.base import count, show_size
-from cubinet.formats import BundleReader, Placement
-from cubinet.model import RESOURCES, Arch, Variant, natural_order
+from cubinet.formats import BundleReader, ListedVariant, Placement
+from cubinet.model import RESOURCES, Variant, natural_order
 
 from .._manifest import load_plan, parse_targets
-from .display import table
+from .display import Cells, describe, table, under_heading, warn
 from .result import Result
 
+_KEY_DIGITS = 12  # that `list` shows
 
-def describe(variant: Variant, archs: Iterable[Arch]) -> dict[str, object]:
-    """A variant, for --json."""
-    params = variant.entry.params(variant.values)
-    kind = {"launcher": True} if variant.entry.launcher else {}
-    return {"name": variant.entry.name, "params": params, "key": variant.key, "archs": list(map(str, archs)), **kind}
+_ImageSize = Callable[[str], int]  # by an image's digest
 
 
 def plan(arguments: Namespace) -> Result:
+    """List the variants that a build of the manifests would compile."""
     planned = load_plan(arguments.manifests, parse_targets(arguments.arch))
     for warning in planned.warnings:
-        print(f"cubinet: warning: {warning}", file=sys.stderr)
+        warn(warning)
     variants = sorted(planned.variants, key=natural_order)
+    return Result([describe(variant, variant.archs) for variant in variants], lambda: _plan_text(variants))
 
-    def text() -> str:
-        rows = [(variant, variant.key, " ".join(map(str, variant.archs)) or None) for variant in variants]
-        return f"{table(('variant', 'key', 'archs'), rows)}\n\n{count(len(variants), 'variant')}"
 
-    return Result([describe(variant, variant.archs) for variant in variants], text)
+def _plan_text(variants: list[Variant]) -> str:
+    """Return a table with a row for each variant."""
+    rows = [(variant, variant.key, " ".join(map(str, variant.archs)) or None) for variant in variants]
+    return f"{table(('variant', 'key', 'archs'), rows)}\n\n{count(len(variants), 'variant')}"
 
 
 def list_(arguments: Namespace) -> Result:
+    """List a bundle's variants, with what each uses on each target."""
     reader = BundleReader(arguments.bundle, arguments.bundle)
-    size = functools.cache(reader.code_size)
-
-    def image(placement: Placement) -> dict[str, object]:
-        facts = reader.facts(placement)
-        found = {name: getattr(facts, name) for name in ("symbol", *RESOURCES, "constants")}
-        found |= {"kernels": facts.launcher.kernels} if facts.launcher else {}
-        return {"arch": str(placement.arch), "size": size(placement.image), **found}
-
-    def cells_of(placement: Placement) -> Sequence[object]:
-        facts = reader.facts(placement)
-        return [placement.arch, *(getattr(facts, name) for name in RESOURCES), show_size(size(placement.image))]
-
+    image_size = functools.cache(reader.code_size)  # many variants share an image
     listed = reader.variants()
-    data = [
-        {**describe(variant, (one.arch for one in placements)), "images": list(map(image, placements))}
-        for variant, placements in listed
+    data = []
+    for variant, placements in listed:
+        described = describe(variant, [placement.arch for placement in placements])
+        described["images"] = [_describe_image(reader, placement, image_size) for placement in placements]
+        data.append(described)
+    return Result(data, lambda: f"{_list_table(reader, listed, image_size)}\n\n{_list_footer(reader, len(listed))}")
+
+
+def _describe_image(reader: BundleReader, placement: Placement, image_size: _ImageSize) -> dict[str, object]:
+    """Return one variant's image for one target, as --json shows it."""
+    facts = reader.facts(placement)
+    described: dict[str, object] = {"arch": str(placement.arch), "size": image_size(placement.image)}
+    for name in "symbol", *RESOURCES, "constants":
+        described[name] = getattr(facts, name)
+    if facts.symbol not in facts.kernels:  # so it is a launcher
+        described["kernels"] = facts.kernels
+    return described
+
+
+def _list_table(reader: BundleReader, listed: list[ListedVariant], image_size: _ImageSize) -> str:
+    """Return a table with a row for each variant and target."""
+    image_columns = ("arch", *RESOURCES, "image")
+    no_image = [None] * len(image_columns)
+    rows: list[Cells] = []
+    for variant, placements in listed:
+        images: list[Cells] = []
+        for placement in placements:
+            facts = reader.facts(placement)
+            resources = [getattr(facts, name) for name in RESOURCES]
+            images.append((placement.arch, *resources, show_size(image_size(placement.image))))
+        rows += under_heading((variant, variant.key[:_KEY_DIGITS]), images or [no_image])
+    return table(("variant", "key", *image_columns), rows, numeric_from=3)
+
+
+def _list_footer(reader: BundleReader, variant_count: int) -> str:
+    """Return how the bundle was built, and how to read the table."""
+    sources = "with sources" if reader.has_sources else "no sources"
+    toolchain = f"nvcc {reader.toolchain.get('nvcc')}, {reader.toolchain.get('host compiler')}"
+    contents = f"{count(variant_count, 'variant')} in {show_size(reader.zip.size)}"
+    lines = [
+        f"{contents}; {reader.mode} mode; {sources}; {toolchain}",
+        "Shared memory (static), spills, stack and code are in bytes. An image holds a whole shard.",
     ]
-
-    def text() -> str:
-        rows = []
-        for variant, placements in listed:
-            first: tuple[object, ...] = variant, variant.key[:12]
-            for cells in [cells_of(placement) for placement in placements] or [[None] * (len(RESOURCES) + 2)]:
-                rows.append((*first, *cells))
-                first = "", ""
-        toolchain = f"nvcc {reader.toolchain.get('nvcc')}, {reader.toolchain.get('host compiler')}"
-        return (
-            f"{table(('variant', 'key', 'arch', *RESOURCES, 'image'), rows, 3)}\n\n"
-            f"{count(len(listed), 'variant')} in {show_size(reader.zip.size)}; {reader.mode} mode; "
-            f"{'with' if reader.has_sources else 'no'} sources; {toolchain}\n"
-            "Shared memory (static), spills, stack and code are in bytes. An image holds a whole shard."
-            + "\nA launcher shows the most that any of its kernels uses."
-            * any(one.launcher for one in reader.entries())
-        )
-
-    return Result(data, text)
+    if any(entry.launcher for entry in reader.entries()):
+        lines.append("A launcher shows the most that any of its kernels uses.")
+    return "\n".join(lines)

@@ -2,136 +2,164 @@
 
 from __future__ import annotations
 
-import json
 import os
-import re
-import sys
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterator
 
 from cubinet.base import ArgumentError, Malformed, abbreviate, count
-from cubinet.formats import misses as log
+from cubinet.formats import misses as miss_log
 
 from .._manifest import cxx_text, decode_text, load_yaml
 from .._pack import Kind, publish
-from .display import table
+from .._scan import flow_text
+from .display import table, warn
 from .result import Result
 
-_HEADER = "# Written by `cubinet misses`, which keeps these rows when it runs again, but no comments."
-_SHOWN = 4  # damaged lines' numbers
-_MANIFEST = Kind(
-    "manifest that `cubinet misses` wrote", lambda _, head: decode_text(head).startswith(_HEADER.partition(",")[0])
-)
-_Row = tuple[str, tuple[tuple[str, str], ...]]
+_SIGNATURE = "# Written by `cubinet misses`"  # only a file that starts so is overwritten
+_HEADER = f"{_SIGNATURE}, which keeps these rows when it runs again, but no comments."
+_MANIFEST = Kind("manifest that `cubinet misses` wrote", lambda _, head: decode_text(head).startswith(_SIGNATURE))
+_RECORD_STARTS = ('{"format":', '{"failed":')  # a line that starts so was a record before it was damaged
+_DAMAGED_LINES_SHOWN = 4
+
+_MissedVariant = tuple[str, tuple[tuple[str, str], ...]]  # an entry's name, and its parameters in sorted order
+
+
+class _Tally:
+    """The counts of what some logs hold."""
+
+    def __init__(self) -> None:
+        self.variants: Counter[_MissedVariant] = Counter()  # how often each was not in the bundle
+        self.failures: Counter[_MissedVariant] = Counter()  # how often each did not compile
+        self.entries_by_gpu: dict[str, Counter[str]] = {}  # how often each entry had no image for the GPU
+        self.damaged_lines = 0
+
+    def add_log(self, path: str) -> None:
+        """Count the records of one log. A writer that was killed can leave half a line, so that is only a warning."""
+        first_damaged: list[int] = []
+        damaged = 0
+        is_log = False
+        try:
+            for number, line in enumerate(miss_log.lines(path), 1):
+                if not line.strip():
+                    continue
+                try:
+                    self._add(miss_log.decode(line))
+                    is_log = True
+                except miss_log.NewerFormat:
+                    raise ArgumentError(f"{path}:{number}: this record has a newer format; upgrade cubinet") from None
+                except Malformed:
+                    is_log = is_log or line.startswith(_RECORD_STARTS)
+                    damaged += 1
+                    if damaged <= _DAMAGED_LINES_SHOWN:
+                        first_damaged.append(number)
+        except OSError as error:
+            raise ArgumentError(f"{path}: cannot read the miss log: {error.strerror}") from None
+        if damaged and not is_log:
+            raise ArgumentError(f"{path}: not a miss log; the runtime writes one where CUBINET_MISSES points")
+        if damaged:
+            self.damaged_lines += damaged
+            _warn_of_damage(path, damaged, first_damaged)
+
+    def _add(self, miss: miss_log.Miss) -> None:
+        """Count one record."""
+        variant = miss.name, tuple(sorted(miss.params.items()))
+        if miss.failed:
+            self.failures[variant] += 1
+        if "variant" in miss.missing:
+            self.variants[variant] += 1
+        if "arch" in miss.missing:
+            self.entries_by_gpu.setdefault(miss.gpu, Counter())[miss.name] += 1
+
+    def take_out_failed(self) -> list[_MissedVariant]:
+        """Remove and return the variants that failed to compile each time they were missed. They would fail a build."""
+        failed = [variant for variant, times in self.failures.items() if 0 < self.variants[variant] <= times]
+        for variant in failed:
+            del self.variants[variant]
+        return failed
 
 
 def misses(arguments: Namespace) -> Result:
-    _MANIFEST.check(arguments.output)
-    variants: Counter[_Row] = Counter()
-    archs: dict[str, Counter[str]] = {}
-    failures: Counter[_Row] = Counter()
-    damaged: Counter[str] = Counter()
-    for miss in (miss for path in arguments.logs for miss in _read(path, damaged)):
-        row = miss.name, tuple(sorted(miss.params.items()))
-        if miss.failed:
-            failures[row] += 1
-        if "variant" in miss.missing:
-            variants[row] += 1
-        if "arch" in miss.missing:
-            archs.setdefault(miss.gpu, Counter())[miss.name] += 1
-    broken = [row for row, times in failures.items() if 0 < variants[row] <= times]
-    for row in broken:
-        del variants[row]
-    earlier = set(_existing_rows(arguments.output)) if os.path.exists(arguments.output) else set()
-    publish(arguments.output, _MANIFEST, lambda write: write(_manifest(earlier | variants.keys()).encode()))
-    data = {
-        "manifest": arguments.output,
-        "variants": [
-            {"name": name, "params": dict(params), "count": n} for (name, params), n in variants.most_common()
-        ],
-        "failed": [{"name": name, "params": dict(params)} for name, params in broken],
-        "damaged": damaged.total(),
-        "archs": [
-            {"arch": gpu, "entries": sorted(names), "count": names.total()} for gpu, names in sorted(archs.items())
-        ],
+    """Add a row to the manifest for each variant that the logs miss, and report the missing architectures."""
+    path = arguments.output
+    _MANIFEST.check(path)
+    tally = _Tally()
+    for log in arguments.logs:
+        tally.add_log(log)
+    failed = tally.take_out_failed()
+    earlier = _existing_rows(path)  # once a row is built it is no longer missed, so these must be kept
+    rows = earlier | tally.variants.keys()
+    publish(path, _MANIFEST, lambda write: write(_manifest_text(rows).encode()))
+    new_count = len(rows) - len(earlier)
+    last_line = f"{path}: {count(len(rows), 'row')}, {new_count:,} new; build it with your other manifests"
+    return Result(_as_json(path, tally, failed), lambda: "\n".join([*_report_lines(tally, failed), last_line]))
+
+
+def _warn_of_damage(path: str, damaged: int, first_numbers: list[int]) -> None:
+    """Say how many lines of a log were skipped, and where the first are."""
+    where = abbreviate(first_numbers)
+    if damaged > len(first_numbers):
+        where += f" and {damaged - len(first_numbers):,} more"
+    warn(f"{path}: skipped {count(damaged, 'damaged line')}: {where}")
+
+
+def _as_json(path: str, tally: _Tally, failed: list[_MissedVariant]) -> dict[str, object]:
+    """Return what the logs hold, as --json shows it."""
+    variants = []
+    for (name, params), times in tally.variants.most_common():
+        variants.append({"name": name, "params": dict(params), "count": times})
+    archs = []
+    for gpu, entries in sorted(tally.entries_by_gpu.items()):
+        archs.append({"arch": gpu, "entries": sorted(entries), "count": entries.total()})
+    return {
+        "manifest": path,
+        "variants": variants,
+        "failed": [{"name": name, "params": dict(params)} for name, params in failed],
+        "damaged": tally.damaged_lines,
+        "archs": archs,
     }
 
-    def text() -> str:
-        rows = [(_label(*row), times) for row, times in variants.most_common()]
-        lines = [table(("variant", "misses"), rows, 1), ""] if rows else []
-        lines += [
-            f"missing architecture: no image of {abbreviate(sorted(names))} runs on {gpu}; add it to archs"
-            for gpu, names in sorted(archs.items())
-        ]
-        lines += [f"left out, as it did not compile: {_label(*row)}" for row in broken]
-        total, fresh = len(earlier | variants.keys()), len(variants.keys() - earlier)
-        return "\n".join(
-            [*lines, f"{arguments.output}: {count(total, 'row')}, {fresh:,} new; build it with your other manifests"]
-        )
 
-    return Result(data, text)
+def _report_lines(tally: _Tally, failed: list[_MissedVariant]) -> list[str]:
+    """Return what the logs hold, for people."""
+    lines = []
+    if tally.variants:
+        rows = [(_label(variant), times) for variant, times in tally.variants.most_common()]
+        lines += [table(("variant", "misses"), rows, numeric_from=1), ""]
+    for gpu, entries in sorted(tally.entries_by_gpu.items()):
+        lines.append(f"missing architecture: no image of {abbreviate(sorted(entries))} runs on {gpu}; add it to archs")
+    lines += [f"left out, as it did not compile: {_label(variant)}" for variant in failed]
+    return lines
 
 
-def _label(name: str, params: tuple[tuple[str, str], ...]) -> str:
-    return f"{name}({', '.join(map('='.join, params))})"
+def _label(variant: _MissedVariant) -> str:
+    """Return a variant as in `scale(N=1, T=int)`."""
+    name, params = variant
+    assignments = [f"{key}={value}" for key, value in params]
+    return f"{name}({', '.join(assignments)})"
 
 
-def _read(path: str, damaged: Counter[str]) -> Iterator[log.Miss]:
-    """A writer that was killed can leave half a line, so bad lines are only counted, with a warning."""
-    first: list[int] = []
-    bad, is_log = 0, False
-    try:
-        for number, line in enumerate(log.lines(path), 1):
-            if line.strip():
-                try:
-                    yield log.decode(line)
-                    is_log = True
-                except log.NewerFormat:
-                    raise ArgumentError(f"{path}:{number}: this record has a newer format; upgrade cubinet") from None
-                except Malformed:
-                    is_log = is_log or line.startswith(('{"format":', '{"failed":'))
-                    bad += 1
-                    first += [number] * (bad <= _SHOWN)
-    except OSError as error:
-        raise ArgumentError(f"{path}: cannot read the miss log: {error.strerror}") from None
-    if bad and not is_log:
-        raise ArgumentError(f"{path}: not a miss log; the runtime writes one where CUBINET_MISSES points")
-    if bad:
-        damaged[path] += bad
-        where = abbreviate(first) + (f" and {bad - _SHOWN:,} more" if bad > _SHOWN else "")
-        print(f"cubinet: warning: {path}: skipped {count(bad, 'damaged line')}: {where}", file=sys.stderr)
-
-
-def _existing_rows(path: str) -> Iterator[_Row]:
-    """Once a row is built it is no longer missed, so an earlier run's rows must be kept."""
-    if not os.path.getsize(path):
-        return
+def _existing_rows(path: str) -> set[_MissedVariant]:
+    """Return the rows that an earlier run wrote to `path`."""
+    if not os.path.exists(path) or not os.path.getsize(path):
+        return set()
     fields = load_yaml(path, path).fields("the manifest", ("version", "extend"))
-    for name, rows in fields["extend"].pairs("extend") if "extend" in fields else ():
+    if "extend" not in fields:
+        return set()
+    existing = set()
+    for name, rows in fields["extend"].pairs("extend"):
         for row in rows.items():
-            params = ((key.value, cxx_text(value, key.value, True)) for key, value in row.pairs("a row"))
-            yield name.value, tuple(sorted(params))
+            params = [(key.value, cxx_text(value, key.value, may_be_empty=True)) for key, value in row.pairs("a row")]
+            existing.add((name.value, tuple(sorted(params))))
+    return existing
 
 
-def _quoted(text: str) -> str:
-    plain = (re.fullmatch(r"\w+", text, re.ASCII) and text.lower() not in ("true", "false", "null")) or text in (
-        "true",
-        "false",
-    )
-    return text if plain else json.dumps(text, ensure_ascii=not text.isprintable())
-
-
-def _manifest(rows: set[_Row]) -> str:
-    lines = [
-        _HEADER,
-        "version: 1",
-        "extend:" if rows else "extend: {}",
-    ]
-    last = None
+def _manifest_text(rows: set[_MissedVariant]) -> str:
+    """Return an `extend` manifest with a line for each row, in sorted order."""
+    lines = [_HEADER, "version: 1", "extend:" if rows else "extend: {}"]
+    previous_name = None
     for name, params in sorted(rows):
-        if name != last:
-            lines.append(f"  {_quoted(name)}:")
-            last = name
-        lines.append(f"    - {{{', '.join(f'{_quoted(key)}: {_quoted(value)}' for key, value in params)}}}")
+        if name != previous_name:
+            lines.append(f"  {flow_text(name)}:")
+            previous_name = name
+        lines.append(f"    - {flow_text(dict(params))}")
     return "\n".join(lines) + "\n"

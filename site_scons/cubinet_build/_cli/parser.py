@@ -204,7 +204,7 @@ def _add_diff(commands: _Commands) -> None:
 def _add_wheel(commands: _Commands) -> None:
     """Add `cubinet wheel`."""
     example = "wheel kernels.cubinet --name my-kernels --version 1.0 -o dist"
-    command = commands.add("wheel", "build.wheel", "pack a bundle as a wheel", example)
+    command = commands.add("wheel", "wheel.wheel", "pack a bundle as a wheel", example)
     add = command.add_argument
     _take_bundle(command)
     add("--name", required=True, help="the distribution's name; its module has '_' in place of each '-' and '.'")

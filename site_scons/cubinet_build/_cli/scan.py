@@ -2,62 +2,73 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import shlex
 import sys
 from argparse import Namespace
+from collections.abc import Callable
 
 from cubinet.base import ArgumentError, abbreviate, count, show_path
 
 from .._manifest import parse_targets
-from .._scan import find_entries, manifest_text, read_sources
+from .._scan import ScanSource, find_entries, manifest_text, read_sources
+from .display import warn
 from .result import Result
 
 
 def scan(arguments: Namespace) -> Result:
+    """Find the kernels, write the manifest, and say how to build it."""
     path = arguments.output
     if os.path.lexists(path):
         raise ArgumentError(f"will not overwrite {path}; name another file, or delete it")
     archs = parse_targets(arguments.arch)
-    warnings = list(archs.notes)
+    warnings = list(archs.notes)  # about the command line
     sources = read_sources(arguments.sources, " ".join(arguments.options or ()), tuple(archs), warnings)
     for warning in dict.fromkeys(warnings):
-        print(f"cubinet: warning: {warning}", file=sys.stderr)
-    notes: list[str] = []
-    done = iter(range(1, len(sources) + 1))
-    is_watched = sys.stderr.isatty()
-    entries = find_entries(
-        sources,
-        notes,
-        lambda one: is_watched and print(f"[{next(done)}/{len(sources)}] {show_path(one.path)}", file=sys.stderr),
-    )
+        warn(warning)
+
+    notes: list[str] = []  # about the kernels; the manifest gets these as comments
+    entries = find_entries(sources, notes, _progress_printer(len(sources)))
     notes = list(dict.fromkeys(notes))
     for note in notes:
-        print(f"cubinet: warning: {note}", file=sys.stderr)
+        warn(note)
     if not entries:
         names = abbreviate(show_path(source.path) for source in sources)
         raise ArgumentError(f"found no kernel to list in {names}; scan the files that define or instantiate them")
-    folder = os.path.dirname(path) or "."
-    _create(path, manifest_text(entries, os.path.realpath(folder), notes))
-    variants = sum(len(entry.rows) for entry in entries.values())
-    data = {"manifest": path, "entries": len(entries), "variants": variants, "warnings": [*warnings, *notes]}
-    return Result(
-        data,
-        lambda: (
-            f"{path}: {count(len(entries), 'kernel')}, {count(variants, 'variant')}. Next:\n"
-            f"  cubinet build {shlex.quote(path)} -o build/kernels.cubinet"
-        ),
+    folder = os.path.realpath(os.path.dirname(path) or ".")
+    _create(path, manifest_text(entries, folder, notes))
+
+    variant_count = sum(len(entry.rows) for entry in entries.values())
+    data = {"manifest": path, "entries": len(entries), "variants": variant_count, "warnings": [*warnings, *notes]}
+    message = (
+        f"{path}: {count(len(entries), 'kernel')}, {count(variant_count, 'variant')}. Next:\n"
+        f"  cubinet build {shlex.quote(path)} -o build/kernels.cubinet"
     )
+    return Result(data, lambda: message)
+
+
+def _progress_printer(total: int) -> Callable[[ScanSource], None]:
+    """Return a function that prints a line for each of `total` finished sources, if a terminal shows it."""
+    numbers = itertools.count(1)
+
+    def print_progress(source: ScanSource) -> None:
+        if sys.stderr.isatty():
+            print(f"[{next(numbers)}/{total}] {show_path(source.path)}", file=sys.stderr)
+
+    return print_progress
 
 
 def _create(path: str, text: str) -> None:
-    """Never replaces a file, and leaves none that is cut short."""
+    """Write a new file. Never replace one, and leave none that is cut short."""
     os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+    # Without a buffer, a full disk is noticed here, and not when the file is closed.
     with open(path, "xb", buffering=0) as file:
         try:
-            data = memoryview(text.encode())
-            while data:
-                data = data[file.write(data) :]
+            unwritten = memoryview(text.encode())
+            while unwritten:
+                written = file.write(unwritten)
+                unwritten = unwritten[written:]
         except BaseException:
             os.unlink(path)
             raise

@@ -1,4 +1,4 @@
-"""`cubinet verify`."""
+"""`cubinet verify`: checks that a bundle is whole, that it can be built again, and that a JIT can compile it."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import io
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from cubinet.base import BundleError, Error, ToolchainError, count
 from cubinet.compiler import JitRequest, Nvrtc, Runner, Snapshot, default_jobs, try_compile
@@ -18,118 +19,160 @@ from .._manifest import load_plan
 from .result import Result
 
 
+class _Sample(NamedTuple):
+    """The variant of an entry that --jit compiles."""
+
+    variant: Variant
+    newest_gpu: int  # among its targets; 0 if it has none
+
+
 def verify(arguments: Namespace) -> Result:
+    """Run the checks that are asked for. Damage, or a rebuild that differs, raises an error."""
     reader = BundleReader(arguments.bundle, arguments.bundle)
-    members = _check(reader)
-    message = f"{reader.label} is whole: {count(members, 'member')} checked"
+    member_count = check_bundle(reader)
+    message = f"{reader.label} is whole: {count(member_count, 'member')} checked"
     jobs = default_jobs() if arguments.jobs is None else arguments.jobs
     if arguments.rebuild:
-        _rebuild(reader, arguments.bundle, jobs)
+        _check_rebuild(reader, arguments.bundle, jobs)
         message += ", and a rebuild gave the same bytes"
-    data = {"ok": True, "members": members, "rebuilt": arguments.rebuild}
+    data = {"ok": True, "members": member_count, "rebuilt": arguments.rebuild}
     if not arguments.jit:
         return Result(data, lambda: message)
+
     compiler = Nvrtc.find(LocalStore())
     failed, untried = _try_jit(reader, compiler, jobs)
     total = len(reader.entries())
     lines = [message, f"{compiler} compiles {total - len(failed) - len(untried)} of its {total} entries"]
     lines += [f"{name} was not tried: it lists no variant, and lacks defaults" for name in untried]
     lines += [f"\n{name} cannot be compiled: {reason}" for name, reason in failed.items()]
-    jit = {"compiler": str(compiler), "failed": failed, "untried": untried}
-    return Result({**data, "ok": not failed, "jit": jit}, lambda: "\n".join(lines), not failed)
+    data["ok"] = not failed
+    data["jit"] = {"compiler": str(compiler), "failed": failed, "untried": untried}
+    return Result(data, lambda: "\n".join(lines), passed=not failed)
 
 
-def _try_jit(reader: BundleReader, compiler: Nvrtc, jobs: int) -> tuple[dict[str, str], list[str]]:
-    """Why each entry that fails does, and the entries that have no variant to try."""
-    if not reader.has_sources:
-        return {entry.name: "the bundle has no sources" for entry in reader.entries()}, []
-    samples = {entry.name: _with_defaults(entry) for entry in reader.entries()}
-    for variant, placements in reversed(reader.variants()):
-        samples[variant.entry.name] = variant, max((one.arch.capability for one in placements), default=0)
-    runner = Runner()
-
-    def attempt(name: str) -> str | None:
-        sample = samples[name]
-        assert sample
-        variant, built_for = sample
-        gpus = [built_for, *reversed(compiler.capabilities())]
-        gpu = next((one for one in gpus if one and not variant.entry.why_unavailable(one)), gpus[1])
-        order = JitRequest([variant], lambda digest: Snapshot(*reader.sources(digest)), reader.mode, lambda _: None)
-        try:
-            try_compile(compiler, order, gpu, runner)
-        except Error as error:
-            return str(error)
-        return None
-
-    with runner.parallel(attempt, [name for name in samples if samples[name]], jobs) as finished:
-        failed = {name: reason for name, future in finished if (reason := future.result())}
-    return dict(sorted(failed.items())), sorted(name for name in samples if not samples[name])
-
-
-def _with_defaults(entry: Entry) -> tuple[Variant, int] | None:
-    """The variant that needs no values, and the newest GPU of the entry's targets."""
-    if not entry.defaults.keys() >= set(entry.names):
-        return None
-    [key] = entry.keys([values := entry.bind({})])
-    return Variant(entry, values, key), max((arch.capability for arch in entry.archs), default=0)
-
-
-def _check(reader: BundleReader) -> int:
-    """Checks what each member refers to, each digest, and the ZIP structure around them."""
+def check_bundle(reader: BundleReader) -> int:
+    """Check what each member refers to, each digest, and the ZIP records around them. Return the number of members."""
     for _, placements in reader.variants():
         for placement in placements:
             reader.facts(placement)
             reader.code_size(placement.image)
-    for snapshot in {entry.snapshot for entry in reader.entries() if reader.has_sources}:
-        reader.sources(snapshot)
+    if reader.has_sources:
+        for snapshot in {entry.snapshot for entry in reader.entries()}:
+            reader.sources(snapshot)
     with reader.reading("directory"):
         names = reader.zip.names()
     for name in names:  # first, so that a damaged member is named rather than the records that it shifted
         if name != ROOT:
             reader.member(name)
-    current, offset = ROOT, 0
+    _check_zip_records(reader, names)
+    return len(names)
+
+
+_check = check_bundle
+
+
+def _check_zip_records(reader: BundleReader, names: list[str]) -> None:
+    """Pack the members again, and compare each piece with the file. No digest covers the bytes between members."""
+    being_written = ROOT
+    offset = 0
 
     def members() -> Iterator[tuple[str, bytes]]:
-        nonlocal current
-        for current in names:
-            yield current, reader.zip.read(current)
-        current = "the ZIP directory"
+        """Yield each member, and keep track of where the writer is."""
+        nonlocal being_written
+        for name in names:
+            being_written = name
+            yield name, reader.zip.read(name)
+        being_written = "the ZIP directory"
 
     def compare(data: bytes) -> None:
+        """Check that the file goes on with `data`."""
         nonlocal offset
         if offset + len(data) > reader.zip.size or reader.zip.span(offset, len(data)) != data:
-            raise BundleError(f"{reader.label} is damaged, or was repacked: the ZIP records differ at {current}")
+            raise BundleError(f"{reader.label} is damaged, or was repacked: the ZIP records differ at {being_written}")
         offset += len(data)
 
     write_zip(compare, members())
     if offset != reader.zip.size:
         raise BundleError(f"{reader.label} is damaged: it goes on after its ZIP directory")
-    return len(names)
 
 
-def _rebuild(reader: BundleReader, path: str, jobs: int) -> None:
-    work = Build(load_plan([path]), path, BuildSettings(use_store=False), Progress(sys.stderr))
-    if changes := changed_fields(reader.toolchain, work.toolchain):
+def _check_rebuild(reader: BundleReader, path: str, jobs: int) -> None:
+    """Build the bundle at `path` from its own sources, without the store, and raise an error if a byte differs."""
+    build = Build(load_plan([path]), path, BuildSettings(use_store=False), Progress(sys.stderr))
+    changes = changed_fields(reader.toolchain, build.toolchain)
+    if changes:
         raise ToolchainError(
             f"{reader.label} was built with another toolchain, so a rebuild proves nothing: {'; '.join(changes)}"
         )
-    work.tasks.run(jobs)
+    build.tasks.run(jobs)
     buffer = io.BytesIO()
-    write_bundle(buffer.write, work.contents())
-    if buffer.tell() == reader.zip.size and buffer.getvalue() == reader.zip.span(0, reader.zip.size):
-        return
-    rebuilt = BundleReader(buffer.getvalue(), "the rebuild")
-    raise BundleError(
-        f"{reader.label} differs from its rebuild, first in member {next(_differences(reader, rebuilt), ROOT)}"
-    )
+    write_bundle(buffer.write, build.contents())
+    rebuilt = buffer.getvalue()
+    if len(rebuilt) != reader.zip.size or rebuilt != reader.zip.span(0, reader.zip.size):
+        member = _first_difference(reader, BundleReader(rebuilt, "the rebuild"))
+        raise BundleError(f"{reader.label} differs from its rebuild, first in member {member}")
 
 
-def _differences(reader: BundleReader, rebuilt: BundleReader) -> Iterator[str]:
-    """Members are named by their digests, so one that differs is one that the rebuild lacks. Code comes first."""
-    same = set(rebuilt.zip.names())
+def _first_difference(reader: BundleReader, rebuilt: BundleReader) -> str:
+    """Name a member that differs, preferring code. Members are named by their digests, so the rebuild lacks it."""
+    rebuilt_names = set(rebuilt.zip.names())
     for variant, placements in reader.variants():
         for placement in placements:
             for name in *reader.code_members(placement.image), f"images/{placement.image}.json":
-                if name not in same:
-                    yield f"{name}, which holds {variant} for {placement.arch}"
-    yield from (name for name in reader.zip.names() if name not in same)
+                if name not in rebuilt_names:
+                    return f"{name}, which holds {variant} for {placement.arch}"
+    return next((name for name in reader.zip.names() if name not in rebuilt_names), ROOT)
+
+
+def _try_jit(reader: BundleReader, compiler: Nvrtc, jobs: int) -> tuple[dict[str, str], list[str]]:
+    """Compile a variant of each entry. Return why each that fails does, and the entries that have no variant to try."""
+    if not reader.has_sources:
+        return {entry.name: "the bundle has no sources" for entry in reader.entries()}, []
+    samples = _choose_samples(reader)
+    runner = Runner()
+
+    def snapshot_of(digest: str) -> Snapshot:
+        return Snapshot(*reader.sources(digest))
+
+    def compile_sample(name: str) -> None:
+        request = JitRequest([samples[name].variant], snapshot_of, reader.mode, lambda _: None)
+        try_compile(compiler, request, _gpu_to_try(samples[name], compiler), runner)
+
+    failed = {}
+    with runner.parallel(compile_sample, list(samples), jobs) as finished:
+        for name, future in finished:
+            try:
+                future.result()
+            except Error as error:
+                failed[name] = str(error)
+    untried = [entry.name for entry in reader.entries() if entry.name not in samples]
+    return dict(sorted(failed.items())), sorted(untried)
+
+
+def _choose_samples(reader: BundleReader) -> dict[str, _Sample]:
+    """Return each entry's first variant, or if it lists none, the one that its defaults give."""
+    samples = {}
+    for variant, placements in reader.variants():
+        if variant.entry.name not in samples:
+            newest_gpu = max((placement.arch.capability for placement in placements), default=0)
+            samples[variant.entry.name] = _Sample(variant, newest_gpu)
+    for entry in reader.entries():
+        if entry.name not in samples and all(name in entry.defaults for name in entry.names):
+            samples[entry.name] = _default_sample(entry)
+    return samples
+
+
+def _default_sample(entry: Entry) -> _Sample:
+    """Return the variant that has each parameter at its default."""
+    values = entry.bind({})
+    [key] = entry.keys([values])
+    return _Sample(Variant(entry, values, key), max((arch.capability for arch in entry.archs), default=0))
+
+
+def _gpu_to_try(sample: _Sample, compiler: Nvrtc) -> int:
+    """Return the newest GPU that the sample is built for, or else the compiler's newest that its entry allows."""
+    supported = compiler.capabilities()
+    for gpu in sample.newest_gpu, *reversed(supported):
+        if gpu and not sample.variant.entry.why_unavailable(gpu):
+            return gpu
+    return supported[-1]

@@ -4,205 +4,191 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from cubinet.compiler import Surveyor
-from cubinet.cxx import canonical, tokens
 from cubinet.model import Arch, Entry, Values
 
-from .outline import Declaration, Parameter
-from .stubs import Kernel, plain, typed
-from .targets import View, Views
+from .functions import ManifestFunction, declaration_of, template_function, template_values
+from .outline import KernelDeclaration
+from .stubs import StubKernel, without_repeated_casts
+from .targets import TargetView, TargetViews
 
 _LIBRARIES = ("cub::", "thrust::")  # whose kernels only their own host code can launch, vendored or not
-_LAMBDA = re.compile(r"__nv_h?dl_")
+_LAMBDA = re.compile(r"__nv_h?dl_")  # how the type of an extended lambda starts
+
+_FunctionVariant = tuple[ManifestFunction, Values]
 
 
-class Function(NamedTuple):
-    """A kernel or a kernel template, as far as a manifest tells it from others."""
+class KernelDraft(NamedTuple):
+    """What is known of a function that may become an entry."""
 
-    name: str  # qualified
-    template: tuple[str, ...] | None
-    signature: str | None
-
-
-class Draft(NamedTuple):
-    """A function, and the targets that have each of its variants."""
-
-    declaration: Declaration
-    position: tuple[int, int]
-    content: str  # of the file that declares it
-    rows: dict[Values, set[Arch]]
-    targets: set[Arch]  # that declare it
-    codes: dict[Values, tuple[str, str]]  # each variant's identity and instructions, for its first target
+    declaration: KernelDeclaration
+    position: tuple[int, int]  # sorts by file, in the order that they are included, and then by line
+    file_digest: str  # of the file that declares it
+    rows: dict[Values, set[Arch]]  # the targets that have each variant
+    targets: set[Arch]  # those that declare it
+    codes: dict[Values, tuple[str, str]]  # each variant's identity and a digest of its code, for its first target
 
 
-class Drafts:
-    """`found` has all that a manifest can list, and `left_out` the rest, by the reason."""
+class KernelDrafts:
+    """The kernels of one source. `listed` has all that a manifest can list, and `left_out` the rest, by the reason."""
 
-    def __init__(self, surveyor: Surveyor, views: Views, main: str) -> None:
-        self._surveyor = surveyor
-        self.found: dict[Function, Draft] = {}
+    def __init__(self, surveyor: Surveyor, views: TargetViews, main: str) -> None:
+        self.listed: dict[ManifestFunction, KernelDraft] = {}
         self.left_out: dict[str, set[str]] = {}
-        self._drafts: dict[Function, Draft] = {}  # each with the signature that its declaration has
-        self._exact: dict[tuple[Function, Values], str] = {}  # each variant's own parameter types
-        self._verdicts: dict[tuple[Function, Values], bool] = {}
-        self._used: set[Declaration | str] = set()  # the instantiated templates; a name stands for all its overloads
-        distinct = {view.target: view for view in views.seen.values() if view}
-        present = {}
-        for view in distinct.values():
-            targets = {target for target, seen in views.seen.items() if seen is view}
-            present[view.target] = list(self._add(view, targets))
-            self._add_unused(view, targets, main)
-        for target, variants in {frozenset(one): (target, one) for target, one in present.items() if one}.values():
-            self._confirm(variants, target)
+        self._surveyor = surveyor
+        self._drafts: dict[ManifestFunction, KernelDraft] = {}  # each with the signature that its declaration has
+        self._exact_signatures: dict[_FunctionVariant, str] = {}  # each variant's own parameter types
+        self._accepted: dict[_FunctionVariant, bool] = {}  # whether the compiler can find a variant by that function
+        self._instantiated: set[KernelDeclaration | str] = set()  # templates; a name stands for all its overloads
+
+        # Targets with the same variants would give the same answers, so only one of them is asked.
+        questions: dict[frozenset[_FunctionVariant], tuple[list[_FunctionVariant], Arch]] = {}
+        for view in views.distinct():
+            targets = views.targets_sharing(view)
+            variants = self._add_kernels(view, targets)
+            self._add_unused_templates(view, targets, main)
+            questions[frozenset(variants)] = variants, view.target
+        for variants, target in questions.values():
+            self._try_signatures(variants, target)
         for function, draft in self._drafts.items():
-            self._settle(function, draft)
+            self._choose_signatures(function, draft)
 
     def _leave_out(self, reason: str, name: str) -> None:
+        """Note that the kernel `name` cannot be listed."""
         self.left_out.setdefault(reason, set()).add(name)
 
-    def _draft(self, function: Function, declaration: Declaration, view: View) -> Draft:
+    def _draft_for(self, function: ManifestFunction, declaration: KernelDeclaration, view: TargetView) -> KernelDraft:
+        """Return the draft of `function`, which starts out with no variants and no targets."""
         if function not in self._drafts:
-            position, content = view.outline.position(declaration), view.outline.content(declaration.file)
-            self._drafts[function] = Draft(declaration, position, content, {}, set(), {})
+            project = view.outline.project
+            position = project.file_order(declaration.file), declaration.lines.start
+            file_digest = project.file_digest(declaration.file)
+            self._drafts[function] = KernelDraft(declaration, position, file_digest, rows={}, targets=set(), codes={})
         return self._drafts[function]
 
-    def _add(self, view: View, targets: set[Arch]) -> Iterator[tuple[Function, Values]]:
-        named: dict[str, list[Declaration]] = {}
-        for one in view.outline.declarations:
-            named.setdefault(one.function, []).append(one)
+    def _add_kernels(self, view: TargetView, targets: set[Arch]) -> list[_FunctionVariant]:
+        """Add each kernel of `view` to its draft, or leave it out. Return the variants that were added."""
+        by_name: dict[str, list[KernelDeclaration]] = {}
+        for declared in view.outline.declarations:
+            by_name.setdefault(declared.function, []).append(declared)
+        variants = []
         for kernel in view.kernels:
-            declaration = _declaration(kernel, view.lines.get(kernel.symbol, 0), named.get(kernel.function, []))
+            name = kernel.function
+            declaration = declaration_of(kernel, view.lines.get(kernel.symbol, 0), by_name.get(name, []))
             if kernel.arguments is not None:
-                self._used.add(declaration if declaration and declaration.is_definition else kernel.function)
-            if kernel.function.startswith(_LIBRARIES) or kernel.function not in named:
-                if not kernel.function.endswith("::EmptyKernel"):  # which merely including CUB brings
-                    self._leave_out("a library's own, which a launcher can call", kernel.function)
-            elif not declaration:
-                self._leave_out("with a declaration that cubinet cannot read", kernel.function)
-            elif any(map(_LAMBDA.search, kernel.arguments or ())):
-                self._leave_out("instantiated with a lambda, which only a launcher can pass", kernel.function)
+                self._instantiated.add(declaration if declaration and declaration.is_definition else name)
+            if name.startswith(_LIBRARIES) or name not in by_name:
+                if not name.endswith("::EmptyKernel"):  # which merely including CUB brings
+                    self._leave_out("a library's own, which a launcher can call", name)
+            elif declaration is None:
+                self._leave_out("with a declaration that cubinet cannot read", name)
+            elif any(_LAMBDA.search(argument) for argument in kernel.arguments or ()):
+                self._leave_out("instantiated with a lambda, which only a launcher can pass", name)
             else:
-                exact = plain(",".join(kernel.parameters))
-                function, values = Function(kernel.function, None, exact), tuple[str, ...]()
-                if declaration.template:
-                    function, values = _template(declaration, kernel.parameters), _values(declaration, kernel)
-                    function = next((one for one in self._drafts if self._is(one, declaration)), function)
-                draft = self._draft(function, declaration, view)
-                draft.targets.update(targets)
-                draft.rows.setdefault(values, set()).update(() if kernel.symbol in view.unsupported else targets)
-                draft.codes.setdefault(values, (kernel.identity, view.codes.get(kernel.symbol, "")))
-                self._exact[function, values] = exact
-                yield function, values
+                variants.append(self._add_variant(kernel, declaration, view, targets))
+        return variants
 
-    def _is(self, function: Function, declaration: Declaration) -> bool:
-        return self._drafts[function].declaration == declaration
+    def _add_variant(
+        self, kernel: StubKernel, declaration: KernelDeclaration, view: TargetView, targets: set[Arch]
+    ) -> _FunctionVariant:
+        """Record that `targets` have `kernel`, and return how a manifest would name it."""
+        exact_signature = without_repeated_casts(",".join(kernel.parameters))
+        if declaration.template:
+            function = self._function_of(declaration) or template_function(declaration, kernel.parameters)
+            values = template_values(declaration, kernel)
+        else:
+            function = ManifestFunction(kernel.function, None, exact_signature)
+            values = ()
+        draft = self._draft_for(function, declaration, view)
+        draft.targets.update(targets)
+        draft.rows.setdefault(values, set())
+        if kernel.symbol not in view.unsupported:
+            draft.rows[values].update(targets)
+        draft.codes.setdefault(values, (kernel.identity, view.code_digests.get(kernel.symbol, "")))
+        self._exact_signatures[function, values] = exact_signature
+        return function, values
 
-    def _add_unused(self, view: View, targets: set[Arch], main: str) -> None:
-        """The source's own templates that nothing instantiates. Those of its headers would be mostly clutter."""
-        defined = [one for one in view.outline.declarations if one.is_definition]
-        for declaration in (one for one in defined if one.template and os.path.normpath(one.file) == main):
-            if self._used.isdisjoint((declaration, declaration.function)):
-                function = _template(declaration, ())
-                is_alone = sum(one.function == function.name and one.template != () for one in defined) == 1
-                function = function._replace(signature=None) if is_alone else function
-                self._draft(function, declaration, view).targets.update(targets)
+    def _function_of(self, declaration: KernelDeclaration) -> ManifestFunction | None:
+        """Return the function that an earlier instantiation of the same template got, if any."""
+        for function, draft in self._drafts.items():
+            if draft.declaration == declaration:
+                return function
+        return None
 
-    def _confirm(self, variants: list[tuple[Function, Values]], target: Arch) -> None:
-        """Tries each without a signature, and where that fails, with its declaration's and with its own."""
-        self._try([(function._replace(signature=None), values) for function, values in variants], target)
-        unclear = {one for one, values in variants if not self._verdicts[one._replace(signature=None), values]}
-        self._try(
-            [
-                (function._replace(signature=signature), values)
-                for function, values in variants
-                if function in unclear
-                for signature in (function.signature, self._exact[function, values])
-            ],
-            target,
-        )
+    def _add_unused_templates(self, view: TargetView, targets: set[Arch], main: str) -> None:
+        """Add the source's own templates that nothing instantiates. Those of its headers would be mostly clutter."""
+        definitions = [declaration for declaration in view.outline.declarations if declaration.is_definition]
+        overloads = [definition.function for definition in definitions if definition.template != ()]
+        for definition in definitions:
+            is_own_template = definition.template and os.path.normpath(definition.file) == main
+            is_used = definition in self._instantiated or definition.function in self._instantiated
+            if is_own_template and not is_used:
+                function = template_function(definition, ())
+                if overloads.count(function.name) == 1:
+                    function = function.with_signature(None)
+                self._draft_for(function, definition, view).targets.update(targets)
 
-    def _try(self, variants: Sequence[tuple[Function, Values]], target: Arch) -> None:
-        if variants := list(dict.fromkeys(variants)):
-            asked = [
-                (Entry("", one.name, one.template, (), (), one.signature, (), (), ""), values)
-                for one, values in variants
-            ]
-            for variant, verdict in zip(variants, self._surveyor.accepts(asked, target), strict=True):
-                self._verdicts[variant] = verdict and self._verdicts.get(variant, True)
+    def _try_signatures(self, variants: list[_FunctionVariant], target: Arch) -> None:
+        """Try each variant without a signature. Where that fails, try the declared signature and the exact one."""
+        self._ask_compiler([(function.with_signature(None), values) for function, values in variants], target)
+        ambiguous = {function for function, values in variants if not self._accepts(function, None, values)}
+        retries = []
+        for function, values in variants:
+            if function in ambiguous:
+                retries.append((function, values))
+                retries.append((function.with_signature(self._exact_signatures[function, values]), values))
+        self._ask_compiler(retries, target)
 
-    def _settle(self, function: Function, draft: Draft) -> None:
-        """Gives it no signature if that will do, else one for all its variants, else each its own."""
+    def _ask_compiler(self, variants: Iterable[_FunctionVariant], target: Arch) -> None:
+        """Record which of `variants` a build could name. One that any target refuses stays refused."""
+        distinct = list(dict.fromkeys(variants))
+        if not distinct:
+            return
+        verdicts = self._surveyor.accepts([(_as_entry(function), values) for function, values in distinct], target)
+        for variant, verdict in zip(distinct, verdicts, strict=True):
+            self._accepted[variant] = verdict and self._accepted.get(variant, True)
 
-        def works(signature: str | None, values: Values) -> bool:
-            return self._verdicts.get((function._replace(signature=signature), values), False)
+    def _accepts(self, function: ManifestFunction, signature: str | None, values: Values) -> bool:
+        """Tell whether the compiler found a variant of `function` under `signature`."""
+        return self._accepted.get((function.with_signature(signature), values), False)
 
+    def _choose_signatures(self, function: ManifestFunction, draft: KernelDraft) -> None:
+        """List `draft` with no signature if that will do, else with one for all its variants, else with one each."""
         if not draft.rows:
-            self.found.setdefault(function, draft)
-        options = {values: [None, function.signature, self._exact[function, values]] for values in draft.rows}
-        options = {values: [one for one in all_ if works(one, values)] for values, all_ in options.items()}
-        shared = [one for one in (None, function.signature) if all(one in own for own in options.values() if own)]
+            self.listed.setdefault(function, draft)
+            return
+        working: dict[Values, list[str | None]] = {}  # the signatures that find each variant, the best first
+        common = [None, function.signature]  # those that find every variant which can be found at all
+        for values in draft.rows:
+            tried = [None, function.signature, self._exact_signatures[function, values]]
+            working[values] = [signature for signature in tried if self._accepts(function, signature, values)]
+            if working[values]:
+                common = [signature for signature in common if signature in working[values]]
         for values, targets in draft.rows.items():
-            if not options[values] or not targets:
-                reason = "with no name outside its source" if targets else "with instructions that no target has"
-                self._leave_out(reason, function.name + f"<{','.join(values)}>" * bool(values))
-                continue
-            settled = function._replace(signature=(shared or options[values])[0])
-            merged = self.found.setdefault(settled, draft._replace(rows={}, targets=set(), codes={}))
-            merged.codes.setdefault(values, draft.codes[values])
-            merged.rows.setdefault(values, set()).update(targets)
-            merged.targets.update(targets)
+            if not targets:
+                self._leave_out("with instructions that no target has", _label(function, values))
+            elif not working[values]:
+                self._leave_out("with no name outside its source", _label(function, values))
+            else:
+                signatures = common or working[values]
+                self._list_variant(function.with_signature(signatures[0]), values, draft)
+
+    def _list_variant(self, function: ManifestFunction, values: Values, draft: KernelDraft) -> None:
+        """Copy one variant from `draft` to what is listed for `function`."""
+        listed = self.listed.setdefault(function, draft._replace(rows={}, targets=set(), codes={}))
+        listed.codes.setdefault(values, draft.codes[values])
+        listed.rows.setdefault(values, set()).update(draft.rows[values])
+        listed.targets.update(draft.rows[values])
 
 
-def _declaration(kernel: Kernel, line: int, named: list[Declaration]) -> Declaration | None:
-    """The one that `kernel` comes from. Its line may be that of a specialisation, or of a macro that makes several."""
-
-    def fits(parameters: Sequence[Parameter], count: int) -> bool:
-        has_pack = any(one.is_pack for one in parameters)
-        return count >= len(parameters) - 1 if has_pack else count == len(parameters)
-
-    def merit(one: Declaration) -> tuple[bool, bool, int, bool]:
-        alike = sum(word in kernel.parameters[at] for at, word in _words(one.parameters[: len(kernel.parameters)]))
-        has_names = one.is_definition or all(parameter.name for parameter in one.template or ())
-        return line in one.lines, fits(one.parameters, len(kernel.parameters)), alike, has_names
-
-    if kernel.arguments is not None:
-        named = [one for one in named if one.template and fits(one.template, len(kernel.arguments))]
-    return max((one for one in named if (one.template is None) == (kernel.arguments is None)), key=merit, default=None)
+def _as_entry(function: ManifestFunction) -> Entry:
+    """Return an entry that has only what it takes to name `function`."""
+    return Entry("", function.name, function.template, (), (), function.signature, (), (), "")
 
 
-def _words(parameters: Iterable[Parameter]) -> Iterator[tuple[int, str]]:
-    return ((at, word) for at, parameter in enumerate(parameters) for word in parameter.type)
-
-
-def _listed(declaration: Declaration) -> list[Parameter]:
-    """Its template parameters, without the nameless ones at the end that only choose an overload."""
-    parameters = list(declaration.template or ())
-    while parameters and not parameters[-1].name and parameters[-1].has_default:
-        parameters.pop()
-    return parameters
-
-
-def _template(declaration: Declaration, types: Sequence[str]) -> Function:
-    """`types` are an instantiation's parameter types, which tell the namespaces of the declaration's."""
-    names = [parameter.name or f"arg{at}" for at, parameter in enumerate(_listed(declaration), 1)]
-    qualified = {name.rpartition("::")[2]: name for text in types for name in re.findall(r"(?:\w+::)+\w+", text)}
-    words = [","]
-    for parameter in declaration.parameters:
-        for word in (*parameter.type, ","):
-            words.append(word if word in names or words[-1] == "::" else qualified.get(word, word))
-    signature = canonical(" ".join(words[1:-1]))
-    if "arch" in names:  # which a manifest reserves
-        names[names.index("arch")] = "arch_"
-        signature = canonical(" ".join("arch_" if word == "arch" else word for word in tokens(signature)))
-    return Function(declaration.function, tuple(names), signature)
-
-
-def _values(declaration: Declaration, kernel: Kernel) -> Values:
-    arguments = kernel.arguments or ()
-    return tuple(
-        ",".join(typed(argument, parameter) for argument in arguments[at : None if parameter.is_pack else at + 1])
-        for at, parameter in enumerate(_listed(declaration))
-    )
+def _label(function: ManifestFunction, values: Values) -> str:
+    """Return a variant as C++ names it, for a message."""
+    return f"{function.name}<{','.join(values)}>" if values else function.name

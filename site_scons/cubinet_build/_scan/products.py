@@ -1,4 +1,4 @@
-"""Writes a set of rows as few products of lists."""
+"""Writes a set of rows as few products of lists, such as `T: [float, int]` times `N: [1, 2]`."""
 
 from __future__ import annotations
 
@@ -11,36 +11,60 @@ from cubinet.model import Values
 
 Product = tuple[Values, ...]  # the values of each parameter
 
-
-def _natural(value: str) -> list[str]:
-    return re.split(r"\b", re.sub(r"\d+", lambda number: number[0].zfill(24), value))
-
-
-def _sorted(values: Iterable[str]) -> Values:
-    return tuple(sorted(set(values), key=_natural))
+_DIGITS = 24  # more than any 64-bit number has
 
 
 def hull(rows: Collection[Values]) -> Product:
-    """The smallest product that has all the rows."""
-    return tuple(map(_sorted, zip(*rows, strict=True)))
+    """Return the smallest product that has all the rows."""
+    return tuple(_sorted_values(column) for column in zip(*rows, strict=True))
 
 
 def products(rows: Collection[Values]) -> list[Product]:
-    """Products that have each row once, and no other. Two that differ in one parameter are joined, until none do."""
-    found = [tuple[Values, ...]((value,) for value in row) for row in rows]
-    before = math.inf
-    while len(found) < before:
-        before = len(found)
-        for at in reversed(range(len(found[0]) if found else 0)):
-            joined: dict[Product, list[str]] = {}
-            for product in found:
-                joined.setdefault((*product[:at], *product[at + 1 :]), []).extend(product[at])
-            found = [(*rest[:at], _sorted(values), *rest[at:]) for rest, values in joined.items()]
-    return sorted(found, key=lambda product: [list(map(_natural, values)) for values in product])
+    """Return products that have each row once, and no other."""
+    parts = [_product_of(row) for row in rows]
+    # Join those that differ in one parameter, until none do.
+    while parts:
+        count_before = len(parts)
+        for position in reversed(range(len(parts[0]))):
+            parts = _join_along(position, parts)
+        if len(parts) == count_before:
+            break
+    return sorted(parts, key=_product_order)
 
 
 def holes(rows: Collection[Values]) -> list[Product] | None:
-    """What the rows lack of their hull, or None if that is more than they have."""
-    if math.prod(map(len, whole := hull(rows))) >= 2 * len(rows):
+    """Return what the rows lack of their hull, or None if that is as much as they have, or more."""
+    whole = hull(rows)
+    if math.prod(map(len, whole)) >= 2 * len(rows):
         return None
     return products(set(itertools.product(*whole)).difference(rows))
+
+
+def _join_along(position: int, parts: list[Product]) -> list[Product]:
+    """Join the products that differ only in the parameter at `position`."""
+    joined: dict[tuple[Product, Product], list[str]] = {}
+    for product in parts:
+        others = product[:position], product[position + 1 :]
+        joined.setdefault(others, []).extend(product[position])
+    return [(*before, _sorted_values(values), *after) for (before, after), values in joined.items()]
+
+
+def _sorted_values(values: Iterable[str]) -> Values:
+    """Return each of `values` once, in order."""
+    return tuple(sorted(set(values), key=_value_order))
+
+
+def _value_order(value: str) -> list[str]:
+    """Return a key that sorts word by word, and puts `8` before `16`."""
+    padded = re.sub(r"\d+", lambda number: number[0].zfill(_DIGITS), value)
+    return re.split(r"\b", padded)
+
+
+def _product_order(product: Product) -> list[list[list[str]]]:
+    """Return a key that sorts products by their values."""
+    return [list(map(_value_order, values)) for values in product]
+
+
+def _product_of(row: Values) -> Product:
+    """Return the product that has only `row`."""
+    return tuple((value,) for value in row)

@@ -15,86 +15,116 @@ import re
 from collections.abc import Iterable, Iterator, Set
 from typing import NamedTuple
 
-from cubinet.cxx import canonical, demangled, tokens
+from cubinet.cxx import DeclaredParameter, Group, canonical, demangled, flatten, split_groups, split_list, tokens
 
-from .outline import Outline, Parameter, split_groups, split_list
+from .outline import Outline
 
-_REGISTERED = re.compile(r"__cudaRegisterEntry\(\w+, (\(\(.*?\)), ([\w$]+), \(?-?\w+\)?\);")
-_WRAPPER = re.compile(r"__wrapper__device_stub_[\w$]+(<.*>)\(.*?\)\s*\{__device_stub_([\w$]+)\(")
-_INTEGER = r"\((?:unsigned |signed )?(?:int|long|long long|short|char|__int128)\)"
-_CAST = re.compile(r"(\([\w:]+\)-?\d+)\w*")
-_NOISE = {"struct", "class", "union", "enum", "__restrict__"}
+# The two kinds of line above.
+_REGISTRATION = re.compile(r"__cudaRegisterEntry\(\w+, (?P<address>\(\(.*?\)), (?P<symbol>[\w$]+), \(?-?\w+\)?\);")
+_WRAPPER = re.compile(r"__wrapper__device_stub_[\w$]+(?P<arguments><.*>)\(.*?\)\s*\{__device_stub_(?P<symbol>[\w$]+)\(")
+
+# The forms that template arguments have there.
+_NUMBER_WITH_CAST = re.compile(r"\(.*\)-?\d\w*")  # `(unsigned char)97U`
+_ENUM_VALUE = re.compile(r"(?P<cast>\([\w:]+\)-?\d+)\w*")  # `(ns::Op)4U`
+_ENUMERATOR_OR_CHARACTER = re.compile(r"\((?P<enumerator>(?!\d)[\w:]+)\)|'[^\\]'")  # `(ns::Op::mul)` or `'a'`
+_INTEGER = re.compile(r"\((?:unsigned |signed )?(?:int|long|long long|short|char|__int128)\)(?P<digits>-?\d+)\w*")
+_NULL_POINTER = re.compile(r"\(.*\*.*\)0")  # `(int*)0`
+_CAST_LIKE_A_SUFFIX = re.compile(r"\((?:unsigned )?(?:int|long|long long)\)(?=-?\d)")  # the `(long)` of `(long)3L`
+
+_END_OF_SCOPE = re.compile(r"[\w$]+|>")  # the token before the `::` of `ns::x` or `Box<T>::x`
+_NEEDLESS_WORDS = {"struct", "class", "union", "enum", "__restrict__"}
+_LARGEST_PLAIN_LITERAL = 2**63 - 1  # a larger one needs its suffix
 
 
-class Kernel(NamedTuple):
-    """A function, or one instantiation of a template."""
+class StubKernel(NamedTuple):
+    """A kernel, or one instantiation of a kernel template, as the stubs name it."""
 
     symbol: str
     function: str
-    arguments: tuple[str, ...] | None  # integers still have their casts; see `typed`
-    parameters: tuple[str, ...]  # which keep the names of aliases
+    arguments: tuple[str, ...] | None  # None if it is no template; integers still have casts, see `as_argument_for`
+    parameters: tuple[str, ...]  # their types, which keep the names of aliases
 
     @property
     def identity(self) -> str:
-        """Its name and true types, without what its symbol says of the file."""
-        return " ".join(_demangled(self.symbol[self.symbol.rfind("__Z") + 1 :]))
+        """Its name and true types, which are the same in every file that defines it."""
+        # A static kernel's symbol is like `__nv_static_FILE__Z1kv`.
+        mangled = self.symbol[self.symbol.rfind("__Z") + 1 :]
+        return " ".join(_expand_symbol(mangled))
 
 
-def read_kernels(stubs: str, outline: Outline) -> Iterator[Kernel]:
+def read_kernels(stubs: str, outline: Outline) -> Iterator[StubKernel]:
+    """Yield each kernel that `stubs` registers."""
     hidden = outline.hidden_namespaces
-    written = {symbol: text for text, symbol in _WRAPPER.findall(stubs)}
-    for text, symbol in _REGISTERED.findall(stubs):
-        cast, *name = split_groups(tokens(text)[1:-1])
-        types = _items([*split_groups(cast[1:-1])][-1], hidden)
+    wrappers = {wrapper["symbol"]: wrapper["arguments"] for wrapper in _WRAPPER.finditer(stubs)}
+    for address, symbol in _REGISTRATION.findall(stubs):
+        cast, *name = split_groups(tokens(address)[1:-1])
+        parameter_list = split_groups(cast[1:-1])[-1]
         arguments = None
         if name[-1][0] == "<":
-            arguments = _items(name.pop(), hidden)
-            named = _items(tokens(written.get(symbol, "<>")), hidden)
-            arguments = tuple(map(_named, arguments, named)) if len(named) == len(arguments) else arguments
-            arguments = tuple(_CAST.sub(lambda m: outline.enumerators.get(m[1], m[0]), one) for one in arguments)
-        yield Kernel(symbol, _spelled([word for group in name for word in group], hidden), arguments, types)
+            arguments = _template_arguments(name.pop(), tokens(wrappers.get(symbol, "<>")), outline)
+        yield StubKernel(symbol, _spell(flatten(name), hidden), arguments, _spell_items(parameter_list, hidden))
 
 
-def _items(group: list[str], hidden: Set[str]) -> tuple[str, ...]:
-    return tuple(_spelled([word for one in item for word in one], hidden) for item in split_list(group))
+def _template_arguments(registered: Group, wrapped: Group, outline: Outline) -> tuple[str, ...]:
+    """Return a kernel's template arguments, each in the best spelling that its two lines and the outline have."""
+    arguments = _spell_items(registered, outline.hidden_namespaces)
+    alternatives = _spell_items(wrapped, outline.hidden_namespaces)
+    if len(alternatives) == len(arguments):
+        arguments = tuple(map(_better_spelling, arguments, alternatives))
+
+    def enumerator(value: re.Match[str]) -> str:
+        return outline.enumerators.get(value["cast"], value[0])
+
+    # The wrapper does not name those that are inside a type, as in `Traits<(ns::Op)4>`.
+    return tuple(_ENUM_VALUE.sub(enumerator, argument) for argument in arguments)
 
 
-def _named(value: str, written: str) -> str:
-    """An enumerator or a character in place of its number, and a function without `&`."""
-    if value.startswith("&") and written[:1].isidentifier():
-        return value[1:]
-    known = re.fullmatch(r"\(((?!\d)[\w:]+)\)|('[^\\]')", written) if re.fullmatch(r"\(.*\)-?\d\w*", value) else None
-    return (known[1] or known[2]) if known else value
+def _better_spelling(registered: str, wrapped: str) -> str:
+    """Return an enumerator or a character in place of its number, and a function without `&`."""
+    if registered.startswith("&") and wrapped[:1].isidentifier():
+        return registered.removeprefix("&")
+    named = _ENUMERATOR_OR_CHARACTER.fullmatch(wrapped)
+    if named and _NUMBER_WITH_CAST.fullmatch(registered):
+        return named["enumerator"] or wrapped
+    return registered
 
 
-def _spelled(words: Iterable[str], hidden: Set[str]) -> str:
+def _spell_items(bracketed: Group, hidden: Set[str]) -> tuple[str, ...]:
+    """Spell each item of a list of types or template arguments."""
+    return tuple(_spell(flatten(item), hidden) for item in split_list(bracketed))
+
+
+def _spell(words: Iterable[str], hidden: Set[str]) -> str:
+    """Return the stubs' `words` as a person would write them, and without the `hidden` namespaces."""
     kept = [""]
-    for word in (part for whole in words for part in _demangled(whole)):
-        if word == "::" and kept[-1] in hidden:
+    for word in flatten(map(_expand_symbol, words)):
+        previous = kept[-1]
+        if word == "::" and previous in hidden:
             kept.pop()
-        elif word == "::" and (kept[-1] in ("const", "volatile") or not re.fullmatch(r"[\w$]+|>", kept[-1])):
+        elif word == "::" and (previous in ("const", "volatile") or not _END_OF_SCOPE.fullmatch(previous)):
             continue  # the global namespace
-        elif word not in _NOISE:
+        elif word not in _NEEDLESS_WORDS:
             kept.append(word)
     return canonical(" ".join(kept)).replace("(bool)1", "true").replace("(bool)0", "false")
 
 
-def typed(argument: str, parameter: Parameter) -> str:
-    """A template argument without the casts and suffixes that `parameter` makes needless."""
-    number = re.fullmatch(rf"{_INTEGER}(-?\d+)\w*", argument)
-    if number and "auto" not in parameter.type and int(number[1]) < 1 << 63:
-        return number[1]
-    if re.fullmatch(r"\(.*\*.*\)0", argument) and "auto" not in parameter.type:
-        return "nullptr"
-    return plain(argument)
-
-
-def plain(text: str) -> str:
-    """`text` without the casts that a literal's suffix repeats."""
-    return re.sub(r"\((?:unsigned )?(?:int|long|long long)\)(?=-?\d)", "", text)
-
-
 @functools.lru_cache(maxsize=4096)
-def _demangled(word: str) -> list[str]:
-    """The stubs call a type in a namespace by its symbol."""
+def _expand_symbol(word: str) -> list[str]:
+    """Return the tokens that `word` stands for. The stubs call a type in a namespace by its mangled name."""
     return tokens(demangled(word)) if word.startswith("_Z") else [word]
+
+
+def as_argument_for(argument: str, parameter: DeclaredParameter) -> str:
+    """Return a template argument without the casts and suffixes that the type of `parameter` makes needless."""
+    if "auto" not in parameter.type:
+        integer = _INTEGER.fullmatch(argument)
+        if integer and int(integer["digits"]) <= _LARGEST_PLAIN_LITERAL:
+            return integer["digits"]
+        if _NULL_POINTER.fullmatch(argument):
+            return "nullptr"
+    return without_repeated_casts(argument)
+
+
+def without_repeated_casts(text: str) -> str:
+    """Return `text` without the casts that a literal's suffix repeats."""
+    return _CAST_LIKE_A_SUFFIX.sub("", text)

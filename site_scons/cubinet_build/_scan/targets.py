@@ -1,4 +1,4 @@
-"""What one source holds for each of the toolkit's targets, found with as few compiles as can tell."""
+"""Finds what one source holds for each of the toolkit's targets, with as few compiles as can tell."""
 
 from __future__ import annotations
 
@@ -11,104 +11,158 @@ from cubinet.compiler import Rejected, Snapshot, Surveyor, Toolchain
 from cubinet.model import Arch
 
 from .outline import Outline
-from .stubs import Kernel, read_kernels
+from .stubs import StubKernel, read_kernels
 
-_SYMBOL = r"(?m)^\.(?:{}) \.(?:entry\s+|func\s+(?:\([^)]*\)\s*)?|(?:global|const) (?:\.\S+ |\d+ )*)([\w$]+)"
-_ENTRY = re.compile(r"(?ms)^(?:\.(?:visible|weak) )?\.entry ([\w$]+)(\([^;{]*\{.*?)^\}$")
-_PLACES = re.compile(r"//.*|\.loc\s.*|\b\w*_\w*|\$[\w$]+")  # names and lines, which vary with the rest of the file
+_SUFFIXES = ("", "f", "a")  # from the most general to the most specific
+_FIRST_WITH_SUFFIXES = 90
+# The macros that tell `sm_90a` from `sm_90`.
+_SUFFIX_MACRO = re.compile(rb"__CUDA_ARCH_(FEAT|\w*SPECIFIC|HAS_FEATURE)")
+
+# What follows the linkage in PTX, as in `.entry k`, `.func (.param .b32 r) f` or `.global .align 4 .u32 x`.
+_SYMBOL = r"\.(?:entry\s+|func\s+(?:\([^)]*\)\s*)?|(?:global|const) (?:\.\S+ |\d+ )*)([\w$]+)"
+_NEEDED_SYMBOL = re.compile(rf"(?m)^\.extern {_SYMBOL}")
+_PROVIDED_SYMBOL = re.compile(rf"(?m)^\.(?:visible|weak) {_SYMBOL}")
+# A kernel's symbol, and its parameters and body.
+_KERNEL = re.compile(r"(?ms)^(?:\.(?:visible|weak) )?\.entry ([\w$]+)(\([^;{]*\{.*?)^\}$")
+# Comments, line numbers, names and labels, all of which vary with the rest of the file.
+_NAMES_AND_LINES = re.compile(r"//.*|\.loc\s.*|\b\w*_\w*|\$[\w$]+")
 
 
-class View(NamedTuple):
+class TargetView(NamedTuple):
     """A source as one target sees it."""
 
     target: Arch
     outline: Outline
-    kernels: list[Kernel]
-    lines: dict[str, int]  # of the kernels, by symbol
-    codes: dict[str, str]  # a digest of each one's instructions
-    unsupported: set[str]  # the symbols of those that use instructions which the target lacks
-    needs: set[str]  # device functions and variables, for linking
-    provides: set[str]
+    kernels: list[StubKernel]
+    lines: dict[str, int]  # where each kernel is defined, by its symbol
+    code_digests: dict[str, str]  # of each kernel's instructions, by its symbol
+    unsupported: set[str]  # the symbols of the kernels that use instructions which the target lacks
+    needs: set[str]  # the symbols that another file must define
+    provides: set[str]  # those that another file can use
 
 
 def by_age(arch: Arch) -> tuple[int, int]:
-    """Sorts the oldest and most general target first."""
-    return arch.capability, ("", "f", "a").index(arch.suffix)
+    """Return a key that sorts the oldest and most general target first."""
+    return arch.capability, _SUFFIXES.index(arch.suffix)
 
 
 def all_targets(toolchain: Toolchain) -> list[Arch]:
-    """The toolkit's virtual architectures, oldest first."""
-    found = []
+    """Return the toolkit's virtual architectures, oldest first."""
+    targets = []
     for plain in sorted({arch.virtual for arch in toolchain.targets("all")}):
-        for suffix in ("", "f", "a")[: 3 if plain.capability >= 90 else 1]:
-            try:
-                if suffix:
-                    toolchain.require(plain._replace(suffix=suffix))
-            except ToolchainError:
-                continue
-            found.append(plain._replace(suffix=suffix))
-    return found
+        targets.append(plain)
+        if plain.capability >= _FIRST_WITH_SUFFIXES:
+            specific = [plain._replace(suffix=suffix) for suffix in _SUFFIXES if suffix]
+            targets += [target for target in specific if _can_compile(toolchain, target)]
+    return targets
+
+
+def _can_compile(toolchain: Toolchain, target: Arch) -> bool:
+    """Tell whether the toolkit knows `target`."""
+    try:
+        toolchain.require(target)
+    except ToolchainError:
+        return False
+    return True
 
 
 def oldest(targets: Iterable[Arch]) -> list[Arch]:
-    """The fewest of `targets` such that each of the others provides one of them."""
+    """Return the fewest of `targets` such that each of the others provides one of them."""
     kept: list[Arch] = []
     for target in sorted(targets, key=by_age):
-        if not any(map(target.provides, kept)):
+        if not any(target.provides(older) for older in kept):
             kept.append(target)
     return kept
 
 
-class Views:
-    """`seen` has each target's view, or None where the source does not compile. Targets that agree share one."""
+class TargetViews:
+    """A source as each target sees it.
+
+    `by_target` has None where the source does not compile, and `failures` has the reason. Targets that see the same
+    share one view.
+    """
 
     def __init__(self, surveyor: Surveyor, snapshot: Snapshot, listed: Iterable[Arch], known: Sequence[Arch]) -> None:
-        """Raises `Rejected` if the source compiles for none of the `listed` targets."""
+        """Look at the `listed` targets, and then at all `known` ones. Raise `Rejected` if no listed one compiles."""
         self._surveyor = surveyor
-        self.seen: dict[Arch, View | None] = {}
+        self.by_target: dict[Arch, TargetView | None] = {}
         self.failures: dict[Arch, Rejected] = {}
         texts = snapshot.contents().values()
-        asks = any(b"__CUDA_ARCH" in text for text in texts)
-        asks_suffix = any(re.search(rb"__CUDA_ARCH_(FEAT|\w*SPECIFIC|HAS_FEATURE)", text) for text in texts)
-        own = sorted({arch.virtual for arch in listed}, key=by_age)
-        last = None
-        for target in own:
-            is_settled = last and not asks and not last.outline.has_assembly
-            last = self.seen[target] = last if is_settled else self._compile(target)
-        if not any(self.seen.values()):
-            raise self.failures[own[-1]]
-        last = self.seen[own[0]]
+        self._tests_capability = any(b"__CUDA_ARCH" in text for text in texts)
+        self._tests_suffix = any(_SUFFIX_MACRO.search(text) for text in texts)
+        wanted = sorted({arch.virtual for arch in listed}, key=by_age)
+        self._view_listed(wanted)
+        if not self.distinct():
+            raise self.failures[wanted[-1]]
+        self._view_others(known, self.by_target[wanted[0]])
+
+    def distinct(self) -> list[TargetView]:
+        """Return each view once."""
+        return list({view.target: view for view in self.by_target.values() if view}.values())
+
+    def targets_sharing(self, view: TargetView) -> set[Arch]:
+        """Return the targets that have `view`."""
+        return {target for target, other in self.by_target.items() if other is view}
+
+    def _view_listed(self, targets: list[Arch]) -> None:
+        """Compile for each of `targets`, oldest first, until one gives a view that must hold for all newer ones."""
+        view = None
+        for target in targets:
+            if view is None or self._tests_capability or view.outline.has_assembly:
+                view = self._compile(target)
+            self.by_target[target] = view
+
+    def _view_others(self, known: Sequence[Arch], previous: TargetView | None) -> None:
+        """Give each of the `known` targets a view, starting from `previous`. They only serve to find `requires`."""
         for target in known:
-            if target in self.seen:
-                pass
-            elif not last or last.unsupported:
-                self.seen[target] = self._compile(target)
-            else:
-                self.seen[target] = self._alike(target) if (asks_suffix if target.suffix else asks) else last
-            last = last if target.suffix else self.seen[target]
+            if target not in self.by_target:
+                self.by_target[target] = self._view_after(previous, target)
+            if not target.suffix:
+                previous = self.by_target[target]
 
-    def _compile(self, target: Arch) -> View | None:
-        try:
-            text, stubs, lines, ptx = self._surveyor.translate(target)
-        except Rejected as error:
-            self.failures[target] = error
-            return None
-        outline = Outline(text)
-        kernels = list(read_kernels(stubs, outline))
-        unsupported = self._surveyor.unsupported(ptx, target) if outline.has_assembly else set()
-        needs, provides = (set(re.findall(_SYMBOL.format(linkage), ptx)) for linkage in ("extern", "visible|weak"))
-        codes = {
-            symbol: digest("".join(_PLACES.sub("", body).split()).encode()) for symbol, body in _ENTRY.findall(ptx)
-        }
-        return View(target, outline, kernels, lines, codes, unsupported, needs, provides)
+    def _view_after(self, previous: TargetView | None, target: Arch) -> TargetView | None:
+        """Return the view of `target` in the cheapest way, given that of the plain target before it."""
+        if previous is None or previous.unsupported:
+            return self._compile(target)
+        may_differ = self._tests_suffix if target.suffix else self._tests_capability
+        if may_differ:
+            return self._reuse_or_compile(target)
+        return previous
 
-    def _alike(self, target: Arch) -> View | None:
-        """The view of a target for which the preprocessor leaves the same declarations, if there is one."""
+    def _reuse_or_compile(self, target: Arch) -> TargetView | None:
+        """Return the view of the nearest target for which the preprocessor leaves the same declarations, or compile."""
         try:
             shape = Outline(self._surveyor.preprocess(target)).shape
         except Rejected as error:
             self.failures[target] = error
             return None
-        alike = [view for view in self.seen.values() if view and not view.unsupported and view.outline.shape == shape]
-        nearest = min(alike, key=lambda view: abs(view.target.capability - target.capability), default=None)
-        return nearest or self._compile(target)
+        alike = [view for view in self.distinct() if view.outline.shape == shape and not view.unsupported]
+        if not alike:
+            return self._compile(target)
+        return min(alike, key=lambda view: abs(view.target.capability - target.capability))
+
+    def _compile(self, target: Arch) -> TargetView | None:
+        """Run the front end for `target`, and return what it sees, or None if it rejects the source."""
+        try:
+            translation = self._surveyor.translate(target)
+        except Rejected as error:
+            self.failures[target] = error
+            return None
+        ptx = translation.ptx
+        outline = Outline(translation.preprocessed)
+        return TargetView(
+            target=target,
+            outline=outline,
+            kernels=list(read_kernels(translation.stubs, outline)),
+            lines=translation.lines,
+            code_digests={symbol: _code_digest(code) for symbol, code in _KERNEL.findall(ptx)},
+            unsupported=self._surveyor.unsupported(ptx, target) if outline.has_assembly else set(),
+            needs=set(_NEEDED_SYMBOL.findall(ptx)),
+            provides=set(_PROVIDED_SYMBOL.findall(ptx)),
+        )
+
+
+def _code_digest(code: str) -> str:
+    """Return a digest of a kernel's PTX that is the same in every file that compiles it alike."""
+    instructions = _NAMES_AND_LINES.sub("", code)
+    return digest("".join(instructions.split()).encode())

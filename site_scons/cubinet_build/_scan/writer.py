@@ -4,27 +4,22 @@ from __future__ import annotations
 
 import collections
 import glob
-import itertools
-import json
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from cubinet.compiler import split_options
 from cubinet.model import Values
 
-from .entries import Found
+from .entries import ScannedEntry
 from .products import Product, holes, hull, products
-from .sources import Settings
+from .sources import SourceSettings
+from .yaml_text import LINE_WIDTH, Verbatim, YamlValue, block_lines, flow_text
 
-_WIDTH = 120
-_SHORT = 40  # items of a long list that can share a line
-_PLAIN = re.compile(
-    r"(?!(?i:null|yes|no|on|off)\Z|T(?:rue|RUE)\Z|F(?:alse|ALSE)\Z)-{0,2}[\w./][\w./:<>*=+ -]*(?<![ :])"
-)
-_FOLDER_OPTIONS = {
+_WORTH_AN_ANCHOR = LINE_WIDTH // 3  # the length from which keys that entries repeat are written only once
+_FOLDER_OPTIONS = {  # for each kind of include dir that `include_dirs` cannot list
     "system": "-isystem",
     "quote": "-iquote",
     "after": "-idirafter",
@@ -32,195 +27,237 @@ _FOLDER_OPTIONS = {
     "host system": "-isystem",
 }
 
-_Value = str | Sequence["_Value"] | Mapping[str, "_Value"]
+_Fields = dict[str, YamlValue]
 
 
-class _Keys(NamedTuple):
-    """The keys that can be shared, as the manifest spells them."""
+class _SharableKeys(NamedTuple):
+    """The keys that can be at the top of a manifest or in an entry, as the manifest spells them."""
 
     archs: tuple[str, ...]
     include_dirs: tuple[str, ...]
-    options: tuple[tuple[str, str], ...]  # each with its name
+    options: tuple[tuple[str, str], ...]  # each one's name, and its text
     defines: tuple[tuple[str, str], ...]
     headers: tuple[str, ...]
 
-    def fields(self) -> dict[str, _Value]:
-        fields: dict[str, _Value] = self._asdict()
-        fields |= {"options": [text for _, text in self.options], "defines": dict(self.defines)}
+    def fields(self) -> _Fields:
+        """Return the keys that are not empty."""
+        fields: _Fields = {
+            "archs": self.archs,
+            "include_dirs": self.include_dirs,
+            "options": [text for _, text in self.options],
+            "defines": dict(self.defines),
+            "headers": self.headers,
+        }
         return {key: value for key, value in fields.items() if value}
 
+    def options_named(self, name: str) -> list[str]:
+        """Return the texts of the options called `name`, in order."""
+        return [text for other, text in self.options if other == name]
 
-def manifest_text(entries: Mapping[str, Found], folder: str, notes: Iterable[str]) -> str:
-    """For a manifest in `folder`, which is a real path. The `notes` become comments."""
-    keys = {one.source.settings: _keys(one.source.settings, folder) for one in entries.values()}
-    top = _shared([keys[entry.source.settings] for entry in entries.values()])
-    lines = ["# " + "".join(c if c.isprintable() else " " for c in note) for note in notes]
-    lines += _block({"version": "1", **top.fields()}, "")
-    own = {name: _own(keys[entry.source.settings], top) for name, entry in entries.items()}
-    anchors: dict[_Keys, str] = {}
-    for one, uses in collections.Counter(own.values()).items():
-        if uses > 1 and len(_flow(one.fields())) > _WIDTH // 3:
-            anchors[one] = f"flags{len(anchors) + 1}"
-            lines += [f"x-{anchors[one]}: &{anchors[one]}", *_block(one.fields(), "  ")]
+    def without(self, top: _SharableKeys) -> _SharableKeys:
+        """Return what an entry must still say in a manifest that has `top` at its top."""
+        return _SharableKeys(
+            archs=() if self.archs == top.archs else self.archs,
+            include_dirs=self.include_dirs[len(top.include_dirs) :],
+            options=tuple(option for option in self.options if option not in top.options),
+            defines=tuple(define for define in self.defines if define not in top.defines),
+            headers=tuple(header for header in self.headers if header not in top.headers),
+        )
+
+
+def manifest_text(entries: Mapping[str, ScannedEntry], folder: str, notes: Iterable[str]) -> str:
+    """Return the text of a manifest in `folder`, which is a real path. The `notes` become comments."""
+    distinct_settings = {entry.source.settings for entry in entries.values()}
+    spelled = {settings: _spell_settings(settings, folder) for settings in distinct_settings}
+    all_keys = [spelled[entry.source.settings] for entry in entries.values()]
+    top = _common_keys(all_keys)
+    remaining = [keys.without(top) for keys in all_keys]
+    anchors = _choose_anchors(remaining)
+
+    lines = [_comment(note) for note in notes]
+    lines += block_lines({"version": "1", **top.fields()}, "")
+    for keys, anchor in anchors.items():
+        lines.append(f"x-{anchor}: &{anchor}")
+        lines += block_lines(keys.fields(), "  ")
     lines += ["", "kernels:"]
-    for name, entry in entries.items():
-        rest = {"<<": _Alias(anchors[own[name]])} if own[name] in anchors else own[name].fields()
-        fields = _fields(name, entry, folder) | rest
-        line = f"  {_scalar(name)}: {_flow(fields)}"
-        is_simple = len(line) <= _WIDTH and entry.function.template is None and not entry.skipped
-        lines += [line] if is_simple else [f"  {_scalar(name)}:", *_block(fields, "    ")]
-    return "\n".join([*lines, ""])
+    for (name, entry), keys in zip(entries.items(), remaining, strict=True):
+        fields = _entry_fields(name, entry, folder)
+        if keys in anchors:
+            fields[Verbatim("<<")] = Verbatim(f"*{anchors[keys]}")
+        else:
+            fields.update(keys.fields())
+        lines += _entry_lines(name, entry, fields)
+    return "\n".join(lines) + "\n"
+
+
+def _comment(note: str) -> str:
+    """Return `note` as a comment of one line."""
+    return "# " + "".join(character if character.isprintable() else " " for character in note)
+
+
+def _entry_lines(name: str, entry: ScannedEntry, fields: _Fields) -> list[str]:
+    """Return one line for a plain kernel, if it fits, and otherwise a line for each key."""
+    label = f"  {flow_text(name)}:"
+    line = f"{label} {flow_text(fields)}"
+    if len(line) <= LINE_WIDTH and entry.function.template is None and not entry.skipped:
+        return [line]
+    return [label, *block_lines(fields, "    ")]
 
 
 def _relative(path: str, folder: str) -> str:
-    """A path that shares no folder with the manifest, such as /opt/include, would not move with it."""
-    return path if os.path.commonpath([path, folder]) == "/" else os.path.relpath(path, folder)
+    """Return `path` relative to `folder`, unless they share no folder: /opt/include does not move with a project."""
+    if os.path.commonpath([path, folder]) == "/":
+        return path
+    return os.path.relpath(path, folder)
+
+
+def _spell_settings(settings: SourceSettings, folder: str) -> _SharableKeys:
+    """Return the keys that give a source its `settings`, in a manifest in `folder`."""
+    options = [(name, " ".join(words)) for name, _, words in split_options(settings.words)]
+    include_dirs = []
+    for path, kind in settings.include_dirs:
+        if kind == "plain":
+            include_dirs.append(_relative(path, folder))
+        else:
+            options.append((kind, _path_option(_FOLDER_OPTIONS[kind], _relative(path, folder), "host" in kind)))
+    for name, for_host in settings.forced:
+        path = _relative(name, folder) if os.path.isabs(name) else name
+        options.append(("include", _path_option("-include", path, for_host)))
+    return _SharableKeys(
+        archs=tuple(map(str, sorted(settings.archs))),
+        include_dirs=tuple(include_dirs),
+        options=tuple(options),
+        defines=settings.defines,
+        headers=tuple(glob.escape(_relative(path, folder)) for path in settings.headers),
+    )
 
 
 def _path_option(option: str, path: str, for_host: bool) -> str:
-    """nvcc splits values at commas, and the host compiler's at spaces too, unless they are in double quotes."""
-    is_split = re.search("[ ,]" if for_host else ",", path) and (for_host or option in ("-include", "-isystem"))
-    path = f'"{path}"' if is_split else path
-    return f"-Xcompiler={shlex.quote(option + path)}" if for_host else f"{option} {shlex.quote(path)}"
+    """Return an option that gives `path` to nvcc, or through nvcc to the host compiler.
+
+    nvcc splits values at commas, and the host compiler's at spaces too, unless they are in double quotes.
+    """
+    if for_host:
+        if re.search("[ ,]", path):
+            path = f'"{path}"'
+        return f"-Xcompiler={shlex.quote(option + path)}"
+    if "," in path and option in ("-include", "-isystem"):
+        path = f'"{path}"'
+    return f"{option} {shlex.quote(path)}"
 
 
-def _keys(settings: Settings, folder: str) -> _Keys:
-    options = [(name, " ".join(words)) for name, _, words in split_options(settings.words)]
-    for path, kind in settings.include_dirs:
-        if kind != "plain":
-            options.append((kind, _path_option(_FOLDER_OPTIONS[kind], _relative(path, folder), "host" in kind)))
-    for name, early in settings.forced:
-        path = _relative(name, folder) if os.path.isabs(name) else name
-        options.append(("include", _path_option("-include", path, early)))
-    return _Keys(
-        tuple(map(str, sorted(settings.archs))),
-        tuple(_relative(path, folder) for path, kind in settings.include_dirs if kind == "plain"),
-        tuple(options),
-        settings.defines,
-        tuple(glob.escape(_relative(path, folder)) for path in settings.headers),
-    )
+def _common_keys(all_keys: list[_SharableKeys]) -> _SharableKeys:
+    """Return the keys for the top of the manifest: the commonest targets, and what all entries have of the rest."""
+    first, *others = dict.fromkeys(all_keys)
+    [(archs, _)] = collections.Counter(keys.archs for keys in all_keys).most_common(1)
+    common = first._replace(archs=archs)
+    for other in others:
+        # The order of include dirs matters, and so does that of options with one name. The top's come first.
+        same_options = [name for name, _ in common.options if other.options_named(name) == first.options_named(name)]
+        common = common._replace(
+            include_dirs=_common_start(common.include_dirs, other.include_dirs),
+            options=tuple((name, text) for name, text in common.options if name in same_options),
+            defines=tuple(define for define in common.defines if define in other.defines),
+            headers=tuple(header for header in common.headers if header in other.headers),
+        )
+    return common
 
 
-def _shared(all_keys: list[_Keys]) -> _Keys:
-    """The commonest targets, and what all have of the rest. Options of one name keep their order."""
-    distinct, first = list(dict.fromkeys(all_keys)), all_keys[0]
-
-    def is_shared(name: str) -> bool:
-        return len({tuple(option for option in keys.options if option[0] == name) for keys in distinct}) == 1
-
-    places = zip(*(keys.include_dirs for keys in distinct), strict=False)
-    return _Keys(
-        collections.Counter(keys.archs for keys in all_keys).most_common(1)[0][0],
-        tuple(same[0] for same in itertools.takewhile(lambda paths: len(set(paths)) == 1, places)),
-        tuple(option for option in first.options if is_shared(option[0])),
-        tuple(define for define in first.defines if all(define in keys.defines for keys in distinct)),
-        tuple(header for header in first.headers if all(header in keys.headers for keys in distinct)),
-    )
+def _common_start(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the items that both sequences start with."""
+    while second[: len(first)] != first:
+        first = first[:-1]
+    return first
 
 
-def _own(keys: _Keys, top: _Keys) -> _Keys:
-    return _Keys(
-        keys.archs if keys.archs != top.archs else (),
-        keys.include_dirs[len(top.include_dirs) :],
-        tuple(option for option in keys.options if option not in top.options),
-        tuple(define for define in keys.defines if define not in top.defines),
-        tuple(header for header in keys.headers if header not in top.headers),
-    )
+def _choose_anchors(all_keys: list[_SharableKeys]) -> dict[_SharableKeys, str]:
+    """Return a YAML anchor's name for each long set of keys that several entries have."""
+    anchors: dict[_SharableKeys, str] = {}
+    for keys, uses in collections.Counter(all_keys).items():
+        if uses > 1 and len(flow_text(keys.fields())) > _WORTH_AN_ANCHOR:
+            anchors[keys] = f"flags{len(anchors) + 1}"
+    return anchors
 
 
-def _fields(name: str, entry: Found, folder: str) -> dict[str, _Value]:
+def _entry_fields(name: str, entry: ScannedEntry, folder: str) -> _Fields:
+    """Return the keys that only an entry can have."""
     function = entry.function
-    fields: dict[str, _Value] = {"source": _relative(entry.source.path, folder)}
+    fields: _Fields = {"source": _relative(entry.source.path, folder)}
     if entry.link:
         fields["link"] = [_relative(path, folder) for path in entry.link]
     if function.name != name:
         fields["function"] = function.name
     if function.signature is not None:
-        fields["signature"] = (
-            function.signature.replace(",", ", ") if "'" not in function.signature else function.signature
-        )
+        has_character = "'" in function.signature  # which may be a comma
+        fields["signature"] = function.signature if has_character else function.signature.replace(",", ", ")
     if entry.requires:
-        fields["requires"] = _one_or_all(tuple(map(str, entry.requires)))
-    return fields | _variants(entry)
+        fields["requires"] = _value_or_list(tuple(map(str, entry.requires)))
+    return fields | _variant_fields(entry)
 
 
-def _variants(entry: Found) -> dict[str, _Value]:
-    """One product, with holes if they are shorter to list than its parts. Else only what is common, and rows."""
-    names, whole = entry.function.template or (), hull(entry.rows)
+def _variant_fields(entry: ScannedEntry) -> _Fields:
+    """Return the keys `template`, `variants` and `exclude`, as far as they are needed to list the entry's rows."""
+    names = entry.function.template
+    fields: _Fields = {}
+    excluded: list[_Fields] = []
+    if names and entry.rows:
+        fields, excluded = _list_rows(names, entry.rows)
+    elif names is not None:
+        fields["template"] = names
+    excluded += _excluded_targets(entry)
+    if excluded:
+        fields["exclude"] = excluded
+    return fields
 
-    def row(product: Product, known: Product) -> dict[str, _Value]:
-        return {name: _one_or_all(own) for name, own, all_ in zip(names, product, known, strict=True) if own != all_}
 
-    fields: dict[str, _Value] = {}
-    parts, missing = products(entry.rows), holes(entry.rows)
-    excluded = []
-    if not names or not entry.rows:
-        fields |= {} if entry.function.template is None else {"template": list(names)}
-    elif missing is not None and len(missing) < len(parts) - (len(parts) == 2):
-        fields["template"] = row(whole, ((),) * len(names))
-        excluded = [row(product, whole) for product in missing]
-    else:
-        common = tuple(all_ if all(part[at] == all_ for part in parts) else () for at, all_ in enumerate(whole))
-        fields["template"] = dict(zip(names, map(_one_or_all, common), strict=True)) if any(common) else list(names)
-        fields["variants"] = [row(part, common) for part in parts]
-    skipping: dict[Values, list[Values]] = {}
+def _list_rows(names: tuple[str, ...], rows: list[Values]) -> tuple[_Fields, list[_Fields]]:
+    """Return the keys that list `rows`, and the rows for `exclude`.
+
+    That is one product with holes, if those are shorter to list than its parts. Otherwise `template` has only what all
+    parts have in common, and `variants` has the parts.
+    """
+    whole = hull(rows)
+    parts = products(rows)
+    missing = holes(rows)
+    # Two parts read better than a product with one hole.
+    if missing is not None and len(missing) < len(parts) and (len(missing), len(parts)) != (1, 2):
+        return {"template": _all_columns(names, whole)}, [_narrower_columns(names, hole, whole) for hole in missing]
+    common: list[Values] = []
+    for position, values in enumerate(whole):
+        is_common = all(part[position] == values for part in parts)
+        common.append(values if is_common else ())
+    fields: _Fields = {
+        "template": _all_columns(names, tuple(common)) if any(common) else names,
+        "variants": [_narrower_columns(names, part, tuple(common)) for part in parts],
+    }
+    return fields, []
+
+
+def _excluded_targets(entry: ScannedEntry) -> list[_Fields]:
+    """Return the rows for `exclude` that keep variants from the targets which lack them."""
+    rows_by_targets: dict[tuple[str, ...], list[Values]] = {}
     for values, archs in entry.skipped.items():
-        skipping.setdefault(tuple(map(str, archs)), []).append(values)
-    for targets, rows in sorted(skipping.items()):
-        excluded += [row(product, whole) | {"arch": _one_or_all(targets)} for product in products(rows)]
-    return fields | ({"exclude": excluded} if excluded else {})
+        rows_by_targets.setdefault(tuple(map(str, archs)), []).append(values)
+    whole = hull(entry.rows)
+    excluded = []
+    for targets, rows in sorted(rows_by_targets.items()):
+        for product in products(rows):
+            columns = _narrower_columns(entry.function.template or (), product, whole)
+            excluded.append(columns | {"arch": _value_or_list(targets)})
+    return excluded
 
 
-def _one_or_all(values: Values) -> _Value:
+def _all_columns(names: tuple[str, ...], product: Product) -> _Fields:
+    """Return the values of each parameter, by its name."""
+    return {name: _value_or_list(values) for name, values in zip(names, product, strict=True)}
+
+
+def _narrower_columns(names: tuple[str, ...], product: Product, template: Product) -> _Fields:
+    """Return the values of each parameter, where they are not those that `template` gives it anyway."""
+    columns = zip(names, product, template, strict=True)
+    return {name: _value_or_list(values) for name, values, given in columns if values != given}
+
+
+def _value_or_list(values: Values) -> YamlValue:
+    """Return a single value without a list around it."""
     return values[0] if len(values) == 1 else values
-
-
-class _Alias(str):
-    """Refers to an anchor."""
-
-
-def _scalar(text: str) -> str:
-    """Quoted wherever any YAML reader could take it for something else."""
-    if isinstance(text, _Alias):
-        return f"*{text}"
-    is_plain = text == "<<" or (_PLAIN.fullmatch(text) and ": " not in text)
-    return text if is_plain else json.dumps(text, ensure_ascii=not text.isprintable())
-
-
-def _flow(value: _Value) -> str:
-    if isinstance(value, str):
-        return _scalar(value)
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{_scalar(key)}: {_flow(item)}" for key, item in value.items()) + "}"
-    return f"[{', '.join(map(_flow, value))}]"
-
-
-def _wrapped(opening: str, items: list[str]) -> Iterator[str]:
-    line = opening
-    for item in items:
-        if len(line) + len(item) >= _WIDTH and line != opening:
-            yield line.rstrip()
-            line = " " * len(opening)
-        line += f"{item}, "
-    yield line.removesuffix(", ") + "]"
-
-
-def _block(fields: Mapping[str, _Value], indent: str) -> Iterator[str]:
-    """A line for each key, unless that is too long, or holds rows."""
-    for key, value in fields.items():
-        line = f"{indent}{_scalar(key)}: {_flow(value)}"
-        if isinstance(value, str) or (len(line) <= _WIDTH and key not in ("variants", "exclude")):
-            yield line
-        elif isinstance(value, Mapping):
-            yield f"{indent}{_scalar(key)}:"
-            yield from _block(value, indent + "  ")
-        elif all(isinstance(item, str) and len(item) <= _SHORT for item in value):
-            yield from _wrapped(f"{indent}{_scalar(key)}: [", list(map(_flow, value)))
-        else:
-            yield f"{indent}{_scalar(key)}:"
-            for item in value:
-                if isinstance(item, Mapping) and len(indent + _flow(item)) + 4 > _WIDTH:
-                    first, *rest = _block(item, indent + "    ")
-                    yield from (f"{indent}  - {first.lstrip()}", *rest)
-                else:
-                    yield f"{indent}  - {_flow(item)}"

@@ -1,0 +1,199 @@
+"""Finds a function's declarations in sources as they are written, to learn the names of its parameters.
+
+The sources can be as large as CUTLASS, and be asked about a thousand functions. So they are searched as bytes for the
+name, and only the text around each place is decoded and parsed.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from .declarations import DeclaredParameter, FunctionDeclaration, parse_declaration
+from .expressions import bare_name
+from .tokens import tokens
+
+_BYTES_BEFORE = 4000  # how far from its name a declaration may start
+_BYTES_AFTER = 8192  # and end
+_USUAL_BYTES_AFTER = 512
+_RESULT_LENGTH = 400  # the characters before a name that are searched for a result type
+_UNKNOWN_PARAMETERS = ["(", "...", ")"]
+
+# A comment, or a preprocessor directive. ^ would be far slower than \n.
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/|\n[ \t]*#[^\n]*", re.DOTALL)
+
+# What comes before the name in a declaration, and not in a call. For a kernel it is like `void BOUNDS(8) `.
+_VOID_RESULT = r"\bvoid\b.*[\s):]\Z"
+# For a host function it can also be like `int `, `decltype(x) ` or `Box<T> ns::`.
+_WORD = r"\b(?!(return|else|case|throw|new|do|if|for|while|switch|constexpr)\b)\w+"
+_WORD_WITH_ARGUMENTS = rf"{_WORD}\s*\((?:[^()]|\([^()]*\))*\)"  # a macro, a decltype or an attribute
+_END_OF_TEMPLATE_ARGUMENTS = r"[\w)]\s?>[\s>]*"
+_SCOPES = r"(\w+(<[^<>]*>)?::)*"
+_ANY_RESULT = rf"{_VOID_RESULT}|({_WORD}|{_WORD_WITH_ARGUMENTS}|{_END_OF_TEMPLATE_ARGUMENTS})\s+{_SCOPES}\Z"
+
+_OPENING_BRACKET = re.compile(rb"\s*\(")
+_WORD_START = re.compile(rb"(?<!\w)")
+_END_OF_STATEMENT = re.compile(r";[\s}]*\n")  # at the end of a line, so that it is not in a string
+_REACHES_BODY = re.compile(r"[^;{}]*\{")  # as `int n) {` does, and `int n);` does not
+# A brace, with what it opens if that is like `inline namespace v1 {` or `struct Box {`.
+_BRACE = r"(?P<inline>\binline\s+)?\b(?:namespace|struct|class)\s+(?P<name>[\w:]+)\s*\{|\{|\}"
+
+
+class SourceDeclaration(NamedTuple):
+    """What looks like a declaration of the function, and where it is."""
+
+    parsed: FunctionDeclaration
+    is_kernel: bool
+    is_preferred: bool  # it is a launcher's definition, whose names may differ from those in its header
+    content: bytes  # of its file
+    offset: int  # of its name
+
+
+def find_declarations(sources: Iterable[bytes], function: str, launcher: bool) -> list[SourceDeclaration]:
+    """Return the declarations of `function`, preferring `__global__` ones for a kernel and others for a launcher."""
+    name = bare_name(function)
+    if not (name.isascii() and name.isidentifier()):
+        return []
+    declarations = []
+    for content in sources:
+        for offset in _find_before_bracket(content, name.encode()):
+            declaration = _read_declaration(content, offset, name, launcher)
+            if declaration:
+                declarations.append(declaration)
+    of_wanted_kind = [declaration for declaration in declarations if declaration.is_kernel != launcher]
+    return of_wanted_kind or declarations
+
+
+def are_kernels(declarations: list[SourceDeclaration]) -> bool:
+    """Tell whether there are declarations, and all are `__global__`."""
+    return bool(declarations) and all(declaration.is_kernel for declaration in declarations)
+
+
+def agreed_names(declarations: list[SourceDeclaration], count: int) -> list[str | None]:
+    """Return the parameter names on which all declarations with `count` parameters agree.
+
+    Where they differ the name is None, since no name is better than a wrong one.
+    """
+    fitting = [declaration for declaration in declarations if _takes_exactly(declaration.parsed, count)]
+    preferred = [declaration for declaration in fitting if declaration.is_preferred]
+    agreed = []
+    for position in range(count):
+        names = _names_at(preferred, position) or _names_at(fitting, position)
+        agreed.append(names.pop() if len(names) == 1 else None)
+    return agreed
+
+
+def _takes_exactly(function: FunctionDeclaration, count: int) -> bool:
+    """Tell whether `function` has `count` parameters, and no pack that hides how many there are."""
+    return len(function.parameters) == count and not any(parameter.is_pack for parameter in function.parameters)
+
+
+def _names_at(declarations: list[SourceDeclaration], position: int) -> set[str]:
+    """Return the names that `declarations` give the parameter at `position`."""
+    return {declaration.parsed.parameters[position].name for declaration in declarations} - {""}
+
+
+def template_parameters(sources: Iterable[bytes], function: str, launcher: bool) -> list[list[str | None]]:
+    """Return the names of the template parameters in each declaration of `function`.
+
+    If the declarations differ, and some are in the namespace that `function` names, only those count.
+    """
+    declarations = find_declarations(sources, function, launcher)
+    templates = [declaration for declaration in declarations if declaration.parsed.template]
+    names = [_names(declaration.parsed.template or ()) for declaration in templates]
+    if all(other == names[0] for other in names):
+        return names
+    namespace = function.removeprefix("::").split("::")[:-1]
+    in_namespace = [
+        its_names for declaration, its_names in zip(templates, names, strict=True) if _scopes(declaration) == namespace
+    ]
+    return in_namespace or names
+
+
+def _names(parameters: Sequence[DeclaredParameter]) -> list[str | None]:
+    """Return the name of each parameter, or None where it has none."""
+    return [parameter.name or None for parameter in parameters]
+
+
+def _scopes(declaration: SourceDeclaration) -> list[str]:
+    """Return the names of the namespaces and classes around `declaration`, as far as its own file shows them."""
+    open_braces: list[list[str]] = []  # the names that each adds
+    for brace in re.finditer(_BRACE, _without_comments(declaration.content[: declaration.offset])):
+        if brace[0] == "}":
+            del open_braces[-1:]
+        elif brace["name"] and not brace["inline"]:
+            open_braces.append(brace["name"].split("::"))
+        else:
+            open_braces.append([])
+    return [name for names in open_braces for name in names]
+
+
+def _find_before_bracket(content: bytes, name: bytes) -> Iterator[int]:
+    """Yield each offset at which `name` is a whole word, and is followed by `(`."""
+    offset = content.find(name)
+    while offset >= 0:
+        if _OPENING_BRACKET.match(content, offset + len(name)) and _WORD_START.match(content, offset):
+            yield offset
+        offset = content.find(name, offset + 1)
+
+
+def _read_declaration(content: bytes, offset: int, name: str, launcher: bool) -> SourceDeclaration | None:
+    """Parse the declaration whose `name` is at `offset`. Return None if what is there looks like a call."""
+    head = _statement_before(content, offset)
+    result_type = _ANY_RESULT if launcher else _VOID_RESULT
+    if not re.search(result_type, head[-_RESULT_LENGTH:], re.DOTALL):
+        return None
+    tail = _text_after(content, content.index(b"(", offset))
+    parsed = parse_declaration([*tokens(head), name, *_parameter_list(tail)])
+    if parsed is None:
+        return None
+    is_kernel = "global" in head.lower()  # which also finds a project's own macro, such as MY_GLOBAL
+    is_preferred = launcher and _REACHES_BODY.match(tail) is not None
+    return SourceDeclaration(parsed, is_kernel, is_preferred, content, offset)
+
+
+def _statement_before(content: bytes, offset: int) -> str:
+    """Return the text between the last `;` or brace and `offset`."""
+    before = content[max(0, offset - _BYTES_BEFORE) : offset]
+    if offset > _BYTES_BEFORE:
+        # The cut may have fallen inside a comment, so drop the rest of its line, and of a block comment.
+        before = before.split(b"\n", 1)[-1]
+        first_part, comment_end, rest = before.partition(b"*/")
+        if comment_end and b"/*" not in first_part:
+            before = rest
+    text = _without_comments(before)
+    last_mark = max(text.rfind(mark) for mark in ";{}")
+    return text[last_mark + 1 :]
+
+
+def _text_after(content: bytes, offset: int) -> str:
+    """Return the text from `offset` on, at least up to the next `;` if that is within reach."""
+    # A short piece nearly always does, and takes far less time to clear of comments.
+    text = _without_comments(content[offset : offset + _USUAL_BYTES_AFTER])
+    if _END_OF_STATEMENT.search(text) and "/*" not in text:
+        return text
+    return _without_comments(content[offset : offset + _BYTES_AFTER])
+
+
+def _parameter_list(text: str) -> list[str]:
+    """Return the tokens from the `(` that `text` starts with to its `)`, or `(...)` if that cannot be found."""
+    words = []
+    depth = 0
+    for line in text.split("\n"):  # by lines, since most of the text comes after the list and is never read
+        for word in tokens(line):
+            if word == ";":
+                return _UNKNOWN_PARAMETERS
+            words.append(word)
+            if word == "(":
+                depth += 1
+            elif word == ")":
+                depth -= 1
+            if depth == 0:
+                return words
+    return _UNKNOWN_PARAMETERS
+
+
+def _without_comments(data: bytes) -> str:
+    """Decode a part of a source, with a space in place of each comment and directive."""
+    return _COMMENT.sub(" ", "\n" + data.decode("utf-8", "replace"))

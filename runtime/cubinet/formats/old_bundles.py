@@ -11,7 +11,8 @@ from collections.abc import Mapping
 from ..base import Malformed, Maybe, expect
 from ..model import EncodedImage, Param, Table, encode_table
 
-_SIGNATURE = [(Maybe(str), str, int, Maybe(int), str, Maybe(list))]  # name, type, size, offset, kind, pointee
+_OldParameter = tuple[str | None, str, int, int | None, str, object]  # name, type, size, offset, kind, pointee
+_SIGNATURE = [(Maybe(str), str, int, Maybe(int), str, Maybe(list))]
 _LAYOUTS = Maybe([Maybe(int)])
 
 
@@ -38,8 +39,15 @@ class OldTable(Table):
 
     def _params(self, signature: int, slot: Mapping[str, object]) -> tuple[Param, ...]:
         """Return the parameters of `signature`, with the layouts that `slot` gives them."""
-        rows = expect(self._signatures[signature], _SIGNATURE)
-        layouts = dict(enumerate(expect(slot.get("layouts"), _LAYOUTS) or ()))
+        layouts = expect(slot.get("layouts"), _LAYOUTS) or ()
+        key = (signature, *layouts)
+        if key not in self._decoded_params:
+            rows = expect(self._signatures[signature], _SIGNATURE)
+            self._decoded_params[key] = self._convert(rows, dict(enumerate(layouts)))
+        return self._decoded_params[key]
+
+    def _convert(self, rows: list[_OldParameter], layouts: Mapping[int, int | None]) -> tuple[Param, ...]:
+        """Turn a signature's rows into parameters. `layouts` has the index of a type for some of their positions."""
         params = []
         for position, (name, spelling, size, offset, kind, pointee) in enumerate(rows):
             layout = layouts.get(position)

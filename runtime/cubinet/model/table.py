@@ -11,7 +11,7 @@ Each slot is on a line of its own, so a look-up parses and checks only the one t
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
 from ..base import ArgumentError, Malformed, Maybe, NamedTuple, digest, expect, parse_json, to_json
 from .arch import Arch, parse_arch
@@ -227,7 +227,7 @@ class Table:
         self.size = len(self._slots)
         self._signatures: list[object] = table["signatures"]
         self._types = _TypeDecoder(table.get("types") or (), interpret)
-        self._params_by_signature: dict[int, tuple[Param, ...]] = {}
+        self._decoded_params: dict[Hashable, tuple[Param, ...]] = {}  # for speed: most slots share a signature
 
     def image(self, slot: int, fatbin: bytes, host: bytes, origin: str) -> Image:
         """Return the image as the function in `slot` sees it. The caller has fetched its code from `origin`."""
@@ -266,11 +266,11 @@ class Table:
 
     def _params(self, signature: int, slot: Mapping[str, object]) -> tuple[Param, ...]:
         """Return the parameters of `signature`. The older formats, which override this, need the `slot` too."""
-        if signature not in self._params_by_signature:
+        if signature not in self._decoded_params:
             rows = expect(self._signatures[signature], _SIGNATURE)
             params = [self._parameter(name, offset, self._types.get(index).param) for name, offset, index in rows]
-            self._params_by_signature[signature] = tuple(params)
-        return self._params_by_signature[signature]
+            self._decoded_params[signature] = tuple(params)
+        return self._decoded_params[signature]
 
     @staticmethod
     def _parameter(name: str | None, offset: int | None, of_type: Param) -> Param:

@@ -20,7 +20,8 @@ from hosts import Built
 pytestmark = pytest.mark.recipe
 
 SOURCE = Path(__file__).with_suffix(".cu").read_text()
-OVERLOAD, TEMPLATE = "static_cast<bool (*)(int)>(&overloaded)", "templated<short, 300>"
+OVERLOAD = "static_cast<bool (*)(int)>(&overloaded)"
+TEMPLATE = "templated<short, 300>"
 NAMES = [*re.findall(r"(?m)^(?:int|void|double|Colour) (\w+)\(", SOURCE), OVERLOAD, TEMPLATE]
 STRICT = ["-Werror", "all-warnings", "-Xcompiler", "-Wall,-Wextra,-Werror", "-diag-suppress", "20091"]
 STREAM = 0x7000_0000_0010
@@ -44,7 +45,8 @@ def call(built, driver):
 
 def order(driver):
     names = {STREAM: "call", 0: "null", None: None}
-    return [(one.kind, names.get(one.stream, "side")) for one in driver.operations if one.kind != "record"]
+    operations = [operation for operation in driver.operations if operation.kind != "record"]
+    return [(operation.kind, names.get(operation.stream, "side")) for operation in operations]
 
 
 def test_values_are_copied_from_any_address(call):
@@ -74,17 +76,19 @@ def test_a_kernel_runs(call, driver):
 
 def test_a_launch_among_anothers_arguments_keeps_both_shapes(call, driver):
     call("nested")
-    assert [one.grid[0] for one in driver.launches] == [5, 3]
+    assert [launch.grid[0] for launch in driver.launches] == [5, 3]
 
 
 @pytest.mark.parametrize("which", ["built", "per_thread"])
 def test_every_form_of_launch(request, driver, which):
     driver.create_context()
     assert request.getfixturevalue(which).open()("every_launch", stream=STREAM) == 0
-    assert {(one.symbol, one.stream, *one.args) for one in driver.launches} == {("_Z4idlei", STREAM, b"\x09\0\0\0")}
+    assert {(launch.symbol, launch.stream, *launch.args) for launch in driver.launches} == {
+        ("_Z4idlei", STREAM, b"\x09\0\0\0")
+    }
     first = driver.launches[0]
     assert (first.grid, first.block, first.shared) == ((1, 2, 3), (4, 5, 6), 128)
-    assert [(one.grid[0], one.cooperative, one.cluster, one.pdl) for one in driver.launches[1:]] == [
+    assert [(launch.grid[0], launch.cooperative, launch.cluster, launch.pdl) for launch in driver.launches[1:]] == [
         (2, False, None, False),
         (3, True, None, False),
         (4, False, (2, 1, 1), True),
@@ -106,8 +110,8 @@ def test_the_runtime(request, driver, which, group):
 def test_tensor_maps_are_encoded_by_name_and_through_an_entry_point(call, driver):
     data = driver.alloc(512)
     assert call("tensor_maps", data) == 0
-    maps = [standin.tensor_map(one.args[0]) for one in driver.launches]
-    assert [(one.address, one.dims, one.box) for one in maps] == [(data, (16, 8), (4, 2))] * 2
+    maps = [standin.tensor_map(launch.args[0]) for launch in driver.launches]
+    assert [(decoded.address, decoded.dims, decoded.box) for decoded in maps] == [(data, (16, 8), (4, 2))] * 2
 
 
 @pytest.mark.parametrize("which", ["built", "per_thread"])
@@ -122,18 +126,20 @@ def test_a_blocking_stream_stays_ordered_with_the_calls(call, driver, destroy):
     call("side_stream", 0, destroy, stream=STREAM)
     on_side, on_call = [("wait", "side"), ("launch", "side")], [("wait", "call"), ("launch", "call")]
     assert order(driver) == [*on_side, ("launch", "side"), *on_call, *on_side, ("wait", "call")]
-    waits = [one for one in driver.operations if one.kind == "wait"]
-    assert all({one.stream, one.recorded_on} == {STREAM, driver.launches[0].stream} for one in waits)
+    waits = [operation for operation in driver.operations if operation.kind == "wait"]
+    assert all({wait.stream, wait.recorded_on} == {STREAM, driver.launches[0].stream} for wait in waits)
 
 
 @pytest.mark.parametrize(("flags", "stream"), [(1, STREAM), (0, 0)])
 def test_no_order_is_added_where_none_is_due_or_the_driver_keeps_it(call, driver, flags, stream):
     call("side_stream", flags, True, stream=stream)
-    assert [one.kind for one in driver.operations] == ["launch"] * 4
+    assert [operation.kind for operation in driver.operations] == ["launch"] * 4
 
 
 def test_a_capture_takes_in_the_launchers_blocking_streams(call, driver):
-    stream, graph, runnable = ctypes.c_void_p(STREAM), ctypes.c_void_p(), ctypes.c_void_p()
+    stream = ctypes.c_void_p(STREAM)
+    graph = ctypes.c_void_p()
+    runnable = ctypes.c_void_p()
     assert call("capturing", stream=STREAM) == 0
     cuda.call("cuStreamBeginCapture_v2", stream, 0)
     assert call("capturing", stream=STREAM) == 1
@@ -146,7 +152,8 @@ def test_a_capture_takes_in_the_launchers_blocking_streams(call, driver):
 
 
 def test_threads_share_one_module_and_keep_their_own_streams_and_errors(built, driver):
-    context, call = driver.create_context(), built.open()
+    context = driver.create_context()
+    call = built.open()
     driver.delay_loads(0.05)
     start = threading.Barrier(4)
 
@@ -154,35 +161,44 @@ def test_threads_share_one_module_and_keep_their_own_streams_and_errors(built, d
         driver.set_current(context)
         start.wait()
         for _ in range(100):
-            assert call("bad_launch", 5) == 9 if number % 2 else call("last_error") == 0
+            if number % 2:
+                assert call("bad_launch", 5) == 9
+            else:
+                assert call("last_error") == 0
             call("chevrons", 0, number, stream=STREAM + number)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))
     assert driver.loads == 1
-    assert [one.stream - STREAM for one in driver.launches] == [one.args[1][0] for one in driver.launches]
+    assert [launch.stream - STREAM for launch in driver.launches] == [launch.args[1][0] for launch in driver.launches]
     assert len(driver.launches) == 400
 
 
 def test_each_context_gets_a_module_even_when_its_handle_is_reused(built, driver):
-    call, handles = built.open(), set()
+    call = built.open()
+    handles = set()
     for _ in range(3):
-        handles.add(handle := driver.create_context())
-        call("opts_in_once"), call("opts_in_once")
+        handle = driver.create_context()
+        handles.add(handle)
+        call("opts_in_once")
+        call("opts_in_once")
         driver.destroy_context(handle)
     assert len(handles) == 1
-    assert driver.loads == len({one.module for one in driver.launches}) == 3
-    assert [one.shared for one in driver.launches] == [100000] * 6
+    assert driver.loads == len({launch.module for launch in driver.launches}) == 3
+    assert [launch.shared for launch in driver.launches] == [100000] * 6
 
 
 def test_two_users_of_one_object_have_their_own_modules(built, driver):
     driver.create_context()
-    one, other = built.open(), built.open()
-    for call in one, other, one:
+    user = built.open()
+    other_user = built.open()
+    for call in user, other_user, user:
         call("chevrons", 0, 0)
     first, second, third = (launch.module for launch in driver.launches)
     assert first == third != second
-    assert one.code._library is other.code._library
+    entry_point, _ = user.code.addresses(0)
+    other_entry_point, _ = other_user.code.addresses(0)
+    assert entry_point == other_entry_point
 
 
 @pytest.mark.parametrize("come_back", [False, True])
@@ -190,19 +206,21 @@ def test_a_launcher_can_visit_another_gpu(built, driver, come_back):
     driver.configure(["9.0", "8.6"])
     context = driver.create_context(1)
     assert built.open()("visit", 0, come_back, stream=STREAM) == 0
-    assert [(one.device, one.stream) for one in driver.launches] == [(0, 0), (1, STREAM)][: 1 + come_back]
+    expected = [(0, 0), (1, STREAM)] if come_back else [(0, 0)]
+    assert [(launch.device, launch.stream) for launch in driver.launches] == expected
     assert cuda.context_handle() == context
 
 
 def test_choosing_the_calls_own_gpu_keeps_its_context(call, driver):
     assert call("visit", 0, False, stream=STREAM) == 0
-    assert [(one.context + 1, one.stream) for one in driver.launches] == [(cuda.context_id(), STREAM)]
+    assert [(launch.context + 1, launch.stream) for launch in driver.launches] == [(cuda.context_id(), STREAM)]
 
 
 @pytest.mark.parametrize("failing_gpu", [0, 1])
 def test_a_failure_to_get_a_module_reaches_the_caller_and_is_not_remembered(built, driver, failing_gpu):
     driver.configure(["9.0", "8.6"])
-    context, failures = driver.create_context(), [KeyboardInterrupt("stop")]
+    context = driver.create_context()
+    failures = [KeyboardInterrupt("stop")]
 
     def module():
         if cuda.current_device() == failing_gpu and failures:

@@ -62,29 +62,39 @@ def pycuda(driver):
 
 
 class Contexts:
+    """A stack of contexts, made through PyCUDA or straight through the driver, as `name` says."""
+
     def __init__(self, name, pycuda, driver):
-        self.name, self._pycuda, self._driver, self._made = name, pycuda.driver, driver, []
+        self.name = name
+        self._pycuda = pycuda.driver
+        self._driver = driver
+        self._stack = []
 
     def make(self, device=0):
-        ours = self.name == "pycuda"
-        self._made.append(self._pycuda.Device(device).make_context() if ours else self._driver.create_context(device))
+        if self.name == "pycuda":
+            self._stack.append(self._pycuda.Device(device).make_context())
+        else:
+            self._stack.append(self._driver.create_context(device))
 
     def destroy(self):
-        context = self._made.pop()
-        context.detach() if self.name == "pycuda" else self._driver.destroy_context(context)
+        context = self._stack.pop()
+        if self.name == "pycuda":
+            context.detach()
+        else:
+            self._driver.destroy_context(context)
 
     def close(self):
-        while self._made:
+        while self._stack:
             self.destroy()
 
 
 @pytest.fixture(params=["pycuda", "libcuda"])
 def contexts(request, pycuda, driver):
     driver.configure(gpus=["9.0", "8.6"])
-    made = Contexts(request.param, pycuda, driver)
-    made.make()
-    yield made
-    made.close()
+    stack = Contexts(request.param, pycuda, driver)
+    stack.make()
+    yield stack
+    stack.close()
 
 
 @pytest.fixture

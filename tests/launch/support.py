@@ -33,6 +33,7 @@ class Array:
 
 
 def sent(driver, format):
+    """Unpack the arguments of the last launch, which have this `struct` format."""
     return struct.unpack("<" + format, b"".join(driver.launches[-1].args))
 
 
@@ -41,9 +42,8 @@ class DeviceArray:
 
     def __init__(self, driver, host):
         address = driver.alloc(host.nbytes)
-        self._memory = np.frombuffer((ctypes.c_char * host.nbytes).from_address(address), host.dtype).reshape(
-            host.shape
-        )
+        buffer = (ctypes.c_char * host.nbytes).from_address(address)
+        self._memory = np.frombuffer(buffer, host.dtype).reshape(host.shape)
         self._memory[...] = host
 
     def __getitem__(self, index):
@@ -65,16 +65,24 @@ class DeviceArray:
 
 
 def order(driver):
-    """What happened since the last call: a launch as its stream, and a wait as the waiter and the stream waited for."""
-    kept = [one for one in driver.operations if one.kind != "record"]
+    """Return what happened since the last call: a launch as its stream, and a wait as (waiter, waited for)."""
+    events = []
+    for operation in driver.operations:
+        if operation.kind == "launch":
+            events.append(operation.stream)
+        elif operation.kind != "record":
+            events.append((operation.stream, operation.recorded_on))
     driver.operations.clear()
-    return [one.stream if one.kind == "launch" else (one.stream, one.recorded_on) for one in kept]
+    return events
 
 
 @contextlib.contextmanager
 def capture(stream):
-    """Yields a function that replays what was captured on `stream`."""
-    cuda, stream, graph, ready = ctypes.CDLL("libcuda.so.1"), *map(ctypes.c_void_p, (stream, 0, 0))
+    """Yield a function that replays what was captured on `stream`."""
+    cuda = ctypes.CDLL("libcuda.so.1")
+    stream = ctypes.c_void_p(stream)
+    graph = ctypes.c_void_p()
+    ready = ctypes.c_void_p()
     assert cuda.cuStreamBeginCapture_v2(stream, 0) == 0
     yield lambda: cuda.cuGraphLaunch(ready, stream)
     assert cuda.cuStreamEndCapture(stream, ctypes.byref(graph)) == 0

@@ -144,7 +144,9 @@ def test_pycudas_arrays_allocations_and_streams(built, pycuda, driver, name):
     context = pycuda.driver.Device(0).make_context()
     try:
         axpy = built.open(driver=name).kernel("axpy")
-        x, y, stream = pycuda.gpuarray.empty((4, 4), "f4"), pycuda.driver.mem_alloc(64), pycuda.driver.Stream()
+        x = pycuda.gpuarray.empty((4, 4), "f4")
+        y = pycuda.driver.mem_alloc(64)
+        stream = pycuda.driver.Stream()
         axpy.launch(1, 1, x[1:], y, 2, 3, stream=stream)
         assert (sent(driver, "QQfi"), driver.launches[0].stream) == ((x.ptr + 16, int(y), 2, 3), stream.handle)
         for wrong, message in (x.T, "not C-contiguous"), (x.view("i4"), "got int32"):

@@ -42,7 +42,8 @@ def test_cuda_bindings(run):
     code = """
         from cuda.bindings import driver as cu, runtime
         driver.create_context()
-        [_, pointer], [_, stream] = cu.cuMemAlloc(256), cu.cuStreamCreate(0)
+        _, pointer = cu.cuMemAlloc(256)
+        _, stream = cu.cuStreamCreate(0)
         for named in stream, runtime.cudaStream_t(int(stream)):
             fill.launch(1, 4, pointer, pointer, stream=named)
             assert (words(), driver.launches[-1].stream) == ([int(pointer)] * 2, int(stream))
@@ -54,17 +55,17 @@ def test_cuda_bindings(run):
         with refused("got CUtexObject"):
             fill.launch(1, 1, cu.CUtexObject(5), 0)
 
-        one, modes = cu.cuuint32_t(1), (
+        modes = (
             cu.CUtensorMapInterleave(0), cu.CUtensorMapSwizzle(0), cu.CUtensorMapL2promotion(0),
             cu.CUtensorMapFloatOOBfill(0),
         )
         status, tiled = cu.cuTensorMapEncodeTiled(
             cu.CUtensorMapDataType(7), 2, int(pointer), [cu.cuuint64_t(8)] * 2, [cu.cuuint64_t(32)],
-            [cu.cuuint32_t(4)] * 2, [one] * 2, *modes,
+            [cu.cuuint32_t(4)] * 2, [cu.cuuint32_t(1)] * 2, *modes,
         )
         load.launch(1, 1, tiled)
-        found = standin.tensor_map(driver.launches[-1].args[0])
-        assert (found.address, found.box) == (int(pointer), (4, 4))
+        decoded = standin.tensor_map(driver.launches[-1].args[0])
+        assert (decoded.address, decoded.box) == (int(pointer), (4, 4))
         with refused("passed only as a CUtensorMap"):
             sample.launch(1, 1, 0, tiled, 0)
     """
@@ -100,17 +101,18 @@ def test_cuda_core(run):
         resource = texture.ResourceDescriptor.from_linear(
             buffer, format=core.typing.ArrayFormatType.FLOAT32, num_channels=1
         )
-        made = device.create_texture_object(resource=resource)
-        sample.launch(1, 1, made, {"from": made, "to": 0}, 0)
-        assert words() == [int(made.handle), int(made.handle), 0] and int(made.handle)
+        sampler = device.create_texture_object(resource=resource)
+        sample.launch(1, 1, sampler, {"from": sampler, "to": 0}, 0)
+        assert words() == [int(sampler.handle), int(sampler.handle), 0] and int(sampler.handle)
 
         core.Device(1).set_current()
         with refused("it is on GPU 0"):
             fill.launch(1, 4, buffer, 0)
         device.set_current()
-        made.close(), pinned.close()
+        sampler.close()
+        pinned.close()
         with refused("TextureObject has been closed"):
-            sample.launch(1, 1, made, (0, 0), 0)
+            sample.launch(1, 1, sampler, (0, 0), 0)
         with refused("Buffer has been closed"):
             fill.launch(1, 4, pinned, 0)
     """

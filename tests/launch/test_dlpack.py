@@ -25,8 +25,12 @@ class Producer:
 
     def __init__(self, array=None, device=(2, 0), flags=0, major=1, **changes):
         self.array = np.zeros(8, "f4") if array is None else array
-        self.streams, self.address = [], self.array.ctypes.data
-        self._device, self._flags, self._major, self._changes = device, flags, major, changes
+        self.address = self.array.ctypes.data
+        self.streams = []
+        self._device = device
+        self._flags = flags
+        self._major = major
+        self._changes = changes
 
     def __dlpack_device__(self):
         return self._device
@@ -73,7 +77,8 @@ def axpy(bundle):
 
 @pytest.mark.parametrize("kind", [Producer, Legacy])
 def test_the_address_is_passed_and_the_capsule_is_released_once(axpy, driver, kind):
-    x, y = kind(byte_offset=8), kind(np.zeros((4, 4), "f4")[:, ::2])
+    x = kind(byte_offset=8)
+    y = kind(np.zeros((4, 4), "f4")[:, ::2])
     references = sys.getrefcount(x.array), sys.getrefcount(y.array)
     axpy.launch(1, 1, x, cubinet.strided(y), 1, 1)
     assert sent(driver, "QQfi")[:2] == (x.address + 8, y.address)
@@ -85,8 +90,9 @@ def test_the_address_is_passed_and_the_capsule_is_released_once(axpy, driver, ki
 
 def test_the_producer_is_told_the_launchs_stream(axpy, driver):
     def asked(other=None, **options):
-        axpy.launch(1, 1, x := Producer(), other, 1, 1, **options)
-        return set(x.streams) - {-1}
+        x = Producer()
+        axpy.launch(1, 1, x, other, 1, 1, **options)
+        return set(x.streams) - {dlpack.UNORDERED}
 
     assert [asked(), asked(stream=0), asked(stream=77), asked(Array(stream=55))] == [{1}, {1}, {77}, {55}]
     with capture(77):
@@ -95,7 +101,8 @@ def test_the_producer_is_told_the_launchs_stream(axpy, driver):
 
 @pytest.mark.parametrize("device", [(3, 0), (13, 0), (13, 1)])
 def test_pinned_and_managed_memory(axpy, driver, device):
-    axpy.launch(1, 1, x := Streamless(device=device), None, 1, 1, stream=77)
+    x = Streamless(device=device)
+    axpy.launch(1, 1, x, None, 1, 1, stream=77)
     assert sent(driver, "QQfi")[0] == x.address
 
 
@@ -138,18 +145,22 @@ def test_dlpack_serves_where_the_array_interface_fails(axpy, driver):
         def __cuda_array_interface__(self):
             raise AttributeError("not for this dtype")
 
-    axpy.launch(1, 1, x := Both(), None, 1, 1)
+    x = Both()
+    axpy.launch(1, 1, x, None, 1, 1)
     assert sent(driver, "QQfi")[0] == x.address
 
 
 def test_in_a_struct_and_in_a_tensor_map(contexts, driver):
     source = "#include <cuda.h>\nstruct P { const float* x; CUtensorMap map; };\n__global__ void k(P p) {}"
-    x, tiled = Producer(), Producer(DeviceArray(driver, np.zeros((8, 16), "f4"))._memory[::2])
-    cubinet.jit(source, "k").launch(1, 1, (x, made := cubinet.tensor_map(tiled, (2, 8))), stream=77)
-    found = standin.tensor_map(bytes(made))
-    assert (found.address, found.dims, found.strides) == (tiled.address, (16, 4), (128,))
-    assert (sent(driver, "Q" + "x" * (len(driver.launches[0].args[0]) - 8)), x.streams[-1]) == ((x.address,), 77)
-    assert tiled.streams[-1] == 77
+    x = Producer()
+    tiled = Producer(DeviceArray(driver, np.zeros((8, 16), "f4"))._memory[::2])
+    tensor_map = cubinet.tensor_map(tiled, (2, 8))
+    cubinet.jit(source, "k").launch(1, 1, (x, tensor_map), stream=77)
+    decoded = standin.tensor_map(bytes(tensor_map))
+    assert (decoded.address, decoded.dims, decoded.strides) == (tiled.address, (16, 4), (128,))
+    [params] = driver.launches[-1].args
+    assert params[:8] == x.address.to_bytes(8, "little")
+    assert x.streams[-1] == tiled.streams[-1] == 77
 
 
 def test_the_structs_and_numbers_match_dlpacks_header(tmp_path):

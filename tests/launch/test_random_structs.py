@@ -3,6 +3,8 @@
 import itertools
 import random
 import subprocess
+from collections.abc import Callable
+from typing import NamedTuple
 
 import pytest
 
@@ -22,44 +24,59 @@ void show(void* bytes, size_t size) {
 PRELUDE = "enum class Small : unsigned char {};\nenum Plain { first = -1 };\nstruct Nothing {};\n"
 
 
-class Maker:
-    """Makes types. Each comes as its declarator's two halves, and a function from a C++ path to a value for it.
+class RandomType(NamedTuple):
+    """A C++ type, which a declaration spells as `before name after`."""
 
-    That function adds the statement that stores the same value to `statements`.
-    """
+    before: str
+    after: str
+    fill: Callable[[str], object]  # takes the path to a C++ variable, and gives a new value for it
+
+
+class TypeMaker:
+    """Makes random types. Each value that a type's `fill` gives is also stored by a line of C++ in `statements`."""
 
     def __init__(self, seed):
-        self.chance, self.numbers = random.Random(seed), itertools.count()
-        self.declarations, self.statements = [], []
+        self.chance = random.Random(seed)
+        self.numbers = itertools.count()
+        self.declarations = []
+        self.statements = []
 
     def _leaf(self, text, draw, spell=str):
+        """Make a type whose values come from `draw`, and are written in C++ by `spell`."""
+
         def fill(path):
             value = draw()
             self.statements.append(f"{path} = ({text})({spell(value)});")
             return value
 
-        return text, "", fill
+        return RandomType(text, "", fill)
 
     def _integer(self, width=None):
-        (name, bits), signed = self.chance.choice(list(INTEGERS.items())), self.chance.random() < 0.5
-        used = min(width or bits, bits)
-        low = -(1 << used - 1) if signed else 0
-        text = f"{'signed' if signed else 'unsigned'} {name}"
-        _, _, fill = self._leaf(
-            text, lambda: self.chance.randrange(low, low + (1 << used)), lambda n: f"{n % 2**64}ull"
-        )
-        return text, f" : {used}" if width else "", fill
+        """Make an integer type, or a bit-field of at most `width` bits."""
+        name, bits = self.chance.choice(list(INTEGERS.items()))
+        bits = min(width or bits, bits)
+        if self.chance.random() < 0.5:
+            text, low = f"signed {name}", -(2 ** (bits - 1))
+        else:
+            text, low = f"unsigned {name}", 0
+        integer = self._leaf(text, lambda: self.chance.randrange(low, low + 2**bits), lambda n: f"{n % 2**64}ull")
+        return integer._replace(after=f" : {bits}") if width else integer
 
     def _array(self, depth):
-        (text, bounds, fill), length = self.any(depth), self.chance.randint(1, 3)
-        return text, f"[{length}]{bounds}", lambda path: [fill(f"{path}[{index}]") for index in range(length)]
+        element = self._any(depth)
+        length = self.chance.randint(1, 3)
+
+        def fill(path):
+            return [element.fill(f"{path}[{index}]") for index in range(length)]
+
+        return RandomType(element.before, f"[{length}]{element.after}", fill)
 
     def _vector(self):
         text, length = self.chance.choice([("float2", 2), ("int3", 3), ("uchar4", 4), ("double2", 2)])
-        _, _, fill = self._leaf("int", lambda: self.chance.randrange(200))
-        return text, "", lambda path: tuple(fill(f"{path}.{axis}") for axis in "xyzw"[:length])
+        number = self._leaf("int", lambda: self.chance.randrange(200))
+        return RandomType(text, "", lambda path: tuple(number.fill(f"{path}.{axis}") for axis in "xyzw"[:length]))
 
-    def any(self, depth):
+    def _any(self, depth):
         chance = self.chance
         makers = [
             self._integer,
@@ -67,7 +84,7 @@ class Maker:
             lambda: self._leaf("bool", lambda: chance.random() < 0.5, int),
             lambda: self._leaf(chance.choice(["Small", "Plain"]), lambda: chance.randrange(100)),
             lambda: self._leaf(chance.choice(["void*", "const int*"]), lambda: chance.getrandbits(47)),
-            lambda: ("Nothing", "", lambda _: ()),
+            lambda: RandomType("Nothing", "", lambda _: ()),
         ]
         if depth < FLAT:
             makers.append(self._vector)
@@ -75,37 +92,59 @@ class Maker:
             makers += [lambda: self._array(depth + 1), lambda: self.record(depth + 1)] * 2
         return chance.choice(makers)()
 
-    def record(self, depth, may_be_union=True):
-        chance, name = self.chance, f"S{next(self.numbers)}"
-        is_union = may_be_union and chance.random() < 0.2
-        # nvcc's host and device sides disagree with each other on a packed struct that has bases or is over-aligned.
-        packing, align = chance.choice(["", "", "", "", 1, 2, 4]), chance.choice(["", "", "", "alignas(16)"])
-        depth, align = (FLAT, "") if packing else (depth, align)
-        bases = [] if is_union or depth > 1 else [self.record(depth + 1, False) for _ in range(chance.randint(0, 2))]
-        lines, fills = [], {}
+    def _fields(self, depth):
+        """Return the types of one to five fields by name, and the C++ that declares them."""
+        chance = self.chance
+        fields = {}
+        lines = []
         for _ in range(chance.randint(1, 5)):
-            text, rest, fill = self._integer(chance.randint(1, 64)) if chance.random() < 0.3 else self.any(depth)
-            fills[field := f"f{next(self.numbers)}"] = fill
-            lines.append(f"{chance.choice(['public', 'public', 'private'])}: {text} {field}{rest};")
-        parents = ", ".join(f"{chance.choice(['public', 'private'])} {base}" for base, _, _ in bases)
-        self.declarations.append(
-            f"#pragma pack({packing})\n{'union' if is_union else 'struct'} {align} {name}{' : ' * bool(bases)}{parents}"
-            f" {{ {' '.join(lines)} }};\n#pragma pack()"
-        )
+            field = self._integer(chance.randint(1, 64)) if chance.random() < 0.3 else self._any(depth)
+            name = f"f{next(self.numbers)}"
+            fields[name] = field
+            lines.append(f"{chance.choice(['public', 'public', 'private'])}: {field.before} {name}{field.after};")
+        return fields, " ".join(lines)
+
+    def record(self, depth, is_base=False):
+        """Make and declare a struct or a union. A base is a struct, and its value is always a dict."""
+        chance = self.chance
+        name = f"S{next(self.numbers)}"
+        is_union = not is_base and chance.random() < 0.2
+        packing = chance.choice(["", "", "", "", 1, 2, 4])
+        align = chance.choice(["", "", "", "alignas(16)"])
+        # nvcc's host and device sides disagree with each other on a packed struct that has bases or is over-aligned.
+        if packing:
+            depth = FLAT
+            align = ""
+        bases = []
+        if not is_union and depth <= 1:
+            bases = [self.record(depth + 1, is_base=True) for _ in range(chance.randint(0, 2))]
+        fields, body = self._fields(depth)
+        head = f"{'union' if is_union else 'struct'} {align} {name}"
+        if bases:
+            head += " : " + ", ".join(f"{chance.choice(['public', 'private'])} {base.before}" for base in bases)
+        self.declarations.append(f"#pragma pack({packing})\n{head} {{ {body} }};\n#pragma pack()")
 
         def fill(path):
-            value = {field: one for _, _, inherited in bases for field, one in inherited(path).items()}
-            for field in [chance.choice(list(fills))] if is_union else fills:
-                value[field] = fills[field](f"{path}.{field}")
-            return tuple(value.values()) if may_be_union and not is_union and chance.random() < 0.5 else value
+            if is_union:
+                field = chance.choice(list(fields))
+                return {field: fields[field].fill(f"{path}.{field}")}
+            value = {}
+            for base in bases:
+                value |= base.fill(path)
+            for field in fields:
+                value[field] = fields[field].fill(f"{path}.{field}")
+            if not is_base and chance.random() < 0.5:
+                return tuple(value.values())
+            return value
 
-        return name, "", fill
+        return RandomType(name, "", fill)
 
 
 @pytest.mark.recipe
 @pytest.mark.parametrize("seed", [1, 2])
 def test_packed_bytes_equal_cxxs(ws, driver, seed):
-    maker, values = Maker(seed), {}
+    maker = TypeMaker(seed)
+    values = {}
     for _ in range(40):
         name, _, fill = maker.record(0)
         maker.statements.append(f"{{ {name} v; memset((void*)&v, 0, sizeof v);")

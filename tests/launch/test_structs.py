@@ -153,7 +153,8 @@ def test_a_struct_with_virtual_functions_takes_only_bytes(bundle):
 
 def param(array):
     """ArrayFire puts the contiguous axis first, and counts strides in elements."""
-    dims, strides = array.shape[::-1], [stride // 4 for stride in array.strides[::-1]]
+    dims = array.shape[::-1]
+    strides = [stride // 4 for stride in array.strides[::-1]]
     return {"ptr": cubinet.strided(array), "dims": [*dims, 1, 1], "strides": [*strides, 0, 0]}
 
 
@@ -168,13 +169,15 @@ def interpreted(built, driver):
 
 def test_a_strided_view_is_transposed(interpreted, driver):
     host = np.arange(7 * 10, dtype="f4").reshape(7, 10)
-    view, out = DeviceArray(driver, host)[1:, 8::-3], DeviceArray(driver, np.zeros((3, 6), "f4"))
+    view = DeviceArray(driver, host)[1:, 8::-3]
+    out = DeviceArray(driver, np.zeros((3, 6), "f4"))
     interpreted.kernel("transpose").launch((1, 6), 32, param(out), param(view))
     assert out.get().tolist() == host[1:, 8::-3].T.tolist()
 
 
 def test_the_interpreter_shows_fields_that_were_swapped(interpreted, driver):
-    x, out = (DeviceArray(driver, np.zeros(shape, "f4")) for shape in ((2, 5), (5, 2)))
+    x = DeviceArray(driver, np.zeros((2, 5), "f4"))
+    out = DeviceArray(driver, np.zeros((5, 2), "f4"))
     interpreted.kernel("transpose").launch((1, 5), 32, param(out), param(x))
     swapped = param(x) | {"dims": [1, 5, 1, 1], "strides": [5, 2, 0, 0]}
     with pytest.raises(cubinet.DriverError, match="ILLEGAL_ADDRESS"):
@@ -182,7 +185,8 @@ def test_the_interpreter_shows_fields_that_were_swapped(interpreted, driver):
 
 
 def test_arrays_inside_choose_the_stream_and_the_context(built, contexts, driver):
-    kernel, address = built.open(driver=contexts.name).kernel("transpose"), driver.alloc(64)
+    kernel = built.open(driver=contexts.name).kernel("transpose")
+    address = driver.alloc(64)
     inside = {"ptr": cubinet.strided(Array(address=address, stream=77)), ...: 0}
     with ThreadPoolExecutor(1) as pool:
         pool.submit(kernel.launch, 1, 1, {...: 0}, inside).result()
@@ -192,7 +196,8 @@ def test_arrays_inside_choose_the_stream_and_the_context(built, contexts, driver
 
 def test_a_tensor_map_goes_by_value_and_inside_a_struct(bundle, driver):
     array = Array(address=driver.alloc(64), stream=55)
-    tensor_map, kernel = cubinet.tensor_map(array, (2, 4)), bundle.kernel("mapped")
+    tensor_map = cubinet.tensor_map(array, (2, 4))
+    kernel = bundle.kernel("mapped")
     kernel.launch(1, 1, bytes(tensor_map), {"a": tensor_map, "n": 3})
     [launch] = driver.launches
     assert (launch.stream, launch.args[1][:132]) == (55, launch.args[0] + struct.pack("<i", 3))
@@ -237,7 +242,8 @@ def test_a_global_that_no_variant_could_take_is_refused_at_once(bundle, driver):
 
 @pytest.mark.parametrize("nvcc", ["", "none"], ids=["nvcc", "NVRTC"])
 def test_a_jit_has_the_same_layouts(built, driver, monkeypatch, nvcc):
-    monkeypatch.setenv("CUBINET_NVCC", nvcc) if nvcc else None
+    if nvcc:
+        monkeypatch.setenv("CUBINET_NVCC", nvcc)
     monkeypatch.setenv("CUBINET_DEBUG", "force-recomp")
     kernel = built.open(driver="libcuda").kernel("everything")
     kernel.launch(1, 1, EVERYTHING)
@@ -301,7 +307,8 @@ def test_a_device_array_that_is_a_dataclass_is_no_struct(bundle, driver):
 
 
 def test_a_tensor_map_is_not_its_array_and_does_not_follow_it(bundle, driver):
-    mapped, array = bundle.kernel("mapped"), Array()
+    mapped = bundle.kernel("mapped")
+    array = Array()
     with pytest.raises(cubinet.ArgumentError, match=r"make one with cubinet\.tensor_map"):
         mapped.launch(1, 1, DeviceArray(driver, np.ones(4)), {...: 0})
     tiles = cubinet.tensor_map(array, (2, 4))

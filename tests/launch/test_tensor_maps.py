@@ -17,16 +17,16 @@ def encoded(*arguments, **options):
 
 
 def test_axes_are_given_in_the_arrays_order_and_reach_the_driver_reversed(driver):
-    found = encoded(matrix(shape=(3, 100, 256)), box=(1, 32, 64), swizzle=128, steps=(1, 2, 1), l2_promotion=256)
-    assert found == standin.TensorMap(6, 4096, (256, 100, 3), (512, 51200), (64, 32, 1), (1, 2, 1), 0, 3, 3, 0)
+    decoded = encoded(matrix(shape=(3, 100, 256)), box=(1, 32, 64), swizzle=128, steps=(1, 2, 1), l2_promotion=256)
+    assert decoded == standin.TensorMap(6, 4096, (256, 100, 3), (512, 51200), (64, 32, 1), (1, 2, 1), 0, 3, 3, 0)
 
 
 def test_views_lone_axes_and_types_that_the_hardware_lacks(driver):
     assert encoded(matrix(shape=(4, 8, 16), strides=(32, 1024, 2)), (1, 1, 8)).strides == (1024, 32)
     assert encoded(matrix("|i1", (1, 17)), (1, 16)).strides == (32,)
     assert [encoded(matrix(typestr, (64,)), 16).data_type for typestr in ("|i1", "<i2", "<i4", "<c8")] == [0, 1, 3, 4]
-    found = encoded(matrix("<f4"), (8, 8), tf32=True, nan_fill=True)
-    assert (found.data_type, found.oob_fill) == (11, 1)
+    decoded = encoded(matrix("<f4"), (8, 8), tf32=True, nan_fill=True)
+    assert (decoded.data_type, decoded.oob_fill) == (11, 1)
 
 
 @pytest.mark.parametrize(

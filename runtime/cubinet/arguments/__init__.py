@@ -13,6 +13,7 @@ To accept a new type of argument:
 The C extension needs no change, since it asks Python to pack any value whose reader it does not know.
 """
 
+from ..base import TYPE_CHECKING, on_demand
 from .calls import CallConverter, pack_value
 from .converter import ParamConverter, Reader, Streams
 from .errors import BadArgument, integer_range
@@ -24,7 +25,11 @@ from .pointers import read_null, read_strided
 from .scalars import is_bits, read_bool, read_integer, read_wide_integer
 from .streams import call_stream, stream_handle
 from .structs import dataclass_fields, is_device_array, read_dataclass, read_mapping, read_sequence
-from .tensor_maps import encode_tensor_map
+
+if TYPE_CHECKING:
+    from .tensor_maps import encode_tensor_map
+else:
+    __getattr__ = on_demand(__name__, encode_tensor_map="tensor_maps")
 
 __all__ = [
     "TORCH_STREAM",

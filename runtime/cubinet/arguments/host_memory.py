@@ -47,7 +47,9 @@ def read_ctypes(converter: ParamConverter, value: Any, streams: Streams) -> int:
     element: Any = type(value)
     while issubclass(element, ctypes.Array):
         element = element._type_
-    code = _VOID_POINTER if issubclass(element, ctypes._Pointer) else getattr(element, "_type_", "")
+    code = getattr(element, "_type_", "")
+    if issubclass(element, ctypes._Pointer):  # whose `_type_` is a class
+        code = _VOID_POINTER
     is_one_address = element is type(value) and code in (_VOID_POINTER, _CHAR_POINTER, _WIDE_CHAR_POINTER)
     if is_one_address and pointee.kind != "pointer":
         raise BadArgument(f"a {element.__name__} holds an address; pass the buffer itself, as a NumPy or ctypes array")

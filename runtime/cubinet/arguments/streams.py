@@ -115,13 +115,16 @@ def stream_handle(stream: object) -> int:
 
 def _unchecked_handle(stream: Any) -> object:
     """Return what a stream object gives as its handle. Anything else is returned as it is."""
-    if pytorch.is_stream(stream):
-        return pytorch.stream_handle(stream)
+    torch_handle = pytorch.cuda_stream_handle(stream)
+    if torch_handle is not None:
+        return torch_handle
     if hasattr(stream, "__cuda_stream__"):  # the protocol of `cuda.core`, which gives a version and the handle
         try:
             return stream.__cuda_stream__()[1]
         except (LookupError, RuntimeError, TypeError, ValueError) as error:
             raise ArgumentError(f"the stream {stream!r} gives no handle: {error}") from None
+    if pytorch.is_generic_stream(stream):
+        return pytorch.generic_stream_handle(stream)
     if any("Stream" in kind.__name__ for kind in type(stream).__mro__):  # CuPy's, and subclasses of any library's
         return getattr(stream, "ptr", getattr(stream, "handle", None))
     if is_instance(stream, "ctypes", "c_void_p"):

@@ -80,15 +80,18 @@ def _current_stream(device: int) -> int:
 TORCH_STREAM = CurrentStream(_current_stream)
 
 
-def is_stream(value: object) -> bool:
-    """Tell whether `value` is a `torch.cuda.Stream`, something like one, or a `torch.Stream` of any device."""
-    return hasattr(value, "cuda_stream") or is_instance(value, "torch", "Stream")
+def cuda_stream_handle(value: object) -> object:
+    """Return the handle of a `torch.cuda.Stream` or of anything like one, or None if `value` is not one."""
+    return getattr(value, "cuda_stream", None)
 
 
-def stream_handle(stream: Any) -> object:
-    """Return the handle of a stream, or None if it is not one of CUDA's."""
-    if hasattr(stream, "cuda_stream"):
-        return stream.cuda_stream
+def is_generic_stream(value: object) -> bool:
+    """Tell whether `value` is a `torch.Stream`, which may be of any kind of device, and does not show its handle."""
+    return is_instance(value, "torch", "Stream")
+
+
+def generic_stream_handle(stream: Any) -> object:
+    """Return the handle of a `torch.Stream`, or None if it is not one of CUDA's."""
     if stream.device.type != "cuda":
         return None
     cuda_stream = sys.modules["torch"].cuda.Stream(

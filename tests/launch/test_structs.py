@@ -255,7 +255,7 @@ def test_a_jit_has_the_same_layouts(built, driver, monkeypatch, nvcc):
 def test_a_bundle_without_layouts_takes_bytes_and_says_to_rebuild(built, driver, tmp_path):
     """Such are those of the first release. `tests/frozen` has one, but with no struct."""
     forgery = Forgery(built.bundle)
-    forgery.edit("images", lambda table: [kernel.pop("layouts", 0) for kernel in table["kernels"]])
+    forgery.edit("images", lambda table: [record.pop("members", 0) for record in table["types"]])
     kernel = cubinet.open(forgery.save(tmp_path / "old.cubinet"), driver="libcuda").kernel("everything")
     kernel.launch(1, 1, PACKED)
     assert kernel.image(90).params[0].fields == ()

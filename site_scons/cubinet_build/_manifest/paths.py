@@ -82,4 +82,5 @@ def _checked_path(node: Node, text: str) -> str:
 
 
 def _with_slashes(text: str) -> str:
+    """Return a path that may have been written on Windows with forward slashes."""
     return text.replace("\\", "/")

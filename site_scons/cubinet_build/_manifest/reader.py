@@ -57,7 +57,7 @@ class Manifest(NamedTuple):
 
 
 def load_manifest(path: str, basis: PlanInputs, archs_overridden: bool) -> Manifest:
-    """Read the manifest at `path`. `archs_overridden` tells that `--arch` is given. Raise `ManifestError`."""
+    """Read the manifest at `path`. `archs_overridden` is true if `--arch` is given. Raise `ManifestError`."""
     paths = ManifestPaths(basis, path)
     located = basis.locate(path) or path
     root = parse_yaml(basis.manifest(located), show_path(located))

@@ -136,6 +136,7 @@ def likely_mistakes(node: Node, defines: Container[str]) -> Iterator[str]:
 
 
 def _listed_values(node: Node, name: str, is_define: bool) -> ListedValues:
+    """Return the values that `node` lists for the parameter `name`."""
     return ListedValues(choices(node, name, is_define), is_default=isinstance(node.value, str))
 
 

@@ -112,6 +112,7 @@ class OptionSorter:
         )
 
     def _note(self, option: Option, text: str) -> None:
+        """Add a warning about `option`."""
         self._notes.append(Remark(option.words[0].item, text))
 
     def keep(self, option: Option, value: str | None = None) -> None:

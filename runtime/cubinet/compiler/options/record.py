@@ -28,7 +28,7 @@ class Flag(NamedTuple):
 
 
 class CompileOptions(NamedTuple):
-    """An entry's options, parsed. A stage that needs one of the first four to differ uses `_replace`."""
+    """An entry's options, parsed. A stage that needs other -G, -lineinfo or -rdc settings uses `_replace`."""
 
     debug: bool  # -G
     lineinfo: bool  # -lineinfo, which -G overrides

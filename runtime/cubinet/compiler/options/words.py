@@ -65,11 +65,12 @@ def split_words(items: Sequence[str], one_string: bool = False) -> Iterator[Word
         pieces = [item] if is_single or awaited.holds_options else _split_item(item)  # a value's spaces are its own
         for piece in pieces:
             in_shell = _unquoted(piece)
+            # A define's double quotes are C++'s, unless a backslash shows that it was written for a shell.
             is_define = piece.startswith("-D") or awaited.action is Action.DEFINE
             if is_define and not _has_bare_backslash(piece):
                 text = _SHIELDED_STRING.sub(r"=\1", piece)
             elif piece.startswith("-D") and is_single and not one_string:
-                text = piece.replace('\\"', '"')
+                text = piece.replace('\\"', '"')  # its other backslashes may be C++'s too
             else:
                 text = in_shell
             was_meant_for_shell = one_string or len(pieces) > 1
@@ -115,6 +116,7 @@ def _unquoted(word: str) -> str:
     """Return what a shell makes of the quotes and backslashes in `word`."""
 
     def content(match: re.Match[str]) -> str:
+        """Return what one quoted string, or one escaped character, stands for."""
         text = match[0]
         if text.startswith('"'):
             return _ESCAPE_IN_DOUBLE_QUOTES.sub(r"\1", text[1:-1])

@@ -152,6 +152,7 @@ def _expansion_steps(line: str, macros: dict[str, _FunctionMacro]) -> Iterator[s
     """Yield `line` after each round of expanding its innermost calls of `macros`."""
 
     def expand(call: re.Match[str]) -> str:
+        """Return what one call expands to, or the call itself if it is of no known macro."""
         name, arguments = call.groups()
         if name not in macros:
             return call[0]

@@ -11,16 +11,15 @@ import pytest
 import cubinet
 from cubinet.compiler import find_compiler
 from cubinet.compiler.nvrtc import compiler as nvrtc
-from cubinet.compiler.nvrtc import installs as nvrtc_installs
-from cubinet.compiler.nvrtc import precompiled as nvrtc_headers
+from cubinet.compiler.nvrtc import precompiled
 from cubinet.compiler.nvrtc.installs import installs
+from cubinet.compiler.nvrtc.options import STAND_INS
 from cubinet.compiler.toolchain import toolkits
 from cubinet.model import elf_sections
 from cubinet.store import LocalStore
 from workspace import MANIFEST
 
 PARTS = Path(__file__).with_suffix(".cu").read_text()
-STAND_INS = Path(nvrtc_installs.__file__).with_name("include")
 KERNEL = "__global__ void k(int* x) { *x = 7; }\n"
 NVCC = os.environ.get("CUBINET_NVCC", "")
 REAL = installs()[0]
@@ -127,7 +126,8 @@ def test_missing_headers_come_from_triton_or_a_toolkit_of_the_same_version(pytor
     add_headers(pytorch / "triton/backends/nvidia/include", [*RUNTIME, "crt"])
     assert installs()[0].lacking == ("cccl",)
     assert compiled(f"#include <mma.h>\nusing nvcuda::wmma::fragment;\n{KERNEL}").registers
-    add_headers(toolkit := tmp_path / "toolkit/include", ["cccl"])
+    toolkit = tmp_path / "toolkit/include"
+    add_headers(toolkit, ["cccl"])
     for version, lacking in (12080, ("cccl",)), (13000, ()):
         (toolkit / "cuda_runtime_api.h").write_text(f"#define CUDART_VERSION {version}")
         assert installs()[0].lacking == lacking
@@ -136,7 +136,7 @@ def test_missing_headers_come_from_triton_or_a_toolkit_of_the_same_version(pytor
 @pytest.mark.parametrize(
     ("library", "runtime", "crt", "cccl"),
     [
-        [f"site/nvidia/cuda_{one}" for one in ("nvrtc/lib", "runtime/include", "nvcc/include", "cccl/include")],
+        [f"site/nvidia/cuda_{name}" for name in ("nvrtc/lib", "runtime/include", "nvcc/include", "cccl/include")],
         ["toolkit/lib64", *["toolkit/include"] * 3],
         ["toolkit/lib", *["toolkit/targets/x86_64-linux/include"] * 3],
         [f"usr/lib/{os.uname().machine}-linux-gnu", *["usr/include"] * 3],
@@ -147,7 +147,7 @@ def test_where_nvrtc_is_found(site, tmp_path, library, runtime, crt, cccl):
     add_library(tmp_path / library, "12.9")
     for folder, names in (runtime, RUNTIME), (crt, ["crt"]), (cccl, CCCL):
         add_headers(tmp_path / folder, names)
-    assert [(one.version, one.lacking) for one in installs()] == [((12, 9), ())]
+    assert [(install.version, install.lacking) for install in installs()] == [((12, 9), ())]
     assert compiled(f"#include <cuda_fp16.h>\n#include <nv/target>\n{KERNEL}").registers
 
 
@@ -174,9 +174,8 @@ def test_the_driver_is_left_alone(ws):
         print(ctypes.CDLL("libcuda.so.1").cuDeviceGetCount(ctypes.byref(ctypes.c_int())))
     """
     paths = os.pathsep.join([str(Path(__file__).parent.parent), *sys.path])
-    assert (
-        ws.python(code, env={"PYTHONPATH": paths, "CUDA_CACHE_PATH": ws / "cache"}).stdout == "3\n"
-    )  # not initialised
+    status = ws.python(code, env={"PYTHONPATH": paths, "CUDA_CACHE_PATH": ws / "cache"}).stdout
+    assert status == "3\n"  # CUDA_ERROR_NOT_INITIALIZED
     assert not (ws / "cache").exists()
 
 
@@ -190,7 +189,8 @@ def test_a_gpu_newer_than_the_compiler(monkeypatch, driver, compiler):
     driver.configure(gpus=["20.0"], driver=99000)
     driver.execute(True)
     driver.create_context()
-    kernel.launch(1, 1, address := driver.alloc(4))
+    address = driver.alloc(4)
+    kernel.launch(1, 1, address)
     assert (kernel.image(200).arch, driver.read(address, 4)) == ("compute_121", b"\7\0\0\0")
 
 
@@ -210,11 +210,16 @@ template <int N> __global__ void k(int* x, S) { static_assert(N < 9, "too big");
 """
 
 
+def header_use(command):
+    """What an NVRTC command does about a precompiled header: "create", "use" or "plain"."""
+    option = re.search(r"--(\w+)-pch=/", command)
+    return option[1] if option else "plain"
+
+
 @pytest.fixture
 def miss(monkeypatch, caplog, tmp_path):
     """Gives a variant's image, and what each compile did about precompiled headers."""
-    for name, empty in ("_kept", {}), ("_seen", set()), ("_guessed", set()), ("_futile", set()):
-        monkeypatch.setattr(nvrtc_headers, name, empty)
+    monkeypatch.setattr(precompiled, "cache", precompiled.PrecompiledHeaders())
     (tmp_path / "tmp").mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "tmp"))
     monkeypatch.setenv("CUBINET_DEBUG", "cc,force-recomp")
@@ -226,10 +231,10 @@ def miss(monkeypatch, caplog, tmp_path):
         headers = {"s.h": f"struct S {{ char bytes[{size}]; }};"}
         image = cubinet.jit(TEMPLATE, "k", [n], headers=headers, **options).image(gpu)
         assert (image.params[1].size, os.listdir(tmp_path / "tmp")) == (size, [])
-        return image, " ".join("".join(re.findall(r"--(\w+)-pch=/", one)) or "plain" for one in caplog.messages)
+        return image, " ".join(map(header_use, caplog.messages))
 
     yield ask
-    for descriptor in nvrtc_headers._kept.values():
+    for descriptor in precompiled.cache.descriptors.values():
         os.close(descriptor)
 
 
@@ -237,7 +242,7 @@ def miss(monkeypatch, caplog, tmp_path):
 def test_precompiled_headers_give_the_same_code(miss, monkeypatch, options):
     def code(image):
         sections = elf_sections(image.fatbin)
-        texts = {one.name: one.data for one in sections if one.name.startswith(".text")}
+        texts = {section.name: section.data for section in sections if section.name.startswith(".text")}
         assert texts
         return image.symbol, image.params, image.registers, texts
 
@@ -251,7 +256,8 @@ def test_precompiled_headers_give_the_same_code(miss, monkeypatch, options):
 
 
 def test_a_precompiled_header_serves_only_what_it_was_made_for(miss):
-    miss(1), miss(2)
+    miss(1)
+    miss(2)
     for other in {"size": 8}, {"gpu": 80}, {"defines": {"X": 1}}:
         assert (miss(1, **other)[1], miss(2, **other)[1]) == ("create create", "use use")
     with pytest.raises(cubinet.CompileError, match=r'k\(#0=9\)(.|\n)*source\.cu\(4\): error: .*"too big"'):
@@ -260,7 +266,8 @@ def test_a_precompiled_header_serves_only_what_it_was_made_for(miss):
 
 
 def test_a_precompiled_header_does_not_outlive_the_toolkits_headers(pytorch, miss):
-    miss(1), miss(2)
+    miss(1)
+    miss(2)
     header = pytorch / "nvidia/cu13/include/cuda_fp16.h"
     header.unlink()
     header.write_text("#error another toolkit")
@@ -268,18 +275,19 @@ def test_a_precompiled_header_does_not_outlive_the_toolkits_headers(pytorch, mis
         miss(3)
 
 
-def test_precompiled_headers_are_bounded_and_not_made_in_vain(miss, monkeypatch):
+def test_precompiled_headers_are_bounded_and_not_made_in_vain(miss):
     assert [miss(1, size)[1] for size in (1, 2, 2)] == ["create create", "plain plain", "create create"]
-    sizes = [os.fstat(descriptor).st_size for descriptor in nvrtc_headers._kept.values()]
-    monkeypatch.setattr(nvrtc_headers, "_KEPT_BYTES", 5 * max(sizes) // 2)
-    miss(1, 3), miss(1, 3)
+    sizes = [os.fstat(descriptor).st_size for descriptor in precompiled.cache.descriptors.values()]
+    precompiled.cache.max_bytes = 5 * max(sizes) // 2  # room for two
+    miss(1, 3)
+    miss(1, 3)
     assert [miss(2, size)[1] for size in (3, 1)] == ["use use", "create create"]
-    assert len(nvrtc_headers._kept) == 2
+    assert len(precompiled.cache.descriptors) == 2
 
 
 def test_a_spoilt_precompiled_header_is_made_again(miss):
     miss(1)
-    for descriptor in nvrtc_headers._kept.values():
+    for descriptor in precompiled.cache.descriptors.values():
         os.truncate(f"/proc/self/fd/{descriptor}", 0)
     assert [miss(n)[1] for n in (2, 3, 4)] == ["use use", "create create", "use use"]
 
@@ -308,10 +316,10 @@ def test_verify_names_the_entries_that_nvrtc_cannot_compile(ws):
     host = '#include <cstdlib>\n__global__ void k() {}\nvoid go() { k<<<atoi(getenv("N")), 1>>>(); }\n'
     more = "  k: {source: host.cu}\nlaunchers:\n  go: {source: host.cu}\n"
     ws.write({"host.cu": host, "kernels.yaml": MANIFEST + more}).build()
-    found = ws.json("verify", "out.cubinet", "--jit=nvrtc", status=1)
-    assert (found["ok"], list(found["jit"]["failed"])) == (False, ["go", "k"])
-    assert "a launcher has host code" in found["jit"]["failed"]["go"]
-    assert '"getenv" is undefined' in found["jit"]["failed"]["k"]
+    report = ws.json("verify", "out.cubinet", "--jit=nvrtc", status=1)
+    assert (report["ok"], list(report["jit"]["failed"])) == (False, ["go", "k"])
+    assert "a launcher has host code" in report["jit"]["failed"]["go"]
+    assert '"getenv" is undefined' in report["jit"]["failed"]["k"]
     ws.write({"kernels.yaml": MANIFEST}).build("--no-sources")
-    said = ws.cli("verify", "out.cubinet", "--jit=nvrtc", status=1).stdout
-    assert "scale cannot be compiled: the bundle has no sources" in said
+    output = ws.cli("verify", "out.cubinet", "--jit=nvrtc", status=1).stdout
+    assert "scale cannot be compiled: the bundle has no sources" in output

@@ -33,7 +33,8 @@ http {
 
 @pytest.fixture(scope="module")
 def nginx(tmp_path_factory):
-    folder, [port] = tmp_path_factory.mktemp("nginx"), free_ports(1)
+    folder = tmp_path_factory.mktemp("nginx")
+    [port] = free_ports(1)
     (folder / "nginx.conf").write_text(NGINX.replace("PORT", str(port)).replace("TOKEN", TOKEN))
     with running([program("nginx", "nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"], folder, port):
         yield {"CUBINET_REMOTE": f"http://127.0.0.1:{port}", "CUBINET_REMOTE_TOKEN": TOKEN}
@@ -41,7 +42,8 @@ def nginx(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def seaweed(tmp_path_factory):
-    weed, folder = program("weed", "SeaweedFS"), tmp_path_factory.mktemp("seaweed")
+    weed = program("weed", "SeaweedFS")
+    folder = tmp_path_factory.mktemp("seaweed")
     names = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
     ports = dict(zip(names, free_ports(8), strict=True))
     identity = {"name": "test", "credentials": [{"accessKey": "made-up", "secretKey": TOKEN}], "actions": ["Admin"]}
@@ -89,7 +91,8 @@ def test_machines_share_images(ws, request, machine, kind):
     assert ws.build(env=machine("reader", CUBINET_REMOTE_READONLY=1))["compiled"] == 2
     expected = ws.bundle.read_bytes()
     first = ws.cli("build", "kernels.yaml", "-o", "out.cubinet", env=machine("first"))
-    assert ("2 images compiled" in first.stdout, "warning" in first.stderr) == (True, False), first.stderr
+    assert "2 images compiled" in first.stdout
+    assert "warning" not in first.stderr
     ws.bundle.unlink()
     counts = ws.build(env=machine("second"))
     assert (counts["compiled"], counts["fetched"], ws.bundle.read_bytes()) == (0, 2, expected)
@@ -159,21 +162,24 @@ def test_a_garbled_address_is_one_warning_that_quotes_no_secret(url):
 def test_images_are_fetched_in_parallel(ws, machine, tmp_path, monkeypatch):
     monkeypatch.setenv("CUBINET_REMOTE", str(tmp_path / "shared"))
     ws.write({"kernels.yaml": MANIFEST.replace("sm_80", "8.0+PTX")}).build(env=machine("first"))
-    together, get = threading.Barrier(2), backends._Folder.get
+    together = threading.Barrier(2)
+    get = backends.FolderBackend.get
 
     def meet(self, name):
-        if b'"fatbin"' in (data := b"".join(get(self, name))):
+        data = b"".join(get(self, name))
+        if b'"fatbin"' in data:
             together.wait(4)
         yield data
 
-    monkeypatch.setattr(backends._Folder, "get", meet)
+    monkeypatch.setattr(backends.FolderBackend, "get", meet)
     cubinet_build.build(ws / "kernels.yaml", ws.bundle)
     assert not together.broken
 
 
 def test_a_server_that_drips_is_given_up_on(monkeypatch):
     monkeypatch.setattr("cubinet.store.shared.PATIENCE_SECONDS", 0.3)
-    done, warnings = threading.Event(), []
+    done = threading.Event()
+    warnings = []
 
     def drip():
         with server.accept()[0] as connection:

@@ -43,7 +43,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
             self.wfile.write(self.server.endless)
             while self.server.sent < 1 << 28:
                 self.server.sent += self.wfile.write(bytes(1 << 16))
-        self.server.endless, self.close_connection = None, True
+        self.server.endless = None
+        self.close_connection = True
 
     do_HEAD = do_GET
 
@@ -55,7 +56,11 @@ class Handler(http.server.BaseHTTPRequestHandler):
 @pytest.fixture
 def server(monkeypatch):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.entries, server.requests, server.endless, server.sent, server.before = {}, [], None, 0, lambda: None
+        server.entries = {}  # by path
+        server.requests = []  # the client's address for each
+        server.endless = None  # if set, the next reply starts with this, and goes on until the client hangs up
+        server.sent = 0  # the bytes of that reply
+        server.before = lambda: None  # called before each GET
         server.url = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setenv("CUBINET_REMOTE", server.url)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
@@ -112,17 +117,21 @@ class Interleaved:
     """A store whose writers take turns, one request at a time, in an order that a seed decides."""
 
     def __init__(self, seed, writers):
-        self.entries, self._random, self._turn = {}, random.Random(seed), 0
-        self._alive, self._changed, self._own = list(range(writers)), threading.Condition(), threading.local()
+        self.entries = {}
+        self._random = random.Random(seed)
+        self._turn = 0
+        self._alive = list(range(writers))
+        self._changed = threading.Condition()
+        self._thread = threading.local()
 
     def run(self, writer):
-        self._own.number = writer
+        self._thread.writer = writer
         journal.update(self, KEY, str(writer), lambda value, change: "".join(sorted({*value, change})))
         self._step(lambda: self._alive.remove(writer))
 
     def _step(self, request):
         with self._changed:
-            assert self._changed.wait_for(lambda: self._turn == self._own.number, 60)
+            assert self._changed.wait_for(lambda: self._turn == self._thread.writer, 60)
             result = request()
             if self._alive and (self._turn not in self._alive or self._random.random() < 0.3):
                 self._turn = self._random.choice(self._alive)
@@ -133,7 +142,8 @@ class Interleaved:
         return self._step(lambda: self.entries.get(key)) if self._alive else self.entries.get(key)
 
     def put(self, key, payload):
-        return self._step(lambda: self.entries.update({key: payload}) or True)
+        self._step(lambda: self.entries.update({key: payload}))
+        return True
 
 
 def test_no_order_of_racing_writers_loses_an_update():
@@ -145,7 +155,8 @@ def test_no_order_of_racing_writers_loses_an_update():
 
 
 def test_racing_builds_lose_no_row(built, ws, server, tmp_path):
-    together, put = threading.Barrier(2), Handler.do_PUT
+    together = threading.Barrier(2)
+    put = Handler.do_PUT
     manifests = {f"{n}.yaml": MANIFEST.replace("[1, 2]", str(n)) for n in (7, 8)}
     ws.write(manifests)
     for name in manifests:
@@ -171,19 +182,22 @@ def test_racing_builds_lose_no_row(built, ws, server, tmp_path):
 def test_with_a_secret_only_entries_that_have_its_hash_are_used(tmp_path, monkeypatch):
     def store(secret):
         monkeypatch.setenv("CUBINET_REMOTE_KEY", secret)
-        return SharedStore(str(tmp_path), True, said.append)
+        return SharedStore(str(tmp_path), True, messages.append)
 
-    said, path = [], tmp_path / entry_name(KEY)
+    messages = []
+    path = tmp_path / entry_name(KEY)
     assert store("ours").put(KEY, b"code")
     assert [store(secret).get(KEY) for secret in ("ours", "", "theirs")] == [b"code", b"code", None]
-    signed, forged = path.read_bytes(), seal(KEY, b"evil")
-    flipped = (signed[:at] + bytes([signed[at] ^ 1]) + signed[at + 1 :] for at in range(len(signed)))
+    signed = path.read_bytes()
+    forged = seal(KEY, b"evil")
+    flipped = (signed[:index] + bytes([byte ^ 1]) + signed[index + 1 :] for index, byte in enumerate(signed))
     grafted = forged[: HEAD - 32] + signed[HEAD - 32 : HEAD] + forged[HEAD:]
-    reader, said[:] = store("ours"), []
+    reader = store("ours")
+    messages.clear()
     for entry in forged, grafted, seal("b" * 64, b"code", "ours"), *flipped:
         path.write_bytes(entry)
         assert (reader.get(KEY), reader.has(KEY)) == (None, False)
-    [warning] = said
+    [warning] = messages
     assert "not written with this CUBINET_REMOTE_KEY" in warning
 
 

@@ -1,4 +1,4 @@
-"""What every layer needs, and nothing about CUDA: errors, settings, tracing, keys, schemas and wording."""
+"""What every layer needs, and nothing about CUDA: errors, settings, tracing, keys, locks, schemas and wording."""
 
 from .errors import (
     ArgumentError,

@@ -10,12 +10,12 @@ from . import settings
 from .wording import suggest
 
 _FLAGS = ("cc", "ld", "asm", "exec", "phases", "force-recomp", "flush-cache")
-STARTED = time.time()
-flags: frozenset[str] = frozenset()
+STARTED = time.time()  # when this process imported cubinet
+flags: frozenset[str] = frozenset()  # as of the last `configure`
 
 
 def configure() -> None:
-    """Reads the variable. Every entry point calls this, so that no hot path has to."""
+    """Read the variable, and turn on the loggers. Every entry point calls this, so that no hot path has to."""
     global flags
     words = settings.debug_flags()
     for word in words.difference(_FLAGS):
@@ -24,17 +24,23 @@ def configure() -> None:
         warnings.warn(f"CUBINET_DEBUG: unknown flag '{word}'; {suggest(word, _FLAGS)}", stacklevel=3)
     flags = words
     if flags:
-        import logging
+        _enable_logger()
 
-        logger = logging.getLogger("cubinet")
-        logger.setLevel(logging.DEBUG)
-        if not logger.hasHandlers():
-            handler = logging.StreamHandler()
-            handler.setFormatter(logging.Formatter("%(name)s: %(message)s"))
-            logger.addHandler(handler)
+
+def _enable_logger() -> None:
+    """Let cubinet's debug messages through. They go to stderr, unless the application has set up logging."""
+    import logging
+
+    logger = logging.getLogger("cubinet")
+    logger.setLevel(logging.DEBUG)
+    if not logger.hasHandlers():
+        handler = logging.StreamHandler()
+        handler.setFormatter(logging.Formatter("%(name)s: %(message)s"))
+        logger.addHandler(handler)
 
 
 def log(flag: str, message: str, *args: object) -> None:
+    """Log `message % args` if `flag` is set."""
     if flag in flags:
         import logging
 
@@ -43,7 +49,7 @@ def log(flag: str, message: str, *args: object) -> None:
 
 @contextlib.contextmanager
 def phase(name: str) -> Iterator[None]:
-    """Logs how long the block took."""
+    """Log how long the block took, if the flag `phases` is set."""
     start = time.perf_counter()
     yield
     log("phases", "%s: %.1f ms", name, (time.perf_counter() - start) * 1000)

@@ -1,8 +1,13 @@
-"""The exceptions and warnings that cubinet raises."""
+"""The exceptions and warnings that cubinet raises.
+
+Each sets `__module__`, so that tracebacks and pickles use its public name, such as `cubinet.Error`.
+"""
 
 from __future__ import annotations
 
 import sys
+
+_OWN_PACKAGES = ("cubinet", "contextlib")  # contextlib's frames lie between those of cubinet's context managers
 
 
 class Error(Exception):
@@ -66,10 +71,15 @@ class JitWarning(UserWarning):
 
 
 def warn_caller(message: str, category: type[Warning] = RuntimeWarning) -> None:
-    """Warns at the first caller outside cubinet."""
+    """Give a warning that points at the first caller outside cubinet."""
     import warnings
 
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("cubinet", "contextlib"):
-        frame, level = frame.f_back, level + 1
+    frame = sys._getframe()
+    level = 1
+    while frame.f_back:
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if package not in _OWN_PACKAGES:
+            break
+        frame = frame.f_back
+        level += 1
     warnings.warn(message, category, stacklevel=level)

@@ -1,4 +1,4 @@
-"""What keeps `import cubinet` short: front doors that open on demand, and the little of `typing` that a hit needs.
+"""What keeps `import cubinet` short: names that are imported on demand, and the little of `typing` that a hit needs.
 
 The modules of a bundle hit do not import `typing`, which would add a seventh to their time.
 """
@@ -18,18 +18,21 @@ if TYPE_CHECKING:
 else:
     Any = object  # so that `typing.get_type_hints` finds the name
 
-    class _Fields(type):
+    class _NamedTupleMeta(type):
+        """Turns each subclass of `NamedTuple` into a `collections.namedtuple` with the same fields and methods."""
+
         def __new__(cls, name, bases, body):
-            if not bases:
+            if not bases:  # `NamedTuple` itself
                 return super().__new__(cls, name, bases, body)
             fields = body["__annotations__"]
-            made = collections.namedtuple(name, fields, defaults=[body[field] for field in fields if field in body])
+            defaults = [body[field] for field in fields if field in body]
+            tuple_class = collections.namedtuple(name, fields, defaults=defaults)
             for member in body.keys() - fields.keys():
-                setattr(made, member, body[member])
-            return made
+                setattr(tuple_class, member, body[member])
+            return tuple_class
 
-    class NamedTuple(metaclass=_Fields):
-        """As `typing`'s, for a module that has `from __future__ import annotations`."""
+    class NamedTuple(metaclass=_NamedTupleMeta):
+        """A stand-in for `typing.NamedTuple`, for a module that has `from __future__ import annotations`."""
 
 
 def on_demand(package: str, **modules: str) -> Callable[[str], object]:
@@ -39,11 +42,12 @@ def on_demand(package: str, **modules: str) -> Callable[[str], object]:
     """
     namespace = vars(sys.modules[package])
 
-    def find(name: str) -> object:
+    def import_name(name: str) -> object:
+        """Import `name`, and put it in the package, so that Python does not ask again."""
         if name not in modules:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         module = __import__(modules[name], namespace, fromlist=[name], level=1)
         namespace[name] = getattr(module, name)
         return namespace[name]
 
-    return find
+    return import_name

@@ -11,37 +11,41 @@ from collections.abc import Iterable
 
 from blake3 import blake3
 
-Fields = Iterable[tuple[str, str]]
+Fields = Iterable[tuple[str, str]]  # labels and values
+
+_BLOCK_BYTES = 1 << 20
 
 
 def record_lines(fields: Fields) -> bytes:
-    """A record without its title."""
+    """Return the lines of a record that follow its title."""
     text = "".join([f"{label} {len(value)}:{value}\n" for label, value in fields])
     return text.encode("utf-8", "surrogatepass")
 
 
 def record(title: str, fields: Fields) -> bytes:
+    """Return the bytes that a key is the digest of. `title` ends with a version, as in "catalogue 2"."""
     return f"cubinet {title}\n".encode() + record_lines(fields)
 
 
 def record_key(title: str, fields: Fields) -> str:
-    """The digest of a record."""
+    """Return the digest of a record."""
     return digest(record(title, fields))
 
 
 def digest(data: bytes | memoryview) -> str:
-    """BLAKE3, in 64 hex digits."""
+    """Return the BLAKE3 digest of `data`, in 64 hex digits."""
     return blake3(data).hexdigest()
 
 
 def file_digest(path: str) -> str:
+    """Return the `digest` of a file's content, without holding all of it in memory."""
     hasher = blake3()
     with open(path, "rb", buffering=0) as file:
-        while block := file.read(1 << 20):
+        while block := file.read(_BLOCK_BYTES):
             hasher.update(block)
     return hasher.hexdigest()
 
 
 def to_json(value: object) -> bytes:
-    """The one spelling of `value` that is hashed and stored."""
+    """Return the one spelling of `value` that is hashed and stored."""
     return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()

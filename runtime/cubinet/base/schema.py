@@ -1,4 +1,4 @@
-"""Checks that stored JSON has the shape its reader relies on.
+"""Checks that stored JSON has the shape its reader relies on. A shape is one of these:
 
 a type              a value of exactly that type
 [shape]             a list of any length
@@ -24,14 +24,14 @@ class Malformed(ValueError):
 
 
 class Maybe:
-    """A shape, or null."""
+    """The shape of a value that either has `shape` or is null."""
 
     def __init__(self, shape: object) -> None:
         self.shape = shape
 
 
 def parse_json(data: bytes, shape: object) -> Any:
-    """The value in `data`, if it has this shape."""
+    """Return the value in the JSON text `data`. Raise `Malformed` unless it has this shape."""
     try:
         value = json.loads(data)
     except (ValueError, RecursionError) as error:
@@ -40,20 +40,22 @@ def parse_json(data: bytes, shape: object) -> Any:
 
 
 def expect(value: object, shape: object) -> Any:
-    """`value`, if it has this shape."""
+    """Return `value`. Raise `Malformed` unless it has this shape."""
     if not _fits(value, shape):
         raise Malformed("a field is missing or has the wrong type")
     return value
 
 
 def _fits(value: object, shape: object) -> bool:
+    """Return whether `value` has `shape`. Types must match exactly, so that `true` does not pass for a number."""
     if type(shape) is type:
         return type(value) is shape
     if type(shape) is Maybe:
         return value is None or _fits(value, shape.shape)
     if type(shape) is tuple and type(value) is list:
         if shape[-1] is ...:
-            shape, value = shape[:-1], value[: len(shape) - 1]
+            shape = shape[:-1]
+            value = value[: len(shape)]
         return len(value) == len(shape) and all(map(_fits, value, shape))
     if type(shape) is list and type(value) is list:
         return _all_fit(value, shape[0])
@@ -65,6 +67,7 @@ def _fits(value: object, shape: object) -> bool:
 
 
 def _all_fit(values: Iterable[object], shape: object) -> bool:
-    if type(shape) is type:
+    """Return whether each of `values` has `shape`."""
+    if type(shape) is type:  # for speed, this makes no Python call for each item of a long list
         return set(map(type, values)) <= {shape}
     return all(_fits(value, shape) for value in values)

@@ -9,52 +9,65 @@ from collections.abc import Iterable
 from .errors import ArgumentError
 
 _PREFIXES = ("", "K", "M", "G", "T")
+_SIZE_PATTERN = r"([0-9]{1,15}(?:\.[0-9]+)?) ?([KMGT]?)(?:I?B)?"  # 500, 500M, 10GB or 1.5 GIB
+_COMPARED_LENGTH = 200  # of an unknown word, since comparing a huge one is slow
+_LISTED_CHOICES = 16
 
 
 def show_size(size: float) -> str:
-    """`1.5 KiB` for 1536."""
+    """Return a number of bytes with a unit, such as `1.5 KiB` for 1536."""
     for prefix in _PREFIXES:
         if abs(size) < 1024 or prefix == _PREFIXES[-1]:
             break
         size /= 1024
-    return f"{size:.1f} {prefix}iB" if prefix else f"{size:.0f} B"
+    if not prefix:
+        return f"{size:.0f} B"
+    return f"{size:.1f} {prefix}iB"
 
 
 def parse_size(text: str, what: str) -> int:
-    """Every prefix is binary: 1G, 1GB and 1GiB are the same."""
-    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([KMGT]?)(?:I?B)?", text.strip().upper())
+    """Return the bytes in a size, which an error calls `what`. Every prefix is binary: 1G, 1GB and 1GiB are equal."""
+    match = re.fullmatch(_SIZE_PATTERN, text.strip().upper())
     if not match:
         raise ArgumentError(f"{what} must be a size such as 500M or 10G, not '{text}'")
-    return int(float(match[1]) * 1024 ** _PREFIXES.index(match[2]))
+    number, prefix = match.groups()
+    return int(float(number) * 1024 ** _PREFIXES.index(prefix))
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """The tail of a message about an unknown `word`: its likely spelling, else what exists."""
+    """Return the end of a message about an unknown `word`: its likely spelling, or else the `choices`."""
     import difflib
 
     known = sorted(choices)
-    folded = {choice.lower(): choice for choice in known}
-    if close := difflib.get_close_matches(word[:200].lower(), folded, n=1):
-        return f"did you mean '{folded[close[0]]}'?"
-    return f"expected one of: {abbreviate(known, 16)}" if known else "there are none"
+    if not known:
+        return "there are none"
+    by_lower_case = {choice.lower(): choice for choice in known}
+    closest = difflib.get_close_matches(word[:_COMPARED_LENGTH].lower(), by_lower_case, n=1)
+    if closest:
+        return f"did you mean '{by_lower_case[closest[0]]}'?"
+    return f"expected one of: {abbreviate(known, _LISTED_CHOICES)}"
 
 
 def abbreviate(items: Iterable[object], limit: int = 4) -> str:
-    """The first few of `items`, and a count of the rest."""
+    """List the first `limit` of `items`, and count the rest, as in `a, b, c, d and 3 more`."""
     texts = [str(item) for item in items]
-    rest = f" and {len(texts) - limit} more" if len(texts) > limit else ""
-    return ", ".join(texts[:limit]) + rest
+    listed = ", ".join(texts[:limit])
+    if len(texts) > limit:
+        return f"{listed} and {len(texts) - limit} more"
+    return listed
 
 
 def count(number: int, noun: str) -> str:
-    """`1 kernel`, or `2,000 kernels`."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    """Return a number with its noun, such as `1 kernel` or `2,000 kernels`."""
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {noun}s"
 
 
 def show_path(path: str) -> str:
-    """`path` as a message gives it: relative if it is below the working folder."""
+    """Return `path` as a message gives it: relative if it is below the working folder."""
     try:
         relative = os.path.relpath(path)
-    except (OSError, ValueError):
+    except (OSError, ValueError):  # the working folder has been deleted, or the path is empty
         return path
     return path if relative.startswith("..") else relative

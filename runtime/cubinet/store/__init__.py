@@ -1,7 +1,7 @@
 """The caches of compiled shards: this machine's, and a shared one. Their layout is private, and may change."""
 
 from ..base import TYPE_CHECKING, on_demand
-from .headers import PRESENT, SYSTEM_HEADERS_SHAPE, TOOLKIT, HeaderChecker, Headers, SystemHeaders
+from .headers import PRESENT, SYSTEM_HEADERS_SHAPE, TOOLKIT, HeaderChecker, SystemHeaders
 from .local import LocalStore
 from .memo import Memo, WatchedFiles
 from .shard import CompiledShard
@@ -24,7 +24,6 @@ __all__ = [
     "Catalogues",
     "CompiledShard",
     "HeaderChecker",
-    "Headers",
     "LocalStore",
     "Memo",
     "StoredShard",

@@ -14,30 +14,46 @@ from urllib.parse import SplitResult, unquote, urlsplit
 from ..base import atomic, settings
 
 if TYPE_CHECKING:
-    from urllib3 import BaseHTTPResponse
+    from urllib3 import BaseHTTPResponse, PoolManager
 
-_BLOCK = 1 << 16
+_BLOCK_BYTES = 1 << 16
 _CONNECTIONS = 32  # kept open: as many as uploads and catalogues use at once
-_RETRY_SECONDS = 5
+_HTTP_SECONDS = 60  # only ends a thread that `SharedStore` has long stopped waiting for
+_S3_RETRY_SECONDS = 5
 _SECRET_VARIABLES = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+
+_PRINTABLE_ASCII = re.compile("[ -~]+")
+_LACKS_SCHEME = re.compile(r"[^/]*:.*@|[\w.-]+:\d+(/|$)")  # me:secret@host, or host:8080/cache
+_AUTHORITY = re.compile(r"(.*@)?([\w.-]+|\[[\w:.]+\])(:\d+)?")  # host, me:secret@host:8080, or [::1]:8080
+_LOGIN_OR_QUERY = re.compile(r"(?<=://)[^/]*@|\?.*")  # "me:secret@" and "?sig=1" in https://me:secret@host/?sig=1
+_PASSWORD_OR_QUERY = re.compile(r"(?<=:)[^/:]*(?=@)|(?<=\?).*")  # "secret" and "sig=1" in the same
 
 
 class Backend(Protocol):
-    """Raises FileNotFoundError for an entry that is not there."""
+    """Reads and writes files by their names within a store. Any call may hang, or raise any exception."""
 
-    def get(self, name: str) -> Iterator[bytes]: ...
-    def head(self, name: str) -> None: ...
-    def put(self, name: str, data: bytes) -> None: ...
+    def get(self, name: str) -> Iterator[bytes]:
+        """Yield the blocks of a file as they arrive. Raise `FileNotFoundError` if it is not there."""
+
+    def head(self, name: str) -> None:
+        """Raise `FileNotFoundError` if a file is not there."""
+
+    def put(self, name: str, data: bytes) -> None:
+        """Create or replace a file."""
 
 
-class _Folder:
+class FolderBackend:
+    """A folder, which is mostly on a network file system. Its address is a path or a `file://` URL."""
+
     def __init__(self, url: str) -> None:
         path = unquote(urlsplit(url).path) if url.startswith("file://") else url
         self._root = os.path.abspath(os.path.expanduser(path))
 
     def get(self, name: str) -> Iterator[bytes]:
+        """Yield the blocks of a file."""
         with open(os.path.join(self._root, name), "rb") as file:
-            yield from iter(lambda: file.read(_BLOCK), b"")
+            while block := file.read(_BLOCK_BYTES):
+                yield block
 
     def head(self, name: str) -> None:
         os.stat(os.path.join(self._root, name))
@@ -47,66 +63,57 @@ class _Folder:
             file.write(data)
 
 
-class _Http:
-    def __init__(self, url: str) -> None:
-        import urllib.request
+class HttpBackend:
+    """A server that answers GET, HEAD and PUT."""
 
+    def __init__(self, url: str) -> None:
         import urllib3
 
         parts = urlsplit(url)
-        self._base = parts._replace(netloc=parts.netloc.rpartition("@")[2], fragment="")
-        self._headers = {"Content-Type": "application/octet-stream"}
-        if token := settings.shared_store_token():
-            if not re.fullmatch("[ -~]+", token):
-                raise ValueError("CUBINET_REMOTE_TOKEN holds characters that HTTP does not allow")
-            self._headers["Authorization"] = f"Bearer {token}"
-        elif parts.username is not None:
-            self._headers["Authorization"] = _basic(parts)
-        proxy = (
-            None if urllib.request.proxy_bypass(self._base.netloc) else urllib.request.getproxies().get(parts.scheme)
-        )
-        if proxy:
-            via = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
-            self._pool: urllib3.PoolManager = urllib3.ProxyManager(
-                f"{via.scheme}://{via.netloc.rpartition('@')[2]}",
-                proxy_headers={} if via.username is None else {"Proxy-Authorization": _basic(via)},
-                maxsize=_CONNECTIONS,
-            )
-        else:
-            self._pool = urllib3.PoolManager(maxsize=_CONNECTIONS)
+        self._base = parts._replace(netloc=_host_and_port(parts), fragment="")
+        self._headers = {"Content-Type": "application/octet-stream", **_authorization(parts)}
+        self._pool = _connection_pool(self._base)
         # One more try after a failed read, since a server may close a connection just as it is reused.
         self._retries = urllib3.Retry(connect=0, read=1, redirect=8, other=0, respect_retry_after_header=False)
 
     @contextlib.contextmanager
     def _request(self, method: str, name: str, data: bytes | None = None) -> Iterator[BaseHTTPResponse]:
-        """A redirect to another host is followed without the token. A body that is left unread costs its connection."""
+        """Make a request, and yield its response if it succeeds.
+
+        A redirect to another host is followed without the token, and no redirect is followed with an upload.
+        """
+        url = self._base._replace(path=f"{self._base.path.rstrip('/')}/{name}").geturl()
         response = self._pool.request(
             method,
-            self._base._replace(path=f"{self._base.path.rstrip('/')}/{name}").geturl(),
+            url,
             body=data,
             headers=self._headers,
             retries=self._retries,
             redirect=method != "PUT",
-            timeout=60,
+            timeout=_HTTP_SECONDS,
             preload_content=False,
             decode_content=False,
         )
         try:
-            if method != "GET" or response.status >= 300:
-                response.read(_BLOCK, decode_content=False)
+            failed = response.status >= 300
+            if failed or method != "GET":
+                response.read(_BLOCK_BYTES, decode_content=False)  # a body that is left unread costs its connection
             if response.status == 404 and method != "PUT":
                 raise FileNotFoundError(name)
-            if response.status >= 300:
-                hint = "; check CUBINET_REMOTE_TOKEN" if response.status in (401, 403) else ""
-                raise OSError(f"HTTP {response.status} for {method}{hint}")
+            if response.status in (401, 403):
+                raise OSError(f"HTTP {response.status} for {method}; check CUBINET_REMOTE_TOKEN")
+            if failed:
+                raise OSError(f"HTTP {response.status} for {method}")
             yield response
         finally:
             response.close()
             response.release_conn()
 
     def get(self, name: str) -> Iterator[bytes]:
+        """Yield the blocks of a file. `read1` does not wait to fill one, so the caller sees any progress."""
         with self._request("GET", name) as response:
-            yield from iter(lambda: response.read1(_BLOCK, decode_content=False), b"")
+            while block := response.read1(_BLOCK_BYTES, decode_content=False):
+                yield block
 
     def head(self, name: str) -> None:
         with self._request("HEAD", name):
@@ -117,13 +124,50 @@ class _Http:
             pass
 
 
-def _basic(url: SplitResult) -> str:
+def _host_and_port(url: SplitResult) -> str:
+    """Return what follows the scheme in `url`, up to its path, without any user name and password."""
+    return url.netloc.rpartition("@")[2]
+
+
+def _authorization(url: SplitResult) -> dict[str, str]:
+    """Return the header that logs in to a server, with `CUBINET_REMOTE_TOKEN` or else the password in its URL."""
+    token = settings.shared_store_token()
+    if token:
+        if not _PRINTABLE_ASCII.fullmatch(token):
+            raise ValueError("CUBINET_REMOTE_TOKEN holds characters that HTTP does not allow")
+        return {"Authorization": f"Bearer {token}"}
+    if url.username is not None:
+        return {"Authorization": _basic_credentials(url)}
+    return {}
+
+
+def _basic_credentials(url: SplitResult) -> str:
+    """Return the user name and the password in `url`, as HTTP's basic authentication sends them."""
     login = f"{unquote(url.username or '')}:{unquote(url.password or '')}"
     return f"Basic {base64.b64encode(login.encode()).decode()}"
 
 
-class _S3:
-    """Takes its endpoint, region and keys from the usual AWS_* variables."""
+def _connection_pool(server: SplitResult) -> PoolManager:
+    """Return a pool of connections to `server`, through the proxy that the environment names for it, if any."""
+    import urllib.request
+
+    import urllib3
+
+    proxy_url = urllib.request.getproxies().get(server.scheme)
+    if not proxy_url or urllib.request.proxy_bypass(server.netloc):
+        return urllib3.PoolManager(maxsize=_CONNECTIONS)
+    if "://" not in proxy_url:
+        proxy_url = f"http://{proxy_url}"
+    proxy = urlsplit(proxy_url)
+    headers = {}
+    if proxy.username is not None:
+        headers["Proxy-Authorization"] = _basic_credentials(proxy)
+    address = f"{proxy.scheme}://{_host_and_port(proxy)}"
+    return urllib3.ProxyManager(address, proxy_headers=headers, maxsize=_CONNECTIONS)
+
+
+class S3Backend:
+    """A bucket, or a prefix in one. It takes its endpoint, region and keys from the usual AWS_* variables."""
 
     def __init__(self, url: str) -> None:
         try:
@@ -136,7 +180,7 @@ class _S3:
         self._store = S3Store.from_url(
             url.rstrip("/"),
             client_options={"allow_http": endpoint.startswith("http://")},
-            retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=_RETRY_SECONDS)},
+            retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=_S3_RETRY_SECONDS)},
         )
 
     def get(self, name: str) -> Iterator[bytes]:
@@ -149,39 +193,54 @@ class _S3:
         self._store.put(name, data)
 
 
+_BACKENDS: dict[str, Callable[[str], Backend]] = {
+    "file": FolderBackend,
+    "http": HttpBackend,
+    "https": HttpBackend,
+    "s3": S3Backend,
+}
+
+
 def connect(url: str) -> Backend:
+    """Return the backend for a URL or a folder. Raises `ValueError` or `OSError` if there can be none."""
     if _is_garbled(url):
         raise ValueError("start it with its scheme, and percent-encode any '/', '#', '?' or '@' in a password")
-    scheme = url.partition("://")[0].lower() if "://" in url else "file"
-    backends: dict[str, Callable[[str], Backend]] = {"file": _Folder, "http": _Http, "https": _Http, "s3": _S3}
-    if scheme not in backends:
+    if "://" not in url:
+        return FolderBackend(url)
+    scheme = url.partition("://")[0].lower()
+    if scheme not in _BACKENDS:
         raise ValueError("expected a folder, http://, https:// or s3://")
-    return backends[scheme](url)
+    return _BACKENDS[scheme](url)
 
 
 def _is_garbled(url: str) -> bool:
-    """Whether `url` would be misread, so that no part of it can be known not to be a password."""
+    """Return whether `url` would be misread, so that any part of it may be a password."""
     if "://" not in url:
-        return bool(re.match(r"[^/]*:.*@|[\w.-]+:\d+(/|$)", url))
-    host, *rest = re.split("[/?#]", url.partition("://")[2], maxsplit=1)
-    return bool(host) and ("@" in "".join(rest) or not re.fullmatch(r"(.*@)?([\w.-]+|\[[\w:.]+\])(:\d+)?", host))
+        return bool(_LACKS_SCHEME.match(url))
+    after_scheme = url.partition("://")[2]
+    authority = re.split("[/?#]", after_scheme, maxsplit=1)[0]
+    if not authority:  # as in file:///folder
+        return False
+    password_was_cut = "@" in after_scheme.removeprefix(authority)
+    return password_was_cut or not _AUTHORITY.fullmatch(authority)
 
 
 def redact(url: str) -> str:
-    """`url` without the parts that can hold a secret."""
+    """Return what to call the store at `url` in a message: its address, without the parts that can hold a secret."""
     if _is_garbled(url):
         return "that CUBINET_REMOTE names"
-    return re.sub(r"(?<=://)[^/]*@|\?.*", "", url) if "://" in url else url
+    if "://" not in url:
+        return url
+    return _LOGIN_OR_QUERY.sub("", url)
 
 
 def without_secrets(text: str, url: str) -> str:
-    """`text`, which a backend for `url` said, with any token or password blotted out."""
-    secrets = [
-        settings.shared_store_token(),
-        settings.shared_store_secret(),
-        *(os.environ.get(name, "").strip() for name in _SECRET_VARIABLES),
-    ]
-    secrets += [] if _is_garbled(url) else re.findall(r"(?<=:)[^/:]*(?=@)|(?<=\?).*", url)
-    for secret in filter(None, secrets):
-        text = text.replace(secret, "***")
+    """Return `text`, which the backend for `url` said, with any token or password blotted out."""
+    secrets = [settings.shared_store_token(), settings.shared_store_secret()]
+    secrets += [os.environ.get(name, "").strip() for name in _SECRET_VARIABLES]
+    if not _is_garbled(url):  # no backend ever sees a garbled one
+        secrets += _PASSWORD_OR_QUERY.findall(url)
+    for secret in secrets:
+        if secret:
+            text = text.replace(secret, "***")
     return text

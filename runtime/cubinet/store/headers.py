@@ -121,6 +121,3 @@ def _digest_if_readable(path: str) -> str | None:
         return file_digest(path)
     except OSError:
         return None
-
-
-Headers = HeaderChecker

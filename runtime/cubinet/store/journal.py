@@ -21,69 +21,92 @@ from ..base import Malformed, parse_json, record_key, to_json
 if TYPE_CHECKING:
     from .shared import SharedStore
 
-_SLOTS = 1024  # that one writer tries
-_EMPTY_SLOTS = 32  # that are watched for a slow writer's update
+_TRIED_SLOTS = 1024  # by one writer
+_WATCHED_SLOTS = 32  # how many empty ones are watched for a slow writer's update
+_WRITER_NAME_BYTES = 16
 
 Fold = Callable[[str, str], str]  # a value and an update give the next value; doing it twice changes nothing
 
 
-class _State(NamedTuple):
+class _JournalEntry(NamedTuple):
+    """What the entry holds."""
+
     value: str = ""
-    end: int = 0
-    empty: tuple[int, ...] = ()
+    next_slot: int = 0  # the first that it has not looked at
+    empty_slots: tuple[int, ...] = ()  # earlier ones that had no update yet
 
 
 def read(store: SharedStore, key: str) -> str:
-    """The entry's value, which is at first empty."""
-    return _state(store, key).value
+    """Return the entry's value, which is at first empty."""
+    return _read_entry(store, key).value
 
 
 def update(store: SharedStore, key: str, change: str, fold: Fold) -> None:
-    state = _state(store, key)
-    if fold(state.value, change) == state.value:
+    """Fold `change` into the entry's value, along with the changes of any writers that race with this one."""
+    entry = _read_entry(store, key)
+    if fold(entry.value, change) == entry.value:
         return
-    _record(store, key, state.end, change)
-    state, _ = _catch_up(store, key, state, fold)
-    state, news = state._replace(value=fold(state.value, change)), True  # even if it got no slot
-    while news and store.put(key, to_json(state)):
-        state, news = _catch_up(store, key, state, fold)
+    _write_to_free_slot(store, key, entry.next_slot, change)
+    entry, _ = _catch_up(store, key, entry, fold)
+    entry = entry._replace(value=fold(entry.value, change))  # in case it got no slot
+    while store.put(key, to_json(entry)):
+        entry, had_updates = _catch_up(store, key, entry, fold)
+        if not had_updates:
+            return
 
 
-def _state(store: SharedStore, key: str) -> _State:
+def _read_entry(store: SharedStore, key: str) -> _JournalEntry:
+    """Return the entry, or a new one if it is missing or damaged."""
     try:
-        value, end, empty = parse_json(store.get(key) or b"", (str, int, [int]))
+        value, next_slot, empty_slots = parse_json(store.get(key) or b"", (str, int, [int]))
     except Malformed:
-        return _State()
-    return _State(value, end, tuple(empty[-_EMPTY_SLOTS:]))
+        return _JournalEntry()
+    return _JournalEntry(value, next_slot, tuple(empty_slots[-_WATCHED_SLOTS:]))
 
 
-def _part(key: str, slot: int, part: str) -> str:
+def _slot_key(key: str, slot: int, part: str) -> str:
+    """Return the key of a slot's "name", "door" or "update"."""
     return record_key("journal 1", [("of", key), ("slot", str(slot)), ("part", part)])
 
 
-def _record(store: SharedStore, key: str, first: int, change: str) -> None:
-    """Of the writers that find a slot's door open, at most one still finds its own name there once it has shut it."""
-    own = os.urandom(16)
-    for slot in range(first, first + _SLOTS):
-        name, door = _part(key, slot, "name"), _part(key, slot, "door")
-        if not store.put(name, own):
+def _write_to_free_slot(store: SharedStore, key: str, first_slot: int, change: str) -> None:
+    """Write `change` to a slot that no other writer gets, unless the store fails.
+
+    A writer puts its name in a slot, and shuts the slot's door if that is open. Of the writers that found it open, at
+    most one then still finds its own name there. That one has the slot, and the others try the next.
+    """
+    writer_name = os.urandom(_WRITER_NAME_BYTES)
+    for slot in range(first_slot, first_slot + _TRIED_SLOTS):
+        name_key = _slot_key(key, slot, "name")
+        door_key = _slot_key(key, slot, "door")
+        if not store.put(name_key, writer_name):
             return
-        if store.get(door) is None:
-            if not store.put(door, b"shut") or (last := store.get(name)) is None:
-                return  # the store does not give back what it was given
-            if last == own:
-                store.put(_part(key, slot, "update"), change.encode())
-                return
+        if store.get(door_key) is not None:
+            continue
+        if not store.put(door_key, b"shut"):
+            return
+        last_name = store.get(name_key)
+        if last_name is None:  # the store does not give back what it was given
+            return
+        if last_name == writer_name:
+            store.put(_slot_key(key, slot, "update"), change.encode())
+            return
 
 
-def _catch_up(store: SharedStore, key: str, state: _State, fold: Fold) -> tuple[_State, bool]:
-    """`state` with the updates that it has not seen, and whether there were any."""
-    value, end, empty, news = state.value, state.end, [], False
-    while store.get(_part(key, end, "door")) is not None:
-        end += 1
-    for slot in *state.empty, *range(state.end, end):
-        if (change := store.get(_part(key, slot, "update"))) is None:
-            empty.append(slot)
+def _catch_up(store: SharedStore, key: str, entry: _JournalEntry, fold: Fold) -> tuple[_JournalEntry, bool]:
+    """Return `entry` with the updates that it has not seen, and whether there were any."""
+    next_slot = entry.next_slot
+    while store.get(_slot_key(key, next_slot, "door")) is not None:
+        next_slot += 1
+
+    value = entry.value
+    empty_slots = []
+    had_updates = False
+    for slot in [*entry.empty_slots, *range(entry.next_slot, next_slot)]:
+        change = store.get(_slot_key(key, slot, "update"))
+        if change is None:
+            empty_slots.append(slot)
         else:
-            value, news = fold(value, change.decode("utf-8", "replace")), True
-    return _State(value, end, tuple(empty[-_EMPTY_SLOTS:])), news
+            value = fold(value, change.decode("utf-8", "replace"))
+            had_updates = True
+    return _JournalEntry(value, next_slot, tuple(empty_slots[-_WATCHED_SLOTS:])), had_updates

@@ -39,23 +39,18 @@ class Stores:
     def __init__(self, for_build: bool = False, warn: Callable[[str], None] = warn_caller, off: bool = False) -> None:
         """Only builds write to the shared store. With `off`, no shard is found or kept."""
         self.local = LocalStore(warn)
-        self.shared: SharedStore | None = None
+        self.shared = _open_shared_store(for_build, warn)
         self.outdated: dict[str, str] = {}  # an image key that was passed over: the system header that had changed
-        self._for_build, self._warn, self._off = for_build, warn, off
-        self.headers = HeaderChecker(self.local, None)
+        self._header_checker = HeaderChecker(self.local, None)
+        self._for_build = for_build
+        self._warn = warn
+        self._off = off
         self._uploads = ThreadPoolExecutor(TRANSFERS, "cubinet-upload")
-        if url := settings.shared_store_url():
-            from .shared import SharedStore
-
-            if for_build:
-                self.shared = SharedStore(url, settings.shared_store_is_writable(), warn)
-            else:
-                self.shared = _readers.setdefault((url, settings.shared_store_secret()), SharedStore(url, False, warn))
 
     def use_toolkit(self, folder: str | None) -> None:
-        """Says where the toolkit's headers are. Until then, no shard that read any passes the check of its headers."""
-        if folder != self.headers.toolkit:
-            self.headers = HeaderChecker(self.local, folder)
+        """Say where the toolkit's headers are. Until then, no shard that read any passes the check of its headers."""
+        if folder != self._header_checker.toolkit:
+            self._header_checker = HeaderChecker(self.local, folder)
 
     @property
     def sharing(self) -> SharedStore | None:
@@ -63,50 +58,69 @@ class Stores:
         return self.shared if self.shared and self.shared.writable else None
 
     def find(self, key: str, shared: bool = True, check_headers: bool = True) -> StoredShard | None:
-        """A usable shard from the local store, else from the `shared` one, which is then kept in the local one."""
-        if compiled := self._usable(self.local, key, check_headers):
+        """Return a usable shard from the local store, or else from the `shared` one, and then keep it locally."""
+        compiled = self._usable_shard(self.local, key, check_headers)
+        if compiled:
             self.local.touch(key)
-            return StoredShard(compiled, "store", True)
-        if shared and self.shared and (compiled := self._usable(self.shared, key, check_headers)):
-            return StoredShard(compiled, "remote", self.local.put(key, compiled.encode()))
+            return StoredShard(compiled, "store", kept=True)
+        if shared and self.shared:
+            compiled = self._usable_shard(self.shared, key, check_headers)
+            if compiled:
+                return StoredShard(compiled, "remote", kept=self.local.put(key, compiled.encode()))
         return None
 
-    def _usable(self, store: LocalStore | SharedStore, key: str, check_headers: bool) -> CompiledShard | None:
-        if self._off or (payload := store.get(key)) is None:
+    def _usable_shard(self, store: LocalStore | SharedStore, key: str, check_headers: bool) -> CompiledShard | None:
+        """Return the shard that `store` has for `key`, unless it is malformed or one of its headers has changed."""
+        if self._off:
+            return None
+        payload = store.get(key)
+        if payload is None:
             return None
         try:
             compiled = CompiledShard.decode(payload)
         except Malformed:
             return None
-        if check_headers and (header := self.changed_header(compiled)):
-            self.outdated[key] = header
-            return None
+        if check_headers:
+            header = self.changed_header(compiled)
+            if header:
+                self.outdated[key] = header
+                return None
         return compiled
 
+    def changed_header(self, compiled: CompiledShard) -> str | None:
+        """Return a header of the toolkit or the system that is no longer as the compile found it, if there is one."""
+        return self._header_checker.changed(compiled.system_headers)
+
     def publish(self, key: str, compiled: CompiledShard) -> StoredShard:
-        """Keeps a shard that was just compiled. Its upload goes on in the background, until `close`."""
+        """Keep a shard that was just compiled. Its upload goes on in the background, until `close`."""
         if self._off:
-            return StoredShard(compiled, "compiled", False)
+            return StoredShard(compiled, "compiled", kept=False)
         payload = compiled.encode()
-        if shared := self.sharing:
+        shared = self.sharing
+        if shared:
             self._uploads.submit(shared.put, key, payload)
-        return StoredShard(compiled, "compiled", self.local.put(key, payload))
+        return StoredShard(compiled, "compiled", kept=self.local.put(key, payload))
 
     def share(self, keys: Iterable[str]) -> None:
-        """Uploads those of the local store's entries that the shared one lacks."""
-
-        def offer(key: str) -> None:
-            if (shared := self.sharing) and not shared.has(key) and (payload := self.local.get(key)):
-                shared.put(key, payload)
-
+        """Upload those of these local entries that the shared store lacks, and wait for that."""
         if self.sharing:
             with self.transferring():
-                list(self._uploads.map(offer, keys))
+                list(self._uploads.map(self._upload_if_missing, keys))
+
+    def _upload_if_missing(self, key: str) -> None:
+        """Upload one local entry, unless the shared store has it, or has stopped taking writes."""
+        shared = self.sharing
+        if not shared or shared.has(key):
+            return
+        payload = self.local.get(key)
+        if payload:
+            shared.put(key, payload)
 
     @contextlib.contextmanager
     def transferring(self) -> Iterator[None]:
-        """Around a wait for a build's transfers: says so if it is long, and ends them if it is interrupted."""
-        if not (shared := self.shared if self._for_build else None):
+        """Wrap a wait for a build's transfers, to warn if it is long, and to end them if it is interrupted."""
+        shared = self.shared
+        if not shared or not self._for_build:
             yield
             return
         notice = threading.Timer(_NOTICE_SECONDS, self._warn, ["the shared store is slow; waiting for it"])
@@ -121,19 +135,27 @@ class Stores:
             notice.cancel()
 
     def close(self, wait: bool) -> None:
-        """Finishes the uploads, or drops them."""
+        """Wait for the uploads to finish, or else drop them."""
         if self.shared and self._for_build and not wait:
             self.shared.abandon()
         with self.transferring():
             self._uploads.shutdown(wait, cancel_futures=not wait)
 
     def keep_within_cap(self) -> None:
-        """For a runtime that has added to the local store. A bad setting costs it only a warning."""
+        """Trim the local store, if need be, after a runtime has added to it. A bad setting costs only a warning."""
         try:
             self.local.keep_within(settings.store_size())
         except ArgumentError as error:
             self._warn(f"cannot trim the store: {error}")
 
-    def changed_header(self, compiled: CompiledShard) -> str | None:
-        """A header of the toolkit or the system that is no longer as the compile found it."""
-        return self.headers.changed(compiled.system_headers)
+
+def _open_shared_store(for_build: bool, warn: Callable[[str], None]) -> SharedStore | None:
+    """Return the shared store that the environment names, if any. A build gets its own, and runtimes share one."""
+    url = settings.shared_store_url()
+    if not url:
+        return None
+    from .shared import SharedStore
+
+    if for_build:
+        return SharedStore(url, settings.shared_store_is_writable(), warn)
+    return _readers.setdefault((url, settings.shared_store_secret()), SharedStore(url, writable=False, warn=warn))

@@ -1,1 +1,1 @@
-"""Compiles a miss with NVRTC, where there is no nvcc. `include/` stands in for the standard library."""
+"""Compiles a miss with NVRTC, where there is no nvcc. Start at `compiler`. `include/` stands in for the C++ library."""

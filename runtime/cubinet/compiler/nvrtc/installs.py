@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ...model import Arch
 from ..toolchain.toolkits import BY_CUDA_12_WHEELS, BY_DISTRIBUTION, Toolkit, find_toolkits, package_folders
 
 OLDEST = (12, 2)  # older ones reject the probes' initialisers
@@ -32,6 +33,23 @@ class Install(NamedTuple):
 
     def __str__(self) -> str:
         return f"NVRTC {self.version[0]}.{self.version[1]}"
+
+    def least_driver(self, arch: Arch) -> int:
+        """Return the oldest driver that can load its image for `arch`.
+
+        Machine code runs on any driver of its major version. PTX needs one as new as its toolkit.
+        """
+        major, minor = self.version
+        if arch.ptx:
+            return major * 1000 + minor * 10
+        return major * 1000
+
+
+def extra_for(major: int | None) -> str:
+    """Name the extra that installs NVRTC and all its headers, for a major version of CUDA or else for the newest."""
+    if major is not None and major < 13:
+        return "cubinet's 'nvrtc-cu12' extra"
+    return "cubinet's 'nvrtc' extra"
 
 
 def installs() -> list[Install]:

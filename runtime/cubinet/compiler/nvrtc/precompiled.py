@@ -12,64 +12,98 @@ import os
 import threading
 from collections.abc import Iterator
 
-SINCE = (12, 8)
+SINCE = (12, 8)  # the first NVRTC that has them
 HEAP_BYTES = 768 << 20  # the most that one may need; NVRTC touches only what it uses
-_KEPT_BYTES = 1 << 30
-_GUESSES = 2  # how many may be made, and never used, for sources that were seen only once
-_DESCRIPTOR = 900  # above those that a program mostly has open, and below the usual limit
-_OPTIONS = ["--instantiate-templates-in-pch=false"]  # so that functions come in the same order as without
+_MAX_GUESSES = 2  # how many may be made, and never used, for sources that were seen only once
+_FOLDER_DESCRIPTOR = 900  # above those that a program mostly has open, and below the usual limit
+_SAME_ORDER = "--instantiate-templates-in-pch=false"  # so that functions come in the same order as without
 
 _lock = threading.Lock()  # NVRTC has one heap for them
-_kept: dict[str, int] = {}  # descriptors, the least recently used first
-_seen: set[str] = set()
-_guessed: set[str] = set()
-_futile: set[str] = set()
 
 
 @contextlib.contextmanager
 def fixed_path(folder: str) -> Iterator[str | None]:
-    """A path to `folder` that is the same from one call to the next. None while another thread has it."""
+    """Yield a path to `folder` that is the same from one call to the next, and with it the right to use `cache`.
+
+    Yield None if another thread has that right, or if there is no such path.
+    """
     with contextlib.ExitStack() as stack:
         path = None
         if _lock.acquire(blocking=False):
             stack.callback(_lock.release)
             with contextlib.suppress(OSError):
-                stack.callback(os.close, opened := os.open(folder, os.O_RDONLY))
-                stack.callback(os.close, moved := fcntl.fcntl(opened, fcntl.F_DUPFD_CLOEXEC, _DESCRIPTOR))
-                path = _path(moved) if os.path.samefile(_path(moved), folder) else None
+                path = _open_at_fixed_descriptor(folder, stack)
         yield path
 
 
-def _path(descriptor: int) -> str:
+def _open_at_fixed_descriptor(folder: str, stack: contextlib.ExitStack) -> str | None:
+    """Open `folder` until `stack` ends, at the first free descriptor from `_FOLDER_DESCRIPTOR`. Return its path."""
+    opened = os.open(folder, os.O_RDONLY)
+    stack.callback(os.close, opened)
+    moved = fcntl.fcntl(opened, fcntl.F_DUPFD_CLOEXEC, _FOLDER_DESCRIPTOR)
+    stack.callback(os.close, moved)
+    path = _path_of(moved)
+    return path if os.path.samefile(path, folder) else None
+
+
+def _path_of(descriptor: int) -> str:
     return f"/proc/self/fd/{descriptor}"
 
 
-class Precompiled:
-    """One compile's header, within `fixed_path`. `key` stands for all that the header depends on."""
+class PrecompiledHeaders:
+    """The headers that a process has made, by a key that stands for all that one depends on.
 
-    def __init__(self, key: str, folder: str) -> None:
-        self._key, self._draft = key, f"{folder}/{key}.pch"
-        self.options: list[str] = []  # none if it is to be neither made nor used
-        if key in _kept:
-            _kept[key] = _kept.pop(key)
-            _guessed.discard(key)
-            self.options = [f"--use-pch={_path(_kept[key])}", *_OPTIONS]
-        elif key not in _futile and (key in _seen or len(_guessed) < _GUESSES):
-            _guessed.update({key} - _seen)
-            self.options = [f"--create-pch={self._draft}", *_OPTIONS]
-        _seen.add(key)
+    Making one costs time, which only a later compile wins back. So one is made when its key comes a second time, and
+    the first time only as a guess, of which few may be unused at once.
+    """
 
-    def settle(self, log: str, created: bool) -> None:
-        """After a compile with `options`."""
-        if self._key in _kept:
+    def __init__(self) -> None:
+        self.max_bytes = 1 << 30
+        self.descriptors: dict[str, int] = {}  # of the headers that are kept, the least recently used first
+        self._seen: set[str] = set()
+        self._guessed: set[str] = set()  # made on first sight, and not used since
+        self._futile: set[str] = set()  # NVRTC was asked to make them, and did not
+
+    def options(self, key: str, folder: str) -> list[str]:
+        """Return the options with which a compile in `folder` uses or makes its header. With none, it does neither."""
+        is_new = key not in self._seen
+        self._seen.add(key)
+        if key in self.descriptors:
+            self.descriptors[key] = self.descriptors.pop(key)  # moves it to the end
+            self._guessed.discard(key)
+            return [f"--use-pch={_path_of(self.descriptors[key])}", _SAME_ORDER]
+        if key in self._futile:
+            return []
+        if is_new:
+            if len(self._guessed) >= _MAX_GUESSES:
+                return []
+            self._guessed.add(key)
+        return [f"--create-pch={_draft_path(key, folder)}", _SAME_ORDER]
+
+    def record_compile(self, key: str, folder: str, log: str, created: bool) -> None:
+        """After a compile with `options`, keep the header that it `created`, or drop one that it would not use."""
+        if key in self.descriptors:
             if "using precompiled header" not in log:  # as after a header was touched, or the heap was moved
-                os.close(_kept.pop(self._key))
+                self._drop(key)
         elif created:
-            _kept[self._key] = os.open(self._draft, os.O_RDONLY)
-            while sum(os.fstat(file).st_size for file in _kept.values()) > _KEPT_BYTES:
-                os.close(_kept.pop(next(iter(_kept))))
+            self.descriptors[key] = os.open(_draft_path(key, folder), os.O_RDONLY)
+            while sum(os.fstat(descriptor).st_size for descriptor in self.descriptors.values()) > self.max_bytes:
+                least_recently_used = next(iter(self.descriptors))
+                self._drop(least_recently_used)
         else:
-            _futile.add(self._key)
-            _guessed.discard(self._key)
+            self._futile.add(key)
+            self._guessed.discard(key)
         with contextlib.suppress(OSError):
-            os.unlink(self._draft)
+            os.unlink(_draft_path(key, folder))
+
+    def _drop(self, key: str) -> None:
+        """Close a header, which deletes it."""
+        os.close(self.descriptors.pop(key))
+
+
+def _draft_path(key: str, folder: str) -> str:
+    """Return where NVRTC writes a new header."""
+    return f"{folder}/{key}.pch"
+
+
+cache = PrecompiledHeaders()

@@ -20,16 +20,40 @@ _Result = TypeVar("_Result")
 
 
 class Runner:
-    """Children stay in our process group, so that a terminal's Ctrl-C and Ctrl-Z reach them directly."""
+    """Runs the processes of one build or one JIT, from any number of threads, so that `cancel` can end them all.
+
+    They stay in our process group, so that a terminal's Ctrl-C and Ctrl-Z reach them directly.
+    """
 
     def __init__(self) -> None:
         self.cancelled = False
-        self._running: dict[int, str] = {}  # each child's folder
+        self._running: dict[int, str] = {}  # each child's folder, by its id
         self._lock = threading.Lock()
 
     def run(self, command: list[str], folder: str, environment: Mapping[str, str]) -> tuple[int, str]:
-        """The exit status, and all that was printed. `folder` is a `work_folder` that nothing else is running in."""
+        """Run `command`, and return its exit status and all that it printed.
+
+        `folder` is a `work_folder` that nothing else is running in, since a failure ends every process there.
+        """
         debug.log("cc", "%s", shlex.join(command))
+        with self._start(command, folder, environment) as child:
+            try:
+                output = _wait_for_output(child)
+                if child.returncode:  # if a signal ended it, its own children live on
+                    end_compilers(folder, os.getpgrp())
+            except BaseException:
+                # Once it has been waited for, its id may be another process's.
+                alive = [child.pid] if child.poll() is None else []
+                end_compilers(folder, os.getpgrp(), alive)
+                child.wait()
+                raise
+            finally:
+                with self._lock:
+                    del self._running[child.pid]
+        return child.returncode, output.decode("utf-8", "replace")
+
+    def _start(self, command: list[str], folder: str, environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
+        """Start a child and list it. The lock keeps `cancel` from coming between the two."""
         with self._lock:
             if self.cancelled:
                 raise CompileError("interrupted")
@@ -45,22 +69,10 @@ class Runner:
             except OSError as error:
                 raise ToolchainError(f"cannot run {command[0]}: {error.strerror}") from None
             self._running[child.pid] = folder
-        with child:
-            try:
-                output = _output_of(child)
-                if child.returncode:  # if a signal ended it, its own children live on
-                    end_compilers(folder, os.getpgrp())
-            except BaseException:
-                end_compilers(folder, os.getpgrp(), [child.pid] if child.poll() is None else [])
-                child.wait()
-                raise
-            finally:
-                with self._lock:
-                    del self._running[child.pid]
-        return child.returncode, output.decode("utf-8", "replace")
+            return child
 
     def cancel(self) -> None:
-        """Ends what is running, and lets nothing more start."""
+        """End what is running, and let nothing more start."""
         with self._lock:
             self.cancelled = True
             for pid, folder in self._running.items():
@@ -70,24 +82,28 @@ class Runner:
     def parallel(
         self, work: Callable[[_Item], _Result], items: Iterable[_Item], jobs: int
     ) -> Iterator[Iterator[tuple[_Item, Future[_Result]]]]:
-        """Yields results as they finish. Leaving drops the work not begun; an exception also ends the rest."""
+        """Call `work` for each item on `jobs` threads, and give the block each item and its future as they finish.
+
+        Leaving the block drops the work that has not begun. Leaving it by an exception also cancels the rest.
+        """
         pool = ThreadPoolExecutor(jobs, "cubinet")
         try:
-            futures = {pool.submit(work, item): item for item in items}
-            yield ((futures[future], future) for future in as_completed(futures))
-            pool.shutdown(cancel_futures=True)
+            item_of = {pool.submit(work, item): item for item in items}
+            yield ((item_of[future], future) for future in as_completed(item_of))
+            pool.shutdown(cancel_futures=True)  # inside the `try`, since this wait can be interrupted too
         except BaseException:
             self.cancel()
             pool.shutdown(cancel_futures=True)
             raise
 
 
-def _output_of(child: subprocess.Popen[bytes]) -> bytes:
-    """A process that `child` leaves behind can keep the pipe open, and is not waited for."""
+def _wait_for_output(child: subprocess.Popen[bytes]) -> bytes:
+    """Wait for `child` to end, and return its output. Do not wait for a daemon that it leaves holding the pipe."""
     while True:
-        ended = child.poll() is not None
+        had_ended = child.poll() is not None
         try:
-            return child.communicate(timeout=_POLL_SECONDS)[0]
-        except subprocess.TimeoutExpired as late:
-            if ended:
-                return late.output or b""
+            output, _ = child.communicate(timeout=_POLL_SECONDS)
+            return output
+        except subprocess.TimeoutExpired as timeout:
+            if had_ended:
+                return timeout.output or b""

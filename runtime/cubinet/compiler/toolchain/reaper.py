@@ -13,49 +13,70 @@ import shutil
 import signal
 import sys
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-FOLDER_NAME = re.compile("cubinet-work-[0-9a-f]{16}")
+FOLDER_NAME = re.compile("cubinet-work-[0-9a-f]{16}")  # such as cubinet-work-0123456789abcdef
+
+
+class _Process(NamedTuple):
+    """The ids of a running process, of its parent and of its process group."""
+
+    pid: int
+    parent: int
+    group: int
 
 
 def end_compilers(folder: str, group: int, roots: Iterable[int] = ()) -> None:
-    """Kills `roots`, the members of the process `group` that work in `folder`, and all that they started.
+    """Kill `roots`, the members of the process `group` that work in `folder`, and all that they started.
 
     The folder finds those whose parent has died. Each process is stopped before its children are looked for, so that
     none can start another unseen.
     """
     folder = os.path.realpath(folder)
-    is_ours = FOLDER_NAME.fullmatch(os.path.basename(folder))  # in any other, the user's own programs may work
-    doomed = set(roots)
-    _send(doomed, signal.SIGSTOP)
-    while found := {
-        pid
-        for pid, parent, own_group in _processes()
-        if pid not in doomed and (parent in doomed or (is_ours and own_group == group and _works_in(pid, folder)))
-    }:
-        _send(found, signal.SIGSTOP)
-        doomed |= found
-    _send(doomed, signal.SIGKILL)
+    stopped = set(roots)
+    _send(stopped, signal.SIGSTOP)
+    while True:
+        more = {process.pid for process in _processes() if _is_compiler(process, stopped, folder, group)} - stopped
+        if not more:
+            break
+        _send(more, signal.SIGSTOP)
+        stopped |= more
+    _send(stopped, signal.SIGKILL)
 
 
-def _works_in(pid: int, folder: str) -> bool:
+def _is_compiler(process: _Process, known: set[int], folder: str, group: int) -> bool:
+    """Return whether a `known` compiler started `process`, or it is another member of `group` in the work folder."""
+    if process.parent in known:
+        return True
+    if process.group != group or process.pid == os.getpid():
+        return False
+    if not FOLDER_NAME.fullmatch(os.path.basename(folder)):  # in any other, the user's own programs may work
+        return False
     try:
-        return pid != os.getpid() and f"{os.readlink(f'/proc/{pid}/cwd')}/".startswith(folder + "/")
+        working_folder = os.readlink(f"/proc/{process.pid}/cwd")
     except OSError:
         return False
+    return f"{working_folder}/".startswith(folder + "/")
 
 
-def _send(pids: set[int], number: int) -> None:
+def _send(pids: set[int], signal_number: int) -> None:
+    """Send a signal to each process that is still there."""
     for pid in pids:
         with contextlib.suppress(OSError):
-            os.kill(pid, number)
+            os.kill(pid, signal_number)
 
 
-def _processes() -> Iterator[tuple[int, int, int]]:
-    """The id, the parent and the group of each."""
-    for name in filter(str.isdigit, os.listdir("/proc") if os.path.isdir("/proc") else ()):
+def _processes() -> Iterator[_Process]:
+    """Yield the processes on this machine, or none in a chroot that has no /proc."""
+    if not os.path.isdir("/proc"):
+        return
+    for name in os.listdir("/proc"):
+        if not name.isdigit():
+            continue
         with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
-            fields = file.read().rpartition(b")")[2].split()
-            yield int(name), int(fields[1]), int(fields[2])
+            # "PID (COMMAND) STATE PARENT GROUP ...", where the command may itself hold spaces and parentheses.
+            after_command = file.read().rpartition(b")")[2].split()
+            yield _Process(int(name), parent=int(after_command[1]), group=int(after_command[2]))
 
 
 if __name__ == "__main__":

@@ -5,13 +5,25 @@ from __future__ import annotations
 import os
 import re
 import shlex
+import signal
 from pathlib import Path
 
 from ...base import CompileError
 from .process import Runner
 from .tools import Toolchain
 
-EPOCH = 946684800  # the mtime of the files in a work folder
+EPOCH = 946684800  # the mtime of the files in a work folder: the start of the year 2000
+
+_PREPROCESSOR_STEP = re.compile(r"^#\$ (.* -E .*)$", re.M)  # in a dry run: #$ g++ -D__CUDACC__ -E -x c++ unit.cu
+_PREPROCESSED_FILES = "*.cpp?.ii"  # unit.cpp1.ii for the device, and unit.cpp4.ii for the host
+
+# A shell adds 128 to the number of the signal that ended a program, and gives 126 or 127 if it cannot run one.
+_SHELL_SIGNAL_BASE = 128
+_SHELL_FAILURES = range(126, 160)
+
+# Lines that may hold the user's own words: quoted source, and diagnostics such as `0/k.cu(3): error: out of memory`.
+_ABOUT_THE_CODE = re.compile(r"^\s.*|^\d+/.*: (?:warning|error(?!: error writing)).*", re.M)
+# What the compiler's programs say when the machine is at fault, and not the code.
 _KILLED = re.compile(
     r"died due to signal 9|Killed signal|^Killed$|out of memory|memory exhausted|bad_alloc|Cannot allocate memory"
     r"|memory allocation fail|failed to map segment",
@@ -28,57 +40,76 @@ _IO_ERROR = re.compile("No space left on device|Disk quota exceeded|Input/output
 
 
 class Workspace:
-    """`folder` comes from `Toolchain.workspace`."""
+    """A folder from `Toolchain.workspace`, with the means to write files and run the compilers in it."""
 
     def __init__(self, toolchain: Toolchain, runner: Runner, folder: Path) -> None:
-        self.toolchain, self.runner, self.folder = toolchain, runner, folder
+        self.toolchain = toolchain
+        self.runner = runner
+        self.folder = folder
 
     def write(self, name: str, text: str) -> None:
+        """Write a file. It gets a fixed mtime, because ptxas records that of each file in its line table."""
         (self.folder / name).write_bytes(text.encode("utf-8", "surrogateescape"))
-        os.utime(self.folder / name, (EPOCH, EPOCH))  # ptxas records the mtime of each file in its line table
+        os.utime(self.folder / name, (EPOCH, EPOCH))
 
     def read(self, name: str) -> str:
+        """Return a file's text, in a form that `write` turns back into the same bytes."""
         return (self.folder / name).read_bytes().decode("utf-8", "surrogateescape")
 
     def nvcc(self, *arguments: str) -> tuple[int, str]:
+        """Run nvcc, as `run` does."""
         return self.run(*self.toolchain.command, *arguments)
 
     def preprocess(self, *arguments: str) -> str | None:
-        """Takes only the preprocessor's steps of an nvcc command. Returns their log, or None if one fails."""
-        steps = re.findall(r"(?m)^#\$ (.* -E .*)$", self.nvcc("--dryrun", *arguments)[1])
-        results = [self.run(*shlex.split(step)) for step in steps]
-        return "".join(log for _, log in results) if results and not any(status for status, _ in results) else None
+        """Run only the preprocessor's steps of an nvcc command. Return their log, or None unless they succeed."""
+        _, dry_run = self.nvcc("--dryrun", *arguments)
+        results = [self.run(*shlex.split(step)) for step in _PREPROCESSOR_STEP.findall(dry_run)]
+        if not results or any(status for status, _ in results):
+            return None
+        return "".join(log for _, log in results)
 
     def preprocessed(self) -> list[bytes]:
-        """Takes away the preprocessor's outputs, which `--keep` has left since the last call."""
+        """Return and delete the preprocessor's outputs, which `--keep` has left since the last call."""
         texts = []
-        for path in sorted(self.folder.glob("*.cpp?.ii")):
+        for path in sorted(self.folder.glob(_PREPROCESSED_FILES)):
             texts.append(path.read_bytes())
             path.unlink()
         return texts
 
     def run(self, *command: str) -> tuple[int, str]:
-        """The exit status and the log. It returns a failure only if that is the code's fault."""
+        """Run a command, and return its exit status and log. Raise `CompileError` if the code is not why it failed."""
         status, log = self.runner.run(list(command), str(self.folder), self.toolchain.environment)
         if status:
-            if self.runner.cancelled or status in (-2, 130):
+            if self.runner.cancelled or _ended_by(signal.SIGINT, status):
                 raise CompileError("interrupted")
-            own_words = re.sub(r"(?m)^\s.*|^\d+/.*: (?:warning|error(?!: error writing)).*", "", log)
-            if status in (-9, 137) or _KILLED.search(own_words):
-                raise CompileError(
-                    "the compiler was killed, most likely for lack of memory; "
-                    f"try fewer jobs (-j) or a smaller 'shard'\n{log}".strip()
-                )
-            unexplained = status < 0 or 125 < status < 160 or not log.strip()
-            if unexplained or _CRASHED.search(own_words) or _STARVED.search(own_words) or _IO_ERROR.search(log):
-                raise CompileError(f"the compiler could not finish (exit status {status})\n{log}".strip())
+            _raise_if_machine_at_fault(status, log)
         return status, log
 
     def portable(self, path: str) -> str:
-        """A name for `path` that is the same on every machine."""
+        """Return a name for a file that the compiler read, which is the same on every machine."""
         path = self.toolchain.resolve(path.removeprefix("/proc/self/cwd/"))
-        for label, folders in (("cuda/include", self.toolchain.include_dirs), ("system", self.toolchain.system_dirs)):
-            for folder in sorted(folders, key=len):
+        labelled = {"cuda/include": self.toolchain.include_dirs, "system": self.toolchain.system_dirs}
+        for label, folders in labelled.items():
+            for folder in sorted(folders, key=len):  # the outermost that holds it
                 if (path + "/").startswith(folder + "/"):
-                    return label + path[len(folder) :]
+                    return label + path.removeprefix(folder)
         return path.removeprefix(f"{self.folder}/")
+
+
+def _ended_by(signal_number: int, status: int) -> bool:
+    """Return whether an exit status means that a signal ended the program, or a step that it ran by a shell."""
+    return status in (-signal_number, _SHELL_SIGNAL_BASE + signal_number)
+
+
+def _raise_if_machine_at_fault(status: int, log: str) -> None:
+    """Raise `CompileError` if a compiler failed for want of memory or disk, or crashed."""
+    about_the_compiler = _ABOUT_THE_CODE.sub("", log)
+    if _ended_by(signal.SIGKILL, status) or _KILLED.search(about_the_compiler):
+        raise CompileError(
+            "the compiler was killed, most likely for lack of memory; "
+            f"try fewer jobs (-j) or a smaller 'shard'\n{log}".strip()
+        )
+    ended_abruptly = status < 0 or status in _SHELL_FAILURES or not log.strip()
+    says_so = _CRASHED.search(about_the_compiler) or _STARVED.search(about_the_compiler) or _IO_ERROR.search(log)
+    if ended_abruptly or says_so:
+        raise CompileError(f"the compiler could not finish (exit status {status})\n{log}".strip())

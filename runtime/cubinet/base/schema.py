@@ -2,9 +2,9 @@
 
 a type              a value of exactly that type
 [shape]             a list of any length
-(shape, shape)      a list of that length; with `...` last, a row to which later versions may add
+(shape, shape)      a list of that length
 {str: shape}        a table
-{"name": shape}     an object, to which later versions may add
+{"name": shape}     an object, whose other fields are ignored
 Maybe(shape)        null too; as an object's field, also absent
 """
 
@@ -53,9 +53,6 @@ def _fits(value: object, shape: object) -> bool:
     if type(shape) is Maybe:
         return value is None or _fits(value, shape.shape)
     if type(shape) is tuple and type(value) is list:
-        if shape[-1] is ...:
-            shape = shape[:-1]
-            value = value[: len(shape)]
         return len(value) == len(shape) and all(map(_fits, value, shape))
     if type(shape) is list and type(value) is list:
         return _all_fit(value, shape[0])

@@ -32,6 +32,7 @@ class Nvrtc:
 
     def __init__(self, store: LocalStore, install: Install) -> None:
         self.path = install.path
+        self.found_by = install.found_by
         self.lacking = install.lacking
         self.version = "{}.{}".format(*install.version)
         self._install = install

@@ -36,7 +36,6 @@ class Fingerprint:
         if digests is None:
             digests = _digest_groups(groups)
             memo.keep(digests)
-        self.digests = digests
         self.programs = digests["programs"]
         self.others = digests["others"]
         self.headers = digests["headers"]

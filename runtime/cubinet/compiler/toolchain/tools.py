@@ -272,7 +272,7 @@ class Toolchain:
             raise ToolchainError(f"nvcc {self.version} does not say what -arch={name} stands for; list the targets")
         return sorted(targets)
 
-    def least_driver(self, arch: Arch, options: tuple[str, ...] = (), *, sets_compress_mode: bool = False) -> int:
+    def least_driver(self, arch: Arch, sets_compress_mode: bool = False) -> int:
         """Return the oldest driver that can load this nvcc's image for `arch`.
 
         Machine code runs on any driver of its major version. PTX needs one as new as its toolkit.
@@ -280,7 +280,7 @@ class Toolchain:
         if arch.ptx:
             return self.cuda
         first_of_major = self.cuda // 1000 * 1000
-        if sets_compress_mode or any("compress-mode" in option for option in options):
+        if sets_compress_mode:
             return max(first_of_major, _COMPRESS_MODE_DRIVER)
         return first_of_major
 

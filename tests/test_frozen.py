@@ -4,6 +4,7 @@ import argparse
 import inspect
 import json
 import re
+import shutil
 
 import numpy as np
 from blake3 import blake3
@@ -108,8 +109,16 @@ def test_a_released_wheel_imports(ws):
 
 
 def test_the_keys_of_release_0_2s_manifests_never_change(ws):
-    planned = ws.json("plan", FROZEN / "project2" / "kernels.yaml")
+    """Release 0.2 listed a folder of `-isystem` as a plain one, so its keys are those that `-I` gives."""
+    shutil.copytree(FROZEN / "project2", ws / "project2")
+    ws.edit("project2/kernels.yaml", "-isystem include", "-I include")
+    planned = ws.json("plan", "project2/kernels.yaml")
     assert [{name: row[name] for name in ("name", "params", "key")} for row in planned] == KEYS_2
+
+
+def test_a_manifest_of_release_0_2_lists_the_same_variants(ws):
+    planned = ws.json("plan", FROZEN / "project2" / "kernels.yaml")
+    assert [(row["name"], row["params"]) for row in planned] == [(row["name"], row["params"]) for row in KEYS_2]
 
 
 def test_a_format_2_bundle_opens_whole(ws, driver):

@@ -3,13 +3,12 @@
 import struct
 import zipfile
 import zlib
-from argparse import Namespace
 
 import pytest
 
 import cubinet
-from cubinet.formats import ZipReader, write_zip
-from cubinet_build._cli.verify import verify
+from cubinet.formats import BundleReader, ZipReader, write_zip
+from cubinet_build._cli.verify import check_bundle
 from forgery import Forgery
 from workspace import MANIFEST, Workspace
 
@@ -48,21 +47,17 @@ def test_a_damaged_member_is_named_and_never_reaches_the_driver(built, driver, t
     assert driver.load_attempts == 0
 
 
-def test_cut_or_flipped_at_any_byte_it_is_right_or_refused_and_verify_always_notices(built, tmp_path):
-    def verified(content):
-        (tmp_path / "checked").write_bytes(content)
-        return verify(Namespace(bundle=str(tmp_path / "checked"), jobs=1, rebuild=False, jit=False))
-
+def test_cut_or_flipped_at_any_byte_it_is_right_or_refused_and_verify_always_notices(built):
     data = built.bundle.read_bytes()
     good = image(built.bundle)
-    assert verified(data).data["members"] == 7
+    assert check_bundle(BundleReader(data, "whole")) == 7
     for position in range(len(data)):
         with pytest.raises(cubinet.BundleError):
             image(Resource(data[:position]))
         flipped = bytearray(data)
         flipped[position] ^= 1 << (position % 8)
         with pytest.raises(cubinet.BundleError):
-            verified(flipped)
+            check_bundle(BundleReader(bytes(flipped), "flipped"))
         try:
             read = image(Resource(bytes(flipped)))
         except cubinet.BundleError:

@@ -1,6 +1,14 @@
 """Writes outputs: any file in one step, and a bundle as a wheel."""
 
+from typing import TYPE_CHECKING
+
+from cubinet.base import on_demand
+
 from .output import BUNDLE, Kind, publish
-from .wheel import Wheel
+
+if TYPE_CHECKING:
+    from .wheel import Wheel
+else:
+    __getattr__ = on_demand(__name__, Wheel="wheel")  # most builds make no wheel
 
 __all__ = ["BUNDLE", "Kind", "Wheel", "publish"]

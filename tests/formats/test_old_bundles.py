@@ -82,7 +82,8 @@ def test_a_wheel_can_keep_only_some_targets(ws, sample, archs, platform):
 @each_sample
 def test_a_rebuild_says_that_another_recipe_built_it(ws, sample):
     message = ws.cli("verify", "--rebuild", sample, status=1).stderr
-    assert "was built with another toolchain, so a rebuild proves nothing: recipe changed from" in message
+    assert "was built with another toolchain, so a rebuild proves nothing" in message
+    assert "recipe changed from" in message
 
 
 def test_a_format_2_bundle_can_be_extended(ws):

@@ -19,8 +19,6 @@ from .result import Result
 
 __all__ = ["main", "make_parser"]
 
-_parser = make_parser
-
 _FAILED = 1
 _BAD_INPUT = 2
 _SIGNALLED = 128  # as in a shell, the signal's number is added

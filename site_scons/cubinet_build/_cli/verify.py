@@ -68,9 +68,6 @@ def check_bundle(reader: BundleReader) -> int:
     return len(names)
 
 
-_check = check_bundle
-
-
 def _check_zip_records(reader: BundleReader, names: list[str]) -> None:
     """Pack the members again, and compare each piece with the file. No digest covers the bytes between members."""
     being_written = ROOT

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from cubinet.base import abbreviate, show_path
-from cubinet.compiler import links_device_code
+from cubinet.compiler import compile_options
 
 from .inventory import Inventory
 from .sources import ScanSource
@@ -11,7 +11,7 @@ from .sources import ScanSource
 
 def find_linked(main: Inventory, inventories: list[Inventory], notes: list[str]) -> list[Inventory]:
     """Return the other sources that define the kernels, device functions and variables that `main` uses, and so on."""
-    can_link = links_device_code(main.source.settings.words)
+    can_link = compile_options(main.source.settings.words).links
     linked = []
     missing = main.needs()
     provided = main.provides()

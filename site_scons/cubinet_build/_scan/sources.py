@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cubinet.base import ArgumentError
-from cubinet.compiler import ForcedInclude, IncludeDir, Options, effective_options, parse_options
+from cubinet.compiler import ForcedInclude, IncludeDir, Options, compile_options, parse_options
 from cubinet.model import Arch, parse_arch
 
 from .._manifest import split_targets
@@ -74,12 +74,13 @@ def _settings(first: Options, second: Options, archs: tuple[Arch, ...], notes: l
     if not archs:
         names = first.targets.then(second.targets).names()
         archs = tuple(sorted({arch for name in names for arch in split_targets(name, notes)}))
+    flags = compile_options((*first.words, *second.words)).flags
     defines = first.defines | second.defines  # with None for one that -U takes back
     folders = [IncludeDir(os.path.realpath(path), kind) for path, kind in (*first.include_dirs, *second.include_dirs)]
     existing = [folder for folder in folders if os.path.isdir(folder.path)]  # nvcc passes over the rest too
     return SourceSettings(
         archs=archs or _DEFAULT_ARCHS,
-        words=tuple(effective_options(first.words + second.words)),
+        words=tuple(word for flag in flags for word in flag.words),
         defines=tuple(sorted((name, text) for name, text in defines.items() if text is not None)),
         include_dirs=tuple(dict.fromkeys(existing)),
         forced=(*first.forced, *second.forced),

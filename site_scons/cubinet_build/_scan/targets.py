@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from cubinet.base import ToolchainError, digest
-from cubinet.compiler import Rejected, Snapshot, Surveyor, Toolchain
+from cubinet.compiler import Ptx, Rejected, Snapshot, Surveyor, Toolchain
 from cubinet.model import Arch
 
 from .outline import Outline
@@ -18,13 +18,7 @@ _FIRST_WITH_SUFFIXES = 90
 # The macros that tell `sm_90a` from `sm_90`.
 _SUFFIX_MACRO = re.compile(rb"__CUDA_ARCH_(FEAT|\w*SPECIFIC|HAS_FEATURE)")
 
-# What follows the linkage in PTX, as in `.entry k`, `.func (.param .b32 r) f` or `.global .align 4 .u32 x`.
-_SYMBOL = r"\.(?:entry\s+|func\s+(?:\([^)]*\)\s*)?|(?:global|const) (?:\.\S+ |\d+ )*)([\w$]+)"
-_NEEDED_SYMBOL = re.compile(rf"(?m)^\.extern {_SYMBOL}")
-_PROVIDED_SYMBOL = re.compile(rf"(?m)^\.(?:visible|weak) {_SYMBOL}")
-# A kernel's symbol, and its parameters and body.
-_KERNEL = re.compile(r"(?ms)^(?:\.(?:visible|weak) )?\.entry ([\w$]+)(\([^;{]*\{.*?)^\}$")
-# Comments, line numbers, names and labels, all of which vary with the rest of the file.
+# What varies in a kernel's PTX with the rest of its file: comments, line numbers, names and labels.
 _NAMES_AND_LINES = re.compile(r"//.*|\.loc\s.*|\b\w*_\w*|\$[\w$]+")
 
 
@@ -148,17 +142,17 @@ class TargetViews:
         except Rejected as error:
             self.failures[target] = error
             return None
-        ptx = translation.ptx
+        ptx = Ptx(translation.ptx)
         outline = Outline(translation.preprocessed)
         return TargetView(
             target=target,
             outline=outline,
             kernels=list(read_kernels(translation.stubs, outline)),
             lines=translation.lines,
-            code_digests={symbol: _code_digest(code) for symbol, code in _KERNEL.findall(ptx)},
-            unsupported=self._surveyor.unsupported(ptx, target) if outline.has_assembly else set(),
-            needs=set(_NEEDED_SYMBOL.findall(ptx)),
-            provides=set(_PROVIDED_SYMBOL.findall(ptx)),
+            code_digests={symbol: _code_digest(code) for symbol, code in ptx.kernel_texts().items()},
+            unsupported=self._surveyor.unsupported(translation.ptx, target) if outline.has_assembly else set(),
+            needs=ptx.external,
+            provides=ptx.visible,
         )
 
 

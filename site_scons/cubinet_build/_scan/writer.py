@@ -10,7 +10,7 @@ import shlex
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from cubinet.compiler import split_options
+from cubinet.compiler import compile_options
 from cubinet.model import Values
 
 from .entries import ScannedEntry
@@ -113,7 +113,7 @@ def _relative(path: str, folder: str) -> str:
 
 def _spell_settings(settings: SourceSettings, folder: str) -> _SharableKeys:
     """Return the keys that give a source its `settings`, in a manifest in `folder`."""
-    options = [(name, " ".join(words)) for name, _, words in split_options(settings.words)]
+    options = [(flag.name, " ".join(flag.words)) for flag in compile_options(settings.words).flags]
     include_dirs = []
     for path, kind in settings.include_dirs:
         if kind == "plain":

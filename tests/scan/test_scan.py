@@ -327,3 +327,9 @@ def test_a_register_limit_under_werror_fails_a_scan_no_more_than_it_does_nvcc(ws
     ws.write({"k.cu": "__global__ void k(int* x) { *x = 1; }"})
     options = "--options=-maxrregcount=32 -Werror all-warnings"
     assert ws.json("scan", "k.cu", "-o", "new.yaml", "--arch", "sm_90", options)["warnings"] == []
+
+
+def test_the_commands_options_override_those_of_the_database(ws):
+    commands = [{"file": "k.cu", "command": "nvcc -rdc=true --use_fast_math k.cu"}]
+    ws.write({"c.json": json.dumps(commands)})
+    assert scan(ws, "c.json", "--arch=sm_80", "--options=-rdc=false")["options"] == ["--use_fast_math"]

@@ -13,11 +13,11 @@ from cubinet.compiler import (
     ProjectFiles,
     Rejected,
     Runner,
+    ScanOptions,
     Snapshot,
     Surveyor,
     Toolchain,
     scan,
-    scan_options,
     with_user_paths,
 )
 from cubinet.model import Arch
@@ -89,8 +89,8 @@ def take_inventory(source: ScanSource, toolchain: Toolchain, runner: Runner, kno
     """
     while True:
         settings = source.settings
-        preamble = scan_options(settings.forced, settings.words)
-        snapshot = scan(ProjectFiles(), source.path, settings.include_dirs, settings.headers, preamble)
+        scan_options = ScanOptions(forced=settings.forced)
+        snapshot = scan(ProjectFiles(), source.path, settings.include_dirs, settings.headers, scan_options)
         try:
             job = Job(snapshot, settings.defines, settings.words, "release", ())
             with Surveyor.open(toolchain, runner, job) as surveyor:

@@ -74,7 +74,7 @@ def _settings(first: Options, second: Options, archs: tuple[Arch, ...], notes: l
     if not archs:
         names = first.targets.then(second.targets).names()
         archs = tuple(sorted({arch for name in names for arch in split_targets(name, notes)}))
-    flags = compile_options((*first.words, *second.words)).flags
+    flags = compile_options(second.words_after(first.words)).flags
     defines = first.defines | second.defines  # with None for one that -U takes back
     folders = [IncludeDir(os.path.realpath(path), kind) for path, kind in (*first.include_dirs, *second.include_dirs)]
     existing = [folder for folder in folders if os.path.isdir(folder.path)]  # nvcc passes over the rest too

@@ -243,6 +243,7 @@ def test_doctor_says_what_it_found_and_how(ws):
     }
     report = ws.json("doctor", env=env)
     assert report["toolchain"]["nvcc"]["found_by"] == "CUBINET_NVCC"
+    assert report["nvrtc"]["found_by"]
     assert [gpu["capability"] for gpu in report["driver"]["gpus"]] == ["9.0", "8.6"]
     assert report["remote"] == "http://127.0.0.1/x"
     assert "none: there is no nvcc" in ws.cli("doctor", env={"CUBINET_NVCC": "none"}).stdout

@@ -21,6 +21,7 @@ from .display import table
 from .result import Result
 
 _FINGERPRINT_DIGITS = 16  # that the table shows
+_PROGRAM = "{version} at {path}, from {found_by}"  # how it shows a compiler
 
 
 class _Finding(NamedTuple):
@@ -73,10 +74,9 @@ def _toolchain(store: LocalStore) -> _Finding:
     nvcc = {"version": toolchain.version, "path": toolchain.nvcc, "found_by": toolchain.nvcc_how}
     host = {"version": toolchain.host_version, "path": toolchain.host, "found_by": toolchain.host_how}
     fingerprint = fingerprint_of(Nvcc(toolchain)).partition(" ")[2]  # without the compiler's name
-    line = "{version} at {path}, from {found_by}"
     rows: list[tuple[str, object]] = [
-        ("nvcc", line.format_map(nvcc)),
-        ("host compiler", line.format_map(host)),
+        ("nvcc", _PROGRAM.format_map(nvcc)),
+        ("host compiler", _PROGRAM.format_map(host)),
         ("fingerprint", fingerprint[:_FINGERPRINT_DIGITS]),
     ]
     return _Finding({"nvcc": nvcc, "host": host, "fingerprint": fingerprint}, rows)
@@ -85,7 +85,8 @@ def _toolchain(store: LocalStore) -> _Finding:
 def _nvrtc(store: LocalStore) -> _Finding:
     """Report the compiler that a JIT uses where there is no nvcc."""
     nvrtc = Nvrtc.find(store)
-    return _Finding({"version": nvrtc.version, "path": nvrtc.path}, [("NVRTC", f"{nvrtc.version} at {nvrtc.path}")])
+    data = {"version": nvrtc.version, "path": nvrtc.path, "found_by": nvrtc.found_by}
+    return _Finding(data, [("NVRTC", _PROGRAM.format_map(data))])
 
 
 def _driver() -> _Finding:

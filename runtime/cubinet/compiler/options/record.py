@@ -112,10 +112,10 @@ def _checked_flags(words: tuple[str, ...]) -> list[Flag]:
     options = [option for option in group_options(map(Word, words)) if option.rule.action is not Action.IGNORE]
     passed_on = tuple(word for option in options if option.name not in _RDC_NAMES for word in option.spelling)
     try:
-        is_safe = parse_options(passed_on).words == passed_on
-    except ArgumentError:
-        is_safe = False
-    if not is_safe:
+        reparsed = parse_options(passed_on).words
+    except ArgumentError as error:
+        raise CompileError(f"cannot pass on the options {words!r}: {error}") from None
+    if reparsed != passed_on:
         raise CompileError(f"cannot pass on the options {words!r}")
     return [Flag(option.name, option.value, option.spelling) for option in options]
 

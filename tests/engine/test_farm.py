@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import sys
 
@@ -19,16 +20,19 @@ class Cluster:
     """Every nvcc is the same wrapper, which notes the worker that runs it, and waits while `hold` exists."""
 
     def __init__(self, folder, stack):
-        self.home, self._stack, ports = Workspace(folder), stack, free_ports(2)
-        self.address = f"tcp://127.0.0.1:{ports[0]}"
+        self.home = Workspace(folder)
+        self._stack = stack
+        port, dashboard_port = free_ports(2)
+        self.address = f"tcp://127.0.0.1:{port}"
         self.home.wrap_nvcc(f"echo ${{HOME##*/}} >> {folder}/ran; while [ -e {folder}/hold ]; do sleep 0.05; done")
-        command = [*DASK, "scheduler", "--host", "127.0.0.1", "--port", ports[0], "--no-dashboard"]
-        self.scheduler = stack.enter_context(
-            running([*command, "--dashboard-address", f"127.0.0.1:{ports[1]}"], folder, ports[0])
-        )
+        command = [*DASK, "scheduler", "--host", "127.0.0.1", "--port", port, "--no-dashboard"]
+        command += ["--dashboard-address", f"127.0.0.1:{dashboard_port}"]
+        self.scheduler = stack.enter_context(running(command, folder, port))
 
     def worker(self, name, **env):
-        (folder := self.home / name).mkdir()
+        """Start a worker with a home, a store and a temporary folder of its own, and return its process."""
+        folder = self.home / name
+        folder.mkdir()
         command = [*DASK, "worker", self.address, "--name", name, "--host", "127.0.0.1", "--nthreads", 1, "--no-nanny"]
         command += ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         env = {**self.home.env, "HOME": str(folder), "TMPDIR": str(folder), "CUBINET_CACHE": str(folder), **env}
@@ -37,7 +41,18 @@ class Cluster:
         return process
 
     def ran(self):
-        return (self.home / "ran").read_text().split() if (self.home / "ran").exists() else []
+        """Return the name of the worker, or `client`, for each compile that has started."""
+        log = self.home / "ran"
+        return log.read_text().split() if log.exists() else []
+
+    def task_keys(self):
+        """Return the key of every task that the scheduler has had."""
+
+        def read_log(dask_scheduler):
+            return {str(transition[0]) for transition in dask_scheduler.transition_log}
+
+        with Client(self.address, set_as_default=False) as client:
+            return client.run_on_scheduler(read_log)
 
 
 @pytest.fixture
@@ -66,9 +81,7 @@ def test_the_bundle_equals_the_local_one_even_if_a_worker_is_killed(ws, cluster,
     assert "8 images compiled" in out, err
     assert len(cluster.ran()) == 5
     assert "client" not in cluster.ran()
-    with Client(cluster.address, set_as_default=False) as client:
-        tasks = client.run_on_scheduler(lambda dask_scheduler: {str(one[0]) for one in dask_scheduler.transition_log})
-    assert sorted(task.split("-")[1] for task in tasks) == ["compile"] * 4 + ["snapshot"]
+    assert sorted(key.split("-")[1] for key in cluster.task_keys()) == ["compile"] * 4 + ["snapshot"]
     ws.build(env={"CUBINET_CACHE": tmp_path / "local"})
     assert (ws / "farm.cubinet").read_bytes() == ws.bundle.read_bytes()
 
@@ -90,7 +103,7 @@ def test_a_worker_builds_launchers_and_links(ws, cluster, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_worker_with_another_toolchain_is_refused_by_name(ws, cluster):
+def test_a_worker_with_another_cubinet_or_toolchain_is_refused_by_name(ws, cluster):
     ws.write({"kernels.yaml": MANIFEST + "    shard: 1"})
     cluster.worker("odd-one", CUBINET_CXX=ws.script("other/g++", 'exec g++-does-not-exist "$@" 2>/dev/null'))
     message = ws.failure("--dask", cluster.address)
@@ -100,10 +113,13 @@ def test_a_worker_with_another_toolchain_is_refused_by_name(ws, cluster):
     ws.write({"broken/cubinet.py": "raise ImportError('not here')"})
     cluster.worker("bare", PYTHONPATH=str(ws / "broken"))
     assert "refused the worker bare" in ws.failure("--dask", cluster.address)
+    ws.write({"older/sitecustomize.py": "from cubinet.compiler import worker; worker.RECIPE = '0'"})
+    cluster.worker("older", PYTHONPATH=str(ws / "older"))
     cluster.worker("good")
     ws.edit("kernels.yaml", "[1, 2]", "[1, 2, 3]")
     result = ws.cli("build", "kernels.yaml", "-o", "out.cubinet", "--dask", cluster.address)
     assert "differs in: host compiler or nvcc wrapper" in result.stderr
+    assert re.search("refused the worker older .*differs in: cubinet recipe", result.stderr)
     assert cluster.ran() == ["good"] * 6
 
 
@@ -158,10 +174,9 @@ def test_a_refused_worker_draws_no_jobs_and_a_late_one_still_does(ws, cluster):
     wait_until(lambda: "late" in cluster.ran())
     (cluster.home / "hold").unlink()
     out, err = build.communicate(timeout=300)
-    assert ("8 images compiled" in out, err.count("refused the worker odd")) == (True, 1), err
-    with Client(cluster.address, set_as_default=False) as client:
-        tasks = client.run_on_scheduler(lambda dask_scheduler: {str(one[0]) for one in dask_scheduler.transition_log})
-    assert sum("compile" in task for task in tasks) == len(cluster.ran()) == 8
+    assert "8 images compiled" in out, err
+    assert err.count("refused the worker odd") == 1, err
+    assert len([key for key in cluster.task_keys() if "compile" in key]) == len(cluster.ran()) == 8
 
 
 @pytest.mark.slow
@@ -181,7 +196,7 @@ def test_a_worker_that_is_refused_for_a_header_draws_no_more_jobs(ws, cluster, t
 
 def test_a_scheduler_that_is_not_there(ws):
     code = "from cubinet_build import _cli; from cubinet_build._engine import farm\n"
-    code += "farm._CONNECT_SECONDS = 0.2; raise SystemExit(_cli.main())"
+    code += "farm.CONNECT_SECONDS = 0.2; raise SystemExit(_cli.main())"
     arguments = "build", "kernels.yaml", "-o", "out.cubinet", "--dask", f"tcp://127.0.0.1:{free_ports(1)[0]}"
     assert "cannot reach the Dask scheduler" in ws.run("-c", code, *arguments, status=1).stderr
     assert "name no certificates" in ws.failure("--dask", arguments[-1].replace("tcp", "tls"))

@@ -24,15 +24,15 @@ ENDLESS += "template <long M> struct Fan<0, M> {};\nFan<19, 1> fan;\n"
 
 
 def compilers(folder):
-    """The processes that work under `folder`, which is one test's own TMPDIR, by id."""
-    found = {}
+    """Return the names, by id, of the processes that work under `folder`, which is one test's own TMPDIR."""
+    names = {}
     for process in Path("/proc").glob("[0-9]*"):
         try:
             if os.readlink(process / "cwd").startswith(f"{folder}/"):
-                found[int(process.name)] = (process / "comm").read_text().strip()
+                names[int(process.name)] = (process / "comm").read_text().strip()
         except OSError:
             continue
-    return found
+    return names
 
 
 @pytest.fixture
@@ -129,7 +129,8 @@ def test_an_application_that_dies_in_a_jit_leaves_nothing_though_it_has_forked(s
 
 
 def test_a_dead_process_folder_is_swept_and_no_other(ws, tmp_path):
-    dead, mine = "tmp/cubinet-work-" + "0" * 16, "tmp/cubinet-work-mine"
+    dead = "tmp/cubinet-work-" + "0" * 16
+    mine = "tmp/cubinet-work-mine"
     lockless = "tmp/cubinet-work-" + "1" * 16  # whose owner's locks do nothing
     ws.write({f"{dead}/.owner": "\0", f"{dead}/0/k.cu": "", f"{mine}/notes": "", f"{lockless}/.owner": ""})
     code = "from cubinet.compiler.toolchain import work_folder\nwith work_folder('tmp'): pass"
@@ -156,7 +157,7 @@ def test_a_kill_while_the_bundle_is_written(ws):
 
 
 def on_small_disk(ws, size, script, **env):
-    """Runs a shell script with `small/` mounted as a file system of `size`, in a namespace of its own."""
+    """Run a shell script with `small/` mounted as a file system of `size`, in a namespace of its own."""
     if not shutil.which("unshare") or subprocess.run(["unshare", "-Urm", "true"]).returncode:
         pytest.skip("needs user namespaces, to mount a small disk")
     (ws / "small").mkdir(exist_ok=True)
@@ -223,7 +224,8 @@ def test_awkward_folders(ws, tmp_path, name):
     files["kernels.yaml"] = f"{MANIFEST}    include_dirs:\n      - {name}\n"
     ws.write(files).build("--mode", "lineinfo")
     home = tmp_path / name
-    odd, real = Workspace(home / "project", files), Path(real_nvcc()).parent.parent
+    odd = Workspace(home / "project", files)
+    real = Path(real_nvcc()).parent.parent
     shutil.copytree(real / "bin", home / "bin", copy_function=os.symlink)
     (home / "bin/nvcc").unlink()
     shutil.copy(real / "bin/nvcc", home / "bin")

@@ -13,11 +13,12 @@ EXPORTING = MANIFEST + "    constants: {value: VALUE}\n"
 
 
 def project(ws, top, files, tail=""):
+    """Write a project whose source starts with `top`, and whose entry exports VALUE and ends with `tail`."""
     return ws.write({"k.cu": f"{top}\n{SCALE}", "kernels.yaml": EXPORTING + tail, **files})
 
 
 def edit_unseen(path, old, new):
-    """Keeps the size and the mtime."""
+    """Edit a file, but keep its size and its mtime."""
     before = path.stat()
     path.write_text(path.read_text().replace(old, new))
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
@@ -78,10 +79,8 @@ def test_the_toolkit_changes_in_place(ws, toolkit):
     with open(toolkit / "bin/nvcc", "ab") as program:
         program.write(b"\0")
     assert ws.build()["compiled"] == 1
-    assert (
-        "nvcc programs changed"
-        in ws.cli("verify", "out.cubinet", "--rebuild", env={"CUBINET_NVCC": None}, status=1).stderr
-    )
+    rebuild = ws.cli("verify", "out.cubinet", "--rebuild", env={"CUBINET_NVCC": None}, status=1)
+    assert "nvcc programs changed" in rebuild.stderr
 
 
 def test_only_the_headers_that_were_read_or_looked_for_count(ws, toolkit):
@@ -182,7 +181,8 @@ def test_a_header_that_would_shadow_the_toolkits_is_noticed_even_on_a_hit(ws):
 def test_sources_as_people_save_them(ws):
     clean = '#include "a.h"\n// Größe\n' + SCALE
     ws.write({"k.cu": clean, "a.h": "#define VALUE 1\n", "kernels.yaml": EXPORTING}).build()
-    before, code = ws.bundle.read_bytes(), ws.open().kernel("scale", T="int", N=1).image("sm_80").fatbin
+    before = ws.bundle.read_bytes()
+    code = ws.open().kernel("scale", T="int", N=1).image("sm_80").fatbin
     for saved in clean.encode("utf-8-sig"), clean.replace("\n", "\r\n").encode(), clean.encode("utf-16"):
         assert ws.write({"k.cu": saved}).build()["compiled"] == 0
         assert ws.bundle.read_bytes() == before
@@ -226,9 +226,8 @@ def test_after_any_edits_an_incremental_build_equals_a_clean_one(ws, tmp_path):
     }
 
     def lay_out(where):
-        tail = "    include_dirs: [high, low]\n    shard: 4\n    options: {options}\n    archs: {archs}\n".format(
-            **state
-        )
+        tail = "    include_dirs: [high, low]\n    shard: 4\n"
+        tail += f"    options: {state['options']}\n    archs: {state['archs']}\n"
         project(where, "#include <v.h>", {"low/v.h": f"#define VALUE {state['low']}", "high/keep": ""}, tail)
         where.edit("kernels.yaml", "[1, 2]", str(state["values"]))
         (where / "high/v.h").unlink(missing_ok=True)

@@ -40,7 +40,7 @@ KERNELS = "archs: [sm_80]\nkernels:\n  k: {source: k.cu, template: {N: [2, 4]}}\
 
 
 def is_as_if_clean(ws, monkeypatch, mode=None):
-    """Builds with a store of its own."""
+    """Return whether the bundle equals one that is built with a new, empty store."""
     with monkeypatch.context() as patch:
         patch.setenv("CUBINET_CACHE", str(ws / f"store-{len(list(ws.root.glob('store-*')))}"))
         cubinet_build.build([ws / "kernels.yaml"], ws / "clean.cubinet", mode=mode)
@@ -82,23 +82,27 @@ EDITS = {
 def test_random_edits_give_what_a_clean_build_does(ws, monkeypatch, place):
     chance = random.Random(place)
     ws.write({"a.h": HEADER, "k.cu": SOURCE.replace("// PLACE", place), "kernels.yaml": KERNELS}).build()
-    outcomes = set()
+    compile_counts = set()
     for _ in range(3 if place else 8):
         for name in "a.h", "k.cu":
             lines = (ws / name).read_text().split("\n")
-            at = chance.choice([at for at, line in enumerate(lines) if line.strip().endswith((";", "3", "1", "(c"))])
-            lines[at] = EDITS[chance.choice(sorted(EDITS))](lines[at])
+            editable = [index for index, line in enumerate(lines) if line.strip().endswith((";", "3", "1", "(c"))]
+            index = chance.choice(editable)
+            edit = EDITS[chance.choice(sorted(EDITS))]
+            lines[index] = edit(lines[index])
             (ws / name).write_text("\n".join(lines))
-        outcomes.add(ws.build()["compiled"])
+        compile_counts.add(ws.build()["compiled"])
         assert is_as_if_clean(ws, monkeypatch)
-    assert 1 in outcomes and (place or 0 in outcomes)
+    assert 1 in compile_counts
+    if not place:  # code that knows its line changes with nearly every edit
+        assert 0 in compile_counts
 
 
 def test_names_line_tables_and_warnings_follow_the_edit(ws, monkeypatch):
     ws.build()
     ws.write({"k.cu": f"#warning look here\n{SCALE}"})
-    said = ws.cli("build", "kernels.yaml", "-o", "out.cubinet").stderr
-    assert "k.cu:1:2: warning: #warning look here" in said and "found unchanged" in said
+    messages = ws.cli("build", "kernels.yaml", "-o", "out.cubinet").stderr
+    assert "k.cu:1:2: warning: #warning look here" in messages and "found unchanged" in messages
     ws.write({"k.cu": f"#if 0\n{SCALE.replace('int n', 'int count')}#endif\n{SCALE}"}).build()
     assert ws.open().kernel("scale", T="int", N=1).image("sm_80").params[2].name is None
     ws.write({"k.cu": f"#error look here\n{SCALE}"})
@@ -138,7 +142,7 @@ def test_halved_shards_linked_files_and_host_code(ws, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "one, other",
+    "text, other_text",
     [
         ('f("a b");', 'f("a  b");'),
         ("f(' ', ',');", "f(' ', ', ');"),
@@ -158,6 +162,8 @@ def test_halved_shards_linked_files_and_host_code(ws, monkeypatch):
         ("f(__builtin_COLUMN());", " f(__builtin_COLUMN());"),
     ],
 )
-def test_what_a_compiler_can_tell_apart_has_another_gist(one, other):
-    first, second = (digest_preprocessed([f'\n# 1 "0/a.h"\n{text}\n'.encode()]) for text in (one, other))
-    assert first != second
+def test_what_a_compiler_can_tell_apart_has_another_digest(text, other_text):
+    def digest_of(header):
+        return digest_preprocessed([f'\n# 1 "0/a.h"\n{header}\n'.encode()])
+
+    assert digest_of(text) != digest_of(other_text)

@@ -15,8 +15,12 @@ from workspace import ROOT
 )
 def test_the_methods_that_a_step_overrides_are_still_scons_own(name):
     assert name in vars(internals.Step)
-    ours, theirs = (inspect.signature(getattr(kind, name)) for kind in (internals.Step, SCons.Node.Alias.Alias))
-    assert [one.kind for one in ours.parameters.values()] == [one.kind for one in theirs.parameters.values()]
+
+    def parameter_kinds(node_class):
+        signature = inspect.signature(getattr(node_class, name))
+        return [parameter.kind for parameter in signature.parameters.values()]
+
+    assert parameter_kinds(internals.Step) == parameter_kinds(SCons.Node.Alias.Alias)
 
 
 def test_a_step_can_find_children_late_and_force_a_rebuild(ws):
@@ -52,7 +56,8 @@ def test_the_node_tree_can_be_read(ws):
         from SCons.Script import Environment
         env = Environment(tools=[])
         VariantDir("build", "src")
-        made, plain = env.Command("build/deep/made", [], Touch("$TARGET"))[0], literal_file(env, "a$b")
+        [made] = env.Command("build/deep/made", [], Touch("$TARGET"))
+        plain = literal_file(env, "a$b")
         print(has_builder(made), has_builder(plain), plain.name, made in declared_nodes(plain))
         print(source_folder(Dir("build")), source_folder(made), is_under(made, literal_folder(env, "build")))
         Exit()

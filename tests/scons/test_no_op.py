@@ -23,9 +23,13 @@ MORE = """\
 """
 
 
-def request(archs=None, said=None, **chosen):
-    progress = Progress(said or io.StringIO())
-    return BuildRequest(["kernels.yaml"], parse_targets(archs), "out.cubinet", BuildSettings(**chosen), progress)
+def request(archs=None, messages=None, **settings):
+    progress = Progress(messages or io.StringIO())
+    return BuildRequest(["kernels.yaml"], parse_targets(archs), "out.cubinet", BuildSettings(**settings), progress)
+
+
+def is_unchanged(**settings):
+    return request(**settings).unchanged(ProjectFiles()) is not None
 
 
 def relink(path, target):
@@ -33,7 +37,8 @@ def relink(path, target):
     path.symlink_to(target)
 
 
-def test_each_thing_that_a_build_depended_on_is_checked(ws, store, monkeypatch):
+def lay_out_project(ws, monkeypatch):
+    """Write a project that depends on the machine in every way that a plan can, and work in its folder."""
     source = "#include <v.h>\n#include <system.h>\n" + SCALE
     ws.write({"kernels.yaml": MANIFEST + MORE, "k.cu": source, "first/a.h": "", "inl/a.inl": "", "system/system.h": ""})
     ws.write({"one/v.h": "#define VALUE 1", "one/forced.h": "", "two/v.h": "#define VALUE 2", "two/forced.h": ""})
@@ -42,27 +47,30 @@ def test_each_thing_that_a_build_depended_on_is_checked(ws, store, monkeypatch):
     monkeypatch.chdir(ws.root)
     monkeypatch.syspath_prepend(ws / "site")
     monkeypatch.setenv("CUBINET_CXX", ws.script("bin/cxx", f'exec g++ -isystem {ws / "system"} "$@"'))
-    assert request().unchanged(ProjectFiles()) is None
+
+
+def test_each_thing_that_a_build_depended_on_is_checked(ws, store, monkeypatch):
+    lay_out_project(ws, monkeypatch)
+    assert not is_unchanged()
     built = request().run(1)
 
-    def is_unchanged(**chosen):
-        return bool(request(**chosen).unchanged(ProjectFiles()))
-
     os.utime(ws / "k.cu")
-    assert (
-        request(said=(said := io.StringIO())).unchanged(ProjectFiles())[:-1]
-        == built._replace(compiled=0, cached=1)[:-1]
-    )
-    assert "an include option has no effect" in said.getvalue()
+    messages = io.StringIO()
+    summary = request(messages=messages).unchanged(ProjectFiles())
+    assert summary == built._replace(compiled=0, cached=1, seconds=summary.seconds)
+    assert "an include option has no effect" in messages.getvalue()
+
     [image] = [path for path in store.glob("v1/*/*") if b'"fatbin"' in path.read_bytes()]
     edited = ["kernels.yaml", "k.cu", "one/v.h", "inl/a.inl", "system/system.h", "bin/cxx", "out.cubinet", image]
     for path in map(ws.root.joinpath, edited):
-        content, status = path.read_bytes(), path.stat()
+        content = path.read_bytes()
+        status = path.stat()
         path.write_bytes(content[:-1] + b" ")
         os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
         assert not is_unchanged(), path
         path.write_bytes(content)
         assert is_unchanged(), path
+
     for name in "first/v.h", "first/system.h", "first/stdlib.h", "system/stdlib.h", "forced.h", "inl/b.inl", "later/x":
         ws.write({name: ""})
         assert not is_unchanged(), name
@@ -73,8 +81,9 @@ def test_each_thing_that_a_build_depended_on_is_checked(ws, store, monkeypatch):
     relink(ws / "linked", "two")
     assert not is_unchanged()
     relink(ws / "linked", "one")
-    for chosen in {"archs": "90"}, {"mode": "debug"}, {"ship_sources": False}, {"use_store": False}:
-        assert not is_unchanged(**chosen), chosen
+
+    for settings in {"archs": "90"}, {"mode": "debug"}, {"ship_sources": False}, {"use_store": False}:
+        assert not is_unchanged(**settings), settings
     for change in [
         lambda patch: patch.setattr(sys, "path", [str(ws / "site2"), *sys.path]),
         lambda patch: patch.setattr("cubinet.__version__", "another"),
@@ -91,23 +100,24 @@ def test_each_thing_that_a_build_depended_on_is_checked(ws, store, monkeypatch):
     assert not is_unchanged()
 
 
-def test_so_are_the_programs_of_a_stage(ws, monkeypatch):
+def test_the_programs_of_an_optional_stage_are_checked(ws, monkeypatch):
     monkeypatch.chdir(ws.write({"kernels.yaml": f"{MANIFEST}    link: other.cu", "other.cu": ""}).root)
     request().run(1)
-    assert request().unchanged(ProjectFiles())
+    assert is_unchanged()
     monkeypatch.setattr(Nvcc, "stage_fields", lambda _, stage: [(stage, "a later one")])
-    assert request().unchanged(ProjectFiles()) is None
+    assert not is_unchanged()
 
 
-def test_so_is_the_toolkits_place_which_a_warning_depends_on(ws, monkeypatch):
+def test_the_toolkits_folder_is_checked_since_a_warning_depends_on_it(ws, monkeypatch):
     monkeypatch.chdir(ws.root)
     monkeypatch.setenv("CUBINET_NVCC", str(copy_toolkit(ws / "cuda") / "bin/nvcc"))
     ws.write({"kernels.yaml": f"{MANIFEST}    include_dirs: [cuda/include]"})
     request().run(1)
-    assert request().unchanged(ProjectFiles())
+    assert is_unchanged()
     monkeypatch.setenv("CUBINET_NVCC", str(copy_toolkit(ws / "other") / "bin/nvcc"))
-    request(said=(said := io.StringIO())).run(1)
-    assert "belongs to another CUDA toolkit" in said.getvalue()
+    messages = io.StringIO()
+    request(messages=messages).run(1)
+    assert "belongs to another CUDA toolkit" in messages.getvalue()
 
 
 def test_a_process_does_not_vouch_for_a_cubinet_that_was_edited_under_it(ws, monkeypatch):
@@ -115,19 +125,20 @@ def test_a_process_does_not_vouch_for_a_cubinet_that_was_edited_under_it(ws, mon
     monkeypatch.setattr("cubinet.__file__", str(ws / "package/__init__.py"))
     request().run(1)
     monkeypatch.setattr("cubinet.base.debug.STARTED", time.time())  # as in a later process
-    assert request().unchanged(ProjectFiles()) is None
+    assert not is_unchanged()
     request().run(1)
-    assert request().unchanged(ProjectFiles())
+    assert is_unchanged()
 
 
 def test_a_manifest_from_a_pipe_is_read_once(ws, monkeypatch):
     monkeypatch.chdir(ws.root)
-    (pipe := ws / "kernels.yaml").unlink()
+    pipe = ws / "kernels.yaml"
+    pipe.unlink()
     os.mkfifo(pipe)
     threading.Thread(target=pipe.write_text, args=[MANIFEST], daemon=True).start()
     request().run(1)
     monkeypatch.setattr("cubinet_build._manifest.basis.read_manifest", lambda *_: pytest.fail("it drained the pipe"))
-    assert request().unchanged(ProjectFiles()) is None
+    assert not is_unchanged()
 
 
 @pytest.mark.parametrize(
@@ -137,7 +148,7 @@ def test_a_manifest_from_a_pipe_is_read_once(ws, monkeypatch):
 def test_a_plan_that_depends_on_the_gpus_is_made_each_time(ws, driver, monkeypatch, line):
     monkeypatch.chdir(ws.write({"kernels.yaml": f"{MANIFEST}    {line}"}).root)
     request().run(1)
-    assert request().unchanged(ProjectFiles()) is None
+    assert not is_unchanged()
 
 
 def test_each_interactive_build_looks_again(ws):

@@ -140,14 +140,16 @@ def test_a_repository_supplies_what_the_project_lacks(ws, tmp_path):
     ws.write({"SConstruct": SCONSTRUCT + textwrap.dedent(rules), "kernels.yaml": manifest, "src/k.cu": source})
     ws.write({"inc/a.h": "#define A 1", "inc/b.inl": "#define VALUE (A + MADE)", "made.in": "#define MADE 10"})
     ws.scons("out.cubinet")
-    ws.write({"given.cubinet": (original := ws.bundle.read_bytes())})
+    original = ws.bundle.read_bytes()
+    ws.write({"given.cubinet": original})
 
     local = Workspace(tmp_path / "local")
     for path in list(local.root.iterdir()):
         path.unlink()
     scons = functools.partial(local.run, "-m", "SCons", "-Q", "-Y", ws.root)
     assert "0 images compiled" in scons().stdout
-    assert (local.bundle.read_bytes(), len(os.listdir(local / "dist"))) == (original, 2)
+    assert local.bundle.read_bytes() == original
+    assert len(os.listdir(local / "dist")) == 2
     scons("-q")
     for tree, name, text, value in [
         (ws, "inc/a.h", "#define A 2", 12),

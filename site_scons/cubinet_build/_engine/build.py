@@ -158,7 +158,7 @@ class Build:
         last = self._last_record
         if last and not why_outdated(last, self._inputs, self._output):
             return last.output_digest
-        return os.fsdecode(publish(self._output, BUNDLE, lambda write: write_bundle(write, contents)))
+        return publish(self._output, BUNDLE, lambda write: write_bundle(write, contents))
 
     def _add_to_catalogues(self) -> None:
         """List the images in the stores' catalogues, where a runtime can find them by a variant's key."""
@@ -183,6 +183,7 @@ class Build:
         save_record(self._stores.local, self._output, record)
 
     def _dependencies(self) -> Dependencies | None:
+        """Return what the next build must check to skip its plan, or None if it cannot skip it."""
         if self._no_op is None:
             return None
         return self._no_op.dependencies(self._plan, self.tasks.images, self._compiler.toolchain, self._warnings)
@@ -196,6 +197,7 @@ class Build:
 
     @functools.cached_property
     def _inputs(self) -> dict[str, str]:
+        """All that decides the bundle's bytes. It is known only once every task is done."""
         return bundle_inputs(self._plan, self.tasks.images, self._mode, self.toolchain, self._settings.ship_sources)
 
     @functools.cached_property

@@ -13,7 +13,7 @@ from cubinet.model import Facts, Table
 from cubinet.store import SystemHeaders
 
 from .._manifest import Plan
-from .no_op import ignored_variables
+from .settings import ignored_variables
 
 _LINES_SHOWN = 20
 _VARIABLES_SHOWN = 5

@@ -31,7 +31,7 @@ from cubinet.store import CompiledShard, Stores
 from .farm_tasks import worker_functions
 from .progress import Progress
 
-_CONNECT_SECONDS = 10
+CONNECT_SECONDS = 10
 _POLL_SECONDS = 1.0  # between looks at whether a job is still worth waiting for
 _WORKER_LIST_SECONDS = 0.25  # for which the list of workers counts as fresh
 _NOTICE_SECONDS = 30  # without a result, before the user is told that the build is waiting
@@ -72,7 +72,7 @@ class Farm:
         try:
             if address.startswith("tls://") and not Security().get_connection_args("client")["ssl_context"]:
                 raise ValueError("Dask's TLS settings (distributed.comm.tls) name no certificates")
-            self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+            self._client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except Exception as error:
             raise CompileError(f"cannot reach the Dask scheduler at {address}: {error}") from None
 
@@ -137,7 +137,7 @@ class Farm:
         """Leave the cluster, which then drops this build's jobs."""
         with contextlib.suppress(Exception):  # the scheduler may be gone
             if self._client.status != "closed":
-                self._client.close(timeout=_CONNECT_SECONDS)
+                self._client.close(timeout=CONNECT_SECONDS)
 
     def _read_reply(self, farm_job: _FarmJob, worker: str, reply: Reply) -> list[CompiledShard] | None:
         """Return the results in `reply`, or None if the worker is at fault. Raise `Rejected` if the code is."""
@@ -278,7 +278,7 @@ class Farm:
         self._vetted.update(newcomers)
         reasons: dict[str, object] = {}
         with contextlib.suppress(Exception):
-            reasons = self._client.sync(ask, callback_timeout=_CONNECT_SECONDS)
+            reasons = self._client.sync(ask, callback_timeout=CONNECT_SECONDS)
         for worker, reason in reasons.items():
             if isinstance(reason, str):
                 self._note_refusal(worker, reason)

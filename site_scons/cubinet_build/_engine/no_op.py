@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 
 import cubinet
 from cubinet.base import Error, Malformed, debug, record_key, settings, to_json
-from cubinet.compiler import IGNORED_VARIABLES, Fingerprint, ProjectFiles, Stage, Toolchain, find_toolchain
+from cubinet.compiler import Fingerprint, ProjectFiles, Stage, Toolchain, find_toolchain
 from cubinet.model import Arch
 from cubinet.store import HeaderChecker, LocalStore, SystemHeaders
 
 from .._manifest import PlanInputs
 from .record import Dependencies
-from .settings import BuildSettings
+from .settings import BuildSettings, ignored_variables
 
 if TYPE_CHECKING:
     from .._manifest import Plan
@@ -116,11 +116,6 @@ class NoOpCheck:
             if self._store.get(key) is None:
                 return False
         return True
-
-
-def ignored_variables() -> list[str]:
-    """Return the environment variables that are set and that plain nvcc would heed, though cubinet does not."""
-    return [name for name in IGNORED_VARIABLES if os.environ.get(name)]
 
 
 def _programs_digest(toolchain: Toolchain, stages: Sequence[Stage]) -> str:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from typing import NamedTuple
 
 from cubinet.base import ArgumentError, suggest
+from cubinet.compiler import IGNORED_VARIABLES
 from cubinet.model import MODES
 
 
@@ -27,3 +29,8 @@ def check_mode(mode: str | None) -> None:
 def is_job_count(jobs: object) -> bool:
     """Return whether `jobs` is a positive integer. A script can pass anything, and `True` does not count."""
     return type(jobs) is int and jobs > 0
+
+
+def ignored_variables() -> list[str]:
+    """Return the environment variables that are set and that plain nvcc would heed, though cubinet does not."""
+    return [name for name in IGNORED_VARIABLES if os.environ.get(name)]

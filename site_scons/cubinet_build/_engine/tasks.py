@@ -140,6 +140,7 @@ class Tasks:
             list(pool.map(lambda image: self._take_from_store(image, shared=True), images))
 
     def _take_from_store(self, image: ShardImage, shared: bool) -> None:
+        """Fill `image` from the local store, or with `shared` from either, if it is there."""
         stored = look_up(self._stores, image.shard, image.key, shared)
         if stored:
             self._accept(image, stored)
@@ -175,6 +176,7 @@ class Tasks:
         failures: list[Error] = []
 
         def attempt(task: Task) -> None:
+            """Do `task` on one of the threads, and keep its error for later."""
             if failures and not keep_going:
                 return
             try:

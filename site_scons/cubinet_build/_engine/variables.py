@@ -76,6 +76,7 @@ def _module_of(variant: Variant, table_digest: str) -> str:
 
 
 def _is_split(uses: list[_VariableUse]) -> bool:
+    """Return whether a variable with these uses is written, and can have more than one copy."""
     return any(use.is_written for use in uses) and len({use.module for use in uses}) > 1
 
 

@@ -34,18 +34,14 @@ class WheelStep(OutputCheck):
         if os.path.isfile(self._bundle_path()):
             rename(self.output, self._wheel.filename(self._bundle_path()))
         record = load_record(LocalStore(), self.output.abspath)
-        return why_outdated(record, self._inputs(), self.output.abspath)
+        return why_outdated(record, self._wheel.inputs(self._bundle_path()), self.output.abspath)
 
     def write_wheel(self) -> None:
         """Write the wheel and its record. This is the output's action."""
         with without_traceback():
-            inputs = self._inputs()
-            digest = os.fsdecode(self._wheel.write(self._bundle_path(), self.output.abspath))
+            inputs = self._wheel.inputs(self._bundle_path())
+            digest = self._wheel.write(self._bundle_path(), self.output.abspath)
             save_record(LocalStore(), self.output.abspath, BuildRecord(inputs, digest))
-
-    def _inputs(self) -> dict[str, str]:
-        inputs: str | dict[str, str] = self._wheel.inputs(self._bundle_path())
-        return {"inputs": inputs} if isinstance(inputs, str) else inputs
 
     def _bundle_path(self) -> str:
         """Return where to read the bundle. One that is a target is always built here, never in a repository."""

@@ -62,7 +62,7 @@ SMALL = {
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     ws = Workspace(tmp_path_factory.mktemp("launchers"), {"k.cu": SOURCE, "kernels.yaml": MANIFEST})
-    ws.said = ws.cli("build", "kernels.yaml", "-o", "out.cubinet").stderr
+    ws.build_log = ws.cli("build", "kernels.yaml", "-o", "out.cubinet").stderr
     return ws
 
 
@@ -82,7 +82,7 @@ def small_built(tmp_path_factory):
 
 @pytest.fixture
 def small(small_built, ws, store):
-    """A copy of it, and of its store."""
+    """A copy of the small project, with its bundle and its store."""
     shutil.copytree(small_built / "store", store)
     shutil.copy(small_built.bundle, ws.bundle)
     ws.env["LD_LIBRARY_PATH"] = standin.build().parent
@@ -124,8 +124,10 @@ def test_arguments_are_checked_as_a_kernels_are(bundle):
 
 
 def test_references_and_host_pointers_take_host_buffers(bundle):
-    measure, shape = bundle.launcher("measure"), {"dims": [2, 3], "scale": 0.5}
-    count, out = ctypes.c_size_t(), np.zeros(1)
+    measure = bundle.launcher("measure")
+    shape = {"dims": [2, 3], "scale": 0.5}
+    count = ctypes.c_size_t()
+    out = np.zeros(1)
     assert measure(shape, count, np.array([4], "i2"), out) == 5
     assert (count.value, out[0]) == (10, 0.5)
     assert measure(shape, np.zeros(1, "u8"), None, ctypes.c_double()) == 3
@@ -163,7 +165,7 @@ def test_a_second_stream_is_an_argument_that_takes_any_stream(bundle):
         def __cuda_stream__(self):
             return 0, 4096
 
-    assert [bundle.launcher("second")(one) for one in (Stream(), 2, None)] == [4096, 2, 0]
+    assert [bundle.launcher("second")(stream) for stream in (Stream(), 2, None)] == [4096, 2, 0]
 
 
 def test_a_signature_picks_an_overload_whatever_it_returns(bundle):
@@ -207,7 +209,8 @@ def test_statics_are_shared_only_as_far_as_device_variables_are(built, bundle, d
 
 
 def test_a_host_buffer_is_neither_an_address_nor_part_of_an_element(bundle):
-    first_bytes, text = bundle.launcher("first_bytes"), ctypes.create_string_buffer(b"\x05")
+    first_bytes = bundle.launcher("first_bytes")
+    text = ctypes.create_string_buffer(b"\x05")
     assert first_bytes(text, np.array([1, 20, 0], "i4"), (ctypes.POINTER(ctypes.c_char) * 1)(text)) == 30
     assert first_bytes(None, None, ctypes.c_char_p(b"\x06")) == 6
     for args, message in [
@@ -235,7 +238,7 @@ def test_host_finds_a_parameter_however_the_function_is_declared(bundle):
 
 
 def test_the_build_warns_of_a_variable_that_one_launcher_sets_for_another(built):
-    [warning] = [line for line in built.said.splitlines() if "use the variable" in line]
+    [warning] = [line for line in built.build_log.splitlines() if "use the variable" in line]
     assert all(part in warning for part in ("apply_gain(N=1)", "set_gain", "variable gain", "different modules"))
 
 
@@ -304,7 +307,8 @@ def test_a_miss_is_compiled_kept_logged_and_fed_back(small):
     small.cli("misses", "misses.jsonl", "-o", "more.yaml")
     small.cli("build", "kernels.yaml", "more.yaml", "-o", "out.cubinet")
     traced = small.run("-c", CALL, 64, env={"CUBINET_JIT": "off", "CUBINET_DEBUG": "exec"})
-    assert (traced.stdout, "run(N=64) stream=0" in traced.stderr) == ("64\n", True)
+    assert traced.stdout == "64\n"
+    assert "run(N=64) stream=0" in traced.stderr
     process = small.start("-c", CALL, 128, env={"CUBINET_NVCC": "none"})
     assert "host code" in process.communicate()[1]
 

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import argparse
 import importlib.metadata
-import importlib.util
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -21,7 +21,10 @@ import tempfile
 from pathlib import Path
 
 VERSION = "2026.1"
-CONSTRAINTS = Path(__file__).resolve().parent.parent / "constraints.txt"
+ROOT = Path(__file__).resolve().parent.parent
+CONSTRAINTS = ROOT / "constraints.txt"
+TOOLKITS = ROOT / "runtime/cubinet/compiler/toolchain/toolkits.py"  # run by its path: cubinet may not be installed
+CUDA_VERSION = re.compile(r"#define CUDA_VERSION (\d+)")  # in cuda.h: 13000 for CUDA 13.0
 
 # Paths are relative to the source tree, because PyCUDA expands "$" in them and may split them at spaces.
 # PyCUDA chooses -O3 itself. The linker would drop an empty libcuda as unused, hence --no-as-needed.
@@ -35,20 +38,21 @@ LDFLAGS = ["-Ldriver", "-Wl,--no-as-needed", "-lcuda"]
 
 
 def run(*command: str | Path) -> None:
+    """Run a command, and raise `CalledProcessError` if it fails."""
     subprocess.run(command, check=True)
 
 
 def pip(*arguments: str | Path) -> None:
+    """Run this environment's pip, quietly."""
     run(sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check", *arguments)
 
 
 def find_toolkit() -> Path:
-    """The folder of this environment's toolkit wheels."""
-    nvidia = importlib.util.find_spec("nvidia")
-    for folder in (nvidia and nvidia.submodule_search_locations) or ():
-        for header in sorted(Path(folder).glob("cu*/include/cuda.h"), reverse=True):
-            if header.with_name("cudaProfiler.h").exists():
-                return header.parent.parent
+    """Return the newest toolkit among this environment's wheels that has the headers that PyCUDA includes."""
+    wheel_toolkits = runpy.run_path(str(TOOLKITS))["wheel_toolkits"]
+    for root in wheel_toolkits():
+        if Path(root, "include/cuda.h").exists() and Path(root, "include/cudaProfiler.h").exists():
+            return Path(root)
     sys.exit(
         f"{sys.prefix} has no toolkit wheels with both cuda.h and cudaProfiler.h; "
         "install nvidia-cuda-runtime and nvidia-cuda-profiler-api, version 13 or later"
@@ -56,12 +60,14 @@ def find_toolkit() -> Path:
 
 
 def cache_folder(toolkit: Path) -> Path:
-    cuda = re.findall(r"#define CUDA_VERSION (\d+)", (toolkit / "include/cuda.h").read_text("utf-8"))[0]
+    """Return the folder that keeps the wheel for this Python and `toolkit`."""
+    cuda = CUDA_VERSION.findall((toolkit / "include/cuda.h").read_text("utf-8"))[0]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return cache / "cubinet-dev" / f"pycuda-{VERSION}-{sysconfig.get_config_var('SOABI')}-cuda{cuda}"
 
 
 def fetch_source(scratch: Path) -> Path:
+    """Download PyCUDA's source, unpack it in `scratch`, and return its folder."""
     pip("download", "--no-deps", "--no-binary", "pycuda", "--dest", scratch, f"pycuda=={VERSION}")
     with tarfile.open(scratch / f"pycuda-{VERSION}.tar.gz") as archive:
         if hasattr(tarfile, "data_filter"):  # Python 3.10.12 and 3.11.4 onwards
@@ -78,6 +84,7 @@ def merge_boost(source: Path) -> None:
 
 
 def configure(source: Path, toolkit: Path) -> None:
+    """Give PyCUDA's build the toolkit, an empty libcuda to link against, and the settings that name them."""
     (source / "toolkit").symlink_to(toolkit)
     (source / "driver").mkdir()
     run("gcc", "-shared", "-Wl,-soname,libcuda.so.1", "-xc", os.devnull, "-o", source / "driver/libcuda.so")
@@ -85,11 +92,12 @@ def configure(source: Path, toolkit: Path) -> None:
 
 
 def cached_wheel() -> Path:
-    """The wheel for this Python and toolkit, built now unless the cache has it."""
+    """Return the wheel for this Python and toolkit, building it unless the cache has it."""
     toolkit = find_toolkit()
     folder = cache_folder(toolkit)
-    if wheel := next(folder.glob("*.whl"), None):
-        return wheel
+    cached = list(folder.glob("*.whl"))
+    if cached:
+        return cached[0]
 
     print(f"Building PyCUDA {VERSION}; this takes a minute or two.", file=sys.stderr)
     folder.mkdir(parents=True, exist_ok=True)
@@ -105,15 +113,16 @@ def cached_wheel() -> Path:
 
 
 def install() -> None:
+    """Install PyCUDA into this environment, unless it is there."""
     try:
         importlib.metadata.version("pycuda")
     except importlib.metadata.PackageNotFoundError:
-        constraints = ["-c", str(CONSTRAINTS)] if CONSTRAINTS.exists() else []
         # PyCUDA imports NumPy without declaring it.
-        pip("install", *constraints, cached_wheel(), "numpy")
+        pip("install", "-c", CONSTRAINTS, cached_wheel(), "numpy")
 
 
 def main() -> None:
+    """Install PyCUDA, or copy its wheel to the folder that the command line names."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--wheel-dir", type=Path, metavar="DIR", help="copy the wheel here; install nothing")
     wheel_dir: Path | None = parser.parse_args().wheel_dir

@@ -14,6 +14,7 @@ from __future__ import annotations
 import argparse
 import importlib.util
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -21,9 +22,10 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-CONSTRAINTS = ("-c", ROOT / "constraints.txt")
-OWN_VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
-HOME = ROOT / "build" / "gpu" / f"python{OWN_VERSION}"
+CONSTRAINTS = ROOT / "constraints.txt"
+TOOLKITS = ROOT / "runtime/cubinet/compiler/toolchain/toolkits.py"  # run by its path: cubinet may not be installed
+THIS_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+WORK_FOLDER = ROOT / "build" / "gpu" / f"python{THIS_PYTHON}"
 
 REQUIRED = ("blake3", "packaging", "pyyaml", "scons", "urllib3", "pytest")
 TOOLKIT = "cuda-toolkit[nvcc,nvrtc,cccl,cudart,crt,nvvm]"
@@ -32,17 +34,21 @@ PYCUDA_HEADERS = "cuda-toolkit[cudart,crt,profiler]"
 
 
 def say(message: str) -> None:
+    """Print a line of progress."""
     print(f"gpu: {message}", file=sys.stderr, flush=True)
 
 
 def pip(python: str | Path, *arguments: str | Path) -> None:
+    """Run the pip of `python` quietly, and raise `CalledProcessError` if it fails."""
     subprocess.run([python, "-m", "pip", "--quiet", "--disable-pip-version-check", *arguments], check=True)
 
 
 def find_python(version: str) -> str | None:
-    if version == OWN_VERSION:
+    """Return the path of a working Python of this version, such as "3.12", or None if PATH has none."""
+    if version == THIS_PYTHON:
         return sys.executable
-    if not (program := shutil.which(f"python{version}")):
+    program = shutil.which(f"python{version}")
+    if not program:
         return None
     # A pyenv shim is on PATH for every installed version, but runs only the selected one.
     environment = {**os.environ, "PYENV_VERSION": version}
@@ -51,63 +57,84 @@ def find_python(version: str) -> str | None:
 
 
 def add_pycuda(python: Path, folder: Path) -> list[Path]:
-    """Builds PyCUDA's wheel in the environment of `python`. Returns it, or nothing if it cannot be built."""
-    pip(python, "install", *CONSTRAINTS, PYCUDA_HEADERS)
-    built = python.parent.parent / "wheel"
-    if subprocess.call([python, ROOT / "tools" / "build_pycuda.py", "--wheel-dir", built]):
+    """Build PyCUDA's wheel with `python`, and copy it to `folder`. Return it in a list, empty if the build fails."""
+    pip(python, "install", "-c", CONSTRAINTS, PYCUDA_HEADERS)
+    wheel_dir = python.parent.parent / "wheel"
+    if subprocess.call([python, ROOT / "tools" / "build_pycuda.py", "--wheel-dir", wheel_dir]):
         say("PyCUDA did not build (it needs g++ and Python's headers), so its tests will skip")
         return []
-    return [Path(shutil.copy(wheel, folder)) for wheel in built.glob("*.whl")]
+    return [Path(shutil.copy(wheel, folder)) for wheel in wheel_dir.glob("*.whl")]
 
 
 def download(folder: Path, version: str, toolkit: bool) -> None:
+    """Fill `folder` with the wheels that the tests need on Python `version`, and the `toolkit`'s if asked."""
     folder.mkdir(parents=True, exist_ok=True)
-    wanted: list[str | Path] = [*REQUIRED, "numpy", *([TOOLKIT] if toolkit else [])]
+    wanted: list[str | Path] = [*REQUIRED, "numpy"]
+    if toolkit:
+        wanted.append(TOOLKIT)
     with tempfile.TemporaryDirectory() as scratch:
         python = Path(sys.executable)
-        if target := find_python(version):
-            subprocess.run([target, "-m", "venv", scratch], check=True)
+        target_python = find_python(version)
+        if target_python:
+            subprocess.run([target_python, "-m", "venv", scratch], check=True)
             python = Path(scratch, "bin", "python")
             wanted += add_pycuda(python, folder)
         else:
             say(f"PATH has no python{version} to build PyCUDA with, so its tests will skip")
             if version == "3.10":  # pip judges pytest's conditions by the Python that runs it
                 wanted += ["exceptiongroup", "tomli"]
-        only = ["--python-version", version, "--only-binary", ":all:"]
-        pip(python, "download", *CONSTRAINTS, *only, "--dest", folder, *wanted)
-        pip(python, "download", *CONSTRAINTS, *only, "--dest", folder, "--no-deps", CUTLASS)
+        for_target = ["--python-version", version, "--only-binary", ":all:"]
+        pip(python, "download", "-c", CONSTRAINTS, *for_target, "--dest", folder, *wanted)
+        pip(python, "download", "-c", CONSTRAINTS, *for_target, "--dest", folder, "--no-deps", CUTLASS)
     sizes = [wheel.stat().st_size for wheel in folder.glob("*.whl")]
     say(f"{folder} has {len(sizes)} wheels for Python {version}, {sum(sizes) / 2**20:.0f} MiB in all")
 
 
 def has_nvcc() -> bool:
-    roots = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
-    programs = ["nvcc", os.environ.get("CUBINET_NVCC"), *(f"{root}/bin/nvcc" for root in roots if root)]
+    """Return whether cubinet will find an nvcc on this machine."""
+    find_toolkits = runpy.run_path(str(TOOLKITS))["find_toolkits"]
+    programs = [toolkit.nvcc for toolkit in find_toolkits()]
+    programs.append(os.environ.get("CUBINET_NVCC"))
     return any(shutil.which(program) for program in programs if program)
 
 
 def fetch(toolkit: bool) -> Path:
-    """The wheels for this machine, downloaded once for each set of pins."""
-    folder, pins = HOME / "wheels", f"{REQUIRED} {CUTLASS} {toolkit}\n{CONSTRAINTS[1].read_text()}"
+    """Return a folder of wheels for this machine, which is downloaded once for each set of pins."""
+    folder = WORK_FOLDER / "wheels"
+    pins = f"{REQUIRED} {CUTLASS} {toolkit}\n{CONSTRAINTS.read_text()}"
     stamp = folder / "downloaded"
     if not stamp.exists() or stamp.read_text() != pins:
         shutil.rmtree(folder, ignore_errors=True)
-        download(folder, OWN_VERSION, toolkit)
+        download(folder, THIS_PYTHON, toolkit)
         stamp.write_text(pins)
     return folder
 
 
+def has_wheel(wheels: Path, project: str) -> bool:
+    """Return whether the folder `wheels` has one of `project`, which is spelled as in a wheel's name."""
+    return any(wheels.glob(f"{project}-*.whl"))
+
+
+def requirements(wheels: Path) -> list[str]:
+    """Return what to install from the folder `wheels`, in which PyCUDA and the toolkit are optional."""
+    wanted = list(REQUIRED)
+    if not importlib.util.find_spec("numpy"):  # PyTorch and CuPy must keep the NumPy that they were installed with
+        wanted.append("numpy")
+    if has_wheel(wheels, "pycuda"):
+        wanted.append("pycuda")
+    if has_wheel(wheels, "nvidia_cuda_nvcc"):
+        wanted.append(TOOLKIT)
+    return wanted
+
+
 def install(wheels: Path) -> Path:
-    """Installs from `wheels` and nowhere else, unless that is done already. Returns the packages' folder."""
+    """Install from `wheels` and nowhere else, unless that is done already. Return the packages' folder."""
     names = sorted(wheel.name for wheel in wheels.glob("*.whl"))
     if not names:
         sys.exit(f"gpu: {wheels} has no wheels; fill it with ./dev gpu --download {wheels}")
-    wanted = list(REQUIRED)
-    # PyTorch and CuPy must keep the NumPy that they were installed with.
-    wanted += [] if importlib.util.find_spec("numpy") else ["numpy"]
-    for prefix, requirement in ("pycuda-", "pycuda"), ("nvidia_cuda_nvcc-", TOOLKIT):
-        wanted += [requirement] if any(name.startswith(prefix) for name in names) else []
-    site, record = HOME / "site", f"{wanted}\n{names}"
+    wanted = requirements(wheels)
+    site = WORK_FOLDER / "site"
+    record = f"{wanted}\n{names}"
     stamp = site / "installed"
     if not stamp.exists() or stamp.read_text() != record:
         say(f"installing {', '.join(wanted)} into {site.relative_to(ROOT)}")
@@ -115,15 +142,16 @@ def install(wheels: Path) -> Path:
         source: list[str | Path] = ["--no-index", "--find-links", wheels]
         try:
             pip(sys.executable, "install", *source, "--no-warn-conflicts", "--target", site, *wanted)
-            if any(name.startswith("nvidia_cutlass-") for name in names):
+            if has_wheel(wheels, "nvidia_cutlass"):
                 pip(sys.executable, "install", *source, "--no-deps", "--target", site, CUTLASS)
         except subprocess.CalledProcessError:
-            sys.exit(f"gpu: cannot install from {wheels}; this needs pip, and --python-version {OWN_VERSION} wheels")
+            sys.exit(f"gpu: cannot install from {wheels}; this needs pip, and --python-version {THIS_PYTHON} wheels")
         stamp.write_text(record)
     return site
 
 
 def run_suite(site: Path, pytest_arguments: list[str], bench: bool) -> int:
+    """Run the GPU tests with the packages in `site`, then the benchmark if asked. Return the exit status."""
     path = [ROOT / "runtime", ROOT / "site_scons", site, os.environ.get("PYTHONPATH")]
     environment = {
         **os.environ,
@@ -141,7 +169,8 @@ def run_suite(site: Path, pytest_arguments: list[str], bench: bool) -> int:
     return status or bench_status
 
 
-def main() -> int:
+def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
+    """Return this script's own options, and the arguments that are left for pytest."""
     parser = argparse.ArgumentParser(
         "./dev gpu", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
     )
@@ -158,11 +187,18 @@ def main() -> int:
         parser.error("--download runs nothing, so it takes neither --bench nor arguments for pytest")
     if options.wheels and options.toolkit:
         parser.error("--toolkit goes with --download; --wheels installs the toolkit if the folder has it")
+    return options, pytest_arguments
+
+
+def main() -> int:
+    """Download the wheels, or install them and run the tests. Return the exit status."""
+    options, pytest_arguments = parse_arguments()
     try:
         if options.download:
-            download(options.download, options.python_version or OWN_VERSION, options.toolkit)
+            download(options.download, options.python_version or THIS_PYTHON, options.toolkit)
             return 0
-        site = install(options.wheels or fetch(options.toolkit or not has_nvcc()))
+        wheels = options.wheels or fetch(toolkit=options.toolkit or not has_nvcc())
+        site = install(wheels)
     except (OSError, subprocess.CalledProcessError) as error:
         sys.exit(f"gpu: cannot set up: {error}")
     return run_suite(site, pytest_arguments, options.bench)

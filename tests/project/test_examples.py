@@ -30,14 +30,18 @@ SUITE = ("-m", "pytest", ROOT / "tests" / "gpu", "--gpu", "-q", "-p", "no:cachep
 
 
 def demo_entries():
-    manifests = (yaml.safe_load(path.read_text()) for path in ROOT.glob("manifests/*.yaml"))
-    return {name: entry for manifest in manifests for name, entry in manifest["kernels"].items()}
+    """Return the entries of all the demonstration library's manifests, by name."""
+    entries = {}
+    for path in ROOT.glob("manifests/*.yaml"):
+        entries |= yaml.safe_load(path.read_text())["kernels"]
+    return entries
 
 
 @pytest.fixture(scope="module")
 def sample(tmp_path_factory):
     """A workspace on the stand-in, whose bundle has SAMPLE. One source includes all, so it takes one compile."""
-    entries, kernels = demo_entries(), {}
+    entries = demo_entries()
+    kernels = {}
     for name, template in SAMPLE.items():
         kept = {key: entries[name][key] for key in ("function", "globals", "constants") if key in entries[name]}
         kernels[name] = {"source": "k.cu", "template": template, **kept}

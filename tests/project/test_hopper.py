@@ -31,14 +31,15 @@ def test_cutlass_makes_the_cluster_the_tensor_maps_and_the_params(ws, driver):
 
     [params] = launch.args
     assert struct.unpack_from("<4i", params) == (0, m, n, k)  # the mode, and the problem's shape
-    maps = [standin.tensor_map(params[found.start() :][:128]) for found in re.finditer(b"TILEDMAP", params)]
-    assert [(one.address, one.dims[:2], one.strides[0]) for one in maps] == [
+    maps = [standin.tensor_map(params[match.start() :][:128]) for match in re.finditer(b"TILEDMAP", params)]
+    assert [(tiles.address, tiles.dims[:2], tiles.strides[0]) for tiles in maps] == [
         (array.__cuda_array_interface__["data"][0], (columns, rows), 2 * columns)
         for array, rows, columns in ((a, m, k), (b, n, k), (d, m, n))
     ]
-    assert [one.data_type for one in maps] == [UINT16, UINT16, FLOAT16]  # CUTLASS loads bare bits
+    assert [tiles.data_type for tiles in maps] == [UINT16, UINT16, FLOAT16]  # CUTLASS loads bare bits
     # Both blocks of a cluster need the same tile of b, so each fetches half.
-    assert [(one.box[:2], one.swizzle) for one in maps[:2]] == [((64, 128), SWIZZLE_128B), ((64, 64), SWIZZLE_128B)]
+    assert [tiles.box[:2] for tiles in maps[:2]] == [(64, 128), (64, 64)]
+    assert [tiles.swizzle for tiles in maps[:2]] == [SWIZZLE_128B, SWIZZLE_128B]
 
     with pytest.raises(cubinet.LauncherError, match="threw an exception"):
         gemm(a, b, d, m, n, k - 1)

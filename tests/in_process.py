@@ -42,13 +42,7 @@ def can_run(arguments, environment):
 def run(arguments, folder, environment):
     """Run the command, and return its status and output as `subprocess.run` would."""
     with _environment(environment), _working_folder(folder), _captured_output() as (stdout, stderr):
-        on_terminate = signal.getsignal(signal.SIGTERM)
-        try:
-            status = main(arguments)
-        except SystemExit as stop:  # from argparse
-            status = stop.code
-        finally:
-            signal.signal(signal.SIGTERM, on_terminate)
+        status = main(arguments)
     if status == 128 + signal.SIGINT:
         raise KeyboardInterrupt  # the Ctrl-C that the command caught was meant for pytest
     return subprocess.CompletedProcess(arguments, status, _text_of(stdout), _text_of(stderr))

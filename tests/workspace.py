@@ -13,6 +13,7 @@ from pathlib import Path
 
 import cubinet
 import in_process
+import replay
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -94,6 +95,13 @@ class Workspace:
         out, err = process.communicate(timeout=600)
         return _checked(subprocess.CompletedProcess(arguments, process.returncode, out, err), status)
 
+    def _run_module(self, module, *arguments, **options):
+        """Run `python -m module`. It shares compiles with other tests, unless the test is about the process itself."""
+        added = {**self.env, **(options.get("env") or {})}
+        if "preexec_fn" in options or any(name.startswith("PYTHON") for name in added):
+            return self.run("-m", module, *arguments, **options)
+        return self.run(replay.__file__, module, *arguments, **options)
+
     def python(self, code, **options):
         """Run `code` in a new process."""
         return self.run("-c", textwrap.dedent(code), **options)
@@ -107,7 +115,7 @@ class Workspace:
         arguments = [str(argument) for argument in arguments]
         environment = self._environment(env)
         if new_process or options or not in_process.can_run(arguments, environment):
-            return self.run("-m", "cubinet_build", *arguments, status=status, env=env, **options)
+            return self._run_module("cubinet_build", *arguments, status=status, env=env, **options)
         return _checked(in_process.run(arguments, self.root, environment), status)
 
     def capped(self, *arguments, **options):
@@ -127,7 +135,7 @@ class Workspace:
         """Run SCons, with the usual SConstruct unless the project has one."""
         if not (self / "SConstruct").exists():
             self.write({"SConstruct": SCONSTRUCT})
-        return self.run("-m", "SCons", "-Q", *arguments, **options)
+        return self._run_module("SCons", "-Q", *arguments, **options)
 
     def build(self, *arguments, **options):
         """Build the bundle, and return the counts of what was compiled, cached and fetched."""

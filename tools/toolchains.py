@@ -1,9 +1,11 @@
-"""Runs the recipe's tests on other CUDA toolkits, the suite on the oldest and newest Python, and tests/pytorch.
+"""Run the tests on what `./dev test` does not use.
 
-`no-native` runs the suite with every launch made in Python, as where there is no C compiler. `slow` runs the tests
-that the suite leaves out.
-The CUDA 12 toolkits and the Pythons come from conda-forge, through micromamba. Each CUDA build of PyTorch gets an
-environment of about 5 GB. All is kept in the XDG cache folder.
+  nvcc-X.Y     the tests marked `recipe`, on that CUDA toolkit; nvcc-13 is the newest 13.x
+  python-X.Y   the quick tests, on the oldest and the newest Python
+  torch-X.Y    tests/pytorch, on that CUDA build of PyTorch, in an environment of about 5 GB
+  no-native    the quick tests, with every launch made in Python, as where there is no C compiler
+
+The CUDA 12 toolkits and the Pythons come from conda-forge, through micromamba. All is kept in the XDG cache folder.
 """
 
 from __future__ import annotations
@@ -17,77 +19,99 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cubinet-dev"
-TARGETS = (
-    *("nvcc-12.4", "nvcc-12.9", "nvcc-13", "python-3.10", "python-3.15"),
-    *("torch-2.11", "torch-2.13", "no-native", "slow"),
-)
-SUITE = ("dev", "test", "-n", "auto", "--dist=loadfile")
+
+PYTORCH_RELEASES = {"torch-2.11": "2.11.0", "torch-2.13": "2.13.0", "torch-2.14": "2.14.1"}
+TARGETS = ("nvcc-12.4", "nvcc-12.9", "nvcc-13", "python-3.10", "python-3.15", *PYTORCH_RELEASES, "no-native")
+IN_PARALLEL = ("-n", "auto", "--dist=loadfile", "--no-loadscope-reorder")  # as in ./dev
+QUICK_TESTS = ("dev", "test", *IN_PARALLEL)
 
 
 def run(*command: str | Path, **environment: str) -> None:
+    """Run a command in the checkout, with more environment variables. Raise `CalledProcessError` if it fails."""
     subprocess.run(command, cwd=ROOT, env={**os.environ, **environment}, check=True)
 
 
+def pip_install(python: str | Path, *arguments: str | Path) -> None:
+    """Install packages with the pip of `python`."""
+    run(python, "-m", "pip", "install", "--quiet", *arguments)
+
+
 def from_conda_forge(folder: Path, program: str, *packages: str) -> Path:
-    if not (folder / "bin" / program).exists():
+    """Return the path of `program` in `folder`, installing `packages` there if it is missing."""
+    path = folder / "bin" / program
+    if not path.exists():
         if not shutil.which("micromamba"):
             sys.exit(f"toolchains: {folder.name} needs micromamba on PATH")
         run("micromamba", "create", "--quiet", "--yes", "--prefix", folder, "--channel", "conda-forge", *packages)
-    return folder / "bin" / program
+    return path
 
 
-def check_pytorch(folder: Path, version: str, pytest_arguments: list[str]) -> None:
-    """The compiler, and the headers for the stand-ins, are this environment's."""
+def install_nvcc(folder: Path, version: str) -> Path:
+    """Install a CUDA toolkit in `folder`, and return its nvcc. NVIDIA's wheels have a whole nvcc only from 13 on."""
+    if version != "13":
+        return from_conda_forge(folder, "nvcc", "cuda-nvcc-impl", "cuda-cudart-dev", f"cuda-version={version}")
+    pip_install(sys.executable, "--upgrade", "--target", folder, "cuda-toolkit[nvcc,cccl,cudart,crt,nvvm]>=13,<14")
+    return folder / "nvidia" / "cu13" / "bin" / "nvcc"
+
+
+def install_pytorch(folder: Path, release: str) -> Path:
+    """Make `folder` an environment with a CUDA build of PyTorch and the tests' packages. Return its Python."""
+    python = folder / "bin" / "python"
+    if not (folder / "bin" / "pip").exists():
+        run(sys.executable, "-m", "venv", folder)
+    # PyTorch pins its own CUDA packages, which constraints.txt would contradict. With "==", a build such as
+    # 2.13.0+cpu would do. Most of its modules are never imported, so compiling them all would waste a minute.
+    pip_install(python, "--no-compile", f"torch==={release}", "numpy")
+    packages = ["blake3", "pytest", "pyyaml", "scons", "apache-tvm-ffi"]  # the last is for ./dev bench tensors
+    pip_install(python, "-c", "constraints.txt", *packages)
+    return python
+
+
+def check_nvcc(nvcc: Path, pytest_arguments: list[str]) -> None:
+    """Run the recipe's tests with another nvcc."""
+    run(nvcc, "--version")
+    command = [sys.executable, "-m", "pytest", "-q", *IN_PARALLEL, "-m", "recipe", *pytest_arguments]
+    run(*command, CUBINET_NVCC=str(nvcc), STANDIN_DRIVER="13990")  # a driver that takes any toolkit's PTX
+
+
+def check_pytorch(folder: Path, release: str, pytest_arguments: list[str]) -> None:
+    """Run tests/pytorch in PyTorch's environment, with this environment's nvcc and stand-ins."""
     sys.path.insert(0, str(ROOT / "tests"))
     import standin
     from workspace import real_nvcc
 
-    python = folder / "bin" / "python"
-    if not (folder / "bin" / "pip").exists():
-        run(sys.executable, "-m", "venv", folder)
-    # It pins its own CUDA packages. With "==", a build such as 2.13.0+cpu would do.
-    run(python, "-m", "pip", "install", "--quiet", f"torch==={version}.0", "numpy")
-    run(python, "-m", "pip", "install", "--quiet", "-c", "constraints.txt", "blake3", "pytest", "pyyaml", "scons")
-    run(python, "-m", "pip", "install", "--quiet", "-c", "constraints.txt", "apache-tvm-ffi")  # for ./dev bench tensors
-    run(
-        *(python, "-m", "pytest", "-q", "tests/pytorch", *pytest_arguments),
-        PYTHONPATH=os.pathsep.join(str(ROOT / top) for top in ("runtime", "site_scons")),
-        LD_PRELOAD=str(standin.build_runtime(folder)),
-        LD_LIBRARY_PATH=str(standin.build().parent),  # where Triton looks for the driver
-        CUBINET_NVCC=real_nvcc(),
-    )
+    python = install_pytorch(folder, release)
+    environment = {
+        "PYTHONPATH": os.pathsep.join([str(ROOT / "runtime"), str(ROOT / "site_scons")]),
+        "LD_PRELOAD": str(standin.build_runtime(folder)),
+        "LD_LIBRARY_PATH": str(standin.build().parent),  # where Triton looks for the driver
+        "CUBINET_NVCC": real_nvcc(),
+    }
+    run(python, "-m", "pytest", "-q", "tests/pytorch", *pytest_arguments, **environment)
 
 
 def check(target: str, pytest_arguments: list[str]) -> None:
+    """Install what one of `TARGETS` needs, and run its tests. Raise `CalledProcessError` if they fail."""
     kind, _, version = target.partition("-")
     folder = CACHE / target
-    if target == "no-native":
-        run(sys.executable, *SUITE, *pytest_arguments, CUBINET_NATIVE="off")
-        return
-    if target == "slow":
-        run(sys.executable, *SUITE, "-m", "slow", *pytest_arguments)
-        return
-    if kind == "torch":
-        check_pytorch(folder, version, pytest_arguments)
-        return
-    if kind == "python":
+    if kind == "nvcc":
+        check_nvcc(install_nvcc(folder, version), pytest_arguments)
+    elif kind == "python":
         python = from_conda_forge(folder, "python", f"python={version}")
-        run(python, *SUITE, *pytest_arguments, DEV_VENV=f"{folder}-venv")
-        return
-    if version == "13":
-        newest = "cuda-toolkit[nvcc,cccl,cudart,crt,nvvm]>=13,<14"
-        run(sys.executable, "-m", "pip", "install", "--quiet", "--upgrade", "--target", folder, newest)
-        nvcc = folder / "nvidia" / "cu13" / "bin" / "nvcc"
+        run(python, *QUICK_TESTS, *pytest_arguments, DEV_VENV=f"{folder}-venv")
+    elif kind == "torch":
+        check_pytorch(folder, PYTORCH_RELEASES[target], pytest_arguments)
     else:
-        nvcc = from_conda_forge(folder, "nvcc", "cuda-nvcc-impl", "cuda-cudart-dev", f"cuda-version={version}")
-    run(nvcc, "--version")
-    environment = {"CUBINET_NVCC": str(nvcc), "STANDIN_DRIVER": "13990"}  # a driver that takes any of their PTX
-    run(sys.executable, "-m", "pytest", "-q", "-n", "auto", "-m", "recipe", *pytest_arguments, **environment)
+        run(sys.executable, *QUICK_TESTS, *pytest_arguments, CUBINET_NATIVE="off")
 
 
 def main() -> int:
+    """Check each target, even after one has failed, and return the exit status."""
     parser = argparse.ArgumentParser(
-        prog="./dev toolchains", description=__doc__, epilog="Other arguments go to pytest."
+        prog="./dev toolchains",
+        description=__doc__,
+        epilog="Other arguments go to pytest.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--only", action="append", choices=TARGETS, help="run just this one; repeatable")
     arguments, pytest_arguments = parser.parse_known_args()
@@ -98,8 +122,11 @@ def main() -> int:
             check(target, pytest_arguments)
         except subprocess.CalledProcessError:
             failed.append(target)
-    print(f"failed: {', '.join(failed)}" if failed else "all passed")
-    return 1 if failed else 0
+    if failed:
+        print(f"failed: {', '.join(failed)}")
+        return 1
+    print("all passed")
+    return 0
 
 
 if __name__ == "__main__":

@@ -22,17 +22,22 @@ EXTENSION = "cubinet/launch/_native.abi3.so"
 
 
 def run(*command, cwd=None, status=0, **env):
+    """Run a command that must end with `status`, and return all that it prints."""
     result = subprocess.run(list(map(str, command)), cwd=cwd, env={**os.environ, **env}, capture_output=True, text=True)
     assert result.returncode == status, result.stdout + result.stderr
     return result.stdout + result.stderr
 
 
 def pip(*arguments):
+    """Run pip with no network and no dependencies."""
     return run(sys.executable, "-m", "pip", *arguments, "--no-index", "--no-deps")
 
 
 def environment(folder, *more):
-    """Has only cubinet's dependencies and `more`, copied from this one so that no test needs a network."""
+    """Make an environment with only cubinet's dependencies and `more`, and return its `bin` folder.
+
+    The packages are links into this environment, so that no test needs a network.
+    """
     run(sys.executable, "-m", "venv", "--without-pip", folder)
     [site] = folder.glob("lib/*/site-packages")
     for name in (*DEPENDENCIES, *more):
@@ -45,7 +50,7 @@ def environment(folder, *more):
 
 @pytest.fixture(scope="module")
 def repo(tmp_path_factory):
-    """With no .gitignore, and with an extension left over in it, which nothing may ship."""
+    """A copy of the checkout with no .gitignore, and with a leftover extension that nothing may ship."""
     repo = tmp_path_factory.mktemp("release") / "repo"
     for name in "runtime", "site_scons", "tools":
         shutil.copytree(ROOT / name, repo / name, ignore=shutil.ignore_patterns("__pycache__"))
@@ -57,7 +62,7 @@ def repo(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def wheel(repo):
-    """Built by pip from a git URL."""
+    """The wheel that pip builds from a git URL."""
     identity = "-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"
     for step in ["init"], ["add", "."], [*identity, "commit", "-m", "Release"]:
         run("git", *step, cwd=repo)
@@ -66,17 +71,19 @@ def wheel(repo):
 
 
 def contents(wheel):
+    """Return the names of a wheel's files, without its metadata."""
     with zipfile.ZipFile(wheel) as archive:
         return {name for name in archive.namelist() if ".dist-info/" not in name}
 
 
 def hatchling(source, target, folder, **env):
-    said = run(sys.executable, "-m", "hatchling", "build", "-t", target, "-d", folder, cwd=source, **env)
-    return next(folder.glob("cubinet-*")), said
+    """Build an sdist or a wheel into `folder`. Return its path, and what the build printed."""
+    output = run(sys.executable, "-m", "hatchling", "build", "-t", target, "-d", folder, cwd=source, **env)
+    return next(folder.glob("cubinet-*")), output
 
 
 def launch_path(*folders, native="on"):
-    """What `cubinet doctor` says of the copy in these folders."""
+    """Return what `cubinet doctor` says about launches, for the copy of cubinet in these folders."""
     env = {"PYTHONPATH": os.pathsep.join(map(str, folders)), "CUBINET_NVCC": "none", "CUBINET_NATIVE": native}
     return json.loads(run(sys.executable, "-m", "cubinet_build", "doctor", "--json", **env))["launches"]
 
@@ -107,9 +114,11 @@ def test_an_sdist_builds_the_extension_or_does_without(repo, wheel, tmp_path):
     assert not list(source.rglob("*.so"))
     assert contents(hatchling(source, "wheel", tmp_path / "full")[0]) == contents(wheel)
     for name, compiler, reason in ("no-cc", "/no/cc", "/no/cc"), ("no-headers", "cc -nostdinc", "error"):
-        plain, said = hatchling(repo, "wheel", tmp_path / name, CC=compiler)
-        assert ("launches will be slower" in said, reason in said) == (True, True)
-        assert (plain.name.endswith("-py3-none-any.whl"), contents(plain)) == (True, contents(wheel) - {EXTENSION})
+        plain, output = hatchling(repo, "wheel", tmp_path / name, CC=compiler)
+        assert "launches will be slower" in output
+        assert reason in output
+        assert plain.name.endswith("-py3-none-any.whl")
+        assert contents(plain) == contents(wheel) - {EXTENSION}
     shutil.unpack_archive(plain, tmp_path / "site", "zip")
     assert "was not built" in launch_path(tmp_path / "site")["reason"]
 
@@ -133,7 +142,9 @@ print(my_kernels.open().kernel("scale", T="float", BLOCK=int(sys.argv[1])).image
 
 
 def test_the_whole_story(wheel, tmp_path):
-    author, server, project = environment(tmp_path / "author"), environment(tmp_path / "server"), tmp_path / "project"
+    author = environment(tmp_path / "author")
+    server = environment(tmp_path / "server")
+    project = tmp_path / "project"
     for scripts in author, server:
         pip("--python", scripts / "python", "install", wheel)
     log = tmp_path / "misses.jsonl"
@@ -151,33 +162,17 @@ def test_the_whole_story(wheel, tmp_path):
     cubinet("wheel build/kernels.cubinet --name my-kernels --version 0.1 -o dist")
     run(author / "python", "-m", "SCons", "-c", cwd=project)
     assert "0 images compiled, 3 cached" in run(author / "python", "-m", "SCons", cwd=project, CUBINET_NVCC=real_nvcc())
-    run(
-        sys.executable,
-        "-m",
-        "pip",
-        "--python",
-        server / "python",
-        "install",
-        "--no-index",
-        *project.glob("dist/*-0.1-*"),
-    )
+    [first_release] = project.glob("dist/*-0.1-*")
+    run(sys.executable, "-m", "pip", "--python", server / "python", "install", "--no-index", first_release)
     assert serve(256) == "bundle\n"
     assert "KernelNotFound: no image of scale(T=float, BLOCK=64)" in serve(64, status=1)
 
     assert "1 row, 1 new" in cubinet(f"misses {log} -o extra.yaml")
     cubinet("build kernels.yaml extra.yaml -o build/kernels.cubinet")
     cubinet("wheel build/kernels.cubinet --name my-kernels --version 0.2 -o dist")
-    run(
-        uv.find_uv_bin(),
-        "pip",
-        "install",
-        "--offline",
-        "--no-cache",
-        "--no-index",
-        "-p",
-        server / "python",
-        *project.glob("dist/*-0.2-*"),
-    )
+    [second_release] = project.glob("dist/*-0.2-*")
+    offline = "--offline", "--no-cache", "--no-index"
+    run(uv.find_uv_bin(), "pip", "install", *offline, "-p", server / "python", second_release)
     assert serve(64) == "bundle\n"
     assert "BLOCK=64: sm_90 from bundle" in run(author / "python", "run.py", cwd=project)
 
@@ -194,9 +189,11 @@ assert "libcudart" not in open("/proc/self/maps").read()
 """
 
 
+@pytest.mark.slow
 def test_cutlass_and_cub_give_numpys_results_where_there_is_no_compiler(wheel, ws, tmp_path):
     """The examples' own manifests and callers. The target is PTX, which the stand-in can run."""
-    cutlass, cub = ROOT / "examples/cutlass", ROOT / "examples/cub"
+    cutlass = ROOT / "examples/cutlass"
+    cub = ROOT / "examples/cub"
     ws.cli("build", cutlass / "ampere.yaml", cub / "sum.yaml", "--arch", "compute_80", "-o", "out.cubinet")
     ws.cli("wheel", "out.cubinet", "--name", "ports", "--version", "1", "-o", "dist")
     [ports] = (ws / "dist").glob("ports-1-py3-none-manylinux_*.whl")

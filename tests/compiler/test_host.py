@@ -68,7 +68,7 @@ def test_the_listed_kernels_are_enough(built, driver):
 
 
 def test_an_unoptimised_build_and_an_nvcc_with_no_shortcut_give_the_same_kernels(built, ws, monkeypatch):
-    older = f'case "$*" in *-fdevice-syntax-only*) exit 1;; esac\nexec {shlex.quote(real_nvcc())} "$@"'
+    older = f'case "$*" in *-fdevice-syntax-only*) echo unknown option; exit 1;; esac\nexec {shlex.quote(real_nvcc())} "$@"'
     monkeypatch.setenv("CUBINET_NVCC", ws.script("bin/nvcc", older))
     other = Built(SOURCE, REACHED, [*OPTIONS, "-Xcompiler", "-O0"])
     check_kernels(other)

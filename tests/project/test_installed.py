@@ -207,7 +207,7 @@ def test_cutlass_and_cub_give_numpys_results_where_there_is_no_compiler(wheel, w
 
 def test_a_bundle_as_package_data_in_the_authors_own_wheel(ws, tmp_path):
     """The files are those that the manual shows."""
-    ws.write(blocks("shipping.md", named=True))
+    ws.write(blocks("how-to/ship.md", named=True))
     ws.cli("build", "kernels.yaml", "-o", "mylib/kernels.cubinet")
     ws.write({".gitignore": "*.cubinet"})
     pip("wheel", ws.root, "--no-build-isolation", "-w", tmp_path)

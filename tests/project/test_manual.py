@@ -1,42 +1,61 @@
-"""The docs' examples run, their links lead somewhere, and they name the whole public surface."""
+"""The manual's examples run, its links lead somewhere, and its reference agrees with the code."""
 
 import importlib
+import os
 import re
+import runpy
 
 import numpy as np
 import pytest
 
 import cubinet
 import standin
+from cubinet.base import debug
+from cubinet.compiler import IGNORED_VARIABLES
 from launch.support import DeviceArray
-from manual import blocks, follow
+from manual import DOCS, blocks, follow
 from test_frozen import surface
 from workspace import ROOT, Workspace
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(DOCS.rglob("*.md"))]
+PORTING = "tutorials/porting.md"
+WITH_EXAMPLES = [
+    name
+    for name in (os.path.relpath(page, DOCS) for page in PAGES)
+    if name != PORTING and (blocks(name, "sh") or blocks(name, "python"))
+]
 
 
-@pytest.mark.parametrize(
-    "page", ["../README.md", "manifests.md", "building.md", "runtime.md", "launchers.md", "arguments.md", "shipping.md"]
-)
+def reference(name):
+    return (DOCS / "reference" / name).read_text()
+
+
+@pytest.mark.parametrize("page", WITH_EXAMPLES)
 def test_examples_run(tmp_path, page):
-    """Each page starts from the starter project. `console` blocks are the ones that cannot run here."""
+    """Each page starts from the starter project, unless it makes that itself."""
     ws = Workspace(tmp_path / "project")
     (ws / "kernels.yaml").unlink()
     ws.env = {"LD_LIBRARY_PATH": str(standin.build().parent)}
-    if page != "../README.md":
+    if "cubinet init" not in "".join(blocks(page, "sh")):
         ws.cli("init")
-    if page == "runtime.md":
-        ws.cli("build", "kernels.yaml", "-o", "build/kernels.cubinet")
-    scripts, programs = follow(page, ws), blocks(page, "python")
-    assert scripts or programs
-    for program in programs:
+    follow(page, ws)
+    for program in blocks(page, "python"):
         ws.python(program)
+
+
+def test_the_pages_with_examples_are_found():
+    assert {"../README.md", "tutorials/first-kernel.md", "how-to/ship.md", "reference/python.md"} <= set(WITH_EXAMPLES)
+
+
+def test_the_first_tutorial_shows_the_starters_kernel(ws):
+    ws.cli("init", "starter")
+    [kernel] = blocks("tutorials/first-kernel.md", "cpp")
+    assert kernel in (ws / "starter/scale.cuh").read_text()
 
 
 def test_the_tutorials_wheel_gives_numpys_results(ws, driver, monkeypatch):
     """tests/pytorch runs the tutorial's last step as it is written."""
-    follow("porting.md", ws)
+    follow(PORTING, ws)
     monkeypatch.syspath_prepend(ws / "site")
     bundle = importlib.import_module("rms_kernels").open(jit="off")
     driver.execute(True)
@@ -53,18 +72,68 @@ def test_the_tutorials_wheel_gives_numpys_results(ws, driver, monkeypatch):
         rms_norm(x, y, 3, 0, 1e-6)
 
 
+def anchors(page):
+    """Return the anchor that GitHub gives to each of a page's headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def links(page):
+    """Return the file and the anchor of each of a page's links within the project."""
+    targets = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())
+    return [((page.parent / (name or page.name)).resolve(), anchor) for name, anchor in targets]
+
+
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            path = page.parent / target if target else page
-            assert path.exists(), (page.name, target)
-            if anchor:
-                headings = re.findall(r"(?m)^#+ (.*)", path.read_text())
-                assert anchor in [heading.lower().replace(" ", "-") for heading in headings], (page.name, anchor)
+        for path, anchor in links(page):
+            assert path.exists(), (page.name, path)
+            assert not anchor or anchor in anchors(path), (page.name, path.name, anchor)
 
 
-def test_every_public_name_is_in_the_docs():
-    code = " ".join(span for page in PAGES for _, span in re.findall(r"(?s)(```|`)(.+?)\1", page.read_text()))
-    words = {re.findall(r"[\w-]+", line.partition("(")[0])[-1] for line in surface()}
-    long_forms = {"--output", "--jobs", "--keep-going"}
-    assert sorted(word for word in words - long_forms if not re.search(rf"(?<![\w-]){word}(?![\w-])", code)) == []
+def test_the_index_lists_every_page():
+    index = DOCS / "README.md"
+    assert {path for path, _ in links(index)} == set(DOCS.rglob("*.md")) - {index}
+
+
+def test_the_pages_that_the_code_names_exist():
+    sources = [path for top in ("runtime", "site_scons", "tests", "tools") for path in (ROOT / top).rglob("*.py")]
+    named = {page for source in sources for page in re.findall(r"docs/[\w/-]+\.md", source.read_text())}
+    assert named
+    assert [page for page in named if not (ROOT / page).exists()] == []
+
+
+def test_the_reference_of_commands_is_up_to_date():
+    """If it is not, run tools/command_reference.py."""
+    tool = runpy.run_path(str(ROOT / "tools" / "command_reference.py"))
+    assert reference("commands.md") == tool["page_text"]()
+
+
+def test_the_reference_of_python_has_every_name_with_its_signature():
+    spans = set(re.findall(r"`([^`\n]+)`", reference("python.md")))
+    missing = []
+    for line in surface():
+        if not line.startswith(("cubinet.", "cubinet_build.", "env.")):
+            continue
+        # The page writes `kernel.launch(grid, ...)` for `cubinet.Kernel.launch(self, grid, ...)`.
+        written = re.sub(r"^cubinet\.([A-Z]\w+)\.", lambda owner: f"{owner[1].lower()}.", line)
+        written = re.sub(r"\(self(, )?|(?<=Bundle|lWheel)\(env, ", "(", written)
+        a_class = re.fullmatch(r"cubinet\.([A-Z]\w+)\(.*\)", line)
+        spellings = {a_class[1], f"cubinet.{a_class[1]}"} if a_class else {written}
+        if not spellings & spans:
+            missing.append(written)
+    assert missing == []
+
+
+def test_the_reference_of_variables_has_just_those_that_are_read():
+    page = reference("environment.md")
+    rows = set(re.findall(r"(?m)^\| `([\w-]+)` \|", page))
+    variables = {line for line in surface() if line.startswith("CUBINET_")}
+    assert rows == variables | set(debug.FLAGS)
+    assert [name for name in IGNORED_VARIABLES if f"`{name}`" not in page] == []
+
+
+def test_the_reference_of_manifests_has_every_key():
+    code = " ".join(re.findall(r"`([^`\n]+)`", reference("manifests.md")))
+    keys = {line.split()[-1] for line in surface() if line.startswith("manifest ")}
+    assert keys - set(re.findall(r"\w+", code)) == set()

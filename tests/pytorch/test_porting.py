@@ -8,9 +8,9 @@ from manual import blocks, follow
 
 
 def test_the_tutorial_runs_as_it_is_written(ws, driver, monkeypatch):
-    follow("porting.md", ws)
+    follow("tutorials/porting.md", ws)
     monkeypatch.syspath_prepend(ws / "site")
-    [program], names = blocks("porting.md", "py"), {}
+    [program], names = blocks("tutorials/porting.md", "py"), {}
     exec(program, names)  # it compares its results with PyTorch's
     with torch.cuda.stream(side := torch.cuda.Stream()):
         names["rms_norm"](torch.ones(2, 4).cuda())

@@ -1,4 +1,4 @@
-"""Rewrites a bundle with valid digests. It follows docs/formats.md, not cubinet's reader."""
+"""Rewrites a bundle with valid digests. It follows docs/reference/formats.md, not cubinet's reader."""
 
 import json
 import zipfile

@@ -1,4 +1,4 @@
-"""Reads the bundle, which `docs/formats.md` specifies and `bundle_writer.py` writes.
+"""Reads the bundle, which `docs/reference/formats.md` specifies and `bundle_writer.py` writes.
 
     cubinet.json            the root: format, mode, toolchain, and the digests of the buckets and the images
     entries/DIGEST.json     a bucket of entries, by name

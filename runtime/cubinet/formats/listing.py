@@ -1,4 +1,4 @@
-"""A snapshot's listing: the names and digests of its files. `docs/formats.md` specifies it.
+"""A snapshot's listing: the names and digests of its files. `docs/reference/formats.md` specifies it.
 
 Names are `ROOT/path/as/included`: root 0 is the source's folder, and the others are the include dirs, in order.
 They become paths under a work folder, so none may lead out of it.

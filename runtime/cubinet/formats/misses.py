@@ -1,4 +1,4 @@
-"""Reads and writes the miss log, which `docs/formats.md` specifies.
+"""Reads and writes the miss log, which `docs/reference/formats.md` specifies.
 
 Each record is one line of JSON, written by one call to a file opened for appending, so writers do not interleave.
 A writer that is killed can leave half a line, which the next one ends.

@@ -1,7 +1,7 @@
 """Reads the examples in the manual, so that tests can run them.
 
-`sh` and `python` blocks are run. `console` and `py` blocks cannot run here. A block that opens with a comment that names
-a file is written to that file.
+`sh` and `python` blocks are run. `console` and `py` blocks cannot run here. A block that opens with a comment that
+names a file is written to that file.
 """
 
 import os

@@ -12,15 +12,15 @@ from hypothesis import strategies as st
 
 import cubinet
 from cubinet.base import Malformed
-from cubinet.compiler import cut_at_commas, parse_command, parse_options
-from cubinet.compiler.options.table import RULES
+from cubinet.compiler import ProjectFiles, cut_at_commas, parse_command, parse_options
+from cubinet.compiler.options.nvcc_table import RULES
 from cubinet.compiler.probes.cubin import Cubin
 from cubinet.compiler.probes.dwarf import BadLayout
 from cubinet.compiler.probes.layouts import read_layouts
 from cubinet.compiler.probes.ptx import Ptx
 from cubinet.compiler.probes.uses import Uses
 from cubinet.compiler.sources.includes import includes, macro_names
-from cubinet.compiler.sources.scanner import ProjectFiles, scan
+from cubinet.compiler.sources.scanner import scan
 from cubinet.compiler.sources.snapshot import Snapshot
 from cubinet.cxx import canonical, tokens
 from cubinet.formats import BundleReader
@@ -232,7 +232,9 @@ def test_bundles_whose_digests_are_right(built, driver, tmp_path):
         launch,
         lambda: load_plan([path]),
         lambda: [
-            BundleReader(path, path).image(one) for _, all_ in BundleReader(path, path).variants() for one in all_
+            BundleReader(path, path).image(placement)
+            for _, placements in BundleReader(path, path).variants()
+            for placement in placements
         ],
     ]
     uses += [

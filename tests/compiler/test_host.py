@@ -47,7 +47,9 @@ def built():
 
 
 def check_kernels(built):
-    found = {name: {re.search(r"k_([a-z]+?)(?:v$|Ev$|I|$)", one)[1] for one in built.kernels[name]} for name in REACHED}
+    found = {
+        name: {re.search(r"k_([a-z]+?)(?:v$|Ev$|I|$)", symbol)[1] for symbol in built.kernels[name]} for name in REACHED
+    }
     assert found == {name: {*kernels, "initialiser"} for name, kernels in REACHED.items()}
     assert built.kernels["templated<1>"] != built.kernels["templated<2>"]
     assert all(built.ptx.is_kernel(symbol) for symbols in built.kernels.values() for symbol in symbols)
@@ -68,7 +70,9 @@ def test_the_listed_kernels_are_enough(built, driver):
 
 
 def test_an_unoptimised_build_and_an_nvcc_with_no_shortcut_give_the_same_kernels(built, ws, monkeypatch):
-    older = f'case "$*" in *-fdevice-syntax-only*) echo unknown option; exit 1;; esac\nexec {shlex.quote(real_nvcc())} "$@"'
+    older = (
+        f'case "$*" in *-fdevice-syntax-only*) echo unknown option; exit 1;; esac\nexec {shlex.quote(real_nvcc())} "$@"'
+    )
     monkeypatch.setenv("CUBINET_NVCC", ws.script("bin/nvcc", older))
     other = Built(SOURCE, REACHED, [*OPTIONS, "-Xcompiler", "-O0"])
     check_kernels(other)

@@ -6,7 +6,8 @@ import random
 import pytest
 import yaml
 
-from cubinet.compiler import ForcedInclude, IncludeDir
+from cubinet.compiler import IncludeDir
+from cubinet.formats import ForcedInclude
 from cubinet.model import parse_arch
 from cubinet_build._manifest import load_plan, load_yaml
 from cubinet_build._scan import flow_text, manifest_text

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from . import settings
 from .wording import suggest
 
-_FLAGS = ("cc", "ld", "asm", "exec", "phases", "force-recomp", "flush-cache")
+FLAGS = ("cc", "ld", "asm", "exec", "phases", "force-recomp", "flush-cache")
 STARTED = time.time()  # when this process imported cubinet
 flags: frozenset[str] = frozenset()  # as of the last `configure`
 
@@ -18,10 +18,10 @@ def configure() -> None:
     """Read the variable, and turn on the loggers. Every entry point calls this, so that no hot path has to."""
     global flags
     words = settings.debug_flags()
-    for word in words.difference(_FLAGS):
+    for word in words.difference(FLAGS):
         import warnings
 
-        warnings.warn(f"CUBINET_DEBUG: unknown flag '{word}'; {suggest(word, _FLAGS)}", stacklevel=3)
+        warnings.warn(f"CUBINET_DEBUG: unknown flag '{word}'; {suggest(word, FLAGS)}", stacklevel=3)
     flags = words
     if flags:
         _enable_logger()

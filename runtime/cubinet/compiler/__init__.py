@@ -3,25 +3,14 @@
 from ..base import TYPE_CHECKING, on_demand
 from .job import Compiler, Job, Stage, compiler_fields, fingerprint_of
 from .obtain import Supplier, look_up, obtain
-from .options.parser import (
-    Options,
-    RefusedOptions,
-    define_name,
-    effective_options,
-    links_device_code,
-    parse_command,
-    parse_define,
-    parse_options,
-    split_options,
-)
+from .options.include_dirs import IncludeDir
 from .options.record import CompileOptions, compile_options
-from .options.targets import TargetOptions
-from .options.words import cut_at_commas
 from .reuse import remember, reuse
 from .shards import Shard, plan_shards, stages_for
-from .sources.scanner import ProjectFiles, ScanOptions, scan, scan_options, scan_texts
-from .sources.search import ForcedInclude, IncludeDir
+from .sources.files import ProjectFiles
+from .sources.scanner import scan, scan_options, scan_texts
 from .sources.snapshot import Snapshot, plain_name
+from .sources.walk import ScanOptions
 from .toolchain import IGNORED_VARIABLES, Fingerprint, Runner, Toolchain, default_jobs, find_toolchain
 
 if TYPE_CHECKING:
@@ -32,24 +21,37 @@ if TYPE_CHECKING:
     from .messages import explain, with_user_paths
     from .nvcc.survey import Surveyor
     from .nvrtc.compiler import Nvrtc
+    from .options.actions import Options, RefusedOptions
+    from .options.defines import define_name, parse_define
+    from .options.parser import parse_command, parse_options
+    from .options.targets import TargetOptions
+    from .options.words import cut_at_commas
     from .probes.ptx import Ptx
     from .probes.uses import READ_ONLY
     from .worker import Reply, Request, compile_job, pack_snapshot, request_for, requirements, vet_worker
 else:
     __getattr__ = on_demand(
         __name__,
-        Rejected="failure",
-        explain="messages",
-        with_user_paths="messages",
-        Ptx="probes.ptx",
         find_compiler="choice",
         target_for="choice",
+        Rejected="failure",
         JitRequest="jit",
         compile_orders="jit",
         try_compile="jit",
         Nvcc="local",
+        explain="messages",
+        with_user_paths="messages",
         Surveyor="nvcc.survey",
         Nvrtc="nvrtc.compiler",
+        Options="options.actions",
+        RefusedOptions="options.actions",
+        parse_options="options.parser",
+        parse_command="options.parser",
+        define_name="options.defines",
+        parse_define="options.defines",
+        TargetOptions="options.targets",
+        cut_at_commas="options.words",
+        Ptx="probes.ptx",
         READ_ONLY="probes.uses",
         Reply="worker",
         Request="worker",
@@ -66,7 +68,6 @@ __all__ = [
     "CompileOptions",
     "Compiler",
     "Fingerprint",
-    "ForcedInclude",
     "IncludeDir",
     "JitRequest",
     "Job",
@@ -95,12 +96,10 @@ __all__ = [
     "cut_at_commas",
     "default_jobs",
     "define_name",
-    "effective_options",
     "explain",
     "find_compiler",
     "find_toolchain",
     "fingerprint_of",
-    "links_device_code",
     "look_up",
     "obtain",
     "pack_snapshot",
@@ -116,7 +115,6 @@ __all__ = [
     "scan",
     "scan_options",
     "scan_texts",
-    "split_options",
     "stages_for",
     "target_for",
     "try_compile",

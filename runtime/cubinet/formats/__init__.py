@@ -6,9 +6,11 @@ from .zip import ZipReader, write_zip
 
 if TYPE_CHECKING:
     from .bundle_writer import BundleContents, encode_entry, read_contents, write_bundle
+    from .listing import ForcedInclude
 else:
     __getattr__ = on_demand(
         __name__,
+        ForcedInclude="listing",
         BundleContents="bundle_writer",
         encode_entry="bundle_writer",
         read_contents="bundle_writer",
@@ -19,6 +21,7 @@ __all__ = [
     "ROOT",
     "BundleContents",
     "BundleReader",
+    "ForcedInclude",
     "ListedVariant",
     "Placement",
     "ZipReader",

@@ -1,4 +1,6 @@
-"""Reads and writes an image's table, the JSON beside a fatbin in bundles and stores. `docs/reference/formats.md` specifies it.
+"""Reads and writes an image's table, the JSON beside a fatbin in bundles and stores.
+
+`docs/reference/formats.md` specifies it. Its fields are:
 
     arch, driver    the target, and the least driver that can load the code
     fatbin, host    the digests of the device code, and of any host code

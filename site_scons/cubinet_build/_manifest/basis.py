@@ -10,7 +10,8 @@ import os
 from typing import NamedTuple, TypeVar
 
 from cubinet.base import ManifestError, digest, expect, show_path, suggest
-from cubinet.compiler import ForcedInclude, IncludeDir, ProjectFiles, ScanOptions, Snapshot, scan
+from cubinet.compiler import IncludeDir, ProjectFiles, ScanOptions, Snapshot, scan
+from cubinet.formats import ForcedInclude
 
 BYTES_LIMIT = 32 << 20  # of a manifest
 

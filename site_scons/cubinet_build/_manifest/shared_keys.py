@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from cubinet.base import ArgumentError, ManifestError, abbreviate
 from cubinet.compiler import (
-    ForcedInclude,
     IncludeDir,
     Options,
     RefusedOptions,
@@ -15,6 +14,7 @@ from cubinet.compiler import (
     cut_at_commas,
     parse_options,
 )
+from cubinet.formats import ForcedInclude
 from cubinet.model import Arch
 
 from .basis import PlanInputs

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cubinet.base import ArgumentError
-from cubinet.compiler import ForcedInclude, IncludeDir, Options, compile_options, parse_options
+from cubinet.compiler import IncludeDir, Options, compile_options, parse_options
+from cubinet.formats import ForcedInclude
 from cubinet.model import Arch, parse_arch
 
 from .._manifest import split_targets

@@ -31,7 +31,7 @@ class Preprocessed(NamedTuple):
     warnings: str
 
 
-class _Origin(NamedTuple):
+class _Marker(NamedTuple):
     """What counts of a line marker. The file shows in `__builtin_FILE`, and a system header's warnings are silenced."""
 
     file: bytes
@@ -55,18 +55,18 @@ def _significant_parts(text: bytes) -> Iterator[bytes]:
 
     opening, *marked = _LINE_MARKER.split(text)  # each marker adds its file, its flags and the lines after it
     yield opening
-    origins = [
-        _Origin(file, _SYSTEM_HEADER_FLAG in flags) for file, flags in zip(marked[::3], marked[1::3], strict=True)
+    markers = [
+        _Marker(file, _SYSTEM_HEADER_FLAG in flags) for file, flags in zip(marked[::3], marked[1::3], strict=True)
     ]
     project_code = []
-    for origin, run in itertools.groupby(zip(origins, marked[2::3], strict=True), lambda pair: pair[0]):
-        marker = b"\n#" + origin.file
-        if origin.is_system:
+    for place, run in itertools.groupby(zip(markers, marked[2::3], strict=True), lambda pair: pair[0]):
+        marker = b"\n#" + place.file
+        if place.is_system:
             marker += b" " + _SYSTEM_HEADER_FLAG
         code = marker + b"".join(lines for _, lines in run)
-        if _PROJECT_FILE.match(origin.file):
+        if _PROJECT_FILE.match(place.file):
             project_code.append(code)
-            yield origin.file
+            yield place.file
         else:
             yield code
     yield from _without_spaces(b"".join(project_code))

@@ -84,28 +84,3 @@ def _read_options_file(path: str) -> list[str]:
         raise ArgumentError(f"the options file {path} is missing, unreadable or over 1 MiB; run CMake again")
     with open(path, "rb") as file:
         return _shell_words(os.fsdecode(file.read()))
-
-
-# TEMPORARY: from here on, names that callers are moving off.
-from .actions import RefusedOptions as RefusedOptions  # noqa: E402
-from .defines import define_name as define_name  # noqa: E402
-from .defines import parse_define as parse_define  # noqa: E402
-
-__all__ = ["Options"]
-
-
-def split_options(words: Iterable[str]) -> Iterator[tuple[str, str, list[str]]]:
-    for option in group_options(map(Word, words)):
-        yield option.name, option.value, [word.text for word in option.words]
-
-
-def effective_options(words: Iterable[str]) -> list[str]:
-    kept = [one for one in group_options(map(Word, words)) if one.rule.action is not Action.IGNORE]
-    lines = [name for name in ("-G", "-lineinfo") if any(str(one) == name for one in kept)]
-    return lines[:1] + [word.text for one in kept if str(one) not in lines for word in one.words]
-
-
-def links_device_code(words: Iterable[str]) -> bool:
-    options = list(group_options(map(Word, words)))
-    relocatable = [one.value for one in options if one.rule.action is Action.RELOCATABLE]
-    return relocatable[-1:] == ["true"] or any(one.name == "dlto" for one in options)

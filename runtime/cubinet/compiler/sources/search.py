@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Iterable
 
-from ...formats import listing
 from ..options.include_dirs import IncludeDir
 
 # The kinds of include dirs, in the order of the search. The "host" kinds come from -Xcompiler, which nvcc puts before
@@ -57,8 +56,3 @@ def _without_repeats(folders: list[IncludeDir]) -> list[IncludeDir]:
         if kind in ("system", "after"):
             system_kinds.setdefault(path, kind)
     return [folder for folder in dict.fromkeys(folders) if folder.kind == system_kinds.get(folder.path, folder.kind)]
-
-
-# TEMPORARY: from here on, names that callers are moving off.
-ForcedInclude = listing.ForcedInclude
-__all__ = ["IncludeDir"]

@@ -1,37 +1,67 @@
 """Turns sources into images. A runtime imports it only on a miss. Start at `obtain`, then `nvcc/stages`."""
 
 from ..base import TYPE_CHECKING, on_demand
-from .job import Compiler, Job, Stage, compiler_fields, fingerprint_of
-from .obtain import Supplier, look_up, obtain
-from .options.include_dirs import IncludeDir
-from .options.record import CompileOptions, compile_options
-from .reuse import remember, reuse
-from .shards import Shard, plan_shards, stages_for
-from .sources.files import ProjectFiles
-from .sources.scanner import scan, scan_options, scan_texts
-from .sources.snapshot import Snapshot, plain_name
-from .sources.walk import ScanOptions
-from .toolchain import IGNORED_VARIABLES, Fingerprint, Runner, Toolchain, default_jobs, find_toolchain
 
+# Each module is imported on demand, so that a build with nothing to do loads few of them.
 if TYPE_CHECKING:
     from .choice import find_compiler, target_for
     from .failure import Rejected
     from .jit import JitRequest, compile_orders, try_compile
+    from .job import Compiler, Job, Stage, compiler_fields, fingerprint_of
     from .local import Nvcc
     from .messages import explain, with_user_paths
     from .nvcc.survey import Surveyor
     from .nvrtc.compiler import Nvrtc
+    from .obtain import Supplier, look_up, obtain_shard
     from .options.actions import Options, RefusedOptions
     from .options.defines import define_name, parse_define
+    from .options.include_dirs import IncludeDir
     from .options.parser import parse_command, parse_options
+    from .options.record import CompileOptions, compile_options
     from .options.targets import TargetOptions
     from .options.words import cut_at_commas
     from .probes.ptx import Ptx
     from .probes.uses import READ_ONLY
+    from .reuse import remember_image, reuse_images
+    from .shards import Shard, plan_shards, stages_for
+    from .sources.files import ProjectFiles
+    from .sources.scanner import scan, scan_options, scan_texts
+    from .sources.snapshot import Snapshot, plain_name
+    from .sources.walk import ScanOptions
+    from .toolchain import IGNORED_VARIABLES, Fingerprint, Runner, Toolchain, default_jobs, find_toolchain
     from .worker import Reply, Request, compile_job, pack_snapshot, request_for, requirements, vet_worker
 else:
     __getattr__ = on_demand(
         __name__,
+        Compiler="job",
+        Job="job",
+        Stage="job",
+        compiler_fields="job",
+        fingerprint_of="job",
+        Supplier="obtain",
+        look_up="obtain",
+        obtain_shard="obtain",
+        IncludeDir="options.include_dirs",
+        CompileOptions="options.record",
+        compile_options="options.record",
+        remember_image="reuse",
+        reuse_images="reuse",
+        Shard="shards",
+        plan_shards="shards",
+        stages_for="shards",
+        ProjectFiles="sources.files",
+        scan="sources.scanner",
+        scan_options="sources.scanner",
+        scan_texts="sources.scanner",
+        Snapshot="sources.snapshot",
+        plain_name="sources.snapshot",
+        ScanOptions="sources.walk",
+        IGNORED_VARIABLES="toolchain",
+        Fingerprint="toolchain",
+        Runner="toolchain",
+        Toolchain="toolchain",
+        default_jobs="toolchain",
+        find_toolchain="toolchain",
         find_compiler="choice",
         target_for="choice",
         Rejected="failure",
@@ -45,10 +75,10 @@ else:
         Nvrtc="nvrtc.compiler",
         Options="options.actions",
         RefusedOptions="options.actions",
-        parse_options="options.parser",
-        parse_command="options.parser",
         define_name="options.defines",
         parse_define="options.defines",
+        parse_command="options.parser",
+        parse_options="options.parser",
         TargetOptions="options.targets",
         cut_at_commas="options.words",
         Ptx="probes.ptx",
@@ -101,17 +131,17 @@ __all__ = [
     "find_toolchain",
     "fingerprint_of",
     "look_up",
-    "obtain",
+    "obtain_shard",
     "pack_snapshot",
     "parse_command",
     "parse_define",
     "parse_options",
     "plain_name",
     "plan_shards",
-    "remember",
+    "remember_image",
     "request_for",
     "requirements",
-    "reuse",
+    "reuse_images",
     "scan",
     "scan_options",
     "scan_texts",

@@ -14,7 +14,7 @@ from .failure import Rejected
 from .job import fingerprint_of
 from .messages import explain
 from .nvrtc.compiler import Nvrtc
-from .obtain import Supplier, obtain
+from .obtain import Supplier, obtain_shard
 from .shards import Shard, plan_shards
 from .sources.snapshot import Snapshot
 from .toolchain import Runner, default_jobs
@@ -106,7 +106,7 @@ def _images(supplier: Supplier, shard: Shard, arch: Arch, announce: Callable[[st
     """Return the image of each of a shard's instances, and list them in the catalogues for later processes."""
     stores, compiler, runner = supplier
     what = f"{abbreviate(group[0] for group in shard.variants)} for {arch}"
-    [stored] = obtain(
+    [stored] = obtain_shard(
         supplier,
         shard,
         [arch],

@@ -21,6 +21,8 @@ Stage = Literal["host", "link"]
 
 
 class _JobFields(NamedTuple):
+    """The fields of `Job`. They stand apart because a named tuple can have no class variables."""
+
     snapshot: Snapshot
     defines: tuple[tuple[str, str], ...]
     options: tuple[str, ...]  # as the entry stores them

@@ -31,7 +31,7 @@ def look_up(stores: Stores, shard: Shard, key: str, shared: bool) -> StoredShard
     return None
 
 
-def obtain(
+def obtain_shard(
     supplier: Supplier,
     shard: Shard,
     archs: list[Arch],

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _KEPT = 8  # images in one list
 
 
-def remember(stores: Stores, compiler: Nvcc, shard: Shard, arch: Arch, preprocessed_digest: str) -> None:
+def remember_image(stores: Stores, compiler: Nvcc, shard: Shard, arch: Arch, preprocessed_digest: str) -> None:
     """List an image that has just come into the local store, if it has a digest by which it could be reused."""
     if not preprocessed_digest:
         return
@@ -37,7 +37,7 @@ def remember(stores: Stores, compiler: Nvcc, shard: Shard, arch: Arch, preproces
     stores.local.put(history_key, to_json(newest_first[:_KEPT]), quiet=True)
 
 
-def reuse(stores: Stores, compiler: Nvcc, shard: Shard, archs: list[Arch], runner: Runner) -> list[StoredShard]:
+def reuse_images(stores: Stores, compiler: Nvcc, shard: Shard, archs: list[Arch], runner: Runner) -> list[StoredShard]:
     """Publish earlier images as `shard`'s and return them, if a compile would give just those. Else return nothing."""
     histories = [_earlier_images(stores, _history_key(compiler, shard, arch)) for arch in archs]
     if not all(histories):

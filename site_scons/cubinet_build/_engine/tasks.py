@@ -18,10 +18,10 @@ from cubinet.compiler import (
     default_jobs,
     explain,
     look_up,
-    obtain,
+    obtain_shard,
     plan_shards,
-    remember,
-    reuse,
+    remember_image,
+    reuse_images,
     with_user_paths,
 )
 from cubinet.model import Arch
@@ -150,7 +150,7 @@ class Tasks:
         compiled = stored.compiled
         check_shadows(self._plan, image.shard, compiled.system_headers, self._compiler.headers)
         if stored.kept and stored.origin != "store":  # it is new to the local store, and a later edit may reuse it
-            remember(self._stores, self._compiler, image.shard, image.arch, compiled.preprocessed_digest)
+            remember_image(self._stores, self._compiler, image.shard, image.arch, compiled.preprocessed_digest)
         image.fill(stored)
 
     def send_to_farm(self, address: str) -> None:
@@ -240,7 +240,7 @@ class Tasks:
         """Return earlier images for `task` if an edit left its preprocessed text alone, else an empty list."""
         if task.reused is None:
             try:
-                task.reused = reuse(self._stores, self._compiler, task.shard, task.archs, self.runner)
+                task.reused = reuse_images(self._stores, self._compiler, task.shard, task.archs, self.runner)
             except CompileError as error:
                 raise CompileError(f"cannot compile {task}: {error}") from None
         return task.reused
@@ -250,7 +250,7 @@ class Tasks:
         supplier = Supplier(self._stores, self._farm or self._compiler, self.runner)
         notice = f"waiting for another process to compile {task}"
         try:
-            return obtain(supplier, task.shard, task.archs, waiting=lambda: self._progress.line(notice))
+            return obtain_shard(supplier, task.shard, task.archs, waiting=lambda: self._progress.line(notice))
         except Rejected as error:
             raise explain(error, task.shard, task.archs[0], self._plan.place) from None
         except CompileError as error:

@@ -30,7 +30,7 @@ class ProbedLaunchers(ProbedFunctions):
         if self._names.seems_misfiled(function) and self._ptx.has_kernel_named(bare_name(function)):
             raise Rejected(f"{function} is a kernel; list it under 'kernels'", index)
 
-    def part(self, arch: Arch, least_driver: int, assembled: Assembled) -> EncodedImage:
+    def image(self, arch: Arch, least_driver: int, assembled: Assembled) -> EncodedImage:
         """Return the image for one target, with the host code, and with each kernel's resource use in its table."""
         assembly = Assembly(self._ptx, assembled)
         slots = []

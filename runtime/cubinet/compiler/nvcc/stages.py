@@ -18,7 +18,7 @@ from ...model import Arch
 from ...store import CompiledShard, SystemHeaders
 from ..job import Job
 from ..probes.assembly import without_statistics
-from ..probes.tables import Probed, ProbedFunctions, kernel_symbols
+from ..probes.tables import ProbedFunctions, ProbedKernels, kernel_symbols
 from ..probes.uses import Uses
 from ..toolchain import Workspace, gencode
 from .audit import audit
@@ -32,7 +32,7 @@ def run_stages(work: Workspace, job: Job, archs: list[Arch]) -> list[CompiledSha
     translated = translate(work, job, archs[0].virtual)
     system_headers = audit(work, job, translated.depfiles)
     main, *linked = translated.modules
-    kernels = Probed(job, main, kernel_symbols(main), linked)
+    kernels = ProbedKernels(job, main, kernel_symbols(main), linked)
     return make_images(work, job, archs, translated, system_headers, kernels, other_users={})
 
 
@@ -66,7 +66,7 @@ def make_images(
         report = assembled.report if options.wants_statistics else without_statistics(assembled.report)
         least_driver = work.toolchain.least_driver(arch, sets_compress_mode=options.sets_compress_mode)
         shard = CompiledShard(
-            parts=[functions.part(arch, least_driver, assembled)],
+            parts=[functions.image(arch, least_driver, assembled)],
             sizes=[len(job.instances)],
             least_driver=least_driver,
             system_headers=system_headers,

@@ -17,7 +17,7 @@ from ..options.record import CompileOptions
 from ..probes.assembly import Assembled
 from ..probes.layouts import KEEP_ALL_TYPES
 from ..probes.ptx import Ptx
-from ..probes.tables import Probed
+from ..probes.tables import ProbedKernels
 from ..probes.unit import UNIT, LayoutQuestion, address, layouts_text, unit_text
 from ..toolchain import EPOCH, INSTALL_HINT
 from . import precompiled
@@ -73,7 +73,7 @@ class Compilation:
         with debug.phase(f"NVRTC, {self._arch}, {len(self._job.instances)} variants"):
             output = self._compile_kernels()
         parsed = Ptx(output.ptx)
-        probed = Probed(self._job, parsed, output.symbols)
+        probed = ProbedKernels(self._job, parsed, output.symbols)
         warnings = probed.learn_layouts(self._describe_structs)
 
         if self._arch.ptx:
@@ -86,7 +86,7 @@ class Compilation:
         keep_assembly(self._arch, ptx, assembled.cubin)
 
         least_driver = self._install.least_driver(self._arch)
-        part = probed.part(self._arch, least_driver, assembled)
+        part = probed.image(self._arch, least_driver, assembled)
         no_headers = SystemHeaders((), ())  # NVRTC cannot say which it read, so its fingerprint covers them all
         return CompiledShard([part], [len(output.symbols)], least_driver, no_headers, warnings, probed.dtypes)
 

@@ -78,7 +78,7 @@ class ProbedFunctions(abc.ABC):
         """Raise `Rejected` if an instance is not the kind of function that the manifest lists it as."""
 
     @abc.abstractmethod
-    def part(self, arch: Arch, least_driver: int, assembled: Assembled) -> EncodedImage:
+    def image(self, arch: Arch, least_driver: int, assembled: Assembled) -> EncodedImage:
         """Return the image for one target, with that target's offsets and resource use in its table."""
 
     def learn_layouts(self, compile_for_debug: Callable[[list[LayoutQuestion]], str]) -> str:
@@ -177,7 +177,7 @@ class ProbedFunctions(abc.ABC):
         return symbols
 
 
-class Probed(ProbedFunctions):
+class ProbedKernels(ProbedFunctions):
     """The kernels of a unit. `symbols` has each instance's, which may be defined in a module that is `linked`."""
 
     def __init__(self, job: Job, ptx: Ptx, symbols: Sequence[str], linked: Sequence[Ptx] = ()) -> None:
@@ -190,7 +190,7 @@ class Probed(ProbedFunctions):
             message = f"{instance.expression} is not a kernel: the source defines no such __global__ function"
             raise Rejected(message, index)
 
-    def part(self, arch: Arch, least_driver: int, assembled: Assembled) -> EncodedImage:
+    def image(self, arch: Arch, least_driver: int, assembled: Assembled) -> EncodedImage:
         """Return the image for one target, with that target's offsets and resource use in its table."""
         assembly = Assembly(self._ptx, assembled)
         slots = []

@@ -1,8 +1,17 @@
-"""Loads CUDA kernels that were compiled ahead of time, and compiles those that were not."""
+"""Loads CUDA kernels that were compiled ahead of time, and compiles those that were not.
+
+Open a bundle that `cubinet build` has made, ask it for a kernel, and launch that on any library's device arrays:
+
+    bundle = cubinet.open("kernels.cubinet")
+    kernel = bundle.kernel("scale", T="float", BLOCK=256)
+    kernel.launch(4, 256, x, 2.0, x.size)
+
+`Bundle.launcher` gives a C++ host function in the same way, and `jit` gives a kernel from source text. `strided` and
+`tensor_map` prepare arrays for a launch. Every error that cubinet raises derives from `Error`.
+"""
 
 from .api.bundle import Bundle, open
 from .api.kernel import Kernel
-from .api.launcher import Launcher
 from .base import (
     TYPE_CHECKING,
     ArgumentError,
@@ -22,11 +31,15 @@ from .model import Image
 if TYPE_CHECKING:
     from .api.arrays import strided, tensor_map
     from .api.jit import jit
+    from .api.launcher import Launcher
 else:
-    __getattr__ = on_demand(__name__, strided="api.arrays", tensor_map="api.arrays", jit="api.jit")
+    __getattr__ = on_demand(
+        __name__, strided="api.arrays", tensor_map="api.arrays", jit="api.jit", Launcher="api.launcher"
+    )
 
     def __dir__():
-        return [*globals().keys() | __all__]
+        """List the names that are imported on demand too, so that `help` and completion find them."""
+        return sorted({*globals(), *__all__})
 
 
 __version__ = "0.2.0"

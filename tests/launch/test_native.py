@@ -25,7 +25,7 @@ from hypothesis import strategies as st
 
 import cubinet
 import standin
-from cubinet.arguments.scalars import limits
+from cubinet.arguments import integer_range
 from cubinet.launch import why_not_native
 from workspace import Workspace
 
@@ -160,7 +160,9 @@ def values_for(param, arrays, rare):
         return mostly(items | items.map(tuple))
     if param.members is None:
         low, high = (
-            (0, 1) if param.kind == "bool" else limits(param.kind, param.bits.width if param.bits else 8 * param.size)
+            (0, 1)
+            if param.kind == "bool"
+            else integer_range(param.kind, param.bits.width if param.bits else 8 * param.size)
         )
         edges = [low, high, low, high, 1, 1, True, np.int8(1), Level.low, low - 1, high + 1]
         return mostly(

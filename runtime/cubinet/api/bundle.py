@@ -1,4 +1,4 @@
-"""A bundle as an application uses it."""
+"""A bundle as an application uses it, and `cubinet.open`."""
 
 from __future__ import annotations
 
@@ -6,95 +6,144 @@ import contextlib
 import os
 from collections.abc import Iterable
 
-from ..base import (
-    TYPE_CHECKING,
-    Any,
-    ArgumentError,
-    BundleError,
-    Error,
-    KernelNotFound,
-    count,
-    debug,
-    settings,
-    suggest,
-)
+import cubinet.api as api  # for `api.Launcher`, which is imported on first use
+
+from ..base import TYPE_CHECKING, Any, ArgumentError, BundleError, KernelNotFound, debug, settings, suggest
 from ..formats import BundleReader, Placement
-from ..model import Image, Variant, dtype_name
-from ..pytorch import compiling, enrol, shielded
-from .handle import Handle
-from .kernel import Kernel, match_global
-from .launcher import Launcher
-from .lookup import Library, compile_missing, join_round
+from ..model import Entry, Variant, dtype_name
+from ..pytorch import compiling, shielded
+from .handle import Handle, VariantHandle
+from .kernel import Kernel
+from .lookup import KernelGroup
 
 if TYPE_CHECKING:
     from typing import Protocol, TypeVar
 
-    from ..launch import GlobalValue
-
-    _Handle = TypeVar("_Handle", Kernel, Launcher)
+    _Handle = TypeVar("_Handle", Kernel, api.Launcher)
 else:
     Protocol = object
 
+_KEY_LENGTH = 64
+_HEX_DIGITS = "0123456789abcdefABCDEF"
+
 
 class _Resource(Protocol):
+    """A file as `importlib.resources` gives it, which may be inside a ZIP file."""
+
     def read_bytes(self) -> bytes: ...
 
 
 def open(path: str | bytes | os.PathLike[str] | _Resource, jit: str | None = None, driver: str | None = None) -> Bundle:
-    """Opens the bundle at a path, or at an `importlib.resources` object.
+    """Open a bundle. It needs no GPU and no compiler, and never looks at the working sources.
 
-    `jit` is "on", "warn" or "off". `driver` is "pycuda" or "libcuda".
+    Loaded modules stay until their context is destroyed, so open a bundle once.
+
+    Args:
+        path: The bundle's path, or an `importlib.resources` object.
+        jit: What to do when neither the bundle nor the stores have an image. "on" compiles it, "warn" compiles it with
+            a `JitWarning`, and "off" raises `KernelNotFound`. The default is `CUBINET_JIT`, or else "warn".
+            `CUBINET_JIT=off` always wins.
+        driver: "pycuda" or "libcuda". By default a kernel uses PyCUDA if one of its contexts is current when the kernel
+            is loaded, and otherwise libcuda, which needs no binding.
+
+    Returns:
+        The `Bundle`. It goes on working if a new build replaces the file.
+
+    Raises:
+        BundleError: The file cannot be read, is damaged, or has a newer format.
+        ArgumentError: An argument, or `CUBINET_JIT`, has none of these values.
     """
     debug.configure()
     if driver not in (None, "pycuda", "libcuda"):
         raise ArgumentError(f"driver must be 'pycuda' or 'libcuda', not {driver!r}")
-    policy = settings.jit_policy(jit)
+    jit_policy = settings.jit_policy(jit)
     with debug.phase("open"):
-        if isinstance(path, str | bytes | os.PathLike):
-            reader = BundleReader(os.fsdecode(path), os.fsdecode(path))
-        elif hasattr(path, "read_bytes"):
-            try:
-                reader = BundleReader(path.read_bytes(), str(path))
-            except (OSError, KeyError) as error:
-                raise BundleError(f"{path}: cannot open the bundle: {error}") from None
-        else:
-            raise ArgumentError(f"expected a path or an importlib.resources object, got {type(path).__name__}")
-    return Bundle(reader, Library(reader, None, policy, driver))
+        reader = _open_reader(path)
+    return Bundle(reader, KernelGroup(reader, None, jit_policy, driver))
+
+
+def _open_reader(path: str | bytes | os.PathLike[str] | _Resource) -> BundleReader:
+    """Return a reader of the file at `path`, or of a resource's bytes."""
+    if isinstance(path, str | bytes | os.PathLike):
+        name = os.fsdecode(path)
+        return BundleReader(name, name)
+    if not hasattr(path, "read_bytes"):
+        raise ArgumentError(f"expected a path or an importlib.resources object, got {type(path).__name__}")
+    try:
+        return BundleReader(path.read_bytes(), str(path))
+    except (OSError, KeyError) as error:  # a ZIP file raises KeyError for a member that it lacks
+        raise BundleError(f"{path}: cannot open the bundle: {error}") from None
 
 
 class Bundle(Handle):
-    """An open bundle. Get it from `cubinet.open`. Threads may share it."""
+    """An open bundle, which gives kernels and launchers by name. Get it from `cubinet.open`.
+
+    Threads and CUDA contexts may share it. A copy is the bundle itself, and it cannot be pickled.
+    """
 
     __module__ = "cubinet"
 
-    def __init__(self, reader: BundleReader, library: Library) -> None:
-        self._reader, self._library = reader, library
-        self._token = enrol(self)
-        self._by_key: dict[str, Kernel | Launcher] = {}
-        self._kernels: dict[tuple[object, ...], Kernel] = {}  # by request
-        self._launchers: dict[tuple[object, ...], Launcher] = {}
+    def __init__(self, reader: BundleReader, group: KernelGroup) -> None:
+        super().__init__()
+        self._reader = reader
+        self._group = group
+        self._by_key: dict[str, Kernel | api.Launcher] = {}  # all that it has handed out
+        # The same by the arguments that asked for them, so that a repeated request is one look-up.
+        self._kernels: dict[tuple[object, ...], Kernel] = {}
+        self._launchers: dict[tuple[object, ...], api.Launcher] = {}
 
     def __repr__(self) -> str:
         return f"<cubinet.Bundle {self._reader.label}>"
 
     @shielded
     def kernel(self, name: str, /, **params: object) -> Kernel:
-        """The variant of entry `name` with these template arguments and defines, prebuilt or not."""
+        """Return one variant of a kernel, prebuilt or not. Nothing is loaded or compiled until it is used.
+
+        Args:
+            name: The entry's name, under `kernels` in the manifest.
+            **params: Its template arguments and defines. Each is a str of C++ text, an int, a bool, or a dtype of
+                NumPy, CuPy or PyTorch. None leaves a define undefined. One for which the manifest gives a single
+                value, and not a list, may be left out.
+
+        Returns:
+            The `Kernel`. Requests for the same variant give the same object.
+
+        Raises:
+            KernelNotFound: The bundle has no such entry, or it is a launcher.
+            ArgumentError: A parameter is unknown, missing, or of another type.
+            BundleError: The bundle is damaged.
+        """
         if compiling():
             from ..pytorch import look_up
 
             return look_up(self._token, "kernel", name, params)  # type: ignore[return-value]
+        # This often comes before each launch, so `launcher` repeats these lines in place of sharing a function.
         values = params.values()
         request = (name, *params, *values, *map(type, values))  # the types keep True apart from 1
         try:
             return self._kernels[request]
-        except (KeyError, TypeError):
+        except (KeyError, TypeError):  # it is new, or a value cannot be hashed
             pass
-        return self._find(Kernel, name, params, self._kernels, request)
+        kernel = self._find(Kernel, name, params)
+        _remember(self._kernels, request, params, kernel)
+        return kernel
 
     @shielded
-    def launcher(self, name: str, /, **params: object) -> Launcher:
-        """The same, for an entry under `launchers`."""
+    def launcher(self, name: str, /, **params: object) -> api.Launcher:
+        """Return one variant of a launcher, prebuilt or not. Nothing is loaded or compiled until it is called.
+
+        Args:
+            name: The entry's name, under `launchers` in the manifest.
+            **params: Its template arguments and defines, as for `Bundle.kernel`.
+
+        Returns:
+            The `Launcher`. Requests for the same variant give the same object.
+
+        Raises:
+            KernelNotFound: The bundle has no such entry, or it is a kernel.
+            ArgumentError: A parameter is unknown, missing, or of another type.
+            BundleError: The bundle is damaged.
+        """
         if compiling():
             from ..pytorch import look_up
 
@@ -105,121 +154,125 @@ class Bundle(Handle):
             return self._launchers[request]
         except (KeyError, TypeError):
             pass
-        return self._find(Launcher, name, params, self._launchers, request)
+        launcher = self._find(api.Launcher, name, params)
+        _remember(self._launchers, request, params, launcher)
+        return launcher
 
-    def _find(
-        self,
-        kind: type[_Handle],
-        name: str,
-        params: dict[str, object],
-        known: dict[tuple[object, ...], _Handle],
-        request: tuple[object, ...],
-    ) -> _Handle:
-        """Answers a `request` that is not yet `known`, and remembers it unless a value could change."""
-        entry = self._reader.entry(str.__str__(name)) if isinstance(name, str) else None
-        if entry is None:
-            names = (entry.name for entry in self._reader.entries())
-            raise KernelNotFound(f"{self._reader.label} has no entry '{name}'; {suggest(str(name), names)}")
-        if entry.launcher != (kind is Launcher):
-            other = "launcher" if entry.launcher else "kernel"
-            raise KernelNotFound(f"'{name}' in {self._reader.label} is a {other}; get it with bundle.{other}")
-        row = entry.bind(params)
-        [key] = entry.keys([row])
+    def _find(self, wanted: type[_Handle], name: str, params: dict[str, object]) -> _Handle:
+        """Return the variant of the entry `name` that `params` stand for. It must be of the `wanted` class."""
+        entry = self._entry(name)
+        actual = _class_for(entry)
+        if actual is not wanted:
+            kind = actual._kind
+            raise KernelNotFound(f"'{name}' in {self._reader.label} is a {kind}; get it with bundle.{kind}")
+        values = entry.bind(params)
+        [key] = entry.keys([values])
         listed = self._reader.variant(key)
-        found = self._keep(Variant(entry, row, key), listed.placements if listed else None)
-        assert isinstance(found, kind)
-        if all(isinstance(value, str | int | None) or dtype_name(value) for value in params.values()):
-            with contextlib.suppress(TypeError):
-                known[request] = found
-        return found
+        placements = listed.placements if listed else None
+        handle = self._hand_out(Variant(entry, values, key), placements)
+        assert isinstance(handle, wanted)
+        return handle
+
+    def _entry(self, name: str) -> Entry:
+        """Return the entry `name`, or raise `KernelNotFound` with a suggestion."""
+        if isinstance(name, str):
+            entry = self._reader.entry(str.__str__(name))  # a subclass, such as an enum, may print as something else
+            if entry is not None:
+                return entry
+        names = [entry.name for entry in self._reader.entries()]
+        raise KernelNotFound(f"{self._reader.label} has no entry '{name}'; {suggest(str(name), names)}")
+
+    def _hand_out(self, variant: Variant, placements: list[Placement] | None) -> Kernel | api.Launcher:
+        """Return the one kernel or launcher of `variant`, which is new unless it was asked for before."""
+        handle = _class_for(variant.entry)(variant, placements, self._group)
+        return self._by_key.setdefault(variant.key, handle)
 
     def by_key(self, key: str) -> Any:
-        """The kernel or launcher with this key, if the bundle lists it or this object has handed it out."""
-        if isinstance(key, str) and len(key) == 64 and not key.strip("0123456789abcdefABCDEF"):
-            if found := self._by_key.get(key.lower()):
-                return found
-            if listed := self._reader.variant(key.lower()):
-                return self._keep(*listed)
+        """Return the variant that has this key. Any edit of its sources changes a key, so this pins them exactly.
+
+        Args:
+            key: The 64 hex digits of `Kernel.key` or `Launcher.key`.
+
+        Returns:
+            The `Kernel` or the `Launcher`.
+
+        Raises:
+            KernelNotFound: The bundle does not list such a variant, and this object has not handed one out.
+            BundleError: The bundle is damaged.
+        """
+        if isinstance(key, str) and len(key) == _KEY_LENGTH and not key.strip(_HEX_DIGITS):
+            handle = self._by_key.get(key.lower())
+            if handle:
+                return handle
+            listed = self._reader.variant(key.lower())
+            if listed:
+                return self._hand_out(listed.variant, listed.placements)
         raise KernelNotFound(f"{self._reader.label} has no variant with the key {key!r}; any source edit changes keys")
 
-    def _keep(self, variant: Variant, placements: list[Placement] | None) -> Kernel | Launcher:
-        made = (Launcher if variant.entry.launcher else Kernel)(variant, placements, self._library)
-        return self._by_key.setdefault(variant.key, made)
-
     def set_global(self, name: str, data: object) -> None:
-        """Sets a global as if it were a parameter, for every kernel that lists it in this context, now or later."""
+        """Set a `__constant__` or `__device__` variable in the current context, for every entry that lists it.
+
+        The value reaches the kernels that are loaded now, and those that are loaded later. Writing it synchronises the
+        context.
+
+        Args:
+            name: The variable's C++ name, as under `globals` in the manifest. Its namespace may be left out where that
+                is unambiguous.
+            data: Whatever a parameter of the variable's type takes, or its bytes. Host memory is copied.
+
+        Raises:
+            ArgumentError: No entry lists such a global, or `data` does not fit it.
+            DriverError: There is no driver or no usable context.
+        """
+        from .set_global import set_global
+
+        in_use = (handle._variant for handle in list(self._by_key.values()))  # a copy, since other threads may add
+        set_global(self._reader, self._group.modules, in_use, name, data)
+
+    def preload(self, kernels: Iterable[Kernel | api.Launcher] | None = None) -> None:
+        """Load kernels and launchers in the current context, so that their first use does not have to.
+
+        Those that are not prebuilt are compiled in parallel.
+
+        Args:
+            kernels: What to load. By default it is every listed variant that exists on this GPU.
+
+        Raises:
+            ArgumentError: `kernels` has something that is no kernel or launcher.
+            DriverError: There is no driver or no usable context.
+            Error: Some could not be loaded, though the others were. The one error gives every cause, and is of their
+                class, such as `CompileError`, if they share it.
+        """
         from ..drivers import cuda
-        from ..launch import GlobalValue
+        from .preload import Preloader
 
-        listed = {name for entry in self._reader.entries() for name in entry.globals}
-        name = match_global(name, listed, self._reader.label)
+        handles = [] if kernels is None else _as_handles(kernels)
         with cuda.ensure_context() as context:
-            value = GlobalValue(name, data, cuda.current_device())
-            self._library.modules.set_global(context, name, value, lambda: self._check_global(name, value))
-
-    def _check_global(self, name: str, value: GlobalValue) -> None:
-        """Refuses a value that no variant could take. Only a compile can tell for one that is not listed."""
-        handed_out = (kernel._variant for kernel in list(self._by_key.values()))
-        if any(name in one.entry.globals and not self._reader.variant(one.key) for one in handed_out):
-            return
-        refusal, tried = None, set()
-        for variant, placements in self._reader.variants():
-            for placement in placements if name in variant.entry.globals else ():
-                if (variable := self._reader.facts(placement).variables.get(name)) is None:
-                    return
-                if id(variable) not in tried:  # a table decodes each of its types once
-                    tried.add(id(variable))
-                    try:
-                        value.encode(variable, variable.size, str(variant))
-                        return
-                    except ArgumentError as error:
-                        refusal = refusal or error
-        if refusal:
-            raise refusal
-
-    def preload(self, kernels: Iterable[Kernel | Launcher] | None = None) -> None:
-        """Loads `kernels`, or all listed for this GPU, in the current context. Misses are compiled in parallel."""
-        from ..drivers import cuda
-
-        wanted = list(kernels) if isinstance(kernels, Iterable) else [] if kernels is None else [kernels]
-        if not all(isinstance(kernel, Kernel | Launcher) for kernel in wanted):
-            raise ArgumentError("preload takes kernels and launchers, as a bundle returns them")
-        failures: dict[Kernel | Launcher, Error] = {}
-
-        def load(kernel: Kernel | Launcher, images: Iterable[Image]) -> bool:
-            """Whether that settles it, for better or worse."""
-            try:
-                return bool(kernel._resident.load_first(context, images, lookups[kernel].reject))
-            except Error as error:
-                failures[kernel] = error
-                return True
-
-        with cuda.ensure_context() as context:
-            machine = cuda.capability(cuda.current_device()), cuda.driver_version()
+            gpu = cuda.capability(cuda.current_device())
             if kernels is None:
-                wanted = [
-                    self._keep(*one)
-                    for one in self._reader.variants()
-                    if not one.variant.entry.why_unavailable(machine[0])
-                ]
-            lookups = {kernel: kernel._look_up(*machine) for kernel in wanted if context not in kernel._loaded}
-            join_round(lookups.values())
-            missing = [kernel for kernel, lookup in lookups.items() if not load(kernel, lookup.prebuilt())]
-            for kernel, outcome in zip(missing, compile_missing([lookups[one] for one in missing]), strict=True):
-                if isinstance(outcome, Error):
-                    failures[kernel] = outcome
-                elif not load(kernel, [outcome]):
-                    failures[kernel] = kernel._resident.all_refused(lookups[kernel].reasons)
-        if failures:
-            raise _combined(failures)
+                for variant, placements in self._reader.variants():
+                    if not variant.entry.why_unavailable(gpu):
+                        handles.append(self._hand_out(variant, placements))
+            Preloader(handles, context, gpu, cuda.driver_version()).run()
 
 
-def _combined(failures: dict[Kernel | Launcher, Error]) -> Error:
-    """One error that has every cause once, and is of their type if they share it."""
-    causes: dict[str, list[str]] = {}
-    for kernel, error in failures.items():
-        causes.setdefault(str(error), []).append(str(kernel._variant))
-    kinds = {type(error) for error in failures.values()}
-    sections = [f"{', '.join(names)}:\n{cause}" for cause, names in causes.items()]
-    heading = f"cannot preload {count(len(failures), 'kernel')}"
-    return (kinds.pop() if len(kinds) == 1 else Error)("\n\n".join([heading, *sections]))
+def _class_for(entry: Entry) -> type[Kernel | api.Launcher]:
+    """Return the class of the variants of `entry`. Only here does a look-up tell kernels from launchers."""
+    return api.Launcher if entry.launcher else Kernel
+
+
+def _remember(
+    known: dict[tuple[object, ...], _Handle], request: tuple[object, ...], params: dict[str, object], handle: _Handle
+) -> None:
+    """Keep `handle` as the answer to `request`, unless one of its `params` could change and still be the same key."""
+    if all(isinstance(value, str | int | None) or dtype_name(value) for value in params.values()):
+        with contextlib.suppress(TypeError):  # a subclass may refuse to be hashed
+            known[request] = handle
+
+
+def _as_handles(kernels: Iterable[Kernel | api.Launcher]) -> list[Kernel | api.Launcher]:
+    """Return the argument of `preload` as a checked list. It may also be a single kernel or launcher."""
+    handles = list(kernels) if isinstance(kernels, Iterable) else [kernels]
+    if not all(isinstance(handle, VariantHandle) for handle in handles):
+        raise ArgumentError("preload takes kernels and launchers, as a bundle returns them")
+    return handles

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 
 from ..base import TYPE_CHECKING, ArgumentError
 from ..formats import Placement
 from ..model import UNDEFINED, Variant
 from ..pytorch import enrol
-from .lookup import Library, Lookup
+from .lookup import KernelGroup, Lookup
 
 if TYPE_CHECKING:
     from typing import NoReturn
@@ -17,6 +16,9 @@ if TYPE_CHECKING:
 
 class Handle:
     """Stands for an open file and loaded modules: a copy is the object itself, and it stays in its process."""
+
+    def __init__(self) -> None:
+        self._token = enrol(self)
 
     def __copy__(self) -> Handle:
         return self
@@ -29,22 +31,21 @@ class Handle:
 
 
 class VariantHandle(Handle):
-    """One variant of an entry, whose image is chosen and loaded on demand."""
+    """A kernel or a launcher: one variant of an entry, whose image is chosen and loaded on demand."""
 
-    # Until the first use of a GPU, no driver is imported, and no context is known.
-    _context_id: Callable[[], int] = int
-    # `torch.compile` would compile again if what it has traced were to become direct.
-    _was_traced = False
+    _kind: str  # "kernel" or "launcher": the word in messages, and the method of `Bundle` that gives it
 
-    def __init__(self, variant: Variant, placements: list[Placement] | None, library: Library) -> None:
+    def __init__(self, variant: Variant, placements: list[Placement] | None, group: KernelGroup) -> None:
+        super().__init__()
         self.key = variant.key
         self.name = variant.entry.name
         params = variant.entry.params(variant.values)
         self.params = {name: None if value == UNDEFINED else value for name, value in params.items()}
-        self._variant, self._library = variant, library
-        self._look_up = functools.partial(Lookup, library, variant, placements)
-        self._targets: dict[int, object] = {}  # by context, for the C extension
-        self._token = enrol(self)
+        self._variant = variant
+        self._group = group
+        # This takes a GPU and a driver's version. It is no method, since a loader keeps it, and would then keep the
+        # handle, and so the bundle's file, until the next collection of cycles.
+        self._look_up = functools.partial(Lookup, group, variant, placements)
 
     def __repr__(self) -> str:
         return f"<cubinet.{type(self).__name__} {self._variant}>"

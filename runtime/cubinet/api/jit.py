@@ -5,17 +5,27 @@ from __future__ import annotations
 import os
 import posixpath
 from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
-from ..base import TYPE_CHECKING, ArgumentError, ManifestError, debug, settings, warn_caller
+from ..base import ArgumentError, ManifestError, debug, settings, warn_caller
 from ..cxx import canonical
 from ..model import Entry, Variant, spell
 from .kernel import Kernel
-from .lookup import Library
+from .lookup import KernelGroup
 
 if TYPE_CHECKING:
-    from ..compiler import Snapshot
+    from ..compiler import Options, Snapshot
 
-_kernels: dict[tuple[str, bool, tuple[str, ...]], tuple[Kernel, Snapshot]] = {}
+
+class _KeptKernel(NamedTuple):
+    """A kernel that `jit` has returned, with the sources that it is compiled from."""
+
+    kernel: Kernel
+    snapshot: Snapshot
+
+
+# By variant key, whether the target is specific, and the include dirs that the sources were read from.
+_kernels: dict[tuple[str, bool, tuple[str, ...]], _KeptKernel] = {}
 
 
 def jit(
@@ -28,60 +38,128 @@ def jit(
     *,
     specific: bool = False,
 ) -> Kernel:
-    """The kernel `function<template...>` of the CUDA source `text`. `headers` maps include names to text.
+    """Return a kernel from CUDA source text. It is compiled on its first use, unless the stores have it.
 
-    `specific` targets `sm_90a` rather than `sm_90`. It is compiled on first use, and equal calls give the same kernel.
+    Args:
+        text: The source.
+        function: The C++ name of a `__global__` function in it, with its namespace.
+        template: Its template arguments, if it is a template. Each is a str of C++ text, an int, a bool or a dtype.
+        defines: Macros by name, with values of the same kinds. One whose value is None is left undefined.
+        options: nvcc's options, as a list of words or as one str.
+        headers: The text of headers that the source includes, by the relative path that it names them with.
+        specific: Whether to use all that the GPU's own architecture has, as `sm_90a` does and `sm_90` does not.
+
+    Returns:
+        The `Kernel`. Equal calls give the same object, unless a header in an include dir has changed.
+
+    Raises:
+        ArgumentError: An argument or an option is wrong.
+        CompileError: A header that an earlier compile took from the system has since appeared in an include dir.
+            Errors in the source itself are raised when the kernel is first used.
     """
-    from ..compiler import define_name, parse_options, scan_options, scan_texts
+    from ..compiler import parse_options
 
     debug.configure()
-    settings.jit_policy()
-    if not isinstance(options, Iterable | None) or not all(
-        isinstance(one, Mapping | None) for one in (defines, headers)
-    ):
+    settings.jit_policy()  # to refuse a wrong CUBINET_JIT at once, as `open` does
+    if isinstance(options, Iterable | None) and not isinstance(options, str):
+        options = list(options or ())  # it may be an iterator, which can be read only once
+    _check_arguments(text, function, template, defines, options, headers)
+
+    parsed = parse_options(options)
+    for note in parsed.notes:
+        warn_caller(note.text)
+    macros = _macros(defines or {}, parsed)
+    arguments = None if template is None else [spell(value, {}) for value in template]
+    snapshot = _scan(text, dict(headers or {}), parsed)
+    variant = _variant(function, arguments, macros, parsed, snapshot, specific)
+
+    request = (variant.key, variant.entry.specific, snapshot.origin.identity if snapshot.origin else ())
+    if request not in _kernels:
+        snapshot.pool()
+        kernel = Kernel(variant, None, KernelGroup(None, snapshot, "on", None))
+        _kernels.setdefault(request, _KeptKernel(kernel, snapshot))  # one for all, if threads race
+    kept = _kernels[request]
+    if parsed.include_dirs:
+        # A header may have appeared there since the kernel was compiled, and hide one that it took from the system.
+        for system_headers, toolkit in list(kept.snapshot.checked):
+            snapshot.check(system_headers, toolkit)
+    return kept.kernel
+
+
+def _check_arguments(
+    text: str,
+    function: str,
+    template: Iterable[object] | None,
+    defines: Mapping[str, object] | None,
+    options: Iterable[str],
+    headers: Mapping[str, str] | None,
+) -> None:
+    """Raise `ArgumentError` unless the arguments of `jit` have the types that it declares."""
+    are_dicts = isinstance(defines, Mapping | None) and isinstance(headers, Mapping | None)
+    if not isinstance(options, str | list) or not are_dicts:
         raise ArgumentError("jit takes options as a list, and defines and headers as dicts")
-    words = [options] if isinstance(options, str) else list(options or ())
-    texts = dict(headers or {})
-    if not all(isinstance(item, str) for item in (text, function, *words, *(defines or ()), *texts, *texts.values())):
+    headers = headers or {}
+    strings = [text, function, *options, *(defines or ()), *headers.keys(), *headers.values()]
+    if not all(isinstance(string, str) for string in strings):
         raise ArgumentError("jit takes its source, function, options and headers as str")
     if isinstance(template, str) or not isinstance(template, Iterable | None):
         raise ArgumentError("template must be a list of template arguments")
-    for name in texts:
+    for name in headers:
+        # Each becomes a file in the compiler's folder, and must not lead out of it.
         if posixpath.isabs(name) or posixpath.normpath(name).startswith(".") or "\0" in name:
             raise ArgumentError(f"the header name {name!r} must be a relative path, as in an #include")
-    parsed = parse_options(options if isinstance(options, str) else words)
-    for note in parsed.notes:
-        warn_caller(note.text)
-    macros = {define_name(name): None if one is None else spell(one, {}) for name, one in (defines or {}).items()}
-    values = {name: value for name, value in sorted((macros | parsed.defines).items()) if value is not None}
-    arguments = None if template is None else [spell(value, {}) for value in template]
+
+
+def _macros(defines: Mapping[str, object], options: Options) -> dict[str, str]:
+    """Return the macros that are defined, as C++ text and sorted by name. The options' -D and -U override them."""
+    from ..compiler import define_name
+
+    macros: dict[str, str | None] = {}
+    for name, value in defines.items():
+        name = define_name(name)
+        macros[name] = None if value is None else spell(value, {})
+    macros.update(options.defines)
+    return {name: value for name, value in sorted(macros.items()) if value is not None}
+
+
+def _scan(text: str, headers: dict[str, str], options: Options) -> Snapshot:
+    """Return the snapshot of `text`, with all that it includes from `headers` and from the options' include dirs."""
+    from ..compiler import scan_options, scan_texts
+
     try:
-        folders = [folder._replace(path=os.path.abspath(folder.path)) for folder in parsed.include_dirs]
-        forced = [one.within(".", os.path.isfile) for one in parsed.forced]
-        snapshot = scan_texts(text, texts, folders, scan_options(forced, parsed.words))
-    except ManifestError as error:
+        folders = [folder._replace(path=os.path.abspath(folder.path)) for folder in options.include_dirs]
+        forced = [header.within(".", os.path.isfile) for header in options.forced]
+        return scan_texts(text, headers, folders, scan_options(forced, options.words))
+    except ManifestError as error:  # there is no manifest here, so the call is at fault
         raise ArgumentError(str(error)) from None
+
+
+def _variant(
+    function: str,
+    arguments: list[str] | None,
+    macros: dict[str, str],
+    options: Options,
+    snapshot: Snapshot,
+    specific: bool,
+) -> Variant:
+    """Return the variant that a manifest would list for this kernel. `arguments` is None if it is no template."""
+    template = None
+    if arguments is not None:
+        template = tuple(f"#{index}" for index in range(len(arguments)))  # the caller gave them no names
+    names_specific_target = any(target.endswith(("a", "f")) for target in options.targets.names())
     entry = Entry(
         name=canonical(function),
         function=canonical(function),
-        template=None if arguments is None else tuple(f"#{index}" for index in range(len(arguments))),
-        defines=tuple(values),
-        options=parsed.words,
+        template=template,
+        defines=tuple(macros),
+        options=options.words,
         signature=None,
         globals=(),
         constants=(),
         snapshot=snapshot.digest,
-        specific=bool(specific) or any(name[-1] in "af" for name in parsed.targets.names()),
+        specific=bool(specific) or names_specific_target,
     )
-    row = (*(arguments or ()), *values.values())
-    entry.check_packs(row)
-    [key] = entry.keys([row])
-    request = (key, entry.specific, snapshot.origin.identity if snapshot.origin else ())
-    if request not in _kernels:
-        snapshot.pool()
-        kernel = Kernel(Variant(entry, row, key), None, Library(None, snapshot, "on", None))
-        _kernels.setdefault(request, (kernel, snapshot))
-    kernel, first = _kernels[request]
-    for compiled in list(first.checked) if folders else ():  # a header may have appeared since
-        snapshot.check(*compiled)
-    return kernel
+    values = (*(arguments or ()), *macros.values())
+    entry.check_packs(values)
+    [key] = entry.keys([values])
+    return Variant(entry, values, key)

@@ -1,88 +1,134 @@
-"""A kernel: one variant, whose image is chosen, loaded and launched on demand."""
+"""A kernel: one variant of a `__global__` function, whose image is chosen, loaded and launched on demand."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
 
-from ..base import TYPE_CHECKING, Any, ArgumentError, debug, suggest
-from ..cxx import canonical
+from ..base import TYPE_CHECKING, Any, debug
 from ..formats import Placement
 from ..model import Image, Size, Variant, dotted, parse_gpu
-from ..pytorch import Signature, compiling, enrolled, shielded
+from ..pytorch import CallSignature, compiling, shielded
 from .handle import VariantHandle
-from .lookup import Library
+from .lookup import KernelGroup
 
 if TYPE_CHECKING:
-    from ..launch import LoadedKernel, ResidentKernel
+    from ..launch import KernelLoader
 
 
 class _Patchable(type):
     """A loaded kernel has a direct `launch` of its own, which must not hide a mock or a wrapper set on the class."""
 
     def __setattr__(cls, name: str, value: object) -> None:
+        """Set an attribute of the class, and if that is `launch`, let every kernel see it."""
         super().__setattr__(name, value)
         if name == "launch":
-            for reference in enrolled.valuerefs():
-                kernel = reference()
-                if isinstance(kernel, Kernel) and kernel._direct and vars(kernel).get("launch") is kernel._direct:
-                    del kernel.launch
+            from ..launch import remove_direct_launches
+
+            remove_direct_launches()
 
 
 class Kernel(VariantHandle, metaclass=_Patchable):
-    """One variant of an entry. Get it from `Bundle.kernel`, `Bundle.by_key` or `cubinet.jit`."""
+    """One variant of a CUDA kernel. Get it from `Bundle.kernel`, `Bundle.by_key` or `cubinet.jit`.
+
+    It is loaded on its first use in each CUDA context, and compiled then if it was not prebuilt for that GPU. Threads
+    and contexts may share it. A copy is the kernel itself, and it cannot be pickled.
+
+    Attributes:
+        name: The name of its entry.
+        params: Its template arguments and defines by name, as C++ text. A define that is left undefined is None.
+        key: 64 hex digits that identify the variant and its sources, for `Bundle.by_key`.
+    """
 
     __module__ = "cubinet"
-    _direct: object = None
+    _kind = "kernel"
 
-    def __init__(self, variant: Variant, placements: list[Placement] | None, library: Library) -> None:
-        super().__init__(variant, placements, library)
+    def __init__(self, variant: Variant, placements: list[Placement] | None, group: KernelGroup) -> None:
+        super().__init__(variant, placements, group)
         self._images: dict[int, Image] = {}  # by GPU
-        self._loaded: dict[int, LoadedKernel] = {}  # by context
 
     @functools.cached_property
-    def _resident(self) -> ResidentKernel:
-        from ..drivers import cuda
-        from ..launch import ResidentKernel
-        from .direct import direct_launch
+    def _loader(self) -> KernelLoader:
+        """What loads this kernel in each context. It is made on the first use of a GPU, since it imports the driver."""
+        from ..launch import KernelLoader, install_direct_launch
+        from ..pytorch import may_go_direct
 
-        self._context_id, library = cuda.context_id, self._library
-        resident = ResidentKernel(
-            str(self._variant), library.driver, library.modules, self._look_up, self._loaded, self._targets
-        )
-        self._native = resident.native
-        if resident.is_native and not self._was_traced and type(self).launch is _LAUNCH and "launch" not in vars(self):
-            self._direct = vars(self)["launch"] = direct_launch(self.launch, self._targets)
-        return resident
+        new_loader = KernelLoader(self._variant, self._group.driver, self._group.modules, self._look_up)
+        loader: KernelLoader = vars(self).setdefault("_loader", new_loader)  # one for all, if threads race
+        # The extension stands in for cubinet's own `launch` alone, and not for a mock or a wrapper.
+        is_patched = type(self).launch is not _OWN_LAUNCH or "launch" in vars(self)
+        if may_go_direct(self._token) and loader is new_loader and loader.is_native and not is_patched:
+            install_direct_launch(self.launch, loader.targets)
+        return loader
 
     def image(self, arch: str) -> Image:
-        """What a GPU of this architecture would run. Needs no GPU, and falls back to JIT."""
+        """Return what a GPU of this architecture would run. It needs no GPU, and compiles what is not prebuilt.
+
+        Args:
+            arch: The GPU's architecture, such as "sm_90" or "9.0".
+
+        Returns:
+            The best `Image` for that GPU, from the bundle, else from the stores, else from a compiler.
+
+        Raises:
+            ArgumentError: `arch` is no architecture.
+            KernelNotFound: No image suits that GPU, and none may be compiled. The message gives each image's reason.
+            ToolchainError: It must be compiled, and there is no compiler for that GPU.
+            CompileError: The compiler rejected it.
+            BundleError: The bundle is damaged.
+        """
         gpu = parse_gpu(arch)
         if gpu not in self._images:
-            image = self._images.setdefault(gpu, next(iter(self._look_up(gpu, None))))
+            best = next(iter(self._look_up(gpu, None)))
+            image = self._images.setdefault(gpu, best)  # one for all, if threads race
             debug.log("ld", "%s on %s: chose %s from %s", self._variant, dotted(gpu), image.arch, image.origin)
         return self._images[gpu]
 
     def function(self) -> Any:
-        """The kernel in the current context: PyCUDA's `Function`, or the `CUfunction` handle as an int."""
-        return self._resident.function()
+        """Load the kernel in the current context, and return the driver's own object for it.
+
+        Returns:
+            PyCUDA's `Function` if the kernel is loaded through PyCUDA, and otherwise the `CUfunction` as an int.
+
+        Raises:
+            DriverError: There is no driver or no usable context, or the driver refused every image.
+            Error: There is no image for this GPU. `Kernel.image` lists the kinds.
+        """
+        return self._loader.function()
 
     def global_address(self, name: str) -> tuple[int, int]:
-        """The address and size of one of the entry's `globals`, in this kernel's own module."""
-        return self._resident.global_address(match_global(name, set(self._variant.entry.globals), str(self._variant)))
+        """Load the kernel in the current context, and return where one of its entry's `globals` is.
+
+        Args:
+            name: The variable's C++ name. Its namespace may be left out where that is unambiguous.
+
+        Returns:
+            Its device address and its size in bytes. Each kernel has its own copy of the variable.
+
+        Raises:
+            ArgumentError: The entry lists no such global.
+            Error: The kernel cannot be loaded, as for `Kernel.function`.
+        """
+        return self._loader.global_address(name)
 
     def occupancy(self, block: Size, shared: int = 0) -> int:
-        """How many blocks of this size, each with `shared` dynamic bytes, fit on one multiprocessor."""
-        return self._resident.occupancy(block, shared)
+        """Return how many blocks of this kernel fit on one multiprocessor of the current GPU.
 
-    def _signature(self, gpu: int) -> Signature:
-        """This and `_call` make a kernel a `Target` of `torch.compile`."""
-        self._was_traced = True
-        return Signature(self.image(dotted(gpu)).params, bool(self._variant.entry.globals))
+        Args:
+            block: The threads in a block, as an integer or up to three.
+            shared: The bytes of dynamic shared memory for each block.
 
-    def _call(self, args: Sequence[object], options: Mapping[str, Any]) -> None:
-        rest = dict(options)
-        Kernel.launch(self, rest.pop("grid"), rest.pop("block"), *args, **rest)
+        Returns:
+            The number of blocks, which is 0 if even one is too large.
+
+        Raises:
+            ArgumentError: `block` or `shared` is no valid size.
+            Error: The kernel cannot be loaded, as for `Kernel.function`.
+        """
+        return self._loader.occupancy(block, shared)
+
+    def _signature(self, gpu: int) -> CallSignature:
+        """Return what a launch takes on a GPU of this capability."""
+        return CallSignature(self.image(dotted(gpu)).params, has_state=bool(self._variant.entry.globals))
 
     @shielded
     def launch(
@@ -96,29 +142,42 @@ class Kernel(VariantHandle, metaclass=_Patchable):
         cooperative: bool = False,
         pdl: bool = False,
     ) -> None:
-        """Checks `args` against the kernel's parameters, and queues it on `stream`."""
+        """Check `args` against the kernel's C++ parameters, and queue it. It returns without waiting for the GPU.
+
+        It runs in the current context. A thread that has none borrows that of the arrays.
+
+        Args:
+            grid: The blocks in the grid, as an integer or up to three.
+            block: The threads in a block, likewise.
+            *args: One value for each parameter. A pointer takes any library's device array, an address or None. A
+                struct takes a dict, a tuple, a dataclass or its bytes.
+            shared: The bytes of dynamic shared memory for each block. More than 48 KiB is opted into.
+            stream: Any library's stream, or its handle. By default it is the one that the arrays are in use on.
+            cluster: The blocks in a cluster, as an integer or up to three. More than 8 is opted into.
+            cooperative: Whether all blocks must be resident at once, so that the grid can synchronise.
+            pdl: Whether the kernel may start before the last one on its stream ends (programmatic dependent launch).
+                It must then call `cudaGridDependencySynchronize()`. Before Hopper this is an ordinary launch.
+
+        Raises:
+            ArgumentError: An argument or an option is wrong. The message names it, and nothing was launched.
+            DriverError: The driver refused the launch.
+            Error: The kernel cannot be loaded, as for `Kernel.function`.
+        """
         if compiling():
-            from ..pytorch import record
+            from ..pytorch import record_launch
 
             options = {"shared": shared, "stream": stream, "cluster": cluster, "cooperative": cooperative, "pdl": pdl}
-            record(self._token, args, {"grid": grid, "block": block, **options})
+            record_launch(self._token, args, {"grid": grid, "block": block, **options})
             return
+        loader = self._loader
         if cluster is None and not cooperative and not pdl:
-            if self._targets and self._native(self._targets, grid, block, args, shared, stream) is None:
+            # `loader.launch` could do these too, but the usual launch of a loaded kernel cannot afford its steps.
+            if loader.targets and loader.native_launch(loader.targets, grid, block, args, shared, stream) is None:
                 return
-            loaded = self._loaded.get(self._context_id())
+            loaded = loader.loaded.get(loader.context_id())
             if loaded and loaded.launch(grid, block, args, shared, stream):
                 return
-        self._resident.launch(grid, block, args, shared, stream, cluster, cooperative, pdl)
+        loader.launch(grid, block, args, shared, stream, cluster, cooperative, pdl)
 
 
-_LAUNCH = Kernel.launch
-
-
-def match_global(name: str, listed: set[str], owner: str) -> str:
-    """The listed global that `name` means. Its namespace may be left out where that is unambiguous."""
-    wanted = canonical(str(name))
-    found = {wanted} & listed or {other for other in listed if other.endswith(f"::{wanted}")}
-    if len(found) != 1:
-        raise ArgumentError(f"{owner} lists no global '{name}'; {suggest(wanted, found or listed)}")
-    return found.pop()
+_OWN_LAUNCH = Kernel.launch

@@ -3,65 +3,88 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
 
 from ..base import TYPE_CHECKING, Any
-from ..formats import Placement
-from ..model import Variant
-from ..pytorch import Signature, compiling, shielded
+from ..pytorch import CallSignature, compiling, shielded
 from .handle import VariantHandle
-from .lookup import Library
 
 if TYPE_CHECKING:
-    from ..launch import LoadedLauncher, ResidentLauncher
+    from ..launch import LauncherLoader
 
 
 class Launcher(VariantHandle):
-    """Get it from `Bundle.launcher` or `Bundle.by_key`, and call it."""
+    """One variant of a C++ host function that launches kernels. Get it from `Bundle.launcher`, and call it.
+
+    It is loaded on its first call in each CUDA context, and compiled then if it was not prebuilt for that GPU. Threads
+    and contexts may share it. A copy is the launcher itself, and it cannot be pickled.
+
+    Attributes:
+        name: The name of its entry.
+        params: Its template arguments and defines by name, as C++ text. A define that is left undefined is None.
+        key: 64 hex digits that identify the variant and its sources, for `Bundle.by_key`.
+    """
 
     __module__ = "cubinet"
-
-    def __init__(self, variant: Variant, placements: list[Placement] | None, library: Library) -> None:
-        super().__init__(variant, placements, library)
-        self._loaded: dict[int, LoadedLauncher] = {}  # by context
+    _kind = "launcher"
 
     @functools.cached_property
-    def _resident(self) -> ResidentLauncher:
-        from ..drivers import cuda
-        from ..launch import ResidentLauncher
-        from .direct import direct_launcher
+    def _loader(self) -> LauncherLoader:
+        """What loads this launcher in each context. It is made on the first call, since it imports the driver."""
+        from ..launch import LauncherLoader, install_direct_call
+        from ..pytorch import may_go_direct
 
-        self._context_id, variant = cuda.context_id, self._variant
-        resident = ResidentLauncher(
-            str(variant), variant.entry.host, self._library.modules, self._look_up, self._loaded, self._targets
-        )
-        self._native = resident.native
-        if resident.is_native and not self._was_traced and type(self) is Launcher and Launcher.__call__ is _CALL:
-            self.__class__ = direct_launcher(Launcher)
-        return resident
+        new_loader = LauncherLoader(self._variant, self._group.modules, self._look_up)
+        loader: LauncherLoader = vars(self).setdefault("_loader", new_loader)  # one for all, if threads race
+        # The extension stands in for cubinet's own `__call__` alone, and not for a mock or a wrapper.
+        is_patched = type(self) is not Launcher or Launcher.__call__ is not _OWN_CALL
+        if may_go_direct(self._token) and loader is new_loader and loader.is_native and not is_patched:
+            install_direct_call(self, loader.targets)
+        return loader
 
-    def _signature(self, gpu: int) -> Signature:
-        """This and `_call` make a launcher a `Target` of `torch.compile`."""
-        from ..launch import given_params
+    def _signature(self, gpu: int) -> CallSignature:
+        """Return what a call takes and gives on a GPU of this capability."""
+        from ..launch import caller_params
 
-        self._was_traced = True
-        image, entry = next(iter(self._look_up(gpu, None))), self._variant.entry
+        entry = self._variant.entry
+        image = next(iter(self._look_up(gpu, None)))
         result = image._launcher.result if image._launcher else None
-        return Signature(given_params(image, entry.host), bool(entry.globals), result)
-
-    def _call(self, args: Sequence[object], options: Mapping[str, Any]) -> object:
-        return self(*args, **options)
+        return CallSignature(caller_params(image, entry.host), has_state=bool(entry.globals), result=result)
 
     @shielded
     def __call__(self, *args: object, stream: object = None) -> Any:
-        """Checks `args` against the function's parameters but for its stream, runs it, and returns its result."""
+        """Check `args` against the function's C++ parameters, and run it.
+
+        It runs in the current context. A thread that has none borrows that of the arrays.
+
+        Args:
+            *args: One value for each parameter, as for `Kernel.launch`, but none for the first `cudaStream_t`. A
+                pointer that the manifest lists under `host` takes host memory.
+            stream: Any library's stream, or its handle. The function gets it as its `cudaStream_t`, and its work for
+                the null stream goes there too. By default it is the one that the arrays are in use on.
+
+        Returns:
+            The function's result: None, a bool or a number.
+
+        Raises:
+            ArgumentError: An argument is wrong. The message names it, and the function was not called.
+            DriverError: It returned a failing `cudaError_t` or `CUresult`, or ignored a launch that failed.
+            LauncherError: It threw an exception, called `exit` or `abort`, or failed an `assert`.
+            Error: It cannot be loaded, as for `Kernel.function`.
+        """
         if compiling():
-            from ..pytorch import record
+            from ..pytorch import record_call
 
-            return record(self._token, args, {"stream": stream})
-        if self._targets and (result := self._native(self._targets, args, stream)) is not NotImplemented:
-            return result
-        return (self._loaded.get(self._context_id()) or self._resident).call(args, stream)
+            return record_call(self._token, args, stream)
+        loader = self._loader
+        # `loader.call` could do these too, but the usual call of a loaded launcher cannot afford its steps.
+        if loader.targets:
+            result = loader.native_call(loader.targets, args, stream)
+            if result is not NotImplemented:
+                return result
+        loaded = loader.loaded.get(loader.context_id())
+        if loaded:
+            return loaded.call(args, stream)
+        return loader.call(args, stream)
 
 
-_CALL = Launcher.__call__  # the extension stands in for this alone, and not for a mock or a wrapper
+_OWN_CALL = Launcher.__call__

@@ -1,22 +1,32 @@
-"""Kernels and launchers as they are loaded in a context, and the native path that calls them from `c/`."""
+"""Loads kernels and launchers into CUDA contexts, and calls them.
 
-from .extension import call_back, direct_class, why_not_native
-from .hosted import LoadedLauncher, ResidentLauncher, given_params, is_status
-from .loaded import LoadedKernel
+Each kernel has one `KernelLoader`, which keeps a `LoadedKernel` for each context. Each launcher has one
+`LauncherLoader`, which keeps a `LoadedLauncher` for each. The loaders of one bundle share its `Modules`.
+
+An ordinary call takes the *native path*, through the C extension in `c/`. `extension` tells whether that is there,
+`native` describes functions to it, and `direct` lets a call reach it with no Python frame.
+"""
+
+from .direct import DirectLaunch, install_direct_call, install_direct_launch, remove_direct_launches
+from .extension import call_back, why_not_native
+from .kernel_loader import KernelLoader
+from .launcher_loader import LauncherLoader
+from .loaded_launcher import caller_params, is_status
 from .modules import Modules
-from .resident import ResidentKernel
-from .variables import GlobalValue
+from .variables import GlobalValue, match_global
 
 __all__ = [
+    "DirectLaunch",
     "GlobalValue",
-    "LoadedKernel",
-    "LoadedLauncher",
+    "KernelLoader",
+    "LauncherLoader",
     "Modules",
-    "ResidentKernel",
-    "ResidentLauncher",
     "call_back",
-    "direct_class",
-    "given_params",
+    "caller_params",
+    "install_direct_call",
+    "install_direct_launch",
     "is_status",
+    "match_global",
+    "remove_direct_launches",
     "why_not_native",
 ]

@@ -1,155 +1,274 @@
-"""Describes argument plans to the extension in `c/`. Import it only once `why_not_native` has no objection."""
+"""Describes loaded functions to the extension in `c/`. Import it only once `why_not_native` has no objection.
+
+A *target* is a kernel or a launcher in one context. It has a *field* for each parameter, and a struct's field has one
+for each member. A field asks `_choose_way` how to read each type of value that it meets, once. See `c/plan.h`.
+"""
 
 from __future__ import annotations
 
 import ctypes
 import functools
-import itertools
 import os
 import struct
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from ..arguments import TORCH, Slot, Source, call_stream, dataclass_fields, limits
+from ..arguments import (
+    TORCH_STREAM,
+    ParamConverter,
+    Reader,
+    call_stream,
+    dataclass_fields,
+    integer_range,
+    read_bool,
+    read_dataclass,
+    read_gpu_array,
+    read_integer,
+    read_mapping,
+    read_null,
+    read_sequence,
+    read_strided,
+    read_tensor,
+    read_wide_integer,
+)
 from ..drivers import cuda, layout, packing_code
 from ..model import SCALAR_CODES, Param, is_instance
 from . import _native
 from .extension import call_back
-from .hosted import LoadedLauncher
-from .loaded import LoadedKernel, extent
+from .loaded_kernel import LoadedKernel
+from .loaded_launcher import LoadedLauncher
+from .sizes import extent
 
-_T = TypeVar("_T")
-_Way = tuple[int, object]
-_ASK: _Way = _native.ASK, None
-_PLAIN = {Source.NULL: _native.ZERO, Source.INTEGER: _native.INTEGER, Source.GPU_ARRAY: _native.GPU_ARRAY}
-_LARGEST = (1 << 63) - 1
+_Result = TypeVar("_Result")
+_Way = tuple[int, object]  # a `Way` of c/plan.h, and the detail that comes with it
 
+_ASK_PYTHON: _Way = (_native.ASK, None)
+# The readers that the extension has its own copy of, which needs no detail.
+_SIMPLE_WAYS: dict[Reader | None, int] = {
+    read_null: _native.ZERO,
+    read_integer: _native.INTEGER,
+    read_gpu_array: _native.GPU_ARRAY,
+}
+_LARGEST_LONG_LONG = 2**63 - 1
+_NO_STREAM_PARAM = -1
+
+# CUDA cannot be used in a forked child. The extension then declines each call, and Python says why.
 os.register_at_fork(after_in_child=_native.disconnect)
 
 
 def kernel_target(loaded: LoadedKernel) -> object:
-    """What `_native.launch` looks up by context. None if this kernel's launches must all be made in Python."""
-    bare = loaded.driver.bare_launch(loaded.function)
-    handle, send = (bare, None) if isinstance(bare, int) else (0, bare)
-    packer, offsets = layout(loaded.image.params, exact=send is not None)
-    if loaded.is_traced or not _has_room(packer.size, offsets) or not _connect():
+    """Return what `_native.launch` looks up by context, or None if this kernel must always be launched in Python."""
+    bare_launch = loaded.driver.bare_launch(loaded.function)
+    if isinstance(bare_launch, int):  # a CUfunction, which the extension hands to the driver itself
+        handle = bare_launch
+        pycuda_launch = None
+        choose_stream = functools.partial(call_stream, device=loaded.device)
+    else:
+        handle = 0
+        pycuda_launch = bare_launch
+        choose_stream = functools.partial(call_stream, device=loaded.device, native=loaded.driver.stream)
+    packer, offsets = layout(loaded.image.params, exact=pycuda_launch is not None)
+    if loaded.logs_calls or not _has_room(packer.size, offsets) or not _connect():
         return None
-    settle = functools.partial(call_stream, device=loaded.device, native=loaded.driver.stream if send else None)
-    common = _fields(loaded.arguments.slots, offsets), packer.size, tuple(offsets), loaded.device, _back(settle)
-    return _native.kernel(*common, _back(loaded.fail), handle, send, _back(loaded.allow_shared))
+    return _native.kernel(
+        _linked_fields(loaded.arguments.converters, offsets),
+        packer.size,
+        tuple(offsets),
+        loaded.device,
+        _callback(choose_stream),
+        _callback(loaded.fail),
+        handle,
+        pycuda_launch,
+        _callback(loaded.allow_shared),
+    )
 
 
-def launcher_target(hosted: LoadedLauncher) -> object:
-    """The same for `_native.call`."""
-    (packer, offsets), addresses, result = hosted.layout, hosted.addresses(), hosted.result
-    if hosted.is_traced or hosted.other_streams or not (addresses and _has_room(packer.size, offsets) and _connect()):
+def launcher_target(loaded: LoadedLauncher) -> object:
+    """Return what `_native.call` looks up by context, or None if this launcher must always be called in Python."""
+    addresses = loaded.addresses()
+    if loaded.logs_calls or loaded.other_streams or not addresses:
         return None
-    given = list(offsets)
-    stream_offset = -1 if hosted.stream_at is None else given.pop(hosted.stream_at)
-    settle = functools.partial(call_stream, device=hosted.device)
-    zero = None if result is None else 0 if _is_integer(result) and result.kind != "bool" else NotImplemented
-    common = _fields(hosted.arguments.slots, given), packer.size, tuple(offsets), hosted.device, _back(settle)
-    return _native.launcher(*common, _back(hosted.fail), *addresses, stream_offset, _back(hosted.decode), zero)
+    if not _has_room(loaded.arguments_size, loaded.offsets) or not _connect():
+        return None
+    entry_point, host = addresses
+    caller_offsets = list(loaded.offsets)
+    stream_offset = _NO_STREAM_PARAM
+    if loaded.stream_position is not None:
+        stream_offset = caller_offsets.pop(loaded.stream_position)
+    return _native.launcher(
+        _linked_fields(loaded.arguments.converters, caller_offsets),
+        loaded.arguments_size,
+        tuple(loaded.offsets),
+        loaded.device,
+        _callback(functools.partial(call_stream, device=loaded.device)),
+        _callback(loaded.fail),
+        entry_point,
+        host,
+        stream_offset,
+        _callback(loaded.decode),
+        _result_of_zeros(loaded.result),
+    )
 
 
-def _back(function: Callable[..., _T], *args: object) -> Callable[..., _T]:
+def _result_of_zeros(result: Param | None) -> object:
+    """Return what a call gives if its result's bytes are all zero, or NotImplemented if Python must decode them."""
+    if result is None:
+        return None
+    if _is_integer(result) and result.kind != "bool":
+        return 0
+    return NotImplemented
+
+
+def _callback(function: Callable[..., _Result], *args: object) -> Callable[..., _Result]:
+    """Return `function` with its first arguments bound, as the extension may call it."""
     return functools.partial(call_back, function, *args)
 
 
-def _has_room(size: int, offsets: list[int]) -> bool:
+def _has_room(size: int, offsets: Sequence[int]) -> bool:
+    """Return whether such arguments fit in what the extension sets aside on its stack."""
     return size <= _native.MOST_BYTES and len(offsets) <= _native.MOST_PARAMS
 
 
 @functools.cache
 def _connect() -> bool:
-    """A driver from before CUDA 12 gives its contexts no ids."""
-    if not hasattr(driver := cuda.library(), "cuCtxGetId"):
+    """Give the extension the driver's functions. Return False for a driver before CUDA 12, which has no context ids."""
+    driver = cuda.library()
+    if not hasattr(driver, "cuCtxGetId"):
         return False
-    get_id, launch = (
-        ctypes.cast(one, ctypes.c_void_p).value or 0 for one in (driver.cuCtxGetId, driver.cuLaunchKernel)
-    )
-    _native.connect(get_id, launch, TORCH, _back(extent))
+    get_context_id = ctypes.cast(driver.cuCtxGetId, ctypes.c_void_p).value or 0
+    launch_kernel = ctypes.cast(driver.cuLaunchKernel, ctypes.c_void_p).value or 0
+    _native.connect(get_context_id, launch_kernel, TORCH_STREAM, _callback(extent))
     return True
 
 
-def _fields(slots: Iterable[Slot], offsets: Iterable[int]) -> object:
-    """The first, which leads to the others, or None."""
+def _linked_fields(converters: Iterable[ParamConverter], offsets: Iterable[int]) -> object:
+    """Make a field for each converter. Return the first, which leads to the others, or None if there is none."""
     first = None
-    for slot, offset in reversed(list(zip(slots, offsets, strict=True))):
-        first = _field(slot, offset, first)
+    for converter, offset in reversed(list(zip(converters, offsets, strict=True))):
+        first = _field(converter, offset, following=first)
     return first
 
 
-def _field(slot: Slot, offset: int = 0, following: object = None) -> object:
-    param = slot.param
-    name, size = sys.intern(param.name or ""), _size(param)
-    low, high = (0, 1) if param.kind == "bool" else limits("uint" if param.pointee else param.kind, 8 * min(size, 8))
-    checks = low, min(high, _LARGEST), slot.pointee.align, slot.contiguous, slot.accepted
-    return _native.field(following, name, offset, size, *checks, _back(slot.pack), _back(_way, slot), {})
+def _field(converter: ParamConverter, offset: int = 0, following: object = None) -> object:
+    """Return the extension's description of one parameter, member or element."""
+    param = converter.param
+    size = _packed_size(param)
+    low, high = _range_in_c(param, size)
+    return _native.field(
+        following,
+        sys.intern(param.name or ""),  # so that the extension can match a dict's keys by identity
+        offset,
+        size,
+        low,
+        high,
+        converter.pointee.align,
+        converter.contiguous,
+        converter.accepted,
+        _callback(converter.pack),
+        _callback(_choose_way, converter),
+        {},  # where it keeps those ways, by type
+    )
 
 
-def _size(param: Param) -> int:
+def _packed_size(param: Param) -> int:
     return struct.calcsize(f"<{packing_code(param)}")
 
 
-def _way(slot: Slot, example: object) -> _Way:
-    """How the extension reads values of this one's type. Raises `BadArgument`."""
-    source, param = slot.source_of(example), slot.param
-    if source in _PLAIN:
-        return _PLAIN[source], None
-    if source is Source.STRIDED and slot.contiguous:  # only one level, since C has no limit to recursion
-        return _native.STRIDED, _field(slot.strided)
-    if source is Source.TENSOR:
+def _range_in_c(param: Param, size: int) -> tuple[int, int]:
+    """Return the integers that the extension packs for `param`. It holds a `long long`, and leaves more to Python."""
+    if param.kind == "bool":
+        return 0, 1
+    kind = "uint" if param.pointee else param.kind
+    low, high = integer_range(kind, min(8 * size, 64))
+    return low, min(high, _LARGEST_LONG_LONG)
+
+
+def _choose_way(converter: ParamConverter, example: object) -> _Way:
+    """Return how the extension reads values of the type of `example`. Raise `BadArgument` if they cannot fit."""
+    reader = converter.reader_for(example)
+    if reader in _SIMPLE_WAYS:
+        return _SIMPLE_WAYS[reader], None
+    if reader is read_strided and converter.contiguous:  # only one level, since C has no limit to recursion
+        return _native.STRIDED, _field(converter.strided)
+    if reader is read_tensor:
         return _tensor_way(type(example))
-    if source in (Source.SEQUENCE, Source.MAPPING, Source.DATACLASS):
-        return _struct_way(slot, source, example)
+    if reader in (read_sequence, read_mapping, read_dataclass):
+        if converter.param.element:
+            return _array_way(converter, converter.param.element, example)
+        return _struct_way(converter, reader, example)
+    return _number_way(converter.param, reader, example)
+
+
+def _number_way(param: Param, reader: Reader | None, example: object) -> _Way:
+    """Return the way to read a number. One that has no `reader` is packed as it is."""
+    is_plain_int = type(example) is int
     if param.kind in ("float32", "float64"):
-        return (_native.WHOLE_REAL, None) if type(example) is int else _ASK if source else (_native.REAL, None)
-    if source is None or (type(example) is int and source in (Source.TRUTH, Source.WIDE_INTEGER)):
-        return (_native.INDEX, None) if _is_integer(param) else _ASK
-    return _ASK
+        if is_plain_int:
+            return _native.WHOLE_REAL, None
+        if reader is None:
+            return _native.REAL, None
+    elif _is_integer(param) and (reader is None or (is_plain_int and reader in (read_bool, read_wide_integer))):
+        return _native.INDEX, None
+    return _ASK_PYTHON
 
 
 def _is_integer(param: Param) -> bool:
-    return bool(param.pointee) or param.kind == "enum" or (param.kind in SCALAR_CODES and "float" not in param.kind)
+    """Return whether `param` is passed as an integer, as pointers, enums and bools are too."""
+    if param.pointee or param.kind == "enum":
+        return True
+    return param.kind in SCALAR_CODES and "float" not in param.kind
 
 
-def _tensor_way(kind: type) -> _Way:
-    """A subclass can answer for itself, and DLPack's functions would not ask it."""
+def _tensor_way(tensor_class: type) -> _Way:
+    """Return the way to read PyTorch's tensors, which is through the C functions of DLPack where it has them."""
     torch = sys.modules["torch"]
-    functions = getattr(kind, "__dlpack_c_exchange_api__", None)
-    if type(functions).__name__ == "PyCapsule" and kind in (torch.Tensor, torch.nn.Parameter):
+    functions = getattr(tensor_class, "__dlpack_c_exchange_api__", None)
+    # A subclass can answer for itself, and those functions would not ask it.
+    if type(functions).__name__ == "PyCapsule" and tensor_class in (torch.Tensor, torch.nn.Parameter):
         return _native.TENSOR, (functions, torch.Tensor.is_neg)
-    return _ASK
+    return _ASK_PYTHON
 
 
-def _struct_way(slot: Slot, source: Source, example: object) -> _Way:
-    kind = type(example)
-    by_position = kind in (tuple, list) or is_instance(example, "torch", "Size")
-    if slot.param.element:
-        return (_native.ELEMENTS, _field(slot.parts[0])) if by_position and _size(slot.param.element) else _ASK
-    members = [part.param for part in slot.parts]
-    if (
-        slot.param.kind == "union"
-        or not 0 < len(members) <= _native.MOST_PARAMS
-        or not _are_plain(members, _size(slot.param))
-    ):
-        return _ASK
+def _is_plain_sequence(example: object) -> bool:
+    """Return whether the items of `example` go by their position alone."""
+    return type(example) in (tuple, list) or is_instance(example, "torch", "Size")
+
+
+def _array_way(converter: ParamConverter, element: Param, example: object) -> _Way:
+    """Return the way to read a C array. The extension divides by the size of an element, so that must not be 0."""
+    if _is_plain_sequence(example) and _packed_size(element):
+        return _native.ELEMENTS, _field(converter.parts[0])
+    return _ASK_PYTHON
+
+
+def _struct_way(converter: ParamConverter, reader: Reader | None, example: object) -> _Way:
+    """Return the way to read a struct from a sequence, a dataclass or a dict."""
+    members = [part.param for part in converter.parts]
+    if not _is_plain_struct(converter.param, members):
+        return _ASK_PYTHON
     names = tuple(member.name for member in members)
-    if source is Source.SEQUENCE and (by_position or getattr(kind, "_fields", None) == names):
+    is_named_tuple_in_order = getattr(type(example), "_fields", None) == names
+    if reader is read_sequence and (_is_plain_sequence(example) or is_named_tuple_in_order):
         way = _native.ITEMS
-    elif source is Source.DATACLASS and dataclass_fields(example).keys() == set(names):
+    elif reader is read_dataclass and dataclass_fields(example).keys() == set(names):
         way = _native.ATTRIBUTES
-    elif kind is dict:
+    elif type(example) is dict:
         way = _native.KEYS
     else:
-        return _ASK
-    return way, _fields(slot.parts, (member.offset or 0 for member in members))
+        return _ASK_PYTHON
+    return way, _linked_fields(converter.parts, [member.offset or 0 for member in members])
 
 
-def _are_plain(members: list[Param], whole: int) -> bool:
-    """Whether each has a name, and bytes of its own within the `whole`."""
-    spans = [(0, 0), *sorted((member.offset or 0, _size(member)) for member in members), (whole, 0)]
-    apart = all(start + size <= following for (start, size), (following, _) in itertools.pairwise(spans))
-    return apart and all(member.name and not member.bits for member in members)
+def _is_plain_struct(param: Param, members: list[Param]) -> bool:
+    """Return whether the extension can fill `param`: each member has a name, and whole bytes of its own within it."""
+    if param.kind == "union" or not 0 < len(members) <= _native.MOST_PARAMS:
+        return False
+    if any(member.bits or not member.name for member in members):
+        return False
+    end = 0
+    for start, size in sorted((member.offset or 0, _packed_size(member)) for member in members):
+        if start < end:
+            return False
+        end = start + size
+    return end <= _packed_size(param)

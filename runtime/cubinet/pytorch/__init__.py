@@ -1,21 +1,34 @@
-"""What PyTorch must be told of cubinet's calls. Only `operators` imports PyTorch."""
+"""All that knows `torch.compile`. Importing it imports no PyTorch: only `operators` and `forms` do.
+
+The public objects use it in three ways. Each is *enrolled* under a token, which a graph can hold. A method asks
+whether it is `compiling`, and if so has `operators` put the call in the graph. And what really runs is `shielded`.
+"""
 
 from ..base import TYPE_CHECKING, on_demand
-from .tracing import Signature, compiling, enrol, enrolled, shield, shielded
+from .tracing import CallSignature, compiling, enrol, shielded
 
 if TYPE_CHECKING:
-    from .operators import DeferredTensorMap, look_up, record
+    from .native_path import may_go_direct
+    from .operators import look_up, record_call, record_launch
+    from .tensor_maps import DeferredTensorMap
 else:
-    __getattr__ = on_demand(__name__, DeferredTensorMap="operators", look_up="operators", record="operators")
+    __getattr__ = on_demand(
+        __name__,
+        may_go_direct="native_path",
+        DeferredTensorMap="tensor_maps",
+        look_up="operators",
+        record_call="operators",
+        record_launch="operators",
+    )
 
 __all__ = [
+    "CallSignature",
     "DeferredTensorMap",
-    "Signature",
     "compiling",
     "enrol",
-    "enrolled",
     "look_up",
-    "record",
-    "shield",
+    "may_go_direct",
+    "record_call",
+    "record_launch",
     "shielded",
 ]

@@ -1,10 +1,10 @@
-"""What the public objects need for `torch.compile` to find `_torch`. It imports no PyTorch."""
+"""The hooks that the public objects carry for `torch.compile`. A bundle hit imports this, so it imports no PyTorch."""
 
 from __future__ import annotations
 
 import itertools
 import sys
-import weakref
+from _weakref import ReferenceType  # this is `weakref.ref`, without two modules that a hit would load only for it
 from collections.abc import Callable, Sequence
 from types import CodeType
 
@@ -16,51 +16,64 @@ if TYPE_CHECKING:
 
     _Function = TypeVar("_Function", bound=Callable[..., object])
 
-enrolled: weakref.WeakValueDictionary[str, object] = weakref.WeakValueDictionary()
-_numbers = itertools.count()
-_unshielded: list[CodeType] = []
+_enrolled: dict[str, ReferenceType[object]] = {}  # by token
+_serial_numbers = itertools.count()
+_awaiting_shield: list[CodeType] = []  # of the `shielded` functions that PyTorch has not been told of
 
 
-class Signature(NamedTuple):
+class CallSignature(NamedTuple):
     """What the compiler must know of a kernel or a launcher."""
 
     params: Sequence[Param]  # one for each argument
-    stateful: bool  # it has memory of its own, such as globals
+    has_state: bool  # it has memory of its own, such as globals
     result: Param | None = None
 
 
-def enrol(owner: object) -> str:
-    """A name for `owner` in this process. The compiler can guard on text, and put it in a graph."""
-    token = f"{type(owner).__name__}{next(_numbers)}"
-    enrolled[token] = owner
-    shield()
+def enrol(handle: object) -> str:
+    """Return a token that names `handle` in this process, for as long as it lives.
+
+    The compiler can guard on text and put it in a graph, which it cannot do with the object itself.
+    """
+    token = f"{type(handle).__name__}{next(_serial_numbers)}"
+    enrolled = _enrolled  # the module's globals may be gone when the last handles die
+    enrolled[token] = ReferenceType(handle, lambda _: enrolled.pop(token))
+    apply_shields()  # PyTorch may have been imported since cubinet was
     return token
 
 
+def enrolled_as(token: str) -> object:
+    """Return the bundle, kernel or launcher that `token` names."""
+    return _enrolled[token]()
+
+
 def compiling() -> bool:
-    """True only in code that `torch.compile` is tracing, where it reads another function in place of this one."""
+    """Return whether `torch.compile` is tracing the caller. If it is, it reads another function in place of this."""
     return False
 
 
-def _traced() -> bool:
+def _compiling_when_traced() -> bool:
     return True
 
 
-vars(compiling)["_torchdynamo_inline"] = _traced
+vars(compiling)["_torchdynamo_inline"] = _compiling_when_traced
 
 
 def shielded(function: _Function) -> _Function:
-    """Marks a function that the compiler may trace into from a caller, but must leave alone when it really runs."""
-    _unshielded.append(function.__code__)
-    shield()
+    """Mark a function that the compiler may trace into from a caller, but must leave alone when it really runs.
+
+    Otherwise, after a graph break, it would try to compile the function, and all the checks that this calls.
+    """
+    _awaiting_shield.append(function.__code__)
+    apply_shields()
     return function
 
 
-def shield() -> None:
-    """Tells PyTorch of the `shielded` functions, once it has been imported."""
-    frames = sys.modules.get("torch._C._dynamo.eval_frame")
-    if _unshielded and frames and hasattr(frames, "_FrameExecStrategy"):
-        skip = frames._FrameAction.SKIP
-        for code in _unshielded[:]:
-            frames.set_code_exec_strategy(code, frames._FrameExecStrategy(skip, skip))
-        _unshielded.clear()
+def apply_shields() -> None:
+    """Tell PyTorch of the `shielded` functions. Until it has been imported, they go on waiting."""
+    eval_frame = sys.modules.get("torch._C._dynamo.eval_frame")
+    if _awaiting_shield and eval_frame and hasattr(eval_frame, "_FrameExecStrategy"):
+        skip = eval_frame._FrameAction.SKIP
+        for code in list(_awaiting_shield):
+            # The first is for the function's own frame, and the second for those that it calls.
+            eval_frame.set_code_exec_strategy(code, eval_frame._FrameExecStrategy(skip, skip))
+        _awaiting_shield.clear()

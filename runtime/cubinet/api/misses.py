@@ -1,0 +1,205 @@
+"""The JIT's part of a look-up: compiles the variants that a bundle lacks, and remembers their images.
+
+Kernels that are no templates share the variables of their source, so they must come from one image. The others that
+come with such a kernel are its *companions*.
+
+The compiler is imported only where it is used, since a process with JIT off can still be served by the stores.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from ..base import Error, JitWarning, KernelNotFound, ToolchainError, debug, settings, warn_caller
+from ..formats import BundleReader
+from ..model import Image, Values, Variant, dotted
+from .miss_log import MissRecorder
+
+if TYPE_CHECKING:
+    from ..compiler import JitRequest, Nvcc, Nvrtc, Snapshot
+
+
+class MissedVariant:
+    """A variant that its bundle could not serve on one machine. `driver_version` is None for any driver."""
+
+    def __init__(
+        self, handler: MissHandler, variant: Variant, gpu: int, driver_version: int | None, reasons: Sequence[str]
+    ) -> None:
+        self.handler = handler
+        self.variant = variant
+        self.gpu = gpu
+        self.driver_version = driver_version
+        self.reasons = reasons  # why each image that was passed over will not do
+
+    def error(self, kind: type[Error], last_reason: str) -> Error:
+        """Return an error of this `kind` that gives every reason."""
+        reasons = "; ".join([*self.reasons, last_reason])
+        return kind(f"no image of {self.variant} for a {dotted(self.gpu)} GPU: {reasons}")
+
+
+Outcomes = dict[MissedVariant, Image | Error]
+
+
+class MissHandler:
+    """What the misses of one bundle share: its sources, the compilers, and the images that they have led to.
+
+    For a kernel from `cubinet.jit` there is no `reader`, and `snapshot` has the text.
+    """
+
+    def __init__(self, reader: BundleReader | None, snapshot: Snapshot | None, jit_policy: str) -> None:
+        self.reader = reader
+        self.mode = reader.mode if reader else "release"
+        self.log = MissRecorder()
+        self._jit_policy = jit_policy
+        self._snapshots: dict[str, Snapshot] = {}  # by digest
+        if snapshot:
+            self._snapshots[snapshot.digest] = snapshot
+        self._compilers: dict[tuple[int, int | None], Nvcc | Nvrtc | None] = {}  # by GPU and driver's version
+        # Both by variant key and GPU. The first has what was asked for, and the second has its companions too.
+        self._compiled: dict[tuple[str, int], Image] = {}
+        self._companions: dict[tuple[str, int], Image] = {}
+
+    def why_no_jit(self) -> str | None:
+        """Return why nothing may be compiled, or None if it may."""
+        if settings.jit_policy(self._jit_policy) == "off":
+            return "JIT is off"
+        if self.reader and not self.reader.has_sources:
+            return "the bundle has no sources to compile"
+        return None
+
+    def compiler(self, gpu: int, driver_version: int | None) -> Nvcc | Nvrtc | None:
+        """Return the compiler that a miss on this machine would use, or None if it would not be compiled."""
+        if self.why_no_jit():
+            return None
+        from ..compiler import find_compiler
+        from ..store import LocalStore
+
+        machine = (gpu, driver_version)
+        if machine not in self._compilers:
+            try:
+                self._compilers[machine] = find_compiler(LocalStore(), gpu, driver_version)
+            except Error:
+                self._compilers[machine] = None
+        return self._compilers[machine]
+
+    def snapshot(self, digest: str) -> Snapshot:
+        """Return the sources that have this digest."""
+        from ..compiler import Snapshot
+
+        if digest not in self._snapshots:
+            assert self.reader
+            self._snapshots[digest] = Snapshot(*self.reader.sources(digest))
+        return self._snapshots[digest]
+
+    def with_companions(self, variants: list[Variant], gpu: int) -> list[Variant]:
+        """Return `variants`, and then those of their companions that exist on `gpu`."""
+        by_key = {variant.key: variant for variant in variants}
+        rows_by_module: dict[object, dict[Values, None]] = {}  # the inner dicts are ordered sets
+        for variant in variants:
+            if variant.entry.module:
+                rows_by_module.setdefault(variant.entry.module, {})[variant.values] = None
+        if self.reader and rows_by_module:
+            for entry in self.reader.entries():
+                if entry.module in rows_by_module and not entry.why_unavailable(gpu):
+                    rows = list(rows_by_module[entry.module])
+                    for values, key in zip(rows, entry.keys(rows), strict=True):
+                        by_key[key] = Variant(entry, values, key)
+        return list(by_key.values())
+
+    def compiled_image(self, variant: Variant, gpu: int) -> Image | None:
+        """Return the image that was compiled when `variant` was missed on `gpu`, if it was."""
+        return self._compiled.get((variant.key, gpu))
+
+    def companion_image(self, variant: Variant, gpu: int) -> Image | None:
+        """Return the image of `variant` that came with another kernel's miss, if one did."""
+        return self._companions.get((variant.key, gpu))
+
+    def keep_companions(self, images: Mapping[str, Image], gpu: int) -> None:
+        """Remember these images, by variant key, so that kernels which share variables get the same module."""
+        self._companions.update({(key, gpu): image for key, image in images.items()})
+
+    def request_for(self, misses: Sequence[MissedVariant]) -> JitRequest:
+        """Return what the compiler needs in order to serve `misses`, which are for one GPU."""
+        from ..compiler import JitRequest
+
+        first = misses[0]
+        variants = self.with_companions([miss.variant for miss in misses], first.gpu)
+        announce = functools.partial(self._announce, first.reasons)
+        rejected = functools.partial(self.log.record_failure, gpu=first.gpu)
+        return JitRequest(variants, self.snapshot, self.mode, announce, rejected)
+
+    def _announce(self, reasons: Sequence[str], activity: str) -> None:
+        """Say that a compile is about to start. `activity` is such as "compiling scale(T=int) for sm_80 with ..."."""
+        debug.log("ld", "%s", activity)
+        if self._jit_policy == "warn" and self.reader:
+            message = f"{self.reader.label} has no usable image, so cubinet is {activity}"
+            warn_caller("; ".join([message, *reasons]), JitWarning)
+
+    def keep_results(self, misses: Sequence[MissedVariant], results: Mapping[str, Image | Error]) -> Outcomes:
+        """Remember the images among the `results` of `request_for(misses)`, and return each miss's image or error."""
+        gpu = misses[0].gpu
+        self.keep_companions({key: image for key, image in results.items() if isinstance(image, Image)}, gpu)
+        outcomes: Outcomes = {}
+        for miss in misses:
+            outcome = results[miss.variant.key]
+            if isinstance(outcome, Image):
+                outcome = self._compiled.setdefault((miss.variant.key, gpu), outcome)  # one for all, if threads race
+            elif isinstance(outcome, ToolchainError):
+                outcome = ToolchainError(f"{outcome}{_install_hint(self.reader)}")
+            outcomes[miss] = outcome
+        return outcomes
+
+
+def compile_misses(misses: Sequence[MissedVariant]) -> list[Image | Error]:
+    """Compile `misses` together, and return for each its image, or why it has none. They are for one machine."""
+    outcomes: Outcomes = {}
+    by_handler: dict[MissHandler, list[MissedVariant]] = {}
+    for miss in misses:
+        obstacle = miss.variant.entry.why_unavailable(miss.gpu) or miss.handler.why_no_jit()
+        if obstacle:
+            outcomes[miss] = miss.error(KernelNotFound, obstacle)
+        else:
+            by_handler.setdefault(miss.handler, []).append(miss)
+    if by_handler:
+        outcomes |= _compile(by_handler, misses[0].gpu, misses[0].driver_version)
+    return [outcomes[miss] for miss in misses]
+
+
+def _compile(by_handler: dict[MissHandler, list[MissedVariant]], gpu: int, driver_version: int | None) -> Outcomes:
+    """Compile the misses of several bundles in parallel."""
+    from ..compiler import compile_orders
+
+    outcomes: Outcomes = {}
+    requests = [handler.request_for(misses) for handler, misses in by_handler.items()]
+    try:
+        results = compile_orders(requests, gpu, driver_version)
+    except ToolchainError as error:  # there is no compiler for this machine
+        for handler, misses in by_handler.items():
+            reason = f"cannot compile it: {error}{_install_hint(handler.reader)}"
+            outcomes |= {miss: miss.error(ToolchainError, reason) for miss in misses}
+        return outcomes
+    for (handler, misses), by_key in zip(by_handler.items(), results, strict=True):
+        outcomes |= handler.keep_results(misses, by_key)
+    return outcomes
+
+
+def _install_hint(reader: BundleReader | None) -> str:
+    """Return a sentence that names the `jit` extra of the distribution that installed the bundle, if it has one."""
+    if not reader:
+        return ""
+    from importlib.metadata import distributions
+
+    path = os.path.abspath(reader.label)
+    for site in map(os.path.abspath, sys.path):
+        if not path.startswith(site + os.sep):
+            continue
+        installed_name = path.removeprefix(site + os.sep)
+        for distribution in distributions(path=[site]):
+            has_extra = "jit" in distribution.metadata.get_all("Provides-Extra", [])
+            if has_extra and installed_name in map(str, distribution.files or ()):
+                return f'. To get the compiler that this bundle needs: pip install "{distribution.name}[jit]"'
+    return ""

@@ -1,0 +1,173 @@
+"""A launcher as it is loaded in one context, and its checked call in Python."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import struct
+from collections.abc import Callable, Container
+from typing import NoReturn, cast
+
+from ..arguments import CallConverter, call_stream, stream_handle
+from ..base import ArgumentError, DriverError, LauncherError, debug, digest
+from ..drivers import AnyDriver, ArgumentBuffer, HostCode, LibCuda, Refused, cuda, layout, packing_code
+from ..model import Image, Param
+from .extension import call_back
+
+# The compiler's spellings of three of CUDA's types.
+_STREAM = "CUstream_st*"  # cudaStream_t
+_RUNTIME_STATUS = "cudaError"  # cudaError_t
+_DRIVER_STATUS = "cudaError_enum"  # CUresult
+
+
+def caller_params(image: Image, host_pointers: Container[str]) -> list[Param]:
+    """Return the parameters that a caller passes, which are all but the one that `stream=` fills."""
+    params = _all_params(image, host_pointers)
+    position = _stream_position(image)
+    if position is not None:
+        del params[position]
+    return params
+
+
+def is_status(result: Param) -> bool:
+    """Return whether `result` is one of CUDA's statuses, for which a call raises unless it is 0."""
+    return _unqualified(result) in (_RUNTIME_STATUS, _DRIVER_STATUS)
+
+
+def _unqualified(result: Param) -> str:
+    return result.type.removeprefix("const ")
+
+
+def _all_params(image: Image, host_pointers: Container[str]) -> list[Param]:
+    """Return the function's parameters, with those that the manifest lists under `host` marked as such."""
+    params = []
+    for param in image.params:
+        if param.name in host_pointers:
+            param = param._replace(kind="host")
+        params.append(param)
+    return params
+
+
+def _stream_position(image: Image) -> int | None:
+    """Return the position of the parameter that `stream=` fills, which is the first stream, if there is one."""
+    for position, param in enumerate(image.params):
+        if param.type == _STREAM:
+            return position
+    return None
+
+
+class LoadedLauncher:
+    """Host code, with the module that has its kernels.
+
+    `host_pointers` names the parameters that point to host memory. `load_in_other_context` loads the same image in the
+    current context, for a launcher that changes the device. Launchers of one image and one `statics_owner` share their
+    static variables.
+    """
+
+    def __init__(
+        self,
+        label: str,
+        image: Image,
+        driver: AnyDriver,
+        module: object,
+        host_pointers: Container[str],
+        load_in_other_context: Callable[[Image], LoadedLauncher],
+        statics_owner: object,
+    ) -> None:
+        facts = image._launcher
+        if not facts:
+            raise Refused("it holds a kernel, not a launcher")
+        self.label = label
+        self.image = image
+        self.driver = driver
+        self.module = module
+        self.device = cuda.current_device()
+        self.result = facts.result
+        self.logs_calls = "exec" in debug.flags
+        self._entry_point = facts.entry_point
+        home_context = cuda.context_id()
+
+        def current_module() -> int:
+            """Return the module with the kernels, in whichever context the C++ has made current."""
+            if cuda.context_id() == home_context:
+                return cast("int", module)
+            return cast("int", load_in_other_context(image).module)
+
+        library_name = image._digest + digest(image._host)
+        self._code = HostCode(image._host, functools.partial(call_back, current_module), statics_owner, library_name)
+        if facts.kernels:
+            # Under lazy loading, the image is known to be good only once a kernel has been found in it.
+            LibCuda().find(cast("int", module), next(iter(facts.kernels)))
+
+        packer, self.offsets = layout(tuple(_all_params(image, host_pointers)), exact=False)
+        self.arguments_size = packer.size
+        self._pack = packer.pack_into
+        self._buffer = ArgumentBuffer(packer.size, self.offsets)
+        self._params = caller_params(image, host_pointers)
+        self.arguments = CallConverter(label, self._params, self.device)
+        self.stream_position = _stream_position(image)
+        # Any further stream is an ordinary argument. These are positions among the caller's arguments.
+        self.other_streams = {position for position, param in enumerate(self._params) if param.type == _STREAM}
+
+    def call(self, args: tuple[object, ...], stream: object) -> object:
+        """Check `args`, run the function, and return its result."""
+        if self.other_streams:
+            args = self._with_stream_handles(args)
+        try:
+            values, streams = self.arguments.read(args, stream)
+        except ArgumentError as error:
+            if self.stream_position is not None and len(args) == len(self._params) + 1:
+                raise ArgumentError(f"{error}; leave the cudaStream_t out, or pass it as stream=") from None
+            raise
+        handle = cast("int", call_stream(streams, self.device))
+        if self.logs_calls:
+            debug.log("exec", "%s stream=%s args=%s", self.label, handle, values)
+
+        buffer, pointers = self._buffer.both
+        position = self.stream_position
+        try:
+            if position is None:
+                self._pack(buffer, 0, *values)
+            else:
+                self._pack(buffer, 0, *values[:position], handle, *values[position:])
+        except (struct.error, OverflowError):
+            raise self.arguments.range_error(values) from None
+        return self.decode(self._code.call(self._entry_point, handle, pointers, self.label))
+
+    def _with_stream_handles(self, args: tuple[object, ...]) -> tuple[object, ...]:
+        """Return `args`, with a handle in place of each library's stream that is passed as an ordinary argument."""
+        converted = list(args)
+        for position, value in enumerate(args):
+            if position in self.other_streams and value is not None:
+                converted[position] = stream_handle(value)
+        return tuple(converted)
+
+    def addresses(self) -> tuple[int, int] | None:
+        """Return the addresses that C needs to call the launcher: its entry point's, and its `cubinet_host`'s."""
+        return self._code.addresses(self._entry_point)
+
+    def fail(self, ending: int, status: int, text: bytes | None) -> NoReturn:
+        """Raise the error for a call by the extension that did not simply return."""
+        self._code.fail(ending, status, text, self.label)
+
+    def decode(self, data: bytes) -> object:
+        """Return the result that has these bytes. Raise `DriverError` if it is a failing status."""
+        result = self.result
+        if not result:
+            return None
+        if result.kind == "bool":
+            return bool(data[0])
+        if result.type.endswith("long double"):
+            return ctypes.c_longdouble.from_buffer_copy(data).value
+        if "float" in result.kind:
+            return struct.unpack(f"<{packing_code(result)}", data)[0]
+        if "int" not in result.kind and result.kind != "enum":
+            raise LauncherError(f"{self.label} ran, but Python has no number for its result, a {result.type}")
+        number = int.from_bytes(data, "little", signed=not result.kind.startswith("uint"))
+        if number:
+            type_name = _unqualified(result)
+            if type_name == _RUNTIME_STATUS:
+                raise DriverError(f"{self.label} returned {self._code.describe(number)}")
+            if type_name == _DRIVER_STATUS:
+                raise DriverError(f"{self.label} returned {cuda.describe(number)}")
+        return number

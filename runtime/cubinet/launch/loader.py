@@ -1,0 +1,94 @@
+"""What the loaders of kernels and of launchers share: trying images until the driver takes one, once in a context."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Generic, Protocol, TypeVar
+
+from ..base import DriverError, debug
+from ..drivers import AnyDriver, Refused, choose_driver, cuda
+from ..model import Image, Variant, cuda_version, dotted
+from .extension import why_not_native
+from .modules import Modules, ModuleUser
+
+
+class Candidates(Protocol):
+    """The images that might suit one GPU, best first."""
+
+    reasons: list[str]  # why each that was passed over will not do
+
+    def __iter__(self) -> Iterator[Image]: ...
+
+    def reject(self, reason: str) -> None:
+        """Note why the last image will not do."""
+
+
+# Takes a GPU's capability and the driver's version.
+FindCandidates = Callable[[int, int], Candidates]
+_Loaded = TypeVar("_Loaded", bound=ModuleUser)
+
+
+class Loader(Generic[_Loaded]):
+    """Loads one variant in each context where it is used, and keeps what it has loaded.
+
+    Others may read `loaded` and `targets`, as a launch does to save a call. Only the loader changes them.
+    """
+
+    def __init__(self, variant: Variant, driver: str | None, modules: Modules, find: FindCandidates) -> None:
+        self._label = str(variant)
+        self._entry = variant.entry
+        self._driver_name = driver
+        self._modules = modules
+        self._find_candidates = find
+        self._loaded: dict[int, _Loaded] = {}  # by context
+        self._targets: dict[int, object] = {}  # by context: the same, as the C extension calls it
+        self.loaded: Mapping[int, _Loaded] = self._loaded
+        self.targets: Mapping[int, object] = self._targets
+        self.context_id = cuda.context_id  # gives the key of both, to a caller that has imported no driver
+        self.is_native = why_not_native() is None
+
+    def _bind(self, image: Image, driver: AnyDriver, module: object) -> _Loaded:
+        """Find the variant in `module`. Raise `Refused` if the image turns out not to do."""
+        raise NotImplementedError
+
+    def _native_target(self, loaded: _Loaded) -> object:
+        """Describe `loaded` to the extension. Return None if its calls must all be made in Python."""
+        raise NotImplementedError
+
+    def _load(self, context: int, driver_name: str | None = None) -> _Loaded:
+        """Return the variant as it is loaded in `context`, which is current. The first call loads it."""
+        loaded = self._loaded.get(context)
+        if loaded:
+            return loaded
+        candidates = self._find_candidates(cuda.capability(cuda.current_device()), cuda.driver_version())
+        loaded = self.load_first(context, candidates, candidates.reject, driver_name)
+        if not loaded:
+            raise self.all_refused_error(candidates.reasons)
+        return loaded
+
+    def load_first(
+        self, context: int, images: Iterable[Image], reject: Callable[[str], None], driver_name: str | None = None
+    ) -> _Loaded | None:
+        """Load the first of `images` that the driver takes, or return None. `reject` is told of each refusal."""
+        driver = choose_driver(driver_name or self._driver_name)
+        for image in images:
+            try:
+                loaded = self._modules.load(self._label, image, driver, context, self._bind, self._loaded.setdefault)
+            except Refused as error:
+                reject(f"{error.by} refused {image.arch} from {image.origin} ({error})")
+                continue
+            debug.log("ld", "%s: loaded %s from %s through %s", self._label, image.arch, image.origin, driver.name)
+            if self.is_native:
+                target = self._native_target(loaded)
+                if target:
+                    self._targets.setdefault(context, target)
+            return loaded
+        return None
+
+    def all_refused_error(self, reasons: list[str]) -> DriverError:
+        """Return the error for when the driver has refused even what was just compiled."""
+        return DriverError(
+            f"cannot load {self._label} on a {dotted(cuda.capability(cuda.current_device()))} GPU: "
+            f"{'; '.join(reasons)}. This driver supports CUDA {cuda_version(cuda.driver_version())}; "
+            "if the compiler's major version is newer, upgrade the driver"
+        )

@@ -75,13 +75,12 @@ def jit(
 
     request = (variant.key, variant.entry.specific, snapshot.origin.identity if snapshot.origin else ())
     if request not in _kernels:
-        snapshot.pool()
         kernel = Kernel(variant, None, KernelGroup(None, snapshot, "on", None))
         _kernels.setdefault(request, _KeptKernel(kernel, snapshot))  # one for all, if threads race
     kept = _kernels[request]
     if parsed.include_dirs:
         # A header may have appeared there since the kernel was compiled, and hide one that it took from the system.
-        for system_headers, toolkit in list(kept.snapshot.checked):
+        for system_headers, toolkit in kept.snapshot.checked:
             snapshot.check(system_headers, toolkit)
     return kept.kernel
 
@@ -124,12 +123,12 @@ def _macros(defines: Mapping[str, object], options: Options) -> dict[str, str]:
 
 def _scan(text: str, headers: dict[str, str], options: Options) -> Snapshot:
     """Return the snapshot of `text`, with all that it includes from `headers` and from the options' include dirs."""
-    from ..compiler import scan_options, scan_texts
+    from ..compiler import ScanOptions, scan_texts
 
     try:
         folders = [folder._replace(path=os.path.abspath(folder.path)) for folder in options.include_dirs]
         forced = [header.within(".", os.path.isfile) for header in options.forced]
-        return scan_texts(text, headers, folders, scan_options(forced, options.words))
+        return scan_texts(text, headers, folders, ScanOptions(forced=tuple(forced)))
     except ManifestError as error:  # there is no manifest here, so the call is at fault
         raise ArgumentError(str(error)) from None
 

@@ -20,7 +20,6 @@ from .errors import BadArgument, integer_range
 from .find_arrays import array_addresses, memory_accesses
 from .libraries.pycuda import read_gpu_array
 from .libraries.pytorch import TORCH_STREAM, read_tensor
-from .old_names import Arguments, Slot, Source
 from .pointers import read_null, read_strided
 from .scalars import is_bits, read_bool, read_integer, read_wide_integer
 from .streams import call_stream, stream_handle
@@ -59,6 +58,3 @@ __all__ = [
     "read_wide_integer",
     "stream_handle",
 ]
-
-TORCH, limits, addresses, accesses = TORCH_STREAM, integer_range, array_addresses, memory_accesses
-__all__ += ["TORCH", "Arguments", "Slot", "Source", "accesses", "addresses", "limits"]

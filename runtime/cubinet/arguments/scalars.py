@@ -10,9 +10,7 @@ from typing import NamedTuple, Protocol, SupportsInt, cast
 
 from ..model import is_instance
 from .converter import ParamConverter, Streams
-from .errors import BadArgument, check_range, integer_range, show_number
-
-limits = integer_range
+from .errors import BadArgument, check_range, show_number
 
 
 class _WrappedNumber(Protocol):

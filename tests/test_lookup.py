@@ -1,6 +1,8 @@
 """Asking a bundle for kernels, and which image each GPU gets."""
 
 import enum
+import inspect
+import weakref
 
 import numpy as np
 import pytest
@@ -64,7 +66,8 @@ def test_ptx_newer_than_the_driver_is_passed_over(built, driver, tmp_path):
     """No toolkit is older than 13.0 with the same major version, so the bundle is made to claim 13.5."""
     forgery = Forgery(built.bundle)
     for image in forgery.root["images"]:
-        image[1] = 13050 if image[0].startswith("compute") else image[1]
+        if image[0].startswith("compute"):
+            image[1] = 13050
     path = forgery.save(tmp_path / "newer.cubinet")
     with pytest.raises(cubinet.KernelNotFound, match=r"compute_80 needs a driver for CUDA 13\.5, not 13\.0"):
         cubinet.open(path, jit="off").kernel("portable", T="float").function()
@@ -120,6 +123,41 @@ def test_a_hit_starts_no_process_writes_nothing_and_imports_little(built, store)
     assert not store.exists()
 
 
+def test_a_hit_imports_no_part_of_the_api_that_it_does_not_use(built):
+    code = """
+        import sys, cubinet
+        cubinet.open("out.cubinet").kernel("ampere", T="float").image("sm_80")
+        print(*sorted(name for name in sys.modules if name.startswith(("cubinet.api.", "cubinet.pytorch."))))
+    """
+    assert built.python(code).stdout.split() == [
+        "cubinet.api.bundle",
+        "cubinet.api.handle",
+        "cubinet.api.kernel",
+        "cubinet.api.lookup",
+        "cubinet.pytorch.tracing",
+    ]
+
+
+def test_a_bundle_and_its_kernel_go_with_their_last_reference(built):
+    bundle = built.open()
+    kernel = bundle.kernel("ampere", T="float")
+    kernel.image("sm_80")
+    references = [weakref.ref(bundle), weakref.ref(kernel)]
+    del bundle, kernel
+    assert [reference() for reference in references] == [None, None]
+
+
+def test_the_public_docstrings_explain_each_parameter_and_result():
+    functions = [cubinet.open, cubinet.jit, cubinet.strided, cubinet.tensor_map, cubinet.Launcher.__call__]
+    for kind in cubinet.Bundle, cubinet.Kernel:
+        functions += [method for name, method in vars(kind).items() if not name.startswith("_")]
+    for function in functions:
+        signature = inspect.signature(function)
+        for name in signature.parameters.keys() - {"self"}:
+            assert f"{name}: " in function.__doc__, (function, name)
+        assert ("Returns:" in function.__doc__) == (signature.return_annotation != "None"), function
+
+
 def test_a_parameter_means_the_same_whatever_its_subclass_or_its_past(ws):
     class Name(str, enum.Enum):
         entry, type = "scale", "int"
@@ -131,7 +169,8 @@ def test_a_parameter_means_the_same_whatever_its_subclass_or_its_past(ws):
             return self.n
 
     ws.build()
-    bundle, counter = ws.open(), Counter()
+    bundle = ws.open()
+    counter = Counter()
     assert bundle.kernel(Name.entry, T=Name.type, N=counter).key == ws.open().kernel("scale", T="int", N=1).key
     counter.n = 2
     assert bundle.kernel(Name.entry, T=Name.type, N=counter).params == {"T": "int", "N": "2"}

@@ -64,7 +64,8 @@ def test_a_new_compiler_does_not_take_the_old_ones_results(built):
 
 def test_racing_processes_compile_once(built):
     compiles = built.count_compiles()
-    outputs = [process.communicate()[0].split() for process in [built.start("-c", MISS) for _ in range(16)]]
+    processes = [built.start("-c", MISS) for _ in range(16)]
+    outputs = [process.communicate()[0].split() for process in processes]
     assert sorted(origin for origin, _ in outputs) == ["jit"] + ["store"] * 15
     assert len({digest for _, digest in outputs}) == 1
     assert compiles() == 1
@@ -100,7 +101,8 @@ def test_others_finish_when_the_compiling_process_is_killed(built):
     ids=["locks do nothing", "locks fail", "writes cannot be read back"],
 )
 def test_on_a_poor_file_system(built, sabotage):
-    outputs = [process.communicate() for process in [built.start("-c", sabotage + MISS) for _ in range(3)]]
+    processes = [built.start("-c", sabotage + MISS) for _ in range(3)]
+    outputs = [process.communicate() for process in processes]
     assert all(out for out, _ in outputs), outputs
     assert {out.split()[1] for out, _ in outputs} == {built.python(MISS).stdout.split()[1]}
 
@@ -216,6 +218,7 @@ def test_jit_from_generated_text(driver):
     arguments = {"template": ["float", 4], "defines": {"K": 2}, "headers": {"gen/op.h": "#define OP(a, b) a * b"}}
     kernel = cubinet.jit(text, "ns::f", options=["--use_fast_math"], **arguments)
     assert cubinet.jit(text, "ns::f", options="--use_fast_math", **arguments) is kernel
+    assert cubinet.jit(text, "ns::f", options=iter(["--use_fast_math"]), **arguments) is kernel
     assert cubinet.jit(text, "ns::f", **arguments).key != kernel.key
     kernel.launch(1, 1, 64)
     assert driver.launches[0].symbol == "_ZN2ns1fIfLi4EEEvPT_"
@@ -239,16 +242,16 @@ def test_debug_flags_trace_through_logging(built, driver, monkeypatch, caplog, t
     assert not caplog.records
     monkeypatch.setenv("CUBINET_DEBUG", "cc,ld, asm,exec,phases")
     built.open().kernel("scale", T="int", N=1).launch(2, 3, None, 1, 1)
-    said = {
-        flag: "\n".join(r.message for r in caplog.records if r.name == f"cubinet.{flag}")
+    logged = {
+        flag: "\n".join(record.message for record in caplog.records if record.name == f"cubinet.{flag}")
         for flag in ("cc", "ld", "asm", "exec", "phases")
     }
-    assert "-gencode arch=compute_90,code=sm_90" in said["cc"]
-    assert "on 9.0: sm_80 runs only on 8.x" in said["ld"]
-    assert "loaded sm_90 from jit through libcuda" in said["ld"]
-    assert os.path.exists(said["asm"].removeprefix("kept in ") + "/unit.cubin")
-    assert "grid=(2, 1, 1) block=(3, 1, 1)" in said["exec"]
-    assert "front end" in said["phases"]
+    assert "-gencode arch=compute_90,code=sm_90" in logged["cc"]
+    assert "on 9.0: sm_80 runs only on 8.x" in logged["ld"]
+    assert "loaded sm_90 from jit through libcuda" in logged["ld"]
+    assert os.path.exists(logged["asm"].removeprefix("kept in ") + "/unit.cubin")
+    assert "grid=(2, 1, 1) block=(3, 1, 1)" in logged["exec"]
+    assert "front end" in logged["phases"]
 
 
 def test_force_recomp_and_flush_cache(built):
@@ -296,19 +299,25 @@ def test_a_store_hit_starts_no_process_after_the_first_and_still_sees_headers(ws
         open("inc/v.h", "w").write("struct S { char bytes[2]; };"), ask(1, "-Iinc")
         open("system/v.h", "w").write("struct S { char bytes[3]; };"), ask(3)
     """
-    said = ws.python(code.replace('ask(2), ask(3), ask(1, "-Iinc")', edits)).stdout.splitlines()
-    assert said == ["store 1 True", "store 1 False", "store 1 False", "jit 2 True", "jit 3 True"]
+    answers = ws.python(code.replace('ask(2), ask(3), ask(1, "-Iinc")', edits)).stdout.splitlines()
+    assert answers == ["store 1 True", "store 1 False", "store 1 False", "jit 2 True", "jit 3 True"]
 
 
 def test_a_long_wait_for_another_process_is_announced(built, monkeypatch):
     monkeypatch.setattr("cubinet.store.local._LOCK_NOTICE_SECONDS", 0)
     built.count_compiles(f"touch {built / 'held'}; until [ -e {built / 'go'} ]; do sleep 0.05; done")
     monkeypatch.setenv("CUBINET_NVCC", built.env["CUBINET_NVCC"])
-    holder, said = built.start("-c", MISS), []
+    holder = built.start("-c", MISS)
     wait_until((built / "held").exists)
+    shown = []
+
+    def show_and_release_holder(message, category, filename, *_):
+        shown.append((str(message), filename))
+        (built / "go").touch()
+
     with warnings.catch_warnings():
         warnings.simplefilter("always")
-        warnings.showwarning = lambda text, _, file, *__: (said.append((str(text), file)), (built / "go").touch())
+        warnings.showwarning = show_and_release_holder
         assert miss(built).origin == "store"
     holder.communicate()
-    assert said == [("cubinet is waiting for another process to compile scale(T=int, N=9) for sm_80", __file__)]
+    assert shown == [("cubinet is waiting for another process to compile scale(T=int, N=9) for sm_80", __file__)]

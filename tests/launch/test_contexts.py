@@ -83,19 +83,22 @@ def test_each_context_loads_once_and_a_remade_one_reloads(bundle, contexts, driv
 
 
 @pytest.mark.parametrize("name", ["pycuda", "libcuda"])
-@pytest.mark.parametrize("kernel", [("typed", {"T": "void"}), ("lookup", {"N": 0})], ids=["shared", "own module"])
-def test_racing_new_threads_keep_one_module_on_the_arrays_device(built, pycuda, driver, name, kernel):
+@pytest.mark.parametrize(
+    ("entry", "params"), [("typed", {"T": "void"}), ("lookup", {"N": 0})], ids=["shared", "own module"]
+)
+def test_racing_new_threads_keep_one_module_on_the_arrays_device(built, pycuda, driver, name, entry, params):
     driver.configure(gpus=["8.6", "9.0"])
     driver.set_current(primary_context(1))
     address = driver.alloc(1 << 16)
     driver.set_current(None)
     driver.delay_loads(0.05)
-    bundle, barrier = built.open(driver=name), threading.Barrier(8)
+    bundle = built.open(driver=name)
+    barrier = threading.Barrier(8)
 
     def work(number):
         barrier.wait()
         for _ in range(50):
-            bundle.kernel(kernel[0], **kernel[1]).launch(number, 1, Array(address=address + 64 * number))
+            bundle.kernel(entry, **params).launch(number, 1, Array(address=address + 64 * number))
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(work, range(1, 9)))
@@ -105,8 +108,29 @@ def test_racing_new_threads_keep_one_module_on_the_arrays_device(built, pycuda, 
     assert driver.loads - driver.unloads == 1
 
 
+def test_threads_that_race_to_load_a_kernel_all_see_its_global(built, pycuda, driver):
+    context = driver.create_context()
+    bundle = built.open(driver="libcuda")
+    bundle.set_global("table", b"0123456789abcdef")
+    kernel = bundle.kernel("lookup", N=0)
+    driver.delay_loads(0.05)
+    barrier = threading.Barrier(4)
+
+    def find_table(_):
+        driver.set_current(context)
+        barrier.wait()
+        return kernel.global_address("table")
+
+    with ThreadPoolExecutor(4) as pool:
+        [table] = set(pool.map(find_table, range(4)))
+    assert driver.read(*table) == b"0123456789abcdef"
+    bundle.set_global("table", bytes(16))
+    assert (driver.read(*table), driver.loads - driver.unloads) == (bytes(16), 1)
+
+
 def test_a_new_thread_launches_in_its_arrays_context(built, contexts, driver):
-    axpy, array = built.open(driver=contexts.name).kernel("axpy"), Array(address=driver.alloc(64))
+    axpy = built.open(driver=contexts.name).kernel("axpy")
+    array = Array(address=driver.alloc(64))
     with ThreadPoolExecutor(1) as pool:
         pool.submit(axpy.launch, 1, 1, array, array, 1, 1).result()
     axpy.launch(1, 1, array, array, 1, 1)

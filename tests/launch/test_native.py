@@ -5,10 +5,8 @@ import contextlib
 import copy
 import ctypes
 import dataclasses
-import enum
 import gc
 import inspect
-import math
 import os
 import pickle
 import sys
@@ -16,7 +14,6 @@ import threading
 import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -25,12 +22,11 @@ from hypothesis import strategies as st
 
 import cubinet
 import standin
-from cubinet.arguments import integer_range
 from cubinet.launch import why_not_native
 from workspace import Workspace
 
+from .sample_values import Named, View, gpu_array, one_changed, samples, values_for
 from .support import Array, sent
-from .test_dlpack import Producer
 
 EXAMPLES = int(os.environ.get("NATIVE_EXAMPLES", 250))  # raise it for a longer search
 SOURCE = """\
@@ -57,19 +53,6 @@ archs: [sm_90]
 kernels: {axpy: &k {source: k.cu}, numbers: *k, view: *k, nest: *k, huge: *k, vast: *k}
 launchers: {run: *k, halve: *k}
 """
-View = dataclasses.make_dataclass("View", ["scale", "data", "dims"])
-Named = collections.namedtuple("Named", "data dims scale")
-Level = enum.IntEnum("Level", "low high")
-# What can be wrong with a struct's dict.
-FAULTS = [
-    lambda given: dict(list(given.items())[1:]),
-    lambda given: dict(list(given.items())[1:]) | {"other": 0},
-    lambda given: given | {"other": 1, ...: 0},
-    lambda given: given | {"other": 1},
-    lambda given: given | {...: False},
-    lambda given: given | {...: 1},
-    lambda given: [*given.values(), 0],
-]
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +67,8 @@ def built(tmp_path_factory):
 def launch_path(monkeypatch):
     """Replaces the one that gives each path in turn. In CI this skip is a failure."""
     monkeypatch.setenv("CUBINET_NATIVE", "on")
-    if reason := why_not_native():
+    reason = why_not_native()
+    if reason:
         pytest.skip(reason)
 
 
@@ -98,14 +82,15 @@ def load(built, native=True):
     return kernels | {name: bundle.launcher(name) for name in ("run", "halve")}
 
 
-def gpu_array(pycuda, address, shape=(4, 4), dtype="f4", **more):
-    return pycuda.gpuarray.GPUArray(shape, dtype, gpudata=address, **more)
-
-
 def python_calls(function, *args, **options):
     """The Python functions that a call runs."""
     names = []
-    sys.setprofile(lambda frame, event, _: event == "call" and names.append(frame.f_code.co_name))
+
+    def note_call(frame, event, _):
+        if event == "call":
+            names.append(frame.f_code.co_name)
+
+    sys.setprofile(note_call)
     try:
         function(*args, **options)
     finally:
@@ -114,7 +99,8 @@ def python_calls(function, *args, **options):
 
 
 def test_ordinary_calls_run_no_python(built, contexts, pycuda, driver):
-    x, entries = gpu_array(pycuda, 4096), load(built)
+    x = gpu_array(pycuda, 4096)
+    entries = load(built)
     stream = {"stream": 77} if contexts.name == "libcuda" else {"stream": 0}
     views = [
         {"data": x, "dims": [1, 2], "scale": 1},
@@ -143,46 +129,6 @@ def test_a_launch_that_was_bound_before_the_kernel_loaded_is_native_too(bundle):
     assert python_calls(launch, 1, 1, None, None, 1, 1) == ["launch", "compiling"]
 
 
-def values_for(param, arrays, rare):
-    """Mostly values that suit `param`, at and around its limits; and `rare` ones, which may not."""
-
-    def mostly(usual):
-        return st.integers(0, 15).flatmap(lambda roll: rare if roll == 7 else usual)
-
-    if param.pointee:
-        return mostly(arrays)
-    if "float" in param.kind:
-        edges = st.sampled_from([-1, -1.0, 2**53, 2**60 + 2**36 + 1, 3.4028235e38, 3.4028236e38, np.float16(0.1)])
-        return mostly(st.floats(width=32) | st.floats(-1e9, 1e9) | st.integers(-99, 99) | edges)
-    if param.element:
-        length = param.size // param.element.size
-        items = st.lists(values_for(param.element, arrays, rare), min_size=length, max_size=length)
-        return mostly(items | items.map(tuple))
-    if param.members is None:
-        low, high = (
-            (0, 1)
-            if param.kind == "bool"
-            else integer_range(param.kind, param.bits.width if param.bits else 8 * param.size)
-        )
-        edges = [low, high, low, high, 1, 1, True, np.int8(1), Level.low, low - 1, high + 1]
-        return mostly(
-            st.integers(0, 3).flatmap(lambda roll: st.sampled_from(edges) if roll == 2 else st.integers(low, high))
-        )
-    fields = param.fields[:2] if param.type == "Odd" else param.fields
-    whole = st.fixed_dictionaries({field.name: values_for(field, arrays, rare) for field in fields})
-    forms = [
-        dict,
-        dict,
-        lambda given: dict(reversed(given.items())),
-        lambda given: tuple(given.values()),
-        lambda given: dict(list(given.items())[1:]) | {...: 0},
-        lambda given: given | {...: 0},
-        collections.OrderedDict,
-        *([lambda given: View(**given), lambda given: Named(**given)] if param.type == "View" else []),
-    ]
-    return mostly(st.builds(lambda form, given: form(given), st.sampled_from(forms * 3 + FAULTS), whole))
-
-
 def outcome(driver, function, args, options):
     """All that a caller and the driver see."""
     driver.launches.clear()
@@ -191,73 +137,48 @@ def outcome(driver, function, args, options):
         result = repr(function(*args, **options))
     except (cubinet.Error, TypeError) as error:
         result = type(error), str(error)
-    order = [(one.kind, one.stream, one.recorded_on) for one in driver.operations]
-    return result, [dataclasses.replace(one, module=0) for one in driver.launches], order
-
-
-def samples(pycuda):
-    """Values that suit a pointer to const float, and odd ones of every kind."""
-    x = gpu_array(pycuda, 4096)
-    good = [None, 0, 1 << 47, 2**64 - 1, np.uint64(64), x, gpu_array(pycuda, 8192, 3), cubinet.strided(x.T)]
-    good += [Array(), Array(stream=55), Producer(), ctypes.c_void_p(32), gpu_array(pycuda, None, 0)]
-    odd = [x.T, gpu_array(pycuda, 4098), gpu_array(pycuda, 64, dtype="i4"), Array(stream=66), Array(read_only=True)]
-    odd += [cubinet.strided(1.5), -1, 2**64, 10**400, 0.5, 1e300, True, np.True_, "1", b"1234", None, (), [1, 2, 3], {}]
-    odd += [np.float64(2), np.uint64(2**64 - 1), np.ones(2, "i4"), ctypes.c_int(1), Level.high, Fraction(1, 3)]
-    odd += [sign * 2**bits + by for bits in (7, 8, 15, 16, 31, 32, 63) for sign in (1, -1) for by in (-1, 0)]
-    return good, [*odd, 2, 2**60 + 2**36 + 1, 3.4028235e38, 3.4028236e38, math.inf, math.nan]
-
-
-def one_changed(value, others):
-    """`value`, with each part of it in turn replaced by each of the `others`."""
-    if isinstance(value, dict):
-        yield from (fault(value) for fault in FAULTS)
-        yield from (value | {key: new} for key, old in value.items() for new in [*others, *one_changed(old, others)])
-    elif isinstance(value, tuple):
-        for at, old in enumerate(value):
-            yield from ((*value[:at], new, *value[at + 1 :]) for new in [*others, *one_changed(old, others)])
+    order = [(step.kind, step.stream, step.recorded_on) for step in driver.operations]
+    return result, [dataclasses.replace(launch, module=0) for launch in driver.launches], order
 
 
 def test_both_paths_agree_on_each_sample_in_each_place(built, contexts, pycuda, driver):
-    native, python, (good, odd) = load(built), load(built, native=False), samples(pycuda)
+    native, python = load(built), load(built, native=False)
+    good, odd = samples(pycuda)
     view = {"data": 64, "dims": (1, 2), "scale": 0.5}
     valid = {"axpy": (64, 64, 1.0, 1), "numbers": (1,) * 8, "view": (1, view)}
     calls = [(name, (1, 1, *args)) for name in valid for args in one_changed(valid[name], good + odd)]
     calls += [("run", args) for args in one_changed((view, 64, 1), good + odd)]
-    numbers = [one for one in odd if isinstance(one, int | float)]
+    numbers = [value for value in odd if isinstance(value, int | float)]
     calls += [("axpy", (*sizes, *valid["axpy"])) for sizes in one_changed((1, (1, 1)), numbers)]
     for name, args in calls:
         assert outcome(driver, native[name], args, {}) == outcome(driver, python[name], args, {})
 
 
 def test_both_paths_give_the_same_bytes_and_the_same_errors(built, contexts, pycuda, driver):
-    native, python, bundle = load(built), load(built, native=False), built.open()
+    native, python = load(built), load(built, native=False)
+    bundle = built.open()
     arrays, rare = map(st.sampled_from, samples(pycuda))
-    sizes = [1, 2, 32, (2, 3), (1, 1, 2), (4,)] * 8 + [
-        [2],
-        np.int32(2),
-        0,
-        True,
-        2048,
-        2**31,
-        (),
-        (1, 1, 1, 1),
-        (1, 2.0),
-    ]
+    # In each list the usual values are repeated, so that they are drawn more often.
+    sizes = [1, 2, 32, (2, 3), (1, 1, 2), (4,)] * 8
+    sizes += [[2], np.int32(2), 0, True, 2048, 2**31, (), (1, 1, 1, 1), (1, 2.0)]
     streams = [None, 0, 77, 55] * 3 + [2**63, -1, True, "main", ctypes.c_void_p(88)]
-    streams += [pycuda.driver.Stream()] * 3 if contexts.name == "pycuda" else []
+    if contexts.name == "pycuda":
+        streams += [pycuda.driver.Stream()] * 3
     shared = [0, 16, 100 << 10] * 4 + [np.int64(8), -1, 1.0, 1 << 20, 2**40]
     stream = {"stream": st.sampled_from(streams)}
     calls = []
     for name in "axpy", "numbers", "view", "nest", "run", "halve":
         if name in ("run", "halve"):
-            before, options = [], stream
+            before = []
+            options = stream
             params = bundle.launcher(name)._signature(90).params
         else:
-            before, options = [st.sampled_from(sizes)] * 2, {**stream, "shared": st.sampled_from(shared)}
+            before = [st.sampled_from(sizes)] * 2
+            options = {**stream, "shared": st.sampled_from(shared)}
             params = bundle.kernel(name).image(90).params
         args = st.tuples(*before, *(values_for(param, arrays, rare) for param in params))
         calls.append(st.tuples(st.just(name), args, st.fixed_dictionaries({}, optional=options)))
-    failed = collections.Counter()
+    endings = collections.Counter()
 
     @settings(
         max_examples=EXAMPLES, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -268,10 +189,10 @@ def test_both_paths_give_the_same_bytes_and_the_same_errors(built, contexts, pyc
         expected = outcome(driver, python[name], args, options)
         for _ in "before it has learnt of these values", "after":
             assert outcome(driver, native[name], args, options) == expected
-        failed[isinstance(expected[0], tuple)] += 1
+        endings["raised" if isinstance(expected[0], tuple) else "returned"] += 1
 
     compare()
-    assert min(failed[True], failed[False]) > EXAMPLES // 10
+    assert min(endings["raised"], endings["returned"]) > EXAMPLES // 10
 
 
 def test_wrong_calls_and_large_parameters_are_left_to_python(built, contexts, driver):
@@ -335,12 +256,17 @@ def test_an_interrupt_while_a_value_is_read_gets_through(built, contexts, driver
 
 
 def test_nothing_leaks_and_nothing_is_kept(built, contexts, pycuda, driver):
-    entries, x, other, big = load(built), gpu_array(pycuda, 4096), Array(stream=55), 1 << 40
-    view, stream = {"data": x, "dims": [1, 2], "scale": 1.5}, ctypes.c_void_p(77)
+    entries = load(built)
+    x = gpu_array(pycuda, 4096)
+    other = Array(stream=55)
+    big = 1 << 40
+    view = {"data": x, "dims": [1, 2], "scale": 1.5}
+    stream = ctypes.c_void_p(77)
     watched = x, x.shape, x.dtype, other, big, view, view["dims"], view["scale"], stream, NotImplemented
 
     def work():
         for size in range(300, 400):
+            options = {"stream": stream} if size % 2 else {}
             for name, *args in (
                 ("axpy", size, [1], cubinet.strided(x), big, 1, 1),
                 ("axpy", 1, 1, gpu_array(pycuda, big), other, 1, 1),
@@ -353,21 +279,24 @@ def test_nothing_leaks_and_nothing_is_kept(built, contexts, pycuda, driver):
                 ("halve", 1.5, 0),
             ):
                 with contextlib.suppress(cubinet.Error):
-                    entries[name](*args, **({"stream": stream} if size % 2 else {}))
+                    entries[name](*args, **options)
 
     def usage():
         work()
         gc.collect()
-        counts = [min(sys.getrefcount(one), 1 << 30) for one in watched]  # an immortal object's drifts, above that
+        # An immortal object's count drifts, far above this cap.
+        counts = [min(sys.getrefcount(value), 1 << 30) for value in watched]
         return tracemalloc.get_traced_memory()[0], counts
 
     driver.record(False)
     tracemalloc.start()
     try:
-        (before, counts), (after, later_counts) = usage(), usage()
+        before, counts = usage()
+        after, later_counts = usage()
     finally:
         tracemalloc.stop()
-    assert (later_counts, after - before < 1500) == (counts, True)
+    assert later_counts == counts
+    assert after - before < 1500
     kernel, launcher = weakref.ref(entries["axpy"].__wrapped__.__self__), weakref.ref(entries["run"])
     entries.clear()
     gc.collect()
@@ -376,7 +305,8 @@ def test_nothing_leaks_and_nothing_is_kept(built, contexts, pycuda, driver):
 
 @pytest.mark.parametrize("name", ["axpy", "run"])
 def test_a_thread_that_is_reading_its_arguments_keeps_them(built, driver, name):
-    context, inside = driver.create_context(), threading.Barrier(4, timeout=20)
+    context = driver.create_context()
+    inside = threading.Barrier(4, timeout=20)
     function = load(built)[name]
 
     class Meeting(np.int64):
@@ -386,13 +316,14 @@ def test_a_thread_that_is_reading_its_arguments_keeps_them(built, driver, name):
 
     def work(number):
         driver.set_current(context)
-        function(
-            *([1, 1, number, Meeting(), 1, 1] if name == "axpy" else [(number, (0, 0), 1), Meeting(), 1]), stream=number
-        )
+        if name == "axpy":
+            function(1, 1, number, Meeting(), 1, 1, stream=number)
+        else:
+            function((number, (0, 0), 1), Meeting(), 1, stream=number)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(10, 14)))
-    assert sorted((one.stream, one.args[0][0]) for one in driver.launches) == [(n, n) for n in range(10, 14)]
+    assert sorted((launch.stream, launch.args[0][0]) for launch in driver.launches) == [(n, n) for n in range(10, 14)]
 
 
 def test_other_threads_run_while_the_driver_blocks_and_a_forked_child_is_refused(built):
@@ -463,7 +394,8 @@ def test_a_patch_of_the_class_sees_each_call_for_as_long_as_it_lasts(built):
         cuda.cuInit(0), cuda.cuCtxCreate_v2(ctypes.byref(ctypes.c_void_p()), 0, 0)
         for is_loaded in False, True:
             run = calls()
-            is_loaded and run()
+            if is_loaded:
+                run()
             with spy(cubinet.Kernel, "launch") as launch, spy(cubinet.Launcher, "__call__") as call:
                 run()
             print(run()[-1], launch.call_count, call.call_count)

@@ -32,7 +32,9 @@ def test_streams_of_other_libraries(bundle, driver):
 def test_cluster_and_cooperative(bundle, built, driver):
     bundle.kernel("axpy").launch((4, 2), 1, None, None, 1, 9, cluster=(2, 2), shared=16, stream=1 << 40)
     bundle.kernel("axpy").launch(4, 1, None, None, 1, 9, cooperative=True)
-    facts = [(one.grid, one.cluster, one.cooperative, one.shared, one.stream) for one in driver.launches]
+    facts = [
+        (launch.grid, launch.cluster, launch.cooperative, launch.shared, launch.stream) for launch in driver.launches
+    ]
     assert facts == [((4, 2, 1), (2, 2, 1), False, 16, 1 << 40), ((4, 1, 1), None, True, 0, 0)]
     with pytest.raises(cubinet.ArgumentError, match="pass driver='libcuda'"):
         built.open(driver="pycuda").kernel("axpy").launch(1, 1, None, None, 1, 1, cooperative=True)
@@ -102,17 +104,20 @@ def test_a_size_that_changes_in_place_is_read_each_time(bundle, driver):
     for value in 2, 5:
         size.value = value
         bundle.kernel("axpy").launch(size, (size, 1), None, None, 1, 1, shared=size)
-    assert [(one.grid[0], one.block[0], one.shared) for one in driver.launches] == [(2, 2, 2), (5, 5, 5)]
+    assert [(launch.grid[0], launch.block[0], launch.shared) for launch in driver.launches] == [(2, 2, 2), (5, 5, 5)]
 
 
 def test_a_subclass_of_a_number_is_that_number(bundle, driver):
     lies = {"__int__": lambda _: 0, "__index__": lambda _: 0, "__float__": lambda _: 0.0}
-    whole, real = type("Whole", (int,), lies), type("Real", (float,), lies)
+    whole = type("Whole", (int,), lies)
+    real = type("Real", (float,), lies)
     scalars = bundle.kernel("scalars")
     scalars.launch(2, 3, 1, 2.5, 3, 4.0, 1, 6, 7, shared=8, stream=1 << 40)
     values = whole(1), real(2.5), whole(3), real(4), *map(whole, (1, 6, 7))
     scalars.launch(whole(2), whole(3), *values, shared=whole(8), stream=whole(1 << 40))
-    plain, derived = ((one.grid, one.block, one.args, one.shared, one.stream) for one in driver.launches)
+    plain, derived = (
+        (launch.grid, launch.block, launch.args, launch.shared, launch.stream) for launch in driver.launches
+    )
     assert derived == plain
 
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import standin
-from cubinet.pytorch.tracing import shielded
+from cubinet.pytorch import shielded
 from workspace import Workspace
 
 shielded(standin.Standin._interpret)  # a real driver runs no Python for the compiler to find

@@ -79,7 +79,8 @@ def test_dynamic_shapes_need_one_graph(bundle, compiled, driver):
 
     f(ramp(5), ones(5))
     with torch.compiler.set_stance("fail_on_recompile"):
-        f(ramp(9), y := ones(9))
+        y = ones(9)
+        f(ramp(9), y)
     assert y.tolist() == [1 + 9 * i for i in range(9)]
     assert [(launch.grid[0], launch.shared) for launch in driver.launches] == [(2, 20), (3, 36)]
 
@@ -94,7 +95,8 @@ def test_numbers_that_change(axpy, compiled, dynamic):
 
 
 def test_a_float_that_keeps_changing_is_not_compiled_for_again(axpy, compiled):
-    f, x, y = compiled(lambda x, y, a: axpy.launch(1, 4, x, y, a, 4)), ramp(), ones()
+    f = compiled(lambda x, y, a: axpy.launch(1, 4, x, y, a, 4))
+    x, y = ramp(), ones()
     for step in range(12):
         with torch.compiler.set_stance("fail_on_recompile" if step > 1 else "default"):
             f(x, y, step + 0.5)
@@ -103,7 +105,8 @@ def test_a_float_that_keeps_changing_is_not_compiled_for_again(axpy, compiled):
 
 def test_a_look_up_may_fail_or_outlive_its_graph(bundle):
     def f(name, y):
-        kernel, y = bundle.kernel(name, N=4), y.clone()
+        kernel = bundle.kernel(name, N=4)
+        y = y.clone()
         torch._dynamo.graph_break()
         kernel.launch(1, 4, y)
         return kernel, y
@@ -124,7 +127,8 @@ def test_the_compilers_own_cuda_graphs(bundle):
         bundle.kernel("sum").launch(1, 4, ([(x, 1), (y, 1)], (z, 1), scale))
         return z
 
-    torch._dynamo.mark_static_address(x := ramp())  # or PyTorch would copy it, with a kernel of its own
+    x = ramp()
+    torch._dynamo.mark_static_address(x)  # or PyTorch would copy it, with a kernel of its own
     for scale in 1.0, 1.0, 1.0, 1.0, 2.0, 3.0, 4.0, 5.0:
         assert f(x, scale).tolist() == [0, 3 * scale, 6 * scale, 9 * scale]
 
@@ -146,7 +150,8 @@ def test_each_kernel_and_variant_gets_its_own_graph(built, bundle):
 
 
 def test_effects_that_no_tensor_shows_are_kept_in_order(bundle, axpy, compiled, driver):
-    tally, y = bundle.kernel("tally"), ones()
+    tally = bundle.kernel("tally")
+    y = ones()
     address = y.data_ptr()
 
     @compiled
@@ -162,7 +167,8 @@ def test_effects_that_no_tensor_shows_are_kept_in_order(bundle, axpy, compiled, 
 
 
 def test_options(axpy, compiled, driver):
-    side, handle = torch.cuda.Stream(), 1 << 40
+    side = torch.cuda.Stream()
+    handle = 1 << 40
 
     @compiled
     def f(x, y):
@@ -179,18 +185,19 @@ def test_options(axpy, compiled, driver):
 def test_another_stream_branches_from_the_current_one_and_rejoins_it(axpy, compiled, driver):
     f = compiled(lambda x, y, stream: axpy.launch(1, 4, x, y, 1, 4, stream=stream))
     for side in torch.cuda.Stream(), torch.cuda.Stream(), torch.Stream(device="cuda"):
-        x, y, handle = ramp(), ones(), side.native_handle
+        x, y = ramp(), ones()
+        handle = side.native_handle
         driver.operations.clear()
         f(x, y, side)
-        steps = [(one.stream, one.recorded_on) for one in driver.operations if one.kind in ("wait", "launch")]
+        steps = [(step.stream, step.recorded_on) for step in driver.operations if step.kind in ("wait", "launch")]
         assert (steps, y.tolist()) == ([(handle, 0), (handle, None), (0, handle)], [1, 2, 3, 4])
 
 
 def test_tensor_maps_are_encoded_for_each_run(bundle, compiled, driver):
     @compiled
-    def f(a, made):
+    def f(a, outside):
         inside = cubinet.tensor_map(a, (2, 8), swizzle=32, read_only=True)
-        bundle.kernel("tiles").launch(1, 1, inside, made)
+        bundle.kernel("tiles").launch(1, 1, inside, outside)
         return inside
 
     for _ in range(2):
@@ -203,7 +210,8 @@ def test_tensor_maps_are_encoded_for_each_run(bundle, compiled, driver):
 
 def test_a_compiled_function_can_be_captured(axpy, compiled):
     f = compiled(lambda x, y: axpy.launch(1, 4, x, y, 1, 4))
-    x, y, graph = ramp(), ones(), torch.cuda.CUDAGraph()
+    x, y = ramp(), ones()
+    graph = torch.cuda.CUDAGraph()
     f(x, y)
     with torch.cuda.graph(graph):
         f(x, y)
@@ -230,7 +238,8 @@ def test_an_autograd_function_and_a_module(bundle, compiled):
     class Layer(torch.nn.Module):
         def __init__(self):
             super().__init__()
-            self.kernel, self.weight = bundle.kernel("sum"), torch.nn.Parameter(ones())
+            self.kernel = bundle.kernel("sum")
+            self.weight = torch.nn.Parameter(ones())
 
         def forward(self, x):
             y = torch.empty_like(x)
@@ -275,12 +284,24 @@ def test_the_checks_of_a_direct_call_are_not_compiled(bundle):
             add.launch([1], 4, y, stream=torch.cuda.current_stream())
             run(x, y, 4)
 
-    torch.compile(f, backend="aot_eager")(ramp(), y := ones())
+    y = ones()
+    torch.compile(f, backend="aot_eager")(ramp(), y)
     files = {code().co_filename for code in torch._dynamo.convert_frame.input_codes.seen}
-    assert (y.tolist(), [name for name in files if re.search("/cubinet/(launch|arguments)/", name)]) == (
-        [5, 6, 7, 8],
-        [],
-    )
+    assert y.tolist() == [5, 6, 7, 8]
+    assert [name for name in files if re.search("/cubinet/(launch|arguments)/", name)] == []
+
+
+def test_a_wrapper_on_a_kernel_is_traced_and_not_run_again(bundle):
+    add = bundle.kernel("add", N=4)
+    launch = add.launch
+
+    def with_fewer_threads(grid, block, y):
+        launch(grid, block // 2, y)
+
+    add.launch = with_fewer_threads
+    y = ones()
+    traced(lambda y: add.launch(1, 4, y))(y)
+    assert y.tolist() == [5, 5, 1, 1]
 
 
 def test_launchers_and_their_results(bundle, compiled):
@@ -324,7 +345,8 @@ def test_a_subclass_of_int_breaks_the_graph_and_launches(bundle):
     class Count(int):
         pass
 
-    n, y = Count(4), ones()
+    n = Count(4)
+    y = ones()
     torch.compile(lambda y: bundle.kernel("add", N=n).launch(1, n, y), backend="aot_eager")(y)
     assert y.tolist() == [5, 5, 5, 5]
 
@@ -339,7 +361,8 @@ def test_eager_calls_and_compiled_ones_mix_with_one_graph(bundle, first):
         bundle.kernel("add", N=4).launch(1, 4, y, shared=8)
         run(x, y, 4)
 
-    x, y, g = ramp(), ones(), traced(f)
+    x, y = ramp(), ones()
+    g = traced(f)
     if first == "eager":
         f(x, ones())
     g(x, y)

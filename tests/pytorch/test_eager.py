@@ -27,7 +27,8 @@ class Foreign:
 
 
 def test_tensors_and_the_current_stream(axpy, driver):
-    x, y, side = ramp(5).requires_grad_(), ones(), torch.cuda.Stream()
+    x, y = ramp(5).requires_grad_(), ones()
+    side = torch.cuda.Stream()
     axpy.launch(1, 4, x[1:], y, 2, 4)
     with torch.cuda.stream(side):
         axpy.launch(1, 4, x, y, 1, 4)
@@ -50,7 +51,8 @@ def test_a_tensor_on_another_gpu(axpy):
 
 
 def test_a_captured_launch_runs_at_each_replay(axpy):
-    x, y, graph = ramp(), ones(), torch.cuda.CUDAGraph()
+    x, y = ramp(), ones()
+    graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         axpy.launch(1, 4, x, y, 1, 4)
         axpy.launch(1, 4, Foreign(x), y, 1, 4, stream=torch.cuda.current_stream())
@@ -62,11 +64,12 @@ def test_a_captured_launch_runs_at_each_replay(axpy):
 
 
 def test_pytorch_as_a_dlpack_producer_is_waited_for(axpy, driver):
-    x, y, producer, consumer = ramp(5), ones(), torch.cuda.Stream(), torch.cuda.Stream()
+    x, y = ramp(5), ones()
+    producer, consumer = torch.cuda.Stream(), torch.cuda.Stream()
     driver.operations.clear()
     with torch.cuda.stream(producer):
         axpy.launch(1, 4, Foreign(x[1:]), y, 2, 4, stream=consumer)
-    steps = [(one.kind, one.stream) for one in driver.operations]
+    steps = [(step.kind, step.stream) for step in driver.operations]
     assert steps == [("record", producer.cuda_stream), ("wait", consumer.cuda_stream), ("launch", consumer.cuda_stream)]
     assert y.tolist() == [3, 5, 7, 9]
     for dtype in "bfloat16", "float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu", "bool", "int16":
@@ -119,7 +122,8 @@ def test_vmap_and_meta_are_refused_but_an_empty_tensor_is_not(axpy, driver):
 
 
 def test_both_paths_take_and_refuse_the_same_tensors(built, driver, monkeypatch):
-    source, pair = ramp(24), torch.empty(4, dtype=torch.complex64, device="cuda")
+    source = ramp(24)
+    pair = torch.empty(4, dtype=torch.complex64, device="cuda")
     grid = source.view(4, 6)
     tensors = [
         source,
@@ -162,11 +166,19 @@ def test_both_paths_take_and_refuse_the_same_tensors(built, driver, monkeypatch)
 
 def test_tensors_are_read_with_no_python(built, driver, monkeypatch):
     monkeypatch.setenv("CUBINET_NATIVE", "on")
-    bundle, x, y, side, frames = built.open(), torch.nn.Parameter(ramp()), ones(), torch.cuda.Stream(), []
+    bundle = built.open()
+    x, y = torch.nn.Parameter(ramp()), ones()
+    side = torch.cuda.Stream()
+    frames = []
+
+    def note_call(frame, event, _):
+        if event == "call":
+            frames.append(frame.f_code.co_name)
+
     axpy, run = bundle.kernel("axpy", T="float"), bundle.launcher("run", R="void")
     driver.execute(False)
     with torch.cuda.stream(side):
-        for profile in None, lambda frame, event, _: event == "call" and frames.append(frame.f_code.co_name):
+        for profile in None, note_call:  # the first round loads them
             sys.setprofile(profile)
             axpy.launch(1, 4, x, y, 2.0, 4)
             run(x, y, 4)
@@ -176,15 +188,17 @@ def test_tensors_are_read_with_no_python(built, driver, monkeypatch):
 
 
 def test_the_extension_has_dlpacks_layouts(tmp_path):
-    same = {"Tensor": "DLTensor", "Exchange": "DLPackExchangeAPI"}
+    """Each dict maps a member in foreign.h to the same one in dlpack.h."""
     members = {"data": "data", "device_type": "device.device_type", "device_id": "device.device_id", "ndim": "ndim"}
     members |= {name: f"dtype.{name}" for name in ("code", "bits", "lanes")}
     members |= {name: name for name in ("shape", "strides", "byte_offset")}
     functions = {"major": "header.version.major", "view": "dltensor_from_py_object_no_sync"}
     functions["current_stream"] = "current_work_stream"
     facts = ["DEVICE_CUDA == int(kDLCUDA)", "TYPE_COMPLEX == int(kDLComplex)", "sizeof(Tensor) == sizeof(DLTensor)"]
-    for (ours, theirs), names in zip(same.items(), (members, functions), strict=True):
-        facts += [f"offsetof({ours}, {one}) == offsetof({theirs}, {other})" for one, other in names.items()]
+    facts += [f"offsetof(Tensor, {ours}) == offsetof(DLTensor, {theirs})" for ours, theirs in members.items()]
+    facts += [
+        f"offsetof(Exchange, {ours}) == offsetof(DLPackExchangeAPI, {theirs})" for ours, theirs in functions.items()
+    ]
     lines = ["#include <ATen/dlpack.h>", '#include "foreign.h"', *(f"static_assert({fact});" for fact in facts)]
     (tmp_path / "check.cc").write_text("\n".join(lines))
     includes = f"-I{torch.__path__[0]}/include", f"-I{cubinet.__path__[0]}/launch/c"

@@ -61,8 +61,8 @@ typedef struct Field {
     long long low, high; /* of an integer or an address */
     Py_ssize_t align;    /* of what it points to */
     int contiguous;
-    PyObject *accepted; /* Slot.accepted */
-    PyObject *pack;     /* Slot.pack */
+    PyObject *accepted; /* ParamConverter.accepted */
+    PyObject *pack;     /* ParamConverter.pack */
     PyObject *choose;   /* gives a value's Way and detail */
     PyObject *ways;     /* those, by type; none is ever removed */
     PyTypeObject *last_type;
@@ -97,7 +97,7 @@ typedef struct {
 typedef struct {
     Target *target;
     PyObject *stream;        /* as it was passed */
-    PyObject *streams;       /* steps.Streams, made only when Python needs it */
+    PyObject *streams;       /* arguments.Streams, made only when Python needs it */
     const Exchange *pytorch; /* set once a tensor has been read */
     void *pointers[MOST_PARAMS];
     _Alignas(16) char bytes[MOST_BYTES];

@@ -131,7 +131,6 @@ def test_a_hit_imports_no_part_of_the_api_that_it_does_not_use(built):
     """
     assert built.python(code).stdout.split() == [
         "cubinet.api.bundle",
-        "cubinet.api.handle",
         "cubinet.api.kernel",
         "cubinet.api.lookup",
         "cubinet.pytorch.tracing",

@@ -1,7 +1,7 @@
 """The objects that an application uses, and the look-up that finds a variant's image. `cubinet` exports them.
 
-A kernel that its bundle has needs only `bundle`, `handle`, `kernel` and `lookup`. The other modules are imported when
-they are needed: `stored`, `misses` and `miss_log` on a miss, and each of the rest by the call that it is named after.
+A kernel that its bundle has needs only `bundle`, `kernel` and `lookup`. The other modules are imported when they are
+needed: `stored`, `misses` and `miss_log` on a miss, and each of the rest by the call that it is named after.
 """
 
 from ..base import TYPE_CHECKING, on_demand

@@ -12,8 +12,7 @@ from ..base import TYPE_CHECKING, Any, ArgumentError, BundleError, KernelNotFoun
 from ..formats import BundleReader, Placement
 from ..model import Entry, Variant, dtype_name
 from ..pytorch import compiling, shielded
-from .handle import Handle, VariantHandle
-from .kernel import Kernel
+from .kernel import Handle, Kernel, VariantHandle
 from .lookup import KernelGroup
 
 if TYPE_CHECKING:

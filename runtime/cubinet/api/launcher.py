@@ -6,7 +6,7 @@ import functools
 
 from ..base import TYPE_CHECKING, Any
 from ..pytorch import CallSignature, compiling, shielded
-from .handle import VariantHandle
+from .kernel import VariantHandle
 
 if TYPE_CHECKING:
     from ..launch import LauncherLoader

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from bench import PYTHON, ROOT, Bench, medians
-from results import Row
+from results import Measurement
 from scaling import many
 from workloads import tiny
 
@@ -18,7 +19,14 @@ pycuda.driver.init()
 atexit.register(pycuda.driver.Device(0).make_context().pop)"""
 
 
-def open_bundle(bench: Bench) -> list[Row]:
+class _ScriptTimes(NamedTuple):
+    """The seconds that one statement of a script took, and those of its whole process."""
+
+    statement: float
+    process: float
+
+
+def open_bundle(bench: Bench) -> list[Measurement]:
     """In a new process, times open, kernel and image on a bundle of 100 variants, beside PyCUDA's SourceModule
     of one of them from a warm cache, on the stand-in driver. Its source includes only the kernel's own
     header. The first row starts after the imports, and the second is the whole process. Medians of 21
@@ -32,51 +40,59 @@ def open_bundle(bench: Bench) -> list[Row]:
     peer = _in_new_process(bench, _PYCUDA_SETUP, module, bench.standin)
     ours, theirs = medians(bench.size(21, 5), _opener(bench, 100), peer)
     return [
-        Row(
+        Measurement(
             "open a bundle and get an image, after imports",
-            ours[0],
+            ours.statement,
             "PyCUDA, warm SourceModule",
-            theirs[0],
+            theirs.statement,
             faster=20,
             headline=True,
         ),
-        Row("open a bundle and get an image: whole process", ours[1], "PyCUDA, warm SourceModule", theirs[1]),
+        Measurement(
+            "open a bundle and get an image: whole process", ours.process, "PyCUDA, warm SourceModule", theirs.process
+        ),
     ]
 
 
-def open_large(bench: Bench) -> list[Row]:
+def open_large(bench: Bench) -> list[Measurement]:
     """In a new process and after the imports, times open, kernel and image on a large bundle and on a small one.
     Medians of 41 interleaved runs."""
     large, small = medians(bench.size(41, 5), _opener(bench, many(bench)), _opener(bench, 100))
-    return [Row(f"open and get an image, {many(bench):,} variants", large[0], "100 variants", small[0], times=2)]
+    work = f"open and get an image, {many(bench):,} variants"
+    return [Measurement(work, large.statement, "100 variants", small.statement, times=2)]
 
 
-def imports(bench: Bench) -> list[Row]:
+def imports(bench: Bench) -> list[Measurement]:
     """Times the import statement in a new process, with bytecode cached. Medians of 21 interleaved runs."""
     contenders = [_in_new_process(bench, "", f"import {name}") for name in ("cubinet", "numpy")]
     ours, theirs = medians(bench.size(21, 5), *contenders)
-    return [Row("import cubinet", ours[0], "import numpy", theirs[0], times=0.5)]
+    return [Measurement("import cubinet", ours.statement, "import numpy", theirs.statement, times=0.5)]
 
 
-def first_image(bench: Bench) -> list[Row]:
+def first_image(bench: Bench) -> list[Measurement]:
     """In a new process with bytecode cached, times the import, open, kernel and image together, on a bundle of 100
     variants. The peer is the runtime of the released commit f2e4e8a, taken from the git history, on the same
     bundle. Medians of 41 interleaved runs."""
     release = bench.fresh("release")
     bench.run("git", "-C", ROOT, "archive", "-o", release / "runtime.tar", _RELEASE, "runtime")
     bench.run("tar", "xf", "runtime.tar", cwd=release)
-    statement = f"import cubinet\n{_get_image(bench, 100)}"
+    statement = f"import cubinet\n{_image_statement(bench, 100)}"
     contenders = [_in_new_process(bench, "", statement, {"PYTHONPATH": top / "runtime"}) for top in (ROOT, release)]
     ours, theirs = medians(bench.size(41, 5), *contenders)
-    return [Row("import cubinet and get a first image", ours[0], f"release {_RELEASE}", theirs[0], faster=1.5)]
+    return [
+        Measurement(
+            "import cubinet and get a first image", ours.statement, f"release {_RELEASE}", theirs.statement, faster=1.5
+        )
+    ]
 
 
-def _opener(bench: Bench, count: int) -> Callable[[], tuple[float, float]]:
-    return _in_new_process(bench, "import cubinet", _get_image(bench, count))
+def _opener(bench: Bench, count: int) -> Callable[[], _ScriptTimes]:
+    """Return a contender that gets an image from a bundle of `count` variants, once cubinet is imported."""
+    return _in_new_process(bench, "import cubinet", _image_statement(bench, count))
 
 
-def _get_image(bench: Bench, count: int) -> str:
-    """Builds a bundle, and returns a statement that gets an image from it."""
+def _image_statement(bench: Bench, count: int) -> str:
+    """Build a bundle of `count` variants, and return a Python statement that gets an image from it."""
     folder = tiny(count).check_out(bench.fresh(f"open-{count}"))
     bench.build(folder)
     image = f"cubinet.open({str(folder / 'kernels.cubinet')!r}).kernel('tiny0', N=7).image('sm_90')"
@@ -85,13 +101,13 @@ def _get_image(bench: Bench, count: int) -> str:
 
 def _in_new_process(
     bench: Bench, setup: str, statement: str, env: dict[str, str] | None = None
-) -> Callable[[], tuple[float, float]]:
-    """A contender that gives the seconds of `statement` and of its whole process. A first run warms its caches."""
+) -> Callable[[], _ScriptTimes]:
+    """Return a contender that runs `setup` and then times `statement`, in a new Python process."""
     script = f"{setup}\nimport time\nstart = time.perf_counter()\n{statement}\nprint(time.perf_counter() - start)"
 
-    def contender() -> tuple[float, float]:
+    def contender() -> _ScriptTimes:
         run = bench.run(PYTHON, "-c", script, env=env)
-        return float(run.output), run.seconds
+        return _ScriptTimes(statement=float(run.output), process=run.times.wall)
 
-    contender()
+    contender()  # to warm its caches
     return contender

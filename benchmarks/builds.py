@@ -8,14 +8,16 @@ from collections.abc import Callable
 from pathlib import Path
 
 import workloads
-from bench import Bench, medians, require
-from results import Row, Times, timed_rows
+from bench import Bench, Times, medians, require
+from results import Measurement, timed_rows
 from workloads import Workload
 
-_EACH, _UNIT = "one nvcc per variant, Ninja", "one unit, nvcc --threads"
+# The names of the peers.
+_EACH = "one nvcc per variant, Ninja"
+_UNIT = "one unit, nvcc --threads"
 
 
-def cold(bench: Bench) -> list[Row]:
+def cold(bench: Bench) -> list[Measurement]:
     """Builds variants of a CUB block reduction for sm_80 and sm_90, with default settings and an empty store.
     The peers make compressed fatbins of the same instantiations on the same cores. Ninja is timed once, in
     full; the others are medians of five interleaved runs."""
@@ -28,20 +30,23 @@ def cold(bench: Bench) -> list[Row]:
     ]
 
 
-def light(bench: Bench) -> list[Row]:
+def light(bench: Bench) -> list[Measurement]:
     """Builds a one-line template's variants, and a file of one-line kernels with an entry each, for sm_90 with
     default settings and an empty store. The peer compiles one unit. Medians of five interleaved runs."""
-    rows, tiny, plain = [], bench.size(2500, 50), bench.size(1000, 50)
-    for work, workload in {
-        f"cold build, {tiny:,} tiny variants": workloads.tiny(tiny),
-        f"cold build, {plain:,} plain kernels": workloads.plain(plain, bench.fresh("plain")),
-    }.items():
+    variants = bench.size(2500, 50)
+    kernels = bench.size(1000, 50)
+    cases = {
+        f"cold build, {variants:,} tiny variants": workloads.tiny(variants),
+        f"cold build, {kernels:,} plain kernels": workloads.plain(kernels, bench.fresh("plain")),
+    }
+    rows = []
+    for work, workload in cases.items():
         ours, unit = medians(bench.size(5, 1), _cold(bench, workload), _one_unit(bench, workload))
         rows += timed_rows(work, ours, _UNIT, unit, cpu={"times": 2})
     return rows
 
 
-def cutlass(bench: Bench) -> list[Row]:
+def cutlass(bench: Bench) -> list[Measurement]:
     """Builds CUTLASS GEMMs for sm_80, with default settings and an empty store. The peers make compressed fatbins
     of the same instantiations on the same cores. Ninja is timed once; the others are medians of five interleaved
     runs."""
@@ -54,34 +59,41 @@ def cutlass(bench: Bench) -> list[Row]:
     ]
 
 
-def one_ptx(bench: Bench) -> list[Row]:
+def one_ptx(bench: Bench) -> list[Measurement]:
     """Builds the CUB variants for sm_80, sm_86, sm_89 and sm_90 from compute_80's PTX, with an empty store. The
     peer compiles one unit for the same four, each from its own PTX. Medians of three interleaved runs."""
-    own, shared = (_cub(bench, [f"{ptx}sm_{gpu}" for gpu in (80, 86, 89, 90)]) for ptx in ("", "compute_80:"))
-    ours, unit = medians(bench.size(3, 1), _cold(bench, shared), _one_unit(bench, own))
+    archs = ["sm_80", "sm_86", "sm_89", "sm_90"]
+    shared_ptx = _cub(bench).with_archs([f"compute_80:{arch}" for arch in archs])
+    separate_ptx = _cub(bench).with_archs(archs)
+    ours, unit = medians(bench.size(3, 1), _cold(bench, shared_ptx), _one_unit(bench, separate_ptx))
     return timed_rows("four targets from one PTX", ours, "one unit, four front ends", unit, cpu={"times": 0.6})
 
 
-def edits(bench: Bench) -> list[Row]:
+def edits(bench: Bench) -> list[Measurement]:
     """Builds the CUB variants for sm_80 and sm_90 with an empty store; again after a comment and an unused macro
     are added; and again after a line is added for sm_90 alone. Medians of three runs."""
-    workload, store = _cub(bench), bench.scratch / "empty"
+    workload = _cub(bench)
+    # Each round starts with the cold build, which leaves its store and its checkout here.
+    store = bench.scratch / "empty"
     source = bench.scratch / "checkout" / workload.source.name
+    kernel_line = "  T items["
 
-    def after(old: str, new: str, compiles: int) -> Callable[[], Times]:
+    def after_inserting(text: str, compiles: int) -> Callable[[], Times]:
+        """Return a contender that inserts `text` into the kernel, and then builds, which must compile so often."""
+
         def contender() -> Times:
-            source.write_text(source.read_text().replace(old, new + old))
+            source.write_text(source.read_text().replace(kernel_line, text + kernel_line))
             run, counts = bench.build(source.parent, store=store)
             require(counts["compiled"] == compiles, f"{compiles} images should have been compiled: {counts}")
-            return run.seconds, run.cpu
+            return run.times
 
         return contender
 
     first, comment, branch = medians(
         bench.size(3, 1),
         _cold(bench, workload),
-        after("  T items[", "// The thread's share.\n#define UNUSED 1\n", 0),
-        after("  T items[", "#if __CUDA_ARCH__ == 900\n  __syncthreads();\n#endif\n", 1),
+        after_inserting("// The thread's share.\n#define UNUSED 1\n", compiles=0),
+        after_inserting("#if __CUDA_ARCH__ == 900\n  __syncthreads();\n#endif\n", compiles=1),
     )
     return [
         *timed_rows("a comment edited", comment, "a cold build", first, wall={"faster": 5, "headline": True}),
@@ -89,97 +101,112 @@ def edits(bench: Bench) -> list[Row]:
     ]
 
 
-def warm(bench: Bench) -> list[Row]:
+def warm(bench: Bench) -> list[Measurement]:
     """Builds a new checkout of CUB variants for sm_80 and sm_90, at the path from which the caches were filled.
     The peer is Ninja with one nvcc -fatbin per variant and architecture, under a private sccache whose
     statistics must show only hits. It is timed once, and cubinet is the median of five runs. A subset of the
     cold build's variants keeps the filling short, and favours the peer, whose time grows with each."""
-    workload = workloads.cub(1, 1, 1) if bench.quick else workloads.cub(2, 2, 2)
+    workload = workloads.cub(values=bench.size(2, 1))
     bench.build(workload.check_out(bench.fresh("checkout")))
 
     def with_cubinet() -> Times:
         run, counts = bench.build(workload.check_out(bench.fresh("checkout")))
         require(not counts["compiled"], f"cubinet compiled with a warm store: {counts}")
-        return run.seconds, run.cpu
+        return run.times
 
     [ours] = medians(5, with_cubinet)
     work = f"fresh checkout, warm cache, {len(workload.instantiations())} CUB variants"
     theirs = _with_warm_sccache(bench, workload)
     return [
-        Row(work, ours[0], "nvcc under sccache, Ninja", theirs, faster=10, headline=True),
-        Row(f"{work}: processor time", ours[1]),  # the peer's is spent in its server
+        Measurement(work, ours.wall, "nvcc under sccache, Ninja", theirs, faster=10, headline=True),
+        Measurement(f"{work}: processor time", ours.cpu),  # the peer's is spent in its server
     ]
 
 
-def _cub(bench: Bench, archs: list[str] | None = None) -> Workload:
-    workload = workloads.cub(1, 1, 1) if bench.quick else workloads.cub(4, 4, 4)
-    return workload._replace(manifest=workload.manifest | {"archs": archs}) if archs else workload
+def _cub(bench: Bench) -> Workload:
+    """Return the CUB workload at the size of a cold build."""
+    return workloads.cub(values=bench.size(4, 1))
 
 
 def _cold(bench: Bench, workload: Workload) -> Callable[[], Times]:
+    """Return a contender that builds a new checkout with cubinet and an empty store."""
+
     def contender() -> Times:
         run, counts = bench.build(workload.check_out(bench.fresh("checkout")), store=bench.fresh("empty"))
         variants = len(workload.instantiations()) or len(workload.manifest["kernels"])
         require(counts["variants"] == variants and not counts["cached"], f"not a cold build: {counts}")
-        return run.seconds, run.cpu
+        return run.times
 
     return contender
 
 
 def _one_unit(bench: Bench, workload: Workload) -> Callable[[], Times]:
+    """Return a contender that compiles all the instantiations as one translation unit, with one nvcc."""
+
     def contender() -> Times:
         folder = workload.check_out(bench.fresh("checkout"))
         (folder / "all.cu").write_text(workload.unit(workload.instantiations()))
         nvcc = _nvcc(bench, workload, workload.manifest["archs"])
-        return bench.run(*nvcc, "--threads", bench.jobs, "all.cu", cwd=folder)[:2]
+        return bench.run(*nvcc, "--threads", bench.jobs, "all.cu", cwd=folder).times
 
     return contender
 
 
 def _one_each(bench: Bench, workload: Workload) -> Times:
+    """Time Ninja as it runs one nvcc for each variant."""
     folder = _ninja_project(bench, workload, [_nvcc(bench, workload, workload.manifest["archs"])])
-    return bench.run("ninja", "-j", bench.jobs, cwd=folder)[:2]
+    return bench.run("ninja", "-j", bench.jobs, cwd=folder).times
 
 
 def _with_warm_sccache(bench: Bench, workload: Workload) -> float:
+    """Fill a private sccache with one Ninja build, and return the wall time of a second one."""
     # With several architectures in one -fatbin command, sccache 0.16 fails on a .module_id file that it lacks.
     commands = [["sccache", *_nvcc(bench, workload, [arch])] for arch in workload.manifest["archs"]]
     home = bench.fresh("sccache")
-    socket, settings = home / "socket", home / "config"
+    socket = home / "socket"
+    settings = home / "config"
     settings.touch()
     env = {"SCCACHE_DIR": home / "cache", "SCCACHE_SERVER_UDS": socket, "SCCACHE_CONF": settings}
     foreground = {"SCCACHE_START_SERVER": 1, "SCCACHE_NO_DAEMON": 1, "SCCACHE_IDLE_TIMEOUT": 0}
 
     def build() -> float:
-        return bench.run("ninja", "-j", bench.jobs, cwd=_ninja_project(bench, workload, commands), env=env).seconds
+        folder = _ninja_project(bench, workload, commands)
+        return bench.run("ninja", "-j", bench.jobs, cwd=folder, env=env).times.wall
 
     with bench.server("sccache", ready=lambda _: socket.exists(), env=env | foreground):
         build()
         bench.run("sccache", "--zero-stats", env=env)
         seconds = build()
-        stats = json.loads(bench.run("sccache", "--show-stats", "--stats-format=json", env=env).output)["stats"]
-    compiles = len(commands) * len(workload.instantiations())
-    hits, misses = stats["cache_hits"]["counts"], stats["cache_misses"]["counts"]
+        report = bench.run("sccache", "--show-stats", "--stats-format=json", env=env).output
+    _require_only_hits(json.loads(report)["stats"], compiles=len(commands) * len(workload.instantiations()))
+    return seconds
+
+
+def _require_only_hits(stats: dict, compiles: int) -> None:
+    """Fail unless sccache's statistics show a hit for both stages of every compile."""
+    hits = stats["cache_hits"]["counts"]
+    misses = stats["cache_misses"]["counts"]
     require(
         hits.get("PTX") == hits.get("CUBIN") == compiles and not any(misses.values()),
         f"sccache should have hit for all {compiles} compiles, but had the hits {hits} and the misses {misses}",
     )
-    return seconds
 
 
 def _nvcc(bench: Bench, workload: Workload, archs: list[str]) -> list[str]:
+    """Return the peers' nvcc command, without its input. It names the compilers that cubinet uses."""
     return [bench.toolchain["nvcc"]["path"], "-ccbin", bench.toolchain["host"]["path"], *workload.nvcc_options(archs)]
 
 
 def _ninja_project(bench: Bench, workload: Workload, commands: list[list[str]]) -> Path:
-    """A new checkout, with one file for each variant, on which Ninja runs each of the commands."""
+    """Return a new checkout with one file for each variant, on which Ninja runs each of the commands."""
     folder = workload.check_out(bench.fresh("checkout"))
-    lines = [
-        f"rule nvcc{rule}\n  command = {shlex.join(command).replace('$', '$$')} $in -o $out\n"
-        for rule, command in enumerate(commands)
-    ]
+    lines = []
+    for rule, command in enumerate(commands):
+        escaped = shlex.join(command).replace("$", "$$")
+        lines.append(f"rule nvcc{rule}\n  command = {escaped} $in -o $out\n")
     for number, instantiation in enumerate(workload.instantiations()):
         (folder / f"v{number}.cu").write_text(workload.unit([instantiation]))
-        lines += [f"build v{number}.{rule}.fatbin: nvcc{rule} v{number}.cu\n" for rule in range(len(commands))]
+        for rule in range(len(commands)):
+            lines.append(f"build v{number}.{rule}.fatbin: nvcc{rule} v{number}.cu\n")
     (folder / "build.ninja").write_text("".join(lines))
     return folder

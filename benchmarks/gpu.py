@@ -20,8 +20,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
-N = BLOCK = 256
+N = 256  # elements in each array
+BLOCK = 256
 BATCH = 500  # fewer launches than the driver's queue holds, so that the host never waits for the GPU
+PER_SECOND = {"ms": 1e3, "us": 1e6}
 
 
 class Case(NamedTuple):
@@ -34,10 +36,12 @@ class Case(NamedTuple):
 
     @property
     def source(self) -> str:
+        """The translation unit that the peers compile."""
         # An explicit instantiation, because CuPy may skip its cache when given `name_expressions`.
         return f'#include "{self.header}"\ntemplate __global__ void {self.instance};\n'
 
     def typed_scalars(self) -> list[Any]:
+        """Return the scalars as NumPy's types, which the peers need since they do not know the parameters."""
         import numpy as np
 
         return [np.int32(value) if isinstance(value, int) else np.float32(value) for value in self.scalars]
@@ -65,19 +69,23 @@ class Device:
         self._call("cuCtxSetCurrent", context)
 
     def _call(self, name: str, *arguments: object) -> None:
-        if status := getattr(self._library, name)(*arguments):
+        """Call a function of the driver, and raise OSError if it fails."""
+        status = getattr(self._library, name)(*arguments)
+        if status:
             raise OSError(f"{name} failed with status {status}")
 
     def allocate(self) -> int:
+        """Allocate an array of N floats, and return its address."""
         address = ctypes.c_uint64()
         self._call("cuMemAlloc_v2", ctypes.byref(address), ctypes.c_size_t(4 * N))
         return address.value
 
     def synchronize(self) -> None:
+        """Wait for every launch so far."""
         self._call("cuCtxSynchronize")
 
 
-class Job(NamedTuple):
+class LaunchJob(NamedTuple):
     """What a contender needs to get one kernel."""
 
     bundle: str
@@ -87,14 +95,16 @@ class Job(NamedTuple):
 
     @property
     def case(self) -> Case:
+        """The kernel that it is for."""
         return CASES[self.name]
 
 
 Launch = Callable[[], None]
+Timings = dict[str, list[float] | Exception]  # for each contender, its seconds or why it failed
 
 
 def arrays(kind: str, device: Device) -> list[Any]:
-    """Imports and starts the library that owns them, which is no part of any timing."""
+    """Return two arrays of one kind. This imports and starts their library, which is no part of any timing."""
     if kind == "pycuda":
         import pycuda.autoprimaryctx  # noqa: F401
         from pycuda import gpuarray
@@ -107,7 +117,8 @@ def arrays(kind: str, device: Device) -> list[Any]:
     return [device.allocate() for _ in range(2)]
 
 
-def with_cubinet(job: Job, x: Any, y: Any, driver: str = "libcuda") -> Launch:
+def with_cubinet(job: LaunchJob, x: Any, y: Any, driver: str = "libcuda") -> Launch:
+    """Get the kernel from the bundle, and return a function that launches it."""
     import cubinet
 
     kernel = cubinet.open(job.bundle, jit="off", driver=driver).kernel(job.name, **job.case.params)
@@ -115,28 +126,33 @@ def with_cubinet(job: Job, x: Any, y: Any, driver: str = "libcuda") -> Launch:
     return lambda: kernel.launch(1, BLOCK, *args)
 
 
-def with_cubinet_on_pycuda(job: Job, x: Any, y: Any) -> Launch:
+def with_cubinet_on_pycuda(job: LaunchJob, x: Any, y: Any) -> Launch:
+    """Do as `with_cubinet`, with PyCUDA as the driver."""
     return with_cubinet(job, x, y, "pycuda")
 
 
-def with_source_module(job: Job, x: Any, y: Any) -> Launch:
+def with_source_module(job: LaunchJob, x: Any, y: Any) -> Launch:
+    """Compile the kernel with PyCUDA's SourceModule, and return a function that launches it."""
     from pycuda.compiler import SourceModule
 
     module = SourceModule(job.case.source, job.nvcc, ["-std=c++17", f"-I{ROOT / 'kernels'}"], no_extern_c=True)
-    function, args = module.get_function(job.symbol), (x, y, *job.case.typed_scalars())
+    function = module.get_function(job.symbol)
+    args = (x, y, *job.case.typed_scalars())
     return lambda: function(*args, grid=(1, 1), block=(BLOCK, 1, 1))
 
 
-def with_raw_module(job: Job, x: Any, y: Any) -> Launch:
+def with_raw_module(job: LaunchJob, x: Any, y: Any) -> Launch:
+    """Compile the kernel with CuPy's RawModule, and return a function that launches it."""
     import cupy
 
     module = cupy.RawModule(code=job.case.source, options=("-std=c++17", f"-I{ROOT / 'kernels'}"))
-    function, args = module.get_function(job.symbol), (x, y, *job.case.typed_scalars())
+    function = module.get_function(job.symbol)
+    args = (x, y, *job.case.typed_scalars())
     return lambda: function((1,), (BLOCK,), args)
 
 
 # Each contender's kind of arrays, and how it gets from nothing to a launch.
-CONTENDERS: dict[str, tuple[str, Callable[[Job, Any, Any], Launch]]] = {
+CONTENDERS: dict[str, tuple[str, Callable[[LaunchJob, Any, Any], Launch]]] = {
     "cubinet on libcuda, addresses": ("addresses", with_cubinet),
     "cubinet on libcuda, PyCUDA arrays": ("pycuda", with_cubinet),
     "cubinet on PyCUDA, PyCUDA arrays": ("pycuda", with_cubinet_on_pycuda),
@@ -144,23 +160,28 @@ CONTENDERS: dict[str, tuple[str, Callable[[Job, Any, Any], Launch]]] = {
     "cubinet on libcuda, CuPy arrays": ("cupy", with_cubinet),
     "CuPy RawModule": ("cupy", with_raw_module),
 }
-COMPILING = ("PyCUDA SourceModule", "CuPy RawModule")
+COMPILING = ("PyCUDA SourceModule", "CuPy RawModule")  # those for which a cold cache differs from a warm one
 BASELINE = next(iter(CONTENDERS))
 
 
-def first_launch(contender: str, job: Job) -> float:
-    """Runs in a new process. The time covers importing cubinet, but not creating the context."""
+def first_launch(contender: str, job: LaunchJob) -> float:
+    """Time a contender from nothing to the end of its first launch.
+
+    This runs in a new process. The time covers importing cubinet, but not creating the context.
+    """
     kind, prepare = CONTENDERS[contender]
     device = Device()
     x, y = arrays(kind, device)
     device.synchronize()
     start = time.perf_counter()
-    prepare(job, x, y)()
+    launch = prepare(job, x, y)
+    launch()
     device.synchronize()
     return time.perf_counter() - start
 
 
-def in_new_process(contender: str, job: Job, cache: str) -> float:
+def in_new_process(contender: str, job: LaunchJob, cache: str) -> float:
+    """Run `first_launch` in a new process, with every library's cache in the folder `cache`."""
     caches = dict.fromkeys(("PYCUDA_CACHE_DIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH", "CUBINET_CACHE"), cache)
     environment = {**os.environ, **caches, "PYTHONDONTWRITEBYTECODE": ""}  # an installed package has its bytecode
     command = [sys.executable, __file__, "--child", json.dumps([contender, job])]
@@ -170,10 +191,12 @@ def in_new_process(contender: str, job: Job, cache: str) -> float:
     return float(done.stdout.split()[-1])
 
 
-def time_first_launches(contenders: list[str], job: Job, rounds: int) -> dict[str, list[float] | Exception]:
-    results: dict[str, list[float] | Exception] = {}
+def time_first_launches(contenders: list[str], job: LaunchJob, rounds: int) -> Timings:
+    """Time each contender's first launch with an empty cache, and then with the cache that this left."""
+    results: Timings = {}
     for contender in contenders:
-        cold, warm = [], []
+        cold = []
+        warm = []
         try:
             for _ in range(rounds):
                 with tempfile.TemporaryDirectory() as cache:
@@ -183,14 +206,15 @@ def time_first_launches(contenders: list[str], job: Job, rounds: int) -> dict[st
             results[contender] = error
             continue
         if contender in COMPILING:
-            results |= {f"{contender}, cold cache": cold, f"{contender}, warm cache": warm}
+            results[f"{contender}, cold cache"] = cold
+            results[f"{contender}, warm cache"] = warm
         else:
             results[contender] = cold + warm
     return results
 
 
-def time_launches(contenders: list[str], job: Job, rounds: int, device: Device) -> dict[str, list[float] | Exception]:
-    """The contenders take turns, so that a busy moment costs them all alike."""
+def time_launches(contenders: list[str], job: LaunchJob, rounds: int, device: Device) -> Timings:
+    """Time the host's share of a launch. The contenders take turns, so that a busy moment costs them all alike."""
     results: dict[str, Any] = {contender: [] for contender in contenders}
     launches = {}
     for contender in contenders:
@@ -212,41 +236,68 @@ def time_launches(contenders: list[str], job: Job, rounds: int, device: Device) 
     return results
 
 
-def report(title: str, results: dict[str, list[float] | Exception], unit: str) -> bool:
-    """Prints medians, and their ratios to the baseline's. Returns whether every contender ran."""
+def report(title: str, results: Timings, unit: str) -> bool:
+    """Print the medians, and their ratios to the baseline's. Return whether every contender ran."""
     medians = {name: statistics.median(times) for name, times in results.items() if isinstance(times, list)}
     print(f"\n{title}")
     for name, result in results.items():
-        if name in medians:
-            ratio = f"{medians[name] / medians[BASELINE]:8.2f} x" if BASELINE in medians else ""
-            print(f"  {name:36}{medians[name] * {'ms': 1e3, 'us': 1e6}[unit]:10.2f} {unit}{ratio}", flush=True)
-        else:
+        if name not in medians:
             print(f"  {name:36}failed: {result}", flush=True)
+            continue
+        line = f"  {name:36}{medians[name] * PER_SECOND[unit]:10.2f} {unit}"
+        if BASELINE in medians:
+            line += f"{medians[name] / medians[BASELINE]:8.2f} x"
+        print(line, flush=True)
     return len(medians) == len(results)
 
 
-def compare(bundle: Path, rounds: int, device: Device) -> bool:
+def find_nvcc() -> str:
+    """Return the path of the nvcc that cubinet would use, or "" if there is none."""
     import cubinet
     from cubinet.compiler.toolchain import Toolchain
-    from cubinet.drivers import cuda
     from cubinet.store import LocalStore
 
-    arch = f"sm_{cuda.capability(0)}"
-    print(f"{cuda.device_name(0)} ({arch}), driver {cuda.driver_version()}, Python {sys.version.split()[0]}")
+    try:
+        return Toolchain(LocalStore()).nvcc
+    except cubinet.ToolchainError:
+        return ""
+
+
+def installed_contenders(nvcc: str) -> list[str]:
+    """Return the contenders that can run here, and print what the others lack."""
     absent = [name for name in ("pycuda", "cupy") if not importlib.util.find_spec(name)]
     contenders = [name for name, (kind, _) in CONTENDERS.items() if kind not in absent]
-    try:
-        nvcc = Toolchain(LocalStore()).nvcc
-    except cubinet.ToolchainError:
-        nvcc, absent = "", [*absent, "nvcc"]
+    if not nvcc:
+        absent.append("nvcc")
         contenders = [name for name in contenders if name != "PyCUDA SourceModule"]
     if absent:
         print(f"Left out, as not installed: {', '.join(absent)}")
+    return contenders
+
+
+def make_jobs(bundle: Path, arch: str, nvcc: str) -> list[LaunchJob]:
+    """Return a job for each case, with the symbol that the bundle has for it. Exit if the bundle lacks one."""
+    import cubinet
+
+    jobs = []
     try:
-        kernels = [cubinet.open(bundle, jit="off").kernel(name, **case.params) for name, case in CASES.items()]
-        jobs = [Job(str(bundle), kernel.name, kernel.image(arch).symbol, nvcc) for kernel in kernels]
+        for name, case in CASES.items():
+            kernel = cubinet.open(bundle, jit="off").kernel(name, **case.params)
+            jobs.append(LaunchJob(str(bundle), name, kernel.image(arch).symbol, nvcc))
     except cubinet.Error as error:
         sys.exit(f"{error}\nBuild the demonstration library first, with ./dev build.")
+    return jobs
+
+
+def compare(bundle: Path, rounds: int, device: Device) -> bool:
+    """Time the contenders, and print the tables. Return whether every one that is installed ran."""
+    from cubinet.drivers import cuda  # not at the top, since a child must time the import of cubinet
+
+    arch = f"sm_{cuda.capability(0)}"
+    print(f"{cuda.device_name(0)} ({arch}), driver {cuda.driver_version()}, Python {sys.version.split()[0]}")
+    nvcc = find_nvcc()
+    contenders = installed_contenders(nvcc)
+    jobs = make_jobs(bundle, arch, nvcc)
 
     complete = True
     starters = [name for name in contenders if name in (BASELINE, *COMPILING)]
@@ -254,10 +305,12 @@ def compare(bundle: Path, rounds: int, device: Device) -> bool:
         title = f"Time to the first launch of {job.name}, in a new process that has a context"
         complete &= report(title, time_first_launches(starters, job, rounds), "ms")
     title = f"Host time for each launch of {jobs[0].name} (PyCUDA's Function.__call__, CuPy's RawKernel.__call__)"
-    return report(title, time_launches(contenders, jobs[0], 20 * rounds, device), "us") and complete
+    complete &= report(title, time_launches(contenders, jobs[0], 20 * rounds, device), "us")
+    return complete
 
 
 def main() -> int:
+    """Compare the contenders, or as a child time one first launch. Return the exit status."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bundle", nargs="?", type=Path, default=ROOT / "build" / "demo.cubinet")
     parser.add_argument("--rounds", type=int, default=3, help="how often to repeat each timing (default: 3)")
@@ -267,7 +320,7 @@ def main() -> int:
         parser.error("--rounds must be at least 1")
     if options.child:
         contender, job = options.child
-        print(first_launch(contender, Job(*job)))
+        print(first_launch(contender, LaunchJob(*job)))
         return 0
     try:
         device = Device()

@@ -9,14 +9,28 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bench import HERE, Bench
+from bench import HERE, Bench, Times
 
 FILE = HERE / "results.json"
 _PACKAGES = ("cubinet", "distributed", "ninja", "numpy", "nvidia-cutlass", "pycuda", "sccache", "scons")
+_CPU_MODEL = re.compile(r"^model name\s*: (.*)", re.MULTILINE)  # in /proc/cpuinfo: "model name : AMD EPYC 9R14"
+_KIB = 2**10
+_MIB = 2**20
+_VERDICTS = {True: "met", False: "MISSED", None: ""}
+# Each column's heading, and how it is aligned.
+_COLUMNS = {
+    "work": str.ljust,
+    "cubinet": str.rjust,
+    "peer": str.ljust,
+    "its figure": str.rjust,
+    "ratio": str.rjust,
+    "bar": str.ljust,
+    "": str.ljust,  # the verdict
+}
 
 
-class Row(NamedTuple):
-    """Less is better on both sides. A row has at most one bar."""
+class Measurement(NamedTuple):
+    """One row of results: cubinet's figure, perhaps a peer's, and at most one bar. Less is better on both sides."""
 
     work: str
     ours: float
@@ -30,55 +44,90 @@ class Row(NamedTuple):
 
     @property
     def met(self) -> bool | None:
+        """Whether the bar is met, or None if there is no bar."""
         if self.faster:
             return self.ours * self.faster <= self.theirs
         if self.times:
             return self.ours <= self.times * self.theirs
-        return None if self.limit is None else self.ours <= self.limit
+        if self.limit is not None:
+            return self.ours <= self.limit
+        return None
 
     def cells(self) -> list[str]:
-        ratio = bar = ""
-        if self.faster:
-            ratio, bar = f"{self.theirs / self.ours:.1f}x faster", f">= {self.faster:g}x faster"
-        elif self.theirs:
-            ratio, bar = f"{self.ours / self.theirs:.2f}x", f"<= {self.times:g}x" if self.times else ""
-        elif self.limit is not None:
-            bar = f"<= {show(self.limit, self.unit)}"
+        """Return the text of each column of the printed table."""
+        ours = show(self.ours, self.unit)
         theirs = "" if self.theirs is None else show(self.theirs, self.unit)
-        verdict = {True: "met", False: "MISSED", None: ""}[self.met]
-        return [self.work, show(self.ours, self.unit), self.peer, theirs, ratio, bar, verdict]
+        return [self.work, ours, self.peer, theirs, self._ratio_text(), self._bar_text(), _VERDICTS[self.met]]
+
+    def _ratio_text(self) -> str:
+        """Return the ratio of the two figures, the same way round as the bar has it."""
+        if self.faster:
+            return f"{self.theirs / self.ours:.1f}x faster"
+        if self.theirs:
+            return f"{self.ours / self.theirs:.2f}x"
+        return ""
+
+    def _bar_text(self) -> str:
+        """Return the bar as an inequality, or "" if there is none."""
+        if self.faster:
+            return f">= {self.faster:g}x faster"
+        if self.times:
+            return f"<= {self.times:g}x"
+        if self.limit is not None:
+            return f"<= {show(self.limit, self.unit)}"
+        return ""
 
 
-Times = tuple[float, float]  # by the clock, and of the processor
+def timed_rows(
+    work: str, ours: Times, peer: str, theirs: Times, wall: Any = None, cpu: Any = None
+) -> list[Measurement]:
+    """Return a row for the wall time and one for the processor time.
 
-
-def timed_rows(work: str, ours: Times, peer: str, theirs: Times, wall: Any = None, cpu: Any = None) -> list[Row]:
-    """A row for each of the two times. `wall` and `cpu` have their other fields."""
+    `wall` and `cpu` are dicts with more fields for each, such as its bar.
+    """
     return [
-        Row(work, ours[0], peer, theirs[0], **wall or {}),
-        Row(f"{work}: processor time", ours[1], peer, theirs[1], **cpu or {}),
+        Measurement(work, ours.wall, peer, theirs.wall, **(wall or {})),
+        Measurement(f"{work}: processor time", ours.cpu, peer, theirs.cpu, **(cpu or {})),
     ]
 
 
 def show(value: float, unit: str = "seconds") -> str:
-    if unit == "bytes":
-        return f"{value / 2**20:,.0f} MiB" if value >= 10 << 20 else f"{value / 2**10:,.0f} KiB"
+    """Return a figure as people read it, such as "1.25 ms" or "640 KiB"."""
     if unit == "count":
         return f"{value:,}"
-    scale, name = (1, "s") if abs(value) >= 1 else (1e3, "ms") if abs(value) >= 1e-3 else (1e6, "µs")
-    value *= scale
-    return f"{value:.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2}f} {name}"
+    if unit == "bytes":
+        if value >= 10 * _MIB:
+            return f"{value / _MIB:,.0f} MiB"
+        return f"{value / _KIB:,.0f} KiB"
+    if abs(value) >= 1:
+        return f"{_three_digits(value)} s"
+    if abs(value) >= 1e-3:
+        return f"{_three_digits(value * 1e3)} ms"
+    return f"{_three_digits(value * 1e6)} µs"
 
 
-def table(rows: list[Row]) -> str:
-    lines = [["work", "cubinet", "peer", "its figure", "ratio", "bar", ""], *(row.cells() for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    layout = "  ".join(f"{{:{side}{width}}}" for side, width in zip("<><>><<", widths, strict=True))
-    return "\n".join(layout.format(*line).rstrip() for line in lines)
+def _three_digits(value: float) -> str:
+    """Format a number with as many decimals as make three digits: 123, 12.3 or 1.23."""
+    if abs(value) >= 100:
+        return f"{value:.0f}"
+    if abs(value) >= 10:
+        return f"{value:.1f}"
+    return f"{value:.2f}"
+
+
+def table(rows: list[Measurement]) -> str:
+    """Return the rows as aligned text, under their headings."""
+    grid = [list(_COLUMNS), *(row.cells() for row in rows)]
+    columns = []
+    for align, cells in zip(_COLUMNS.values(), zip(*grid, strict=True), strict=True):
+        width = max(len(cell) for cell in cells)
+        columns.append([align(cell, width) for cell in cells])
+    return "\n".join("  ".join(cells).rstrip() for cells in zip(*columns, strict=True))
 
 
 def machine(bench: Bench) -> dict[str, Any]:
-    model = re.search(r"(?m)^model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    """Describe the processor and the software that the figures are measured with."""
+    model = _CPU_MODEL.search(Path("/proc/cpuinfo").read_text())
     return {
         "cpu": model[1] if model else platform.machine(),
         "cores": bench.jobs,
@@ -90,19 +139,26 @@ def machine(bench: Bench) -> dict[str, Any]:
 
 
 def load() -> dict[str, Any]:
-    return json.loads(FILE.read_text("utf-8")) if FILE.exists() else {}
+    """Return the saved records, by the benchmark's name."""
+    if not FILE.exists():
+        return {}
+    return json.loads(FILE.read_text("utf-8"))
 
 
-def save(name: str, method: str, measured_on: dict[str, Any], rows: list[Row]) -> None:
-    """Replaces one benchmark's record. Each names its machine, since the others may come from another."""
+def save(name: str, method: str, measured_on: dict[str, Any], rows: list[Measurement]) -> None:
+    """Replace one benchmark's record. Each names its machine, since the others may come from another."""
+    records = load()
+    records[name] = {"method": method, "machine": measured_on, "rows": [_saved_fields(row) for row in rows]}
+    text = json.dumps(dict(sorted(records.items())), indent=1, ensure_ascii=False)
+    FILE.write_text(text + "\n", "utf-8")
 
-    def record(row: Row) -> dict[str, Any]:
-        fields = {**row._asdict(), "met": row.met}
-        return {
-            key: float(f"{value:.4g}") if isinstance(value, float) else value
-            for key, value in fields.items()
-            if value not in (None, "")
-        }
 
-    results = load() | {name: {"method": method, "machine": measured_on, "rows": list(map(record, rows))}}
-    FILE.write_text(json.dumps(dict(sorted(results.items())), indent=1, ensure_ascii=False) + "\n", "utf-8")
+def _saved_fields(row: Measurement) -> dict[str, Any]:
+    """Return the fields of a row that are set, with its figures rounded to four digits."""
+    saved = {}
+    for name, value in {**row._asdict(), "met": row.met}.items():
+        if isinstance(value, float):
+            saved[name] = float(f"{value:.4g}")
+        elif value not in (None, ""):
+            saved[name] = value
+    return saved

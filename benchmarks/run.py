@@ -48,10 +48,12 @@ ALL = BENCHMARKS | ON_REQUEST
 
 
 def method(name: str) -> str:
+    """Return how a benchmark measures: its docstring, on one line."""
     return " ".join(ALL[name].__doc__.split())
 
 
 def parse_arguments() -> argparse.Namespace:
+    """Parse the command line. Its help lists each benchmark with its method."""
     listing = [textwrap.fill(f"  {name:12}{method(name)}", 100, subsequent_indent=" " * 14) for name in ALL]
     parser = argparse.ArgumentParser(
         prog="./dev bench",
@@ -73,31 +75,38 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def measure(bench: Bench, names: list[str], save: bool) -> bool:
-    """Saves as it goes and carries on after a failure, so that a long run is never lost."""
-    rows, passed = [], True
+    """Run the benchmarks, print their table, and return whether all could be measured.
+
+    It saves as it goes and carries on after a failure, so that a long run is never lost.
+    """
+    all_rows = []
+    passed = True
     for name in names:
         print(f"{name}: ", end="", file=sys.stderr, flush=True)
         start = time.monotonic()
         try:
-            own = ALL[name](bench)
+            rows = ALL[name](bench)
         except Failure as failure:
             print(f"FAILED: {failure}", file=sys.stderr)
             passed = False
             continue
         print(f"took {time.monotonic() - start:.0f} s", file=sys.stderr)
-        rows += own
+        all_rows += rows
         if save:
-            results.save(name, method(name), results.machine(bench), own)
-    if rows:
-        print(results.table(rows))
+            results.save(name, method(name), results.machine(bench), rows)
+    if all_rows:
+        print(results.table(all_rows))
     return passed
 
 
 def main() -> int:
+    """Run the benchmarks that the command line names, and return the exit status."""
     arguments = parse_arguments()
-    save = arguments.save or not (arguments.names or arguments.quick)
+    names = list(dict.fromkeys(arguments.names or BENCHMARKS))  # each once, in the order given
+    is_full_run = not arguments.names and not arguments.quick
+    save = arguments.save or is_full_run
     with open_bench(arguments.quick) as bench:
-        passed = measure(bench, list(dict.fromkeys(arguments.names or BENCHMARKS)), save)
+        passed = measure(bench, names, save)
     if arguments.quick:
         print("These are quick sizes. The bars are meant for the full ones.")
     if save:

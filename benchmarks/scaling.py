@@ -4,80 +4,109 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
-from bench import SCONS, Bench, medians, require
-from results import Row
+from bench import SCONS, Bench, Times, medians, require
+from results import Measurement
 from workloads import tiny
 
 
+class _BuildCost(NamedTuple):
+    """The seconds and the peak bytes of one build."""
+
+    wall: float
+    cpu: float
+    memory: int
+
+
 def many(bench: Bench) -> int:
+    """Return the number of variants in a large entry."""
     return bench.size(10_000, 300)
 
 
-def noop(bench: Bench) -> list[Row]:
+def noop(bench: Bench) -> list[Measurement]:
     """Runs scons on an up-to-date bundle of a header-free kernel for one architecture, and on an empty
     SConstruct. cubinet build is set against the same. The larger bundle has ten entries, which share the smaller one's
     images. Medians of 15 interleaved runs."""
-    projects = [tiny(many(bench), entries).check_out(bench.fresh(f"noop-{entries}")) for entries in (1, 10)]
-    (empty := bench.fresh("empty")).joinpath("SConstruct").touch()
+    count = many(bench)
+    small = tiny(count, entries=1).check_out(bench.fresh("noop-1"))
+    large = tiny(count, entries=10).check_out(bench.fresh("noop-10"))
+    empty = bench.fresh("empty")
+    (empty / "SConstruct").touch()
 
-    def written() -> list[int]:
-        return [(project / "kernels.cubinet").stat().st_mtime_ns for project in projects]
+    def bundle_mtimes() -> list[int]:
+        return [(project / "kernels.cubinet").stat().st_mtime_ns for project in (small, large)]
 
-    def scons(folder: Path) -> Callable[[], tuple[float, float]]:
-        bench.run(*SCONS, cwd=folder)
-        return lambda: bench.run(*SCONS, cwd=folder)[:2]
+    def scons(folder: Path) -> Times:
+        return bench.run(*SCONS, cwd=folder).times
 
-    contenders = [*map(scons, [empty, *projects]), lambda: bench.build(projects[0])[0][:2]]
-    bench.build(projects[0])
-    before = written()
-    theirs, *ours = medians(bench.size(15, 3), *contenders)
-    require(written() == before, "the no-op rewrote the bundle")
-    works = [("scons", many(bench), 2), ("scons", 10 * many(bench), 2), ("cubinet build", many(bench), None)]
+    def command() -> Times:
+        run, _ = bench.build(small)
+        return run.times
+
+    contenders = [lambda: scons(empty), lambda: scons(small), lambda: scons(large), command]
+    for contender in contenders:
+        contender()  # which leaves the timed runs nothing to do
+    before = bundle_mtimes()
+    theirs, scons_small, scons_large, command_small = medians(bench.size(15, 3), *contenders)
+    require(bundle_mtimes() == before, "the no-op rewrote the bundle")
     return [
-        Row(f"no-op {command}, {count:,} variants: {clock}", own[at], "SCons, empty SConstruct", theirs[at], times=bar)
-        for (command, count, bar), own in zip(works, ours, strict=True)
-        for at, clock in enumerate(("wall time", "processor time"))
+        *_noop_rows(f"no-op scons, {count:,} variants", scons_small, theirs, bar=2),
+        *_noop_rows(f"no-op scons, {10 * count:,} variants", scons_large, theirs, bar=2),
+        *_noop_rows(f"no-op cubinet build, {count:,} variants", command_small, theirs, bar=None),
     ]
 
 
-def added(bench: Bench) -> list[Row]:
+def _noop_rows(work: str, ours: Times, theirs: Times, bar: float | None) -> list[Measurement]:
+    """Return the rows that set a no-op's two times against those of an empty SConstruct."""
+    peer = "SCons, empty SConstruct"
+    return [
+        Measurement(f"{work}: wall time", ours.wall, peer, theirs.wall, times=bar),
+        Measurement(f"{work}: processor time", ours.cpu, peer, theirs.cpu, times=bar),
+    ]
+
+
+def added(bench: Bench) -> list[Measurement]:
     """Adds one variant to a built bundle with one architecture, and counts the images that the next build
     compiles: one shard's, or its halves'."""
     folder = tiny(many(bench)).check_out(bench.fresh("checkout"))
     bench.build(folder)
     run, counts = bench.build(tiny(many(bench) + 1).check_out(folder))
     require(counts["compiled"], "the added variant was already in the store")
-    work, images = f"one variant added to {many(bench):,}", counts["compiled"] + counts["cached"]
+    work = f"one variant added to {many(bench):,}"
+    images = counts["compiled"] + counts["cached"]
     return [
-        Row(f"{work}: images compiled, of {images}", counts["compiled"], unit="count", limit=2),
-        Row(f"{work}: wall time", run.seconds),
-        Row(f"{work}: processor time", run.cpu),
+        Measurement(f"{work}: images compiled, of {images}", counts["compiled"], unit="count", limit=2),
+        Measurement(f"{work}: wall time", run.times.wall),
+        Measurement(f"{work}: processor time", run.times.cpu),
     ]
 
 
-def scale(bench: Bench) -> list[Row]:
+def scale(bench: Bench) -> list[Measurement]:
     """Plans and writes a bundle from a warm store, at two sizes. The images are real, but each is shared by ten
     entries, as compiling them all would take too long: the larger bundle has ten times the variants and ten
     times the instantiations of the smaller. Medians of three interleaved runs."""
-
-    def contender(count: int) -> Callable[[], tuple[float, int, float]]:
-        folder = tiny(count, entries=10).check_out(bench.fresh(f"scale-{count}"))
-        bench.build(folder)
-
-        def rebuild() -> tuple[float, int, float]:
-            (folder / "kernels.cubinet").unlink()
-            run, counts = bench.build(folder)
-            require(counts["variants"] == 10 * count and not counts["compiled"], f"not a warm build: {counts}")
-            return run.seconds, run.memory, run.cpu
-
-        return rebuild
-
-    large, small = medians(3, contender(many(bench)), contender(many(bench) // 10))
-    work, peer = f"plan and bundle {10 * many(bench):,} variants", f"{many(bench):,} variants"
+    count = many(bench)
+    large, small = medians(3, _warm_build(bench, count), _warm_build(bench, count // 10))
+    work = f"plan and bundle {10 * count:,} variants"
+    peer = f"{count:,} variants"
     return [
-        Row(f"{work}: wall time", large[0], peer, small[0], times=12),
-        Row(f"{work}: processor time", large[2], peer, small[2], times=12),
-        Row(f"{work}: memory", large[1], peer, small[1], "bytes", times=12),
-        Row(f"{work}: memory", large[1], unit="bytes", limit=1 << 30),
+        Measurement(f"{work}: wall time", large.wall, peer, small.wall, times=12),
+        Measurement(f"{work}: processor time", large.cpu, peer, small.cpu, times=12),
+        Measurement(f"{work}: memory", large.memory, peer, small.memory, "bytes", times=12),
+        Measurement(f"{work}: memory", large.memory, unit="bytes", limit=2**30),
     ]
+
+
+def _warm_build(bench: Bench, count: int) -> Callable[[], _BuildCost]:
+    """Fill the store for ten entries of `count` variants, and return a contender that writes their bundle anew."""
+    folder = tiny(count, entries=10).check_out(bench.fresh(f"scale-{count}"))
+    bench.build(folder)
+
+    def contender() -> _BuildCost:
+        (folder / "kernels.cubinet").unlink()
+        run, counts = bench.build(folder)
+        require(counts["variants"] == 10 * count and not counts["compiled"], f"not a warm build: {counts}")
+        return _BuildCost(run.times.wall, run.times.cpu, run.memory)
+
+    return contender

@@ -22,47 +22,61 @@ Environment(tools=[generate]).KernelBundle("kernels.cubinet", "kernels.yaml")
 
 
 class Workload(NamedTuple):
+    """A source file, and the manifest that lists its variants."""
+
     source: Path
     manifest: dict[str, Any]
     signature: str  # the kernel's parameters, with {NAME} for a template parameter
 
     def check_out(self, folder: Path) -> Path:
+        """Write the source, the manifest and an SConstruct into `folder`, and return that."""
         shutil.copy(self.source, folder)
         (folder / "kernels.yaml").write_text(json.dumps(self.manifest))
         (folder / "SConstruct").write_text(SCONSTRUCT)
         return folder
 
+    def with_archs(self, archs: list[str]) -> Workload:
+        """Return the same kernels, for other targets."""
+        return self._replace(manifest=self.manifest | {"archs": archs})
+
     def instantiations(self) -> list[str]:
-        """Of the first entry. A kernel that is no template needs none."""
+        """Return the C++ that instantiates each variant of the first entry. A kernel that is no template needs none."""
         name, entry = next(iter(self.manifest["kernels"].items()))
         if "template" not in entry:
             return []
-        function, template = entry.get("function", name), entry["template"]
-        rows = (dict(zip(template, map(str, row), strict=True)) for row in itertools.product(*template.values()))
-        return [
-            f"template __global__ void {function}<{', '.join(row.values())}>({self.signature.format(**row)});"
-            for row in rows
-        ]
+        function = entry.get("function", name)
+        template = entry["template"]
+        lines = []
+        for values in itertools.product(*template.values()):
+            arguments = ", ".join(str(value) for value in values)
+            parameters = self.signature.format(**dict(zip(template, values, strict=True)))
+            lines.append(f"template __global__ void {function}<{arguments}>({parameters});")
+        return lines
 
     def unit(self, instantiations: list[str]) -> str:
+        """Return the text of a translation unit that includes the source, and has these instantiations."""
         return "\n".join([f'#include "{self.source.name}"', *instantiations, ""])
 
     def nvcc_options(self, archs: Iterable[str]) -> list[str]:
-        """Asks for what a bundle holds: compressed machine code, and no host code."""
-        includes = self.manifest.get("include_dirs", ())
-        return [
-            *("-fatbin", "-Xfatbin", "-compress-all", *self.manifest["options"]),
-            *(f"-I{package_folder(item['package']) / item['path']}" for item in includes),
-            *(f"-gencode=arch={arch.replace('sm', 'compute')},code={arch}" for arch in archs),
-        ]
+        """Return the options that ask nvcc for what a bundle holds: compressed machine code, and no host code."""
+        options = ["-fatbin", "-Xfatbin", "-compress-all", *self.manifest["options"], *include_options(self.manifest)]
+        for arch in archs:
+            virtual_arch = arch.replace("sm", "compute")
+            options.append(f"-gencode=arch={virtual_arch},code={arch}")
+        return options
 
 
-def cub(types: int, blocks: int, items: int) -> Workload:
-    """Three algorithms, by up to four values of each of the other parameters."""
+def include_options(manifest: dict[str, Any]) -> list[str]:
+    """Return an -I option for each of a manifest's `include_dirs`, which must all lie in Python packages."""
+    return [f"-I{package_folder(item['package']) / item['path']}" for item in manifest.get("include_dirs", ())]
+
+
+def cub(values: int) -> Workload:
+    """Return a CUB block reduction in three algorithms, with up to four `values` of each other parameter."""
     template = {
-        "T": ["float", "int", "double", "long"][:types],
-        "BLOCK": [128, 256, 512, 64][:blocks],
-        "ITEMS": [4, 8, 2, 1][:items],
+        "T": ["float", "int", "double", "long"][:values],
+        "BLOCK": [128, 256, 512, 64][:values],
+        "ITEMS": [4, 8, 2, 1][:values],
         "ALGORITHM": [f"cub::BLOCK_REDUCE_{name}" for name in ("RAKING", "RAKING_COMMUTATIVE_ONLY", "WARP_REDUCTIONS")],
     }
     kernels = {"block_reduce": {"source": "block_reduce.cuh", "template": template}}
@@ -71,20 +85,19 @@ def cub(types: int, blocks: int, items: int) -> Workload:
 
 
 def cutlass(count: int) -> Workload:
-    """The CUTLASS example's own manifest, with up to eight GEMMs."""
+    """Return the CUTLASS example's own manifest, with up to eight GEMMs."""
     example = ROOT / "examples" / "cutlass"
     manifest = yaml.safe_load((example / "gemm.yaml").read_text())
-    manifest["kernels"]["gemm"]["template"]["GEMM"] = [
-        f"example::Gemm<cutlass::{element}, {m}, {n}, {stages}>"
-        for element, stages in (("half_t", 3), ("bfloat16_t", 4))
-        for m in (64, 128)
-        for n in (64, 128)
-    ][:count]
+    gemms = []
+    for element, stages in ("half_t", 3), ("bfloat16_t", 4):
+        for m, n in itertools.product((64, 128), repeat=2):
+            gemms.append(f"example::Gemm<cutlass::{element}, {m}, {n}, {stages}>")
+    manifest["kernels"]["gemm"]["template"]["GEMM"] = gemms[:count]
     return Workload(example / "gemm.cuh", manifest, "{GEMM}::Params")
 
 
 def tiny(count: int, entries: int = 1, archs: Iterable[str] = ("sm_90",), **settings: object) -> Workload:
-    """`count` variants in each of the entries tiny0, tiny1 and so on, which share their instantiations."""
+    """Return `count` variants in each of the entries tiny0, tiny1 and so on, which share their instantiations."""
     entry = {"source": "tiny.cuh", "function": "tiny", "template": {"N": list(range(count))}}
     kernels = {f"tiny{number}": entry for number in range(entries)}
     manifest = {"version": 1, "archs": list(archs), "options": [], "kernels": kernels, **settings}
@@ -92,10 +105,9 @@ def tiny(count: int, entries: int = 1, archs: Iterable[str] = ("sm_90",), **sett
 
 
 def plain(count: int, folder: Path) -> Workload:
-    """Kernels that are no templates, in a source that is written in `folder`."""
-    names, source = [f"plain{number}" for number in range(count)], folder / "plain.cu"
-    source.write_text(
-        "".join(f"__global__ void {name}(int* out) {{ *out = {at}; }}\n" for at, name in enumerate(names))
-    )
-    kernels = {name: {"source": source.name} for name in names}
+    """Return `count` kernels that are no templates, with an entry each. Their source is written in `folder`."""
+    source = folder / "plain.cu"
+    lines = [f"__global__ void plain{number}(int* out) {{ *out = {number}; }}\n" for number in range(count)]
+    source.write_text("".join(lines))
+    kernels = {f"plain{number}": {"source": source.name} for number in range(count)}
     return Workload(source, {"version": 1, "archs": ["sm_90"], "options": [], "kernels": kernels}, "int*")

@@ -9,11 +9,14 @@ from pycuda import gpuarray
 
 import cubinet
 
-bundle = cubinet.open(sys.argv[1] if sys.argv[1:] else Path(__file__).parent.parent / "build" / "demo.cubinet")
+DEMO = Path(__file__).parent.parent / "build" / "demo.cubinet"
+bundle = cubinet.open(sys.argv[1] if len(sys.argv) > 1 else DEMO)
 
-rows, cols, block = 300, 1000, 256
+rows, cols = 300, 1000
+block = 256
 host = np.random.default_rng(0).random((rows, cols), np.float32)
-x, sums = gpuarray.to_gpu(host), gpuarray.empty(rows, np.float32)
+x = gpuarray.to_gpu(host)
+sums = gpuarray.empty(rows, np.float32)
 
 # A dtype stands for its C++ type. The arguments are checked against the kernel's own parameters.
 row_sum = bundle.kernel("row_reduce", T=x.dtype, OP="demo::Add", BLOCK=block)

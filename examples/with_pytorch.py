@@ -7,10 +7,12 @@ import torch
 
 import cubinet
 
-bundle = cubinet.open(sys.argv[1] if sys.argv[1:] else Path(__file__).parent.parent / "build" / "demo.cubinet")
+DEMO = Path(__file__).parent.parent / "build" / "demo.cubinet"
+bundle = cubinet.open(sys.argv[1] if len(sys.argv) > 1 else DEMO)
 
 
 def swiglu(gate: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
+    """Return silu(gate) * value, computed by one kernel."""
     out = torch.empty_like(gate)
     kernel = bundle.kernel("binary", T=gate.dtype, OP="demo::Gated<demo::Silu>")  # remembered after the first call
     kernel.launch(1024, 256, gate, value, out, out.numel())  # on PyTorch's current stream

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import sys
+from typing import NamedTuple
 
 import cubinet
 from cubinet.model import Param
@@ -12,28 +13,49 @@ from cubinet.model import Param
 REQUESTS = [("plain", 80), ("plain", 90), ("linked", 90), ("launcher", 90)]  # an entry and a GPU
 
 
-def ask(bundle: cubinet.Bundle, entry: str, gpu: int, value: str) -> tuple[str, dict[str, object], str]:
-    """The question, the answer, and where the image came from. A launcher is also called, on the stand-in driver."""
+class BundleReply(NamedTuple):
+    """What a bundle gave for one request."""
+
+    question: str  # the request, with the key that tells the versions of the sources apart
+    answer: dict[str, object]
+    origin: str  # where the image came from
+
+
+def ask(bundle: cubinet.Bundle, entry: str, gpu: int, value: str) -> BundleReply:
+    """Get the image of one variant for one GPU, and describe it. A launcher is also called, on the stand-in driver."""
+    result = None
     if entry == "launcher":
         handle = bundle.launcher(entry, N=value)
-        image, result = next(iter(handle._look_up(gpu, None))), handle({"value": 100, ...: 0})
+        image = next(iter(handle._look_up(gpu, None)))
+        result = handle({"value": 100, ...: 0})  # `...` sets the fields that only some versions have
     else:
         handle = bundle.kernel(entry, N=value)
-        image, result = handle.image(f"sm_{gpu}"), None
+        image = handle.image(f"sm_{gpu}")
     answer = {
         "symbol": image.symbol,
         "code": hashlib.sha256(image.fatbin).hexdigest(),
         "host code": hashlib.sha256(image._host).hexdigest() if image._host else None,
-        "layout": list(map(_layout, image.params)),
+        "layout": [_layout(param) for param in image.params],
         "result": result,
     }
-    return f"{entry} {gpu} {value} {handle.key}", answer, image.origin
+    return BundleReply(f"{entry} {gpu} {value} {handle.key}", answer, image.origin)
 
 
 def _layout(param: Param) -> list[object]:
+    """Return a parameter's layout and that of its fields, as lists that survive JSON unchanged."""
     return [param.name, param.type, param.offset, param.size, *map(_layout, param.fields)]
 
 
+def main(path: str, *values: str) -> None:
+    """Print the answer to every request, for each of these values of N."""
+    bundle = cubinet.open(path, jit="on", driver="libcuda")
+    answers = {}
+    for entry, gpu in REQUESTS:
+        for value in values:
+            reply = ask(bundle, entry, gpu, value)
+            answers[reply.question] = reply.answer
+    print(json.dumps(answers))
+
+
 if __name__ == "__main__":
-    opened = cubinet.open(sys.argv[1], jit="on", driver="libcuda")
-    print(json.dumps(dict(ask(opened, *request, value)[:2] for request in REQUESTS for value in sys.argv[2:])))
+    main(*sys.argv[1:])

@@ -10,25 +10,41 @@ import cubinet
 
 
 def hits(count, origin):
-    text, started, ours, theirs = Path("tiny.cuh").read_text(), [], [], []
+    """Get `count` variants through `cubinet.jit`, from `origin`, each in turn with the same one from the bundle."""
+    text = Path("tiny.cuh").read_text()
+    through_jit = []
+    from_bundle = []
+    processes = []
+
+    def count_processes(event, _arguments):
+        if event == "subprocess.Popen":
+            processes.append(event)
+
     for n in range(int(count)):
         start = time.perf_counter()
         assert cubinet.jit(text, "tiny", [n]).image(90).origin == origin
         middle = time.perf_counter()
         assert cubinet.open("kernels.cubinet").kernel("tiny0", N=n).image(90).origin == "bundle"
-        theirs.append(time.perf_counter() - middle)
-        ours.append(middle - start)
-        if not n:
-            sys.addaudithook(lambda event, _: event == "subprocess.Popen" and started.append(event))
-    return ours[0], statistics.median(ours[1:]), statistics.median(theirs[1:]), len(started)
+        from_bundle.append(time.perf_counter() - middle)
+        through_jit.append(middle - start)
+        if n == 0:  # the first may start processes, to learn about the toolchain
+            sys.addaudithook(count_processes)
+    return {
+        "first": through_jit[0],
+        "later": statistics.median(through_jit[1:]),
+        "from_bundle": statistics.median(from_bundle[1:]),
+        "processes": len(processes),
+    }
 
 
 def misses(headers):
+    """Return the processor seconds of two compiles. With `headers` as "plain", none is precompiled."""
     from cubinet.compiler.nvrtc import compiler as nvrtc
 
     if headers == "plain":
         nvrtc.SINCE = (sys.maxsize, 0)
-    text, seconds = Path("block_reduce.cuh").read_text(), []
+    text = Path("block_reduce.cuh").read_text()
+    seconds = []
     for block in 128, 256:
         start = time.process_time()
         kernel = cubinet.jit(text, "block_reduce", ["float", block, 4, "cub::BLOCK_REDUCE_RAKING"])
@@ -37,4 +53,6 @@ def misses(headers):
     return seconds
 
 
-print(json.dumps({"hits": hits, "misses": misses}[sys.argv[1]](*sys.argv[2:])))
+if __name__ == "__main__":
+    measure = {"hits": hits, "misses": misses}[sys.argv[1]]
+    print(json.dumps(measure(*sys.argv[2:])))

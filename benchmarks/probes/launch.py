@@ -17,6 +17,8 @@ import cubinet
 _CHECKED = "axpy.launch((4, 1, 1), (256, 1, 1), x, y, 2.0, 1024)"
 _UNCHECKED = "function(x, y, a, n, grid=(4, 1, 1), block=(256, 1, 1))"
 _PREPARED = "function.prepared_call((4, 1, 1), (256, 1, 1), {}, 2.0, 1024)"
+_LOOKUP = "bundle.kernel('block_sum', T='float', BLOCK=256, UNROLL=4)"
+# Those of the struct that `attend` takes, in kernels/calls.cu.
 _FIELDS = {
     **dict.fromkeys(["q", "k", "v", "out"], c_void_p),
     **dict.fromkeys(["q_stride", "k_stride", "v_stride", "out_stride"], c_longlong),
@@ -27,18 +29,25 @@ _FIELDS = {
 
 
 class Params(ctypes.Structure):
+    """The struct as a user of ctypes would declare it."""
+
     _fields_ = tuple(_FIELDS.items())
 
 
 def struct_ways(attend: cubinet.Kernel, address: int) -> dict:
-    """All but the kept dict make their struct anew from twenty variables."""
+    """Return the ways to pass a struct. All but the kept dict make it anew from twenty variables."""
     examples = {c_void_p: address, c_longlong: 1 << 33, c_int: 1024, c_float: 0.5, c_bool: True}
     values = {name: examples[kind] for name, kind in _FIELDS.items()}
     by_field = ", ".join(f"{name!r}: {name}" for name in _FIELDS)
     by_hand = "; ".join(f"p.{name} = {name}" for name in _FIELDS)
     launch = "launch(function, 4, 1, 1, 256, 1, 1, 0, None, byref(pointer(p)), None)"
-    peer = {"launch": ctypes.CDLL("libcuda.so.1").cuLaunchKernel, "function": c_void_p(attend.function())}
-    peer |= {"Params": Params, "byref": ctypes.byref, "pointer": ctypes.pointer}
+    peer = {
+        "launch": ctypes.CDLL("libcuda.so.1").cuLaunchKernel,
+        "function": c_void_p(attend.function()),
+        "Params": Params,
+        "byref": ctypes.byref,
+        "pointer": ctypes.pointer,
+    }
     return {
         "dict": timer(f"attend.launch(4, 256, {{{by_field}}})", attend=attend, **values),
         "tuple": timer(f"attend.launch(4, 256, ({', '.join(_FIELDS)}))", attend=attend, **values),
@@ -47,40 +56,62 @@ def struct_ways(attend: cubinet.Kernel, address: int) -> dict:
     }
 
 
-def groups(path: str, library: str) -> dict[str, dict]:
-    native = {driver: loaded(path, driver, True) for driver in ("pycuda", "libcuda")}
-    peer = {"function": native["pycuda"]["axpy"].function(), "a": numpy.float32(2), "n": numpy.int32(1024)}
-    peer["function"].prepare("PPfi")
-    arrays = {name: pycuda.gpuarray.empty(1024, numpy.float32) for name in "xy"}
-    found = {}
-    for kind, pair, pointers in (
-        ("GPUArrays", arrays, "x.gpudata, y.gpudata"),
-        ("DeviceAllocations", {name: array.gpudata for name, array in arrays.items()}, "x, y"),
-    ):
-        found[kind] = {driver: timer(_CHECKED, **entries, **pair) for driver, entries in native.items()}
-        found[kind]["unchecked"] = timer(_UNCHECKED, **pair, **peer)
-        found[kind]["prepared"] = timer(_PREPARED.format(pointers), **pair, **peer)
-    addresses = {name: int(array.gpudata) for name, array in arrays.items()}
-    found["addresses"] = {
-        f"{driver} {label}": timer("axpy.launch(4, 256, x, y, 2.0, 1024)", **entries, **addresses)
-        for driver in native
-        for label, entries in (("native", native[driver]), ("python", loaded(path, driver, False)))
-    }
-    found["struct"] = struct_ways(native["libcuda"]["attend"], addresses["x"])
-    bare = bare_library(library, native["libcuda"]["axpy"].function()).run_axpy
+def buffer_ways(native: dict[str, dict], buffers: dict[str, object], pointers: str) -> dict:
+    """Return the ways to launch with PyCUDA's buffers `x` and `y`. `pointers` is how prepared_call is given them."""
+    function = native["pycuda"]["axpy"].function()
+    function.prepare("PPfi")
+    peer = {"function": function, "a": numpy.float32(2), "n": numpy.int32(1024)}
+    ways = {driver: timer(_CHECKED, **entries, **buffers) for driver, entries in native.items()}
+    ways["unchecked"] = timer(_UNCHECKED, **buffers, **peer)
+    ways["prepared"] = timer(_PREPARED.format(pointers), **buffers, **peer)
+    return ways
+
+
+def address_ways(path: str, native: dict[str, dict], addresses: dict[str, int]) -> dict:
+    """Return the ways to launch with bare addresses: through each driver, with and without the native path."""
+    statement = "axpy.launch(4, 256, x, y, 2.0, 1024)"
+    ways = {}
+    for driver, entries in native.items():
+        ways[f"{driver} native"] = timer(statement, **entries, **addresses)
+        ways[f"{driver} python"] = timer(statement, **loaded(path, driver, native=False), **addresses)
+    return ways
+
+
+def launcher_ways(entries: dict, library: str, addresses: dict[str, int]) -> dict:
+    """Return the ways to call a host function: as a launcher, and from the peer's library through ctypes."""
+    bare = bare_library(library, entries["axpy"].function()).run_axpy
     bare.argtypes = c_void_p, c_void_p, c_float, c_int, c_void_p
-    found["launcher"] = {
-        "ours": timer("run_axpy(x, y, 2.0, 1024)", **native["libcuda"], **addresses),
+    return {
+        "ours": timer("run_axpy(x, y, 2.0, 1024)", **entries, **addresses),
         "ctypes": timer("run_axpy(x, y, 2.0, 1024, None)", run_axpy=bare, **addresses),
     }
-    lookup = "bundle.kernel('block_sum', T='float', BLOCK=256, UNROLL=4)"
-    return found | {"lookup": {"ours": timer(lookup, bundle=cubinet.open(path, jit="off"))}}
 
 
-if __name__ == "__main__":
+def groups(path: str, library: str) -> dict[str, dict]:
+    """Return a timer for each way to launch, in groups that make the same launch."""
+    native = {driver: loaded(path, driver, native=True) for driver in ("pycuda", "libcuda")}
+    arrays = {name: pycuda.gpuarray.empty(1024, numpy.float32) for name in ("x", "y")}
+    allocations = {name: array.gpudata for name, array in arrays.items()}
+    addresses = {name: int(array.gpudata) for name, array in arrays.items()}
+    return {
+        "GPUArrays": buffer_ways(native, arrays, "x.gpudata, y.gpudata"),
+        "DeviceAllocations": buffer_ways(native, allocations, "x, y"),
+        "addresses": address_ways(path, native, addresses),
+        "struct": struct_ways(native["libcuda"]["attend"], addresses["x"]),
+        "launcher": launcher_ways(native["libcuda"], library, addresses),
+        "lookup": {"ours": timer(_LOOKUP, bundle=cubinet.open(path, jit="off"))},
+    }
+
+
+def main(path: str, library: str, calls: str) -> None:
+    """Measure every group in a context of PyCUDA's, and print the figures."""
     pycuda.driver.init()
     context = pycuda.driver.Device(0).make_context()
     try:
-        print(json.dumps(measure(groups(*sys.argv[1:3]), int(sys.argv[3]))))
+        print(json.dumps(measure(groups(path, library), int(calls))))
     finally:
         context.pop()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

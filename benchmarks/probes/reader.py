@@ -16,17 +16,19 @@ from answers import REQUESTS, ask
 
 import cubinet
 
-_PAUSE_SECONDS = 0.4
+_PAUSE_SECONDS = 0.4  # on average
 
 
 def read(path: str, answers: dict[str, object], seed: str, variants: list[str]) -> dict[str, int]:
+    """Compare random requests with a clean build's `answers` until the input closes, and return the counts."""
     chance = random.Random(seed)
     counts: collections.Counter[str] = collections.Counter()
     print("ready", flush=True)
     while True:
         bundle = cubinet.open(path, jit="on", driver="libcuda")
         # The pause comes between opening and reading, so that builds replace bundles that are open.
-        closed = select.select([sys.stdin], [], [], chance.uniform(0, 2 * _PAUSE_SECONDS))[0]
+        pause = chance.uniform(0, 2 * _PAUSE_SECONDS)
+        closed, _, _ = select.select([sys.stdin], [], [], pause)  # nothing is sent, so readable means closed
         entry, gpu = chance.choice(REQUESTS)
         question, answer, origin = ask(bundle, entry, gpu, chance.choice(variants))
         if answer != answers.get(question):
@@ -37,4 +39,6 @@ def read(path: str, answers: dict[str, object], seed: str, variants: list[str]) 
 
 
 if __name__ == "__main__":
-    print(json.dumps(read(sys.argv[1], json.loads(Path(sys.argv[2]).read_text()), sys.argv[3], sys.argv[4:])))
+    bundle_path, answers_path, seed, *variants = sys.argv[1:]
+    clean_answers = json.loads(Path(answers_path).read_text())
+    print(json.dumps(read(bundle_path, clean_answers, seed, variants)))

@@ -12,9 +12,11 @@ from calls import bare_library, loaded, measure, timer
 if __name__ == "__main__":
     path, library, calls = sys.argv[1:]
     tensors = {name: torch.empty(1024, device="cuda") for name in "xy"}
-    native, python = loaded(path, "libcuda", True), loaded(path, "libcuda", False)
+    native = loaded(path, "libcuda", native=True)
+    python = loaded(path, "libcuda", native=False)
     bare_library(library, native["axpy"].function())
-    launch, call = "axpy.launch(4, 256, x, y, 2.0, 1024)", "run_axpy(x, y, 2.0, 1024)"
+    launch = "axpy.launch(4, 256, x, y, 2.0, 1024)"
+    call = "run_axpy(x, y, 2.0, 1024)"
     ways = {
         "native": timer(launch, **native, **tensors),
         "python": timer(launch, **python, **tensors),

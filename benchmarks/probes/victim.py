@@ -6,7 +6,6 @@ the compilers too. The file REPORT gets the phase in which the kill really lande
 
 from __future__ import annotations
 
-import itertools
 import os
 import random
 import runpy
@@ -19,6 +18,8 @@ from typing import NamedTuple
 
 
 class Phase(NamedTuple):
+    """A part of a build: the function that marks it, and about how long it lasts."""
+
     function: str  # it lasts while this is the innermost on a stack of those that are listed
     seconds: float = 0  # about how long it waits for other programs
     calls: int = 0  # or else about how many calls and returns it makes, once it has opened its file
@@ -39,46 +40,80 @@ _NAMES = {phase.function: name for name, phase in PHASES.items()}
 
 
 def _phase_of(frame: FrameType | None) -> str:
+    """Return the phase that a thread is in, given its innermost frame."""
     while frame:
-        if name := _NAMES.get(f"{frame.f_globals.get('__name__')}.{frame.f_code.co_name}"):
-            return name
+        function = f"{frame.f_globals.get('__name__')}.{frame.f_code.co_name}"
+        if function in _NAMES:
+            return _NAMES[function]
         frame = frame.f_back
     return ELSEWHERE
 
 
-def doom(report: Path, aim: str, chance: random.Random) -> None:
-    phase, arming, dying = PHASES[aim], threading.Lock(), threading.Lock()
+class Killer:
+    """Kills this process at a random moment of the phase `aim`, and writes where it landed to the file `report`."""
 
-    def die() -> None:
-        with dying:
-            phases = set(map(_phase_of, sys._current_frames().values())) - {ELSEWHERE}
-            report.write_text(aim if aim in phases else min(phases, default=ELSEWHERE))
-            chance.choice([os.kill, os.killpg])(os.getpid(), signal.SIGKILL)
+    def __init__(self, report: Path, aim: str, chance: random.Random) -> None:
+        self._report = report
+        self._aim = aim
+        self._phase = PHASES[aim]
+        self._chance = chance
+        self._armed = threading.Lock()  # taken for good by the first thread to reach the phase
+        self._dying = threading.Lock()
+        self._calls_left = 0
 
-    def arm() -> None:
-        if not arming.acquire(blocking=False):
-            return
-        if phase.calls:
-            left = itertools.count(chance.randrange(phase.calls), -1)
-            sys.setprofile(lambda *_: next(left) or die())
+    def install(self) -> None:
+        """Wait for the phase to begin. For the phase that is no function's, the countdown starts at once."""
+        if self._aim == ELSEWHERE:
+            self._arm()
         else:
-            timer = threading.Timer(chance.uniform(0, phase.seconds), die)
+            sys.addaudithook(self._on_audit_event)
+
+    def _on_audit_event(self, event: str, arguments: tuple[object, ...]) -> None:
+        """Start the countdown when the phase creates its file or starts a program."""
+        creates_file = event == "open" and arguments[1] == "x"
+        starts_program = event == "subprocess.Popen"
+        begins = creates_file if self._phase.calls else starts_program
+        if not begins or _phase_of(sys._getframe()) != self._aim:
+            return
+        # A build writes many entries to the store, and any may be the one.
+        if "store" in self._aim and self._chance.random() >= 0.5:
+            return
+        self._arm()
+
+    def _arm(self) -> None:
+        """Start the countdown, unless it has started: in calls for a phase that is too short for a timer."""
+        if not self._armed.acquire(blocking=False):
+            return
+        if self._phase.calls:
+            self._calls_left = self._chance.randrange(self._phase.calls)
+            sys.setprofile(self._on_call_or_return)
+        else:
+            timer = threading.Timer(self._chance.uniform(0, self._phase.seconds), self._die)
             timer.daemon = True
             timer.start()
 
-    def watch(event: str, arguments: tuple[object, ...]) -> None:
-        is_step = event == "open" and arguments[1] == "x" if phase.calls else event == "subprocess.Popen"
-        # A build writes many entries to the store, and any may be the one.
-        if is_step and _phase_of(sys._getframe()) == aim and ("store" not in aim or chance.random() < 0.5):
-            arm()
+    def _on_call_or_return(self, *_event: object) -> None:
+        """Count down by one."""
+        if self._calls_left == 0:
+            self._die()
+        self._calls_left -= 1
 
-    if aim == ELSEWHERE:
-        arm()
-    else:
-        sys.addaudithook(watch)
+    def _die(self) -> None:
+        """Write the report, and kill this process or its whole group."""
+        with self._dying:
+            phases = {_phase_of(frame) for frame in sys._current_frames().values()} - {ELSEWHERE}
+            if self._aim in phases:
+                self._report.write_text(self._aim)
+            else:
+                self._report.write_text(min(phases, default=ELSEWHERE))
+            kill = self._chance.choice([os.kill, os.killpg])
+            kill(os.getpid(), signal.SIGKILL)
 
 
 if __name__ == "__main__":
-    doom(Path(sys.argv[1]), sys.argv[2], random.Random(sys.argv[3]))
-    del sys.argv[:4], sys.path[0]
-    runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+    report, aim, seed, module, *arguments = sys.argv[1:]
+    Killer(Path(report), aim, random.Random(seed)).install()
+    # Run the module with its own arguments, and without this folder's scripts on its path.
+    sys.argv[:] = [module, *arguments]
+    del sys.path[0]
+    runpy.run_module(module, run_name="__main__", alter_sys=True)

@@ -10,6 +10,7 @@ import cubinet
 
 
 def main(bundle: cubinet.Bundle) -> None:
+    """Sum an array of each type on the GPU, and compare with NumPy."""
     for dtype, n in (np.int32, 1000), (np.float32, 20_000):  # CUB launches one kernel for the first, and two for this
         values = np.random.default_rng(0).uniform(0, 100, n).astype(dtype)
         total = gpuarray.empty(1, dtype)

@@ -10,6 +10,7 @@ import cubinet
 
 
 def main(bundle: cubinet.Bundle) -> None:
+    """Multiply A by the transpose of B on the GPU, and compare with NumPy."""
     m, n, k = 200, 136, 72
     random = np.random.default_rng(0)
     a, b = (random.uniform(-1, 1, (rows, k)).astype(np.float16) for rows in (m, n))

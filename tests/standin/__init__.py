@@ -35,45 +35,72 @@ _FLAGS = ["-O2", "-shared", "-fPIC", "-pthread", "-D_GNU_SOURCE", "-Wl,-Bsymboli
 # The driver's signatures are given, and an initializer that leaves fields out means them to be zero.
 _WARNINGS = ["-Wall", "-Wextra", "-Werror", "-Wno-unused-parameter", "-Wno-missing-field-initializers"]
 _INTERPRETER = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_char_p)
+_DEFAULT_DRIVER = 13000  # CUDA 13.0, as cuDriverGetVersion reports it
+
+# In cuda.h: "    CUDA_ERROR_INVALID_VALUE = 1,"
+_ERROR_CODE = re.compile(r"^\s*(CUDA_SUCCESS|CUDA_ERROR_\w+)\s*=", re.MULTILINE)
+# "CUresult CUDAAPI cuInit(unsigned int Flags);"
+_DECLARED_FUNCTION = re.compile(r"CUresult\s+CUDAAPI\s+(cu\w+)")
+# The new name in "#define cuMemAlloc cuMemAlloc_v2" or "#define cuMemcpyHtoD __CUDA_API_PTDS(cuMemcpyHtoD_v2)"
+_RENAMED_FUNCTION = re.compile(r"^\s*#\s*define\s+cu\w+\s+(?:\w+\()?(cu\w+)", re.MULTILINE)
+# In cudaTypedefs.h, the name and the CUDA version in "typedef CUresult (CUDAAPI *PFN_cuMemAlloc_v3020)(...);"
+_VERSIONED_TYPEDEF = re.compile(r"\*\s*PFN_(cu\w+)_v(\d+)\)")
 
 
 def _find_header() -> Path:
+    """Return the path of cuda.h in NVIDIA's wheels, those of CUDA 12 or later.
+
+    It does not ask cubinet, so that loading the stand-in imports nothing of the code under test.
+    """
     nvidia = importlib.util.find_spec("nvidia")
-    for folder in (nvidia and nvidia.submodule_search_locations) or ():
-        if headers := sorted(Path(folder).glob("*/include/cuda.h")):
-            return headers[0]
+    if nvidia:
+        for folder in nvidia.submodule_search_locations or ():
+            headers = sorted(Path(folder).glob("*/include/cuda.h"))
+            if headers:
+                return headers[0]
     raise RuntimeError("the stand-in needs cuda.h: install the toolkit wheel nvidia-cuda-runtime")
 
 
 def _error_table(header: str) -> str:
-    names = re.findall(r"^\s*(CUDA_SUCCESS|CUDA_ERROR_\w+)\s*=", header, re.MULTILINE)
-    texts = [name.removeprefix("CUDA_").removeprefix("ERROR_").replace("_", " ").lower() for name in names]
-    return "".join(f'{{{name}, "{name}", "{text}"}},\n' for name, text in zip(names, texts, strict=True))
+    """Return a C initializer for each error code in cuda.h: its value, its name, and a text made from the name."""
+    lines = []
+    for name in _ERROR_CODE.findall(header):
+        text = name.removeprefix("CUDA_").removeprefix("ERROR_").replace("_", " ").lower()
+        lines.append(f'{{{name}, "{name}", "{text}"}},\n')
+    return "".join(lines)
 
 
 def _unsupported(header: str) -> str:
-    """A weak definition of every function, under its plain and its versioned names."""
-    declared = re.findall(r"CUresult\s+CUDAAPI\s+(cu\w+)", header)
-    renamed = re.findall(r"^\s*#\s*define\s+cu\w+\s+(?:\w+\()?(cu\w+)", header, re.MULTILINE)
-    names = sorted({*declared, *renamed, "cuProfilerInitialize", "cuProfilerStart", "cuProfilerStop"})
-    return "int standin_unsupported(void);\nstatic int stub(void) { return standin_unsupported(); }\n" + "".join(
-        f'int {name}(void) __attribute__((weak, alias("stub")));\n' for name in names
-    )
+    """Return C that defines every function weakly, under its plain and its versioned names, as not supported.
+
+    The stand-in's own definitions take their place, and the rest let a program link.
+    """
+    names = {"cuProfilerInitialize", "cuProfilerStart", "cuProfilerStop"}  # which another header declares
+    names.update(_DECLARED_FUNCTION.findall(header))
+    names.update(_RENAMED_FUNCTION.findall(header))
+    lines = ["int standin_unsupported(void);\n", "static int stub(void) { return standin_unsupported(); }\n"]
+    lines += [f'int {name}(void) __attribute__((weak, alias("stub")));\n' for name in sorted(names)]
+    return "".join(lines)
 
 
 def _version_table(typedefs: str) -> str:
-    """When each function changed. Its first version has the plain name, and the next ones end in _v2, _v3 and so on."""
-    versions: dict[str, set[int]] = {}
-    for name, version in re.findall(r"\*\s*PFN_(cu\w+)_v(\d+)\)", typedefs):
-        versions.setdefault(name, set()).add(int(version))
-    return "".join(
-        f'{{"{name}", {version}, "{name}{f"_v{number}" if number > 1 else ""}"}},\n'
-        for name, found in versions.items()
-        for number, version in enumerate(sorted(found), 1)
-    )
+    """Return a C initializer for each version of each function: its name, the CUDA that brought it, and its symbol.
+
+    A function's first version has the plain name, and the next ones end in _v2, _v3 and so on.
+    """
+    changed_in: dict[str, set[int]] = {}
+    for name, cuda_version in _VERSIONED_TYPEDEF.findall(typedefs):
+        changed_in.setdefault(name, set()).add(int(cuda_version))
+    lines = []
+    for name, cuda_versions in changed_in.items():
+        for number, cuda_version in enumerate(sorted(cuda_versions), start=1):
+            symbol = name if number == 1 else f"{name}_v{number}"
+            lines.append(f'{{"{name}", {cuda_version}, "{symbol}"}},\n')
+    return "".join(lines)
 
 
 def _compile(header: Path, library: Path) -> None:
+    """Compile the library with the tables that `header` gives. It appears at `library` only when it is whole."""
     text = header.read_text("utf-8")
     with tempfile.TemporaryDirectory(dir=library.parent) as name:
         scratch = Path(name)
@@ -88,7 +115,7 @@ def _compile(header: Path, library: Path) -> None:
 
 
 def build() -> Path:
-    """The path of the library, compiled now unless the cache has it."""
+    """Return the path of the library, which is compiled now unless the cache has it."""
     header = _find_header()
     key = hashlib.sha256(platform.machine().encode())
     for path in [header, Path(__file__), *sorted(_SOURCES.glob("*.[ch]"))]:
@@ -99,14 +126,15 @@ def build() -> Path:
         library.parent.mkdir(parents=True, exist_ok=True)
         with library.with_name("lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if not library.exists():
+            if not library.exists():  # another process may have held the lock to compile it
                 _compile(header, library)
     return library
 
 
 def build_runtime(folder: Path) -> Path:
-    """Compiles the stand-in for libcudart, which PyTorch needs in LD_PRELOAD. It brings the driver's with it."""
-    driver, library = build(), folder / "libcudart-standin.so"
+    """Compile the stand-in for libcudart, which PyTorch needs in LD_PRELOAD. It brings the driver's with it."""
+    driver = build()
+    library = folder / "libcudart-standin.so"
     inputs = ["-isystem", _find_header().parent, _SOURCES / "runtime" / "cudart.c", driver]
     subprocess.run(["gcc", *_FLAGS, *_WARNINGS, *inputs, f"-Wl,-rpath,{driver.parent}", "-o", library], check=True)
     return library
@@ -123,7 +151,7 @@ class Standin:
         self._operations: list[Operation] = []
         self._lock = threading.Lock()
         self._callback = _INTERPRETER(self._interpret)
-        self._one_kernel = threading.Lock()  # or atomics would not be
+        self._one_kernel = threading.Lock()  # kernels run one at a time, which keeps their atomics atomic
         self._skip_machine_code = False
         self.fault: str | None = None  # why the last launch that failed in the interpreter did so
 
@@ -132,10 +160,12 @@ class Standin:
 
         cuInit stays in effect, and context ids keep rising.
         """
-        driver = driver or int(os.environ.get("STANDIN_DRIVER", 13000))
+        driver = driver or int(os.environ.get("STANDIN_DRIVER", _DEFAULT_DRIVER))
         with self._lock:
             self._call("standin_configure", ",".join(gpus).encode(), driver)
-            self._launches, self._operations, self.fault = [], [], None
+            self._launches = []
+            self._operations = []
+            self.fault = None
             self.allow_unaligned_maps(False)
 
     @property
@@ -165,7 +195,10 @@ class Standin:
         self._library.standin_interpret(self._callback if on else None)
 
     def _interpret(self, request: bytes, ptx: bytes | None) -> int:
-        """The library's callback. It must not raise, since ctypes would report success."""
+        """Run one launch for the library, and return its CUresult. `ptx` is None for machine code.
+
+        It must not raise, since ctypes would then report success.
+        """
         from .interpreter import Code, Fault, run
 
         try:
@@ -190,14 +223,17 @@ class Standin:
         ctypes.c_bool.in_dll(self._library, "standin_unaligned_maps").value = on
 
     def record(self, on: bool) -> None:
+        """Turn the recording of launches and operations on or off."""
         self._library.standin_record(on)
 
     @property
     def loads(self) -> int:
+        """The number of modules that were loaded."""
         return c_long.in_dll(self._library, "standin_loads").value
 
     @property
     def load_attempts(self) -> int:
+        """The number of attempts to load a module, with those that failed."""
         return c_long.in_dll(self._library, "standin_load_attempts").value
 
     @property
@@ -218,6 +254,7 @@ class Standin:
         self._library.standin_delay_loads(c_long(round(seconds * 1e9)))
 
     def read(self, pointer: int, size: int) -> bytes:
+        """Return `size` bytes of device memory."""
         buffer = ctypes.create_string_buffer(size)
         self._call("standin_read", buffer, c_uint64(pointer), c_size_t(size))
         return buffer.raw
@@ -230,6 +267,7 @@ class Standin:
         return handle.value or 0
 
     def destroy_context(self, handle: int) -> None:
+        """Destroy a context, with its modules and its memory."""
         self._call("cuCtxDestroy_v2", c_void_p(handle))
 
     def set_current(self, handle: int | None) -> None:
@@ -241,12 +279,15 @@ class Standin:
             self._call("cuCtxSetCurrent", c_void_p(handle))
 
     def alloc(self, nbytes: int) -> int:
+        """Allocate device memory in the current context, and return its address."""
         pointer = c_uint64()
         self._call("cuMemAlloc_v2", byref(pointer), c_size_t(nbytes))
         return pointer.value
 
     def _call(self, function: str, *arguments: object) -> None:
-        if code := getattr(self._library, function)(*arguments):
+        """Call a function of the library, and raise RuntimeError with the error's name if it fails."""
+        code = getattr(self._library, function)(*arguments)
+        if code:
             name = ctypes.c_char_p()
             self._library.cuGetErrorName(code, byref(name))
             raise RuntimeError(f"{function} failed: {(name.value or b'unknown error').decode()}")

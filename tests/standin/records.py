@@ -26,8 +26,13 @@ class Launch:
 
 
 def parse_launch(fields: dict) -> Launch:
-    tuples = {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
-    return Launch(**{**fields, **tuples, "args": [bytes.fromhex(arg) for arg in fields["args"]]})
+    """Return the launch that the library reported as a JSON object, in which the arguments are hexadecimal."""
+    converted = dict(fields)
+    for name, value in fields.items():
+        if isinstance(value, list):
+            converted[name] = tuple(value)
+    converted["args"] = [bytes.fromhex(arg) for arg in fields["args"]]
+    return Launch(**converted)
 
 
 @dataclass(frozen=True)
@@ -60,10 +65,19 @@ class TensorMap:
 
 
 def tensor_map(data: bytes) -> TensorMap:
-    """Decodes the 128 bytes of a CUtensorMap."""
+    """Decode the 128 bytes of a CUtensorMap. Their layout is the stand-in's own: see tensor_map.c."""
     if len(data) != 128 or data[:8] != b"TILEDMAP":
         raise ValueError("these bytes do not come from the stand-in's cuTensorMapEncodeTiled")
-    address, data_type, rank, *modes = struct.unpack_from("<Q6B", data, 8)
-    dims, strides = struct.unpack_from(f"<{rank}Q", data, 24), struct.unpack_from(f"<{rank - 1}Q", data, 64)
-    box, element_strides = (struct.unpack_from(f"<{rank}H", data, offset) for offset in (96, 106))
-    return TensorMap(data_type, address, dims, strides, box, element_strides, *modes)
+    address, data_type, rank, interleave, swizzle, l2_promotion, oob_fill = struct.unpack_from("<Q6B", data, offset=8)
+    return TensorMap(
+        data_type=data_type,
+        address=address,
+        dims=struct.unpack_from(f"<{rank}Q", data, offset=24),
+        strides=struct.unpack_from(f"<{rank - 1}Q", data, offset=64),
+        box=struct.unpack_from(f"<{rank}H", data, offset=96),
+        element_strides=struct.unpack_from(f"<{rank}H", data, offset=106),
+        interleave=interleave,
+        swizzle=swizzle,
+        l2_promotion=l2_promotion,
+        oob_fill=oob_fill,
+    )

@@ -21,8 +21,11 @@ class Fault(Exception):
 
     def __init__(self, code, message, lane=None):
         super().__init__(message)
-        self.code, self.lane, self.instruction = code, lane, None
+        self.code = code
+        self.lane = lane
+        self.instruction = None
 
 
 def unknown(what):
+    """Return the fault for something that the interpreter does not implement."""
     return Fault(Code.ILLEGAL_INSTRUCTION, f"the interpreter does not know {what}")

@@ -8,8 +8,20 @@ from .fault import Code, Fault
 
 # A generic address has the number of its space in its top byte. Constants lie in global memory.
 WINDOWS = {"global": 0, "const": 0, "shared": 1 << 56, "local": 2 << 56, "param": 3 << 56}
+_TOP_BYTE = np.uint64(0xFF << 56)
 # What memory and registers hold until they are written. Zero would hide a missing write.
 POISON = 0xCD
+_NEAR = 4096  # a fault's message names the range before it, if that ends within so many bytes
+
+
+def window_of(addresses):
+    """Return the start of the window that each generic address lies in."""
+    return addresses & _TOP_BYTE
+
+
+def round_up(number, step):
+    """Return the least multiple of `step` that is not below `number`."""
+    return (number + step - 1) // step * step
 
 
 class Space:
@@ -17,24 +29,31 @@ class Space:
 
     def __init__(self, name, ranges=()):
         self.name = name
+        # An empty range at 0 comes first, so that every address has a range at or before it.
         self._starts = np.array([0, *(start for start, _ in ranges)], np.uint64)
         self._sizes = np.array([0, *(size for _, size in ranges)], np.uint64)
 
     def check(self, addresses, size, align, lanes):
-        """Returns the index of each address's range."""
+        """Return the index of each address's range. Raise a fault if an access of `size` bytes is not valid."""
         index = self._starts.searchsorted(addresses, "right") - 1
-        offsets, sizes = addresses - self._starts[index], self._sizes[index]
-        for code, wrong, problem in (
-            (Code.ILLEGAL_ADDRESS, (offsets >= sizes) | (offsets + size > sizes), "is out of bounds"),
-            (Code.MISALIGNED_ADDRESS, addresses & (align - 1), f"is not aligned to {align} bytes"),
-        ):
-            if wrong.any():
-                at = wrong.nonzero()[0][0]
-                message = f"the access of {size} bytes at {self.name} address {addresses[at]:#x} {problem}"
-                if sizes[at] and offsets[at] < sizes[at] + 4096:
-                    message += f" (offset {offsets[at]} from a range of {sizes[at]} bytes)"
-                raise Fault(code, message, lanes[at])
-        return index
+        offsets = addresses - self._starts[index]
+        sizes = self._sizes[index]
+        outside = (offsets >= sizes) | (offsets + size > sizes)  # the sum alone could wrap around
+        misaligned = addresses & (align - 1)
+        if outside.any():
+            code = Code.ILLEGAL_ADDRESS
+            problem = "is out of bounds"
+            first = outside.nonzero()[0][0]
+        elif misaligned.any():
+            code = Code.MISALIGNED_ADDRESS
+            problem = f"is not aligned to {align} bytes"
+            first = misaligned.nonzero()[0][0]
+        else:
+            return index
+        message = f"the access of {size} bytes at {self.name} address {addresses[first]:#x} {problem}"
+        if sizes[first] and offsets[first] < sizes[first] + _NEAR:
+            message += f" (offset {offsets[first]} from a range of {sizes[first]} bytes)"
+        raise Fault(code, message, lanes[first])
 
 
 class Allocations(Space):
@@ -44,11 +63,12 @@ class Allocations(Space):
         super().__init__("global", sorted(allocations))
 
     def locate(self, addresses, size, align, lanes):
-        """Yields which of the accesses fall in an array of bytes, that array, and their offsets in it."""
+        """For each allocation that is touched, yield which of the accesses fall in it, its bytes, and their offsets."""
         index = self.check(addresses, size, align, lanes)
-        for one in set(index.tolist()):
-            start, chosen = int(self._starts[one]), index == one
-            content = (ctypes.c_uint8 * int(self._sizes[one])).from_address(start)
+        for allocation in set(index.tolist()):
+            start = int(self._starts[allocation])
+            content = (ctypes.c_uint8 * int(self._sizes[allocation])).from_address(start)
+            chosen = index == allocation
             yield chosen, np.frombuffer(content, np.uint8), addresses[chosen] - start
 
 
@@ -62,62 +82,84 @@ class Arena(Space):
         self.data = np.empty((copies, 0), np.uint8)
 
     def add(self, size, align):
-        """Returns the new variable's address."""
-        step = max(align, 16)
-        start = -(-(int(self._starts[-1] + self._sizes[-1]) + self.GAP) // step) * step
+        """Add a variable that is filled with poison, and return its address."""
+        end_of_last = int(self._starts[-1] + self._sizes[-1])
+        start = round_up(end_of_last + self.GAP, max(align, 16))
+        end = start + size
         self._starts = np.append(self._starts, np.uint64(start))
         self._sizes = np.append(self._sizes, np.uint64(size))
-        if start + size > self.data.shape[1]:
-            self.data = np.pad(self.data, [(0, 0), (0, -(-(start + size) // 16) * 16)])
-        self.data[:, start : start + size] = POISON
+        if end > self.data.shape[1]:
+            # The copies lie one after another, so a multiple of 16 keeps each of them aligned.
+            self.data = np.pad(self.data, [(0, 0), (0, round_up(end, 16))])
+        self.data[:, start:end] = POISON
         return start
 
     def __len__(self):
         return len(self._starts)
 
     def truncate(self, count):
-        """Forgets the variables that were added since the length was `count`."""
-        self._starts, self._sizes = self._starts[:count], self._sizes[:count]
+        """Forget the variables that were added since the length was `count`."""
+        self._starts = self._starts[:count]
+        self._sizes = self._sizes[:count]
 
     def locate(self, addresses, size, align, lanes):
-        """As `Allocations.locate`."""
+        """Do as `Allocations.locate`. All the accesses fall in one array, each in its own thread's copy."""
         self.check(addresses, size, align, lanes)
         copies, length = self.data.shape
-        yield slice(None), self.data.reshape(-1), addresses.astype(np.int64) + lanes % copies * length
+        start_of_copy = (lanes % copies) * length
+        yield slice(None), self.data.reshape(-1), addresses.astype(np.int64) + start_of_copy
 
 
 class Memory:
     """What one block can reach. A `space` of None means generic addresses."""
 
     def __init__(self, allocations, params, threads):
-        self.shared, self.local = Arena("shared"), Arena("local", threads)
-        self._spaces = dict(zip(WINDOWS, (allocations, allocations, self.shared, self.local, params), strict=True))
+        self.shared = Arena("shared")
+        self.local = Arena("local", threads)
+        self._spaces = {
+            "global": allocations,
+            "const": allocations,
+            "shared": self.shared,
+            "local": self.local,
+            "param": params,
+        }
 
     def _cells(self, space, addresses, dtype, count, lanes, align):
-        """Yields which of the accesses fall in an array of `dtype`, that array, and their rows of indices in it."""
-        width = np.dtype(dtype).itemsize
+        """Find the `count` elements of `dtype` at each address.
+
+        For each array that is touched, yield which of the accesses fall in it, the array, and a row of indices into
+        it for each of those.
+        """
         if space is None:
-            windows = addresses >> 56 << 56
-            windows[windows > WINDOWS["param"]] = 0
-            for name in "global", "shared", "local", "param":
-                if (inside := (windows == WINDOWS[name]).nonzero()[0]).size:
-                    within = addresses[inside] - WINDOWS[name]
-                    for chosen, *rest in self._cells(name, within, dtype, count, lanes[inside], align):
-                        yield inside[chosen], *rest
+            yield from self._generic_cells(addresses, dtype, count, lanes, align)
             return
-        for chosen, data, offsets in self._spaces[space].locate(
-            addresses, width * count, align or width * count, lanes
-        ):
-            cells = data[: len(data) // width * width].view(dtype)
-            yield chosen, cells, (offsets.astype(np.int64) // width)[:, None] + np.arange(count)
+        width = np.dtype(dtype).itemsize
+        size = width * count
+        for chosen, data, offsets in self._spaces[space].locate(addresses, size, align or size, lanes):
+            usable = len(data) - len(data) % width
+            first = offsets.astype(np.int64) // width
+            yield chosen, data[:usable].view(dtype), first[:, None] + np.arange(count)
+
+    def _generic_cells(self, addresses, dtype, count, lanes, align):
+        """Do as `_cells` for generic addresses, which may lie in a different space for each thread."""
+        windows = window_of(addresses)
+        windows[windows > WINDOWS["param"]] = WINDOWS["global"]  # where such a stray address is out of bounds
+        for space in "global", "shared", "local", "param":
+            [inside] = (windows == WINDOWS[space]).nonzero()
+            if not inside.size:
+                continue
+            within = addresses[inside] - WINDOWS[space]
+            for chosen, cells, index in self._cells(space, within, dtype, count, lanes[inside], align):
+                yield inside[chosen], cells, index
 
     def load(self, space, addresses, dtype, count, lanes, align=None):
-        """A row of `count` elements from each address. Unless told otherwise, a row is aligned to its whole size."""
+        """Return a row of `count` elements from each address. Without `align`, a row is aligned to its whole size."""
         values = np.empty((len(addresses), count), dtype)
         for chosen, cells, index in self._cells(space, addresses, dtype, count, lanes, align):
             values[chosen] = cells[index]
         return values
 
     def store(self, space, addresses, values, lanes):
+        """Write a row of `values` to each address, which must be aligned to the row's whole size."""
         for chosen, cells, index in self._cells(space, addresses, values.dtype, values.shape[1], lanes, None):
             cells[index] = values[chosen]

@@ -4,8 +4,8 @@ import numpy as np
 
 from .fault import Code, Fault
 from .formats import BITS, INTEGERS, UNSIGNED, decode, encode
-from .memory import WINDOWS
-from .parser import Variable
+from .memory import WINDOWS, window_of
+from .parser import Register, Variable
 from .table import instruction
 
 SPACES = "global const shared(::cta)? local param(::entry|::func)?"
@@ -15,55 +15,76 @@ CACHING = r"nc ca cg cs lu cv wb wt L1::\w+ L2::\d+B L2::evict_\w+"
 
 
 def space_of(op):
-    """The state space that the instruction names, or None for generic addresses."""
-    return next((name for word in op.modifiers if (name := word.partition("::")[0]) in WINDOWS), None)
+    """Return the state space that the instruction names, or None for generic addresses."""
+    for modifier in op.modifiers:
+        name = modifier.partition("::")[0]  # as in "shared::cta"
+        if name in WINDOWS:
+            return name
+    return None
 
 
 def _locate(frame, op, address):
-    """The space and the addresses. Only a kernel's own parameters are in the parameter space; see `Frame`."""
-    space, named = space_of(op), isinstance(address.base, Variable)
-    if space is None and named:
+    """Return the space that an address operand lies in, and its value for each active thread."""
+    space = space_of(op)
+    is_variable = isinstance(address.base, Variable)
+    if space is None and is_variable:
         space = address.base.space
-    if space == "param" and (not frame.is_kernel or (named and address.base not in frame.function.params)):
-        space = "local"
+    if space == "param":
+        # Only a kernel's own parameters are in the parameter space. Those of a call are in local memory.
+        is_for_callee = is_variable and address.base not in frame.function.params
+        if is_for_callee or not frame.is_kernel:
+            space = "local"
     return space, frame.addresses(address)
 
 
 def listed(operand):
-    return operand if isinstance(operand, list) else [operand]
+    """Return the parts of a vector operand such as {a, b}, or a list of the operand alone."""
+    if isinstance(operand, list):
+        return operand
+    return [operand]
 
 
 @instruction("mov")
 def move(frame, op):
-    """Either side may be a list of parts, lowest first."""
-    (target, source), bits = op.operands, BITS[op.type]
+    """Copy bits. Either side may be a list of parts, lowest first, which packs or unpacks them."""
+    target, source = op.operands
+    bits = BITS[op.type]
     if isinstance(source, list):
         parts = np.stack([frame.bits(part, bits // len(source)) for part in source], axis=1)
         value = parts.view(UNSIGNED[bits])[:, 0]
     else:
         value = frame.bits(source, bits)
-    if not isinstance(target, list):
-        return frame.set_bits(target, value)
-    for i, part in enumerate(target):
+    if isinstance(target, list):
         width = bits // len(target)
-        frame.set_bits(part, (value >> i * width).astype(UNSIGNED[width]))
+        for position, part in enumerate(target):
+            frame.set_bits(part, (value >> (position * width)).astype(UNSIGNED[width]))
+    else:
+        frame.set_bits(target, value)
 
 
 @instruction("selp")
 def select(frame, op):
-    a, b = (frame.bits(operand, BITS[op.type]) for operand in op.operands[1:3])
-    frame.set_bits(op.operands[0], np.where(frame.bits(op.operands[3], 1), a, b))
+    """Choose between two values by a predicate."""
+    target, if_true, if_false, predicate = op.operands
+    bits = BITS[op.type]
+    frame.set_bits(target, np.where(frame.bits(predicate, 1), frame.bits(if_true, bits), frame.bits(if_false, bits)))
 
 
 @instruction("cvta", f"to {SPACES}", {"u64"})
 def convert_address(frame, op):
-    [address], window = frame.sources(op), WINDOWS[space_of(op)]
-    frame.set_bits(op.operands[0], address - window if op.has("to") else address + window)
+    """Turn an address in a space into a generic one, or with .to, the other way round."""
+    [address] = frame.sources(op)
+    window = WINDOWS[space_of(op)]
+    if op.has("to"):
+        frame.set_bits(op.operands[0], address - window)
+    else:
+        frame.set_bits(op.operands[0], address + window)
 
 
 @instruction("isspacep", "global shared local")
 def is_in_space(frame, op):
-    frame.set_bits(op.operands[0], frame.bits(op.operands[1], 64) >> 56 << 56 == WINDOWS[space_of(op)])
+    """Test whether a generic address lies in the space that the instruction names."""
+    frame.set_bits(op.operands[0], window_of(frame.bits(op.operands[1], 64)) == WINDOWS[space_of(op)])
 
 
 _DATA = set(BITS) - {"pred"}
@@ -71,16 +92,21 @@ _DATA = set(BITS) - {"pred"}
 
 @instruction("ld ldu", f"{SPACES} {ORDERING} {CACHING} v[248]", _DATA)
 def load(frame, op):
-    targets, dtype = listed(op.operands[0]), INTEGERS.get(op.type, UNSIGNED[BITS[op.type]])
-    values = frame.memory.load(*_locate(frame, op, op.operands[1]), dtype, len(targets), frame.lanes)
+    """Load a register from memory, or a vector of registers from neighbouring elements."""
+    targets = listed(op.operands[0])
+    dtype = INTEGERS.get(op.type, UNSIGNED[BITS[op.type]])  # a signed type extends its sign into a wider register
+    space, addresses = _locate(frame, op, op.operands[1])
+    values = frame.memory.load(space, addresses, dtype, len(targets), frame.lanes)
     for target, column in zip(targets, values.T, strict=True):
         frame.set_bits(target, column)
 
 
 @instruction("st", f"{SPACES} {ORDERING} {CACHING} v[248]", _DATA)
 def store(frame, op):
+    """Store a value, or a vector of values, in memory."""
     values = np.stack([frame.bits(source, BITS[op.type]) for source in listed(op.operands[1])], axis=1)
-    frame.memory.store(*_locate(frame, op, op.operands[0]), values, frame.lanes)
+    space, addresses = _locate(frame, op, op.operands[0])
+    frame.memory.store(space, addresses, values, frame.lanes)
 
 
 # The new value, from the old one and the operands.
@@ -100,17 +126,28 @@ ATOMICS = {
 
 @instruction("atom red", f"{SPACES} {ORDERING} noftz {' '.join(ATOMICS)}", _DATA)
 def atomic(frame, op):
-    """Goes in rounds, each of which serves the first thread that is left at every address."""
-    target, address, *operands = op.operands if op.name == "atom" else ["_", *op.operands]
-    (space, addresses), dtype = _locate(frame, op, address), UNSIGNED[BITS[op.type]]
-    operands, change = [frame.get(operand, op.type) for operand in operands], ATOMICS[op.choice(ATOMICS)]
-    old, left = np.empty(len(addresses), dtype), np.arange(len(addresses))
-    while len(left):
-        first = np.unique(addresses[left], return_index=True)[1]
-        now, left = left[first], np.delete(left, first)
-        old[now] = frame.memory.load(space, addresses[now], dtype, 1, frame.lanes[now])[:, 0]
-        new = change(decode(old[now], op.type), *(operand[..., now] for operand in operands))
-        frame.memory.store(space, addresses[now], encode(new, op.type)[:, None], frame.lanes[now])
+    """Update memory for one thread after another, and give each the value that it found.
+
+    This goes in rounds, each of which serves the first thread that is still waiting at every address.
+    """
+    if op.name == "atom":
+        target, address, *operands = op.operands
+    else:
+        target = "_"  # red discards the old value
+        address, *operands = op.operands
+    space, addresses = _locate(frame, op, address)
+    dtype = UNSIGNED[BITS[op.type]]
+    sources = [frame.get(operand, op.type) for operand in operands]
+    update = ATOMICS[op.choice(ATOMICS)]
+    old = np.empty(len(addresses), dtype)
+    waiting = np.arange(len(addresses))
+    while len(waiting):
+        _, first_at_address = np.unique(addresses[waiting], return_index=True)
+        served = waiting[first_at_address]
+        waiting = np.delete(waiting, first_at_address)
+        old[served] = frame.memory.load(space, addresses[served], dtype, 1, frame.lanes[served])[:, 0]
+        new = update(decode(old[served], op.type), *(source[..., served] for source in sources))
+        frame.memory.store(space, addresses[served], encode(new, op.type)[:, None], frame.lanes[served])
     frame.set_bits(target, old)
 
 
@@ -120,20 +157,30 @@ def atomic(frame, op):
 @instruction("griddepcontrol", "wait launch_dependents")
 @instruction("nanosleep")
 def nothing(frame, op):
-    """There is nothing to wait for, since every access and every earlier launch is already complete."""
+    """Do nothing. Every access and every earlier launch is already complete, so there is nothing to wait for."""
 
 
 @instruction("cp", f"async shared(::cta)? global {CACHING}")
 def copy(frame, op):
-    """cp.async [to], [from], size, and perhaps how many bytes to read, or whether to read none. The rest is zeroed."""
-    to, source, size, *limit = op.operands
-    counts = frame.bits(limit[0] if limit else size, 32)
-    if limit and getattr(limit[0], "bits", None) == 1:
-        counts = np.where(counts, 0, size)
+    """Copy from global to shared memory, for `cp.async [target], [source], size`. What is not read is zeroed."""
+    target, source, size = op.operands[:3]
+    counts = _bytes_to_read(frame, op, size)
     if (counts > size).any():
         raise Fault(Code.ILLEGAL_INSTRUCTION, f"it reads more than the {size} bytes that it writes")
-    values, addresses = np.zeros((len(counts), size), np.uint8), frame.addresses(source)
+    addresses = frame.addresses(source)
+    values = np.zeros((len(counts), size), np.uint8)
     for count in set(counts.tolist()) - {0}:
-        now = counts == count
-        values[now, :count] = frame.memory.load("global", addresses[now], np.uint8, count, frame.lanes[now], size)
-    frame.memory.store("shared", frame.addresses(to), values, frame.lanes)
+        chosen = counts == count
+        lanes = frame.lanes[chosen]
+        values[chosen, :count] = frame.memory.load("global", addresses[chosen], np.uint8, count, lanes, align=size)
+    frame.memory.store("shared", frame.addresses(target), values, frame.lanes)
+
+
+def _bytes_to_read(frame, op, size):
+    """Return how much each thread's cp.async reads. A fourth operand is that number, or a predicate for "nothing"."""
+    if len(op.operands) == 3:
+        return frame.bits(size, 32)
+    limit = op.operands[3]
+    if isinstance(limit, Register) and limit.bits == 1:
+        return np.where(frame.bits(limit, 1), 0, size)
+    return frame.bits(limit, 32)

@@ -32,7 +32,7 @@ class Device:
         self.kernel = cubinet.open(path, jit="off", driver="libcuda").kernel
 
     def put(self, values, dtype=np.int32):
-        """Returns the address."""
+        """Copy the values to a new allocation, and return its address."""
         host = np.asarray(values, dtype)
         address = self._driver.alloc(host.nbytes)
         copy = ctypes.CDLL("libcuda.so.1").cuMemcpyHtoD_v2
@@ -40,7 +40,7 @@ class Device:
         return address
 
     def run(self, name, block, *args, shape, dtype=np.int32, grid=1):
-        """Passes an array of zeros as the last argument, and returns what became of it."""
+        """Launch a kernel with an array of zeros as its last argument, and return what became of that."""
         zeros = np.zeros(shape, dtype)
         out = self.put(zeros, dtype)
         self.kernel(name).launch(grid, block, *args, out)
@@ -80,8 +80,10 @@ def test_swapped_fields_are_caught(device, driver):
 
 
 def test_bit_fields(device):
-    small, wide, large = -7, 0xABCDE, -(2**37) - 5
-    packed = struct.pack("Q", small % 2**5 | wide << 5 | large % 2**39 << 25)
+    small = -7
+    wide = 0xABCDE
+    large = -(2**37) - 5
+    packed = struct.pack("Q", (small % 2**5) | (wide << 5) | ((large % 2**39) << 25))
     assert device.run("unpack", 1, packed, shape=3, dtype=np.int64) == [small, wide, large]
 
 
@@ -94,13 +96,27 @@ def test_128_bit_integers(device, a, b):
 
 def test_integer_instructions(device):
     def wanted(a, b):
-        quotient, bits, other = int(Fraction(a, b)), a % 2**32, b % 2**32
-        scans = bits.bit_count(), 32 - bits.bit_length(), int(f"{bits:032b}"[::-1], 2), (a & -a).bit_length()
-        mixed = int.from_bytes(bytes([a & 255, b & 255, a >> 8 & 255, b >> 8 & 255]), "little")
-        rest = (a + 128) % 256 - 128, mixed, other << 7 | bits >> 25, a >> b % 32
-        return [value % 2**32 for value in (quotient, a - quotient * b, a * b >> 32, *scans, *rest)]
+        quotient = int(Fraction(a, b))  # towards zero
+        unsigned_a = a % 2**32
+        unsigned_b = b % 2**32
+        a_bytes = unsigned_a.to_bytes(4, "little")
+        b_bytes = unsigned_b.to_bytes(4, "little")
+        results = [
+            quotient,
+            a - quotient * b,
+            (a * b) >> 32,
+            unsigned_a.bit_count(),
+            32 - unsigned_a.bit_length(),  # leading zeros
+            int(f"{unsigned_a:032b}"[::-1], 2),  # reversed
+            (a & -a).bit_length(),  # the first bit that is set
+            int.from_bytes(a_bytes[:1], "little", signed=True),
+            int.from_bytes([a_bytes[0], b_bytes[0], a_bytes[1], b_bytes[1]], "little"),
+            (unsigned_b << 7) | (unsigned_a >> 25),  # a funnel shift
+            a >> (b % 32),
+        ]
+        return [value % 2**32 for value in results]
 
-    x = (np.random.default_rng(0).integers(-(2**31), 2**31, 40) >> np.arange(40) % 20).tolist()
+    x = (np.random.default_rng(0).integers(-(2**31), 2**31, 40) >> (np.arange(40) % 20)).tolist()
     got = device.run("integers", 40, device.put(x), shape=(11, 40), dtype=np.uint32)
     assert np.transpose(got).tolist() == [wanted(x[i], x[i ^ 1]) for i in range(40)]
 
@@ -130,7 +146,8 @@ def test_atomics(device):
 
 
 def test_warps_exchange_values_after_diverging(device):
-    x, lane = np.random.default_rng(0).integers(1, 30, (2, 32)), np.arange(32)
+    x = np.random.default_rng(0).integers(1, 30, (2, 32))
+    lane = np.arange(32)
     a = np.where(x % 3, x, -x)
     wanted = np.broadcast_arrays(
         a[:, lane ^ 5],
@@ -168,7 +185,8 @@ def test_an_overrun_of_one_element_is_caught(device, driver):
     ],
 )
 def test_faults(device, driver, name, error, message):
-    kernel, out = device.kernel(name), device.put([0, 0])
+    kernel = device.kernel(name)
+    out = device.put([0, 0])
     kernel.launch(1, 1, out, 3, shared=16)
     with pytest.raises(cubinet.DriverError, match=error):
         kernel.launch(1, 1, out, 4, shared=16)
@@ -184,8 +202,12 @@ def test_an_overrun_of_a_parameter_is_caught(device, driver):
 
 
 def test_a_graph_runs_its_fills_and_launches_in_order(device, driver):
-    cuda, kernel, out = ctypes.CDLL("libcuda.so.1"), device.kernel("count_up"), device.put([0] * 3)
-    stream, graph, runnable = ctypes.c_void_p(99), ctypes.c_void_p(), ctypes.c_void_p()
+    cuda = ctypes.CDLL("libcuda.so.1")
+    kernel = device.kernel("count_up")
+    out = device.put([0] * 3)
+    stream = ctypes.c_void_p(99)
+    graph = ctypes.c_void_p()
+    runnable = ctypes.c_void_p()
     assert cuda.cuStreamBeginCapture_v2(stream, 0) == 0
     kernel.launch(1, 3, out, stream=99)
     assert cuda.cuMemsetD32Async(ctypes.c_uint64(out), 10, ctypes.c_size_t(2), stream) == 0

@@ -17,9 +17,23 @@ import pytest
 import standin
 from standin import Operation
 
-INVALID_VALUE, INVALID_IMAGE, INVALID_CONTEXT, NO_BINARY, PTX_TOO_NEW = 1, 200, 201, 209, 222
-INVALID_HANDLE, NOT_FOUND, DESTROYED, NOT_SUPPORTED, BAD_CLUSTER = 400, 500, 709, 801, 912
-UNSUPPORTED_IN_CAPTURE, INVALIDATED, UNJOINED, ISOLATION, IMPLICIT, CAPTURED_EVENT = 900, 901, 904, 905, 906, 907
+# Values of CUresult.
+INVALID_VALUE = 1
+INVALID_IMAGE = 200
+INVALID_CONTEXT = 201
+NO_BINARY = 209
+PTX_TOO_NEW = 222
+INVALID_HANDLE = 400
+NOT_FOUND = 500
+DESTROYED = 709
+NOT_SUPPORTED = 801
+BAD_CLUSTER = 912
+UNSUPPORTED_IN_CAPTURE = 900
+INVALIDATED = 901
+UNJOINED = 904
+ISOLATION = 905
+IMPLICIT = 906
+CAPTURED_EVENT = 907
 
 SOURCE = """
 struct alignas(64) Wide { char bytes[64]; };
@@ -69,7 +83,8 @@ def cuda(gpu):
 
 
 def load(cuda, data, symbol=b"pick"):
-    module, function = c_void_p(), c_void_p()
+    module = c_void_p()
+    function = c_void_p()
     assert cuda.cuModuleLoadData(byref(module), data) == 0
     assert cuda.cuModuleGetFunction(byref(function), module, symbol) == 0
     return module, function
@@ -80,7 +95,8 @@ def try_load(cuda, data):
 
 
 def launch(cuda, function, packed=PICK, grid=4, block=32, shared=0, cluster=None):
-    buffer, size = ctypes.create_string_buffer(packed), c_size_t(len(packed))
+    buffer = ctypes.create_string_buffer(packed)
+    size = c_size_t(len(packed))
     extra = (c_void_p * 5)(1, ctypes.addressof(buffer), 2, ctypes.addressof(size), 0)
     if cluster is None:
         return cuda.cuLaunchKernel(function, grid, 1, 1, block, 1, 1, shared, c_void_p(99), None, extra)
@@ -156,7 +172,8 @@ def test_launches_are_checked_against_the_image(gpu, cuda, image, arch):
     assert launch(cuda, load(cuda, data, b"wide")[1], bytes(48) + b"w" * 64) == 0
     assert gpu.launches[-1].args[1] == b"w" * 64
 
-    pointer, size = c_uint64(), c_size_t()
+    pointer = c_uint64()
+    size = c_size_t()
     assert cuda.cuModuleGetGlobal_v2(byref(pointer), byref(size), module, b"table") == 0
     assert gpu.read(pointer.value, size.value) == bytes(20)
     assert cuda.cuMemcpyHtoD_v2(pointer, bytes(21), c_size_t(21)) == INVALID_VALUE
@@ -280,7 +297,10 @@ def pick(gpu, cuda, image):
 
 
 def test_launch_attributes(gpu, cuda, pick):
-    pdl, priority, policy, programmatic_event = (6, 1), (8, 0), (5, 1), (7, 0)
+    pdl = (6, 1)
+    priority = (8, 0)
+    policy = (5, 1)
+    programmatic_event = (7, 0)
     assert launch_with(cuda, pick, pdl, priority, policy) == launch_with(cuda, pick, (6, 0)) == 0
     assert launch_with(cuda, pick, programmatic_event) == NOT_SUPPORTED
     assert [record.pdl for record in gpu.launches] == [True, False]
@@ -361,7 +381,7 @@ def test_tensor_maps(gpu, cuda):
     }
     wrong = [replace(HALVES, **{name: value}) for name, values in mistakes.items() for value in values]
     wrong += [replace(packed, **change) for change in ({"address": 0x7010}, {"box": (64, 8, 1)}, {"swizzle": 6})]
-    assert [one for one in wrong if encode_map(cuda, one)[0] != INVALID_VALUE] == []
+    assert [case for case in wrong if encode_map(cuda, case)[0] != INVALID_VALUE] == []
     assert encode_map(cuda, HALVES, skew=32)[0] == INVALID_VALUE
     gpu.allow_unaligned_maps(True)
     assert standin.tensor_map(encode_map(cuda, HALVES, skew=32)[1]) == HALVES
@@ -373,13 +393,18 @@ def test_tensor_maps(gpu, cuda):
 
 
 def test_streams_and_events_leave_a_journal(gpu, cuda, pick):
-    stream, memory = handle(cuda.cuStreamCreateWithPriority, 1, -99), c_uint64(gpu.alloc(8))
-    flags, priority, context, elapsed = c_int(), c_int(), c_void_p(), c_float()
+    stream = handle(cuda.cuStreamCreateWithPriority, 1, -99)
+    memory = c_uint64(gpu.alloc(8))
+    flags = c_int()
+    priority = c_int()
+    context = c_void_p()
+    elapsed = c_float()
     assert cuda.cuStreamGetFlags(stream, byref(flags)) == cuda.cuStreamGetPriority(stream, byref(priority)) == 0
     assert cuda.cuStreamGetCtx(stream, byref(context)) == 0
     assert (flags.value, priority.value, context.value) == (1, -5, handle(cuda.cuCtxGetCurrent).value)
 
-    event, unused = handle(cuda.cuEventCreate, 0), handle(cuda.cuEventCreate, 0)
+    event = handle(cuda.cuEventCreate, 0)
+    unused = handle(cuda.cuEventCreate, 0)
     assert cuda.cuMemsetD8Async(memory, 1, c_size_t(8), stream) == cuda.cuEventRecord(event, stream) == 0
     assert cuda.cuStreamWaitEvent(c_void_p(99), event, 0) == launch(cuda, pick) == cuda.cuEventQuery(event) == 0
     assert cuda.cuMemcpyHtoD_v2(memory, b"ab", c_size_t(2)) == cuda.cuEventSynchronize(unused) == 0
@@ -408,7 +433,10 @@ def capture_status(cuda, stream):
 
 def test_captured_work_waits_for_its_graph(gpu, cuda, pick):
     main, side = (handle(cuda.cuStreamCreate, 1) for _ in range(2))
-    event, graph, count, memory = handle(cuda.cuEventCreate, 2), c_void_p(), c_size_t(), gpu.alloc(2)
+    event = handle(cuda.cuEventCreate, 2)
+    graph = c_void_p()
+    count = c_size_t()
+    memory = gpu.alloc(2)
     for joined in False, True:
         assert cuda.cuStreamBeginCapture_v2(main, 0) == launch_with(cuda, pick, n=5, stream=main.value) == 0
         assert cuda.cuEventRecord(event, main) == cuda.cuStreamWaitEvent(side, event, 0) == 0
@@ -422,13 +450,14 @@ def test_captured_work_waits_for_its_graph(gpu, cuda, pick):
 
     runnable = handle(cuda.cuGraphInstantiateWithFlags, graph, c_uint64(0))
     assert cuda.cuGraphDestroy(graph) == cuda.cuGraphLaunch(runnable, c_void_p(99)) == 0
-    assert [(one.kind, one.stream) for one in gpu.operations] == [("launch", 99), ("memset", 99)]
+    assert [(operation.kind, operation.stream) for operation in gpu.operations] == [("launch", 99), ("memset", 99)]
     assert (gpu.launches[0].args[2], gpu.read(memory, 2)) == (struct.pack("i", 5), b"\7\7")
     assert (cuda.cuGraphExecDestroy(runnable), cuda.cuGraphLaunch(runnable, None)) == (0, INVALID_VALUE)
 
 
 def test_what_capture_forbids_invalidates_it(cuda, pick):
-    stream, graph = handle(cuda.cuStreamCreate, 0), c_void_p()
+    stream = handle(cuda.cuStreamCreate, 0)
+    graph = c_void_p()
     inside, outside = (handle(cuda.cuEventCreate, 0) for _ in range(2))
     assert cuda.cuEventRecord(outside, None) == 0
     allocate = partial(cuda.cuMemAlloc_v2, byref(c_uint64()), c_size_t(8))
@@ -460,10 +489,12 @@ def test_kinds_of_memory(gpu, cuda):
         return tuple(value.value for value in values)
 
     gpu.create_context()
-    size, total = c_size_t(4), c_size_t()
-    host, managed = handle(cuda.cuMemAllocHost_v2, size), handle(cuda.cuMemAllocManaged, size, 1)
+    size = c_size_t(4)
+    total = c_size_t()
+    host = handle(cuda.cuMemAllocHost_v2, size)
+    managed = handle(cuda.cuMemAllocManaged, size, 1)
     pooled = handle(cuda.cuMemAllocAsync, size, c_void_p(99))
-    assert [describe(one) for one in (host, managed, pooled, c_void_p(8))] == [(1, 0), (2, 1), (2, 0), (0, 0)]
+    assert [describe(pointer) for pointer in (host, managed, pooled, c_void_p(8))] == [(1, 0), (2, 1), (2, 0), (0, 0)]
     assert ask(cuda.cuMemGetInfo_v2, byref(total), kind=c_size_t) == total.value - 8
     assert handle(cuda.cuMemHostGetDevicePointer_v2, host, 0).value == host.value
     assert cuda.cuMemcpy(pooled, b"abcd", size) == cuda.cuMemcpyAsync(host, pooled, size, c_void_p(99)) == 0
@@ -481,7 +512,8 @@ def test_pitched_memory(gpu, cuda):
         return cuda.cuMemcpy2D_v2(struct.pack("16Q", *sides, 2, height))
 
     gpu.create_context()
-    source, pitch = ctypes.create_string_buffer(b"abcdef"), c_size_t()
+    source = ctypes.create_string_buffer(b"abcdef")
+    pitch = c_size_t()
     memory = handle(cuda.cuMemAllocPitch_v2, byref(pitch), c_size_t(4), c_size_t(3), 4)
     assert cuda.cuMemsetD2D8_v2(memory, pitch, ord("."), c_size_t(4), c_size_t(3)) == 0
     assert (copy(2), copy(3)) == (0, INVALID_VALUE)
@@ -490,7 +522,8 @@ def test_pitched_memory(gpu, cuda):
 
 def test_entry_points_follow_the_version(cuda):
     def find(name, version):
-        function, result = c_void_p(), c_int()
+        function = c_void_p()
+        result = c_int()
         status = cuda.cuGetProcAddress_v2(name, byref(function), version, c_uint64(0), byref(result))
         return status, result.value, function.value
 

@@ -38,9 +38,15 @@ def pytest_runtest_makereport(item):
 
 
 def pytest_terminal_summary(terminalreporter, config):
-    if gpu := config.stash.get(MACHINE, None):
-        rehearsal = f"Rehearsed on {gpu}: PTX was interpreted, and for machine code no results were compared."
-        terminalreporter.line(rehearsal if gpu.standin else f"Ran on {gpu}.")
+    gpu = config.stash.get(MACHINE, None)
+    if gpu is None:
+        return
+    if gpu.standin:
+        terminalreporter.line(
+            f"Rehearsed on {gpu}: PTX was interpreted, and for machine code no results were compared."
+        )
+    else:
+        terminalreporter.line(f"Ran on {gpu}.")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -69,19 +75,28 @@ def rig(request, gpu):
 
 
 def cli(*arguments):
+    """Run a cubinet command, which must succeed, and return what it printed."""
     done = subprocess.run([sys.executable, "-m", "cubinet_build", *map(str, arguments)], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
 
 def listing(*arguments):
+    """Run a cubinet command with --json, and return its parsed output."""
     return json.loads(cli(*arguments, "--json"))
 
 
+def listed_keys(*arguments):
+    """Return the keys of the variants that a command lists."""
+    return {variant["key"] for variant in listing(*arguments)}
+
+
 def only_ptx(gpu, bundle, folder):
-    """A copy of the bundle without its machine code."""
-    listed = BundleReader(str(bundle), bundle.name).variants()
-    [(arch, driver)] = {(one.arch, one.least_driver) for _, placements in listed for one in placements if one.arch.ptx}
+    """Return the path of a copy of the bundle without its machine code, which is written in `folder`."""
+    ptx_targets = set()
+    for _, placements in BundleReader(str(bundle), bundle.name).variants():
+        ptx_targets |= {(placement.arch, placement.least_driver) for placement in placements if placement.arch.ptx}
+    [(arch, driver)] = ptx_targets
     if driver > gpu.version:
         pytest.skip(f"the PTX in {bundle.name} is from a toolkit newer than {gpu}")
     cli("wheel", bundle, "--name", "ptx", "--version", "1", "--arch", arch, "-o", folder)
@@ -91,7 +106,7 @@ def only_ptx(gpu, bundle, folder):
 
 
 def require_compiler(name):
-    """Skips unless a miss would now be compiled by `name`, "nvcc" or "nvrtc"."""
+    """Return the compiler that a miss would use. Skip the test unless it is `name`, "nvcc" or "nvrtc"."""
     try:
         compiler = find_compiler(LocalStore())
     except cubinet.ToolchainError as error:
@@ -104,11 +119,12 @@ def require_compiler(name):
 @pytest.fixture(scope="session")
 def demo(pytestconfig, gpu):
     """The demonstration bundle's path. It is built only if it is missing or older sources made it."""
-    if chosen := pytestconfig.getoption("--bundle"):
+    chosen = pytestconfig.getoption("--bundle")
+    if chosen:
         return chosen.resolve()
-    path, manifests = ROOT / "build" / "demo.cubinet", sorted(ROOT.glob("manifests/*.yaml"))
-    built = {item["key"] for item in listing("list", path)} if path.exists() else None
-    if built != {item["key"] for item in listing("plan", *manifests)}:
+    path = ROOT / "build" / "demo.cubinet"
+    manifests = sorted(ROOT.glob("manifests/*.yaml"))
+    if not path.exists() or listed_keys("list", path) != listed_keys("plan", *manifests):
         cli("build", *manifests, "-o", path)
     return path
 

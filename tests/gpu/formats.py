@@ -8,24 +8,28 @@ ROUNDOFF = {"double": 2.0**-53, "float": 2.0**-24, "__half": 2.0**-11, "__nv_bfl
 
 
 def encode(values, element):
-    """The nearest values of a C++ element type, ties to even."""
+    """Return the nearest values of a C++ element type, with ties to even."""
     if element == "__nv_bfloat16":
         bits = np.ascontiguousarray(values, np.float32).view(np.uint32)
-        return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16)
+        # Keep the upper half. Adding just under half a unit rounds it, and one more takes an odd tie up to even.
+        last_kept_bit = (bits >> 16) & 1
+        return ((bits + 0x7FFF + last_kept_bit) >> 16).astype(np.uint16)
     with np.errstate(over="ignore"):
         return np.ascontiguousarray(values, STORAGE[element])
 
 
 def decode(stored):
-    """The exact values, as float64."""
+    """Return the exact values, as float64."""
     if stored.dtype == np.uint16:
         stored = (stored.astype(np.uint32) << 16).view(np.float32)
     return stored.astype(np.float64)
 
 
 def rounded(values, element):
+    """Return the nearest values of a C++ element type, as float64."""
     return decode(encode(values, element))
 
 
 def accumulator(element):
+    """Return the type in which the kernels sum elements of this type."""
     return "double" if element == "double" else "float"

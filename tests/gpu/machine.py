@@ -8,7 +8,11 @@ from ctypes import byref, c_char_p, c_int
 
 import numpy as np
 
-MULTIPROCESSORS, MAJOR, MINOR, MAX_SHARED_OPT_IN = 16, 75, 76, 97  # CUdevice_attribute
+# Values of CUdevice_attribute.
+MULTIPROCESSORS = 16
+MAJOR = 75
+MINOR = 76
+MAX_SHARED_OPT_IN = 97
 
 
 class CudaError(Exception):
@@ -33,6 +37,7 @@ class Machine:
         return f"{self.name} ({self.arch}), driver for CUDA {self.version // 1000}.{self.version % 1000 // 10}"
 
     def call(self, function, *arguments):
+        """Call a function of the driver, and raise CudaError if it fails."""
         status = getattr(self.library, function)(*arguments)
         if status:
             name = c_char_p()
@@ -40,6 +45,7 @@ class Machine:
             raise CudaError(f"{function} failed: {(name.value or b'error').decode()} ({status})")
 
     def _query(self, function, *arguments):
+        """Return the int that a function of the driver writes to its first parameter."""
         value = c_int()
         self.call(function, byref(value), *arguments)
         return value.value
@@ -48,17 +54,26 @@ class Machine:
         return self._query("cuDeviceGetAttribute", attribute, 0)
 
     def compare(self, kernel, got, wanted, note="", relative=0.0, absolute=0.0):
-        """Exact, unless given a tolerance. NaN equals NaN. A rehearsal of machine code compares only the shapes."""
+        """Fail unless the values are equal, or within a tolerance that is given. NaN equals NaN.
+
+        A rehearsal of machine code computes nothing, so there only the shapes are compared.
+        """
         __tracebackhide__ = True
-        got, wanted = np.asarray(got, np.float64), np.asarray(wanted, np.float64)
-        where = f"{describe(kernel)}{note and f', {note}'}"
+        got = np.asarray(got, np.float64)
+        wanted = np.asarray(wanted, np.float64)
+        where = describe(kernel)
+        if note:
+            where += f", {note}"
         assert got.shape == wanted.shape, f"{where}: the shape is {got.shape}, not {wanted.shape}"
-        computed = not self.standin or last_loaded(kernel).image.arch.startswith("compute_")
-        if computed and (problem := difference(got, wanted, relative, absolute)):
+        if self.standin and not last_loaded(kernel).image.arch.startswith("compute_"):
+            return
+        problem = difference(got, wanted, relative, absolute)
+        if problem:
             raise AssertionError(f"{where}: {problem}")
 
 
 def difference(got, wanted, relative=0.0, absolute=0.0):
+    """Say how many values differ and where the first is, or return None if none does."""
     wrong = np.argwhere(~np.isclose(got, wanted, relative, absolute, equal_nan=True))
     if not len(wrong):
         return None
@@ -70,12 +85,15 @@ def difference(got, wanted, relative=0.0, absolute=0.0):
 
 
 def last_loaded(kernel):
-    """What the driver took. `Kernel.image` cannot say, as it knows nothing of a refusal."""
+    """Return what the driver last took. `Kernel.image` cannot say, as it knows nothing of a refusal."""
     return next(reversed(kernel._loaded.values()), None)
 
 
 def describe(kernel):
-    variant = f"{kernel.name}({', '.join(f'{name}={value}' for name, value in kernel.params.items())})"
-    if loaded := last_loaded(kernel):
+    """Name a variant and the image that was loaded for it, for a failure's message."""
+    params = ", ".join(f"{name}={value}" for name, value in kernel.params.items())
+    variant = f"{kernel.name}({params})"
+    loaded = last_loaded(kernel)
+    if loaded:
         return f"{variant} [{loaded.image.arch} from {loaded.image.origin}, through {loaded.driver.name}]"
     return f"{variant} [not loaded]"

@@ -10,7 +10,10 @@ import numpy as np
 
 from .formats import ROUNDOFF, accumulator, rounded
 
-N, GRID, BLOCK = 5003, 3, 96  # for the element-wise kernels, which take any geometry
+# For the element-wise kernels, which take any geometry.
+N = 5003
+GRID = 3
+BLOCK = 96
 
 
 def _sigmoid(x):
@@ -57,27 +60,37 @@ PADDING = {"Edge::zero": "constant", "Edge::clamp": "edge", "Edge::wrap": "wrap"
 
 
 def _params(kernel, *names):
-    texts = (kernel.params[name].replace("demo::", "") for name in names)
-    return [int(text) if text.isdigit() else {"true": True, "false": False}.get(text, text) for text in texts]
+    """Return the values of these parameters of a variant, without the namespace `demo`."""
+    return [_parse(kernel.params[name].replace("demo::", "")) for name in names]
+
+
+def _parse(text):
+    """Return a C++ integer or boolean as Python's, and any other text as it is."""
+    if text.isdigit():
+        return int(text)
+    if text in ("true", "false"):
+        return text == "true"
+    return text
 
 
 def _integers(rng, shape, most):
+    """Return random whole numbers from -`most` to `most`, as float64."""
     return rng.integers(-most, most + 1, shape).astype(np.float64)
 
 
 def _reals(rng, element):
-    """Both sides of Relu6's bend, and a NaN, which every operator passes on."""
+    """Return random values on both sides of Relu6's bend, and a NaN, which every operator passes on."""
     values = rng.uniform(-7, 7, N)
     values[rng.integers(N)] = np.nan
     return rounded(values, element)
 
 
 def _blocks(size, tile):
-    return -(-size // tile)
+    return math.ceil(size / tile)
 
 
 def _map(rig, kernel, function, inputs):
-    """Runs the vector path, and then the one for misaligned arrays."""
+    """Check an element-wise kernel against `function`: on its vector path, and then on that for misaligned arrays."""
     [element] = _params(kernel, "T")
     with np.errstate(all="ignore"):
         wanted = function(*inputs)
@@ -128,7 +141,7 @@ def block_sum(rig, kernel, rng):
 
 
 def _rows(rng, op, cols, element):
-    """Six rows to reduce or scan: rising, falling and level, each above and below zero."""
+    """Return six rows to reduce or scan: rising, falling and level, each above and below zero."""
     if op == "Add":
         return _integers(rng, (6, cols), 8)
     if op == "Mul":
@@ -140,7 +153,8 @@ def _rows(rng, op, cols, element):
 def row_reduce(rig, kernel, rng):
     element, op, block = _params(kernel, "T", "OP", "BLOCK")
     for cols in 0, 7, 4999:
-        x, out = _rows(rng, op, cols, element), rig.blank(6, accumulator(element))
+        x = _rows(rng, op, cols, element)
+        out = rig.blank(6, accumulator(element))
         rig.launch(kernel, len(x), block, rig.array(x, element), out, cols)
         rig.compare(kernel, out.get(), BINARY[op].reduce(x, axis=1, initial=IDENTITY[op]), f"{cols} columns")
 
@@ -148,7 +162,8 @@ def row_reduce(rig, kernel, rng):
 def row_scan(rig, kernel, rng):
     element, op, block, exclusive = _params(kernel, "T", "OP", "BLOCK", "EXCLUSIVE")
     for cols in 7, 701:
-        x, y = _rows(rng, op, cols, element), rig.blank((6, cols), element)
+        x = _rows(rng, op, cols, element)
+        y = rig.blank((6, cols), element)
         wanted = BINARY[op].accumulate(x, axis=1)
         if exclusive:
             wanted = np.insert(wanted[:, :-1], 0, IDENTITY[op], axis=1)
@@ -159,7 +174,8 @@ def row_scan(rig, kernel, rng):
 def transpose(rig, kernel, rng):
     element, tile, block_y = _params(kernel, "T", "TILE", "BLOCK_Y")
     rows, cols = 70, 133
-    x, y = rounded(rng.normal(size=(rows, cols)), element), rig.blank((cols, rows), element)
+    x = rounded(rng.normal(size=(rows, cols)), element)
+    y = rig.blank((cols, rows), element)
     grid = _blocks(cols, tile), _blocks(rows, tile)
     rig.launch(kernel, grid, (tile, block_y), rig.array(x, element), y, rows, cols)
     rig.compare(kernel, y.get(), x.T)
@@ -175,7 +191,8 @@ def stencil(rig, kernel, rng):
     tile = rig.constants(kernel)["tile"]
     middle = slice(4 - radius, 5 + radius)
     for rows, cols in (21, 37), (2, 3):  # the second is smaller than the overhang
-        x, y = _integers(rng, (rows, cols), 8), rig.blank((rows, cols), element)
+        x = _integers(rng, (rows, cols), 8)
+        y = rig.blank((rows, cols), element)
         beyond = np.pad(x, radius, PADDING[edge])
         windows = np.lib.stride_tricks.sliding_window_view(beyond, (2 * radius + 1,) * 2)
         wanted = (windows * WEIGHTS[middle, middle]).sum(axis=(2, 3))

@@ -21,10 +21,13 @@ class Array:
     """
 
     def __init__(self, gpu, host, shift=0):
-        self._gpu, self.shape, self.dtype = gpu, host.shape, host.dtype
+        self._gpu = gpu
+        self.shape = host.shape
+        self.dtype = host.dtype
         self._before = FENCE + FENCE[: shift * host.itemsize]
         content = self._before + host.tobytes() + FENCE
-        self._start, self._size = c_uint64(), len(content)
+        self._start = c_uint64()
+        self._size = len(content)
         gpu.call("cuMemAlloc_v2", byref(self._start), c_size_t(self._size))
         gpu.call("cuMemcpyHtoD_v2", self._start, content, c_size_t(self._size))
         gpu.call("cuCtxSynchronize")  # the copy may still be under way, and side streams would not wait for it
@@ -37,7 +40,7 @@ class Array:
         }
 
     def get(self):
-        """Waits for all launches, and returns the values as float64."""
+        """Wait for all launches, check the fences, and return the values as float64."""
         content = read(self._gpu, self._start.value, self._size)
         assert content.startswith(self._before), "a kernel wrote before the start of an array"
         assert content.endswith(FENCE), "a kernel wrote past the end of an array"
@@ -45,6 +48,7 @@ class Array:
 
 
 def read(gpu, address, size):
+    """Wait for all launches, and return `size` bytes of device memory."""
     host = np.empty(size, np.uint8)
     gpu.call("cuCtxSynchronize")
     gpu.call("cuMemcpyDtoH_v2", c_void_p(host.ctypes.data), c_uint64(address), c_size_t(size))
@@ -55,17 +59,21 @@ class Rig:
     """What both drivers' rigs share. Each adds `create`, `destroy`, `current` and `stream`."""
 
     def __init__(self, gpu):
-        self.gpu, self.compare = gpu, gpu.compare
+        self.gpu = gpu
+        self.compare = gpu.compare
+        # In a rehearsal, threads launch in turn, so that each finds its own launch last in the record.
         self._journal = threading.Lock() if gpu.standin else contextlib.nullcontext()
 
     def array(self, values, element="float", shift=0):
+        """Return a device array with these values, as a C++ element type."""
         return Array(self.gpu, encode(values, element), shift)
 
     def blank(self, shape, element="float", shift=0):
-        """All NaN, so that an element that no thread wrote cannot pass."""
+        """Return a device array of NaN, so that an element that no thread wrote cannot pass."""
         return self.array(np.full(shape, np.nan), element, shift)
 
     def raw_stream(self):
+        """Return a new stream, as an integer."""
         handle = c_void_p()
         self.gpu.call("cuStreamCreate", byref(handle), NON_BLOCKING)
         return handle.value
@@ -74,6 +82,7 @@ class Rig:
         return kernel.image(self.gpu.arch).constants
 
     def launch(self, kernel, grid, block, *args, **options):
+        """Launch a kernel, and check that it went through this rig's driver."""
         with self._journal:
             kernel.launch(grid, block, *args, **options)
             if self.gpu.standin and not self._is_capturing(options.get("stream") or 0):
@@ -86,9 +95,10 @@ class Rig:
         return bool(status.value)
 
     def _check_record(self, kernel, grid, block, args, options):
-        """In a rehearsal, the driver must have received what was passed."""
+        """Check that the stand-in's last launch has what was passed."""
         launch = self.gpu.standin.launches.pop()
-        image, stream = last_loaded(kernel).image, options.get("stream") or 0
+        image = last_loaded(kernel).image
+        stream = options.get("stream") or 0
         assert (launch.symbol, launch.arch) == (image.symbol, image.arch)
         assert (launch.grid, launch.block) == (_three(grid), _three(block))
         assert (launch.shared, launch.stream) == (options.get("shared", 0), getattr(stream, "handle", stream))
@@ -98,10 +108,12 @@ class Rig:
 
 
 def _three(extent):
+    """Return a grid, block or cluster with all three of its dimensions."""
     return (*np.atleast_1d(extent).tolist(), 1, 1)[:3]
 
 
 def _bytes(param, value):
+    """Return the bytes that the driver should get for an argument."""
     if param.kind == "pointer":
         return np.uint64(value.address).tobytes()
     if param.kind == "struct":
@@ -123,7 +135,7 @@ class LibCudaRig(Rig):
 
     @contextlib.contextmanager
     def current(self):
-        """Makes the context current in another thread."""
+        """Make the context current in another thread."""
         self.gpu.call("cuCtxPushCurrent_v2", self._context)
         try:
             yield

@@ -74,7 +74,8 @@ def test_tensors_of_each_type_that_require_grad(gpu, demo, pytorch, driver):
 
 
 def test_tensors_that_do_not_fit_are_refused(bundle, pytorch):
-    kernel, (x, y) = bundle.kernel("axpy", T="float"), ramp_and_zeros(pytorch, pytorch.float32)
+    kernel = bundle.kernel("axpy", T="float")
+    (x, y) = ramp_and_zeros(pytorch, pytorch.float32)
     for wrong, reason in (x.cpu(), "not on a GPU"), (x[::2], "not dense and contiguous"), (x.half(), "got float16"):
         with pytest.raises(cubinet.ArgumentError, match=reason):
             kernel.launch(1, 64, wrong, y, 2.0, N // 2)
@@ -82,7 +83,8 @@ def test_tensors_that_do_not_fit_are_refused(bundle, pytorch):
 
 def test_pytorchs_current_stream(gpu, bundle, pytorch):
     """A graph records a launch only if it goes to the stream that PyTorch made current."""
-    kernel, (x, y) = bundle.kernel("axpy", T="float"), ramp_and_zeros(pytorch, pytorch.float32)
+    kernel = bundle.kernel("axpy", T="float")
+    (x, y) = ramp_and_zeros(pytorch, pytorch.float32)
     bundle.preload([kernel])
     graph = pytorch.cuda.CUDAGraph()
     with pytorch.cuda.graph(graph):
@@ -97,18 +99,20 @@ def test_pytorchs_current_stream(gpu, bundle, pytorch):
 def test_torch_compile_orders_a_launch_among_its_own_kernels(gpu, bundle, pytorch, mode):
     @pytorch.compile(fullgraph=True, dynamic=True, mode=mode)
     def f(x):
-        y, n = x + 1, x.numel()
+        y = x + 1
+        n = x.numel()
         before = y * 2
         bundle.kernel("axpy", T=x.dtype).launch((n + 63) // 64, 64, x, y, 2.0, n)
         return before + y
 
     for n in N, N, N, N // 2:  # the third call replays a graph
-        found = host(f(pytorch.arange(n, device="cuda").float()))
-        gpu.compare(bundle.kernel("axpy", T="float"), found, 5 * np.arange(n) + 3)
+        result = host(f(pytorch.arange(n, device="cuda").float()))
+        gpu.compare(bundle.kernel("axpy", T="float"), result, 5 * np.arange(n) + 3)
 
 
 def test_a_compiled_function_is_captured(gpu, bundle, pytorch):
-    kernel, (x, y) = bundle.kernel("axpy", T="float"), ramp_and_zeros(pytorch, pytorch.float32)
+    kernel = bundle.kernel("axpy", T="float")
+    (x, y) = ramp_and_zeros(pytorch, pytorch.float32)
     f = pytorch.compile(lambda x, y: kernel.launch(1, 64, x, y, 1.0, N), fullgraph=True)
     f(x, y)
     graph = pytorch.cuda.CUDAGraph()
@@ -120,14 +124,17 @@ def test_a_compiled_function_is_captured(gpu, bundle, pytorch):
 
 @pytest.mark.parametrize("protocol", ["interface", "dlpack"])
 def test_a_launch_waits_for_its_arrays_producer(gpu, bundle, pytorch, protocol):
-    kernel, (x, y) = bundle.kernel("axpy", T="float"), ramp_and_zeros(pytorch, pytorch.float32)
-    producer, consumer = pytorch.cuda.Stream(), pytorch.cuda.Stream()
+    kernel = bundle.kernel("axpy", T="float")
+    (x, y) = ramp_and_zeros(pytorch, pytorch.float32)
+    producer = pytorch.cuda.Stream()
+    consumer = pytorch.cuda.Stream()
 
     class Named:
         __cuda_array_interface__ = x.__cuda_array_interface__ | {"stream": producer.cuda_stream, "version": 3}
 
     class Exported:
-        __dlpack__, __dlpack_device__ = x.__dlpack__, x.__dlpack_device__
+        __dlpack__ = x.__dlpack__
+        __dlpack_device__ = x.__dlpack_device__
 
     bundle.preload([kernel])
     pytorch.cuda.synchronize()
@@ -140,7 +147,8 @@ def test_a_launch_waits_for_its_arrays_producer(gpu, bundle, pytorch, protocol):
 
 
 def test_a_pytorch_stream_from_a_thread_with_no_context(gpu, bundle, pytorch):
-    kernel, (x, y) = bundle.kernel("axpy", T="float"), ramp_and_zeros(pytorch, pytorch.float32)
+    kernel = bundle.kernel("axpy", T="float")
+    (x, y) = ramp_and_zeros(pytorch, pytorch.float32)
     stream = pytorch.cuda.Stream()
     pytorch.cuda.synchronize()
     with ThreadPoolExecutor(1) as pool:
@@ -151,7 +159,8 @@ def test_a_pytorch_stream_from_a_thread_with_no_context(gpu, bundle, pytorch):
 
 def test_cupy_arrays_and_views(gpu, bundle, cupy):
     for dtype in np.float32, np.float16:
-        x, y = cupy.asarray(np.arange(N + 1, dtype=dtype)), cupy.zeros(N, dtype)
+        x = cupy.asarray(np.arange(N + 1, dtype=dtype))
+        y = cupy.zeros(N, dtype)
         kernel = bundle.kernel("axpy", T=x.dtype)
         kernel.launch(1, 64, x[1:], y, 2.0, N)
         gpu.compare(kernel, y.get(), 2 * np.arange(1, N + 1))
@@ -161,7 +170,8 @@ def test_cupy_arrays_and_views(gpu, bundle, cupy):
 
 def test_cupys_current_stream(gpu, bundle, cupy):
     kernel = bundle.kernel("axpy", T="float")
-    x, y = cupy.asarray(np.arange(N, dtype=np.float32)), cupy.zeros(N, np.float32)
+    x = cupy.asarray(np.arange(N, dtype=np.float32))
+    y = cupy.zeros(N, np.float32)
     bundle.preload([kernel])
     cupy.cuda.Device().synchronize()
     with cupy.cuda.Stream(non_blocking=True) as stream:

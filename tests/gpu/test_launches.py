@@ -58,7 +58,8 @@ def test_static_anonymous_and_unmangled_kernels(rig, either):
     bundle = cubinet.open(path, jit="off")
     names = ("file_local", {}), ("anonymous", {"N": 2}), ("anonymous", {"N": 3}), ("unmangled", {})
     for wanted, (name, params) in enumerate(names, 1):
-        kernel, out = bundle.kernel(name, **params), rig.blank(1)
+        kernel = bundle.kernel(name, **params)
+        out = rig.blank(1)
         rig.launch(kernel, 1, 1, out)
         rig.compare(kernel, out.get(), [wanted])
         assert_form(kernel, form)
@@ -66,7 +67,8 @@ def test_static_anonymous_and_unmangled_kernels(rig, either):
 
 def test_scalars(rig, either):
     path, form = either
-    kernel, out = cubinet.open(path, jit="off").kernel("scalars"), rig.blank(12, "double")
+    kernel = cubinet.open(path, jit="off").kernel("scalars")
+    out = rig.blank(12, "double")
     values = [True, 1.5, -3, -(2.0**100), Small.LAST, 0.1, -30000, Plain.NEGATIVE, False, -(2**40) - 1, 0.75, 2**32 - 1]
     rig.launch(kernel, 1, 1, *values, out)
     rig.compare(kernel, out.get(), [getattr(value, "value", value) for value in values])
@@ -79,7 +81,8 @@ def test_over_aligned_structs(rig, either):
     kernels = {align: bundle.kernel("over_aligned", ALIGN=align) for align in (16, 32, 64, 128)}
     bundle.preload(kernels.values())
     for align, kernel in kernels.items():
-        items, out = np.arange(align // 4, dtype=np.float32) + 0.5, rig.blank(align // 4 + 2)
+        items = np.arange(align // 4, dtype=np.float32) + 0.5
+        out = rig.blank(align // 4 + 2)
         rig.launch(kernel, 1, 1, -5, items, 1234, out)
         rig.compare(kernel, out.get(), [-5, *items, 1234])
         # PyCUDA needs the offsets, which PTX leaves to the driver, so there cubinet compiles machine code.
@@ -116,7 +119,8 @@ def test_shared_memory_up_to_the_limit(rig, bundle):
 
 
 def test_a_refused_launch_leaves_the_context_usable(rig, bundle):
-    kernel, x = bundle.kernel("fold"), rig.array(range(LANES))
+    kernel = bundle.kernel("fold")
+    x = rig.array(range(LANES))
     with pytest.raises(cubinet.DriverError, match="at most 1024 threads per block"):
         kernel.launch(1, 1025, x, 1)
     rig.launch(kernel, 1, LANES, x, 2)
@@ -136,8 +140,12 @@ def test_side_streams_keep_their_order(rig, bundle):
 
 def test_graph_capture(rig, bundle):
     """This also proves that launches go to the stream they were given: on another, they would run or fail."""
-    gpu, kernel, x = rig.gpu, bundle.kernel("fold"), rig.array(range(LANES))
-    stream, graph, runnable = rig.stream(), c_void_p(), c_void_p()
+    gpu = rig.gpu
+    kernel = bundle.kernel("fold")
+    x = rig.array(range(LANES))
+    stream = rig.stream()
+    graph = c_void_p()
+    runnable = c_void_p()
     handle = c_void_p(getattr(stream, "handle", stream))
     bundle.preload([kernel])
     gpu.call("cuStreamBeginCapture_v2", handle, CAPTURE_GLOBAL)
@@ -156,7 +164,8 @@ def test_graph_capture(rig, bundle):
 
 
 def test_threads_race_to_load_and_launch(rig, bundle):
-    arrays, streams = [rig.array(range(LANES)) for _ in range(8)], [rig.stream() for _ in range(8)]
+    arrays = [rig.array(range(LANES)) for _ in range(8)]
+    streams = [rig.stream() for _ in range(8)]
     start = threading.Barrier(len(arrays), timeout=60)
 
     def work(index):
@@ -184,13 +193,16 @@ def test_cluster_launch(rig, bundle):
 def test_a_cluster_above_the_portable_size(rig, bundle):
     if rig.gpu.capability not in (90, 100):
         pytest.skip(f"clusters of 16 need a data-centre GPU from sm_90 on, and this is {rig.gpu}")
-    kernel, out = bundle.kernel("clustered"), rig.blank((16, 2))
+    kernel = bundle.kernel("clustered")
+    out = rig.blank((16, 2))
     rig.launch(kernel, 16, 1, out, cluster=16)
     rig.compare(kernel, out.get(), [(block, 16) for block in range(16)])
 
 
 def test_programmatic_dependent_launches_keep_their_order(rig, bundle):
-    kernel, x, stream = bundle.kernel("fold_early"), rig.array(range(LANES)), rig.raw_stream()
+    kernel = bundle.kernel("fold_early")
+    x = rig.array(range(LANES))
+    stream = rig.raw_stream()
     for digit in range(200):
         rig.launch(kernel, 1, LANES, x, digit, stream=stream, pdl=True)
     rig.compare(kernel, x.get(), folded(range(200)))
@@ -199,7 +211,8 @@ def test_programmatic_dependent_launches_keep_their_order(rig, bundle):
 def test_occupancy_is_what_a_cooperative_launch_can_hold(rig, bundle):
     kernel = bundle.kernel("rotate")
     blocks = kernel.occupancy(512) * rig.gpu.attribute(MULTIPROCESSORS)
-    scratch, out = rig.blank(blocks + 1), rig.blank(blocks + 1)
+    scratch = rig.blank(blocks + 1)
+    out = rig.blank(blocks + 1)
     rig.launch(kernel, blocks, 512, scratch, out, cooperative=True)
     with pytest.raises(cubinet.DriverError, match="COOPERATIVE_LAUNCH_TOO_LARGE"):
         kernel.launch(blocks + 1, 512, scratch, out, cooperative=True)
@@ -207,8 +220,10 @@ def test_occupancy_is_what_a_cooperative_launch_can_hold(rig, bundle):
 
 def test_structs_by_field(rig, either):
     path, form = either
-    kernel, host = cubinet.open(path, jit="off").kernel("transpose_view"), np.arange(6 * 10).reshape(6, 10)
-    x, out = rig.array(host), rig.blank((5, 6))
+    kernel = cubinet.open(path, jit="off").kernel("transpose_view")
+    host = np.arange(6 * 10).reshape(6, 10)
+    x = rig.array(host)
+    out = rig.blank((5, 6))
     kernel.launch(6, LANES, (out, (5, 6), (6, 1)), {"ptr": x, "dims": (6, 5), "strides": (10, 2)})
     rig.compare(kernel, out.get(), host[:, ::2].T)
     assert_form(kernel, form)
@@ -217,14 +232,18 @@ def test_structs_by_field(rig, either):
 def test_a_tensor_map_loads_its_box_and_fills_what_lies_outside(rig, bundle):
     if rig.gpu.capability < 90:
         pytest.skip(f"tensor maps need sm_90, and this is {rig.gpu}")
-    kernel, host, out = bundle.kernel("load_box"), np.arange(20 * 64).reshape(20, 64), rig.blank((8, 32))
+    kernel = bundle.kernel("load_box")
+    host = np.arange(20 * 64).reshape(20, 64)
+    out = rig.blank((8, 32))
     kernel.launch(1, 8 * 32, cubinet.tensor_map(rig.array(host), box=(8, 32)), 16, 32, out)
     rig.compare(kernel, out.get(), np.vstack([host[16:, 32:], np.zeros((4, 32))]))
 
 
 def test_cooperative_launch(rig, bundle):
-    kernel, blocks = bundle.kernel("rotate"), rig.gpu.attribute(MULTIPROCESSORS)
-    scratch, out = rig.blank(blocks), rig.blank(blocks)
+    kernel = bundle.kernel("rotate")
+    blocks = rig.gpu.attribute(MULTIPROCESSORS)
+    scratch = rig.blank(blocks)
+    out = rig.blank(blocks)
     rig.launch(kernel, blocks, 64, scratch, out, cooperative=True)
     rig.compare(kernel, out.get(), np.roll(np.arange(blocks), -1))
     with pytest.raises(cubinet.DriverError, match="COOPERATIVE_LAUNCH_TOO_LARGE"):
@@ -235,7 +254,8 @@ def test_a_context_destroyed_and_made_again(rig, bundle):
     """The new context often has the old one's handle, but none of its modules or globals."""
     kernel = bundle.kernel("weigh", SCALE=1)
     for life in range(1, 4):
-        fresh, out = rig.blank(4), rig.blank(4)
+        fresh = rig.blank(4)
+        out = rig.blank(4)
         rig.launch(kernel, 1, 4, fresh)
         bundle.set_global("weights", np.full(4, life, np.float32))
         rig.launch(kernel, 1, 4, out)
@@ -248,7 +268,8 @@ def test_a_context_destroyed_and_made_again(rig, bundle):
 def test_a_kernel_from_text(rig):
     require_compiler("nvcc")
     text = "template <int N> __global__ void fill(float* x) { x[threadIdx.x] = N * threadIdx.x; }"
-    kernel, x = cubinet.jit(text, "fill", template=[3]), rig.blank(LANES)
+    kernel = cubinet.jit(text, "fill", template=[3])
+    x = rig.blank(LANES)
     rig.launch(kernel, 1, LANES, x)
     rig.compare(kernel, x.get(), 3 * np.arange(LANES))
 
@@ -257,7 +278,8 @@ def test_a_kernel_from_text(rig):
 def test_pycuda_arrays_and_functions(rig, bundle):
     from pycuda import gpuarray
 
-    kernel, x = bundle.kernel("fold"), gpuarray.to_gpu(np.arange(LANES, dtype=np.float32))
+    kernel = bundle.kernel("fold")
+    x = gpuarray.to_gpu(np.arange(LANES, dtype=np.float32))
     kernel.launch(1, LANES, x, 1)
     kernel.launch(1, LANES, x.gpudata, 2)
     kernel.function()(x, np.int32(3), grid=(1, 1), block=(LANES, 1, 1))

@@ -35,12 +35,13 @@ def open_demo(path, rig, jit):
 def check(rig, kernel, origin):
     CHECKS[kernel.name](rig, kernel, np.random.default_rng(0))
     # A right result must not hide that the driver refused the best image, and took the next.
-    best, image = kernel.image(rig.gpu.arch), last_loaded(kernel).image
+    best = kernel.image(rig.gpu.arch)
+    image = last_loaded(kernel).image
     assert (image.arch, image.origin) == (best.arch, origin), f"{describe(kernel)}: wanted {best.arch} from {origin}"
 
 
 def check_all(rig, path, variants, entry):
-    """Returns the architectures that ran."""
+    """Check every variant of an entry, and report all that fail together. Return the architectures that ran."""
     __tracebackhide__ = True
     bundle = open_demo(path, rig, "off")
     kernels = [bundle.by_key(item["key"]) for item in variants if item["name"] == entry]
@@ -50,7 +51,8 @@ def check_all(rig, path, variants, entry):
         try:
             check(rig, kernel, "bundle")
         except (AssertionError, cubinet.Error, CudaError) as error:
-            text, label = str(error).partition("\nassert")[0], describe(kernel)
+            text = str(error).partition("\nassert")[0]  # without pytest's own account of the assertion
+            label = describe(kernel)
             problems.append(text if text.startswith(label) else f"{label}: {text}")
             if isinstance(error, CudaError):
                 problems[-1] += "; that spoils the context, so the rest did not run"
@@ -77,8 +79,9 @@ def test_from_ptx(rig, demo_ptx, demo_variants, entry):
 def test_compiled_and_then_stored(rig, demo, compiler, entry, monkeypatch):
     if compiler == "nvrtc":
         monkeypatch.setenv("CUBINET_NVCC", "none")
-    found = require_compiler(compiler)
-    if compiler == "nvrtc" and (needed := NEEDED_HEADERS.get(entry)) in found.lacking:
+    installed = require_compiler(compiler)
+    needed = NEEDED_HEADERS.get(entry)
+    if compiler == "nvrtc" and needed in installed.lacking:
         pytest.skip(f"needs the toolkit's {needed} headers")
     for jit, origin in ("on", "jit"), ("off", "store"):
         kernel = open_demo(demo, rig, jit).kernel(entry, **UNLISTED[entry])

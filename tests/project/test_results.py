@@ -15,8 +15,9 @@ MANIFESTS = sorted(ROOT.glob("manifests/*.yaml"))
 
 
 def covering(variants):
-    """A few of one entry's variants, among which each value of each parameter appears."""
-    chosen, missing = [], {pair for params in variants for pair in params.items()}
+    """Return a few of one entry's variants, among which each value of each parameter appears."""
+    chosen = []
+    missing = {pair for params in variants for pair in params.items()}
     while missing:
         chosen.append(max(variants, key=lambda params: len(missing & params.items())))
         missing -= chosen[-1].items()
@@ -27,7 +28,9 @@ def covering(variants):
 def demo(tmp_path_factory):
     """The path of a bundle with only PTX, and the parameters of its variants by entry."""
     ws = Workspace(tmp_path_factory.mktemp("results"))
-    listed, kernels, variants = ws.json("plan", *MANIFESTS), {}, {}
+    listed = ws.json("plan", *MANIFESTS)
+    kernels = {}
+    variants = {}
     for manifest in MANIFESTS:
         for name, entry in yaml.safe_load(manifest.read_text())["kernels"].items():
             variants[name] = covering([item["params"] for item in listed if item["name"] == name])

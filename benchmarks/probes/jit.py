@@ -42,6 +42,7 @@ def misses(headers):
     from cubinet.compiler.nvrtc import compiler as nvrtc
 
     if headers == "plain":
+        assert hasattr(nvrtc, "SINCE"), "the first NVRTC with precompiled headers is no longer named here"
         nvrtc.SINCE = (sys.maxsize, 0)
     text = Path("block_reduce.cuh").read_text()
     seconds = []

@@ -86,7 +86,7 @@ def difference(got, wanted, relative=0.0, absolute=0.0):
 
 def last_loaded(kernel):
     """Return what the driver last took. `Kernel.image` cannot say, as it knows nothing of a refusal."""
-    return next(reversed(kernel._loaded.values()), None)
+    return next(reversed(kernel._loader.loaded.values()), None)
 
 
 def describe(kernel):

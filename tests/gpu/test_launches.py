@@ -262,7 +262,7 @@ def test_a_context_destroyed_and_made_again(rig, bundle):
         rig.compare(kernel, [fresh.get(), out.get()], [[0] * 4, [life] * 4], f"context {life}")
         rig.destroy()
         rig.create()
-    assert len(kernel._loaded) == 3
+    assert len(kernel._loader.loaded) == 3
 
 
 def test_a_kernel_from_text(rig):

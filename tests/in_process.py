@@ -24,6 +24,10 @@ _READ_WHEN_NEEDED = {
     "CUBINET_JIT",
     "CUBINET_MISSES",
     "CUBINET_NVCC",
+    "CUBINET_REMOTE",
+    "CUBINET_REMOTE_KEY",
+    "CUBINET_REMOTE_READONLY",
+    "LD_LIBRARY_PATH",  # tests set it for the driver, and a command that needs no driver only hands it to nvcc
 }
 
 
@@ -33,8 +37,8 @@ def can_run(arguments, environment):
         return False  # the folder and the environment belong to all threads
     if "doctor" in arguments or "--dask" in arguments or "native" in arguments:
         return False  # these ask about the process's own driver, or leave threads behind
-    if "CUBINET_DEBUG" in environment or "CUBINET_REMOTE" in environment:
-        return False  # both keep state for the life of a process
+    if "CUBINET_DEBUG" in environment or "://" in environment.get("CUBINET_REMOTE", ""):
+        return False  # a log handler or a server's connections would outlast the command
     changed = {name for name, _ in environment.items() ^ os.environ.items()}
     return changed <= _READ_WHEN_NEEDED
 

@@ -1,4 +1,4 @@
-"""What all the tests share: a clean environment, a store for each test, and the rules for which tests run when."""
+"""What all the tests share: a clean environment, a store for each test, and the compiler's recordings."""
 
 import os
 import shutil
@@ -7,34 +7,12 @@ import tempfile
 import pytest
 
 import replay
+import schedule
 import standin
-from workspace import ROOT, Workspace
+from workspace import Workspace
 
 # These run in an environment that has PyTorch, which tools/toolchains.py makes.
 collect_ignore = ["pytorch"]
-
-# A test is slow if it is in one of these files, or uses one of these fixtures. The quick tests need no server.
-SLOW_FILES = {"engine/test_farm.py"}
-SERVER_FIXTURES = {"nginx", "seaweed"}
-
-# The files that take longest, in that order. They start first, so that the workers finish together.
-LONGEST_FILES = [
-    "project/test_manual.py",
-    "compiler/test_jit.py",
-    "test_launchers.py",
-    "engine/test_freshness.py",
-    "engine/test_faults.py",
-    "compiler/test_recipe.py",
-    "project/test_results.py",
-    "scan/test_scan.py",
-    "project/test_installed.py",
-    "compiler/test_host.py",
-    "compiler/test_nvrtc.py",
-    "compiler/test_link.py",
-    "engine/test_reuse.py",
-    "scons/test_tool.py",
-    "compiler/test_headers.py",
-]
 
 # The developer may choose the compilers and the launch path. No other setting of theirs may reach the tests.
 KEPT_SETTINGS = {"CUBINET_NVCC", "CUBINET_CXX", "CUBINET_NATIVE"}
@@ -62,31 +40,11 @@ def pytest_addoption(parser):
 @pytest.hookimpl(tryfirst=True)  # ahead of -m, which reads the marks
 def pytest_collection_modifyitems(config, items):
     for item in items:
-        if is_slow_by_rule(item):
+        if schedule.is_slow(item):
             item.add_marker(pytest.mark.slow)
     choose_driver(config, items)
     if hasattr(config, "workerinput"):  # under pytest-xdist
-        items.sort(key=start_rank)
-
-
-def file_of(item):
-    """Return the name of a test's file, relative to this folder."""
-    return os.path.relpath(item.path, ROOT / "tests")
-
-
-def is_slow_by_rule(item):
-    """Return whether a test needs a farm or a server. A test may name the server's fixture in a parameter."""
-    names = set(item.fixturenames)
-    if hasattr(item, "callspec"):
-        names.update(value for value in item.callspec.params.values() if isinstance(value, str))
-    return file_of(item) in SLOW_FILES or not names.isdisjoint(SERVER_FIXTURES)
-
-
-def start_rank(item):
-    """Return a number that sorts the tests of the longest files first, and leaves the others in their order."""
-    if file_of(item) in LONGEST_FILES:
-        return LONGEST_FILES.index(file_of(item))
-    return len(LONGEST_FILES)
+        items.sort(key=schedule.start_rank)
 
 
 def choose_driver(config, items):

@@ -107,6 +107,7 @@ def test_the_extension_is_used_unless_it_is_off_stale_or_damaged(wheel, tmp_path
     assert "cannot be loaded" in launch_path(tmp_path)["reason"]
 
 
+@pytest.mark.slow
 def test_an_sdist_builds_the_extension_or_does_without(repo, wheel, tmp_path):
     sdist, _ = hatchling(repo, "sdist", tmp_path / "sdist")
     run("tar", "-xf", sdist, "-C", tmp_path)

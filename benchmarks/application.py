@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
-from bench import PYTHON, ROOT, Bench, medians
+from bench import CUBINET, PYTHON, ROOT, Bench, medians
 from results import Measurement
 from scaling import many
 from workloads import tiny
@@ -72,29 +73,32 @@ def imports(bench: Bench) -> list[Measurement]:
 def first_image(bench: Bench) -> list[Measurement]:
     """In a new process with bytecode cached, times the import, open, kernel and image together, on a bundle of 100
     variants. The peer is the runtime of the released commit f2e4e8a, taken from the git history, on the same
-    bundle. Medians of 41 interleaved runs."""
+    bundle, which that commit builds. Medians of 41 interleaved runs."""
     release = bench.fresh("release")
-    bench.run("git", "-C", ROOT, "archive", "-o", release / "runtime.tar", _RELEASE, "runtime")
-    bench.run("tar", "xf", "runtime.tar", cwd=release)
-    statement = f"import cubinet\n{_image_statement(bench, 100)}"
+    bench.run("git", "-C", ROOT, "archive", "-o", release / "release.tar", _RELEASE, "runtime", "site_scons")
+    bench.run("tar", "xf", "release.tar", cwd=release)
+
+    # The peer builds the bundle, since it cannot read the newest format. `open_bundle` times a hit on that one.
+    folder = tiny(100).check_out(bench.fresh("open-100"))
+    env = {"PYTHONPATH": f"{release / 'runtime'}:{release / 'site_scons'}", "CUBINET_CACHE": release / "store"}
+    bench.run(*CUBINET, "build", "kernels.yaml", "-o", "kernels.cubinet", cwd=folder, env=env)
+
+    statement = f"import cubinet\n{_image_statement(folder)}"
     contenders = [_in_new_process(bench, "", statement, {"PYTHONPATH": top / "runtime"}) for top in (ROOT, release)]
     ours, theirs = medians(bench.size(41, 5), *contenders)
-    return [
-        Measurement(
-            "import cubinet and get a first image", ours.statement, f"release {_RELEASE}", theirs.statement, faster=1.5
-        )
-    ]
+    work = "import cubinet and get a first image"
+    return [Measurement(work, ours.statement, f"release {_RELEASE}", theirs.statement, faster=1.5)]
 
 
 def _opener(bench: Bench, count: int) -> Callable[[], _ScriptTimes]:
     """Return a contender that gets an image from a bundle of `count` variants, once cubinet is imported."""
-    return _in_new_process(bench, "import cubinet", _image_statement(bench, count))
-
-
-def _image_statement(bench: Bench, count: int) -> str:
-    """Build a bundle of `count` variants, and return a Python statement that gets an image from it."""
     folder = tiny(count).check_out(bench.fresh(f"open-{count}"))
     bench.build(folder)
+    return _in_new_process(bench, "import cubinet", _image_statement(folder))
+
+
+def _image_statement(folder: Path) -> str:
+    """Return a Python statement that gets an image from the bundle of tiny kernels in `folder`."""
     image = f"cubinet.open({str(folder / 'kernels.cubinet')!r}).kernel('tiny0', N=7).image('sm_90')"
     return f"assert {image}.origin == 'bundle'"
 

@@ -171,12 +171,12 @@ def compile_misses(misses: Sequence[MissedVariant]) -> list[Image | Error]:
 
 def _compile(by_handler: dict[MissHandler, list[MissedVariant]], gpu: int, driver_version: int | None) -> Outcomes:
     """Compile the misses of several bundles in parallel."""
-    from ..compiler import compile_orders
+    from ..compiler import compile_requests
 
     outcomes: Outcomes = {}
     requests = [handler.request_for(misses) for handler, misses in by_handler.items()]
     try:
-        results = compile_orders(requests, gpu, driver_version)
+        results = compile_requests(requests, gpu, driver_version)
     except ToolchainError as error:  # there is no compiler for this machine
         for handler, misses in by_handler.items():
             reason = f"cannot compile it: {error}{_install_hint(handler.reader)}"

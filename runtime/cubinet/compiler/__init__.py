@@ -6,7 +6,7 @@ from ..base import TYPE_CHECKING, on_demand
 if TYPE_CHECKING:
     from .choice import find_compiler, target_for
     from .failure import Rejected
-    from .jit import JitRequest, compile_orders, try_compile
+    from .jit import JitRequest, compile_requests, try_compile
     from .job import Compiler, Job, Stage, compiler_fields, fingerprint_of
     from .local import Nvcc
     from .messages import explain, with_user_paths
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from .reuse import remember_image, reuse_images
     from .shards import Shard, plan_shards, stages_for
     from .sources.files import ProjectFiles
-    from .sources.scanner import scan, scan_options, scan_texts
+    from .sources.scanner import scan, scan_texts
     from .sources.snapshot import Snapshot, plain_name
     from .sources.walk import ScanOptions
     from .toolchain import IGNORED_VARIABLES, Fingerprint, Runner, Toolchain, default_jobs, find_toolchain
@@ -33,17 +33,38 @@ if TYPE_CHECKING:
 else:
     __getattr__ = on_demand(
         __name__,
+        find_compiler="choice",
+        target_for="choice",
+        Rejected="failure",
+        JitRequest="jit",
+        compile_requests="jit",
+        try_compile="jit",
         Compiler="job",
         Job="job",
         Stage="job",
         compiler_fields="job",
         fingerprint_of="job",
+        Nvcc="local",
+        explain="messages",
+        with_user_paths="messages",
+        Surveyor="nvcc.survey",
+        Nvrtc="nvrtc.compiler",
         Supplier="obtain",
         look_up="obtain",
         obtain_shard="obtain",
+        Options="options.actions",
+        RefusedOptions="options.actions",
+        define_name="options.defines",
+        parse_define="options.defines",
         IncludeDir="options.include_dirs",
+        parse_command="options.parser",
+        parse_options="options.parser",
         CompileOptions="options.record",
         compile_options="options.record",
+        TargetOptions="options.targets",
+        cut_at_commas="options.words",
+        Ptx="probes.ptx",
+        READ_ONLY="probes.uses",
         remember_image="reuse",
         reuse_images="reuse",
         Shard="shards",
@@ -51,7 +72,6 @@ else:
         stages_for="shards",
         ProjectFiles="sources.files",
         scan="sources.scanner",
-        scan_options="sources.scanner",
         scan_texts="sources.scanner",
         Snapshot="sources.snapshot",
         plain_name="sources.snapshot",
@@ -62,27 +82,6 @@ else:
         Toolchain="toolchain",
         default_jobs="toolchain",
         find_toolchain="toolchain",
-        find_compiler="choice",
-        target_for="choice",
-        Rejected="failure",
-        JitRequest="jit",
-        compile_orders="jit",
-        try_compile="jit",
-        Nvcc="local",
-        explain="messages",
-        with_user_paths="messages",
-        Surveyor="nvcc.survey",
-        Nvrtc="nvrtc.compiler",
-        Options="options.actions",
-        RefusedOptions="options.actions",
-        define_name="options.defines",
-        parse_define="options.defines",
-        parse_command="options.parser",
-        parse_options="options.parser",
-        TargetOptions="options.targets",
-        cut_at_commas="options.words",
-        Ptx="probes.ptx",
-        READ_ONLY="probes.uses",
         Reply="worker",
         Request="worker",
         compile_job="worker",
@@ -121,7 +120,7 @@ __all__ = [
     "Toolchain",
     "compile_job",
     "compile_options",
-    "compile_orders",
+    "compile_requests",
     "compiler_fields",
     "cut_at_commas",
     "default_jobs",
@@ -143,7 +142,6 @@ __all__ = [
     "requirements",
     "reuse_images",
     "scan",
-    "scan_options",
     "scan_texts",
     "stages_for",
     "target_for",

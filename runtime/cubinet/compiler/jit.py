@@ -32,7 +32,7 @@ class JitRequest(NamedTuple):
     rejected: Callable[[Variant], None] = lambda _: None  # is told of each variant whose code nvcc rejects
 
 
-def compile_orders(requests: Sequence[JitRequest], gpu: int, driver_version: int | None = None) -> list[Results]:
+def compile_requests(requests: Sequence[JitRequest], gpu: int, driver_version: int | None = None) -> list[Results]:
     """Return an image or an error for each variant of each request. Raise `ToolchainError` if there is no compiler."""
     stores = Stores()
     compiler = find_compiler(stores.local, gpu, driver_version)

@@ -155,11 +155,3 @@ def _identity(path: str) -> object:
     if status.st_nlink == 1:
         return status.st_dev, status.st_ino  # which is quicker than resolving the path
     return os.path.realpath(path)
-
-
-# TEMPORARY: from here on, names that callers are moving off.
-__all__ = ["ProjectFiles", "ScanOptions"]
-
-
-def scan_options(forced: Sequence[listing.ForcedInclude], _options: Sequence[str]) -> ScanOptions:
-    return ScanOptions(tuple(forced))

@@ -85,9 +85,6 @@ class Snapshot:
         """Return each distinct file's bytes, by their digest."""
         return {file.digest: self.sources.content(file.digest) for file in self.files.values()}
 
-    def pool(self) -> None:
-        """TEMPORARY: does nothing."""
-
     def stage(self, folder: str) -> None:
         """Write the copy that a compiler sees into `folder`."""
         for name in {*self.include_dirs, *self.folders, *map(os.path.dirname, self.files)}:

@@ -8,18 +8,27 @@ SERVER_FIXTURES = {"nginx", "seaweed"}
 
 SLOW_FILES = {"engine/test_farm.py", "project/test_results.py"}
 
-# Random searches and long series of like cases. Each is slow, but for the cases that are listed, which stay quick.
+# Random searches, long series of like cases, and rare situations that take many compiles. Each is slow, but for the
+# cases that are listed, which stay quick.
 SLOW_BUT_FOR = {
     "compiler/test_cccl.py::test_a_copy_of_the_toolkits": ["flat"],
     "compiler/test_headers.py::test_random_projects_read_the_same_headers_as_under_nvcc": ["0", "1"],
+    "compiler/test_host.py::test_an_unoptimised_build_and_an_nvcc_with_no_shortcut_give_the_same_kernels": [],
+    "compiler/test_jit.py::test_nvrtc_is_the_last_resort_and_is_keyed_apart": [],
     "compiler/test_jit.py::test_on_a_poor_file_system": ["locks do nothing"],
+    "compiler/test_link.py::test_the_machine_code_is_plain_nvccs": ["options0"],
+    "compiler/test_nvrtc.py::test_device_code_compiles": ["1", "2"],
     "compiler/test_nvrtc.py::test_each_header_compiles_alone_and_first": [],
+    "compiler/test_recipe.py::test_machine_code_equals_plain_nvccs": ["scan-sm_80-options2"],
     "compiler/test_recipe.py::test_the_same_bytes_from_anywhere": ["lineinfo"],
     "engine/test_faults.py::test_an_interrupt_leaves_the_old_bundle_and_no_compiler": ["kill", "scons-ctrl-c"],
     "engine/test_faults.py::test_awkward_folders": ["c$d"],
+    "engine/test_faults.py::test_the_store_can_be_cleared_under_a_running_build": [],
     "engine/test_freshness.py::test_after_any_edits_an_incremental_build_equals_a_clean_one": [],
     "engine/test_reuse.py::test_random_edits_give_what_a_clean_build_does": [],
     "project/test_manual.py::test_examples_run": ["../README.md", "tutorials/first-kernel.md"],
+    "scan/test_scan.py::test_linked_files_bring_their_kernels_templates_and_settings": [],
+    "scons/test_tool.py::test_generated_headers_in_a_variant_dir": ["1"],
 }
 
 # The files that take longest, quick or slow. They start first, so that the workers finish together.
@@ -28,6 +37,7 @@ LONGEST_FILES = [
     "engine/test_farm.py",
     "project/test_hopper.py",
     "project/test_cutlass.py",
+    "store/test_shared.py",
     "compiler/test_jit.py",
     "scons/test_tool.py",
     "compiler/test_recipe.py",
@@ -36,14 +46,12 @@ LONGEST_FILES = [
     "engine/test_faults.py",
     "scan/test_scan.py",
     "compiler/test_host.py",
-    "project/test_examples.py",
+    "test_parsers.py",
     "project/test_manual.py",
     "compiler/test_link.py",
     "engine/test_reuse.py",
     "compiler/test_nvrtc.py",
-    "test_parsers.py",
     "compiler/test_headers.py",
-    "store/test_shared.py",
 ]
 
 

@@ -1,47 +1,39 @@
-"""Builds launchers with the host stage alone, and calls them on the stand-in."""
+"""Builds launchers as one job, with no manifest or bundle, and calls them on the stand-in."""
 
 import ctypes
-from pathlib import Path
+import re
 
-from cubinet.compiler import Runner, find_toolchain
-from cubinet.compiler.host.compiler import compile_host
-from cubinet.compiler.host.runtime_object import SOURCES
-from cubinet.compiler.probes.ptx import Ptx
-from cubinet.compiler.probes.unit import UNIT
-from cubinet.compiler.toolchain import Workspace, gencode
+from cubinet.compiler import Nvcc, Runner, ScanOptions, find_toolchain, scan_texts
+from cubinet.compiler.host.job import HostJob
+from cubinet.compiler.instances import Instance
 from cubinet.drivers import cuda
 from cubinet.drivers.host import HostCode
-from cubinet.model import parse_arch
+from cubinet.model import Table, parse_arch
 from cubinet.store import LocalStore
 
-LAUNCHER_HEADER = (SOURCES / "launcher.h").read_text()
+
+def instance_of(name):
+    """`name` is such as `f`, `f<short, 3>`, or for one overload, `f(int)`."""
+    expression, parameters = re.fullmatch(r"(.*?)(?:\((.*)\))?", name).groups()
+    signature = () if parameters is None else (parameters,)
+    return Instance(expression, signature, (), (), (), (), launcher=True)
 
 
 class Built:
-    """`pointers` are C++ for the launchers' addresses, or their bare names."""
+    """The image of some launchers. With `afresh`, no step of its build comes from the store."""
 
-    def __init__(self, source, pointers, options=(), arch="compute_80", with_ptx=True):
-        self.pointers = list(pointers)
-        toolchain, virtual = find_toolchain(LocalStore()), parse_arch(arch)
-        lines = [f"cubinet_launcher({at}, {'' if '&' in text else '&'}{text})" for at, text in enumerate(pointers)]
-        anchor = 'extern "C" { __device__ int anchor = 1; }'
-        with toolchain.workspace() as folder:
-            work = Workspace(toolchain, Runner(), Path(folder))
-            work.write("source.cu", source)
-            work.write(UNIT, "\n".join([anchor, '#include "source.cu"', LAUNCHER_HEADER, *lines, ""]))
-            maps = [f"-fmacro-prefix-map={path}={work.portable(path)}" for path in toolchain.spelled_include_dirs]
-            work.write("host.rsp", " ".join(["-MD -MF unit.d -MT unit", *maps]))
-            arguments = [*options, "-Wno-deprecated-gpu-targets", "-Xcompiler", "@host.rsp"]
-            if with_ptx:
-                names = f"--orig_src_path_name,{UNIT}"
-                status, log = work.nvcc("-ptx", "-gencode", gencode(virtual), *arguments, "-Xcicc", names, UNIT)
-                assert status == 0, log
-            ptx = Ptx(work.read(UNIT.replace(".cu", ".ptx"))) if with_ptx else None
-            self.host = compile_host(work, arguments, virtual, per_thread="per-thread" in " ".join(options))
-        self.kernels = dict(zip(pointers, self.host.kernels.values(), strict=True))
-        if ptx:
-            self.ptx = ptx
-            self.image = ptx.cleaned(set().union(*self.kernels.values()), str).encode()
+    def __init__(self, source, names, options=(), arch="compute_80", afresh=False, defines=(), mode="release"):
+        instances = {name: instance_of(name) for name in names}
+        ordered = sorted(instances.values())
+        snapshot = scan_texts(source, {}, [], ScanOptions())
+        job = HostJob(snapshot, tuple(dict(defines).items()), tuple(options), mode, tuple(ordered))
+        compiler = Nvcc(find_toolchain(LocalStore()), afresh)
+        [self.shard] = compiler.compile(job, [parse_arch(arch)], Runner())
+        [part] = self.shard.parts
+        table = Table(part.table)
+        self.host = part.host
+        self.image = part.fatbin
+        self.facts = {name: table.facts(ordered.index(instance)) for name, instance in instances.items()}
 
     def load_module(self):
         module = ctypes.c_void_p()
@@ -49,19 +41,20 @@ class Built:
         return module.value
 
     def open(self, module=None):
-        return Launchers(self, HostCode(self.host.data, module or self.load_module))
+        return Launchers(self, HostCode(self.host, module or self.load_module))
 
 
 class Launchers:
     """Calls by name. A Python int is passed as 64 bits, whose first 32 are an int's."""
 
     def __init__(self, built, code):
-        self.built, self.code = built, code
+        self.built = built
+        self.code = code
 
     def raw(self, name, *values, stream=0):
         values = [ctypes.c_int64(value) if isinstance(value, int) else value for value in values]
         pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
-        return self.code.call(self.built.pointers.index(name), stream, pointers, name)
+        return self.code.call(self.built.facts[name].launcher.entry_point, stream, pointers, name)
 
     def __call__(self, name, *values, stream=0):
         return int.from_bytes(self.raw(name, *values, stream=stream), "little", signed=True)

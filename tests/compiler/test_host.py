@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import subprocess
 import sys
 import tempfile
@@ -11,18 +10,15 @@ from pathlib import Path
 
 import pytest
 
-from cubinet.base import BundleError, Malformed
+from cubinet.base import BundleError, Malformed, to_json
 from cubinet.compiler import Rejected, Runner, find_toolchain
-from cubinet.compiler.host.compiler import compile_host
 from cubinet.compiler.host.programs import host_programs
 from cubinet.compiler.host.runtime_object import SOURCES, runtime_digest
-from cubinet.compiler.probes.unit import UNIT
 from cubinet.compiler.toolchain import Workspace
-from cubinet.model import elf_sections, host_requirements, parse_arch
+from cubinet.model import elf_sections, host_requirements
 from cubinet.store import LocalStore
 from cubinet_build._pack.manylinux import platform_tag
-from hosts import LAUNCHER_HEADER, Built
-from workspace import real_nvcc
+from hosts import Built
 
 pytestmark = pytest.mark.recipe
 
@@ -47,17 +43,17 @@ def built():
 
 
 def check_kernels(built):
-    found = {
-        name: {re.search(r"k_([a-z]+?)(?:v$|Ev$|I|$)", symbol)[1] for symbol in built.kernels[name]} for name in REACHED
+    symbols = {name: set(facts.kernels) for name, facts in built.facts.items()}
+    reached = {
+        name: {re.search(r"k_([a-z]+?)(?:v$|Ev$|I|$)", symbol)[1] for symbol in symbols[name]} for name in REACHED
     }
-    assert found == {name: {*kernels, "initialiser"} for name, kernels in REACHED.items()}
-    assert built.kernels["templated<1>"] != built.kernels["templated<2>"]
-    assert all(built.ptx.is_kernel(symbol) for symbols in built.kernels.values() for symbol in symbols)
+    assert reached == {name: {*kernels, "initialiser"} for name, kernels in REACHED.items()}
+    assert symbols["templated<1>"] != symbols["templated<2>"]
 
 
 def test_each_launcher_lists_the_kernels_that_it_can_reach(built):
     check_kernels(built)
-    assert built.host.warnings == ""
+    assert built.shard.warnings == ""
 
 
 def test_the_listed_kernels_are_enough(built, driver):
@@ -69,61 +65,58 @@ def test_the_listed_kernels_are_enough(built, driver):
     assert b"k_unused" not in built.image
 
 
-def test_an_unoptimised_build_and_an_nvcc_with_no_shortcut_give_the_same_kernels(built, ws, monkeypatch):
-    older = (
-        f'case "$*" in *-fdevice-syntax-only*) echo unknown option; exit 1;; esac\nexec {shlex.quote(real_nvcc())} "$@"'
-    )
-    monkeypatch.setenv("CUBINET_NVCC", ws.script("bin/nvcc", older))
+def test_an_unoptimised_build_gives_the_same_kernels(built):
     other = Built(SOURCE, REACHED, [*OPTIONS, "-Xcompiler", "-O0"])
     check_kernels(other)
-    assert other.host.data != built.host.data
-    for data in built.host.data, other.host.data:
+    assert other.host != built.host
+    for data in built.host, other.host:
         names = [section.name for section in elf_sections(data)]
         assert [name for name in names if re.search("fatbin|symtab|debug", name, re.I)] == []
 
 
 def test_the_bytes_are_the_same_from_any_folder(built, tmp_path, monkeypatch):
-    (folder := tmp_path / "some other place").mkdir()
+    folder = tmp_path / "some other place"
+    folder.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
-    # Another PATH makes another toolchain, so the runtime is compiled again too.
-    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{folder}")
-    assert Built(SOURCE, REACHED, OPTIONS, with_ptx=False).host.data == built.host.data
+    assert Built(SOURCE, REACHED, OPTIONS, afresh=True).host == built.host
 
 
-def test_the_depfile_is_one_rule_that_covers_the_host_pass_and_the_runtime(built):
-    target, *paths = built.host.depfile.replace("\\\n", " ").split()
-    assert target == "unit:"
-    assert not any(path.endswith(":") for path in paths)
-    assert {"source.cu", "vector", "host_runtime.h", "setjmp.h"} <= set(map(os.path.basename, paths))
+def test_the_recorded_headers_cover_the_host_pass_the_stubs_and_the_runtime(built):
+    recorded = to_json(built.shard.system_headers).decode()
+    for name in "vector", "host_runtime.h", "setjmp.h":
+        assert f"/{name}" in recorded
 
 
-def test_what_is_missing_is_named_with_the_launcher_that_needs_it():
+def test_what_is_missing_is_named_with_each_launcher_that_needs_it():
     with pytest.raises(Rejected) as caught:
-        Built(SOURCE, ["direct", "uses_cublas", "uses_graphs", "uses_managed"], OPTIONS, with_ptx=False)
+        Built(SOURCE, ["direct", "uses_cublas", "uses_graphs", "uses_managed"], OPTIONS)
     assert (caught.value.instance, caught.value.general) == (1, False)
-    managed, cublas, graph, helper = caught.value.log.splitlines()
-    assert "uses a __managed__ variable" in managed
-    assert "uses cudaGraphLaunch, a CUDA call that cubinet's runtime lacks" in graph
-    assert "uses cublasCreate_v2, which its source does not define; a launcher cannot link another library" in cublas
-    assert "uses other::helper(float), which" in helper
+    faults = caught.value.faults
+    assert sorted(faults) == [1, 2, 3]
+    assert "uses cublasCreate_v2, which its source does not define; a launcher cannot link another" in faults[1]
+    assert "uses cudaGraphLaunch, a CUDA call that cubinet's runtime lacks" in faults[2]
+    assert "uses a __managed__ variable" in faults[3]
+    assert "uses other::helper(float), which" in caught.value.log
 
 
 def test_what_a_static_initialiser_lacks_is_the_whole_sources_fault():
     with pytest.raises(Rejected, match=r"uses elsewhere\(\)") as caught:
-        Built("int elsewhere(); int value = elsewhere(); void f() {}", ["f"], with_ptx=False)
+        Built("int elsewhere(); int value = elsewhere(); void f() {}", ["f"])
     assert caught.value.general
 
 
 def test_signatures_that_python_cannot_call_are_refused():
     source = """
         struct Owner { ~Owner(); }; struct Other { Other(const Other&); }; struct Plain { int x; };
-        void a(Owner) {} void b(Other&) {} int* c() { return 0; } Plain d() { return {}; }
+        void a(Owner) {} void b(Other&) {} Owner& c(); Plain d() { return {}; }
     """
     with pytest.raises(Rejected) as caught:
-        Built(source, ["a", "b", "c", "d"], with_ptx=False)
+        Built(source, ["a", "b", "c", "d"])
     assert caught.value.log.count('failed with "each parameter of a launcher must be trivially copyable') == 1
     assert caught.value.log.count("failed with \"what a launcher's parameter refers to must be trivially") == 1
-    assert caught.value.log.count('failed with "a launcher must return void, a number, a bool or an enum') == 2
+    assert (
+        caught.value.log.count('failed with "a launcher must return void, a number, a bool, an enum or a pointer') == 2
+    )
 
 
 def test_the_runtime_compiles_with_warnings_as_errors():
@@ -144,7 +137,7 @@ def test_the_stages_programs_are_listed():
 
 
 def test_containers_and_mathematics_need_only_old_libraries(built):
-    versions = host_requirements(built.host.data).versions
+    versions = host_requirements(built.host).versions
     assert versions["GLIBC"] <= (2, 17)
     assert versions["GLIBCXX"] <= (3, 4, 21)
 
@@ -161,7 +154,7 @@ def test_containers_and_mathematics_need_only_old_libraries(built):
 )
 def test_the_platform_tag_is_auditwheels(built, tmp_path, code):
     subprocess.run(["g++", "-shared", "-fPIC", "-xc++", "-", "-o", tmp_path / "o"], input=code.encode(), check=True)
-    objects = [built.host.data, (tmp_path / "o").read_bytes()]
+    objects = [built.host, (tmp_path / "o").read_bytes()]
     files = {f"p/{number}.so": data for number, data in enumerate(objects)}
     files["p-1.dist-info/RECORD"] = "".join(f"{name},,\n" for name in files)
     with zipfile.ZipFile(wheel := tmp_path / f"p-1-py3-none-linux_{os.uname().machine}.whl", "w") as archive:
@@ -172,20 +165,14 @@ def test_the_platform_tag_is_auditwheels(built, tmp_path, code):
 
 
 def test_a_launcher_builds_with_defines_in_debug_mode():
-    toolchain = find_toolchain(LocalStore())
-    with toolchain.workspace() as folder:
-        work = Workspace(toolchain, Runner(), Path(folder))
-        work.write("defines.h", "#define Real float\n")
-        source = "__global__ void k(Real) {} void f(Real x) { k<<<1, 1>>>(x); }"
-        work.write(UNIT, f"{source}\n{LAUNCHER_HEADER}\ncubinet_launcher(5, &f)\n")
-        made = compile_host(work, ["-G", "-Xcompiler", "-include,defines.h"], parse_arch("compute_80"))
-    assert "/setjmp.h" in made.depfile
-    assert made.kernels == {5: {"_Z1kf"}}
-    assert platform_tag([made.data]) == f"manylinux_2_17_{os.uname().machine}"
+    source = "__global__ void k(Real) {} void f(Real x) { k<<<1, 1>>>(x); }"
+    built = Built(source, ["f"], defines={"Real": "float"}, mode="debug")
+    assert set(built.facts["f"].kernels) == {"_Z1kf"}
+    assert platform_tag([built.host]) == f"manylinux_2_17_{os.uname().machine}"
 
 
 def test_tags_at_the_edges(built):
-    data, machine = built.host.data, os.uname().machine
+    data, machine = built.host, os.uname().machine
     assert platform_tag([]) == "any"
     assert platform_tag([data.replace(b"GLIBC_2.", b"GLIBC_9.")]) == f"linux_{machine}"
     with pytest.raises(BundleError, match="one wheel cannot hold host code for"):
@@ -193,6 +180,6 @@ def test_tags_at_the_edges(built):
 
 
 def test_an_object_that_is_cut_short_is_malformed(built):
-    for size in range(0, len(built.host.data), 97):
+    for size in range(0, len(built.host), 97):
         with pytest.raises(Malformed):
-            host_requirements(built.host.data[:size])
+            host_requirements(built.host[:size])

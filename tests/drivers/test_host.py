@@ -20,7 +20,7 @@ from hosts import Built
 pytestmark = pytest.mark.recipe
 
 SOURCE = Path(__file__).with_suffix(".cu").read_text()
-OVERLOAD = "static_cast<bool (*)(int)>(&overloaded)"
+OVERLOAD = "overloaded(int)"
 TEMPLATE = "templated<short, 300>"
 NAMES = [*re.findall(r"(?m)^(?:int|void|double|Colour) (\w+)\(", SOURCE), OVERLOAD, TEMPLATE]
 STRICT = ["-Werror", "all-warnings", "-Xcompiler", "-Wall,-Wextra,-Werror", "-diag-suppress", "20091"]
@@ -266,7 +266,7 @@ def test_a_failed_launch_is_reported_unless_the_launcher_looks(request, driver, 
 
 
 def test_an_assert_and_abort_end_only_the_call(call):
-    with pytest.raises(LauncherError, match=r"^aborts was aborted: source\.cu:\d+: assert\(size > 0\) failed$"):
+    with pytest.raises(LauncherError, match=r"^aborts was aborted: 0/source\.cu:\d+: assert\(size > 0\) failed$"):
         call("aborts", 0)
     with pytest.raises(LauncherError, match=r"it called abort\(\)"):
         call("aborts", 1)
@@ -282,12 +282,12 @@ def test_statuses_are_worded(call):
 
 
 def test_only_the_entry_points_are_exported_and_no_cuda_is_imported(built, tmp_path):
-    (tmp_path / "host.so").write_bytes(built.host.data)
+    (tmp_path / "host.so").write_bytes(built.host)
     rows = [line.split()[-2:] for line in subprocess.check_output(["nm", "-D", tmp_path / "host.so"]).splitlines()]
     entries = {f"cubinet_launcher_{number}" for number in range(len(NAMES))}
     assert {name.decode() for kind, name in rows if kind not in b"Uw"} == {*entries, "cubinet_describe"}
     assert [name for kind, name in rows if kind in b"Uw" and name.lstrip(b"_").startswith(b"cu")] == []
-    assert not any("cuda" in name for name in host_requirements(built.host.data).libraries)
+    assert not any("cuda" in name for name in host_requirements(built.host).libraries)
 
 
 def test_many_objects_load_apart_with_or_without_memfd(built, driver, monkeypatch):
@@ -295,7 +295,7 @@ def test_many_objects_load_apart_with_or_without_memfd(built, driver, monkeypatc
     for mark in b"ABCD":
         if mark == ord("C"):
             monkeypatch.delattr(os, "memfd_create", raising=False)
-        code = host.HostCode(built.host.data.replace(b"no error", b"no %crror" % mark), built.load_module)
+        code = host.HostCode(built.host.replace(b"no error", b"no %crror" % mark), built.load_module)
         assert code.describe(0) == f"cudaSuccess (0): no {mark:c}rror"
 
 
@@ -310,4 +310,4 @@ def test_many_objects_load_apart_with_or_without_memfd(built, driver, monkeypatc
 )
 def test_an_object_that_this_machine_cannot_load_says_why(built, driver, old, new, reason):
     with pytest.raises(host.Unloadable, match=reason):
-        host.HostCode(built.host.data.replace(old, new, 1), built.load_module)
+        host.HostCode(built.host.replace(old, new, 1), built.load_module)

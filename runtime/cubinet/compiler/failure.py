@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from .instances import Instance
 from .probes.unit import UNIT, instances_on
 
-_UNIT_LINE = re.compile(rf"{UNIT}\((\d+)\)|at line (\d+) of \S*{UNIT}")
+_UNIT_LINE = re.compile(rf"{UNIT}[(:](\d+)[):]|at line (\d+) of \S*{UNIT}")  # in the words of nvcc or g++
 _TEMPLATE_ARGUMENTS = re.compile(r'\[with ([^\n]*)\]"')  # as in `instantiation of "void k() [with T=int, N=4]"`
 _NAMES_AND_SPACES = re.compile(r"\w+=| ")
 
@@ -16,11 +16,14 @@ _NAMES_AND_SPACES = re.compile(r"\w+=| ")
 class Rejected(Exception):
     """The compiler refused the code. Unlike after a signal or an I/O error, a smaller unit may pass."""
 
-    def __init__(self, log: str, instance: int | None = None, general: bool = False) -> None:
-        super().__init__(log, instance, general)
+    def __init__(
+        self, log: str, instance: int | None = None, general: bool = False, faults: Mapping[int, str] | None = None
+    ) -> None:
+        super().__init__(log, instance, general, faults)
         self.log = log
         self.instance = instance  # the index of the one that the log points to
         self.general = general  # the source itself is wrong, whatever is instantiated
+        self.faults = dict(faults or {})  # the instances that are known to fail by themselves, each with its own log
 
     @classmethod
     def by_front_end(cls, log: str, unit: str, instances: Sequence[Instance]) -> Rejected:
@@ -30,7 +33,7 @@ class Rejected(Exception):
         suspects = instances_on(line_numbers, unit, len(instances)) + _instances_by_arguments(errors, instances)
         if suspects:
             return cls(log, suspects[0])
-        return cls(log, general="detected during" not in errors)
+        return cls(log, general="detected during" not in errors and "required from" not in errors)
 
 
 def _from_first_error(log: str) -> str:

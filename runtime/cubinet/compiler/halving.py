@@ -21,7 +21,8 @@ def compile_halving(compile_unit: CompileUnit, job: Job, archs: list[Arch]) -> l
         try:
             return compile_unit(job._replace(instances=job.instances[members.start : members.stop]), targets)
         except Rejected as error:
-            raise Rejected(error.log, members.start + (error.instance or 0), error.general) from None
+            faults = {members.start + index: log for index, log in error.faults.items()}
+            raise Rejected(error.log, members.start + (error.instance or 0), error.general, faults) from None
 
     def whole_or_in_halves(members: range, arch: Arch) -> list[CompiledShard]:
         """Compile some of the instances, in as few units as will do."""
@@ -39,7 +40,7 @@ def compile_halving(compile_unit: CompileUnit, job: Job, archs: list[Arch]) -> l
     try:
         return attempt(everything, archs)
     except Rejected as error:
-        if len(everything) == 1:
+        if len(everything) == 1 or error.faults:
             raise
         suspect = error.instance or 0
     # Most errors are no clash. They fail here again, at the cost of only one more compile.
@@ -58,13 +59,11 @@ def _join(pieces: list[CompiledShard]) -> CompiledShard:
         for name, users in piece.variables.items():
             variables.setdefault(name, []).extend(first_instance + user for user in users)
         first_instance += sum(piece.sizes)
-    read = {header for piece in pieces for header in piece.system_headers.read}
-    missed = {group for piece in pieces for group in piece.system_headers.missed}
     return CompiledShard(
         parts=[part for piece in pieces for part in piece.parts],
         sizes=[size for piece in pieces for size in piece.sizes],
         least_driver=pieces[0].least_driver,
-        system_headers=SystemHeaders(tuple(sorted(read)), tuple(sorted(missed))),
+        system_headers=SystemHeaders.merged([piece.system_headers for piece in pieces]),
         warnings="".join(piece.warnings for piece in pieces),
         dtypes={value: dtype for piece in pieces for value, dtype in piece.dtypes.items()},
         variables=variables,

@@ -23,6 +23,7 @@ class Instance(NamedTuple):
     globals: tuple[str, ...]
     constants: tuple[tuple[str, str], ...]  # names and expressions
     types: tuple[str, ...]  # the template arguments that only the compiler can tell the dtype of
+    launcher: bool = False  # it is a host function, which only a `HostJob` can have
 
     @property
     def is_template(self) -> bool:
@@ -45,7 +46,7 @@ def instances_of(entry: Entry, rows: Sequence[Values]) -> list[Instance]:
         if entry.template is not None:
             expression = with_template_arguments(entry.function, values)
         types = tuple(filter(_may_name_a_type, values.values()))
-        instance = Instance(expression, signature, (), entry.globals, entry.constants, types)
+        instance = Instance(expression, signature, (), entry.globals, entry.constants, types, entry.launcher)
         if mentioned:
             instance = _with_bindings(instance, mentioned, values)
         instances.append(instance)

@@ -9,8 +9,7 @@ from ..model import Arch
 from ..store import CompiledShard
 from .instances import Instance
 from .options.record import CompileOptions, compile_options
-from .probes.names import SourceNames
-from .probes.unit import unit_text
+from .probes.unit import defines_text, unit_text
 from .sources.snapshot import Snapshot
 from .toolchain import Runner
 
@@ -18,6 +17,14 @@ RECIPE = "3"  # raise it whenever the same job would give other bytes; tests/com
 
 # A stage that only some jobs have. It runs programs of its own, which are in the keys of those jobs alone.
 Stage = Literal["host", "link"]
+
+
+class Library(NamedTuple):
+    """What all the targets of a `HostJob` have in common. They share one host library."""
+
+    targets: tuple[Arch, ...]  # their virtual architectures
+    lead: Arch  # the one whose launch stubs the library has; nvcc takes the newest
+    elsewhere: tuple[Instance, ...] = ()  # the library's instances that only other targets have
 
 
 class _JobFields(NamedTuple):
@@ -28,6 +35,7 @@ class _JobFields(NamedTuple):
     options: tuple[str, ...]  # as the entry stores them
     mode: str
     instances: tuple[Instance, ...]
+    library: Library | None = None  # only for a `HostJob`; without it, the job's one target is all
 
 
 class Job(_JobFields):
@@ -40,22 +48,27 @@ class Job(_JobFields):
     def compile_options(self) -> CompileOptions:
         """The entry's options, parsed, with what the mode and any linked files add. Raises `CompileError`."""
         options = compile_options(self.options).in_mode(self.mode)
-        return options._replace(relocatable=options.links or bool(self.snapshot.linked))
+        return options._replace(relocatable=options.links or bool(self.device_files))
 
     @property
     def stages(self) -> tuple[Stage, ...]:
         """The optional stages that this job has."""
-        if self.snapshot.linked or compile_options(self.options).links:
+        if self.device_files or compile_options(self.options).links:
             return ("link",)
         return ()
+
+    @property
+    def device_files(self) -> list[str]:
+        """The files whose device code is compiled apart, and linked with the main unit's."""
+        return list(self.snapshot.linked)
+
+    def prelude(self) -> str:
+        """Return the macros that come before all else."""
+        return defines_text(self.defines)
 
     def unit_text(self) -> str:
         """Return the translation unit that holds the job's instances."""
         return unit_text(self.snapshot.mains, self.instances)
-
-    def source_names(self) -> SourceNames:
-        """Return a reader of the names that the sources give to the functions' parameters."""
-        return SourceNames(self.snapshot)
 
 
 class Compiler(Protocol):

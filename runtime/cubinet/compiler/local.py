@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,15 +13,16 @@ from ..base import CompileError, debug
 from ..model import Arch
 from ..store import CompiledShard, LocalStore
 from .halving import compile_halving
+from .host.cache import StepCache
 from .host.job import HostJob
+from .host.library import HostLibraries
 from .host.programs import host_programs
 from .host.runtime_object import runtime_digest
 from .host.stages import run_host_preprocessor, run_host_stages
 from .job import RECIPE, Job, Stage
 from .nvcc.audit import HeadersChanged
 from .nvcc.link import link_files
-from .nvcc.preprocessed import Preprocessed
-from .nvcc.stages import reusable_digest, run_preprocessor, run_stages
+from .nvcc.stages import run_preprocessor, run_stages
 from .toolchain import Fingerprint, Runner, Toolchain, Workspace
 
 _ATTEMPTS = 4  # at one unit, while an installer is still changing the toolchain's headers
@@ -30,21 +32,21 @@ class _Recipe(NamedTuple):
     """How to compile one kind of job, and how to run only the preprocessor's part of that."""
 
     compile: Callable[[Workspace, Job, list[Arch]], list[CompiledShard]]
-    preprocess: Callable[[Workspace, Job, Arch], Preprocessed | None]
-
-
-_RECIPES = {
-    Job.kind: _Recipe(run_stages, run_preprocessor),
-    HostJob.kind: _Recipe(run_host_stages, run_host_preprocessor),
-}
+    preprocess: Callable[[Workspace, Job, Arch, Collection[str] | None], tuple[str, str]]
 
 
 class Nvcc:
-    """A `Compiler` that runs a toolchain's programs on this machine."""
+    """A `Compiler` that runs a toolchain's programs on this machine. It serves one build, or one round of misses.
+
+    With `afresh` it takes no step of a host library from the store, and leaves none there.
+    """
 
     kind = "nvcc"
 
-    def __init__(self, toolchain: Toolchain) -> None:
+    def __init__(self, toolchain: Toolchain, afresh: bool = False) -> None:
+        self._afresh = afresh
+        self._libraries: HostLibraries | None = None
+        self._lock = threading.Lock()
         self.toolchain = toolchain
         self.fields = toolchain.fields
         self.headers = toolchain.headers
@@ -91,19 +93,37 @@ class Nvcc:
         digest, _ = self.preprocess(job, archs[0].virtual, runner)
         return [shard._replace(preprocessed_digest=digest) for shard in shards]
 
-    def preprocess(self, job: Job, virtual: Arch, runner: Runner) -> tuple[str, str]:
-        """Return the `preprocessed_digest` that `compile` would give, or "", and the preprocessor's warnings."""
+    def preprocess(
+        self, job: Job, virtual: Arch, runner: Runner, earlier: Collection[str] | None = None
+    ) -> tuple[str, str]:
+        """Return the `preprocessed_digest` that `compile` would give, or "", and the preprocessor's warnings.
+
+        With `earlier`, it may also return "" in place of any digest but those.
+        """
         with self._workspace(runner) as work, debug.phase(f"preprocessor, {virtual}"):
-            preprocessed = _RECIPES[job.kind].preprocess(work, job, virtual)
-        if preprocessed is None:
+            with contextlib.suppress(HeadersChanged):
+                return self._recipe(job).preprocess(work, job, virtual, earlier)
             return "", ""
-        return reusable_digest(job, preprocessed.texts), preprocessed.warnings
+
+    def _recipe(self, job: Job) -> _Recipe:
+        """Return the stages for this kind of job."""
+        if not isinstance(job, HostJob):
+            return _Recipe(run_stages, run_preprocessor)
+        with self._lock:
+            if self._libraries is None:
+                store = None if self._afresh or "force-recomp" in debug.flags else LocalStore()
+                fields = [("recipe", RECIPE), *self.fields, *self._host_fields]
+                self._libraries = HostLibraries(self.toolchain, StepCache(store, fields, self.headers))
+        return _Recipe(
+            functools.partial(run_host_stages, self._libraries),
+            functools.partial(run_host_preprocessor, self._libraries),
+        )
 
     def _compile_unit(self, runner: Runner, job: Job, archs: list[Arch]) -> list[CompiledShard]:
         """Compile a job as one unit, and start again if a header changes meanwhile."""
         for _ in range(_ATTEMPTS):
             with self._workspace(runner) as work, contextlib.suppress(HeadersChanged):
-                return _RECIPES[job.kind].compile(work, job, archs)
+                return self._recipe(job).compile(work, job, archs)
         raise CompileError("the toolkit's or the system's headers keep changing; try again once they are installed")
 
     @contextlib.contextmanager

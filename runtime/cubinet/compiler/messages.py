@@ -40,7 +40,7 @@ _ERROR_IN_TOOLKIT = re.compile(r"/include/\S*\(\d+\): error")
 _STAGED_NAME = re.compile(r"(?<![\w/.-])\d+/[^\n]{1,300}")  # from what may be `0/k.cu` to the end of its line
 _AFTER_A_NAME = "():,\"' "
 _GENERATED_PLACE = re.compile(  # as in `cubinet_unit.cu(12)` and `at line 12 of cubinet_unit.cu`
-    rf"(?P<at_line>at line \d+ of )?(?<![^\s\"])[^\s\"]*(?:{UNIT}|{DEFINES}|{FORCED}|cubinet_linked\d+\.cu)"
+    rf"(?P<at_line>at line \d+ of )?(?<![^\s\"])[^\s\"]*(?:{UNIT}|{DEFINES}|{FORCED}|cubinet_linked\w+\.c(?:u|pp))"
     r"(\(\d+\)|(:\d+)+)?"
 )
 _NOISE = [

@@ -15,6 +15,7 @@ from ..model import Arch
 from ..store import CompiledShard, StoredShard, Stores
 from .job import Job
 from .obtain import look_up
+from .probes.names import SourceNames
 from .shards import Shard
 from .sources.includes import computes_include, computes_query, includes, macro_names
 from .sources.snapshot import Snapshot
@@ -42,7 +43,7 @@ def reuse_images(stores: Stores, compiler: Nvcc, shard: Shard, archs: list[Arch]
     histories = [_earlier_images(stores, _history_key(compiler, shard, arch)) for arch in archs]
     if not all(histories):
         return []
-    digest, warnings = compiler.preprocess(shard.job, archs[0].virtual, runner)
+    digest, warnings = compiler.preprocess(shard.job, archs[0].virtual, runner, earlier=histories[0])
     earlier = []
     for history in histories:
         if digest not in history:
@@ -73,6 +74,7 @@ def _earlier_images(stores: Stores, history_key: str) -> dict[str, str]:
 def _history_key(compiler: Nvcc, shard: Shard, arch: Arch) -> str:
     fields = dict(shard.fields(arch, compiler))
     fields["snapshot"] = _include_structure(shard.job.snapshot)
+    fields.pop("targets", None)  # where the source reads that list, its preprocessed text shows it
     return record_key("image history 1", list(fields.items()))
 
 
@@ -93,11 +95,11 @@ def _include_structure(snapshot: Snapshot) -> str:
 
 def _has_same_declarations(job: Job, earlier: CompiledShard) -> bool:
     """Return whether the sources still say what an earlier image took from their text, and not from the compiler."""
-    names = job.source_names()
+    names = SourceNames(job.snapshot)
     for instance, image in zip(job.instances, earlier.images("store"), strict=True):
         recorded = [param.name for param in image.params]
-        if recorded != names.parameters(instance.expression, len(recorded)):
+        if recorded != names.parameters(instance, len(recorded)):
             return False
-        if names.seems_misfiled(instance.expression):
+        if names.seems_misfiled(instance):
             return False
     return True

@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 from blake3 import blake3
 
-from ..base import record_key
+from ..base import record_key, to_json
 from ..model import UNDEFINED, Arch, Entry, Variant
-from .host.job import JOB_KINDS, job_class
+from .host.job import JOB_KINDS, HostJob, job_class
 from .instances import Instance, instances_of
-from .job import RECIPE, Compiler, Job, Stage, compiler_fields
+from .job import RECIPE, Compiler, Job, Library, Stage, compiler_fields
 from .sources.snapshot import Snapshot
 
 _LIBRARY_FILES = 100  # a snapshot with this many holds a library such as CUTLASS, whose variants take seconds each
@@ -50,8 +50,18 @@ class Shard:
             ("unit", self._unit_key),
             ("options", " ".join(job.options)),
             *((f"define {name}", value) for name, value in job.defines),
+            *self._library_fields,
             *compiler_fields(compiler, job),
         ]
+
+    @functools.cached_property
+    def _library_fields(self) -> list[tuple[str, str]]:
+        """What the image's host code depends on, beside the image's own job."""
+        library = self.job.library
+        if not library:
+            return []
+        targets = f"{' '.join(map(str, library.targets))}, led by {library.lead}"
+        return [("targets", targets), ("other instances", to_json(library.elsewhere).decode())]
 
     @functools.cached_property
     def _unit_key(self) -> str:
@@ -105,6 +115,9 @@ def plan_shards(
                 variants_of.setdefault(instance, []).append(variant)
             for instances in _split_into_units(list(variants_of), group.limit, sources):
                 job = JOB_KINDS[group.kind](sources, group.defines, group.options, mode, tuple(instances))
+                if isinstance(job, HostJob):
+                    virtuals = tuple(sorted({arch.virtual for arch in archs}))
+                    job = job._replace(library=Library(virtuals, lead=virtuals[-1]))
                 shards.append(Shard(job, [variants_of[instance] for instance in instances], archs))
     return shards
 

@@ -10,7 +10,7 @@ from ..store import LocalStore
 from .failure import Rejected
 from .host.job import JOB_KINDS
 from .instances import Instance
-from .job import RECIPE, Compiler, Job, compiler_fields
+from .job import RECIPE, Compiler, Job, Library, compiler_fields
 from .local import Nvcc
 from .sources.snapshot import Snapshot
 from .toolchain import Runner, find_toolchain
@@ -28,13 +28,14 @@ class Request(TypedDict):
     mode: str
     instances: list[tuple[object, ...]]  # the fields of each `Instance`
     archs: list[str]
+    library: tuple[list[str], str, list[tuple[object, ...]]] | None  # the fields of a `Library`
 
 
 class Reply(TypedDict, total=False):
     """A worker's answer, which has just one of these fields."""
 
     compiled: list[bytes]  # for each target
-    rejected: tuple[str, int | None, bool]  # the arguments of `Rejected`
+    rejected: tuple[str, int | None, bool, dict[int, str]]  # the arguments of `Rejected`
     refused: str  # why this worker can compile nothing for this build
     failed: str  # why it could not finish this job
 
@@ -56,7 +57,12 @@ def request_for(compiler: Compiler, job: Job, archs: list[Arch]) -> Request:
         "mode": job.mode,
         "instances": [tuple(instance) for instance in job.instances],
         "archs": list(map(str, archs)),
+        "library": job.library and _pack_library(job.library),
     }
+
+
+def _pack_library(library: Library) -> tuple[list[str], str, list[tuple[object, ...]]]:
+    return list(map(str, library.targets)), str(library.lead), [tuple(instance) for instance in library.elsewhere]
 
 
 def requirements(compiler: Compiler, job: Job | None) -> dict[str, str]:
@@ -88,7 +94,7 @@ def compile_job(packed_snapshot: bytes, request: Request, runner: Runner) -> Rep
         compiler = Nvcc(find_toolchain(LocalStore()))
         results = compiler.compile(job, [parse_arch(name) for name in request["archs"]], runner)
     except Rejected as error:
-        return {"rejected": (error.log, error.instance, error.general)}
+        return {"rejected": (error.log, error.instance, error.general, error.faults)}
     except (ToolchainError, CompileError) as error:
         return {"failed": str(error)}
     return {"compiled": [compiled.encode() for compiled in results]}
@@ -101,4 +107,9 @@ def _unpack_job(packed_snapshot: bytes, request: Request) -> Job:
     listing, contents = msgpack.unpackb(packed_snapshot)
     snapshot = Snapshot(listing, contents.__getitem__)
     instances = tuple(Instance._make(fields) for fields in request["instances"])
-    return JOB_KINDS[request["kind"]](snapshot, request["defines"], request["options"], request["mode"], instances)
+    job = JOB_KINDS[request["kind"]](snapshot, request["defines"], request["options"], request["mode"], instances)
+    if not request["library"]:
+        return job
+    targets, lead, elsewhere = request["library"]
+    library = Library(tuple(map(parse_arch, targets)), parse_arch(lead), tuple(map(Instance._make, elsewhere)))
+    return job._replace(library=library)

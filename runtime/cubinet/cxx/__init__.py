@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from .declarations import DeclaredParameter, FunctionDeclaration, parse_declaration
     from .demangling import demangled
     from .expressions import bare_name, binding_class, is_pack, template_argument, with_packs, with_template_arguments
-    from .search import agreed_names, are_kernels, find_declarations, template_parameters
+    from .search import SourceDeclaration, agreed_names, are_kernels, find_declarations, template_parameters
 else:
     __getattr__ = on_demand(
         __name__,
@@ -29,6 +29,7 @@ else:
         template_argument="expressions",
         with_packs="expressions",
         with_template_arguments="expressions",
+        SourceDeclaration="search",
         agreed_names="search",
         are_kernels="search",
         find_declarations="search",
@@ -40,6 +41,7 @@ __all__ = [
     "DeclaredParameter",
     "FunctionDeclaration",
     "Group",
+    "SourceDeclaration",
     "agreed_names",
     "are_kernels",
     "bare_name",

@@ -17,6 +17,9 @@ class LauncherFacts(NamedTuple):
     entry_point: int  # the N of `cubinet_launcher_N`, which the host code exports
     result: Param | None  # None for `void`
     kernels: Mapping[str, Mapping[str, int]]  # the symbol of each that it can launch: its resources, unless it is PTX
+    optional: int = 0  # how many of its last parameters have default arguments
+    enumerators: Mapping[str, int] | None = None  # the names of its result's values, if that is an enum
+    uses_cuda: bool = True  # False if it can reach no call of CUDA's, and so needs no context
 
 
 class Facts(NamedTuple):

@@ -41,13 +41,22 @@ _TABLE = {
     "signatures": [list],
     "types": Maybe([dict]),
 }
+_LAUNCHER = {
+    "entry_point": int,
+    "result": Maybe(int),
+    "kernels": {str: {str: int}},
+    # Format 2 has none of the rest.
+    "optional": Maybe(int),
+    "enumerators": Maybe({str: int}),
+    "uses_cuda": Maybe(bool),
+}
 _SLOT = {
     "symbol": str,
     "signature": int,
     "constants": {str: int},
     "globals": {str: str},
     "variables": Maybe({str: int}),
-    "launcher": Maybe({"entry_point": int, "result": Maybe(int), "kernels": {str: {str: int}}}),
+    "launcher": Maybe(_LAUNCHER),
     **dict.fromkeys(RESOURCES, Maybe(int)),
 }
 _SIGNATURE = [(Maybe(str), Maybe(int), int)]  # name, offset, type
@@ -243,16 +252,12 @@ class Table:
         record = parse_json(stored, _SLOT) if isinstance(stored, bytes) else expect(stored, _SLOT)
         if not 0 <= record["signature"] < len(self._signatures):
             raise Malformed("a kernel names a signature that its image lacks")
-        if bool(record.get("launcher")) != bool(self.host):
-            raise Malformed("a launcher lacks its host code")
-        launcher = None
-        if self.host:
-            fields = record["launcher"]
-            launcher = LauncherFacts(fields["entry_point"], self._result(fields.get("result")), fields["kernels"])
+        params = self._params(record["signature"], record)
+        launcher = self._launcher(record["launcher"], len(params)) if record.get("launcher") else None
         variables = record.get("variables") or {}
         return Facts(
             symbol=record["symbol"],
-            params=self._params(record["signature"], record),
+            params=params,
             constants=record["constants"],
             globals=record["globals"],
             variables={name: self._types.get(index).param for name, index in variables.items()},
@@ -260,11 +265,23 @@ class Table:
             **{name: record.get(name) for name in RESOURCES},
         )
 
-    def _result(self, index: int | None) -> Param | None:
-        """Return the type that a launcher returns, or None for `void`."""
-        if index is None:
-            return None
-        return self._types.get(index).param
+    def _launcher(self, stored: object, parameter_count: int) -> LauncherFacts:
+        """Return what only a launcher's slot has."""
+        fields = expect(stored, _LAUNCHER)
+        optional = fields.get("optional") or 0
+        if not self.host:
+            raise Malformed("a launcher lacks its host code")
+        if not 0 <= optional <= parameter_count:
+            raise Malformed("a launcher has more default arguments than parameters")
+        result = fields.get("result")
+        return LauncherFacts(
+            entry_point=fields["entry_point"],
+            result=None if result is None else self._types.get(result).param,
+            kernels=fields["kernels"],
+            optional=optional,
+            enumerators=fields.get("enumerators"),
+            uses_cuda=fields.get("uses_cuda") is not False,
+        )
 
     def _params(self, signature: int, slot: Mapping[str, object]) -> tuple[Param, ...]:
         """Return the parameters of `signature`. The older formats, which override this, need the `slot` too."""

@@ -37,6 +37,13 @@ class SystemHeaders(NamedTuple):
             tuple([(tuple(folders), tuple(names)) for folders, names in missed]),
         )
 
+    @classmethod
+    def merged(cls, records: Sequence[SystemHeaders]) -> SystemHeaders:
+        """Return the record of all that some compiles depended on."""
+        read = {header for record in records for header in record.read}
+        missed = {group for record in records for group in record.missed}
+        return cls(tuple(sorted(read)), tuple(sorted(missed)))
+
 
 class HeaderChecker:
     """Compares `SystemHeaders` records with this machine's files. `toolkit` is the folder that `TOOLKIT` stands for.

@@ -57,7 +57,7 @@ class Build:
 
         self._stores = Stores(for_build=True, warn=progress.warning, off=not build_settings.use_store)
         with debug.phase("toolchain"):
-            self._compiler = Nvcc(find_toolchain(self._stores.local))
+            self._compiler = Nvcc(find_toolchain(self._stores.local), afresh=not build_settings.use_store)
         self._stores.use_toolkit(self._compiler.headers)
         self._warn(toolkit_warnings(plan, self._compiler))
 

@@ -1,35 +1,39 @@
-"""The options with which all host code is compiled and linked, and how it tells of the files that it read."""
+"""The options with which all host code is compiled and linked."""
 
 from __future__ import annotations
-
-import re
 
 from ..toolchain import Toolchain
 
 # A section for each function and variable lets `reach` see what refers to what, and the linker drop the rest.
-CODE_OPTIONS = "-fPIC -fvisibility=hidden -ffunction-sections -fdata-sections -fno-lto -g0"
+CODE_OPTIONS = "-fPIC -fvisibility=hidden -ffunction-sections -fdata-sections -fno-lto"
 LINK_OPTIONS = (
-    "-shared -s -pthread -fuse-ld=bfd -Wl,--gc-sections,--as-needed,--build-id=none,--hash-style=gnu,--demangle "
+    "-shared -s -pthread -fuse-ld=bfd -Wl,--gc-sections,--as-needed,--build-id=none,--hash-style=gnu,--no-demangle "
     "-Wl,-z,defs,-z,relro,-z,now,-z,noexecstack,-z,noseparate-code"
 )
-# nvcc runs the host compiler three times, and each would overwrite a depfile. So they print their rules instead.
-_PRINT_RULES = "-MD -MF - -MT cubinet_rule"
-_RULE = re.compile(r"(?m)^[\w ]*cubinet_rule:((?:.*\\\n)*.*)\n")
+
+_GCC_OPTIONS = [
+    "-fno-gnu-unique",  # so that two libraries never share a static
+    "-fno-canonical-system-headers",
+    # Or gcc would drop a static that one unit only writes or only reads, and hide that other units share it.
+    "-fno-ipa-reference-addressable",
+]
+# The debug information is read only for its types, and the linker strips it. Version 2 is what PTX has too.
+_DESCRIBE_TYPES = ["-g2", "-gdwarf-2", "-ggnu-pubnames", "-fno-debug-types-section"]
+_GCC_DESCRIBE_TYPES = ["-fno-var-tracking", "-fno-var-tracking-assignments", "-gno-statement-frontiers"]
+_CLANG_DESCRIBE_TYPES = ["-fstandalone-debug"]
+
+# For keys.
+ALL_OPTIONS = repr(
+    [CODE_OPTIONS, LINK_OPTIONS, _GCC_OPTIONS, _DESCRIBE_TYPES, _GCC_DESCRIBE_TYPES, _CLANG_DESCRIBE_TYPES]
+)
 
 
-def host_compiler_arguments(toolchain: Toolchain, *more: str) -> list[str]:
-    """Return the arguments by which nvcc gives the host compiler the usual options, and `more`."""
-    words = [*CODE_OPTIONS.split(), *_PRINT_RULES.split(), *more]
-    if toolchain.host_version.startswith("gcc"):
-        words += ["-fno-gnu-unique", "-fno-canonical-system-headers"]
-    return ["-Xcompiler", ",".join(words)]
-
-
-def prerequisites_in(log: str) -> str:
-    """Return the files in the make rules that a compile printed, as a rule spells them."""
-    return "".join(_RULE.findall(log))
-
-
-def without_rules(log: str) -> str:
-    """Return the rest of what a compile printed: its warnings and errors."""
-    return _RULE.sub("", log)
+def code_options(toolchain: Toolchain, describes_types: bool = False) -> list[str]:
+    """Return the host compiler's options for any host code. They come after the user's, and so override those."""
+    is_gcc = toolchain.host_version.startswith("gcc")
+    words = CODE_OPTIONS.split()
+    if is_gcc:
+        words += _GCC_OPTIONS
+    if not describes_types:
+        return [*words, "-g0"]
+    return [*words, *_DESCRIBE_TYPES, *(_GCC_DESCRIBE_TYPES if is_gcc else _CLANG_DESCRIBE_TYPES)]

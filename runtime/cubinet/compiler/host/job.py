@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from typing import ClassVar
 
-from ...model import Entry
-from ..job import Job, Stage
-from ..probes.names import SourceNames
+from ...model import Arch, Entry
+from ..job import Job, Library, Stage
 from .unit import host_unit_text
+
+_HOST_SUFFIXES = (".cpp", ".cc", ".cxx")
+_DEVICE_CODE = re.compile(rb"\b__(?:global|device|constant)__\b|<<<")
 
 
 class HostJob(Job):
-    """A job whose instances are launchers. It gives a shared object beside the kernels that they launch."""
+    """A job that has launchers. It gives one target's kernels, and the host library that all its targets share.
+
+    It may have kernels among its instances too, so that they share a module, and so variables, with the launchers.
+    """
 
     kind: ClassVar[str] = "launchers"
     relative_cost: ClassVar[int] = 3
@@ -21,13 +27,44 @@ class HostJob(Job):
         """The optional stages that this job has."""
         return ("host", *super().stages)
 
+    @property
+    def device_files(self) -> list[str]:
+        """The linked files that have device code."""
+        return [name for name in self.snapshot.linked if name not in self.host_files]
+
+    @property
+    def host_files(self) -> list[str]:
+        """The linked files that go to the host compiler alone.
+
+        nvcc sends every `.cpp` file there. But a project may keep CUDA in one, and compile it with `-x cu`.
+        """
+        snapshot = self.snapshot
+        names = [name for name in snapshot.linked if name.endswith(_HOST_SUFFIXES)]
+        return [
+            name for name in names if not _DEVICE_CODE.search(snapshot.sources.content(snapshot.files[name].digest))
+        ]
+
+    def prelude(self) -> str:
+        """Return the macros that come before all else, with every target of the library in `__CUDA_ARCH_LIST__`.
+
+        CUB puts that list in its kernels' names, and picks its policies by it. So each target must see the whole of it,
+        as in one run of nvcc for them all.
+        """
+        if not self.library:
+            return super().prelude()
+        numbers = sorted({10 * target.capability for target in self.library.targets})
+        arch_list = ",".join(map(str, numbers))
+        return f"#undef __CUDA_ARCH_LIST__\n#define __CUDA_ARCH_LIST__ {arch_list}\n{super().prelude()}"
+
     def unit_text(self) -> str:
         """Return the translation unit that holds the job's instances."""
         return host_unit_text(self.snapshot.mains, self.instances)
 
-    def source_names(self) -> SourceNames:
-        """Return a reader of the names that the sources give to the functions' parameters."""
-        return SourceNames(self.snapshot, of_host_functions=True)
+    def whole(self, virtual: Arch) -> HostJob:
+        """Return the job of the whole library, which is the same for all its targets. `virtual` is one of those."""
+        library = self.library or Library((virtual,), virtual)
+        instances = tuple(sorted({*self.instances, *library.elsewhere}))
+        return self._replace(instances=instances, library=library._replace(elsewhere=()))
 
 
 JOB_KINDS: dict[str, type[Job]] = {Job.kind: Job, HostJob.kind: HostJob}

@@ -13,9 +13,11 @@ from typing import NamedTuple
 
 from ...model import elf_sections, elf_symbols
 
-# ELF's numbers for two kinds of section, and for the flag of one that holds code.
+# ELF's numbers for two kinds of section, and for the flags of one.
 _RELOCATIONS = 4
 _INITIALISERS = 14
+_WRITABLE = 1
+_ALLOCATED = 2
 _EXECUTABLE = 4
 _RELOCATION = struct.Struct("<Q4xIq")  # where it applies, its symbol's number, and what is added to that symbol
 
@@ -25,6 +27,9 @@ _ROW_SIZE = 24
 _NAME_OFFSET = 8
 
 _ENTRY_POINT = re.compile(r"cubinet_launcher_(\d+)")
+# The ways from host code to CUDA. Some libraries open the driver themselves.
+_CUDA_CALL = re.compile(r"(__cuda|cuda|cu)[A-Z]\w*|cubinet_launch\w*|dlopen|dlsym")
+_RELOCATED_CONSTANT = ".data.rel.ro"  # which is writable only while it is being loaded
 
 
 class _Place(NamedTuple):
@@ -32,6 +37,7 @@ class _Place(NamedTuple):
 
     section: int
     offset: int
+    symbol: str
 
 
 class _DeviceSymbol(NamedTuple):
@@ -39,6 +45,14 @@ class _DeviceSymbol(NamedTuple):
 
     name: str  # as in the PTX
     section: int  # of the host function or variable that stands for it
+
+
+class DataSymbol(NamedTuple):
+    """A variable in host code."""
+
+    name: str
+    users: list[int]  # the entry points that can reach it
+    mentions: set[tuple[str, int]]  # each place that can run, or be read, and refers to it: a section, and an offset
 
 
 class Reach:
@@ -49,12 +63,12 @@ class Reach:
 
     def __init__(self, data: bytes) -> None:
         self._sections = elf_sections(data)
-        symbols = elf_symbols(self._sections)
+        self._symbols = symbols = elf_symbols(self._sections)
         self._references: dict[int, dict[int, _Place]] = {}  # a section, then an offset in it: what that refers to
         for section in self._sections:
-            if section.kind == _RELOCATIONS:
+            if section.kind == _RELOCATIONS and self._sections[section.info].flags & _ALLOCATED:
                 self._references[section.info] = {
-                    offset: _Place(symbols[symbol].section, symbols[symbol].offset + addend)
+                    offset: _Place(symbols[symbol].section, symbols[symbol].offset + addend, symbols[symbol].name)
                     for offset, symbol, addend in _RELOCATION.iter_unpack(section.data)
                 }
         initialisers = [number for number, section in enumerate(self._sections) if section.kind == _INITIALISERS]
@@ -73,7 +87,7 @@ class Reach:
             for entry_point in sorted(self._reached)
         }
 
-    def variables(self) -> dict[str, list[int]]:
+    def device_variables(self) -> dict[str, list[int]]:
         """Return, for each device variable that any host code refers to, the entry points that do."""
         used_by_code: set[int] = set()
         for section, references in self._references.items():
@@ -85,12 +99,40 @@ class Reach:
                 users[name] = [number for number in sorted(self._reached) if self._reaches(number, section)]
         return users
 
-    def entry_points_reaching(self, section_names: set[str]) -> list[int]:
-        """Return the entry points that reach any of these sections, or none if the static initialisers do."""
-        wanted = {number for number, section in enumerate(self._sections) if section.name in section_names}
-        if wanted & self._reached_at_start:
-            return []
-        return sorted(entry_point for entry_point, reached in self._reached.items() if wanted & reached)
+    def writable_data(self) -> list[DataSymbol]:
+        """Return the host's variables that an entry point itself can reach. Those that stand for a device's are not."""
+        stand_ins = {symbol.section for symbol in self._device_symbols()}
+        live = self._reached_at_start.union(*self._reached.values())
+        variables: dict[int, DataSymbol] = {}  # by section
+        for name, number, _ in self._symbols:
+            section = self._sections[number]
+            is_variable = section.flags & _WRITABLE and not section.name.startswith(_RELOCATED_CONSTANT)
+            if name and is_variable and number in live and number not in stand_ins:
+                users = [entry_point for entry_point, reached in sorted(self._reached.items()) if number in reached]
+                variables[number] = DataSymbol(name, users, set())
+        for number in live:
+            for offset, place in self._references.get(number, {}).items():
+                if place.section in variables:
+                    variables[place.section].mentions.add((self._sections[number].name, offset))
+        return [variable for variable in variables.values() if variable.users]
+
+    def undefined_symbols(self) -> dict[int, set[str]]:
+        """Return, for each entry point, the symbols that it needs and that the file does not define."""
+        return {entry_point: self._undefined_in(reached) for entry_point, reached in self._reached.items()}
+
+    def undefined_at_start(self) -> set[str]:
+        """Return the same for the static initialisers."""
+        return self._undefined_in(self._reached_at_start)
+
+    def cuda_users(self) -> frozenset[int]:
+        """Return the entry points that can come to a call of CUDA's."""
+        at_start = self.undefined_at_start()
+        needs = self.undefined_symbols()
+        return frozenset(number for number, names in needs.items() if any(map(_CUDA_CALL.fullmatch, names | at_start)))
+
+    def _undefined_in(self, sections: set[int]) -> set[str]:
+        places = (place for section in sections for place in self._references.get(section, {}).values())
+        return {place.symbol for place in places if not place.section}
 
     def _reaches(self, entry_point: int, section: int) -> bool:
         return section in self._reached[entry_point] or section in self._reached_at_start

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import functools
 import re
-import threading
-import weakref
 from pathlib import Path
-from typing import NamedTuple
 
 from ...base import ToolchainError, record_key
 from ...model import elf_sections, elf_symbols
+from ..nvcc.audit import audit
 from ..nvcc.front_end import QUIET
 from ..toolchain import Toolchain, Workspace
-from .flags import CODE_OPTIONS, LINK_OPTIONS, host_compiler_arguments, prerequisites_in, without_rules
+from .cache import StepCache, StepOutput
+from .flags import ALL_OPTIONS, code_options
 
 SOURCES = Path(__file__).with_name("runtime")
 RUNTIME_FOLDER = "cubinet_host"  # where the sources are in a work folder
@@ -23,26 +22,14 @@ _ERROR_NAME = re.compile(r"(?m)^\s*(cudaSuccess|cudaError\w+)\s*=\s*\d")  # in t
 _WRAPPER_PREFIX = "__wrap_"  # as the linker's --wrap wants it
 
 
-class RuntimeObject(NamedTuple):
-    """The compiled runtime, which all of a toolchain's units share."""
-
-    data: bytes
-    prerequisites: str  # the files that its compile read, as a make rule spells them
-    wrapped: list[str]  # the functions of other libraries that it stands in for
-
-
-_compiled: weakref.WeakKeyDictionary[Toolchain, RuntimeObject] = weakref.WeakKeyDictionary()
-_compiling = threading.Lock()
-
-
 @functools.cache
 def runtime_digest() -> str:
     """Return a key for the runtime's sources, and the options that host code is built with."""
-    return record_key("host runtime 1", [("options", f"{CODE_OPTIONS} {LINK_OPTIONS}"), *_sources().items()])
+    return record_key("host runtime 1", [("options", ALL_OPTIONS), *_sources().items()])
 
 
 def write_runtime(work: Workspace) -> None:
-    """Write the runtime's sources. The audit reads them, even where the compiled runtime is reused."""
+    """Write the runtime's sources. Launch stubs and the linker need some, even where the runtime is reused."""
     for name, text in _sources().items():
         (work.folder / RUNTIME_FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
         work.write(f"{RUNTIME_FOLDER}/{name}", text)
@@ -53,24 +40,26 @@ def write_runtime(work: Workspace) -> None:
     work.write(f"{RUNTIME_FOLDER}/all.cc", "".join(includes))
 
 
-def runtime_object(work: Workspace) -> RuntimeObject:
-    """Return the runtime, which is compiled once in a process for each toolchain. Call `write_runtime` first."""
-    with _compiling:
-        if work.toolchain not in _compiled:
-            _compiled[work.toolchain] = _compile(work)
-        return _compiled[work.toolchain]
+def runtime_object(work: Workspace, cache: StepCache) -> StepOutput:
+    """Return the compiled runtime, which all of a toolchain's libraries share. Call `write_runtime` first."""
+    return cache.obtain(cache.key("runtime", []), work.runner, lambda: _compile(work))
 
 
-def _compile(work: Workspace) -> RuntimeObject:
+def wrapped_functions(runtime: bytes) -> list[str]:
+    """Return the functions of other libraries that the compiled runtime stands in for."""
+    defined = [symbol.name for symbol in elf_symbols(elf_sections(runtime)) if symbol.section]
+    return [name.removeprefix(_WRAPPER_PREFIX) for name in defined if re.fullmatch(rf"{_WRAPPER_PREFIX}\w+", name)]
+
+
+def _compile(work: Workspace) -> StepOutput:
     """Compile the runtime in a work folder."""
-    arguments = ["-c", "-O2", "-std=c++17", QUIET, *host_compiler_arguments(work.toolchain)]
+    words = [*code_options(work.toolchain), "-MD", "-MF", "runtime.d", "-MT", "runtime"]
+    arguments = ["-c", "-O2", "-std=c++17", QUIET, "-Xcompiler", ",".join(words)]
     status, log = work.nvcc(*arguments, f"{RUNTIME_FOLDER}/all.cc", "-o", RUNTIME_OBJECT)
     if status:
-        raise ToolchainError(f"{work.toolchain} cannot compile the runtime for launchers:\n{without_rules(log)}")
-    data = (work.folder / RUNTIME_OBJECT).read_bytes()
-    defined = [symbol.name for symbol in elf_symbols(elf_sections(data)) if symbol.section]
-    wrapped = [name.removeprefix(_WRAPPER_PREFIX) for name in defined if re.fullmatch(rf"{_WRAPPER_PREFIX}\w+", name)]
-    return RuntimeObject(data, prerequisites_in(log), wrapped)
+        raise ToolchainError(f"{work.toolchain} cannot compile the runtime for launchers:\n{log}")
+    system_headers = audit(work, None, [work.read("runtime.d")])
+    return StepOutput((work.folder / RUNTIME_OBJECT).read_bytes(), system_headers=system_headers)
 
 
 @functools.cache

@@ -1,44 +1,109 @@
-"""The recipe for host code: that of `nvcc/stages.py`, with the host compiler and the linker after the front end."""
+"""The recipe for launchers: that of `nvcc/stages.py` for each target, and one host library for them all."""
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
+
 from ...base import debug
 from ...model import Arch
-from ...store import CompiledShard
+from ...store import CompiledShard, SystemHeaders
+from ..failure import Rejected
 from ..job import Job
 from ..nvcc.audit import audit
-from ..nvcc.front_end import source_options, translate
-from ..nvcc.preprocessed import Preprocessed
+from ..nvcc.front_end import Translated, write_sources
 from ..nvcc.stages import make_images, run_preprocessor
+from ..probes.ptx import Ptx
 from ..toolchain import Workspace
-from .compiler import compile_host, preprocess_host
+from .job import HostJob
+from .library import HostLibraries, HostLibrary
+from .steps import UnitCompiler
 from .tables import ProbedLaunchers
 
 
-def run_host_stages(work: Workspace, job: Job, archs: list[Arch]) -> list[CompiledShard]:
+def run_host_stages(libraries: HostLibraries, work: Workspace, job: Job, archs: list[Arch]) -> list[CompiledShard]:
     """Compile a job of launchers for `archs`, which share a virtual architecture. May raise `Rejected`."""
+    assert isinstance(job, HostJob)
     virtual = archs[0].virtual
-    options = job.compile_options
-    device = translate(work, job, virtual)
-    with debug.phase(f"host code, {virtual}"):
-        host = compile_host(work, source_options(job, options), virtual, device.units, options.per_thread_stream)
-    translated = device._replace(
-        preprocessed=device.preprocessed + work.preprocessed(),
-        depfiles=[*device.depfiles, host.depfile],
-        warnings=device.warnings + host.warnings,
+    whole = job.whole(virtual)
+    translated, stubs = _translate(libraries, work, job, virtual)
+    device_headers = audit(work, job.snapshot, translated.depfiles)
+
+    assert whole.library
+    is_lead = virtual == whole.library.lead and job.instances == whole.instances
+    library = _library(libraries, work, job, whole, stubs if is_lead else None)
+    if virtual == whole.library.lead:  # so that they are shown once
+        translated = translated._replace(warnings=translated.warnings + library.warnings)
+
+    numbers = {instance: number for number, instance in enumerate(whole.instances)}
+    launchers = ProbedLaunchers(job, translated.modules, library, [numbers[instance] for instance in job.instances])
+    system_headers = SystemHeaders.merged([device_headers, library.system_headers])
+    shards = make_images(work, job, archs, translated, system_headers, launchers, launchers.device_variable_users())
+    return [
+        shard._replace(
+            variables={**shard.variables, **launchers.host_variable_users()},
+            preprocessed_digest=_with_library(shard.preprocessed_digest, library),
+        )
+        for shard in shards
+    ]
+
+
+def run_host_preprocessor(
+    libraries: HostLibraries, work: Workspace, job: Job, virtual: Arch, earlier: Collection[str] | None
+) -> tuple[str, str]:
+    """Do as `run_preprocessor`. The digest also stands for the library, which is built from what the cache has.
+
+    That is spared if the device code alone shows that the digest is none of the `earlier` ones.
+    """
+    assert isinstance(job, HostJob)
+    device_digest, warnings = run_preprocessor(work, job, virtual, earlier)
+    if not device_digest or (earlier is not None and not any(known.startswith(device_digest) for known in earlier)):
+        return "", ""
+    try:
+        library = libraries.get(job.whole(virtual), work.runner)
+    except Rejected:
+        return "", ""
+    return _with_library(device_digest, library), warnings
+
+
+def _with_library(device_digest: str, library: HostLibrary) -> str:
+    return device_digest and f"{device_digest} {library.key}"
+
+
+def _translate(
+    libraries: HostLibraries, work: Workspace, job: HostJob, virtual: Arch
+) -> tuple[Translated, dict[str, str]]:
+    """Run the front end on each unit. Return what `nvcc/front_end.py` would, and each unit's launch stubs."""
+    names = write_sources(work, job, job.unit_text())
+    compiler = UnitCompiler(work, job, libraries.cache)
+    with debug.phase(f"front end, {virtual}, {len(job.instances)} variants"):
+        units = [compiler.device_code(name, virtual) for name in names]
+    translated = Translated(
+        units=names,
+        modules=[Ptx(_decoded(unit.output.data)) for unit in units],
+        main_text=_decoded(units[0].preprocessed),
+        preprocessed=[unit.preprocessed for unit in units],
+        depfiles=[unit.depfile for unit in units],
+        warnings="".join(unit.warnings for unit in units),
     )
-    system_headers = audit(work, job, translated.depfiles)
-    launchers = ProbedLaunchers(job, translated.modules[0], host)
-    return make_images(work, job, archs, translated, system_headers, launchers, other_users=host.variables)
+    return translated, {name: unit.output.stub for name, unit in zip(names, units, strict=True)}
 
 
-def run_host_preprocessor(work: Workspace, job: Job, virtual: Arch) -> Preprocessed | None:
-    """Run only the preprocessor's steps of `run_host_stages`. Return None if one fails."""
-    device = run_preprocessor(work, job, virtual)
-    if device is None:
-        return None
-    options = job.compile_options
-    warnings = preprocess_host(work, source_options(job, options), virtual, device.units, options.per_thread_stream)
-    if warnings is None:
-        return None
-    return Preprocessed(device.units, device.texts + work.preprocessed(), device.warnings + warnings)
+def _decoded(data: bytes) -> str:
+    return data.decode("utf-8", "surrogateescape")
+
+
+def _library(
+    libraries: HostLibraries, work: Workspace, job: HostJob, whole: HostJob, stubs: Mapping[str, str] | None
+) -> HostLibrary:
+    """Return the library of the `whole` job. A rejection is put in terms of `job`, which may have fewer instances."""
+    try:
+        return libraries.get(whole, work.runner, stubs)
+    except Rejected as error:
+        indices = {instance: index for index, instance in enumerate(job.instances)}
+        ours = {number: indices[each] for number, each in enumerate(whole.instances) if each in indices}
+        faults = {ours[number]: log for number, log in error.faults.items() if number in ours}
+        if error.instance is None or error.instance in ours:
+            raise Rejected(
+                error.log, None if error.instance is None else ours[error.instance], error.general, faults
+            ) from None
+        raise Rejected(error.log, general=True) from None

@@ -1,52 +1,91 @@
-"""Writes the table of an image of launchers. Each has a result and a set of kernels, and no offsets."""
+"""Writes the table of an image that has launchers. Each has a result and a set of kernels, and no offsets."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+
 from ...cxx import bare_name
-from ...model import Arch, EncodedImage, LauncherFacts, Param, encode_table
+from ...model import Facts, LauncherFacts
 from ..failure import Rejected
 from ..instances import Instance
-from ..job import Job
-from ..probes.assembly import Assembled, Assembly
+from ..probes.assembly import Assembly
 from ..probes.ptx import Ptx
-from ..probes.tables import ProbedFunctions, listed_types, with_resources
-from .compiler import HostObject
+from ..probes.tables import ProbedKernels, with_resources
+from ..probes.uses import HOST, READ_ONLY
+from .job import HostJob
+from .library import HostLibrary
 
 
-class ProbedLaunchers(ProbedFunctions):
-    """The launchers of a unit, whose code is `host`."""
+class ProbedLaunchers(ProbedKernels):
+    """The launchers of a unit, and any kernels beside them. `entry_points` has each instance's number in `library`."""
 
-    def __init__(self, job: Job, ptx: Ptx, host: HostObject) -> None:
-        entry_points = range(len(job.instances))
-        symbols = [f"cubinet_launcher_{number}" for number in entry_points]
-        signatures = listed_types(job, ptx, symbols)  # each ends with the result
-        self._host = host
-        self._result_probes = [signature[-1] for signature in signatures]
-        super().__init__(job, ptx, symbols, [signature[:-1] for signature in signatures])
-        self.kernel_groups = [host.kernels[number] for number in entry_points]
+    def __init__(self, job: HostJob, modules: Sequence[Ptx], library: HostLibrary, entry_points: list[int]) -> None:
+        self._instances = job.instances
+        self._library = library
+        self._entry_points = entry_points
+        main, *linked = modules
+        # For each kernel, the table of probes has its symbol and the list of its parameters.
+        table = iter(main.pointers("cubinet_probe_all"))
+        symbols = []
+        type_lists = []
+        for instance, entry_point in zip(job.instances, entry_points, strict=True):
+            symbols.append(f"cubinet_launcher_{entry_point}" if instance.launcher else next(table, ""))
+            type_lists.append(None if instance.launcher else next(table, None))
+        super().__init__(job, main, symbols, linked, type_lists)
+        self.host_code = library.data
+        for index, instance in enumerate(job.instances):
+            if instance.launcher:
+                # As under nvcc, host code may name a kernel that only other targets have.
+                self.kernel_groups[index] = frozenset(filter(self._is_kernel, library.kernels[entry_points[index]]))
+
+    def device_variable_users(self) -> dict[str, list[int]]:
+        """Return, for each device variable that host code refers to, the instances whose host code does."""
+        return {name: self._indices(users) for name, users in self._library.device_variables.items()}
+
+    def host_variable_users(self) -> dict[str, list[int]]:
+        """Return the instances that use each variable of the host's, under names like those of `Uses.variables`."""
+        users: dict[str, list[int]] = {}
+        for variable in self._library.host_variables:
+            prefix = HOST if variable.is_written else READ_ONLY + HOST
+            users.setdefault(prefix + variable.symbol, []).extend(self._indices(variable.users))
+        return {name: sorted(set(indices)) for name, indices in users.items() if indices}
+
+    def _indices(self, entry_points: list[int]) -> list[int]:
+        wanted = set(entry_points)
+        return [index for index, entry_point in enumerate(self._entry_points) if entry_point in wanted]
 
     def _check_kind(self, index: int, instance: Instance, symbol: str) -> None:
-        function = instance.expression
-        if self._names.seems_misfiled(function) and self._ptx.has_kernel_named(bare_name(function)):
-            raise Rejected(f"{function} is a kernel; list it under 'kernels'", index)
+        if not instance.launcher:
+            super()._check_kind(index, instance, symbol)
+        elif self._names.seems_misfiled(instance) and self._ptx.has_kernel_named(bare_name(instance.expression)):
+            raise Rejected(f"{instance.expression} is a kernel; list it under 'kernels'", index)
 
-    def image(self, arch: Arch, least_driver: int, assembled: Assembled) -> EncodedImage:
-        """Return the image for one target, with the host code, and with each kernel's resource use in its table."""
-        assembly = Assembly(self._ptx, assembled)
-        slots = []
-        for index, symbols in enumerate(self.kernel_groups):
-            kernels = {symbol: assembly.resources(symbol) for symbol in sorted(symbols)}
-            facts = self._facts(index)._replace(launcher=LauncherFacts(index, self._result(index), kernels))
-            slots.append(with_resources(facts, _greatest(kernels)))
-        table = encode_table(arch, least_driver, assembled.fatbin, self._host.data, slots)
-        return EncodedImage(table, assembled.fatbin, self._host.data)
+    def _slot(self, index: int, assembly: Assembly) -> Facts:
+        """Return all that is known of an instance. A launcher's signature is the host compiler's."""
+        instance = self._instances[index]
+        if not instance.launcher:
+            return super()._slot(index, assembly)
+        entry_point = self._entry_points[index]
+        signature = self._library.signatures[entry_point]
+        count = len(signature.params)
+        names = self._names.parameters(instance, count)
+        kernels = {symbol: assembly.resources(symbol) for symbol in sorted(self.kernel_groups[index])}
+        required = signature.required
+        if instance.signature:  # a shorter call may be one of another overload
+            required = max(required, count - self._names.defaults_of_overload(instance))
+        launcher = LauncherFacts(
+            entry_point=entry_point,
+            result=signature.result,
+            kernels=kernels,
+            optional=count - required,
+            enumerators=signature.enumerators,
+            uses_cuda=entry_point in self._library.cuda_users,
+        )
+        params = tuple(param._replace(name=name) for param, name in zip(signature.params, names, strict=True))
+        return with_resources(self._facts(index)._replace(params=params, launcher=launcher), _greatest(kernels))
 
-    def _result(self, index: int) -> Param | None:
-        result = self._type(self._result_probes[index])
-        return None if result.type == "void" else result
 
-
-def _greatest(kernels: dict[str, dict[str, int]]) -> dict[str, int]:
+def _greatest(kernels: Mapping[str, Mapping[str, int]]) -> dict[str, int]:
     """Return the most of each resource that any of these kernels uses."""
     greatest: dict[str, int] = {}
     for figures in kernels.values():

@@ -1,7 +1,7 @@
-"""Generates the translation unit of a shard of launchers.
+"""Generates the translation unit of a shard that has launchers.
 
-It has the probes of `probes/unit.py`, but none points to a function. Each launcher gets an entry point instead, from
-`runtime/launcher.h`, which instantiates it and so the kernels that it launches.
+A launcher has the probes of `probes/unit.py` for its constants and globals. In place of the rest it gets an entry point
+from `runtime/launcher.h`, which instantiates it, and has the host compiler describe its signature.
 """
 
 from __future__ import annotations
@@ -10,20 +10,26 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..instances import Instance
-from ..probes.unit import InstanceLines, address, join_unit, naming_line, probes_line
+from ..probes.unit import InstanceLines, address, join_unit, kernel_lines, naming_line, probes_line
 
 _ENTRY_POINTS_HEADER = Path(__file__).with_name("runtime") / "launcher.h"
 
 
 def host_unit_text(sources: Sequence[str], instances: Sequence[Instance]) -> str:
-    """Return the unit for some launchers."""
+    """Return the unit for some launchers, and any kernels that come with them."""
     lines = []
     for index, instance in enumerate(instances):
-        naming = naming_line(index, instance, _overload(instance))
-        probes = f"{probes_line(index, instance)} cubinet_launcher({index}, {address(index, instance)})"
-        table = f"cubinet_launcher_signature(static_cast<cubinet_f{index}>(nullptr)),"
-        lines.append(InstanceLines(naming, probes, table))
+        make_lines = _launcher_lines if instance.launcher else kernel_lines
+        lines.append(make_lines(index, instance))
     return join_unit(sources, instances, lines, [_ENTRY_POINTS_HEADER])
+
+
+def _launcher_lines(index: int, instance: Instance) -> InstanceLines:
+    """Return the C++ for one launcher. Its item in the table of kernels is null."""
+    naming = naming_line(index, instance, _overload(instance))
+    by_name = f"cubinet_by_name({index}, {instance.expression})"
+    entry_point = f"cubinet_launcher({index}, {address(index, instance)})"
+    return InstanceLines(naming, f"{probes_line(index, instance)} {by_name} {entry_point}", "nullptr,")
 
 
 def _overload(instance: Instance) -> list[str]:

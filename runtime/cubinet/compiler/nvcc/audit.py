@@ -16,9 +16,9 @@ from collections.abc import Iterable
 from ...base import digest
 from ...store import PRESENT, SystemHeaders
 from ..failure import Rejected
-from ..job import Job
 from ..probes.unit import UNIT
 from ..sources.includes import Include, computes_include, computes_query, includes, macro_names
+from ..sources.snapshot import Snapshot
 from ..toolchain import Workspace
 
 # In a make rule, a backslash escapes a space or a #, and a dollar sign is doubled.
@@ -32,10 +32,11 @@ class HeadersChanged(Exception):
     """A header was touched during the compile, so what the compiler saw is unknown. A new hard link is enough."""
 
 
-def audit(work: Workspace, job: Job, depfiles: Iterable[str]) -> SystemHeaders:
+def audit(work: Workspace, snapshot: Snapshot | None, depfiles: Iterable[str]) -> SystemHeaders:
     """Return the toolchain's headers that a compile depended on, from the make rules that the preprocessor wrote.
 
     Raise `Rejected` if it read a file that neither the key nor this result would cover, or `HeadersChanged`.
+    `snapshot` is None if the compile had none of the project's folders on its include path.
     """
     started = (work.folder / UNIT).stat().st_ctime
     staged: dict[str, bytes] = {}  # the text of each file that was read in the work folder
@@ -48,7 +49,7 @@ def audit(work: Workspace, job: Job, depfiles: Iterable[str]) -> SystemHeaders:
 
     includes_of = {path: _includes_by_digest[content] for path, content in digests.items()}
     includes_of |= {path: list(includes(text, wrapped=True)) for path, text in staged.items()}
-    search = _Search(work, job, includes_of)
+    search = _Search(work, snapshot, includes_of)
     search.retrace(staged)
     digests |= dict.fromkeys(search.present, PRESENT)
 
@@ -94,15 +95,15 @@ def _read_system_header(work: Workspace, path: str, started: float) -> str:
 class _Search:
     """The preprocessor's search for headers, done again. The snapshot's folders are relative, and the rest absolute."""
 
-    def __init__(self, work: Workspace, job: Job, includes_of: dict[str, list[Include]]) -> None:
+    def __init__(self, work: Workspace, snapshot: Snapshot | None, includes_of: dict[str, list[Include]]) -> None:
         """`includes_of` has each file that the compile read, and the headers that it names."""
         self.missed: dict[str, set[str]] = {}  # for a header's name, the folders that lacked it
         self.present: set[str] = set()  # the toolchain's files that a `__has_include` found, and that were not read
         self._includes_of = includes_of
         self._explained: set[str] = set()  # the files that some `#include` led to
         self._exists = functools.cache(lambda path: os.path.isfile(os.path.join(work.folder, path)))
-        self._angled_path = _angled_search_path(work, job)  # for <header>
-        self._path = [*job.snapshot.folders_of("quote"), *self._angled_path]
+        self._angled_path = _angled_search_path(work, snapshot) if snapshot else work.toolchain.search_path
+        self._path = [*snapshot.folders_of("quote"), *self._angled_path] if snapshot else self._angled_path
 
     def retrace(self, staged: dict[str, bytes]) -> None:
         """Repeat every search of the compile. `staged` has the text of the files that it read in the work folder."""
@@ -177,7 +178,7 @@ class _Search:
         return [self._path[position + 1 :] for position in holders]
 
 
-def _angled_search_path(work: Workspace, job: Job) -> list[str]:
+def _angled_search_path(work: Workspace, snapshot: Snapshot) -> list[str]:
     """Return the folders that are searched for `<header>`, in order.
 
     The user's system folders precede the toolchain's, but not the toolkit's own, which nvcc gives with -I.
@@ -187,9 +188,9 @@ def _angled_search_path(work: Workspace, job: Job) -> list[str]:
     if toolchain.include_dirs:
         after_toolkit = toolchain.search_path.index(toolchain.include_dirs[0]) + 1
     return [
-        *job.snapshot.folders_of("plain"),
+        *snapshot.folders_of("plain"),
         *toolchain.search_path[:after_toolkit],
-        *job.snapshot.folders_of("system"),
+        *snapshot.folders_of("system"),
         *toolchain.search_path[after_toolkit:],
-        *job.snapshot.folders_of("after"),
+        *snapshot.folders_of("after"),
     ]

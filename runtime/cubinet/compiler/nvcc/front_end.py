@@ -13,14 +13,14 @@ from ..job import Job
 from ..options.record import CompileOptions
 from ..probes.layouts import KEEP_ALL_TYPES
 from ..probes.ptx import Ptx
-from ..probes.unit import DEFINES, PREPROCESSED, UNIT, LayoutQuestion, defines_text, layouts_text, linked_units
+from ..probes.unit import DEFINES, UNIT, LayoutQuestion, layouts_text, linked_units
 from ..sources.snapshot import FORCED
 from ..toolchain import TOOLKIT_LINK, Workspace, gencode
 
 QUIET = "-Wno-deprecated-gpu-targets"  # the manifest chose the target, so nvcc's opinion of it is noise
 
 _PTX_FILE = "front.ptx"
-_DEPFILE = "unit.d"
+DEPFILE = "unit.d"
 _HOST_OPTIONS_FILE = "host.rsp"
 _LAYOUTS_UNIT = "cubinet_layouts.cup"  # nvcc takes a .cup file to be preprocessed already
 
@@ -41,24 +41,26 @@ def translate(work: Workspace, job: Job, virtual: Arch) -> Translated:
     units = write_sources(work, job, job.unit_text())
     modules = []
     depfiles = []
+    preprocessed = []
     warnings = ""
     with debug.phase(f"front end, {virtual}, {len(job.instances)} variants"):
         for unit in units:
             warnings += _run(work, job, unit, job.compile_options, _to_ptx(virtual))
             modules.append(Ptx(work.read(_PTX_FILE)))
-            depfiles.append(work.read(_DEPFILE))
-    main_text = work.read(PREPROCESSED)
-    return Translated(units, modules, main_text, work.preprocessed(), depfiles, warnings)
+            depfiles.append(work.read(DEPFILE))
+            preprocessed += work.preprocessed()
+    main_text = preprocessed[0].decode("utf-8", "surrogateescape")
+    return Translated(units, modules, main_text, preprocessed, depfiles, warnings)
 
 
 def write_sources(work: Workspace, job: Job, main_unit: str) -> list[str]:
     """Write all of the project's that the preprocessor reads. Return the names of the units, the main one first."""
     job.snapshot.stage(str(work.folder))
-    units = {UNIT: main_unit, **linked_units(job.snapshot.linked)}
+    units = {UNIT: main_unit, **linked_units(job.device_files)}
     for name, text in units.items():
         work.write(name, text)
     # Defines go in a file, because nvcc would split them at commas and hand them to a shell.
-    work.write(DEFINES, defines_text(job.defines) + job.snapshot.forced_text(early=True))
+    work.write(DEFINES, job.prelude() + job.snapshot.forced_text(early=True))
     work.write(FORCED, job.snapshot.forced_text(early=False))
     work.write(_HOST_OPTIONS_FILE, " ".join(map(_escaped, _host_compiler_options(work, job))))
     return list(units)
@@ -114,19 +116,24 @@ def _run(work: Workspace, job: Job, unit: str, options: CompileOptions, argument
         *("-Xptxas", "-w"),
         unit,
     )
-    if status == 0:
-        return log
+    if status:
+        raise rejection(work, job, unit, log)
+    return log
+
+
+def rejection(work: Workspace, job: Job, unit: str, log: str) -> Rejected:
+    """Return the rejection for the log of a failed compile of `unit`. Only the main unit has instances to blame."""
     log = with_real_toolkit(work, log)
     if unit == UNIT:
-        raise Rejected.by_front_end(log, work.read(UNIT), job.instances)
-    raise Rejected(log, general=True)
+        return Rejected.by_front_end(log, work.read(UNIT), job.instances)
+    return Rejected(log, general=True)
 
 
 def _host_compiler_options(work: Workspace, job: Job) -> list[str]:
     """Return the options for the preprocessor that nvcc itself has no way to give."""
     toolchain = work.toolchain
     words = ["-include", DEFINES]  # only the host compiler's -include comes before cuda_runtime.h
-    words += ["-MD", "-MF", _DEPFILE, "-MT", "unit"]
+    words += ["-MD", "-MF", DEPFILE, "-MT", "unit"]
     words += [*_include_options(job, "quote"), *_include_options(job, "after")]
     if toolchain.host_version.startswith("gcc"):
         words.append("-fno-canonical-system-headers")  # so that the depfile names headers as they were searched for

@@ -23,14 +23,6 @@ _VERBATIM = re.compile(rb"""("(?:[^"\\\n]|\\.)*"\w*|'.*|\n#.*)""")
 _PUNCTUATION = [b"(", b")", b"{", b"}", b"[", b"]", b";", b",", b"\0"]  # none can join the token beside it
 
 
-class Preprocessed(NamedTuple):
-    """What the preprocessor alone makes of a job."""
-
-    units: list[str]
-    texts: list[bytes]
-    warnings: str
-
-
 class _Marker(NamedTuple):
     """What counts of a line marker. The file shows in `__builtin_FILE`, and a system header's warnings are silenced."""
 

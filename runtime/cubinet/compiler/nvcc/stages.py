@@ -11,26 +11,26 @@ The machine code equals what one plain nvcc run makes of the same instantiations
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from ...base import abbreviate, debug
 from ...model import Arch
 from ...store import CompiledShard, SystemHeaders
 from ..job import Job
 from ..probes.assembly import without_statistics
-from ..probes.tables import ProbedFunctions, ProbedKernels, kernel_symbols
+from ..probes.tables import ProbedKernels, kernel_symbols
 from ..probes.uses import Uses
 from ..toolchain import Workspace, gencode
 from .audit import audit
 from .back_end import BackEnd
 from .front_end import Translated, describe_structs, source_options, translate, write_sources
-from .preprocessed import Preprocessed, digest_preprocessed
+from .preprocessed import digest_preprocessed
 
 
 def run_stages(work: Workspace, job: Job, archs: list[Arch]) -> list[CompiledShard]:
     """Compile a job of kernels for `archs`, which share a virtual architecture. Raise `Rejected` if it is at fault."""
     translated = translate(work, job, archs[0].virtual)
-    system_headers = audit(work, job, translated.depfiles)
+    system_headers = audit(work, job.snapshot, translated.depfiles)
     main, *linked = translated.modules
     kernels = ProbedKernels(job, main, kernel_symbols(main), linked)
     return make_images(work, job, archs, translated, system_headers, kernels, other_users={})
@@ -42,7 +42,7 @@ def make_images(
     archs: list[Arch],
     translated: Translated,
     system_headers: SystemHeaders,
-    functions: ProbedFunctions,
+    functions: ProbedKernels,
     other_users: Mapping[str, list[int]],
 ) -> list[CompiledShard]:
     """Run the stages that follow the probes, and return the result for each of `archs`.
@@ -56,7 +56,7 @@ def make_images(
     variables = uses.variables(functions.kernel_groups, other_users)
     warnings = translated.warnings + _neighbours_warning(job, uses.depend_on_neighbours(functions.kernel_groups))
     warnings += functions.learn_layouts(functools.partial(describe_structs, work, job, translated.main_text, virtual))
-    preprocessed_digest = reusable_digest(job, translated.preprocessed)
+    preprocessed_digest = _reusable_digest(job, translated.preprocessed)
 
     back_end = BackEnd(work, job, translated, wanted=set().union(*functions.kernel_groups))
     shards = []
@@ -79,20 +79,25 @@ def make_images(
     return shards
 
 
-def run_preprocessor(work: Workspace, job: Job, virtual: Arch) -> Preprocessed | None:
-    """Run only the preprocessor's steps of the front end. Return None if one fails."""
+def run_preprocessor(work: Workspace, job: Job, virtual: Arch, earlier: Collection[str] | None) -> tuple[str, str]:
+    """Return the `preprocessed_digest` that `run_stages` would give, or "", and the preprocessor's warnings.
+
+    `earlier` has the digests that the caller hopes for, if it is after no other.
+    """
     arguments = ["-ptx", "--keep", "-gencode", gencode(virtual), *source_options(job, job.compile_options)]
     units = write_sources(work, job, job.unit_text())
+    texts = []
     warnings = ""
     for unit in units:
         log = work.preprocess(*arguments, unit)
         if log is None:
-            return None
+            return "", ""
         warnings += log
-    return Preprocessed(units, work.preprocessed(), warnings)
+        texts += work.preprocessed()
+    return _reusable_digest(job, texts), warnings
 
 
-def reusable_digest(job: Job, preprocessed: list[bytes]) -> str:
+def _reusable_digest(job: Job, preprocessed: list[bytes]) -> str:
     """Return a digest of the job's `preprocessed` texts, or "" if they alone do not decide its image."""
     if job.compile_options.has_line_table:  # which holds the sources' line numbers and sizes
         return ""

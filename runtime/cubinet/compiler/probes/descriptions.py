@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Callable
 
 from ...model import SCALAR_CODES, Param, Pointee, library_type, plain_spelling, pointee_spelling, recognised
 
 _SORTS = ("struct", "bool", "int", "uint", "float", "void", "pointer", "reference")  # as `probes.h` numbers them
 # The type's sort and size; then the sort, size and alignment of what it points to, and whether that is const.
-_NUMBERS = struct.Struct("<II4xIIII4x")
+DESCRIPTION_NUMBERS = struct.Struct("<II4xIIII4x")
 
 
-def described_type(description: bytes) -> Param:
-    """Return the type that a probe describes. A struct comes without its members."""
-    sort, size, target_sort, target_size, target_alignment, is_const = _NUMBERS.unpack_from(description)
-    name = spelled_type(description[_NUMBERS.size :])
+def described_type(description: bytes, respell: Callable[[str], str] = str) -> Param:
+    """Return the type that a probe describes, without any members. `respell` tidies another compiler's names."""
+    sort, size, target_sort, target_size, target_alignment, is_const = DESCRIPTION_NUMBERS.unpack_from(description)
+    name = respell(spelled_type(description[DESCRIPTION_NUMBERS.size :]))
     if _SORTS[sort] in ("pointer", "reference"):
         kind = _kind(target_sort, target_size, pointee_spelling(name), in_array=True)
         pointee = Pointee(kind, target_size, target_alignment, bool(is_const))

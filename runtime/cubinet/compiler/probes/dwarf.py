@@ -1,11 +1,13 @@
-"""Reads the DWARF that `-G` leaves in PTX, as a tree of entries. Only what describes types is understood.
+"""Reads DWARF, such as `-G` leaves in PTX, as a tree of entries. Only what describes types is understood.
 
 The numbers are those of the DWARF standard, without their prefixes `DW_TAG_`, `DW_AT_` and `DW_FORM_`.
 """
 
 from __future__ import annotations
 
+import contextlib
 import enum
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...base import CompileError
@@ -16,6 +18,7 @@ _FIXED_SIZES = {0x01: 8, 0x05: 2, 0x06: 4, 0x07: 8, 0x0B: 1, 0x0C: 1, 0x0E: 4, 0
 _REFERENCE_SIZES = {0x11: 1, 0x12: 2, 0x13: 4, 0x14: 8}  # an offset from the start of the compilation unit
 _BLOCK_LENGTH_SIZES = {0x03: 2, 0x04: 4, 0x0A: 1}  # the length that comes before a block
 _FORM_STRING = 0x08
+_FORM_STRING_POINTER = 0x0E
 _FORM_SIGNED = 0x0D
 _FORM_UNSIGNED = 0x0F
 _FORMS_LONG_BLOCK = (0x09, 0x18)  # whose length is a LEB128
@@ -36,16 +39,19 @@ class Tag(enum.IntEnum):
     ARRAY = 0x01
     CLASS = 0x02
     ENUMERATION = 0x04
+    PARAMETER = 0x05
     MEMBER = 0x0D
     POINTER = 0x0F
     REFERENCE = 0x10
     STRUCTURE = 0x13
+    FUNCTION_TYPE = 0x15
     TYPEDEF = 0x16
     UNION = 0x17
     INHERITANCE = 0x1C
     SUBRANGE = 0x21
     BASE = 0x24
     CONST = 0x26
+    ENUMERATOR = 0x28
     VOLATILE = 0x35
     RESTRICT = 0x37
     RVALUE_REFERENCE = 0x42
@@ -58,11 +64,14 @@ class Attribute(enum.IntEnum):
     BYTE_SIZE = 0x0B
     BIT_OFFSET = 0x0C
     BIT_SIZE = 0x0D
+    VALUE = 0x1C
     UPPER_BOUND = 0x2F
     COUNT = 0x37
     MEMBER_LOCATION = 0x38
     FILE = 0x3A
+    DECLARATION = 0x3C
     ENCODING = 0x3E
+    SPECIFICATION = 0x47
     TYPE = 0x49
 
 
@@ -73,9 +82,10 @@ class Die:
     the offset of the entry that it refers to.
     """
 
-    __slots__ = ("children", "name", "numbers", "tag")
+    __slots__ = ("children", "name", "numbers", "offset", "tag")
 
-    def __init__(self, tag: int) -> None:
+    def __init__(self, tag: int, offset: int = -1) -> None:
+        self.offset = offset
         self.tag = tag
         self.name = ""
         self.numbers: dict[int, int] = {}
@@ -87,51 +97,112 @@ class Die:
         return self.numbers.get(Attribute.BYTE_SIZE, 0)
 
 
-class Dwarf:
-    """A module's `entries` by offset, and the `files` that they were declared in, by number."""
+class DebugEntries:
+    """The entries in a section `.debug_info`. Each is read, with its children, when it is first asked for."""
 
-    def __init__(self, ptx: Ptx) -> None:
-        self.files = ptx.files()
-        self.entries: dict[int, Die] = {}
-        try:
-            abbreviations = _read_abbreviations(_Cursor(ptx.debug_section("abbrev")))
-            cursor = _Cursor(ptx.debug_section("info"))
-            while cursor.position < len(cursor.data):
-                self._read_unit(cursor, abbreviations)
-        except (LookupError, ValueError, OverflowError):
-            raise BadLayout("cannot read the debug information in the compiler's PTX") from None
+    def __init__(self, info: bytes, abbreviations: bytes) -> None:
+        self.entries: dict[int, Die] = {}  # by offset
+        self.files: dict[int, str] = {}  # that they were declared in, by number, where those are known
+        self._info = info
+        with _as_bad_layout():
+            self._abbreviations = _read_abbreviations(_Cursor(abbreviations))
 
     def type_of(self, die: Die) -> Die:
         """Return what `die` is, points to or holds. Where it names nothing, that is a nameless entry, for `void`."""
-        return self.entries.get(die.numbers.get(Attribute.TYPE, -1)) or Die(Tag.NONE)
+        if Attribute.TYPE not in die.numbers:
+            return Die(Tag.NONE)
+        return self.entry_at(die.numbers[Attribute.TYPE])
 
-    def _read_unit(self, cursor: _Cursor, abbreviations: dict[int, _Abbreviation]) -> None:
-        """Add the entries of the compilation unit at the cursor."""
-        unit_start = cursor.position
-        length = cursor.fixed(4)
-        unit_end = cursor.position + length
-        cursor.take(_UNIT_HEADER_SIZE)
-        parents = [Die(Tag.NONE)]
-        while cursor.position < unit_end:
+    def declaration_of(self, die: Die) -> Die:
+        """Return the declaration that `die` completes, or `die` itself if it stands alone."""
+        if Attribute.SPECIFICATION in die.numbers and Attribute.TYPE not in die.numbers:
+            return self.entry_at(die.numbers[Attribute.SPECIFICATION])
+        return die
+
+    def entry_at(self, offset: int) -> Die:
+        """Return the entry at this offset in the first compilation unit, or one that has been read before."""
+        with _as_bad_layout():
+            if offset not in self.entries:
+                self._read_tree(_Cursor(self._info, offset), unit_start=0, end=len(self._info))
+            return self.entries[offset]
+
+    def string_at(self, position: int) -> str:
+        """Return the string that a value at `position` points to, in a section of strings. PTX has no such section."""
+        return ""
+
+    def _read_tree(self, cursor: _Cursor, unit_start: int, end: int) -> None:
+        """Read the entry at the cursor, and all that lie within it."""
+        parents: list[Die] = []
+        while cursor.position < end:
             offset = cursor.position
             code = cursor.leb128()
             if code == 0:  # the end of a list of children
-                if len(parents) > 1:
-                    parents.pop()
+                del parents[-1:]
+            else:
+                abbreviation = self._abbreviations[code]
+                die = self.entries[offset] = self._read_entry(cursor, abbreviation, unit_start, offset)
+                if parents:
+                    parents[-1].children.append(die)
+                if abbreviation.has_children:
+                    parents.append(die)
+            if not parents:
+                return
+
+    def _read_entry(self, cursor: _Cursor, abbreviation: _Abbreviation, unit_start: int, offset: int) -> Die:
+        """Read the values of the entry at `offset`."""
+        die = Die(abbreviation.tag, offset)
+        for attribute, form in abbreviation.attributes:
+            if form == _FORM_STRING:
+                text = cursor.string()
+                if attribute == Attribute.NAME:
+                    die.name = text
                 continue
-            abbreviation = abbreviations[code]
-            die = self.entries[offset] = _read_entry(cursor, abbreviation, unit_start)
-            parents[-1].children.append(die)
-            if abbreviation.has_children:
-                parents.append(die)
+            if form == _FORM_STRING_POINTER and attribute == Attribute.NAME:
+                die.name = self.string_at(cursor.position)
+            die.numbers[attribute] = _read_number(cursor, form, unit_start)
+        return die
+
+    def name_of(self, die: Die) -> str:
+        """Return the name of a type."""
+        return die.name
+
+
+class PtxDwarf(DebugEntries):
+    """The debug information in a module of PTX. It has no index, so all of it is read at once."""
+
+    def __init__(self, ptx: Ptx) -> None:
+        with _as_bad_layout():
+            super().__init__(ptx.debug_section("info"), ptx.debug_section("abbrev"))
+            self.files = ptx.files()
+            cursor = _Cursor(self._info)
+            while cursor.position < len(cursor.data):
+                unit_start = cursor.position
+                length = cursor.fixed(4)
+                end = cursor.position + length
+                cursor.take(_UNIT_HEADER_SIZE)
+                while cursor.position < end:
+                    self._read_tree(cursor, unit_start, end)
+
+    def entry_at(self, offset: int) -> Die:
+        """Return the entry at this offset, or else a nameless one."""
+        return self.entries.get(offset) or Die(Tag.NONE)
+
+
+@contextlib.contextmanager
+def _as_bad_layout() -> Iterator[None]:
+    """Turn the errors that damaged or unknown data leads to into `BadLayout`."""
+    try:
+        yield
+    except (LookupError, ValueError, OverflowError):
+        raise BadLayout("cannot read the compiler's debug information") from None
 
 
 class _Cursor:
     """Reads values one after another. It raises `IndexError` or `ValueError` at the end of the data."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, position: int = 0) -> None:
         self.data = data
-        self.position = 0
+        self.position = position
 
     def take(self, size: int) -> bytes:
         """Read so many bytes."""
@@ -182,19 +253,6 @@ def _read_abbreviations(cursor: _Cursor) -> dict[int, _Abbreviation]:
             attributes.append(pair)
         abbreviations[code] = _Abbreviation(tag, has_children, attributes)
     return abbreviations
-
-
-def _read_entry(cursor: _Cursor, abbreviation: _Abbreviation, unit_start: int) -> Die:
-    """Read the values of one entry."""
-    die = Die(abbreviation.tag)
-    for attribute, form in abbreviation.attributes:
-        if form != _FORM_STRING:
-            die.numbers[attribute] = _read_number(cursor, form, unit_start)
-        elif attribute == Attribute.NAME:
-            die.name = cursor.string()
-        else:
-            cursor.string()
-    return die
 
 
 def _read_number(cursor: _Cursor, form: int, unit_start: int) -> int:

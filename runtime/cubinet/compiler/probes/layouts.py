@@ -1,6 +1,6 @@
-"""Reads the layouts of structs from the debug information of the unit that `unit.layouts_text` generates.
+"""Reads the layouts of structs from debug information: the host compiler's, or that of the unit `unit.layouts_text`.
 
-EDG, nvcc's front end, has lowered C++ to C by then. Names have lost their namespaces, and an enum its sign. In older
+In PTX, EDG, nvcc's front end, has lowered C++ to C. Names have lost their namespaces, and an enum its sign. In older
 toolkits, such as 13.0, a base class is a member named `__b_` and the base's mangled name. CUDA 12 mangles the
 name of every struct that is a template or in a namespace.
 """
@@ -26,7 +26,7 @@ from ...model import (
     plain_spelling,
     recognised,
 )
-from .dwarf import Attribute, BadLayout, Die, Dwarf, Tag
+from .dwarf import Attribute, BadLayout, DebugEntries, Die, PtxDwarf, Tag
 from .ptx import Ptx
 
 KEEP_ALL_TYPES = "--no_remove_unneeded_entities"  # for EDG, or a struct that is only pointed to has no size
@@ -38,8 +38,10 @@ _LIBRARIES = {"cutlass": "cutlass", "thrust": "thrust", "c10": "c10", "headeronl
 _QUALIFIER = re.compile(r"\b\w+(<[^<>]*>)?::")  # as in `ns::` and `Outer<int>::`
 _BASE_MEMBERS = ("__b_", "__v_")  # EDG's prefixes for a base, and for a virtual one
 _SHORTENED_BASE = "__SO__"  # EDG's prefix for a base whose tail padding holds other members
+_VTABLE_POINTERS = ("__vptr", "_vptr.", "_vptr$")  # as EDG, gcc and clang name them
 _CHAIN_LIMIT = 256  # of typedefs, and of bases
 _POINTER_SIZE = 8
+ANY_FUNCTION = Pointee("function", size=1, align=1, const=True)  # in host code
 
 
 class _Member(NamedTuple):
@@ -51,8 +53,8 @@ class _Member(NamedTuple):
 
 def read_layouts(ptx: Ptx, count: int) -> list[Param]:
     """Return the answer to each of `count` questions, or raise `BadLayout`."""
-    dwarf = Dwarf(ptx)
-    reader = _TypeReader(dwarf)
+    dwarf = PtxDwarf(ptx)
+    reader = TypeReader(dwarf)
     structs = {die.name: die for die in dwarf.entries.values() if die.children}
     try:
         members = [structs[f"cubinet_layout{number}"].children[0] for number in range(count)]
@@ -63,18 +65,19 @@ def read_layouts(ptx: Ptx, count: int) -> list[Param]:
         raise BadLayout(f"the compiler's debug information lacks {name}") from None
 
 
-class _TypeReader:
+class TypeReader:
     """Turns entries into `Param`s. Each struct is read once, however many others hold it."""
 
-    def __init__(self, dwarf: Dwarf) -> None:
+    def __init__(self, dwarf: DebugEntries) -> None:
         self._dwarf = dwarf
+        self._knows_host_functions = not isinstance(dwarf, PtxDwarf)
         self._structs: dict[Die, Param] = {}
 
     def describe(self, holder: Die, depth: int) -> Param:
         """Return the type of `holder`, a member or an array, which lies within `depth` others."""
         if depth >= DEPTH_LIMIT:
             raise BadLayout(f"structs and arrays are nested over the limit of {DEPTH_LIMIT} levels")
-        die, _ = self._type_of(holder)
+        die, _ = self.type_of(holder)
         if die.tag in (Tag.POINTER, Tag.REFERENCE, Tag.RVALUE_REFERENCE):
             return self._pointer(die)
         if die.tag == Tag.ARRAY:
@@ -88,7 +91,7 @@ class _TypeReader:
         kind = "enum" if die.tag == Tag.ENUMERATION else _number_kind(die)
         return Param(None, self._spelling(die), die.size, 0, kind)
 
-    def _type_of(self, holder: Die) -> tuple[Die, bool]:
+    def type_of(self, holder: Die) -> tuple[Die, bool]:
         """Return the type of `holder` behind its typedefs and qualifiers, and whether it is const."""
         die = self._dwarf.type_of(holder)
         is_const = False
@@ -100,6 +103,20 @@ class _TypeReader:
             die = self._dwarf.type_of(die)
         return die, is_const
 
+    def enumerators(self, holder: Die) -> dict[str, int]:
+        """Return the values of the enum that `holder` has or points to, by name."""
+        enum, _ = self.type_of(holder)
+        members = [child for child in enum.children if child.tag == Tag.ENUMERATOR]
+        return {member.name: member.numbers.get(Attribute.VALUE, 0) for member in members}
+
+    def is_constant_object(self, variable: Die) -> bool:
+        """Return whether a variable is const, or an array of such, and no pointer to what could change."""
+        die, is_const = self.type_of(variable)
+        if die.tag == Tag.ARRAY:
+            die, has_const_elements = self.type_of(die)
+            is_const = is_const or has_const_elements
+        return is_const and die.tag not in (Tag.POINTER, Tag.REFERENCE)
+
     def _spelling(self, die: Die) -> str:
         """Return a type's name. Only a library's type gets its namespace, since that is how it is recognised."""
         if die.name.startswith("_Z") and die.tag != Tag.ENUMERATION:
@@ -110,7 +127,7 @@ class _TypeReader:
             return "<unnamed>"
         if die.name.startswith("**128-BIT"):  # NVRTC's name
             return "unsigned __int128" if "UNSIGNED" in die.name else "__int128"
-        return self._library_name(die) or plain_spelling(die.name)
+        return self._library_name(die) or plain_spelling(self._dwarf.name_of(die))
 
     def _library_name(self, die: Die) -> str | None:
         """Return the qualified name of a type that cubinet knows, going by the folder of the file that declares it."""
@@ -125,15 +142,17 @@ class _TypeReader:
 
     def _pointer(self, die: Die) -> Param:
         """Describe a pointer. What it points to is named and measured, but not laid out."""
-        target, is_const = self._type_of(die)
+        target, is_const = self.type_of(die)
         declarator = "*"
         lengths = []
         if target.tag == Tag.ARRAY:
             lengths = _array_lengths(target)
             declarator = "(*)" + "".join(f"[{length}]" for length in lengths)
-            target, is_const = self._type_of(target)
+            target, is_const = self.type_of(target)
+        if target.tag == Tag.FUNCTION_TYPE and self._knows_host_functions:
+            return Param(None, "<function>*", _POINTER_SIZE, 0, "pointer", ANY_FUNCTION)
         if target.tag == Tag.POINTER:
-            innermost, _ = self._type_of(target)
+            innermost, _ = self.type_of(target)
             name = f"{self._spelling(innermost)}*"
             pointee = Pointee("pointer", _POINTER_SIZE, _POINTER_SIZE, is_const)
         else:
@@ -150,7 +169,9 @@ class _TypeReader:
         if recognised(opaque).kind != kind:  # a library's type, such as `float3`, is known by its name
             return opaque
         members = list(self._members(die, 0, (), depth))
-        if any(member.param.name == "__vptr" for member in members):  # which only a constructor can fill in
+        if any(
+            (member.param.name or "").startswith(_VTABLE_POINTERS) for member in members
+        ):  # which only a constructor can fill in
             return opaque
         return checked_type(opaque._replace(members=_with_distinct_names(members)))
 
@@ -160,12 +181,14 @@ class _TypeReader:
             raise BadLayout(f"a struct has over {_CHAIN_LIMIT} levels of bases")
         end_bit = 0  # of the last member, if that was a bit-field
         for child in struct.children:
-            if child.tag not in (Tag.MEMBER, Tag.INHERITANCE) or Attribute.MEMBER_LOCATION not in child.numbers:
+            is_static = Attribute.DECLARATION in child.numbers
+            has_place = Attribute.MEMBER_LOCATION in child.numbers or struct.tag == Tag.UNION
+            if child.tag not in (Tag.MEMBER, Tag.INHERITANCE) or is_static or not has_place:
                 continue
-            offset = start + child.numbers[Attribute.MEMBER_LOCATION]
+            offset = start + child.numbers.get(Attribute.MEMBER_LOCATION, 0)
             if child.tag == Tag.INHERITANCE or child.name.startswith(_BASE_MEMBERS):
-                base, _ = self._type_of(child)
-                yield from self._members(base, offset, (*bases, _base_name(base.name)), depth)
+                base, _ = self.type_of(child)
+                yield from self._members(base, offset, (*bases, _base_name(self._dwarf.name_of(base))), depth)
                 continue
 
             member = self.describe(child, depth + 1)._replace(name=child.name or None, offset=offset)

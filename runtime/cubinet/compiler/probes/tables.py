@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import abc
 import functools
 import math
 import re
@@ -20,6 +19,7 @@ from .assembly import Assembled, Assembly
 from .descriptions import described_type, needs_layout, spelled_type
 from .dwarf import BadLayout
 from .layouts import read_layouts
+from .names import SourceNames
 from .ptx import Ptx
 from .unit import LayoutQuestion, named_types
 
@@ -50,36 +50,64 @@ class _Answers(NamedTuple):
     variables: dict[str, _Variable]
 
 
-class ProbedFunctions(abc.ABC):
-    """What a unit's PTX says about its functions, which holds for all the targets that are made from that PTX."""
+class ProbedKernels:
+    """What a unit's PTX says about its kernels, which holds for all the targets that are made from that PTX."""
 
-    kernel_groups: Sequence[frozenset[str]]  # for each instance, the kernels that the image must have
+    host_code = b""  # that goes in the image beside the kernels
 
-    def __init__(self, job: Job, ptx: Ptx, symbols: Sequence[str], parameters: Sequence[tuple[str, ...]]) -> None:
-        """`symbols` has each instance's symbol, and `parameters` the probes that describe its parameters."""
+    def __init__(
+        self,
+        job: Job,
+        ptx: Ptx,
+        symbols: Sequence[str],
+        linked: Sequence[Ptx] = (),
+        type_lists: Sequence[str | None] | None = None,
+    ) -> None:
+        """`symbols` has each instance's kernel, which may be defined in a module that is `linked`.
+
+        `type_lists` has the probe that lists each one's parameters, where the table of probes is not all kernels.
+        """
+        self.kernel_groups = [frozenset([symbol]) for symbol in symbols]  # what the image needs for each instance
         self._ptx = ptx
-        self._names = job.source_names()
+        self._modules = [ptx, *linked]
+        self._names = SourceNames(job.snapshot)
         self._type = functools.cache(lambda probe: described_type(ptx.data(probe)))
-        self._signatures: dict[tuple[str, tuple[str, ...]], list[_Described]] = {}
+        self._signatures: dict[tuple[str, str], list[_Described]] = {}
         self._questions: dict[str, LayoutQuestion] = {}  # by the probe that describes the type
         self._layouts: dict[str, Param] = {}  # likewise
         self._answers = []
+        type_lists = type_lists or _type_lists(job, ptx, symbols)
         for index, instance in enumerate(job.instances):
             self._check_kind(index, instance, symbols[index])
-            self._answers.append(self._read_answers(index, instance, symbols[index], parameters[index]))
+            self._answers.append(self._read_answers(index, instance, symbols[index], type_lists[index]))
         # For each template argument that may name a type: its dtype, or "".
         self.dtypes = {
             value: dtype_of_type(spelled_type(ptx.data(f"cubinet_probe_t{number}"))) or ""
             for number, value in enumerate(named_types(job.instances))
         }
 
-    @abc.abstractmethod
-    def _check_kind(self, index: int, instance: Instance, symbol: str) -> None:
-        """Raise `Rejected` if an instance is not the kind of function that the manifest lists it as."""
-
-    @abc.abstractmethod
     def image(self, arch: Arch, least_driver: int, assembled: Assembled) -> EncodedImage:
         """Return the image for one target, with that target's offsets and resource use in its table."""
+        assembly = Assembly(self._ptx, assembled)
+        slots = [self._slot(index, assembly) for index in range(len(self._answers))]
+        table = encode_table(arch, least_driver, assembled.fatbin, self.host_code, slots)
+        return EncodedImage(table, assembled.fatbin, self.host_code)
+
+    def _slot(self, index: int, assembly: Assembly) -> Facts:
+        """Return all that is known of an instance, for one target."""
+        facts = self._facts(index)
+        offsets = assembly.offsets(facts.symbol, len(facts.params))
+        params = [param._replace(offset=offset) for param, offset in zip(facts.params, offsets, strict=True)]
+        return with_resources(facts._replace(params=tuple(params)), assembly.resources(facts.symbol))
+
+    def _is_kernel(self, symbol: str) -> bool:
+        return any(module.is_kernel(symbol) for module in self._modules)
+
+    def _check_kind(self, index: int, instance: Instance, symbol: str) -> None:
+        """Raise `Rejected` if an instance is not the kind of function that the manifest lists it as."""
+        if not self._is_kernel(symbol):
+            message = f"{instance.expression} is not a kernel: the source defines no such __global__ function"
+            raise Rejected(message, index)
 
     def learn_layouts(self, compile_for_debug: Callable[[list[LayoutQuestion]], str]) -> str:
         """Find the members of any structs, from the PTX of a second unit. Return a warning if that fails, else "".
@@ -117,11 +145,11 @@ class ProbedFunctions(abc.ABC):
             return param
         return layout._replace(name=param.name, type=param.type)
 
-    def _read_answers(self, index: int, instance: Instance, symbol: str, parameters: tuple[str, ...]) -> _Answers:
+    def _read_answers(self, index: int, instance: Instance, symbol: str, type_list: str | None) -> _Answers:
         """Read the probes of one instance."""
         constants = self._read_constants(index, instance)
         symbols = self._read_global_symbols(index, instance)
-        params = self._read_params(index, instance, parameters)
+        params = self._read_params(index, instance, type_list) if type_list else []
         return _Answers(symbol, params, constants, symbols, self._read_variables(index, instance))
 
     def _read_type(self, name: str | None, probe: str, question: LayoutQuestion) -> _Described:
@@ -131,11 +159,12 @@ class ProbedFunctions(abc.ABC):
             self._questions.setdefault(probe, question)
         return _Described(param, probe)
 
-    def _read_params(self, index: int, instance: Instance, probes: tuple[str, ...]) -> list[_Described]:
+    def _read_params(self, index: int, instance: Instance, type_list: str) -> list[_Described]:
         """Read an instance's parameters. Most variants of a template have the same ones as some other variant."""
-        signature = (bare_name(instance.expression), probes)
+        signature = (bare_name(instance.expression), type_list)
         if signature not in self._signatures:
-            names = self._names.parameters(instance.expression, len(probes))
+            probes = self._ptx.pointers(type_list)
+            names = self._names.parameters(instance, len(probes))
             self._signatures[signature] = [
                 self._read_type(names[position], probe, LayoutQuestion(index, position, is_global=False))
                 for position, probe in enumerate(probes)
@@ -177,46 +206,19 @@ class ProbedFunctions(abc.ABC):
         return symbols
 
 
-class ProbedKernels(ProbedFunctions):
-    """The kernels of a unit. `symbols` has each instance's, which may be defined in a module that is `linked`."""
-
-    def __init__(self, job: Job, ptx: Ptx, symbols: Sequence[str], linked: Sequence[Ptx] = ()) -> None:
-        self._modules = [ptx, *linked]
-        self.kernel_groups = [frozenset([symbol]) for symbol in symbols]
-        super().__init__(job, ptx, symbols, listed_types(job, ptx, symbols))
-
-    def _check_kind(self, index: int, instance: Instance, symbol: str) -> None:
-        if not any(module.is_kernel(symbol) for module in self._modules):
-            message = f"{instance.expression} is not a kernel: the source defines no such __global__ function"
-            raise Rejected(message, index)
-
-    def image(self, arch: Arch, least_driver: int, assembled: Assembled) -> EncodedImage:
-        """Return the image for one target, with that target's offsets and resource use in its table."""
-        assembly = Assembly(self._ptx, assembled)
-        slots = []
-        for index in range(len(self._answers)):
-            facts = self._facts(index)
-            offsets = assembly.offsets(facts.symbol, len(facts.params))
-            params = [param._replace(offset=offset) for param, offset in zip(facts.params, offsets, strict=True)]
-            slots.append(with_resources(facts._replace(params=tuple(params)), assembly.resources(facts.symbol)))
-        table = encode_table(arch, least_driver, assembled.fatbin, b"", slots)
-        return EncodedImage(table, assembled.fatbin, b"")
-
-
 def kernel_symbols(ptx: Ptx) -> list[str]:
     """Return the symbol of each instance's kernel, from a unit whose table points to them."""
     return ptx.pointers("cubinet_probe_all")[::2]
 
 
-def listed_types(job: Job, ptx: Ptx, symbols: Sequence[str]) -> list[tuple[str, ...]]:
-    """Return, for each instance, the probes that describe the types in its signature."""
+def _type_lists(job: Job, ptx: Ptx, symbols: Sequence[str]) -> list[str]:
+    """Return, for each instance, the probe that lists the types of its parameters."""
     lists = ptx.pointers("cubinet_probe_all")
     if len(lists) > len(job.instances):  # each follows a pointer to its kernel
         lists = lists[1::2]
     if not len(lists) == len(symbols) == len(job.instances):
         raise Rejected(f"{job.instances[0].expression} is not the address of a function")
-    probes = {name: tuple(ptx.pointers(name)) for name in dict.fromkeys(lists)}
-    return [probes[name] for name in lists]
+    return lists
 
 
 def with_resources(facts: Facts, figures: Mapping[str, int]) -> Facts:

@@ -55,14 +55,17 @@ class LayoutQuestion(NamedTuple):
 
 def unit_text(sources: Sequence[str], instances: Sequence[Instance], pointers: bool = True) -> str:
     """Return the unit for some kernels. NVRTC has its own way to instantiate them, and does without `pointers`."""
-    lines = []
-    for index, instance in enumerate(instances):
-        overload = [f"using cubinet_overload = cubinet_void (*)({parameters});" for parameters in instance.signature]
-        table = f"cubinet_signature(static_cast<cubinet_f{index}>(nullptr)),"
-        if pointers:
-            table = f"(cubinet_address)static_cast<cubinet_f{index}>({address(index, instance)}), {table}"
-        lines.append(InstanceLines(naming_line(index, instance, overload), probes_line(index, instance), table))
+    lines = [kernel_lines(index, instance, pointers) for index, instance in enumerate(instances)]
     return join_unit(sources, instances, lines)
+
+
+def kernel_lines(index: int, instance: Instance, pointers: bool = True) -> InstanceLines:
+    """Return the C++ for one kernel."""
+    overload = [f"using cubinet_overload = cubinet_void (*)({parameters});" for parameters in instance.signature]
+    table = f"cubinet_signature(static_cast<cubinet_f{index}>(nullptr)),"
+    if pointers:
+        table = f"(cubinet_address)static_cast<cubinet_f{index}>({address(index, instance)}), {table}"
+    return InstanceLines(naming_line(index, instance, overload), probes_line(index, instance), table)
 
 
 def join_unit(

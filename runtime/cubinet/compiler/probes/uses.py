@@ -12,6 +12,7 @@ from typing import NamedTuple
 from .ptx import Ptx, calls_by_pointer, instructions, symbols_in
 
 READ_ONLY = "only read: "  # before the symbol of a variable that its unit does not write, though another unit may
+HOST = "host: "  # before the symbol of a variable in host code, and after `READ_ONLY`
 
 _COMPILERS_OWN = ("$", "_ZTV", "__unnamed", "__cudart_")  # the prefixes of strings, vtables and the like
 _LOADS = ("ld", "ldu", "ldmatrix", "tex")

@@ -5,6 +5,7 @@ from .discovery import INSTALL_HINT, NoCompiler
 from .fingerprint import Fingerprint
 from .folders import work_folder
 from .process import Runner
+from .steps import RefusedCommand, Steps
 from .toolkits import find_toolkits, wheel_toolkits
 from .tools import IGNORED_VARIABLES, TOOLKIT_LINK, Toolchain, find_toolchain, gencode
 from .workspace import EPOCH, Workspace
@@ -16,7 +17,9 @@ __all__ = [
     "TOOLKIT_LINK",
     "Fingerprint",
     "NoCompiler",
+    "RefusedCommand",
     "Runner",
+    "Steps",
     "Toolchain",
     "Workspace",
     "default_jobs",

@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import signal
+from collections.abc import Mapping
 from pathlib import Path
 
 from ...base import CompileError
@@ -76,9 +77,9 @@ class Workspace:
             path.unlink()
         return texts
 
-    def run(self, *command: str) -> tuple[int, str]:
+    def run(self, *command: str, environment: Mapping[str, str] | None = None) -> tuple[int, str]:
         """Run a command, and return its exit status and log. Raise `CompileError` if the code is not why it failed."""
-        status, log = self.runner.run(list(command), str(self.folder), self.toolchain.environment)
+        status, log = self.runner.run(list(command), str(self.folder), environment or self.toolchain.environment)
         if status:
             if self.runner.cancelled or _ended_by(signal.SIGINT, status):
                 raise CompileError("interrupted")

@@ -108,9 +108,12 @@ class _Search:
     def retrace(self, staged: dict[str, bytes]) -> None:
         """Repeat every search of the compile. `staged` has the text of the files that it read in the work folder."""
         self._search(".", Include("cuda_runtime.h", quoted=True, is_next=False, is_query=False))  # nvcc adds this one
+        searched = set()  # for speed: most lines repeat a search that does not depend on their file
         for includer, named in self._includes_of.items():
             for include in named:
-                self._search(includer, include)
+                if include.quoted or include.is_next or include not in searched:
+                    searched.add(include)
+                    self._search(includer, include)
         self._retrace_computed(staged)
 
     def _retrace_computed(self, staged: dict[str, bytes]) -> None:

@@ -6,14 +6,16 @@ telling apart two units that are the same.
 
 from __future__ import annotations
 
-import itertools
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ...base import digest
 
-_LINE_MARKER = re.compile(rb'\n# \d+ (".*")([ \d]*)(?=\n)')  # as in `# 12 "0/k.cu" 1 3`: a file, and its flags
+# A line marker, as in `# 12 "0/k.cu" 1 3`, has a file and its flags. Most are in the toolchain's headers, where no
+# edit moves them. For speed, those headers count as they are.
+_WORK_FOLDER_MARKER = re.compile(rb'\n# \d+ ("(?!/|toolkit/).*")([ \d]*)(?=\n)')
+_ANY_MARKER = re.compile(rb'\n# \d+ "')
 _SYSTEM_HEADER_FLAG = b"3"
 _PROJECT_FILE = re.compile(rb'"(\./)?\d+/')  # as a snapshot names them
 _ASKS_FOR_PLACE = re.compile(rb"__builtin_(?:LINE|COLUMN|source_location)")  # which the preprocessor leaves alone
@@ -45,23 +47,33 @@ def _significant_parts(text: bytes) -> Iterator[bytes]:
     for raw_string in _RAW_STRING.finditer(text):
         yield raw_string[1]
 
-    opening, *marked = _LINE_MARKER.split(text)  # each marker adds its file, its flags and the lines after it
+    opening, *marked = _WORK_FOLDER_MARKER.split(text)  # each marker adds its file, its flags and the text after it
     yield opening
-    markers = [
-        _Marker(file, _SYSTEM_HEADER_FLAG in flags) for file, flags in zip(marked[::3], marked[1::3], strict=True)
-    ]
     project_code = []
-    for place, run in itertools.groupby(zip(markers, marked[2::3], strict=True), lambda pair: pair[0]):
-        marker = b"\n#" + place.file
-        if place.is_system:
-            marker += b" " + _SYSTEM_HEADER_FLAG
-        code = marker + b"".join(lines for _, lines in run)
-        if _PROJECT_FILE.match(place.file):
+    place = None
+    for file, flags, following in zip(marked[::3], marked[1::3], marked[2::3], strict=True):
+        code, outside = _split_at_marker(following)
+        marker = _Marker(file, _SYSTEM_HEADER_FLAG in flags)
+        if marker != place:  # or else it only stands for some blank lines
+            place = marker
+            code = b"\n#%s%s%s" % (file, b" 3" if marker.is_system else b"", code)
+            yield file
+        if _PROJECT_FILE.match(file):
             project_code.append(code)
-            yield place.file
         else:
             yield code
+        if outside:
+            place = None
+            yield outside
     yield from _without_spaces(b"".join(project_code))
+
+
+def _split_at_marker(text: bytes) -> tuple[bytes, bytes]:
+    """Return the text before the first line marker, and the rest."""
+    marker = _ANY_MARKER.search(text)
+    if not marker:
+        return text, b""
+    return text[: marker.start()], text[marker.start() :]
 
 
 def _without_spaces(text: bytes) -> Iterator[bytes]:

@@ -16,6 +16,7 @@ import application
 import builds
 import extension
 import farm
+import host_code
 import jit
 import launches
 import results
@@ -28,6 +29,7 @@ BENCHMARKS = {
     "cold": builds.cold,
     "light": builds.light,
     "cutlass": builds.cutlass,
+    "launchers": host_code.launchers,
     "one-ptx": builds.one_ptx,
     "edits": builds.edits,
     "warm": builds.warm,

@@ -18,6 +18,7 @@ from .calls import CallConverter, pack_value
 from .converter import ParamConverter, Reader, Streams
 from .errors import BadArgument, integer_range
 from .find_arrays import array_addresses, memory_accesses
+from .keywords import bind_keywords
 from .libraries.pycuda import read_gpu_array
 from .libraries.pytorch import TORCH_STREAM, read_tensor
 from .pointers import read_null, read_strided
@@ -38,6 +39,7 @@ __all__ = [
     "Reader",
     "Streams",
     "array_addresses",
+    "bind_keywords",
     "call_stream",
     "dataclass_fields",
     "encode_tensor_map",

@@ -42,11 +42,13 @@ def check_device(array_device: int | None, current: int | None, switch: str | No
     raise BadArgument(f"it is on GPU {array_device}, but the current context is on GPU {current}; {cure}")
 
 
-def check_element(pointee: Pointee, dtype: str, itemsize: int, has_small_floats: bool = False) -> None:
+def check_element(
+    pointee: Pointee, dtype: str, itemsize: int, has_small_floats: bool = False, record: object = None
+) -> None:
     """Refuse an array whose elements are not what the pointer points to.
 
     NumPy and its kin have no bf16 or fp8, so their unsigned integers may hold the bits. That is not allowed for a
-    library that `has_small_floats`.
+    library that `has_small_floats`. `record` is the elements' NumPy dtype or ctypes type, which may have fields.
     """
     if pointee.kind in ("void", dtype) or _can_stand_for(pointee, dtype, itemsize, has_small_floats):
         return

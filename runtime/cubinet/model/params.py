@@ -13,11 +13,14 @@ OPAQUE = ("struct", "complex64", "complex128")  # the kinds of pointee that only
 class Pointee(NamedTuple):
     """What a pointer points to."""
 
-    kind: str  # a dtype's name, "struct", "pointer" or "void"; a vector or a complex number has its element's
+    # A dtype's name, "struct", "pointer", "void", or in host code "function". A vector or a complex number has its
+    # element's dtype.
+    kind: str
     size: int
     align: int
     const: bool
     raw: bool = False  # whether arrays of plain integers may hold its bits
+    layout: Param | None = None  # of a struct, and of whatever a launcher's reference refers to, if it is known
 
 
 class Bits(NamedTuple):
@@ -74,8 +77,62 @@ class Param(NamedTuple):
                 fields.append(field._replace(offset=start + (field.offset or 0)))
         return tuple(fields)
 
+    @property
+    def wrapped_array(self) -> Param | None:
+        """The array that is all a struct holds, as in `std::array`, through any number of such wrappers."""
+        if self.kind != "struct" or len(self.members or ()) != 1:
+            return None
+        [member] = self.members or ()
+        if member.offset:
+            return None
+        return member if member.kind == "array" else member.wrapped_array
+
+    def filled_by(self, value: object) -> Param:
+        """Return the type whose parts a mapping's or a sequence's items are, when it is passed for this parameter.
+
+        A launcher's reference stands for what it refers to, and a wrapper's sequence has the elements of its array.
+        """
+        if self.kind == "reference" and self.pointee and self.pointee.layout:
+            return self.pointee.layout.filled_by(value)
+        array = self.wrapped_array
+        if array is None or not isinstance(value, tuple | list):
+            return self
+        if getattr(value, "_fields", None) == tuple(field.name for field in self.fields):
+            return self
+        # One item that has parts may also be the wrapper's one field. Only an array of one leaves that in doubt.
+        assert array.element
+        if len(value) == 1 and _has_parts(value[0]):
+            takes_it_as_element = array.size == array.element.size and _is_nested_as(array, value)
+            return array if takes_it_as_element else self
+        return array
+
     def __repr__(self) -> str:
         return f"Param(name={self.name!r}, type={self.type!r}, size={self.size}, offset={self.offset})"
+
+
+def _has_parts(value: object) -> bool:
+    """Tell whether `value` is a container or a host array, unlike a number or a device array."""
+    kind = type(value)
+    if hasattr(kind, "__cuda_array_interface__"):
+        return False
+    if hasattr(kind, "__dlpack__") and not hasattr(kind, "__array_interface__"):  # NumPy's arrays have both
+        return False
+    return any(hasattr(kind, name) for name in ("__len__", "__dataclass_fields__", "_fields_"))
+
+
+def _is_nested_as(param: Param, value: object) -> bool:
+    """Tell whether `value` has the nesting of `param`, as far as the first item at each level shows it."""
+    if not isinstance(value, tuple | list):
+        return _has_parts(value) == (param.element is not None or param.members is not None)
+    param = param.filled_by(value)
+    if param.element:
+        return len(value) * param.element.size == param.size and _is_nested_as(param.element, value[0])
+    if param.members is None:
+        return False
+    if not param.members or not value:
+        return not param.members and not value
+    has_each = len(value) == len(param.members) or param.kind == "union" or param.type == "dim3"
+    return has_each and _is_nested_as(param.members[0], value[0])
 
 
 def array_of(element: Param, lengths: Sequence[int]) -> Param:

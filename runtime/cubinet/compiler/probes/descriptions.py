@@ -36,6 +36,18 @@ def needs_layout(param: Param) -> bool:
     return param.kind == "struct" and param.type != "void" and recognised(param).kind == "struct"
 
 
+def with_layout(param: Param, layout: Param | None) -> Param:
+    """Return a probe's type with what the debug information adds to it, if that is known and their sizes agree."""
+    if layout is None or layout.size != param.size:
+        return param
+    if not param.pointee:
+        return layout._replace(name=param.name, type=param.type)
+    target = layout.pointee and layout.pointee.layout
+    if target is None or target.size != param.pointee.size:
+        return param
+    return param._replace(pointee=param.pointee._replace(layout=target))
+
+
 def _kind(sort: int, size: int, name: str, in_array: bool) -> str:
     """Return a type's dtype if it has one, or else its sort.
 

@@ -3,10 +3,19 @@
 from __future__ import annotations
 
 import functools
+import re
+from collections.abc import Sequence
 
 from ...cxx import SourceDeclaration, agreed_names, are_kernels, bare_name, find_declarations, tokens
+from ...model import Param
 from ..instances import Instance
 from ..sources.snapshot import Snapshot
+
+_STREAM = "CUstream_st*"
+# The ways to write the null stream, without spaces.
+_NULL_STREAM = re.compile(
+    r"(\(?(cudaStream_t|CUstream)\)?)?[({]?(0L?|nullptr|NULL|cudaStreamDefault|cudaStreamLegacy)?[)}]?"
+)
 
 
 class SourceNames:
@@ -22,6 +31,28 @@ class SourceNames:
     def seems_misfiled(self, instance: Instance) -> bool:
         """Return whether what should be a host function is declared only as a kernel."""
         return instance.launcher and are_kernels(self._declarations(instance))
+
+    def optional_count(self, instance: Instance, params: Sequence[Param], required: int) -> int:
+        """Return how many of a launcher's last arguments can be left out. The compiler takes a call with `required`."""
+        optional = len(params) - required
+        if not optional:
+            return 0
+        lists = [declaration.parsed.parameters for declaration in self._declarations(instance)]
+        lists = [parameters for parameters in lists if len(parameters) == len(params)]
+        # A shorter call may be one of another overload or template.
+        if instance.signature:
+            optional = min(optional, self.defaults_of_overload(instance))
+        elif instance.is_template and lists:
+            optional = min(optional, max(sum(1 for each in parameters if each.default) for parameters in lists))
+
+        # The stream is left out with any argument before it. Only a null one then leads to the call's own stream.
+        types = [param.type for param in params]
+        if _STREAM in types:
+            position = types.index(_STREAM)
+            defaults = ["".join(parameters[position].default) for parameters in lists if parameters[position].default]
+            if not defaults or not all(map(_NULL_STREAM.fullmatch, defaults)):
+                optional = min(optional, len(params) - position - 1)
+        return optional
 
     def defaults_of_overload(self, instance: Instance) -> int:
         """Return how many default arguments the overload has that is declared just as the instance's signature."""

@@ -1,15 +1,18 @@
 """Builds launchers as one job, with no manifest or bundle, and calls them on the stand-in."""
 
 import ctypes
+import itertools
 import re
 
 from cubinet.compiler import Nvcc, Runner, ScanOptions, find_toolchain, scan_texts
 from cubinet.compiler.host.job import HostJob
 from cubinet.compiler.instances import Instance
 from cubinet.drivers import cuda
-from cubinet.drivers.host import HostCode
+from cubinet.drivers.host import load_host_code
 from cubinet.model import Table, parse_arch
 from cubinet.store import LocalStore
+
+_scopes = itertools.count()
 
 
 def instance_of(name):
@@ -35,13 +38,15 @@ class Built:
         self.image = part.fatbin
         self.facts = {name: table.facts(ordered.index(instance)) for name, instance in instances.items()}
 
-    def load_module(self):
+    def load_module(self, unit=""):
         module = ctypes.c_void_p()
         cuda.call("cuModuleLoadData", ctypes.byref(module), self.image)
         return module.value
 
-    def open(self, module=None):
-        return Launchers(self, HostCode(self.host, module or self.load_module))
+    def open(self, module=None, scope=None):
+        """Load a new copy of the host code, unless `scope` has been given before."""
+        scope = scope or str(next(_scopes))
+        return Launchers(self, load_host_code(self.host, module or self.load_module, scope))
 
 
 class Launchers:

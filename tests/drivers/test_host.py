@@ -188,17 +188,15 @@ def test_each_context_gets_a_module_even_when_its_handle_is_reused(built, driver
     assert [launch.shared for launch in driver.launches] == [100000] * 6
 
 
-def test_two_users_of_one_object_have_their_own_modules(built, driver):
+def test_an_object_is_loaded_once_for_each_scope(built, driver):
     driver.create_context()
-    user = built.open()
-    other_user = built.open()
-    for call in user, other_user, user:
+    users = [built.open(scope=scope) for scope in ("one", "other", "one")]
+    for call in users:
         call("chevrons", 0, 0)
     first, second, third = (launch.module for launch in driver.launches)
     assert first == third != second
-    entry_point, _ = user.code.addresses(0)
-    other_entry_point, _ = other_user.code.addresses(0)
-    assert entry_point == other_entry_point
+    first, second, third = (call.code.addresses(0) for call in users)
+    assert first == third != second
 
 
 @pytest.mark.parametrize("come_back", [False, True])
@@ -222,7 +220,7 @@ def test_a_failure_to_get_a_module_reaches_the_caller_and_is_not_remembered(buil
     context = driver.create_context()
     failures = [KeyboardInterrupt("stop")]
 
-    def module():
+    def module(unit):
         if cuda.current_device() == failing_gpu and failures:
             raise failures.pop()
         return built.load_module()
@@ -234,10 +232,10 @@ def test_a_failure_to_get_a_module_reaches_the_caller_and_is_not_remembered(buil
     assert call("visit", 1, False) == 0
 
 
-def test_a_thread_with_no_context_is_refused(built, driver):
+def test_a_thread_with_no_context_is_lent_one(built, driver):
     driver.set_current(None)
-    with pytest.raises(DriverError, match="cannot call nested: this thread has no current context"):
-        built.open()("nested")
+    built.open()("nested")
+    assert (len(driver.launches), cuda.context_handle()) == (2, 0)
 
 
 @pytest.mark.parametrize(("what", "text"), list(enumerate(["no such tile", "plain text", "a string", "Odd"])))
@@ -295,7 +293,7 @@ def test_many_objects_load_apart_with_or_without_memfd(built, driver, monkeypatc
     for mark in b"ABCD":
         if mark == ord("C"):
             monkeypatch.delattr(os, "memfd_create", raising=False)
-        code = host.HostCode(built.host.replace(b"no error", b"no %crror" % mark), built.load_module)
+        code = host.load_host_code(built.host.replace(b"no error", b"no %crror" % mark), built.load_module)
         assert code.describe(0) == f"cudaSuccess (0): no {mark:c}rror"
 
 
@@ -310,4 +308,4 @@ def test_many_objects_load_apart_with_or_without_memfd(built, driver, monkeypatc
 )
 def test_an_object_that_this_machine_cannot_load_says_why(built, driver, old, new, reason):
     with pytest.raises(host.Unloadable, match=reason):
-        host.HostCode(built.host.replace(old, new, 1), built.load_module)
+        host.load_host_code(built.host.replace(old, new, 1), built.load_module)

@@ -5,7 +5,7 @@ A new call to the CUDA driver from Python goes in `cuda`, or in `libcuda` if it 
 
 from .buffers import ArgumentBuffer, layout, packing_code
 from .choice import choose_driver
-from .host import HostCode
+from .host import HostCode, load_host_code
 from .libcuda import Attributes, LibCuda
 from .protocol import AnyDriver, Extent, ForeignContext, Refused, Send
 
@@ -22,5 +22,6 @@ __all__ = [
     "choose_driver",
     "cuda",
     "layout",
+    "load_host_code",
     "packing_code",
 ]

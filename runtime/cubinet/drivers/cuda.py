@@ -91,6 +91,20 @@ def library() -> ctypes.CDLL:
     return _library
 
 
+def is_loaded() -> bool:
+    """Tell whether this process has loaded the driver, and may use it."""
+    return _library is not None and not _forked
+
+
+def is_usable() -> bool:
+    """Tell whether the driver can be used, after loading it if need be."""
+    try:
+        library()
+    except DriverError:
+        return False
+    return True
+
+
 def _load_driver() -> ctypes.CDLL:
     """Load and initialise the driver."""
     try:
@@ -189,6 +203,12 @@ def ensure_context(addresses: Iterable[int] = ()) -> Iterator[int]:
         finally:
             _pop_context()
     raise DriverError("this thread has no current context, and the GPU's primary one cannot be made current")
+
+
+def context_to_lend() -> int:
+    """Return the `CUcontext` that `ensure_context` would run in."""
+    with ensure_context():
+        return context_handle()
 
 
 def _pop_context() -> None:

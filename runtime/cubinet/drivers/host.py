@@ -6,7 +6,6 @@ import ctypes
 import itertools
 import os
 import threading
-import weakref
 from collections.abc import Callable
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from typing import NoReturn
@@ -25,10 +24,17 @@ _NO_CONTEXT = 5
 _DRIVER_FAILED = 6
 _ABORTED = 7
 
-_LoadCallback = ctypes.CFUNCTYPE(c_void_p, c_uint64, c_size_t)
+_KEPT_FAILURES = 64  # host code can deal with a failure itself, and then no call comes to collect it
 
-# The shared objects that have been loaded, by owner and then by name. They are never unloaded.
-_libraries: weakref.WeakKeyDictionary[object, dict[str, ctypes.CDLL]] = weakref.WeakKeyDictionary()
+_LoadRecord = ctypes.CFUNCTYPE(c_void_p, c_uint64, c_size_t)
+_Get = ctypes.CFUNCTYPE(c_int, ctypes.POINTER(c_void_p))
+_GetModule = ctypes.CFUNCTYPE(c_int, c_uint64, c_char_p, ctypes.POINTER(c_void_p))
+
+# Takes the name of a translation unit, and gives its `CUmodule` in the current context.
+FindModule = Callable[[str], int]
+
+# The shared objects that have been loaded, by digest and scope. They are never unloaded.
+_loaded: dict[tuple[str, str], HostCode] = {}
 _copy_numbers = itertools.count()
 _loading = threading.Lock()
 
@@ -40,13 +46,17 @@ class Unloadable(Refused):
 
 
 class _CubinetHost(ctypes.Structure):
-    """A `cubinet_host`: how a shared object reaches the driver, and the modules of one of its users."""
+    """A `cubinet_host`: how a shared object reaches the driver, a context and its modules."""
 
     _fields_ = (
         ("find", c_void_p),
         ("driver", c_void_p),
-        ("load", _LoadCallback),
+        ("load", _LoadRecord),
         ("modules", c_void_p),
+        ("can_answer", c_void_p),
+        ("get_driver", _Get),
+        ("get_context", _Get),
+        ("get_module", _GetModule),
     )
 
 
@@ -64,56 +74,117 @@ class _CubinetCall(ctypes.Structure):
     )
 
 
-class _ModuleTable:
-    """The memory of one user's `cubinet_module` records, which the shared object asks for through `load`."""
+def load_host_code(data: bytes, find_module: FindModule, scope: str = "") -> HostCode:
+    """Return the process's one copy of a shared object, which needs no driver to load. Raises `Unloadable`.
 
-    def __init__(self, current_module: Callable[[], int]) -> None:
-        self._current_module = current_module
-        self._handles: dict[int, int] = {}  # by context
+    `find_module` is asked once for each context and unit in which it succeeds, on whichever thread first needs the
+    module. It takes the place of the one that was given before. Modules must stay loaded while their contexts last.
+
+    `scope` names the device code. A static often says that a device variable is filled in, and the same host code can
+    go with different kernels, so each scope has a copy of its own.
+    """
+    key = (digest(data), scope)
+    with _loading:
+        if key not in _loaded:
+            _loaded[key] = HostCode(_load_copy(data, key[0]), _Services(find_module))
+        code = _loaded[key]
+        code._services.find_module = find_module
+        return code
+
+
+def _after_fork() -> None:
+    """Replace the locks, which a thread that the child lacks may have held."""
+    global _loading
+    _loading = threading.Lock()
+    for code in _loaded.values():
+        code._services.lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_after_fork)
+
+
+class _Services:
+    """What one shared object asks of Python.
+
+    C++ calls these methods, so they must not raise. They leave an error in `failures`, and return its key.
+    """
+
+    def __init__(self, find_module: FindModule) -> None:
+        self.find_module = find_module
+        self.lock = threading.RLock()
+        self.failures: dict[int, BaseException] = {}
+        self._failure_keys = itertools.count(1)
+        self._modules: dict[tuple[int, str], int] = {}  # by context and unit
         self._records: list[ctypes.Array[ctypes.c_char]] = []  # kept, since C++ has their addresses
-        self._lock = threading.RLock()
-        self.failures: dict[int, BaseException] = {}  # by thread
+        self.host = _CubinetHost(
+            find=ctypes.cast(ctypes.CDLL(None).dlsym, c_void_p),
+            load=_LoadRecord(self._load_record),
+            can_answer=ctypes.cast(ctypes.pythonapi.Py_IsInitialized, c_void_p),
+            get_driver=_Get(lambda out: self._answer(out, lambda: cuda.library()._handle)),
+            get_context=_Get(lambda out: self._answer(out, cuda.context_to_lend)),
+            get_module=_GetModule(self._get_module),
+        )
+        # Destructors read `host` after Python has freed all that it can.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self.host))
 
-    def load(self, context: int, size: int) -> int | None:
-        """Return the address of a new record of `size` bytes, which starts with the context's `CUmodule`.
-
-        C++ calls this, so it must not raise. It returns None instead, and leaves the error in `failures`.
-        """
+    def _answer(self, out: ctypes._Pointer[c_void_p], find: Callable[[], int]) -> int:
+        """Store what `find` returns in `out`. Return 0, or the key of the failure."""
         try:
-            with self._lock:
-                if context not in self._handles:
-                    self._handles[context] = self._current_module()
-                record = ctypes.create_string_buffer(size)
-                c_void_p.from_buffer(record).value = self._handles[context]
-                self._records.append(record)
-                return ctypes.addressof(record)
+            out[0] = find()
+        except BaseException as error:
+            key = next(self._failure_keys)
+            self.failures[key] = error
+            self.failures.pop(key - _KEPT_FAILURES, None)
+            return key
+        return 0
+
+    def _get_module(self, context: int, unit: bytes, out: ctypes._Pointer[c_void_p]) -> int:
+        return self._answer(out, lambda: self._module(context, unit.decode()))
+
+    def _module(self, context: int, unit: str) -> int:
+        """Return the module of `unit` in the current context, whose id is `context`."""
+        with self.lock:
+            if (context, unit) not in self._modules:
+                self._modules[context, unit] = self.find_module(unit)
+            return self._modules[context, unit]
+
+    def _load_record(self, context: int, size: int) -> int | None:
+        """Give an object of format 2 `size` bytes that start with its module. A failure's key is the thread's id."""
+        try:
+            record = ctypes.create_string_buffer(size)
+            c_void_p.from_buffer(record).value = self._module(context, "")
         except BaseException as error:
             self.failures[threading.get_ident()] = error
             return None
+        self._records.append(record)
+        return ctypes.addressof(record)
 
 
 class HostCode:
-    """One user's handle on a shared object, which it loads. Raises `Unloadable`.
+    """A loaded shared object. `load_host_code` makes it."""
 
-    `module` gives the `CUmodule` for the current context, and is asked once for each context in which it succeeds.
-    Those modules must stay loaded for as long as their contexts and this handle are used.
-
-    Handles with the same `owner` and `name` share one copy of the object, and so its statics.
-    """
-
-    def __init__(self, data: bytes, module: Callable[[], int], owner: object = None, name: str = "") -> None:
-        self._library = _shared_library(data, owner or HostCode, name or digest(data))
-        self._modules = _ModuleTable(module)
-        dlsym = ctypes.cast(ctypes.CDLL(None).dlsym, c_void_p)
-        self._host = _CubinetHost(dlsym, cuda.library()._handle, _LoadCallback(self._modules.load))
+    def __init__(self, library: ctypes.CDLL, services: _Services) -> None:
+        self._library = library
+        self._services = services
+        self._host = services.host
         self._host_address = ctypes.addressof(self._host)
         self._entry_points: dict[int, Callable[[object], int]] = {}
+        # An object from a bundle of format 2 cannot ask for the driver or a context. It must be called with both.
+        self._is_format_2 = not hasattr(library, "cubinet_asks_for_context")
 
     def call(self, entry: int, stream: int, arguments: ctypes.Array[c_void_p], name: str = "the launcher") -> bytes:
-        """Call an entry point in the current context, and return its result's bytes. `name` is for errors."""
+        """Call an entry point, and return its result's bytes. `name` is for errors.
+
+        It runs in the current context. A thread with none is lent one, from the first CUDA call to the end.
+        """
         function = self._entry_points.get(entry) or self._find_entry_point(entry)
+        if not self._host.driver:
+            self._offer_driver()
         record = _CubinetCall(self._host_address, stream, ctypes.addressof(arguments))
         ending = function(byref(record))
+        if ending == _NO_CONTEXT and self._is_format_2:  # nothing has run
+            with cuda.ensure_context():
+                ending = function(byref(record))
         if ending:
             self.fail(ending, record.status, record.text, name)
         return bytes(record.result)[: record.size]
@@ -123,12 +194,19 @@ class HostCode:
         function = getattr(self._library, f"cubinet_launcher_{entry}", None)
         if not function:
             return None
+        self._offer_driver()
         return ctypes.cast(function, c_void_p).value or 0, self._host_address
+
+    def _offer_driver(self) -> None:
+        """Give the object the driver if that is loaded, so that a call knows its context from the start."""
+        if self._is_format_2 or cuda.is_loaded():
+            self._host.driver = cuda.library()._handle
 
     def describe(self, status: int) -> str:
         """Return the name, number and text of a `cudaError_t`."""
         name = c_char_p()
         text = c_char_p()
+        self._offer_driver()
         self._library.cubinet_describe(byref(self._host), status, byref(name), byref(text))
         return f"{_text(name.value)} ({status}): {_text(text.value)}"
 
@@ -149,8 +227,9 @@ class HostCode:
         if ending == _ABORTED:
             raise LauncherError(f"{name} was aborted: {_text(text)}")
         if ending == _NO_MODULE:
-            fallback = DriverError(f"{name} could not get its kernels for this context")
-            raise self._modules.failures.pop(threading.get_ident(), fallback)
+            key = threading.get_ident() if self._is_format_2 else status
+            fallback = DriverError(f"{name} could not get a context, or its kernels for one")
+            raise self._services.failures.pop(key, fallback)
         if ending == _NO_CONTEXT:
             cuda.library()  # which raises a better error if the cause is a fork
             raise DriverError(f"cannot call {name}: this thread has no current context")
@@ -163,15 +242,6 @@ class HostCode:
 def _text(data: bytes | None) -> str:
     """Decode a C string, which may be null."""
     return (data or b"").decode("utf-8", "replace")
-
-
-def _shared_library(data: bytes, owner: object, name: str) -> ctypes.CDLL:
-    """Return the owner's copy of the shared object with this name, which is loaded from `data` the first time."""
-    with _loading:
-        by_name = _libraries.setdefault(owner, {})
-        if name not in by_name:
-            by_name[name] = _load_copy(data, name)
-        return by_name[name]
 
 
 def _load_copy(data: bytes, name: str) -> ctypes.CDLL:

@@ -9,8 +9,8 @@ from collections.abc import Callable, Container
 from typing import NoReturn, cast
 
 from ..arguments import CallConverter, call_stream, stream_handle
-from ..base import ArgumentError, DriverError, LauncherError, debug, digest
-from ..drivers import AnyDriver, ArgumentBuffer, HostCode, LibCuda, Refused, cuda, layout, packing_code
+from ..base import ArgumentError, DriverError, LauncherError, debug
+from ..drivers import AnyDriver, ArgumentBuffer, LibCuda, Refused, cuda, layout, load_host_code, packing_code
 from ..model import Image, Param
 from .extension import call_back
 
@@ -87,14 +87,14 @@ class LoadedLauncher:
         self._entry_point = facts.entry_point
         home_context = cuda.context_id()
 
-        def current_module() -> int:
+        def current_module(unit: str) -> int:
             """Return the module with the kernels, in whichever context the C++ has made current."""
             if cuda.context_id() == home_context:
                 return cast("int", module)
             return cast("int", load_in_other_context(image).module)
 
-        library_name = image._digest + digest(image._host)
-        self._code = HostCode(image._host, functools.partial(call_back, current_module), statics_owner, library_name)
+        scope = f"{image._digest} {id(statics_owner)}"
+        self._code = load_host_code(image._host, functools.partial(call_back, current_module), scope)
         if facts.kernels:
             # Under lazy loading, the image is known to be good only once a kernel has been found in it.
             LibCuda().find(cast("int", module), next(iter(facts.kernels)))

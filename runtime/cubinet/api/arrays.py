@@ -46,7 +46,7 @@ def tensor_map(
         l2_promotion: The bytes that the L2 cache fetches at a time: 64, 128 or 256. None is for no promotion.
         nan_fill: Whether elements outside the array read as NaN, and not as zero.
         tf32: Whether float32 elements are rounded to tf32 as they are loaded.
-        read_only: Tells `torch.compile` that no kernel stores through the map.
+        read_only: Says that no kernel stores through the map. Otherwise PyTorch takes a tensor for written.
 
     Returns:
         The map, to pass for a `CUtensorMap` parameter. It keeps `array` alive, and `bytes` gives its encoding.

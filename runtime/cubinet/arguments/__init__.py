@@ -19,8 +19,10 @@ from .converter import ParamConverter, Reader, Streams
 from .errors import BadArgument, integer_range
 from .find_arrays import array_addresses, memory_accesses
 from .keywords import bind_keywords
-from .libraries.pycuda import read_gpu_array
-from .libraries.pytorch import TORCH_STREAM, read_tensor
+from .libraries.afterwards import Afterwards, finish_call
+from .libraries.current_streams import DEFAULT_STREAM, TORCH_STREAM
+from .libraries.pycuda import read_allocation, read_gpu_array
+from .libraries.pytorch import read_tensor
 from .pointers import read_null, read_strided
 from .scalars import is_bits, read_bool, read_integer, read_wide_integer
 from .streams import call_stream, stream_handle
@@ -32,7 +34,9 @@ else:
     __getattr__ = on_demand(__name__, encode_tensor_map="tensor_maps")
 
 __all__ = [
+    "DEFAULT_STREAM",
     "TORCH_STREAM",
+    "Afterwards",
     "BadArgument",
     "CallConverter",
     "ParamConverter",
@@ -43,11 +47,13 @@ __all__ = [
     "call_stream",
     "dataclass_fields",
     "encode_tensor_map",
+    "finish_call",
     "integer_range",
     "is_bits",
     "is_device_array",
     "memory_accesses",
     "pack_value",
+    "read_allocation",
     "read_bool",
     "read_dataclass",
     "read_gpu_array",

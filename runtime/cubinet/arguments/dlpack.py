@@ -11,6 +11,7 @@ from ..drivers import cuda
 from ..model import is_instance
 from .array_checks import ArrayLayout, dense_strides
 from .errors import BadArgument
+from .libraries import jax
 
 _MAJOR_VERSION = 1
 _NEWEST_VERSION = _MAJOR_VERSION, 1
@@ -108,6 +109,7 @@ class BorrowedArray:
     def __init__(self, array: object, stream: int | None) -> None:
         self._array = array
         self._stream = stream
+        self.is_of_jax = jax.is_array(array)
         device_type, ordinal = _device_of(array)
         self.device = ordinal if device_type == CUDA else None  # every GPU can reach pinned and managed memory
         managed = self._consume(_export(array, device_type, stream))
@@ -115,7 +117,7 @@ class BorrowedArray:
         if flags & IS_COPIED:
             raise BadArgument("the array's __dlpack__ gives a copy, not its own memory")
         # JAX's arrays never change, but its capsules are of the kind that cannot say so.
-        self.read_only = bool(flags & READ_ONLY) or is_instance(array, "jax", "Array")
+        self.read_only = bool(flags & READ_ONLY) or self.is_of_jax
         self.layout = _layout_of(managed.dl_tensor)
 
     def __del__(self) -> None:
@@ -165,6 +167,8 @@ def _export(array: object, device_type: int, stream: int | None) -> object:
     wanted = UNORDERED
     if stream is not None and not cuda.is_capturing(stream):  # a capture cannot wait for work outside it
         wanted = stream or cuda.LEGACY_STREAM  # DLPack does not allow 0
+    elif jax.is_array(array):  # which would take UNORDERED for a stream's handle; with None, the host waits
+        return _call_dlpack(array, None)
     try:
         return _call_dlpack(array, wanted)
     except BadArgument:

@@ -1,7 +1,11 @@
-"""Chooses the stream of a call, and makes it wait for the streams on which its arrays are in use.
+"""Chooses the stream of a call, and orders it with the streams on which its arrays are in use.
 
 The stream is the call's own `stream=`. Failing that, it is the current one of the first array whose library has a
-current stream; then the one that the arrays name; then the default stream.
+current stream; then the one that the arrays name; then PyTorch's or CuPy's current one; then the default stream.
+
+A stream that is chosen here waits for all those of the arrays, and they then wait for the call. So each library sees
+the call as if it had run on its own stream. A caller who gives `stream=` orders it: that stream waits only where an
+array's protocol demands it, and nothing waits for it.
 """
 
 from __future__ import annotations
@@ -17,7 +21,9 @@ from ..model import is_instance
 from .converter import CurrentStream, Streams
 from .dlpack import BorrowedArray
 from .errors import BadArgument
-from .libraries import cuda_python, pycuda, pytorch
+from .libraries import cuda_python, jax, pycuda, pytorch
+from .libraries.afterwards import Afterwards
+from .libraries.current_streams import DEFAULT_STREAM, streams_made_current
 
 _HANDLE_LIMIT = 1 << 64
 
@@ -26,76 +32,116 @@ def call_stream(streams: Streams, device: int, native: Callable[[object, int], o
     """Return the handle of the stream for a call whose arguments have been read, once it waits for their work.
 
     `native` is a driver's `stream` method. If it is given, return what it makes of the stream instead of the handle.
-    When that is NotImplemented, nothing has been made to wait.
+    When that is NotImplemented, nothing has been made to wait. Once the call is made, pass `streams` to `finish_call`.
     """
+    # Every launch in Python runs this loop, which is why it sorts the entries in one pass and keeps no record.
+    libraries: list[CurrentStream] = []
+    named: list[object] = []
+    borrowed: list[BorrowedArray] = []
+    uses_default = False
+    for entry in streams[1:]:
+        if type(entry) is CurrentStream:
+            if entry not in libraries:
+                libraries.append(entry)
+        elif entry is DEFAULT_STREAM:
+            uses_default = True
+        elif type(entry) is BorrowedArray:
+            borrowed.append(entry)
+        elif type(entry) is not Afterwards:
+            named.append(entry)
+
     stream = streams[0]
+    others = named
     if stream is not None:
         handle = stream_handle(stream)
+    elif named and not libraries:
+        stream = _stream_named_by_arrays(named)
+        handle = stream_handle(stream)
+        others = []
     else:
-        for entry in streams:  # as in `settled_stream`, but a launch is spared the call
-            if type(entry) is CurrentStream:
-                stream = handle = entry.handle_on(device)
-                break
-        else:
-            stream = _stream_named_by_arrays(streams)
-            handle = stream_handle(stream)
+        current = [library.handle_on(device) for library in libraries] or streams_made_current(device) or [0]
+        stream = handle = current[0]
+        if len(current) > 1:
+            stream = handle = _leading_stream(current)
+            others = [*current, *named]
+        if uses_default and handle:
+            others = [*others, 0]
+
     result = native(stream, handle) if native else handle
     if result is NotImplemented:
         return result
-    for entry in streams[1:]:  # most calls have nothing to wait for, and this finds that out cheaply
-        if type(entry) is not CurrentStream and entry != handle:
-            _wait_for_arrays(streams, handle)
-            break
+    if borrowed:
+        _order_borrowed(borrowed, handle, streams)
+    if others:
+        for other in _wait_for(others, handle):
+            if streams[0] is None:
+                streams.append(Afterwards(cuda.wait, other, handle))
     return result
 
 
-def settled_stream(streams: Streams, device: int) -> int | None:
-    """Return the handle of the call's stream, or None if an argument that has not been read yet could change it."""
+def settled_stream(streams: Streams, device: int, array: object = None) -> int | None:
+    """Return the stream that the call is to have, as far as the arguments that have been read can tell, or None.
+
+    A JAX array that is told no stream makes the host wait, so for such an `array` the likeliest stream is given.
+    """
     if streams[0] is not None:
         return stream_handle(streams[0])
     for entry in streams:
         if type(entry) is CurrentStream:
             return entry.handle_on(device)
+    if jax.is_array(array):
+        return next(iter(streams_made_current(device)), 0)
     return None
 
 
-def _stream_named_by_arrays(streams: Streams) -> object:
-    """Return the stream that the arrays name, or the default stream if none does. They must agree."""
-    last = streams[-1]
-    if type(last) is int and streams.count(last) == len(streams) - 1:  # the usual case: all name the same handle
+def _leading_stream(current: list[int]) -> int:
+    """Return the first of the libraries' streams, unless one is being captured, which would then lack the call."""
+    for handle in current:
+        if handle > cuda.LEGACY_STREAM and cuda.is_capturing(handle):
+            return handle
+    return current[0]
+
+
+def _stream_named_by_arrays(named: list[object]) -> object:
+    """Return the stream that the arrays name. They must agree."""
+    last = named[-1]
+    if type(last) is int and named.count(last) == len(named):  # the usual case: all name the same handle
         return last
-    chosen: object = 0
-    handles = set()
-    for entry in streams[1:]:
-        if type(entry) is not BorrowedArray:
-            chosen = entry
-            handles.add(stream_handle(entry) or cuda.LEGACY_STREAM)
+    handles = {stream_handle(entry) or cuda.LEGACY_STREAM for entry in named}
     if len(handles) > 1:
         raise ArgumentError(
             f"the arrays are in use on different streams, {handles}; pass stream=, and it will wait for them"
         )
-    return chosen
+    return last
 
 
-def _wait_for_arrays(streams: Streams, handle: int) -> None:
-    """Make the stream with this handle wait, once each, for the other streams on which the arrays are in use."""
+def _order_borrowed(borrowed: list[BorrowedArray], handle: int, streams: Streams) -> None:
+    """Have the producers of DLPack arrays make the call's stream wait, and see that JAX's arrays outlive the call."""
+    for array in borrowed:
+        try:
+            array.order_before(handle)
+        except BadArgument as reason:
+            raise ArgumentError(str(reason)) from None
+    of_jax = [array for array in borrowed if array.is_of_jax]
+    if of_jax:
+        streams.append(Afterwards(jax.hold_until_done, of_jax, handle))
+
+
+def _wait_for(streams: list[object], handle: int) -> list[int]:
+    """Make the stream with this handle wait, once each, for the others among `streams`. Return their handles."""
     waiter = handle or cuda.LEGACY_STREAM  # the default stream has two handles
     others = []
-    for entry in streams[1:]:
-        if type(entry) is BorrowedArray:
-            try:
-                entry.order_before(handle)
-            except BadArgument as reason:
-                raise ArgumentError(str(reason)) from None
-        elif type(entry) is not CurrentStream:
-            other = stream_handle(entry) or cuda.LEGACY_STREAM
-            if other != waiter and other not in others:
-                others.append(other)
+    for stream in streams:
+        other = stream_handle(stream) or cuda.LEGACY_STREAM
+        if other != waiter and other not in others:
+            others.append(other)
     # A capture cannot wait for work outside it, and a stream that waited for a capture would become part of it.
-    if others and not cuda.is_capturing(handle):
-        for other in others:
-            if not cuda.is_capturing(other):
-                cuda.wait(handle, other)
+    if not others or cuda.is_capturing(handle):
+        return []
+    others = [other for other in others if not cuda.is_capturing(other)]
+    for other in others:
+        cuda.wait(handle, other)
+    return others
 
 
 def stream_handle(stream: object) -> int:

@@ -47,6 +47,12 @@ _LONGEST_BOX_AXIS = 256
 _LONGEST_STEP = 8
 _GRANULE = 16  # the address, the strides and a row of the box are all multiples of this many bytes
 
+# On Blackwell, one bit of a map lets the hardware touch the 128 KiB that follow the array's address. Some drivers set
+# it for a smaller array, which can then fault. NVIDIA's notes for driver 595.71.05 say to clear it.
+_BLACKWELL = range(100, 130)
+_LARGE_ARRAY_BYTES = 128 * 1024
+_LARGE_ARRAY_BIT = 85
+
 
 def encode_tensor_map(
     array: object,
@@ -77,7 +83,8 @@ def encode_tensor_map(
     buffer = ctypes.create_string_buffer(MAP_SIZE + _MAP_ALIGNMENT)
     map_address = _round_up(ctypes.addressof(buffer), _MAP_ALIGNMENT)
     with cuda.ensure_context([layout.address]):
-        _check_gpu()
+        capability = cuda.capability(cuda.current_device())
+        _check_gpu(capability)
         cuda.call(
             "cuTensorMapEncodeTiled",
             c_void_p(map_address),
@@ -93,7 +100,17 @@ def encode_tensor_map(
             promotion_code,
             FILL_WITH_NAN if nan_fill else FILL_WITH_ZERO,
         )
-    return layout.address, ctypes.string_at(map_address, MAP_SIZE)
+    encoded = bytearray(ctypes.string_at(map_address, MAP_SIZE))
+    if capability in _BLACKWELL and _bytes_spanned(layout) < _LARGE_ARRAY_BYTES:
+        byte, bit = divmod(_LARGE_ARRAY_BIT, 8)
+        encoded[byte] &= ~(1 << bit)
+    return layout.address, bytes(encoded)
+
+
+def _bytes_spanned(layout: ArrayLayout) -> int:
+    """Return the bytes from the start of an array's first element to the end of its last."""
+    last_element = sum((length - 1) * stride for length, stride in zip(layout.shape, layout.strides, strict=True))
+    return last_element + layout.itemsize
 
 
 def _layout_of(array: object) -> ArrayLayout:
@@ -194,9 +211,8 @@ def _data_type(layout: ArrayLayout, nan_fill: bool, tf32: bool) -> int:
     return DATA_TYPES[name]
 
 
-def _check_gpu() -> None:
-    """Refuse a current GPU that has no tensor maps."""
-    capability = cuda.capability(cuda.current_device())
+def _check_gpu(capability: int) -> None:
+    """Refuse a GPU that has no tensor maps."""
     if capability < _LEAST_CAPABILITY:
         raise DriverError(
             f"tensor maps need a GPU of compute capability {dotted(_LEAST_CAPABILITY)} or newer, "

@@ -20,6 +20,7 @@ REAL: int
 WHOLE_REAL: int
 STRIDED: int
 TENSOR: int
+ALLOCATION: int
 GPU_ARRAY: int
 ELEMENTS: int
 ITEMS: int
@@ -40,6 +41,7 @@ def field(
     high: int,
     align: int,
     contiguous: bool,
+    writes: bool,
     accepted: set[Hashable],
     pack: Callable[[object, Streams], bytes],
     choose: Callable[[object], tuple[int, object]],
@@ -72,5 +74,15 @@ def launcher(
     zero: object,
     /,
 ) -> object: ...
-def connect(context_id: int, launch_kernel: int, torch: object, extent: Callable[[Size, str], Extent], /) -> None: ...
+def connect(
+    context_id: int,
+    launch_kernel: int,
+    torch_marker: object,
+    default_marker: object,
+    afterwards: type,
+    finish: Callable[[Streams], None],
+    extent: Callable[[Size, str], Extent],
+    /,
+) -> None: ...
+def connect_pytorch(exchange: object, offset: int, is_neg: int, version_counter: int, bump_version: int, /) -> bool: ...
 def disconnect() -> None: ...

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import struct
+import sys
 from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
-from ..arguments import BadArgument, CallConverter, Streams, call_stream
+from ..arguments import BadArgument, CallConverter, Streams, call_stream, finish_call
 from ..base import ArgumentError, DriverError, debug
 from ..drivers import AnyDriver, Attributes, Extent, LibCuda, Send, cuda
 from ..model import Image, Size
@@ -85,8 +86,8 @@ class LoadedKernel:
         if type(shared) is not int or not 0 <= shared <= self._shared_allowed:
             shared = self.allow_shared(shared)
 
-        # Choose the stream, if the caller or an array named one.
-        if stream is not None or len(streams) > 1:
+        # Choose the stream, if the caller, an array or a library may have one.
+        if stream is not None or len(streams) > 1 or "torch" in sys.modules or "cupy" in sys.modules:
             stream = call_stream(streams, self.device, self.driver.stream)
             if stream is NotImplemented:
                 return False
@@ -97,6 +98,8 @@ class LoadedKernel:
             raise self.arguments.range_error(values) from None
         except DriverError as error:
             raise self._launch_error(error, blocks, threads, shared) from None
+        if len(streams) > 1:
+            finish_call(streams)
         return True
 
     def sender_with_attributes(self, cluster: Size | None, cooperative: bool, pdl: bool) -> Send:

@@ -15,12 +15,16 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from ..arguments import (
+    DEFAULT_STREAM,
     TORCH_STREAM,
+    Afterwards,
     ParamConverter,
     Reader,
     call_stream,
     dataclass_fields,
+    finish_call,
     integer_range,
+    read_allocation,
     read_bool,
     read_dataclass,
     read_gpu_array,
@@ -39,6 +43,7 @@ from .extension import call_back
 from .loaded_kernel import LoadedKernel
 from .loaded_launcher import LoadedLauncher
 from .sizes import extent
+from .torch_library import tensor_access
 
 _Result = TypeVar("_Result")
 _Way = tuple[int, object]  # a `Way` of c/plan.h, and the detail that comes with it
@@ -48,6 +53,7 @@ _ASK_PYTHON: _Way = (_native.ASK, None)
 _SIMPLE_WAYS: dict[Reader | None, int] = {
     read_null: _native.ZERO,
     read_integer: _native.INTEGER,
+    read_allocation: _native.ALLOCATION,
     read_gpu_array: _native.GPU_ARRAY,
 }
 _LARGEST_LONG_LONG = 2**63 - 1
@@ -138,7 +144,8 @@ def _connect() -> bool:
         return False
     get_context_id = ctypes.cast(driver.cuCtxGetId, ctypes.c_void_p).value or 0
     launch_kernel = ctypes.cast(driver.cuLaunchKernel, ctypes.c_void_p).value or 0
-    _native.connect(get_context_id, launch_kernel, TORCH_STREAM, _callback(extent))
+    markers = TORCH_STREAM, DEFAULT_STREAM, Afterwards
+    _native.connect(get_context_id, launch_kernel, *markers, _callback(finish_call), _callback(extent))
     return True
 
 
@@ -164,6 +171,7 @@ def _field(converter: ParamConverter, offset: int = 0, following: object = None)
         high,
         converter.pointee.align,
         converter.contiguous,
+        not converter.pointee.const,
         converter.accepted,
         _callback(converter.pack),
         _callback(_choose_way, converter),
@@ -192,7 +200,7 @@ def _choose_way(converter: ParamConverter, example: object) -> _Way:
     if reader is read_strided and converter.contiguous:  # only one level, since C has no limit to recursion
         return _native.STRIDED, _field(converter.strided)
     if reader is read_tensor:
-        return _tensor_way(type(example))
+        return _tensor_way(example)
     if reader in (read_sequence, read_mapping, read_dataclass):
         if converter.param.element:
             return _array_way(converter, converter.param.element, example)
@@ -220,13 +228,15 @@ def _is_integer(param: Param) -> bool:
     return param.kind in SCALAR_CODES and "float" not in param.kind
 
 
-def _tensor_way(tensor_class: type) -> _Way:
-    """Return the way to read PyTorch's tensors, which is through the C functions of DLPack where it has them."""
+def _tensor_way(tensor: object) -> _Way:
+    """Return the way to read PyTorch's tensors, which is through its own C and C++ functions where it has them."""
     torch = sys.modules["torch"]
-    functions = getattr(tensor_class, "__dlpack_c_exchange_api__", None)
     # A subclass can answer for itself, and those functions would not ask it.
-    if type(functions).__name__ == "PyCapsule" and tensor_class in (torch.Tensor, torch.nn.Parameter):
-        return _native.TENSOR, (functions, torch.Tensor.is_neg)
+    if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
+        return _ASK_PYTHON
+    access = tensor_access(tensor)
+    if access and _native.connect_pytorch(*access):
+        return _native.TENSOR, None
     return _ASK_PYTHON
 
 

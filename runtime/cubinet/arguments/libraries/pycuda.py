@@ -7,6 +7,7 @@ from typing import Any
 from ...model import dtype_name, is_instance
 from ..array_checks import check_contiguous, check_element, misaligned
 from ..converter import ParamConverter, Streams
+from .current_streams import DEFAULT_STREAM
 
 _LAYOUTS_KEPT = 256
 
@@ -14,6 +15,12 @@ _LAYOUTS_KEPT = 256
 def is_allocation(value: object) -> bool:
     """Tell whether `value` is bare device memory, whose address `int` gives."""
     return is_instance(value, "pycuda._driver", "DeviceAllocation", "PooledDeviceAllocation", "PointerHolderBase")
+
+
+def read_allocation(converter: ParamConverter, allocation: Any, streams: Streams) -> int:
+    """Return the address of bare device memory."""
+    streams.append(DEFAULT_STREAM)
+    return int(allocation)
 
 
 def is_gpu_array(value: object) -> bool:
@@ -37,6 +44,7 @@ def read_gpu_array(converter: ParamConverter, array: Any, streams: Streams) -> i
     address = int(memory)
     if address % converter.pointee.align:
         raise misaligned(converter.pointee)
+    streams.append(DEFAULT_STREAM)
     return address
 
 

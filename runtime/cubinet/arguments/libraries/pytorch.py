@@ -1,4 +1,4 @@
-"""PyTorch's tensors and streams."""
+"""PyTorch's tensors, their versions, and its streams."""
 
 from __future__ import annotations
 
@@ -7,8 +7,10 @@ from typing import Any
 
 from ...model import dtype_name, is_instance
 from ..array_checks import USE_STRIDED, ArrayLayout, check_device, check_element, misaligned
-from ..converter import CurrentStream, ParamConverter, Streams
+from ..converter import ParamConverter, Streams
 from ..errors import BadArgument
+from .afterwards import Afterwards
+from .current_streams import TORCH_STREAM
 
 _NOT_CONTIGUOUS = "the tensor is not dense and contiguous"
 _NO_STORAGE = (
@@ -56,6 +58,8 @@ def read_tensor(converter: ParamConverter, tensor: Any, streams: Streams) -> int
     if address % converter.pointee.align:
         raise misaligned(converter.pointee)
     streams.append(TORCH_STREAM)
+    if not converter.pointee.const:
+        streams.append(Afterwards(_raise_version, tensor))
     return address
 
 
@@ -66,18 +70,18 @@ def tensor_layout(tensor: Any, address: int) -> ArrayLayout:
     return ArrayLayout(address, str(dtype_name(tensor.dtype)), itemsize, tuple(tensor.shape), strides)
 
 
-def _current_stream(device: int) -> int:
-    """Return the handle of PyTorch's current stream on `device`."""
-    torch = sys.modules["torch"]
-    try:
-        handle: int = torch._C._cuda_getCurrentRawStream(device)
-    except AttributeError:  # the public way is twenty times slower
-        handle = torch.cuda.current_stream(device).cuda_stream
-    return handle
+def note_written(array: object, streams: Streams) -> None:
+    """Have the version of `array` raised after the call, if it is a tensor."""
+    if is_tensor(array):
+        streams.append(Afterwards(_raise_version, array))
 
 
-# What a tensor adds to a call's streams. It names no stream of its own, so there is nothing to wait for.
-TORCH_STREAM = CurrentStream(_current_stream)
+def _raise_version(tensor: object) -> None:
+    """Tell autograd that a tensor has changed, and with it its base and all its views."""
+    try:  # noqa: SIM105
+        sys.modules["torch"].autograd.graph.increment_version(tensor)
+    except RuntimeError:  # it was made in inference mode, so it has no version, and autograd cannot have saved it
+        pass
 
 
 def cuda_stream_handle(value: object) -> object:

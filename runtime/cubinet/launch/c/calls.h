@@ -1,7 +1,7 @@
 /* One launch, or one call of a launcher: its context, arguments, stream and result. */
 #pragma once
 
-#include "values.h" /* first, for Python.h */
+#include "streams.h" /* first, for Python.h */
 
 #include "../../compiler/host/runtime/call.h"
 
@@ -12,13 +12,16 @@ static bool begin(Call *call, PyObject *targets, PyObject *stream) {
     unsigned long long id;
     PyObject *key = context_id && !context_id(NULL, &id) ? PyLong_FromUnsignedLongLong(id + 1) : NULL;
     call->target = key ? (Target *)PyDict_GetItemWithError(targets, key) : NULL;
-    call->stream = stream, call->streams = NULL, call->pytorch = NULL;
+    call->stream = stream, call->streams = NULL, call->torch_stream = NULL;
+    call->has_tensor = call->uses_default = false;
+    call->written_count = 0;
     Py_XINCREF((PyObject *)call->target);
     Py_XDECREF(key);
     return call->target;
 }
 
 static PyObject *end(Call *call, PyObject *result) {
+    forget_written(call, 0);
     Py_XDECREF(call->streams);
     Py_XDECREF((PyObject *)call->target);
     return result;
@@ -36,30 +39,16 @@ static bool read_arguments(Call *call, PyObject *args, Py_ssize_t first) {
     return true;
 }
 
-/* Whether the stream is a number, PyTorch's current one or the default, with nothing to wait for. */
-static bool plain_stream(Call *call, void **handle) {
-    for (Py_ssize_t at = 1; call->streams && at < PyList_Size(call->streams); at++)
-        if (!call->pytorch || PyList_GetItem(call->streams, at) != torch_marker) return false;
-    long long number = 0;
-    if (call->stream != Py_None && !(PyLong_CheckExact(call->stream) && within(call->stream, 0, LLONG_MAX, &number)))
-        return false;
-    *handle = (void *)(uintptr_t)number;
-    return call->stream != Py_None || !call->pytorch ||
-           !call->pytorch->current_stream(DEVICE_CUDA, call->target->device, handle);
-}
-
-/* Python's choice of a stream, which it has made to wait for the arrays. */
-static PyObject *settled_stream(Call *call) {
-    if (unusual() == FAILED || !make_streams(call)) return NULL;
-    return PyObject_CallFunctionObjArgs(call->target->settle, call->streams, NULL);
-}
-
-static bool stream_handle(Call *call, void **handle) {
-    if (plain_stream(call, handle)) return true;
-    PyObject *number = settled_stream(call);
-    if (number) *handle = PyLong_AsVoidPtr(number);
-    Py_XDECREF(number);
-    return !PyErr_Occurred();
+/* Follows a launch that was queued, or a launcher that ran. */
+static bool finish(Call *call) {
+    raise_versions(call);
+    for (Py_ssize_t at = 1; call->streams && at < PyList_Size(call->streams); at++) {
+        if (!is_afterwards(PyList_GetItem(call->streams, at))) continue;
+        PyObject *none = PyObject_CallFunctionObjArgs(finish_rule, call->streams, NULL);
+        Py_XDECREF(none);
+        return none;
+    }
+    return true;
 }
 
 /* Kernels */
@@ -115,7 +104,8 @@ static PyObject *through_libcuda(Call *call, const Shape *shape) {
     int status =
         launch_kernel(function, g[0], g[1], g[2], b[0], b[1], b[2], shape->shared, stream, call->pointers, NULL);
     PyEval_RestoreThread(thread);
-    return status ? refused(call->target, PyLong_FromLong(status), shape) : Py_NewRef(Py_None);
+    if (status) return refused(call->target, PyLong_FromLong(status), shape);
+    return finish(call) ? Py_NewRef(Py_None) : NULL;
 }
 
 /* A grid or a block for PyCUDA, which fills up with ones, and converts each number at some cost. */
@@ -146,7 +136,7 @@ static PyObject *through_pycuda(Call *call, const Shape *shape) {
     Py_XDECREF(shared);
     Py_DECREF(stream);
     Py_XDECREF(sent);
-    if (sent) return Py_NewRef(Py_None);
+    if (sent) return finish(call) ? Py_NewRef(Py_None) : NULL;
     PyObject *type, *error, *traceback;
     PyErr_Fetch(&type, &error, &traceback);
     PyErr_NormalizeException(&type, &error, &traceback);
@@ -176,6 +166,7 @@ static PyObject *run_launcher(Call *call) {
     PyThreadState *thread = PyEval_SaveThread();
     int ending = ((int (*)(cubinet_call *))target->function)(&record);
     PyEval_RestoreThread(thread);
+    if (!finish(call)) return NULL;
     if (ending) return PyObject_CallFunction(target->fail, "iiy", ending, record.status, record.text);
     static const unsigned char zeros[sizeof record.result];
     if (target->zero != Py_NotImplemented && !memcmp(record.result, zeros, sizeof zeros))

@@ -1,6 +1,7 @@
-/* What the extension uses of cuda.h and of dlpack.h version 1, so that it builds with neither. Tests compare them. */
+/* What the extension uses of cuda.h, dlpack.h version 1 and PyTorch, so that it builds with none. Tests compare them. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef int (*ContextId)(void *context, unsigned long long *id);
@@ -26,3 +27,11 @@ typedef struct {
     int (*view)(void *tensor, Tensor *view);
     int (*current_stream)(int32_t device_type, int32_t device_id, void **stream);
 } Exchange;
+
+/* Functions of PyTorch's C++ library, which ../torch_library.py finds. Each takes an at::Tensor by reference.
+ * They must not throw, so `bump_version` is only for a tensor whose counter is not null. */
+typedef struct {
+    bool (*is_neg)(const void *tensor);
+    void *const *(*version_counter)(const void *tensor);
+    void (*bump_version)(const void *tensor);
+} TensorFunctions;

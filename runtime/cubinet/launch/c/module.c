@@ -121,9 +121,9 @@ static int to_offsets(PyObject *tuple, void *to) {
 
 static PyObject *new_field(PyObject *Py_UNUSED(module), PyObject *args) {
     Field *f = make(sizeof *f, args);
-    bool valid = f && PyArg_ParseTuple(args, "O&UnnLLnpOOOO", to_field, &f->next, &f->name, &f->offset, &f->size,
-                                       &f->low, &f->high, &f->align, &f->contiguous, &f->accepted, &f->pack,
-                                       &f->choose, &f->ways);
+    bool valid = f && PyArg_ParseTuple(args, "O&UnnLLnppOOOO", to_field, &f->next, &f->name, &f->offset, &f->size,
+                                       &f->low, &f->high, &f->align, &f->contiguous, &f->writes, &f->accepted,
+                                       &f->pack, &f->choose, &f->ways);
     if (valid) f->count = 1 + count_from(f->next);
     return if_valid(f, valid);
 }
@@ -144,11 +144,31 @@ static PyObject *new_launcher(PyObject *Py_UNUSED(module), PyObject *args) {
 
 static PyObject *connect_driver(PyObject *Py_UNUSED(module), PyObject *args) {
     void *get_id, *launcher;
-    PyObject *marker, *rule;
-    if (!PyArg_ParseTuple(args, "O&O&OO", to_address, &get_id, to_address, &launcher, &marker, &rule)) return NULL;
-    if (!torch_marker) torch_marker = Py_NewRef(marker), extent_rule = Py_NewRef(rule);
+    if (!PyArg_ParseTuple(args, "O&O&OOOOO", to_address, &get_id, to_address, &launcher, &torch_marker,
+                          &default_marker, &afterwards_type, &finish_rule, &extent_rule))
+        return NULL;
+    Py_INCREF(args); /* which keeps those objects for good */
     context_id = (ContextId)get_id, launch_kernel = (LaunchKernel)launcher;
     return Py_NewRef(Py_None);
+}
+
+/* Gives whether this PyTorch's functions of DLPack are known ones. */
+static PyObject *connect_pytorch(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *capsule;
+    Py_ssize_t offset;
+    void *is_neg, *version_counter, *bump_version;
+    if (!PyArg_ParseTuple(args, "OnO&O&O&", &capsule, &offset, to_address, &is_neg, to_address, &version_counter,
+                          to_address, &bump_version))
+        return NULL;
+    const Exchange *exchange = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
+    PyErr_Clear();
+    if (!exchange || exchange->major != 1 || !exchange->view) return Py_NewRef(Py_False);
+    pytorch.exchange = exchange;
+    pytorch.offset = offset;
+    pytorch.functions.is_neg = (bool (*)(const void *))is_neg;
+    pytorch.functions.version_counter = (void *const *(*)(const void *))version_counter;
+    pytorch.functions.bump_version = (void (*)(const void *))bump_version;
+    return Py_NewRef(Py_True);
 }
 
 static PyObject *disconnect_driver(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
@@ -164,6 +184,7 @@ static PyMethodDef functions[] = {
     {"kernel", new_kernel, METH_VARARGS, NULL},
     {"launcher", new_launcher, METH_VARARGS, NULL},
     {"connect", connect_driver, METH_VARARGS, NULL},
+    {"connect_pytorch", connect_pytorch, METH_VARARGS, NULL},
     {"disconnect", disconnect_driver, METH_NOARGS, NULL},
     {0},
 };
@@ -181,8 +202,12 @@ PyMODINIT_FUNC PyInit__native(void) {
                  !PyModule_AddStringConstant(module, "SOURCES", SOURCES);
     valid = valid && NAME(__call__) && NAME(_targets) && NAME(array) && NAME(dtype) && NAME(gpudata) && NAME(is_conj) &&
             NAME(shape) && NAME(shared) && NAME(storage_offset) && NAME(stream) && NAME(strides);
+    valid = valid && NAME(_C) && NAME(_cuda_getCurrentRawStream) && NAME(_initialized) && NAME(cuda) && NAME(cupy) &&
+            NAME(get_current_stream) && NAME(ptr) && NAME(torch);
+    modules = Py_NewRef(PyImport_GetModuleDict());
     valid = valid && NUMBER(ASK) && NUMBER(ZERO) && NUMBER(INDEX) && NUMBER(INTEGER) && NUMBER(REAL) &&
             NUMBER(WHOLE_REAL) && NUMBER(STRIDED) && NUMBER(TENSOR) && NUMBER(GPU_ARRAY) && NUMBER(ELEMENTS) &&
-            NUMBER(ITEMS) && NUMBER(KEYS) && NUMBER(ATTRIBUTES) && NUMBER(MOST_BYTES) && NUMBER(MOST_PARAMS);
+            NUMBER(ITEMS) && NUMBER(KEYS) && NUMBER(ATTRIBUTES) && NUMBER(ALLOCATION) && NUMBER(MOST_BYTES) &&
+            NUMBER(MOST_PARAMS);
     return if_valid(module, valid);
 }

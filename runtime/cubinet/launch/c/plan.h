@@ -21,7 +21,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(void *) == 8,
 
 #define INLINE static inline __attribute__((always_inline))
 
-enum { MOST_BYTES = 4096, MOST_PARAMS = 256 };
+enum { MOST_BYTES = 4096, MOST_PARAMS = 256, MOST_WRITTEN = 64 };
 
 /* How a type of value is read, and the detail that comes with it. */
 typedef enum {
@@ -32,7 +32,8 @@ typedef enum {
     REAL,       /* float(value) */
     WHOLE_REAL, /* an int for a float or a double */
     STRIDED,    /* the Field for its array */
-    TENSOR,     /* its class's capsule of DLPack functions, and its is_neg */
+    TENSOR,
+    ALLOCATION, /* PyCUDA's, whose address is int(value) */
     GPU_ARRAY,
     ELEMENTS,   /* the Field of an array's element */
     ITEMS,      /* a struct's first Field; the values go by position */
@@ -61,6 +62,7 @@ typedef struct Field {
     long long low, high; /* of an integer or an address */
     Py_ssize_t align;    /* of what it points to */
     int contiguous;
+    int writes;         /* whether it points to what is not const */
     PyObject *accepted; /* ParamConverter.accepted */
     PyObject *pack;     /* ParamConverter.pack */
     PyObject *choose;   /* gives a value's Way and detail */
@@ -78,6 +80,7 @@ typedef struct {
     Py_ssize_t size, count;
     uint16_t offsets[MOST_PARAMS]; /* one for each parameter */
     int device;
+    bool takes_torch_streams; /* whether Python has found that PyTorch's streams are of this context */
     PyObject *settle; /* gives the stream for a list of streams */
     PyObject *fail;   /* raises */
     void *function;   /* a CUfunction, or an entry point */
@@ -96,17 +99,29 @@ typedef struct {
 /* One call's arguments, as they are read. */
 typedef struct {
     Target *target;
-    PyObject *stream;        /* as it was passed */
-    PyObject *streams;       /* arguments.Streams, made only when Python needs it */
-    const Exchange *pytorch; /* set once a tensor has been read */
+    PyObject *stream;   /* as it was passed */
+    PyObject *streams;  /* arguments.Streams, made only when Python needs it */
+    bool has_tensor;    /* whether one has been read here, and not by Python */
+    bool uses_default;  /* the same, for an array whose library works on the default stream */
+    void *torch_stream; /* PyTorch's current one, if that was asked for with no tensor */
+    int written_count;
+    PyObject *written[MOST_WRITTEN]; /* the tensors whose versions are to be raised; these are references */
     void *pointers[MOST_PARAMS];
     _Alignas(16) char bytes[MOST_BYTES];
 } Call;
 
 static ContextId context_id;
 static LaunchKernel launch_kernel;
-static PyObject *torch_marker, *extent_rule;
+static PyObject *modules; /* sys.modules */
+/* TORCH_STREAM, DEFAULT_STREAM, Afterwards and finish_call of `arguments`, and `sizes.extent`. */
+static PyObject *torch_marker, *default_marker, *afterwards_type, *finish_rule, *extent_rule;
+/* Set before any field has the way TENSOR. */
 static struct {
-    PyObject *__call__, *_targets, *array, *dtype, *gpudata, *is_conj, *shape, *shared, *storage_offset, *stream,
-        *strides;
+    const Exchange *exchange;
+    TensorFunctions functions;
+    Py_ssize_t offset; /* of the at::Tensor in its Python object */
+} pytorch;
+static struct {
+    PyObject *__call__, *_C, *_cuda_getCurrentRawStream, *_initialized, *_targets, *array, *cuda, *cupy, *dtype,
+        *get_current_stream, *gpudata, *is_conj, *ptr, *shape, *shared, *storage_offset, *stream, *strides, *torch;
 } names;

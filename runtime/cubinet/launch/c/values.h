@@ -89,12 +89,6 @@ static bool answers_within(PyObject *tensor, PyObject *method, long long low, lo
     return fits;
 }
 
-static bool is_not_negated(PyObject *tensor, PyObject *is_neg) {
-    PyObject *answer = PyObject_CallFunctionObjArgs(is_neg, tensor, NULL);
-    Py_XDECREF(answer);
-    return answer == Py_False;
-}
-
 static bool is_contiguous(const Tensor *view) {
     int64_t expected = 1;
     for (int axis = view->ndim - 1; view->strides && axis >= 0; expected *= view->shape[axis--])
@@ -102,11 +96,11 @@ static bool is_contiguous(const Tensor *view) {
     return true;
 }
 
-static Outcome read_tensor(Call *call, Field *field, PyObject *detail, PyObject *tensor, char *to) {
-    const Exchange *pytorch = PyCapsule_GetPointer(PyTuple_GetItem(detail, 0), "dlpack_exchange_api");
-    if (!pytorch || pytorch->major != 1 || !pytorch->view) return unusual();
+INLINE const void *cxx_tensor(PyObject *tensor) { return (char *)tensor + pytorch.offset; }
+
+static Outcome read_tensor(Call *call, Field *field, PyObject *tensor, char *to) {
     Tensor view;
-    if (pytorch->view(tensor, &view) || !has_accepted_dtype(field, tensor, &view)) return unusual();
+    if (pytorch.exchange->view(tensor, &view) || !has_accepted_dtype(field, tensor, &view)) return unusual();
     uint64_t address = (uintptr_t)view.data + view.byte_offset;
     if (view.device_type != DEVICE_CUDA || view.device_id != call->target->device) return UNUSUAL;
     if (!view.data || address & (field->align - 1) || (field->contiguous && !is_contiguous(&view))) return UNUSUAL;
@@ -114,10 +108,26 @@ static Outcome read_tensor(Call *call, Field *field, PyObject *detail, PyObject 
     long long item = (view.bits * view.lanes + 7) / 8;
     if (address >> 44 == 0 && !answers_within(tensor, names.storage_offset, 0, (address - 1) / item)) return unusual();
     if (view.code == TYPE_COMPLEX && !answers_within(tensor, names.is_conj, 0, 0)) return unusual();
-    if (!is_not_negated(tensor, PyTuple_GetItem(detail, 1))) return unusual();
-    call->pytorch = pytorch;
+    if (pytorch.functions.is_neg(cxx_tensor(tensor))) return UNUSUAL;
+    if (field->writes) {
+        if (call->written_count == MOST_WRITTEN) return UNUSUAL;
+        call->written[call->written_count++] = Py_NewRef(tensor);
+    }
+    call->has_tensor = true;
     memcpy(to, &address, 8);
     return call->streams && PyList_Append(call->streams, torch_marker) ? FAILED : DONE;
+}
+
+/* A tensor that was made in inference mode has no version. */
+static void raise_versions(Call *call) {
+    for (int at = 0; at < call->written_count; at++) {
+        const void *tensor = cxx_tensor(call->written[at]);
+        if (*pytorch.functions.version_counter(tensor)) pytorch.functions.bump_version(tensor);
+    }
+}
+
+static void forget_written(Call *call, int kept) {
+    while (call->written_count > kept) Py_DECREF(call->written[--call->written_count]);
 }
 
 static bool has_accepted_layout(Field *field, PyObject *array) {
@@ -184,7 +194,7 @@ static Outcome read_keys(Call *call, Field *first, PyObject *dict, char *to) {
 }
 
 static bool make_streams(Call *call) {
-    if (!call->streams) call->streams = Py_BuildValue(call->pytorch ? "[OO]" : "[O]", call->stream, torch_marker);
+    if (!call->streams) call->streams = Py_BuildValue(call->has_tensor ? "[OO]" : "[O]", call->stream, torch_marker);
     return call->streams;
 }
 
@@ -213,6 +223,7 @@ static bool look_up_way(Field *field, PyObject *value) {
 static Outcome read_any(Call *call, Field *field, PyObject *value, char *to) {
     if (Py_TYPE(value) != field->last_type && !look_up_way(field, value)) return FAILED;
     PyObject *detail = field->last_detail;
+    int written_before = call->written_count;
     Outcome outcome = UNUSUAL;
     switch (field->last_way) {
     case ASK: break;
@@ -222,12 +233,15 @@ static Outcome read_any(Call *call, Field *field, PyObject *value, char *to) {
     case REAL: outcome = read_real(field, value, to); break;
     case WHOLE_REAL: outcome = read_whole_real(field, value, to); break;
     case STRIDED: outcome = read_new(call, (Field *)detail, PyObject_GetAttr(value, names.array), to); break;
-    case TENSOR: outcome = read_tensor(call, field, detail, value, to); break;
-    case GPU_ARRAY: outcome = read_gpu_array(field, value, to); break;
+    case TENSOR: outcome = read_tensor(call, field, value, to); break;
+    case ALLOCATION: call->uses_default = true, outcome = read_integer(field, value, to); break;
+    case GPU_ARRAY: call->uses_default = true, outcome = read_gpu_array(field, value, to); break;
     case ELEMENTS: outcome = read_elements(call, field, (Field *)detail, value, to); break;
     case ITEMS:
     case ATTRIBUTES: outcome = read_members(call, field->last_way, (Field *)detail, value, to); break;
     case KEYS: outcome = read_keys(call, (Field *)detail, value, to); break;
     }
-    return outcome == UNUSUAL ? ask_python(call, field, value, to) : outcome;
+    if (outcome != UNUSUAL) return outcome;
+    forget_written(call, written_before); /* Python reads the whole value again, and notes its tensors itself */
+    return ask_python(call, field, value, to);
 }

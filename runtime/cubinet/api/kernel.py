@@ -10,7 +10,7 @@ import functools
 from ..base import TYPE_CHECKING, Any, ArgumentError, debug
 from ..formats import Placement
 from ..model import UNDEFINED, Image, Size, Variant, dotted, parse_gpu
-from ..pytorch import CallSignature, compiling, enrol, shielded
+from ..pytorch import CallSignature, compiling, enrol, refuse_tracers, shielded
 from .lookup import KernelGroup, Lookup
 
 if TYPE_CHECKING:
@@ -169,7 +169,8 @@ class Kernel(VariantHandle, metaclass=_Patchable):
 
     def _signature(self, gpu: int) -> CallSignature:
         """Return what a launch takes on a GPU of this capability."""
-        return CallSignature(self.image(dotted(gpu)).params, has_state=bool(self._variant.entry.globals))
+        image = self.image(dotted(gpu))
+        return CallSignature(image.params, has_state=bool(self._variant.entry.globals), image=image)
 
     @shielded
     def launch(
@@ -211,10 +212,13 @@ class Kernel(VariantHandle, metaclass=_Patchable):
             record_launch(self._token, args, {"grid": grid, "block": block, **options})
             return
         loader = self._loader
-        if cluster is None and not cooperative and not pdl:
-            # `loader.launch` could do these too, but the usual launch of a loaded kernel cannot afford its steps.
-            if loader.targets and loader.native_launch(loader.targets, grid, block, args, shared, stream) is None:
-                return
+        is_plain = cluster is None and not cooperative and not pdl
+        # `loader.launch` could do these too, but the usual launch of a loaded kernel cannot afford its steps.
+        targets = loader.targets
+        if is_plain and targets and loader.native_launch(targets, grid, block, args, shared, stream) is None:
+            return
+        refuse_tracers(self)  # the extension declines a launch that may be traced
+        if is_plain:
             loaded = loader.loaded.get(loader.context_id())
             if loaded and loaded.launch(grid, block, args, shared, stream):
                 return

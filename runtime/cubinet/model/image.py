@@ -22,6 +22,15 @@ class LauncherFacts(NamedTuple):
     uses_cuda: bool = True  # False if it can reach no call of CUDA's, and so needs no context
 
 
+class Effects(NamedTuple):
+    """What a kernel or a launcher does that neither its parameters nor its `state` show."""
+
+    calls: tuple[str, ...] = ()  # functions that have effects, such as printf and rand, or that may have
+    uncapturable: tuple[str, ...] = ()  # other functions that a CUDA graph cannot stand for, such as cudaMalloc
+    finds_addresses: bool = False  # it uses an address that it loads from memory, or makes from an integer
+    writes_const: bool = False  # it writes through a parameter that points to const
+
+
 class Facts(NamedTuple):
     """What the compiler said about one kernel or launcher."""
 
@@ -31,6 +40,10 @@ class Facts(NamedTuple):
     globals: Mapping[str, str]  # C++ name: symbol
     variables: Mapping[str, Param] = {}  # C++ name: type, for each global whose type is known
     launcher: LauncherFacts | None = None
+
+    # Formats 1 and 2 have neither of these, so nothing is known of either.
+    state: Mapping[str, str] | None = None  # each variable that it uses, and how
+    effects: Effects | None = None
 
     # The most of each resource that any of its `kernels` uses. PTX has no resource use yet.
     registers: int | None = None
@@ -77,6 +90,8 @@ class Image:
         self._digest = digest  # of the fatbin
         self._host = host  # a shared object, or empty
         self._launcher = facts.launcher
+        self._state = facts.state
+        self._effects = facts.effects
         self._globals = facts.globals
         self._variables = facts.variables
 

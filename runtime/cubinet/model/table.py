@@ -4,7 +4,7 @@
 
     arch, driver    the target, and the least driver that can load the code
     fatbin, host    the digests of the device code, and of any host code
-    kernels         a slot for each function, with its symbol, its resources and the index of its signature
+    kernels         a slot for each function, with its symbol, its resources, its effects and the index of its signature
     signatures      lists of parameters, each with the index of its type
     types           each type once. Members and elements have the index of an earlier type
 
@@ -18,7 +18,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from ..base import ArgumentError, Malformed, Maybe, NamedTuple, digest, expect, parse_json, to_json
 from .arch import Arch, parse_arch
 from .dtypes import SIZES
-from .image import RESOURCES, Facts, Image, LauncherFacts
+from .image import RESOURCES, Effects, Facts, Image, LauncherFacts
 from .params import OPAQUE, Bits, Param, Pointee
 
 DEPTH_LIMIT = 48  # of structs and arrays within each other
@@ -50,6 +50,12 @@ _LAUNCHER = {
     "enumerators": Maybe({str: int}),
     "uses_cuda": Maybe(bool),
 }
+_EFFECTS = {  # what is empty or false is left out
+    "calls": Maybe([str]),
+    "uncapturable": Maybe([str]),
+    "finds_addresses": Maybe(bool),
+    "writes_const": Maybe(bool),
+}
 _SLOT = {
     "symbol": str,
     "signature": int,
@@ -57,6 +63,8 @@ _SLOT = {
     "globals": {str: str},
     "variables": Maybe({str: int}),
     "launcher": Maybe(_LAUNCHER),
+    "state": Maybe({str: str}),
+    "effects": Maybe(_EFFECTS),
     **dict.fromkeys(RESOURCES, Maybe(int)),
 }
 _SIGNATURE = [(Maybe(str), Maybe(int), int)]  # name, offset, type
@@ -115,6 +123,10 @@ class _SlotEncoder:
             slot["launcher"] = facts.launcher._asdict()
             if facts.launcher.result:
                 slot["launcher"]["result"] = self._type_index(facts.launcher.result)
+        if facts.state is not None:
+            slot["state"] = facts.state
+        if facts.effects is not None:
+            slot["effects"] = {name: value for name, value in facts.effects._asdict().items() if value}
         return to_json(slot)
 
     def _signature_index(self, params: tuple[Param, ...]) -> int:
@@ -170,6 +182,19 @@ def _fits_its_kind(param: Param) -> bool:
     if param.kind in ("struct", "union"):
         return True
     return param.size == SIZES.get(param.kind)
+
+
+def _effects(stored: object) -> Effects | None:
+    """Return the effects that a slot has, or None if it has no record of them."""
+    if stored is None:
+        return None
+    fields = expect(stored, _EFFECTS)
+    return Effects(
+        calls=tuple(fields.get("calls") or ()),
+        uncapturable=tuple(fields.get("uncapturable") or ()),
+        finds_addresses=bool(fields.get("finds_addresses")),
+        writes_const=bool(fields.get("writes_const")),
+    )
 
 
 class _NestedType(NamedTuple):
@@ -262,6 +287,8 @@ class Table:
             globals=record["globals"],
             variables={name: self._types.get(index).param for name, index in variables.items()},
             launcher=launcher,
+            state=record.get("state"),
+            effects=_effects(record.get("effects")),
             **{name: record.get(name) for name in RESOURCES},
         )
 

@@ -5,7 +5,7 @@ whether it is `compiling`, and if so has `operators` put the call in the graph. 
 """
 
 from ..base import TYPE_CHECKING, on_demand
-from .tracing import CallSignature, compiling, enrol, shielded
+from .tracing import CallSignature, compiling, enrol, refuse_tracers, shielded
 
 if TYPE_CHECKING:
     from .native_path import may_go_direct
@@ -30,5 +30,6 @@ __all__ = [
     "may_go_direct",
     "record_call",
     "record_launch",
+    "refuse_tracers",
     "shielded",
 ]

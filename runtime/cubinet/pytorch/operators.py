@@ -103,9 +103,9 @@ def record_launch(token: str, args: Sequence[object], options: _Options) -> None
     _record(token, "kernel", args, options)
 
 
-def record_call(token: str, args: Sequence[object], stream: object) -> object:
+def record_call(token: str, args: Sequence[object], stream: object, keywords: _Options | None = None) -> object:
     """Put a launcher's call in the graph, and return what stands for its result."""
-    return _record(token, "launcher", args, {"stream": stream})
+    return _record(token, "launcher", args, {**(keywords or {}), "stream": stream})
 
 
 def _record(token: str, kind: str, args: Sequence[object], options: _Options) -> object:

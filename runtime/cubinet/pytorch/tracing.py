@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import sys
 from _weakref import ReferenceType  # this is `weakref.ref`, without two modules that a hit would load only for it
@@ -9,7 +10,7 @@ from collections.abc import Callable, Sequence
 from types import CodeType
 
 from ..base import TYPE_CHECKING, NamedTuple
-from ..model import Param
+from ..model import Image, Param
 
 if TYPE_CHECKING:
     from typing import TypeVar
@@ -27,6 +28,7 @@ class CallSignature(NamedTuple):
     params: Sequence[Param]  # one for each argument
     has_state: bool  # it has memory of its own, such as globals
     result: Param | None = None
+    image: Image | None = None  # which says what else a call does
 
 
 def enrol(handle: object) -> str:
@@ -56,6 +58,19 @@ def _compiling_when_traced() -> bool:
 
 
 vars(compiling)["_torchdynamo_inline"] = _compiling_when_traced
+
+
+def refuse_tracers(handle: object) -> None:
+    """Raise `ArgumentError` if one of PyTorch's other tracers is at work, since it would miss a call of `handle`."""
+    if "torch" in sys.modules:
+        _tracer_check()(handle)
+
+
+@functools.cache
+def _tracer_check() -> Callable[[object], None]:
+    from .other_tracers import refuse_if_traced
+
+    return refuse_if_traced
 
 
 def shielded(function: _Function) -> _Function:

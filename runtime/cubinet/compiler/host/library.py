@@ -20,6 +20,7 @@ from ..nvcc.audit import audit
 from ..nvcc.front_end import write_sources
 from ..toolchain import Runner, Toolchain, Workspace
 from .cache import StepCache
+from .effects import HostCalls, judge_calls
 from .job import HostJob
 from .link import link_library
 from .runtime_object import runtime_object, write_runtime
@@ -38,6 +39,7 @@ class HostLibrary(NamedTuple):
     cuda_users: frozenset[int]  # the entry points that can reach any call of CUDA's
     device_variables: dict[str, list[int]]  # for each that host code refers to, the entry points that do
     host_variables: list[HostVariable]
+    calls: dict[int, HostCalls]  # by entry point
     system_headers: SystemHeaders
     warnings: str
 
@@ -88,6 +90,10 @@ def _build(work: Workspace, job: HostJob, cache: StepCache, stubs: Mapping[str, 
         cuda_users=linked.reach.cuda_users(),
         device_variables=linked.reach.device_variables(),
         host_variables=host_variables(work, linked, main_object),
+        calls={
+            entry_point: judge_calls(symbols, linked.reach.driver_functions_named(entry_point))
+            for entry_point, symbols in linked.reach.undefined_symbols().items()
+        },
         system_headers=SystemHeaders.merged([preprocessed, *later_steps]),
         warnings="".join(unit.warnings for unit in units) + linked.warnings + layout_warnings,
     )

@@ -29,6 +29,7 @@ _NAME_OFFSET = 8
 _ENTRY_POINT = re.compile(r"cubinet_launcher_(\d+)")
 # The ways from host code to CUDA. Some libraries open the driver themselves.
 _CUDA_CALL = re.compile(r"(__cuda|cuda|cu)[A-Z]\w*|cubinet_launch\w*|dlopen|dlsym")
+_DRIVER_FUNCTION = re.compile(rb"(?<![^\0])cu[A-Z]\w+(?=\0)")  # as a whole string
 _RELOCATED_CONSTANT = ".data.rel.ro"  # which is writable only while it is being loaded
 
 
@@ -119,6 +120,11 @@ class Reach:
     def undefined_symbols(self) -> dict[int, set[str]]:
         """Return, for each entry point, the symbols that it needs and that the file does not define."""
         return {entry_point: self._undefined_in(reached) for entry_point, reached in self._reached.items()}
+
+    def driver_functions_named(self, entry_point: int) -> set[str]:
+        """Return the strings within an entry point's reach that look like the names of the driver's functions."""
+        sections = [self._sections[number] for number in self._reached[entry_point] if not self._is_code(number)]
+        return {name.decode() for section in sections for name in _DRIVER_FUNCTION.findall(section.data)}
 
     def undefined_at_start(self) -> set[str]:
         """Return the same for the static initialisers."""

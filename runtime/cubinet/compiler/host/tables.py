@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ...cxx import bare_name
-from ...model import Facts, LauncherFacts
+from ...model import Effects, Facts, LauncherFacts
 from ..failure import Rejected
 from ..instances import Instance
 from ..probes.assembly import Assembly
@@ -82,7 +82,15 @@ class ProbedLaunchers(ProbedKernels):
             uses_cuda=entry_point in self._library.cuda_users,
         )
         params = tuple(param._replace(name=name) for param, name in zip(signature.params, names, strict=True))
-        return with_resources(self._facts(index)._replace(params=params, launcher=launcher), _greatest(kernels))
+        facts = self._facts(index)._replace(params=params, launcher=launcher, effects=self._launcher_effects(index))
+        return with_resources(facts, _greatest(kernels))
+
+    def _launcher_effects(self, index: int) -> Effects:
+        """Return the effects of a launcher's host code, with those of each kernel that it can launch."""
+        on_device = self._device_effects.of_launches(self.kernel_groups[index])
+        on_host = self._library.calls[self._entry_points[index]]
+        calls = tuple(sorted({*on_device.calls, *on_host.with_effects}))
+        return on_device._replace(calls=calls, uncapturable=on_host.uncapturable)
 
 
 def _greatest(kernels: Mapping[str, Mapping[str, int]]) -> dict[str, int]:

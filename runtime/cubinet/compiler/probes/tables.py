@@ -18,6 +18,7 @@ from ..job import Job
 from .assembly import Assembled, Assembly
 from .descriptions import described_type, needs_layout, spelled_type
 from .dwarf import BadLayout
+from .effects import DeviceEffects
 from .layouts import read_layouts
 from .names import SourceNames
 from .ptx import Ptx
@@ -98,7 +99,12 @@ class ProbedKernels:
         facts = self._facts(index)
         offsets = assembly.offsets(facts.symbol, len(facts.params))
         params = [param._replace(offset=offset) for param, offset in zip(facts.params, offsets, strict=True)]
-        return with_resources(facts._replace(params=tuple(params)), assembly.resources(facts.symbol))
+        effects = self._device_effects.of_kernel(facts.symbol, facts.params)
+        return with_resources(facts._replace(params=tuple(params), effects=effects), assembly.resources(facts.symbol))
+
+    @functools.cached_property
+    def _device_effects(self) -> DeviceEffects:
+        return DeviceEffects(self._modules)
 
     def _is_kernel(self, symbol: str) -> bool:
         return any(module.is_kernel(symbol) for module in self._modules)

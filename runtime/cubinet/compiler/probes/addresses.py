@@ -1,0 +1,88 @@
+"""Follows the 64-bit values in one function of PTX, from where they arise to where they are used as addresses.
+
+It runs on every kernel that is built, so it picks out the few instructions that matter, and parses no others.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+# add.s64 %rd3, %rd1, %rd2;     A product or a shift is no address, so those instructions are left out.
+_CARRIES = re.compile(r"\s(add|sub|mad|mov|cvta|selp|and|or)\.[\w.]*?[usb](?:64|(?<=wide\..)32)\s+(%\w+),([^;]*);")
+# ld.global.v2.u64 {%rd1, %rd2}, [%rd3+8];
+_LOAD = re.compile(r"\s(?:ldu?|atom)(\.[\w.:]*)[usb]64\s+(\{[^}]*\}|%\w+),\s*\[([\w$%]+)(?:\+(\d+))?")
+# st.global.f32 [%rd1+4], %f1;     A copy has two addresses, and writes the first.
+_ACCESS = re.compile(r"[\s{](ldu?|st|atom|red|cp|wmma)(\.[\w.:]*)\s([^;]*);")
+_ADDRESS = re.compile(r"\[\s*([\w$%]+)")
+_REGISTER = re.compile(r"%\w+")
+_PARAMETER = re.compile(r".+_param_(\d+)")
+_SYMBOL = re.compile(r"\s*[A-Za-z_$]")
+_OWN_SPACES = (".shared", ".local", ".param", ".const")  # which no array can be in
+
+
+class ParameterLoad(NamedTuple):
+    """A register that is filled from one of the function's parameters."""
+
+    register: str
+    position: int
+    offset: int  # within the parameter
+
+
+class AddressFlow:
+    """The flow of one function, in whatever order its instructions run. Each attribute holds registers."""
+
+    def __init__(self, body: str) -> None:
+        self.parameter_loads: list[ParameterLoad] = []
+        self.memory_loads: list[str] = []
+        self.own_addresses: list[str] = []  # those of variables, and what the function put aside or got from a call
+        self.read: set[str] = set()  # the addresses that it reads through
+        self.written: set[str] = set()
+        self._results: dict[str, list[str]] = {}  # for each register, those that are computed from it
+        self._find_carries(body)
+        self._find_loads(body)
+        self._find_accesses(body)
+
+    def spread(self, registers: Iterable[str]) -> set[str]:
+        """Return `registers`, and all that could hold one of them plus an offset."""
+        reached: set[str] = set()
+        new = set(registers)
+        while new:
+            reached |= new
+            new = {result for register in new for result in self._results.get(register, ())} - reached
+        return reached
+
+    def _find_carries(self, body: str) -> None:
+        for operation, result, operands in _CARRIES.findall(body):
+            if operation == "mad":  # only what is added counts
+                operands = operands.rpartition(",")[2]
+            elif operation == "sub":
+                operands = operands.partition(",")[0]
+            if _SYMBOL.match(operands):
+                self.own_addresses.append(result)
+            for operand in _REGISTER.findall(operands):
+                self._results.setdefault(operand, []).append(result)
+
+    def _find_loads(self, body: str) -> None:
+        for qualifiers, results, source, offset in _LOAD.findall(body):
+            parameter = _PARAMETER.fullmatch(source)
+            for index, register in enumerate(_REGISTER.findall(results)):
+                if parameter:
+                    self.parameter_loads.append(
+                        ParameterLoad(register, int(parameter[1]), int(offset or 0) + 8 * index)
+                    )
+                elif ".param" in qualifiers or ".local" in qualifiers:
+                    self.own_addresses.append(register)
+                else:
+                    self.memory_loads.append(register)
+
+    def _find_accesses(self, body: str) -> None:
+        for operation, qualifiers, operands in _ACCESS.findall(body):
+            if ".global" not in qualifiers and any(space in qualifiers for space in _OWN_SPACES):
+                continue
+            addresses = _ADDRESS.findall(operands)
+            self.read.update(addresses)
+            only_reads = operation.startswith("ld") or ".load" in qualifiers or ".prefetch" in qualifiers
+            if not only_reads and ".tensor" not in qualifiers:  # a tensor map is itself only read
+                self.written.update(addresses[:1])

@@ -1,0 +1,107 @@
+"""Finds what kernels do that their parameters do not show, from their PTX. `torch.compile` must be told of it."""
+
+from __future__ import annotations
+
+import enum
+import functools
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from ...model import Effects, Param
+from .addresses import AddressFlow, ParameterLoad
+from .ptx import Ptx, calls_by_pointer, symbols_in
+
+_CALLS_WITH_EFFECTS = frozenset(["vprintf", "malloc", "free", "cudaLaunchDevice", "__cudaCDP2LaunchDeviceV2"])
+_BY_POINTER = "a function pointer"
+
+
+class _Holds(enum.Enum):
+    """What some bytes of a parameter are declared to be."""
+
+    NUMBER = enum.auto()
+    CONST_POINTER = enum.auto()
+    POINTER = enum.auto()  # or anything that could be one
+
+
+class _Strays(NamedTuple):
+    """How a function departs from what the types of its parameters say."""
+
+    finds_addresses: bool
+    writes_const: bool
+
+
+class DeviceEffects:
+    """The effects of the kernels in modules that are linked together."""
+
+    def __init__(self, modules: Sequence[Ptx]) -> None:
+        self._bodies = {name: body for module in modules for name, body in module.bodies().items()}
+        self._values = {name: value for module in modules for name, value in module.initial_values().items()}
+        self._names = {*self._bodies, *self._values, *_CALLS_WITH_EFFECTS}
+        self._mentions = functools.cache(self._find_mentions)
+        self._strays = functools.cache(self._find_strays)
+
+    def of_kernel(self, symbol: str, params: tuple[Param, ...]) -> Effects:
+        """Return the effects of a kernel that has these parameters."""
+        return self._effects([symbol], {symbol: params})
+
+    def of_launches(self, symbols: Iterable[str]) -> Effects:
+        """Return the effects of some kernels whose parameters are not known."""
+        return self._effects(symbols, {})
+
+    def _effects(self, kernels: Iterable[str], params: dict[str, tuple[Param, ...]]) -> Effects:
+        reached: set[str] = set()
+        new = set(kernels)
+        while new:
+            reached |= new
+            new = set().union(*map(self._mentions, new)) - reached
+        functions = reached & self._bodies.keys()
+        calls = reached & _CALLS_WITH_EFFECTS
+        if any(calls_by_pointer(self._bodies[name]) for name in functions):
+            calls.add(_BY_POINTER)
+        strays = [self._strays(name, params.get(name, ())) for name in functions]
+        return Effects(
+            calls=tuple(sorted(calls)),
+            finds_addresses=any(stray.finds_addresses for stray in strays),
+            writes_const=any(stray.writes_const for stray in strays),
+        )
+
+    def _find_mentions(self, name: str) -> set[str]:
+        """Return the functions and variables in the body of a function, or in the initial value of a variable."""
+        return symbols_in(self._bodies.get(name) or self._values.get(name, "")) & self._names
+
+    def _find_strays(self, function: str, params: tuple[Param, ...]) -> _Strays:
+        """Judge each address that `function` uses by where it came from.
+
+        An address is a pointer plus offsets, and an offset may come from anywhere. So the most harmless origin counts.
+        """
+        flow = AddressFlow(self._bodies[function])
+        origins: dict[_Holds, list[str]] = {holds: [] for holds in _Holds}
+        for load in flow.parameter_loads:
+            origins[_loaded(load, params)].append(load.register)
+        writable = flow.spread([*origins[_Holds.POINTER], *flow.own_addresses])
+        const = flow.spread(origins[_Holds.CONST_POINTER]) - writable
+        found = flow.spread([*origins[_Holds.NUMBER], *flow.memory_loads]) - writable - const
+        return _Strays(
+            finds_addresses=not found.isdisjoint(flow.read | flow.written),
+            writes_const=not const.isdisjoint(flow.written),
+        )
+
+
+def _loaded(load: ParameterLoad, params: Sequence[Param]) -> _Holds:
+    if load.position >= len(params):
+        return _Holds.POINTER
+    return _held_at(params[load.position], load.offset)
+
+
+def _held_at(param: Param, offset: int) -> _Holds:
+    """Return what lies at this offset in a value of the type of `param`."""
+    if param.pointee:
+        return _Holds.CONST_POINTER if param.pointee.const else _Holds.POINTER
+    if param.element:
+        return _held_at(param.element, offset % param.element.size)
+    if param.kind == "struct":
+        for member in param.members or ():
+            start = member.offset or 0
+            if start <= offset < start + member.size:
+                return _held_at(member, offset - start)
+    return _Holds.NUMBER if "int" in param.kind and param.size >= 8 else _Holds.POINTER

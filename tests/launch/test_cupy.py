@@ -1,5 +1,6 @@
 """CuPy's arrays and streams. CuPy needs a real GPU, so a module with the little that cubinet asks of it stands in."""
 
+import ctypes
 import sys
 from types import SimpleNamespace
 
@@ -38,9 +39,43 @@ def test_a_launch_is_on_the_current_stream_whether_or_not_the_array_names_it(axp
     assert order(driver) == [CURRENT_STREAM, CURRENT_STREAM]
 
 
-def test_the_current_stream_waits_for_another_librarys_array(axpy, driver):
+def test_the_current_stream_and_that_of_another_librarys_array_wait_for_each_other(axpy, driver):
     axpy.launch(1, 1, Array(stream=55), WithInterface(stream=CURRENT_STREAM), 1, 1)
-    assert order(driver) == [(CURRENT_STREAM, 55), CURRENT_STREAM]
+    assert order(driver) == [(CURRENT_STREAM, 55), CURRENT_STREAM, (55, CURRENT_STREAM)]
+
+
+def test_a_call_with_no_array_is_on_the_current_stream(axpy, driver):
+    axpy.launch(1, 1, None, 4096, 1, 1)
+    axpy.launch(1, 1, None, None, 1, 1)
+    axpy.launch(1, 1, None, None, 1, 1, stream=0)
+    axpy.launch(1, 1, Array(stream=55), None, 1, 1)
+    assert order(driver) == [CURRENT_STREAM, CURRENT_STREAM, 0, 55]
+
+
+def test_arrays_of_the_default_stream_stay_in_order_with_it(axpy, driver, pycuda):
+    for array in Array(), pycuda.gpuarray.empty(4, "f4"), pycuda.driver.mem_alloc(16):
+        for other in None, None, WithInterface():
+            axpy.launch(1, 1, array, other, 1, 1)
+            assert order(driver) == [(CURRENT_STREAM, 1), CURRENT_STREAM, (1, CURRENT_STREAM)]
+
+
+def test_the_stream_of_another_context_is_not_taken(axpy, contexts, driver):
+    stream = ctypes.c_void_p()
+    contexts.make()
+    assert ctypes.CDLL("libcuda.so.1").cuStreamCreate(ctypes.byref(stream), 1) == 0
+    sys.modules["cupy"].cuda.get_current_stream = lambda: SimpleNamespace(ptr=stream.value)
+    axpy.launch(1, 1, None, None, 1, 1)
+    contexts.make()
+    axpy.launch(1, 1, None, None, 1, 1)
+    assert order(driver) == [stream.value, 0]
+
+
+@pytest.mark.parametrize("name", ["cupy", "torch"])
+@pytest.mark.parametrize("module", [None, SimpleNamespace()], ids=["blocked", "half imported"])
+def test_a_library_that_cannot_be_asked_is_passed_over(bundle, driver, monkeypatch, name, module):
+    monkeypatch.setitem(sys.modules, name, module)
+    bundle.kernel("axpy").launch(1, 1, None, None, 1, 1)
+    assert order(driver) == [0]
 
 
 def test_a_given_stream_waits_only_for_a_stream_that_the_array_names(axpy, driver):

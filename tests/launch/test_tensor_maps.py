@@ -63,3 +63,15 @@ def test_an_older_gpu_has_none(driver):
     driver.configure(gpus=["8.6"])
     with pytest.raises(cubinet.DriverError, match=r"9\.0 or newer, and this is 8\.6"):
         cubinet.tensor_map(matrix(), (8, 8))
+
+
+@pytest.mark.parametrize(("gpu", "is_blackwell"), [("9.0", False), ("10.0", True), ("12.1", True)])
+def test_a_small_arrays_map_has_bit_85_cleared_on_blackwell(driver, gpu, is_blackwell):
+    driver.configure(gpus=[gpu])
+
+    def bit_85(shape, strides):
+        array = matrix(shape=shape, strides=strides, address=1 << 21)  # the stand-in puts the address at bit 64
+        return int.from_bytes(bytes(cubinet.tensor_map(array, (1, 8))), "little") >> 85 & 1
+
+    assert bit_85((4, 8), (512, 2)) == bit_85((256, 248), (512, 2)) == (not is_blackwell)
+    assert bit_85((256, 256), (512, 2)) == bit_85((2, 8), (128 * 1024, 2)) == 1

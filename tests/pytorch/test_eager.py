@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -34,6 +35,79 @@ def test_tensors_and_the_current_stream(axpy, driver):
         axpy.launch(1, 4, x, y, 1, 4)
     assert y.tolist() == [3, 6, 9, 12]
     assert [launch.stream for launch in driver.launches] == [0, side.cuda_stream]
+
+
+def order(driver):
+    """Return what happened since the last call: a launch as its stream, and a wait as (waiter, waited for)."""
+    steps = [step for step in driver.operations if step.kind in ("launch", "wait")]
+    driver.operations.clear()
+    return [step.stream if step.kind == "launch" else (step.stream, step.recorded_on) for step in steps]
+
+
+@pytest.fixture(params=["on", "off"])
+def either_path(request, built, monkeypatch):
+    monkeypatch.setenv("CUBINET_NATIVE", request.param)
+    return built.open(jit="off")
+
+
+class CuPyArray:
+    """Stands for a CuPy array, which needs a real GPU."""
+
+    device = SimpleNamespace(id=0)
+
+    def __init__(self, tensor):
+        self._tensor = tensor
+        self.__cuda_array_interface__ = tensor.__cuda_array_interface__
+
+
+@pytest.fixture
+def cupy_stream(monkeypatch):
+    stream = torch.cuda.Stream().cuda_stream
+    cuda = SimpleNamespace(get_current_stream=lambda: SimpleNamespace(ptr=stream))
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=CuPyArray, cuda=cuda))
+    return stream
+
+
+def test_a_call_with_no_array_takes_the_current_stream(either_path, driver):
+    take, run = either_path.kernel("take", T="float"), either_path.launcher("run", R="void")
+    address = ones().data_ptr()
+    for stream in torch.cuda.Stream(), torch.cuda.Stream(), torch.cuda.default_stream():
+        with torch.cuda.stream(stream):
+            take.launch(1, 1, None)
+            take.launch(1, 1, address)
+            run(None, None, 0)
+            take.launch(1, 1, None, stream=0)
+        assert order(driver) == [stream.cuda_stream] * 3 + [0]
+
+
+def test_the_streams_of_cupy_and_pytorch_wait_for_each_other(either_path, driver, cupy_stream):
+    axpy = either_path.kernel("axpy", T="float")
+    array, tensor = CuPyArray(ramp()), ones()
+    side = torch.cuda.Stream()
+    ours, theirs = side.cuda_stream, cupy_stream
+    with torch.cuda.stream(side):
+        for _ in range(2):
+            axpy.launch(1, 4, array, tensor, 1.0, 4)
+            assert order(driver) == [(theirs, ours), theirs, (ours, theirs)]
+            for args in (tensor, array), (None, None):
+                axpy.launch(1, 4, *args, 1.0, 0)
+                assert order(driver) == [(ours, theirs), ours, (theirs, ours)]
+            axpy.launch(1, 4, tensor, tensor, 1.0, 4)
+            assert order(driver) == [ours]
+    axpy.launch(1, 4, array, tensor, 1.0, 4)
+    assert order(driver) == [(theirs, 1), theirs, (1, theirs)]
+
+
+def test_a_capture_gets_calls_with_no_tensor_and_those_that_start_with_cupys_array(axpy, cupy_stream):
+    x, y = ramp(), ones()
+    array = CuPyArray(x)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        axpy.launch(1, 4, array, y, 1, 4)
+        axpy.launch(1, 4, x.data_ptr(), y.data_ptr(), 1, 4)
+    assert y.tolist() == [1, 1, 1, 1]
+    graph.replay()
+    assert y.tolist() == [1, 3, 5, 7]
 
 
 def test_a_generic_stream(axpy, driver):
@@ -182,9 +256,10 @@ def test_tensors_are_read_with_no_python(built, driver, monkeypatch):
             sys.setprofile(profile)
             axpy.launch(1, 4, x, y, 2.0, 4)
             run(x, y, 4)
+            axpy.launch(1, 4, None, None, 2.0, 0)
         sys.setprofile(None)
     driver.execute(True)
-    assert (frames, [launch.stream for launch in driver.launches]) == ([], [side.cuda_stream] * 4)
+    assert (frames, [launch.stream for launch in driver.launches]) == ([], [side.cuda_stream] * 6)
 
 
 def test_the_extension_has_dlpacks_layouts(tmp_path):

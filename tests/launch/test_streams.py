@@ -5,6 +5,7 @@ import ctypes
 import pytest
 
 import cubinet
+from cubinet.drivers import cuda
 
 from .support import Array, capture, order
 
@@ -36,6 +37,17 @@ def test_a_capture_waits_for_nothing_and_nothing_joins_it(axpy, driver):
         axpy.launch(1, 1, Array(stream=77), None, 1, 1, stream=88)
     replay()
     assert order(driver) == [88, 77]
+
+
+def test_streams_of_one_capture_wait_for_each_other(axpy, driver, monkeypatch):
+    waits = []
+    with capture(77), capture(99):
+        cuda.wait(88, 77)  # which makes 88 part of that capture
+        with monkeypatch.context() as patch:
+            patch.setattr(cuda, "wait", lambda *streams: waits.append(streams))
+            axpy.launch(1, 1, Array(stream=88), Array(stream=99), 1, 1, stream=77)
+        cuda.wait(77, 88)
+    assert waits == [(77, 88)]
 
 
 def test_a_stream_of_another_context_is_waited_for(axpy, contexts, driver):

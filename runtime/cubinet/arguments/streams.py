@@ -13,6 +13,7 @@ from __future__ import annotations
 import numbers
 import operator
 from collections.abc import Callable
+from ctypes import byref, c_int, c_uint64, c_void_p
 from typing import Any
 
 from ..base import ArgumentError
@@ -26,6 +27,7 @@ from .libraries.afterwards import Afterwards
 from .libraries.current_streams import DEFAULT_STREAM, streams_made_current
 
 _HANDLE_LIMIT = 1 << 64
+_CAPTURE_ACTIVE = 1  # from cuda.h
 
 
 def call_stream(streams: Streams, device: int, native: Callable[[object, int], object] | None = None) -> object:
@@ -59,7 +61,11 @@ def call_stream(streams: Streams, device: int, native: Callable[[object, int], o
         handle = stream_handle(stream)
         others = []
     else:
-        current = [library.handle_on(device) for library in libraries] or streams_made_current(device) or [0]
+        current = []
+        for library in libraries:
+            current.append(library.handle_on(device))
+        if not current:
+            current = streams_made_current(device) or [0]
         stream = handle = current[0]
         if len(current) > 1:
             stream = handle = _leading_stream(current)
@@ -135,13 +141,31 @@ def _wait_for(streams: list[object], handle: int) -> list[int]:
         other = stream_handle(stream) or cuda.LEGACY_STREAM
         if other != waiter and other not in others:
             others.append(other)
-    # A capture cannot wait for work outside it, and a stream that waited for a capture would become part of it.
-    if not others or cuda.is_capturing(handle):
+    if not others:
         return []
-    others = [other for other in others if not cuda.is_capturing(other)]
+    # A capture cannot wait for work outside it, and a stream that waited for a capture would become part of it.
+    capture = _capture_of(handle)
+    if capture is None:
+        return []
+    others = [other for other in others if _capture_of(other) == capture]
     for other in others:
         cuda.wait(handle, other)
     return others
+
+
+def _capture_of(stream: int) -> int | None:
+    """Return a number for the capture that `stream` is part of, which is 0 if there is none.
+
+    Return None if it can be given no work: its capture has failed, or it is the default stream and would break one.
+    """
+    if not cuda.is_capturing(stream):
+        return 0
+    state = c_int()
+    capture_id = c_uint64()
+    status = cuda.library().cuStreamGetCaptureInfo(c_void_p(stream), byref(state), byref(capture_id))
+    if status != cuda.SUCCESS or state.value != _CAPTURE_ACTIVE:
+        return None
+    return capture_id.value + 1
 
 
 def stream_handle(stream: object) -> int:

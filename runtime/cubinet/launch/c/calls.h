@@ -2,6 +2,7 @@
 #pragma once
 
 #include "streams.h" /* first, for Python.h */
+#include "tracers.h"
 
 #include "../../compiler/host/runtime/call.h"
 
@@ -10,7 +11,8 @@
 /* Finds the current context's target, if there is one. `end` undoes it either way. */
 static bool begin(Call *call, PyObject *targets, PyObject *stream) {
     unsigned long long id;
-    PyObject *key = context_id && !context_id(NULL, &id) ? PyLong_FromUnsignedLongLong(id + 1) : NULL;
+    bool has_context = context_id && !may_be_traced() && !context_id(NULL, &id);
+    PyObject *key = has_context ? PyLong_FromUnsignedLongLong(id + 1) : NULL;
     call->target = key ? (Target *)PyDict_GetItemWithError(targets, key) : NULL;
     call->stream = stream, call->streams = NULL, call->torch_stream = NULL;
     call->has_tensor = call->uses_default = false;

@@ -52,6 +52,7 @@ def test_a_call_with_no_array_is_on_the_current_stream(axpy, driver):
     assert order(driver) == [CURRENT_STREAM, CURRENT_STREAM, 0, 55]
 
 
+@pytest.mark.parametrize("contexts", ["pycuda"], indirect=True)
 def test_arrays_of_the_default_stream_stay_in_order_with_it(axpy, driver, pycuda):
     for array in Array(), pycuda.gpuarray.empty(4, "f4"), pycuda.driver.mem_alloc(16):
         for other in None, None, WithInterface():

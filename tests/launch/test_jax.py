@@ -52,7 +52,7 @@ def when_released(array):
 def asked(kernel, x, y=None, **options):
     """Launch, and return the streams that the producer of `x` was told to make wait. None is for the host."""
     kernel.launch(1, 1, x, y, 1, 1, **options)
-    return x.streams
+    return list(dict.fromkeys(x.streams))  # a launch that PyCUDA cannot make reads its arguments again
 
 
 def test_the_launchs_stream_waits_for_jax_and_the_host_does_not(axpy):

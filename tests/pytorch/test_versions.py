@@ -116,7 +116,11 @@ def test_only_a_call_that_ran_counts(bundle, axpy):
     run, checked = bundle.launcher("run", R="int"), bundle.launcher("checked")
 
     def failing(error, function, *args):
-        return raised_by(lambda: pytest.raises(error, function, *args), y)
+        def call():
+            with pytest.raises(error):
+                function(*args)
+
+        return raised_by(call, y)
 
     assert failing(cubinet.ArgumentError, axpy.launch, 1, 4, x, y, 1.0, 2**40) == [0]
     assert failing(cubinet.DriverError, axpy.launch, 1, 2048, x, y, 1.0, 4) == [0]
@@ -124,9 +128,13 @@ def test_only_a_call_that_ran_counts(bundle, axpy):
     assert failing(cubinet.DriverError, checked, y, np.array([2048, 0], "i4")) == [2]  # it may have written first
 
 
-def test_more_tensors_than_the_extension_has_room_for():
+def test_more_tensors_than_the_extension_has_room_for(driver):
     kernel = cubinet.jit("struct Many { float* p[70]; };\n__global__ void many(Many m) {}", "many")
     tensors = [ones() for _ in range(70)]
     references = [sys.getrefcount(tensor) for tensor in tensors]
-    assert raised_by(lambda: kernel.launch(1, 1, (tensors,)), *tensors) == [2] * 70
+    driver.execute(False)
+    try:
+        assert raised_by(lambda: kernel.launch(1, 1, (tensors,)), *tensors) == [2] * 70
+    finally:
+        driver.execute(True)
     assert [sys.getrefcount(tensor) for tensor in tensors] == references

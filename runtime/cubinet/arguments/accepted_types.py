@@ -46,7 +46,9 @@ def _reader_for_pointer(example: object) -> Reader | None:
         raise BadArgument("a tensor map is passed by value; for a pointer to one, copy bytes(map) to the GPU")
     if is_instance(example, "ctypes", "c_void_p"):
         return pointers.read_void_pointer
-    if pycuda.is_allocation(example) or cuda_python.is_address(example):
+    if pycuda.is_allocation(example):
+        return pycuda.read_allocation
+    if cuda_python.is_address(example):
         return scalars.read_integer
     if cuda_python.is_buffer(example):
         return cuda_python.read_buffer

@@ -10,6 +10,7 @@ from .array_checks import check_contiguous, check_device, check_element, misalig
 from .converter import ParamConverter, Streams
 from .dlpack import BorrowedArray
 from .errors import BadArgument
+from .libraries.current_streams import DEFAULT_STREAM
 from .streams import settled_stream
 
 _READ_ONLY = "the array is read-only, but the pointer is not const"
@@ -36,7 +37,7 @@ def read_dlpack(converter: ParamConverter, array: object, streams: Streams) -> i
     """Read an array through DLPack, and keep it borrowed for as long as `streams` lives."""
     stream = None
     if converter.device is not None:  # with no device the array is only looked at, so nothing need wait for it
-        stream = settled_stream(streams, converter.device)
+        stream = settled_stream(streams, converter.device, array)
     borrowed = BorrowedArray(array, stream)
     layout = borrowed.layout
     pointee = converter.pointee
@@ -84,6 +85,10 @@ def read_array_interface(converter: ParamConverter, array: Any, streams: Streams
     stream = interface.get("stream")
     if stream is not None:
         streams.append(stream)
+    elif interface.get("version", 0) in (0, 1, 2) and hasattr(array, "__dlpack__"):
+        return read_dlpack(converter, array, streams)
+    else:
+        streams.append(DEFAULT_STREAM)
     return int(address)
 
 

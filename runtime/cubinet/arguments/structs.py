@@ -10,6 +10,7 @@ from ..base import abbreviate, count, suggest
 from ..model import SCALAR_CODES, Param, Strided, TensorMap, is_instance
 from .converter import ParamConverter, Streams
 from .errors import BadArgument, check_range
+from .libraries import pytorch
 from .scalars import check_unmasked
 
 NEEDS_TENSOR_MAP = "expected a tensor map; make one with cubinet.tensor_map"
@@ -212,6 +213,8 @@ def read_tensor_map(converter: ParamConverter, tensor_map: TensorMap, streams: S
     address = converter.strided.read(tensor_map.array, streams)
     if tensor_map.address is not None and tensor_map.address != address:
         raise BadArgument("the array's memory has moved since this tensor map was made; make the map again")
+    if not tensor_map.options.get("read_only"):
+        pytorch.note_written(tensor_map.array, streams)
     return tensor_map.encoded
 
 

@@ -8,7 +8,7 @@ import struct
 from collections.abc import Callable, Container
 from typing import NoReturn, cast
 
-from ..arguments import CallConverter, call_stream, stream_handle
+from ..arguments import CallConverter, call_stream, finish_call, stream_handle
 from ..base import ArgumentError, DriverError, LauncherError, debug
 from ..drivers import AnyDriver, ArgumentBuffer, LibCuda, Refused, cuda, layout, load_host_code, packing_code
 from ..model import Image, Param
@@ -132,7 +132,11 @@ class LoadedLauncher:
                 self._pack(buffer, 0, *values[:position], handle, *values[position:])
         except (struct.error, OverflowError):
             raise self.arguments.range_error(values) from None
-        return self.decode(self._code.call(self._entry_point, handle, pointers, self.label))
+        try:
+            result = self._code.call(self._entry_point, handle, pointers, self.label)
+        finally:
+            finish_call(streams)
+        return self.decode(result)
 
     def _with_stream_handles(self, args: tuple[object, ...]) -> tuple[object, ...]:
         """Return `args`, with a handle in place of each library's stream that is passed as an ordinary argument."""

@@ -75,6 +75,7 @@ _TYPE = {
     "pointee": Maybe((str, int, int, bool)),  # kind, size, alignment, const
     "members": Maybe([(Maybe(str), int, int, Maybe((int, int)))]),  # name, offset, type, bits
     "element": Maybe(int),
+    "layout": Maybe(int),  # the type that it points to
 }
 
 
@@ -144,6 +145,8 @@ class _SlotEncoder:
         if param.pointee:
             pointee = param.pointee
             fields["pointee"] = (pointee.kind, pointee.size, pointee.align, pointee.const)
+            if pointee.layout:
+                fields["layout"] = self._type_index(pointee.layout)
         if param.members is not None:
             fields["members"] = tuple(
                 (member.name, member.offset, self._type_index(member), member.bits) for member in param.members
@@ -227,6 +230,10 @@ class _TypeDecoder:
         depth = 0
         if record.get("pointee"):
             pointee = Pointee(*record["pointee"])
+            if record.get("layout") is not None:
+                layout, layout_depth = self.get(record["layout"], holders + 1)
+                pointee = pointee._replace(layout=layout)
+                depth = layout_depth + 1
         if record.get("members") is not None:
             decoded = []
             for name, offset, index, bits in record["members"]:

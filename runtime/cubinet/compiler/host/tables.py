@@ -70,14 +70,11 @@ class ProbedLaunchers(ProbedKernels):
         count = len(signature.params)
         names = self._names.parameters(instance, count)
         kernels = {symbol: assembly.resources(symbol) for symbol in sorted(self.kernel_groups[index])}
-        required = signature.required
-        if instance.signature:  # a shorter call may be one of another overload
-            required = max(required, count - self._names.defaults_of_overload(instance))
         launcher = LauncherFacts(
             entry_point=entry_point,
             result=signature.result,
             kernels=kernels,
-            optional=count - required,
+            optional=self._names.optional_count(instance, signature.params, signature.required),
             enumerators=signature.enumerators,
             uses_cuda=entry_point in self._library.cuda_users,
         )

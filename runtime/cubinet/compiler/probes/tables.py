@@ -16,7 +16,7 @@ from ..failure import Rejected
 from ..instances import Instance
 from ..job import Job
 from .assembly import Assembled, Assembly
-from .descriptions import described_type, needs_layout, spelled_type
+from .descriptions import described_type, needs_layout, spelled_type, with_layout
 from .dwarf import BadLayout
 from .effects import DeviceEffects
 from .layouts import read_layouts
@@ -145,11 +145,7 @@ class ProbedKernels:
 
     def _with_layout(self, described: _Described) -> Param:
         """Return a type with its members, if they are known and its two sizes agree."""
-        param = described.param
-        layout = self._layouts.get(described.probe)
-        if layout is None or layout.size != param.size:
-            return param
-        return layout._replace(name=param.name, type=param.type)
+        return with_layout(described.param, self._layouts.get(described.probe))
 
     def _read_answers(self, index: int, instance: Instance, symbol: str, type_list: str | None) -> _Answers:
         """Read the probes of one instance."""

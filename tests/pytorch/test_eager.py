@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import warnings
 from types import SimpleNamespace
 
 import pytest
@@ -260,6 +261,19 @@ def test_tensors_are_read_with_no_python(built, driver, monkeypatch):
         sys.setprofile(None)
     driver.execute(True)
     assert (frames, [launch.stream for launch in driver.launches]) == ([], [side.cuda_stream] * 6)
+
+
+def test_the_extension_reads_pytorchs_tracing_state(axpy):
+    x, y = ramp(), ones()
+    axpy.launch(1, 4, x, y, 1.0, 4)
+
+    def traced(y):
+        axpy.launch(1, 4, x, y, 1.0, 4)
+        return y
+
+    with pytest.raises(cubinet.Error, match="trace"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that torch.jit is deprecated
+        torch.jit.trace(traced, y)
 
 
 def test_the_extension_has_dlpacks_layouts(tmp_path):

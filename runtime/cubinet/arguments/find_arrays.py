@@ -56,6 +56,13 @@ def memory_accesses(param: Param | None, value: object) -> Iterator[tuple[object
     So that no write is missed, a value that has no known parameter counts as written, as do the bytes of a struct
     that may hold a pointer. Structs must be given as mappings, tuples or lists.
     """
+    if param and isinstance(value, Mapping | tuple | list):
+        param = param.filled_by(value)
+    elif param and param.kind == "reference" and param.pointee:
+        referent = param.pointee.layout
+        if referent and referent.pointee:  # a reference to a pointer, which takes what that pointer takes
+            param = referent
+
     if isinstance(value, TensorMap):
         yield value.array, not value.options.get("read_only")
     elif isinstance(value, Mapping):

@@ -204,6 +204,8 @@ def _choose_way(converter: ParamConverter, example: object) -> _Way:
     if reader in (read_sequence, read_mapping, read_dataclass):
         if converter.param.element:
             return _array_way(converter, converter.param.element, example)
+        if reader is read_sequence and _wraps_several_elements(converter.param):
+            return _wrapped_array_way(converter, example)
         return _struct_way(converter, reader, example)
     return _number_way(converter.param, reader, example)
 
@@ -250,6 +252,19 @@ def _array_way(converter: ParamConverter, element: Param, example: object) -> _W
     if _is_plain_sequence(example) and _packed_size(element):
         return _native.ELEMENTS, _field(converter.parts[0])
     return _ASK_PYTHON
+
+
+def _wraps_several_elements(param: Param) -> bool:
+    """Return whether `param` is nothing but an array, as `std::array` is, of more elements than it has fields."""
+    array = param.wrapped_array
+    return bool(array and array.element and array.element.size < array.size == param.size)
+
+
+def _wrapped_array_way(converter: ParamConverter, example: object) -> _Way:
+    """Return the way to read the elements of the array that a struct wraps. Python reads any other sequence."""
+    while not converter.param.element:
+        converter = converter.parts[0]
+    return _array_way(converter, converter.param.element, example)
 
 
 def _struct_way(converter: ParamConverter, reader: Reader | None, example: object) -> _Way:

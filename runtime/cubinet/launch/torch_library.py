@@ -1,7 +1,7 @@
 """Finds the functions of PyTorch that the extension calls, so that it need not be built against any PyTorch.
 
 DLPack's exchange API gives a tensor's layout, but can neither tell that it is negated nor raise its version. Through
-Python, each of those would cost a third of a launch. So the extension calls what PyTorch's C++ library exports.
+Python, each of those would add a tenth or more to a launch. So the extension calls what PyTorch's C++ library exports.
 Where anything here is not as expected, tensors are read in Python.
 """
 
@@ -16,17 +16,19 @@ _SYMBOLS = (
     "_ZN2at6native6is_negERKNS_6TensorE",
     "_ZN5torch8autograd4impl15version_counterERKN2at6TensorE",
     "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE",
+    "_ZN5torch3jit6tracer15getTracingStateEv",
 )
 
 
 class TensorAccess(NamedTuple):
-    """What `_native.connect_pytorch` takes. The last three are the addresses of `_SYMBOLS`."""
+    """What `_native.connect_pytorch` takes. The last four are the addresses of `_SYMBOLS`."""
 
     exchange: object  # the capsule of DLPack's functions
     offset: int  # of the `at::Tensor` in a tensor's Python object
     is_neg: int
     version_counter: int
     bump_version: int
+    tracing_state: int
 
 
 def tensor_access(tensor: object) -> TensorAccess | None:

@@ -32,7 +32,7 @@ def read_gpu_array(converter: ParamConverter, array: Any, streams: Streams) -> i
     """Check a `GPUArray`, and return its address. A layout that has passed is not checked again."""
     layout = array.dtype, array.shape, array.strides  # the C extension looks for the same tuple
     if layout not in converter.accepted:
-        check_element(converter.pointee, str(dtype_name(array.dtype)), array.dtype.itemsize)
+        check_element(converter.pointee, str(dtype_name(array.dtype)), array.dtype.itemsize, record=array.dtype)
         if converter.contiguous:
             check_contiguous(array.shape, array.strides, array.dtype.itemsize)
         if len(converter.accepted) > _LAYOUTS_KEPT:

@@ -156,9 +156,9 @@ static PyObject *connect_driver(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyObject *connect_pytorch(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *capsule;
     Py_ssize_t offset;
-    void *is_neg, *version_counter, *bump_version;
-    if (!PyArg_ParseTuple(args, "OnO&O&O&", &capsule, &offset, to_address, &is_neg, to_address, &version_counter,
-                          to_address, &bump_version))
+    void *is_neg, *version_counter, *bump_version, *tracing_state;
+    if (!PyArg_ParseTuple(args, "OnO&O&O&O&", &capsule, &offset, to_address, &is_neg, to_address, &version_counter,
+                          to_address, &bump_version, to_address, &tracing_state))
         return NULL;
     const Exchange *exchange = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
     PyErr_Clear();
@@ -168,6 +168,7 @@ static PyObject *connect_pytorch(PyObject *Py_UNUSED(module), PyObject *args) {
     pytorch.functions.is_neg = (bool (*)(const void *))is_neg;
     pytorch.functions.version_counter = (void *const *(*)(const void *))version_counter;
     pytorch.functions.bump_version = (void (*)(const void *))bump_version;
+    pytorch.functions.tracing_state = (void *const *(*)(void))tracing_state;
     return Py_NewRef(Py_True);
 }
 

@@ -35,6 +35,7 @@ static bool may_be_traced(void) {
     if (!tracers.is_tracing && !find_tracers()) return false;
     PyObject *patcher = PyDict_GetItem(tracers.fx, tracers.patcher_name);
     if ((patcher && patcher != Py_None) || PyDict_GetItem(tracers.modes, tracers.in_mode_name) == Py_True) return true;
+    if (pytorch.exchange) return *pytorch.functions.tracing_state(); /* the same answer, in far less time */
     PyObject *answer = PyObject_CallNoArgs(tracers.is_tracing);
     bool is_traced = answer != Py_False;
     if (!answer) PyErr_Clear();

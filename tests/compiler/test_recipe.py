@@ -225,11 +225,11 @@ def test_an_error_has_the_compilers_words_the_users_names_and_the_manifest_line(
     assert ws.bundle.read_bytes() == before
 
 
-def test_a_syntax_error_costs_two_compiles(ws):
+def test_a_syntax_error_costs_one_compile(ws):
     ws.write({"k.cu": SCALE + "oops", "kernels.yaml": MANIFEST.replace("[1, 2]", str(list(range(60))))})
     compiles = ws.count_compiles()
     assert "k.cu" in ws.failure()
-    assert compiles() == 2
+    assert compiles() == 1
 
 
 @pytest.mark.parametrize(

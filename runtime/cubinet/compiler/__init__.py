@@ -5,11 +5,12 @@ from ..base import TYPE_CHECKING, on_demand
 # Each module is imported on demand, so that a build with nothing to do loads few of them.
 if TYPE_CHECKING:
     from .choice import find_compiler, target_for
+    from .diagnostics import split_log
     from .failure import Rejected
     from .jit import JitRequest, compile_requests, try_compile
     from .job import Compiler, Job, Stage, compiler_fields, fingerprint_of
     from .local import Nvcc
-    from .messages import explain, with_user_paths
+    from .messages import Explainer, explain, warnings_for_user, with_user_paths
     from .nvcc.survey import Surveyor
     from .nvrtc.compiler import Nvrtc
     from .obtain import Supplier, look_up, obtain_shard
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from .shards import Shard, plan_shards, stages_for
     from .sources.files import ProjectFiles
     from .sources.scanner import scan, scan_texts
+    from .sources.search import has_compiler_headers
     from .sources.snapshot import Snapshot, plain_name
     from .sources.walk import ScanOptions
     from .toolchain import IGNORED_VARIABLES, Fingerprint, Runner, Toolchain, default_jobs, find_toolchain
@@ -35,6 +37,7 @@ else:
         __name__,
         find_compiler="choice",
         target_for="choice",
+        split_log="diagnostics",
         Rejected="failure",
         JitRequest="jit",
         compile_requests="jit",
@@ -45,7 +48,9 @@ else:
         compiler_fields="job",
         fingerprint_of="job",
         Nvcc="local",
+        Explainer="messages",
         explain="messages",
+        warnings_for_user="messages",
         with_user_paths="messages",
         Surveyor="nvcc.survey",
         Nvrtc="nvrtc.compiler",
@@ -73,6 +78,7 @@ else:
         ProjectFiles="sources.files",
         scan="sources.scanner",
         scan_texts="sources.scanner",
+        has_compiler_headers="sources.search",
         Snapshot="sources.snapshot",
         plain_name="sources.snapshot",
         ScanOptions="sources.walk",
@@ -96,6 +102,7 @@ __all__ = [
     "READ_ONLY",
     "CompileOptions",
     "Compiler",
+    "Explainer",
     "Fingerprint",
     "IncludeDir",
     "JitRequest",
@@ -129,6 +136,7 @@ __all__ = [
     "find_compiler",
     "find_toolchain",
     "fingerprint_of",
+    "has_compiler_headers",
     "look_up",
     "obtain_shard",
     "pack_snapshot",
@@ -143,9 +151,11 @@ __all__ = [
     "reuse_images",
     "scan",
     "scan_texts",
+    "split_log",
     "stages_for",
     "target_for",
     "try_compile",
     "vet_worker",
+    "warnings_for_user",
     "with_user_paths",
 ]

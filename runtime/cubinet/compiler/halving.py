@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable
 
 from ..model import Arch
@@ -14,22 +13,24 @@ CompileUnit = Callable[[Job, list[Arch]], list[CompiledShard]]
 
 
 def compile_halving(compile_unit: CompileUnit, job: Job, archs: list[Arch]) -> list[CompiledShard]:
-    """Return a result for each of `archs`. Raise `Rejected` for the first instance that fails alone."""
+    """Return a result for each of `archs`. Raise `Rejected` as soon as some instance is sure to fail alone."""
 
     def attempt(members: range, targets: list[Arch]) -> list[CompiledShard]:
         """Compile some of the instances as one unit."""
         try:
             return compile_unit(job._replace(instances=job.instances[members.start : members.stop]), targets)
         except Rejected as error:
-            faults = {members.start + index: log for index, log in error.faults.items()}
-            raise Rejected(error.log, members.start + (error.instance or 0), error.general, faults) from None
+            if len(members) == 1 and not error.general:
+                raise Rejected(error.log, members.start, False, {members.start: error.log}, error.is_late) from None
+            raise error.renumbered(dict(enumerate(members))) from None
 
     def whole_or_in_halves(members: range, arch: Arch) -> list[CompiledShard]:
         """Compile some of the instances, in as few units as will do."""
-        if len(members) == 1:
+        try:
             return attempt(members, [arch])
-        with contextlib.suppress(Rejected):
-            return attempt(members, [arch])
+        except Rejected as error:
+            if error.is_sure:
+                raise
         return in_halves(members, arch)
 
     def in_halves(members: range, arch: Arch) -> list[CompiledShard]:
@@ -40,10 +41,10 @@ def compile_halving(compile_unit: CompileUnit, job: Job, archs: list[Arch]) -> l
     try:
         return attempt(everything, archs)
     except Rejected as error:
-        if len(everything) == 1 or error.faults:
+        if error.is_sure:
             raise
         suspect = error.instance or 0
-    # Most errors are no clash. They fail here again, at the cost of only one more compile.
+    # If it is no clash after all, it mostly fails here again, at the cost of only one more compile.
     attempt(range(suspect, suspect + 1), archs)
     if len(archs) == 1:
         return [_join(in_halves(everything, archs[0]))]

@@ -4,17 +4,28 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from ..base import CompileError
+from ..base import CompileError, abbreviate, count
+from ..cxx import bare_name
 from ..model import Arch, Variant
+from .diagnostics import Message, errors_in, split_log
 from .failure import Rejected
 from .job import Job
-from .probes.unit import DEFINES, UNIT
+from .probes.unit import DEFINES, UNIT, instances_on
 from .shards import Shard
 from .sources.snapshot import FORCED, Snapshot
 
-_LOG_LIMIT = 20_000  # characters
+# In characters.
+_LOG_LIMIT = 40_000
+_MESSAGE_LIMIT = 6000
+_LINE_LIMIT = 1500
+_ALIKE_SHOWN = 100  # variants
+
+_NOT_A_FUNCTION = re.compile(
+    rf'{UNIT}\(\d+\): error: (no instance of function template "cubinet_(signature|shape_of)"'
+    "|expression preceding parentheses)"
+)
 
 # A pattern in a log, and the advice that goes with it, in which {} stands for the function.
 _HINTS = {
@@ -25,8 +36,8 @@ _HINTS = {
         "names in {} are looked up from the global namespace, after the source and what it includes"
     ),
     rf"{UNIT}.* is undefined in device code": "{} must be declared __global__, or be listed under 'launchers'",
-    # This one counts only as the log's first error.
-    r'(?s)\A(?:(?!: error).)*: error: no instance of function template "cubinet_signature"': "{} is not a function",
+    rf"{UNIT}\(\d+\): error: a __global__ function call must be configured": "{} is a kernel; list it under 'kernels'",
+    _NOT_A_FUNCTION.pattern: "{} is not a function",
     r"Undefined reference to|Unresolved extern": (
         "{} uses a device function or variable that its source only declares; list the file that has it under 'link'"
     ),
@@ -39,48 +50,166 @@ _ERROR_IN_TOOLKIT = re.compile(r"/include/\S*\(\d+\): error")
 
 _STAGED_NAME = re.compile(r"(?<![\w/.-])\d+/[^\n]{1,300}")  # from what may be `0/k.cu` to the end of its line
 _AFTER_A_NAME = "():,\"' "
+_GENERATED_FILE = rf"(?:cubinet_(?:unit|linked\w*|layouts)\.[\w.]*\w|cubinet_host/[\w/]+\.h|{DEFINES}|{FORCED})"
 _GENERATED_PLACE = re.compile(  # as in `cubinet_unit.cu(12)` and `at line 12 of cubinet_unit.cu`
-    rf"(?P<at_line>at line \d+ of )?(?<![^\s\"])[^\s\"]*(?:{UNIT}|{DEFINES}|{FORCED}|cubinet_linked\w+\.c(?:u|pp))"
-    r"(\(\d+\)|(:\d+)+)?"
+    rf"(?P<at_line>at line \d+ of )?(?<![^\s\"])[^\s\"]{{0,300}}?{_GENERATED_FILE}(\(\d+\)|(:\d+)+)?"
 )
-_NOISE = [
-    re.compile(r"(?m)^\S.*\"cubinet_(signature|export)\".*\n(?:\s.*\n)*"),  # errors that only follow from another
-    re.compile(r"(?m)^\s.*\bcubinet_[a-z].*\n(\s*\^\n)?"),  # a quoted line of generated code, and its caret
-    re.compile(r"(?m)^\d+ errors? detected in the compilation of .*\n?"),
-]
+_GENERATED_NAME = re.compile(r"\bcubinet_[a-zA-Z]")
+_UNIT_LINE = re.compile(rf"{UNIT}[(:](\d+)|at line (\d+) of \S*{UNIT}")
+_BEFORE_A_PLACE = re.compile(r"(?<=\n)(?=\S)")  # the start of each line that is not indented
+_QUOTED_SOURCE = re.compile(r"(?m)^.*\n[ \t~]*\^[ ~]*\n|^ *\d* \|.*\n")  # above a caret, or in gcc's margin
+_EMPTY_CONTEXT = re.compile(r"(?m)^ +detected during:\n(?! )")
+# On a generated line, any other error but the first only follows from that one.
+_STANDS_ALONE = re.compile(r"static assertion|static_assert|identifier .* is undefined")
+
+
+class Explainer:
+    """Words the rejections of one build, and each error only once, however many shards and targets have it.
+
+    `where` gives the manifest line of a variant, if it has one.
+    """
+
+    def __init__(self, where: Callable[[Variant], str | None]) -> None:
+        self.errors: set[str] = set()  # the main line of each that was explained
+        self._where = where
+        self._explained: set[tuple[str | None, str]] = set()  # with the key of each one's variant, if it has one
+        self._room = _LOG_LIMIT
+
+    def explain(self, error: Rejected, shard: Shard, arch: Arch) -> str:
+        """Return what to show for a rejection, which is "" if all of it was shown before."""
+        sections = [self._unowned_section(error, shard, arch), *self._fault_sections(error, shard, arch)]
+        return "\n\n".join(filter(None, sections))
+
+    def _unowned_section(self, error: Rejected, shard: Shard, arch: Arch) -> str:
+        """Word the errors of the source itself, and those of a variant that the log does not tell."""
+        errors = error.unowned_errors()
+        if not self._are_news(None, errors):
+            return ""
+        if error.general or len(shard.variants) == 1 or (error.instance is not None and not error.faults):
+            index = 0 if error.faults else error.instance or 0
+            return self._section(str(shard.variants[index][0]), errors, shard, index, arch, error.general)
+        words = set(re.findall(r"\w+", "".join(each.text for each in errors)))
+        named = [index for index, each in enumerate(shard.job.instances) if bare_name(each.expression) in words]
+        indices = named or range(len(shard.variants))
+        entries = dict.fromkeys(shard.variants[index][0].entry.name for index in indices)
+        return self._section(f"some variant of {abbreviate(entries)}", errors, shard, indices[0], arch)
+
+    def _fault_sections(self, error: Rejected, shard: Shard, arch: Arch) -> Iterator[str]:
+        """Word each variant's own errors. Those that fail alike get one line each, after the first."""
+        alike: dict[tuple[str, ...], list[tuple[int, list[Message]]]] = {}
+        for index, log in sorted(error.faults.items()):
+            errors = _without_consequences(errors_in(log))
+            if self._are_news(shard.variants[index][0].key, errors):
+                alike.setdefault(tuple(map(_identity, errors)), []).append((index, errors))
+        for (first, errors), *others in alike.values():
+            lines = [self._section(str(shard.variants[first][0]), errors, shard, first, arch)]
+            for index, _ in others[:_ALIKE_SHOWN]:
+                variant = shard.variants[index][0]
+                lines.append(f"{self._heading(str(variant), variant, arch)} the same error")
+            if len(others) > _ALIKE_SHOWN:
+                lines.append(f"and {count(len(others) - _ALIKE_SHOWN, 'more variant')} with the same error")
+            yield "\n".join(lines)
+
+    def _are_news(self, variant_key: str | None, errors: list[Message]) -> bool:
+        """Tell whether any of these errors has yet to be explained, and count them as explained from now on."""
+        identities = {(variant_key, _identity(error)) for error in errors}
+        are_news = not identities <= self._explained
+        self._explained |= identities
+        self.errors.update(identity for _, identity in identities)
+        return are_news
+
+    def _heading(self, subject: str, variant: Variant, arch: Arch) -> str:
+        place = self._where(variant)
+        heading = f"cannot compile {subject} for {arch}:"
+        return f"{place}: {heading}" if place else heading
+
+    def _section(
+        self, subject: str, errors: list[Message], shard: Shard, index: int, arch: Arch, general: bool = False
+    ) -> str:
+        """Return a heading, the errors, and hints. `index` is the instance whose manifest line is given."""
+        variant = shard.variants[index][0]
+        texts = []
+        for error in errors:
+            # Once there is more than anyone reads, each error still gets its main line.
+            shown = error if self._room > 0 else error._replace(text=error.line + "\n")
+            text = _for_user(shown, shard.job.snapshot, self._where(variant))
+            self._room -= len(text)
+            texts.append(text)
+        log = "".join(error.text[:_MESSAGE_LIMIT] for error in errors)
+        function = shard.job.instances[index].expression
+        hints = [hint.format(function) for pattern, hint in _HINTS.items() if re.search(pattern, log)]
+        if general and _ERROR_IN_TOOLKIT.search(log):
+            hints += _hints_about_defines(shard.job)
+        lines = [self._heading(subject, variant, arch), "".join(dict.fromkeys(texts)).strip()]
+        return "\n".join([*filter(None, lines), *(f"hint: {hint}" for hint in hints)])
 
 
 def explain(error: Rejected, shard: Shard, arch: Arch, where: Callable[[Variant], str | None]) -> CompileError:
     """Return the error to show for a rejection. `where` gives the manifest line of a variant, if it has one."""
-    index = error.instance or 0
-    variant = shard.variants[index][0]
-    place = where(variant)
-    log = error.log[:_LOG_LIMIT]
+    return CompileError(Explainer(where).explain(error, shard, arch))
 
-    heading = f"cannot compile {variant} for {arch}:"
-    if place:
-        heading = f"{place}: {heading}"
-    lines = [heading, with_user_paths(log, shard.job.snapshot, place).strip()]
-    if len(error.log) > _LOG_LIMIT:
-        lines.append(f"[... {len(error.log) - _LOG_LIMIT:,} more characters]")
 
-    function = shard.job.instances[index].expression
-    hints = [hint.format(function) for pattern, hint in _HINTS.items() if re.search(pattern, log)]
-    if error.general and _ERROR_IN_TOOLKIT.search(log):
-        hints += _hints_about_defines(shard.job)
-    return CompileError("\n".join([*lines, *(f"hint: {hint}" for hint in hints)]))
+def warnings_for_user(log: str, shard: Shard, where: Callable[[Variant], str | None]) -> str:
+    """Return the warnings of a shard's compile. One that points to a variant's generated line gets its manifest's."""
+    unit = shard.job.unit_text() if UNIT in log else ""
+    texts = []
+    for message in split_log(log):
+        lines = [int(direct or instantiated) for direct, instantiated in _UNIT_LINE.findall(message.text)]
+        [index, *_] = instances_on(lines, unit, len(shard.variants)) or [0]
+        texts.append(_for_user(message, shard.job.snapshot, where(shard.variants[index][0])))
+    return "".join(texts)
 
 
 def with_user_paths(log: str, snapshot: Snapshot, manifest: str | None = None) -> str:
-    """Return `log` with the user's names for the staged files, and the `manifest`'s line for the generated ones."""
+    """Return the errors in `log`, with the user's names for staged files, and `manifest` for the generated ones."""
+    return "".join(dict.fromkeys(_for_user(error, snapshot, manifest) for error in errors_in(log)))
+
+
+def _identity(error: Message) -> str:
+    """Return what is equal for the same error in any unit and any variant."""
+    return _GENERATED_PLACE.sub("", _shortened(error.line, _LINE_LIMIT))
+
+
+def _without_consequences(errors: list[Message]) -> list[Message]:
+    """Return one instance's errors, less those that only follow from an earlier one."""
+    later = [
+        error for error in errors[1:] if not _GENERATED_PLACE.match(error.line) or _STANDS_ALONE.search(error.line)
+    ]
+    return errors[:1] + later
+
+
+def _for_user(message: Message, snapshot: Snapshot, manifest: str | None) -> str:
+    """Return a message that speaks of the user's files and the `manifest`'s line, and not of generated code."""
     place = manifest or "<generated>"
-    log = _rename_staged(log, snapshot)
-    log = _GENERATED_PLACE.sub(lambda match: f"at {place}" if match["at_line"] else place, log)
-    for pattern in _NOISE:
-        log = pattern.sub("", log)
-    # A unit names each variant twice, so the same message can come twice.
-    messages = dict.fromkeys(log.split("\n\n"))
-    return "\n\n".join(messages)
+
+    def with_place(text: str) -> str:
+        return _GENERATED_PLACE.sub(lambda match: f"at {place}" if match["at_line"] else place, text)
+
+    main_line = _shortened(message.line, _LINE_LIMIT)
+    is_about_generated_code = _GENERATED_PLACE.match(main_line) and _GENERATED_NAME.search(with_place(main_line))
+    if is_about_generated_code and message.severity == "warning":
+        return ""
+    if _NOT_A_FUNCTION.match(main_line):  # a hint says it better
+        return ""
+
+    kept = []
+    text = "\n".join(_shortened(line, _LINE_LIMIT) for line in message.text.split("\n"))
+    for part in _BEFORE_A_PLACE.split(text):  # the main line, each note and each context, with what is indented below
+        is_main = part.startswith(main_line)
+        is_generated = _GENERATED_PLACE.match(part)
+        first, *indented = with_place(_QUOTED_SOURCE.sub("", part) if is_generated else part).splitlines(keepends=True)
+        is_of_use = not is_generated or "required from here" in first
+        if is_main or (is_of_use and not _GENERATED_NAME.search(first)):
+            kept += [first, *(line for line in indented if not _GENERATED_NAME.search(line))]
+    return _rename_staged(_shortened(_EMPTY_CONTEXT.sub("", "".join(kept)), _MESSAGE_LIMIT), snapshot)
+
+
+def _shortened(text: str, limit: int) -> str:
+    """Return `text`, without its middle if it is longer than `limit`. Its end often names the instance."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]} [... {len(text) - 2 * half:,} more characters] {text[-half:]}"
 
 
 def _rename_staged(log: str, snapshot: Snapshot) -> str:

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 
 from cubinet.base import CompileError, ManifestError, abbreviate, show_path, suggest
-from cubinet.compiler import Compiler, Shard
+from cubinet.compiler import Compiler, Shard, has_compiler_headers
 from cubinet.formats import BundleContents, Placement
 from cubinet.model import Facts, Table
 from cubinet.store import SystemHeaders
@@ -34,7 +34,7 @@ def toolkit_warnings(plan: Plan, compiler: Compiler) -> Iterator[str]:
     folders: set[str] = set()
     for snapshot in plan.scans.values():
         if snapshot.origin:
-            folders.update(snapshot.origin.toolkits)
+            folders.update(filter(has_compiler_headers, snapshot.origin.toolkits))
     folders.discard(os.path.realpath(compiler.headers or "/usr/include"))
     for folder in sorted(folders):
         yield (

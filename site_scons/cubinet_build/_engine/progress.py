@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import os
-import re
 import shutil
 import threading
 from typing import NamedTuple, TextIO
 
 from cubinet.base import count, show_size
+from cubinet.compiler import split_log
 
 _ERASE_LINE = "\r\x1b[K"
-# A compiler's message goes on over indented lines, so the next starts after a newline that no blank follows.
-_BETWEEN_MESSAGES = r"\n(?=\S)"
 
 
 class Progress:
@@ -28,7 +26,7 @@ class Progress:
         self._done = 0
         self._running: list[str] = []
         self._status = ""  # the line that a terminal shows last
-        self._warnings_shown: set[str] = set()  # the first line of each
+        self._warnings_shown: set[str] = set()  # the main line of each
 
     def started(self, task: str) -> None:
         """Show that `task` is running."""
@@ -50,14 +48,17 @@ class Progress:
         """Print one of cubinet's own warnings."""
         self.line(f"cubinet: warning: {text}")
 
+    def error(self, text: str) -> None:
+        """Print an error that the build goes on after."""
+        self.line(f"cubinet: error: {text}")
+
     def compiler_warnings(self, log: str) -> None:
         """Print those of the warnings in `log` that are new, since every shard and target repeats them."""
         with self._lock:
-            for message in re.split(_BETWEEN_MESSAGES, log):
-                first_line = message.partition("\n")[0]
-                if message.strip() and first_line not in self._warnings_shown:
-                    self._warnings_shown.add(first_line)
-                    self.line(message.rstrip())
+            for message in split_log(log):
+                if message.line not in self._warnings_shown:
+                    self._warnings_shown.add(message.line)
+                    self.line(message.text.rstrip())
 
     def line(self, text: str) -> None:
         """Print a line, above the status line if one is shown."""

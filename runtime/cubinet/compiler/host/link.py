@@ -73,9 +73,8 @@ def _rejection(missing: set[str], reach: Reach) -> Rejected:
     for entry_point, names in reach.undefined_symbols().items():
         if names & missing:
             faults[entry_point] = _errors(names & missing)
-    if not faults or missing & reach.undefined_at_start():
-        return Rejected(_errors(missing), general=True)
-    return Rejected(_errors(missing), min(faults), faults=faults)
+    general = not faults or bool(missing & reach.undefined_at_start())
+    return Rejected(_errors(missing), min(faults, default=None), general, faults, is_late=True)
 
 
 def _errors(symbols: set[str]) -> str:

@@ -26,7 +26,9 @@ from .flags import code_options
 from .job import HostJob
 from .runtime_object import RUNTIME_FOLDER
 
-_MAIN_UNIT_MARKER = re.compile(rf'(?m)^(# \d+ "{re.escape(UNIT)}")$')  # a line marker with no flags
+# Line markers with no flags. The flag 3 makes what follows a system header, which warning options spare.
+_ANY_MARKER = re.compile(r'(?m)^(# \d+ ".*")$')
+_GENERATED_MARKER = re.compile(r'(?m)^(# \d+ "cubinet_(?:unit|linked\d+)\.cu")$')
 # Stubs include a file that would embed the fatbin, and they register it by this name. The linker drops all of that.
 _NO_FATBIN = "static const __fatBinC_Wrapper_t __fatDeviceText = {};\n"
 _FATBIN_HEADER = '#include "fatbinary_section.h"\n'
@@ -76,11 +78,10 @@ class UnitCompiler:
 
         def compile_object() -> StepOutput:
             warnings = self._run(steps, steps.of_program("cudafe++"), unit)
-            self._work.write(f"{stem}.cudafe1.stub.c", stub)
+            self._work.write(f"{stem}.cudafe1.stub.c", "#pragma GCC system_header\n" + _ANY_MARKER.sub(r"\1 3", stub))
             self._work.write(f"{stem}.fatbin.c", _FATBIN_HEADER + _NO_FATBIN)
-            # As a system header, the generated code is spared the user's warning options.
             lowered = f"{stem}.cudafe1.cpp"
-            self._work.write(lowered, _MAIN_UNIT_MARKER.sub(r"\1 3", self._work.read(lowered)))
+            self._work.write(lowered, _GENERATED_MARKER.sub(r"\1 3", self._work.read(lowered)))
             warnings += self._run(steps, steps.with_option("-c"), unit)
             # The stubs include headers that the preprocessor's step has not seen. The large file includes only them.
             stub_headers = self._work.read(DEPFILE).replace(lowered, "")

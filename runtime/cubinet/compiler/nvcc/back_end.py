@@ -16,7 +16,7 @@ from ..job import Job
 from ..probes.assembly import Assembled, without_statistics
 from ..probes.ptx import Ptx
 from ..toolchain import Workspace, gencode
-from .front_end import QUIET, Translated, translate_for_optimiser
+from .front_end import QUIET, Translated, translate_for_optimiser, with_kernels_for_lines
 from .link import link, optimise, runtime_calls, undefined
 
 _FATBIN_HEADER = struct.Struct("<6xHQ")  # its own size, and the size of what follows
@@ -133,7 +133,7 @@ class BackEnd:
         """Run one step, and return the tools' report. Without --keep, -G would give other bytes each time."""
         status, report = self._work.nvcc("--keep", "-gencode", gencode(arch), *arguments, QUIET, "-Xptxas", "-v")
         if status:
-            raise Rejected(without_statistics(report))
+            raise Rejected(with_kernels_for_lines(self._work, without_statistics(report)))
         return report
 
     def _read_fatbin(self) -> bytes:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from ..job import Job
 from ..options.record import CompileOptions
 from ..probes.layouts import KEEP_ALL_TYPES
 from ..probes.ptx import Ptx
+from ..probes.tables import kernel_symbols
 from ..probes.unit import DEFINES, UNIT, LayoutQuestion, layouts_text, linked_units
 from ..sources.snapshot import FORCED
 from ..toolchain import TOOLKIT_LINK, Workspace, gencode
@@ -23,6 +25,8 @@ _PTX_FILE = "front.ptx"
 DEPFILE = "unit.d"
 _HOST_OPTIONS_FILE = "host.rsp"
 _LAYOUTS_UNIT = "cubinet_layouts.cup"  # nvcc takes a .cup file to be preprocessed already
+_PTXAS_ERROR = re.compile(r"(?m)^ptxas (error|fatal)")
+_PTX_LINE = re.compile(r"(?m)^ptxas (?P<file>\w+\.ptx), line (?P<line>\d+); (?P<message>.*)")
 
 
 class Translated(NamedTuple):
@@ -123,10 +127,28 @@ def _run(work: Workspace, job: Job, unit: str, options: CompileOptions, argument
 
 def rejection(work: Workspace, job: Job, unit: str, log: str) -> Rejected:
     """Return the rejection for the log of a failed compile of `unit`. Only the main unit has instances to blame."""
-    log = with_real_toolkit(work, log)
-    if unit == UNIT:
-        return Rejected.by_front_end(log, work.read(UNIT), job.instances)
-    return Rejected(log, general=True)
+    log = with_kernels_for_lines(work, with_real_toolkit(work, log))
+    if unit != UNIT:
+        return Rejected(log, general=True)
+    if _PTXAS_ERROR.search(log):  # nvcc has ptxas check the PTX
+        symbols = kernel_symbols(Ptx(work.read(_PTX_FILE)))
+        return Rejected(log).traced_to([[symbol] for symbol in symbols])
+    return Rejected.by_front_end(log, work.read(UNIT), job.instances)
+
+
+def with_kernels_for_lines(work: Workspace, log: str) -> str:
+    """Return a log in which ptxas names a kernel, in place of each line of a PTX file that the user never sees."""
+
+    @functools.cache
+    def kernels_by_line(file: str) -> dict[int, str | None]:
+        return {number: kernel for number, (kernel, _) in enumerate(Ptx(work.read(file)).lines_by_kernel(), 1)}
+
+    def reword(match: re.Match[str]) -> str:
+        kernel = kernels_by_line(match["file"]).get(int(match["line"]))
+        where = f"'{kernel}'" if kernel else "a device function"
+        return f"ptxas {match['message']}, in {where}"
+
+    return _PTX_LINE.sub(reword, log)
 
 
 def _host_compiler_options(work: Workspace, job: Job) -> list[str]:
@@ -135,7 +157,9 @@ def _host_compiler_options(work: Workspace, job: Job) -> list[str]:
     words = ["-include", DEFINES]  # only the host compiler's -include comes before cuda_runtime.h
     words += ["-MD", "-MF", DEPFILE, "-MT", "unit"]
     words += [*_include_options(job, "quote"), *_include_options(job, "after")]
+    words.append("-Wno-unused-macros")  # which is only ever about the main file, and that is generated
     if toolchain.host_version.startswith("gcc"):
+        words.append("-Wno-subobject-linkage")  # which is about any other file, and so would be about the source
         words.append("-fno-canonical-system-headers")  # so that the depfile names headers as they were searched for
     # __FILE__ in the toolkit's headers must not depend on where the toolkit is.
     words += [f"-fmacro-prefix-map={path}={work.portable(path)}" for path in toolchain.spelled_include_dirs]

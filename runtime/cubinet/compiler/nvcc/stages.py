@@ -16,6 +16,7 @@ from collections.abc import Collection, Mapping
 from ...base import abbreviate, debug
 from ...model import Arch
 from ...store import CompiledShard, SystemHeaders
+from ..failure import Rejected
 from ..job import Job
 from ..probes.assembly import without_statistics
 from ..probes.tables import ProbedKernels, kernel_symbols
@@ -61,8 +62,11 @@ def make_images(
     back_end = BackEnd(work, job, translated, wanted=set().union(*functions.kernel_groups))
     shards = []
     for arch in archs:
-        with debug.phase(f"back end, {arch}"):
-            assembled = back_end.assemble_for(arch)
+        try:
+            with debug.phase(f"back end, {arch}"):
+                assembled = back_end.assemble_for(arch)
+        except Rejected as error:
+            raise error.traced_to(functions.kernel_groups) from None
         report = assembled.report if options.wants_statistics else without_statistics(assembled.report)
         least_driver = work.toolchain.least_driver(arch, sets_compress_mode=options.sets_compress_mode)
         shard = CompiledShard(

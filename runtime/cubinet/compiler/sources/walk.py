@@ -17,7 +17,7 @@ from ..options.include_dirs import IncludeDir
 from . import cccl
 from .files import ProjectFiles
 from .includes import Include
-from .search import TOOLKIT_HEADER, is_toolkit
+from .search import is_toolkit, left_to_compiler
 
 # A file or a folder: the number of a root, and a path from there, which may start with `..`.
 # It is a bare tuple because a walk makes one for every include in every folder.
@@ -56,7 +56,11 @@ class IncludeWalk:
         self.roots = [os.path.realpath(source_folder), *(folder.path for folder in include_dirs)]
         self.paths: dict[RootedName, str] = {}  # where each file that was found really is
         self.passed_folders: set[RootedName] = set()  # which an include only passes through: `a/../b.h`
-        self._toolkit_roots = {root for root, folder in enumerate(include_dirs, 1) if is_toolkit(folder.path)}
+        self._compilers_headers = {  # for each root that is a toolkit's
+            root: left_to_compiler(folder.path)
+            for root, folder in enumerate(include_dirs, 1)
+            if is_toolkit(folder.path)
+        }
         self._cccl_folders = cccl.vendoring_folders(include_dirs)
         self._searched: set[Include] = set()
         self._tried: dict[RootedName, bool] = {}
@@ -116,7 +120,8 @@ class IncludeWalk:
         for include in self.files.includes(self.paths[file]):
             if posixpath.isabs(include.spelled):
                 continue  # no snapshot can hold it, so it is left to the audit
-            is_beside = include.quoted and self._try_file(root, posixpath.join(folder, include.spelled))
+            beside = posixpath.join(folder, include.spelled)
+            is_beside = include.quoted and not self._compiler_brings(root, beside) and self._try_file(root, beside)
             if include.is_next or not is_beside:
                 self._search(include)
         if name.startswith("thrust/"):
@@ -136,8 +141,7 @@ class IncludeWalk:
         for root, folder in enumerate(self.include_dirs, 1):
             if folder.kind == "quote" and not (include.quoted or include.is_next):
                 continue
-            if root in self._toolkit_roots and TOOLKIT_HEADER.fullmatch(name):
-                # The compiler brings its own copy of such a header.
+            if self._compiler_brings(root, name):
                 if toolkit is None and os.path.isfile(f"{folder.path}/{name}"):
                     toolkit = folder
             elif self._try_file(root, name) and not include.is_next:
@@ -147,6 +151,11 @@ class IncludeWalk:
                         f"{show_path(folder.path)}; remove one of the two from the include dirs"
                     )
                 return
+
+    def _compiler_brings(self, root: int, name: str) -> bool:
+        """Tell whether `root` is a toolkit's folder, and the compiler has its own copy of the header `name` there."""
+        pattern = self._compilers_headers.get(root)
+        return bool(pattern and pattern.fullmatch(name))
 
     def _search_vendored_cccl(self, names: Iterable[str]) -> None:
         """Add those of these headers of CCCL that the project has its own copy of."""

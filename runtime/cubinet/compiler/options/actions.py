@@ -257,6 +257,12 @@ class OptionSorter:
                 f"the option '{option}' is refused for {' '.join(host.refused)}: the host compiler may only get "
                 "-W, -f, -m, -g, -O, -std, macro and include options that run no program and write no file"
             )
+        for word in host.for_this_processor:
+            self._note(
+                option,
+                f"'{word}' is left out, since a bundle runs on other processors than the one that built it; "
+                "if all of yours have some instructions, name those, as with -march=x86-64-v3",
+            )
         self._include_dirs += host.include_dirs
         self._forced += host.forced
         return ",".join(self._at_least_cxx14(option, word) if word.startswith("-std") else word for word in host.kept)

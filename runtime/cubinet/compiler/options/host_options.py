@@ -30,6 +30,8 @@ _DROPPED = re.compile(
     r"|no-canonical-prefixes)",
     re.DOTALL,
 )
+# Options that mean something else on each machine: `-march=native`, `-mtune=native`, `-mcpu=native+nosve`.
+FOR_THIS_PROCESSOR = re.compile(r"-m[\w-]+=native(\+[\w+.-]+)?")
 
 _SHELL_WORD = re.compile(r"""(?:\\.|"[^"]*"|'[^']*'|\S)+""", re.DOTALL)
 _QUOTED_OPTIONS = re.compile(r"""(["'])-\S+( +-\S+)+\1""")  # `"-Wall -fPIC"`, with its quotes
@@ -45,6 +47,7 @@ class SortedHostWords(NamedTuple):
     include_dirs: list[IncludeDir]
     forced: list[listing.ForcedInclude]
     refused: list[str]
+    for_this_processor: list[str]  # these are dropped
 
 
 class HostOptionReader:
@@ -56,7 +59,7 @@ class HostOptionReader:
 
     def read(self, words: Iterable[str]) -> SortedHostWords:
         """Sort `words`, and add their macros to `defines`. Raise `ArgumentError` for a bad define."""
-        result = SortedHostWords([], [], [], [])
+        result = SortedHostWords([], [], [], [], [])
         for word in words:
             for part in _split_at_commas(word):
                 whole = self.pending + part
@@ -77,6 +80,8 @@ class HostOptionReader:
         elif name == "-D":
             macro, text = parse_define(value)
             self.defines[macro] = text
+        elif FOR_THIS_PROCESSOR.fullmatch(word):
+            result.for_this_processor.append(word)
         elif _KEPT.fullmatch(word) and PLAIN.fullmatch(word):
             result.kept.append(word)
             if name == "-U":

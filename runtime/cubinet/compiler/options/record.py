@@ -8,9 +8,13 @@ from __future__ import annotations
 
 import functools
 import re
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 from ...base import ArgumentError, CompileError
+
+if TYPE_CHECKING:
+    from .words import Option
 
 # Words that may make a tool record source lines: `-Xptxas=-lineinfo`, `-Xptxas --generate-line-info`, any `-Xcicc`.
 _MAY_RECORD_LINES = re.compile(r"^-G$|line-?info|^-Xcicc")
@@ -110,6 +114,7 @@ def _checked_flags(words: tuple[str, ...]) -> list[Flag]:
     # Bundles of releases 0.1 and 0.2 also hold options without effect, such as `-t4`, and each `-rdc=false`.
     # Neither needs a check, since neither reaches nvcc as it is written.
     options = [option for option in group_options(map(Word, words)) if option.rule.action is not Action.IGNORE]
+    options = list(_for_any_processor(options))
     passed_on = tuple(word for option in options if option.name not in _RDC_NAMES for word in option.spelling)
     try:
         reparsed = parse_options(passed_on).words
@@ -118,6 +123,21 @@ def _checked_flags(words: tuple[str, ...]) -> list[Flag]:
     if reparsed != passed_on:
         raise CompileError(f"cannot pass on the options {words!r}")
     return [Flag(option.name, option.value, option.spelling) for option in options]
+
+
+def _for_any_processor(options: list[Option]) -> Iterator[Option]:
+    """Yield `options` without any `-march=native`, which bundles of releases 0.1 and 0.2 may hold."""
+    from .host_options import FOR_THIS_PROCESSOR
+    from .nvcc_table import Action
+    from .words import Word, group_options
+
+    for option in options:
+        words = option.value.split(",")
+        kept = [word for word in words if not FOR_THIS_PROCESSOR.fullmatch(word)]
+        if option.rule.action is not Action.HOST or kept == words:
+            yield option
+        elif kept:
+            yield from group_options([Word("-Xcompiler=" + ",".join(kept))])
 
 
 def _last_value(flags: list[Flag], *names: str) -> str | None:

@@ -1,16 +1,17 @@
-"""`cubinet.jit`: a kernel from source text, through the same stores and compilers as a bundle's misses."""
+"""`cubinet.jit`: a kernel or a launcher from source text, through the stores and compilers of a bundle's misses."""
 
 from __future__ import annotations
 
 import os
 import posixpath
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Mapping, Set
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..base import ArgumentError, ManifestError, debug, settings, warn_caller
-from ..cxx import canonical
+from ..base import ArgumentError, ManifestError, debug, settings, suggest, warn_caller
+from ..cxx import canonical, template_parameters
 from ..model import Entry, Variant, spell
 from .kernel import Kernel
+from .launcher import Launcher
 from .lookup import KernelGroup
 
 if TYPE_CHECKING:
@@ -18,12 +19,21 @@ if TYPE_CHECKING:
 
 
 class _KeptKernel(NamedTuple):
-    """A kernel that `jit` has returned, with the sources that it is compiled from."""
+    """A kernel or a launcher that `jit` has returned, with the sources that it is compiled from."""
 
-    kernel: Kernel
+    kernel: Kernel | Launcher
     snapshot: Snapshot
 
 
+class _Declared(NamedTuple):
+    """What the text of the sources says of a function."""
+
+    is_launcher: bool
+    templates: list[list[str | None]]  # the names of its template parameters, in each of its declarations
+
+
+# By the digest of the sources, the function and the macros.
+_declarations: dict[tuple[str, str, tuple[tuple[str, str], ...]], _Declared] = {}
 # By variant key, whether the target is specific, and the include dirs that the sources were read from.
 _kernels: dict[tuple[str, bool, tuple[str, ...]], _KeptKernel] = {}
 
@@ -31,26 +41,28 @@ _kernels: dict[tuple[str, bool, tuple[str, ...]], _KeptKernel] = {}
 def jit(
     text: str,
     function: str,
-    template: Iterable[object] | None = None,
+    template: Iterable[object] | Mapping[str, object] | None = None,
     defines: Mapping[str, object] | None = None,
     options: Iterable[str] = (),
     headers: Mapping[str, str] | None = None,
     *,
     specific: bool = False,
-) -> Kernel:
-    """Return a kernel from CUDA source text. It is compiled on its first use, unless the stores have it.
+) -> Any:
+    """Return a kernel or a launcher from CUDA source text. It is compiled on its first use, unless the stores have it.
 
     Args:
         text: The source.
-        function: The C++ name of a `__global__` function in it, with its namespace.
-        template: Its template arguments, if it is a template. Each is a str of C++ text, an int, a bool or a dtype.
+        function: The C++ name of a `__global__` function or a host function in it, with its namespace.
+        template: Its template arguments, if it is a template, in order or by name. Each is a str of C++ text, an int,
+            a bool or a dtype.
         defines: Macros by name, with values of the same kinds. One whose value is None is left undefined.
         options: nvcc's options, as a list of words or as one str.
         headers: The text of headers that the source includes, by the relative path that it names them with.
         specific: Whether to use all that the GPU's own architecture has, as `sm_90a` does and `sm_90` does not.
 
     Returns:
-        The `Kernel`. Equal calls give the same object, unless a header in an include dir has changed.
+        The `Kernel`, or for a host function the `Launcher`. Equal calls give the same object, unless a header in an
+        include dir has changed.
 
     Raises:
         ArgumentError: An argument or an option is wrong.
@@ -61,21 +73,26 @@ def jit(
 
     debug.configure()
     settings.jit_policy()  # to refuse a wrong CUBINET_JIT at once, as `open` does
-    if isinstance(options, Iterable | None) and not isinstance(options, str):
+    has_order = not isinstance(options, Mapping | Set)
+    if has_order and isinstance(options, Iterable | None) and not isinstance(options, str):
         options = list(options or ())  # it may be an iterator, which can be read only once
     _check_arguments(text, function, template, defines, options, headers)
 
-    parsed = parse_options(options)
+    parsed = parse_options(options if isinstance(options, str) else list(options))
     for note in parsed.notes:
         warn_caller(note.text)
     macros = _macros(defines or {}, parsed)
-    arguments = None if template is None else [spell(value, {}) for value in template]
     snapshot = _scan(text, dict(headers or {}), parsed)
-    variant = _variant(function, arguments, macros, parsed, snapshot, specific)
+    declared = _declared(snapshot, canonical(function), macros)
+    if isinstance(template, Mapping):
+        template = _in_order(template, function, declared)
+    arguments = None if template is None else [spell(value, {}) for value in template]
+    variant = _variant(function, arguments, macros, parsed, snapshot, specific, declared.is_launcher)
 
     request = (variant.key, variant.entry.specific, snapshot.origin.identity if snapshot.origin else ())
     if request not in _kernels:
-        kernel = Kernel(variant, None, KernelGroup(None, snapshot, "on", None))
+        kind = Launcher if declared.is_launcher else Kernel
+        kernel = kind(variant, None, KernelGroup(None, snapshot, "on", None))
         _kernels.setdefault(request, _KeptKernel(kernel, snapshot))  # one for all, if threads race
     kept = _kernels[request]
     if parsed.include_dirs:
@@ -101,12 +118,46 @@ def _check_arguments(
     strings = [text, function, *options, *(defines or ()), *headers.keys(), *headers.values()]
     if not all(isinstance(string, str) for string in strings):
         raise ArgumentError("jit takes its source, function, options and headers as str")
-    if isinstance(template, str) or not isinstance(template, Iterable | None):
-        raise ArgumentError("template must be a list of template arguments")
+    if isinstance(template, str | bytes | Set) or not isinstance(template, Iterable | None):  # a set has no order
+        raise ArgumentError("template must be a list of template arguments, or a dict of them by name")
     for name in headers:
         # Each becomes a file in the compiler's folder, and must not lead out of it.
         if posixpath.isabs(name) or posixpath.normpath(name).startswith(".") or "\0" in name:
             raise ArgumentError(f"the header name {name!r} must be a relative path, as in an #include")
+
+
+def _declared(snapshot: Snapshot, function: str, macros: dict[str, str]) -> _Declared:
+    """Read the declarations of `function`, once for all equal calls."""
+    from ..compiler import is_host_function
+
+    request = (snapshot.digest, function, tuple(macros.items()))
+    if request not in _declarations:
+        is_launcher = is_host_function(snapshot, function, macros)
+        templates = template_parameters(snapshot.contents().values(), function, is_launcher)
+        _declarations[request] = _Declared(is_launcher, templates)
+    return _declarations[request]
+
+
+def _in_order(by_name: Mapping[str, object], function: str, declared: _Declared) -> list[object]:
+    """Return template arguments in the order of the declaration. The last ones may be left to their defaults."""
+    if not declared.templates:
+        raise ArgumentError(f"the source plainly declares no template {function}; pass template= as a list")
+    orders = set()
+    for names in declared.templates:
+        leading = names[: len(by_name)]
+        if set(leading) == set(by_name):
+            orders.add(tuple(name or "" for name in leading))
+    if len(orders) > 1:
+        raise ArgumentError(f"the declarations of {function} order these names differently; pass template= as a list")
+    if orders:
+        return [by_name[name] for name in orders.pop()]
+    known = [name for names in declared.templates for name in names if name]
+    for name in by_name:
+        if name not in known:
+            raise ArgumentError(f"{function} has no template parameter {name!r}; {suggest(str(name), known)}")
+    skipped = next((name for name in declared.templates[0] if name not in by_name), None)
+    missing = f"'{skipped}'" if skipped else "an earlier parameter"
+    raise ArgumentError(f"template= lacks {missing}; C++ can leave out only the last template arguments of {function}")
 
 
 def _macros(defines: Mapping[str, object], options: Options) -> dict[str, str]:
@@ -140,6 +191,7 @@ def _variant(
     options: Options,
     snapshot: Snapshot,
     specific: bool,
+    is_launcher: bool,
 ) -> Variant:
     """Return the variant that a manifest would list for this kernel. `arguments` is None if it is no template."""
     template = None
@@ -157,6 +209,7 @@ def _variant(
         constants=(),
         snapshot=snapshot.digest,
         specific=bool(specific) or names_specific_target,
+        launcher=is_launcher,
     )
     values = (*(arguments or ()), *macros.values())
     entry.check_packs(values)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 
 from ..base import TYPE_CHECKING, Any
-from ..pytorch import CallSignature, compiling, shielded
+from ..pytorch import CallSignature, compiling, refuse_tracers, shielded
 from .kernel import VariantHandle
 
 if TYPE_CHECKING:
@@ -48,39 +48,48 @@ class Launcher(VariantHandle):
         entry = self._variant.entry
         image = next(iter(self._look_up(gpu, None)))
         result = image._launcher.result if image._launcher else None
-        return CallSignature(caller_params(image, entry.host), has_state=bool(entry.globals), result=result)
+        return CallSignature(
+            caller_params(image, entry.host), has_state=bool(entry.globals), result=result, image=image
+        )
 
     @shielded
-    def __call__(self, *args: object, stream: object = None) -> Any:
+    def __call__(self, /, *args: object, stream: object = None, **keywords: object) -> Any:
         """Check `args` against the function's C++ parameters, and run it.
 
         It runs in the current context. A thread that has none borrows that of the arrays.
 
         Args:
             *args: One value for each parameter, as for `Kernel.launch`, but none for the first `cudaStream_t`. A
-                pointer that the manifest lists under `host` takes host memory.
+                pointer that the manifest lists under `host` takes host memory. The last ones can be left out if they
+                have default arguments.
             stream: Any library's stream, or its handle. The function gets it as its `cudaStream_t`, and its work for
                 the null stream goes there too. By default it is the one that the arrays are in use on.
+            **keywords: Values for the parameters after those, by name.
 
         Returns:
-            The function's result: None, a bool or a number.
+            The function's result: None, a bool, a number, or a pointer's address.
 
         Raises:
             ArgumentError: An argument is wrong. The message names it, and the function was not called.
-            DriverError: It returned a failing `cudaError_t` or `CUresult`, or ignored a launch that failed.
-            LauncherError: It threw an exception, called `exit` or `abort`, or failed an `assert`.
+            DriverError: It returned a failing `cudaError_t` or `CUresult`, ignored a launch that failed, or returned
+                an enum that is not 0 after one.
+            LauncherError: It threw an exception, called `exit` or `abort`, failed an `assert`, or returned a failing
+                `cutlass::Status`.
             Error: It cannot be loaded, as for `Kernel.function`.
         """
         if compiling():
             from ..pytorch import record_call
 
-            return record_call(self._token, args, stream)
+            return record_call(self._token, args, stream, keywords)
         loader = self._loader
         # `loader.call` could do these too, but the usual call of a loaded launcher cannot afford its steps.
-        if loader.targets:
+        if loader.targets and not keywords:
             result = loader.native_call(loader.targets, args, stream)
             if result is not NotImplemented:
                 return result
+        refuse_tracers(self)
+        if keywords:
+            return loader.call(args, stream, keywords)
         loaded = loader.loaded.get(loader.context_id())
         if loaded:
             return loaded.call(args, stream)

@@ -16,15 +16,23 @@ from .converter import Reader
 from .errors import BadArgument
 from .libraries import cuda_python, cupy, pycuda, pytorch
 
+_COPY_HIDES_WRITES = (
+    "a {} would be copied, and show nothing that is written; pass a NumPy array or a ctypes value, or else bytes"
+)
+
 
 def choose_reader(param: Param, example: object) -> Reader | None:
     """Return the reader for values of `example`'s type, or None if `struct` packs them as they are.
 
     Raises `BadArgument` if `param` takes no value of that type.
     """
+    if param.pointee and param.pointee.kind == "function":
+        return _reader_for_function(example, in_host_code=True)
     if param.kind in ("host", "reference"):
         return _reader_for_host_memory(param, example)
     if param.pointee:
+        if param.pointee.kind == "void" and "(*)(" in param.type.partition("<")[0]:
+            return _reader_for_function(example, in_host_code=False)
         return _reader_for_pointer(example)
     handle_reader = _reader_for_handle(param, example)
     if handle_reader:
@@ -38,7 +46,7 @@ def _reader_for_pointer(example: object) -> Reader | None:
     """Choose the reader for a pointer to device memory."""
     if example is None:
         return pointers.read_null
-    if (isinstance(example, int) and not isinstance(example, bool)) or is_instance(example, "numpy", "integer"):
+    if _is_address(example):
         return None
     if isinstance(example, Strided):
         return pointers.read_strided
@@ -65,6 +73,24 @@ def _reader_for_pointer(example: object) -> Reader | None:
     return pointers.read_array_interface  # which also words the error for what is no array
 
 
+def _is_address(example: object) -> bool:
+    """Tell whether `example` is an integer, Python's or NumPy's, and no bool."""
+    return (isinstance(example, int) and not isinstance(example, bool)) or is_instance(example, "numpy", "integer")
+
+
+def _reader_for_function(example: object, in_host_code: bool) -> Reader | None:
+    """Choose the reader for a pointer to a function. Only host code can call one of ctypes'."""
+    if example is None or _is_address(example) or is_instance(example, "ctypes", "c_void_p"):
+        return _reader_for_pointer(example)
+    if in_host_code and is_instance(example, "_ctypes", "CFuncPtr"):
+        return pointers.read_function
+    ways = "a ctypes function, an address or None" if in_host_code else "an address or None"
+    message = f"it points to a function, so it takes {ways}, not {type(example).__name__}"
+    if in_host_code and callable(example):
+        message += "; wrap it with ctypes.CFUNCTYPE"
+    raise BadArgument(message)
+
+
 def _reader_for_host_memory(param: Param, example: object) -> Reader:
     """Choose the reader for a launcher's pointer to host memory, or its reference."""
     if example is None and param.kind == "host":
@@ -73,6 +99,10 @@ def _reader_for_host_memory(param: Param, example: object) -> Reader:
         return host_memory.read_numpy
     if is_instance(example, "ctypes", "_SimpleCData", "Array", "Structure", "Union"):
         return host_memory.read_ctypes
+    if param.kind == "reference" and param.pointee and param.pointee.layout:
+        if isinstance(example, bytearray | memoryview) or is_instance(example, "array", "array"):
+            raise BadArgument(_COPY_HIDES_WRITES.format(type(example).__name__))
+        return host_memory.read_copy
     if isinstance(example, str | bytes):
         raise BadArgument("it takes a buffer in host memory; make one of text with ctypes.create_string_buffer")
     raise BadArgument(
@@ -172,6 +202,10 @@ def _reader_for_struct(param: Param, example: object) -> Reader:
         return structs.read_tensor_map
     if isinstance(example, tuple | list | Mapping) or structs.is_dataclass(example):
         return _reader_for_fields(param, example)
+    array = param.wrapped_array
+    is_host_array = is_instance(example, "numpy", "ndarray") or is_instance(example, "ctypes", "Array")
+    if array and vectors.holds_numbers(array) and (is_host_array or is_instance(example, "array", "array")):
+        return vectors.read_wrapped_host_array
     if vectors.holds_numbers(param) and not scalars.is_bits(example):
         is_number = isinstance(example, numbers.Number) or is_instance(example, "ctypes", "_SimpleCData")
         if is_number and param.kind != "array":
@@ -202,7 +236,7 @@ def _why_no_device_array(param: Param, array: object) -> str:
     """Return the message for a device array that is given where `param` is passed by value."""
     if param.kind == "tensor_map":
         return structs.NEEDS_TENSOR_MAP
-    if vectors.holds_numbers(param) and pytorch.is_tensor(array):
+    if vectors.holds_numbers(param.wrapped_array or param) and pytorch.is_tensor(array):
         return f"{param.type} is passed by value, but this is a tensor; pass its tolist()"
     wanted = "an array" if param.kind == "array" else "a struct"
     return f"{wanted} is passed by value, but this is a device array"

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..model import SIZES, Pointee
+from ..model import SIZES, Param, Pointee, array_of
 from .errors import BadArgument
 
 USE_STRIDED = "if the kernel is given its strides, pass cubinet.strided(array)"
+_USE_BYTES = "to pass raw memory, view the array as uint8"
+_VECTOR_NAMES = "xyzw"
 
 
 class ArrayLayout(NamedTuple):
@@ -50,10 +52,60 @@ def check_element(
     NumPy and its kin have no bf16 or fp8, so their unsigned integers may hold the bits. That is not allowed for a
     library that `has_small_floats`. `record` is the elements' NumPy dtype or ctypes type, which may have fields.
     """
-    if pointee.kind in ("void", dtype) or _can_stand_for(pointee, dtype, itemsize, has_small_floats):
+    if pointee.kind in ("void", dtype):
         return
-    wanted = f"{pointee.size}-byte" if pointee.kind == "struct" else pointee.kind
-    raise BadArgument(f"expected {wanted} elements, got {dtype}")
+    if not _can_stand_for(pointee, dtype, itemsize, has_small_floats):
+        wanted = f"{pointee.size}-byte" if pointee.kind == "struct" else pointee.kind
+        raise BadArgument(f"expected {wanted} elements, got {dtype}")
+    if not dtype.startswith("void"):
+        if pointee.kind == "struct" and pointee.layout:
+            _check_numbers(pointee.layout, dtype, itemsize)
+    elif record is not None:
+        _check_records(pointee, record)
+
+
+def _check_numbers(layout: Param, dtype: str, itemsize: int) -> None:
+    """Refuse an array of numbers for a pointer to a struct that is not made of such numbers alone."""
+    from .records.comparison import check_made_of
+
+    element = Param(None, dtype, itemsize, 0, dtype)
+    if dtype.startswith("complex"):
+        half = itemsize // 2
+        element = Param(None, dtype, half, 0, f"float{8 * half}")
+    try:
+        check_made_of(layout, element)
+    except BadArgument as reason:
+        raise BadArgument(
+            f"{layout.type} is not made of {dtype} elements ({reason.describe(None)}); {_USE_BYTES}"
+        ) from None
+
+
+def _check_records(pointee: Pointee, record: object) -> None:
+    """Refuse an array of records whose fields are not those of what the pointer points to."""
+    from .records.comparison import check_layout
+    from .records.layouts import layout_of_type
+
+    layout = pointee.layout
+    if layout is None:
+        if pointee.kind == "struct":  # the bundle is too old to tell
+            return
+        kind = "enum" if pointee.kind == "pointer" else pointee.kind  # an address may have either sign
+        size = SIZES.get(kind, pointee.size)
+        layout = _as_numbers(Param(None, pointee.kind, size, 0, kind), pointee.size // size)
+    try:
+        check_layout(layout, layout_of_type(record))
+    except BadArgument as reason:
+        raise BadArgument(
+            f"its elements are not laid out as {layout.type} is ({reason.describe(None)}); {_USE_BYTES}"
+        ) from None
+
+
+def _as_numbers(number: Param, length: int) -> Param:
+    """Return the layout of `length` numbers. Up to four may be a vector, whose members a record may name."""
+    if not 1 < length <= len(_VECTOR_NAMES):
+        return array_of(number, [length]) if length > 1 else number
+    members = [number._replace(name=_VECTOR_NAMES[index], offset=index * number.size) for index in range(length)]
+    return Param(None, f"{number.type}[{length}]", length * number.size, 0, "vector", members=tuple(members))
 
 
 def _can_stand_for(pointee: Pointee, dtype: str, itemsize: int, has_small_floats: bool) -> bool:

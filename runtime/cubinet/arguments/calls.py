@@ -16,9 +16,13 @@ _CallReaders = tuple[tuple[int, ParamConverter, Reader], ...]
 
 
 class CallConverter:
-    """The parameters of one function on one device, with the readers for each combination of types seen so far."""
+    """The parameters of one function on one device, with the readers for each combination of types seen so far.
 
-    def __init__(self, label: str, params: Sequence[Param], device: int) -> None:
+    A call must give the first `required` arguments, which are all of them by default.
+    """
+
+    def __init__(self, label: str, params: Sequence[Param], device: int, required: int | None = None) -> None:
+        self._required = len(params) if required is None else required
         self._label = label
         self._params = params
         self.converters = [ParamConverter(param, device, choose_reader) for param in params]
@@ -40,10 +44,10 @@ class CallConverter:
 
     def choose_readers(self, args: tuple[object, ...]) -> _CallReaders:
         """Return the readers for arguments of these types, and keep them in `readers_by_types`."""
-        if len(args) != len(self._params):
+        if not self._required <= len(args) <= len(self._params):
             raise self._count_error(len(args))
         readers = []
-        for position, converter in enumerate(self.converters):
+        for position, converter in enumerate(self.converters[: len(args)]):
             try:
                 reader = converter.reader_for(args[position])
             except BadArgument as reason:
@@ -70,7 +74,10 @@ class CallConverter:
         """Return the error for a call with too few arguments or too many."""
         wanted = len(self._params)
         listed = ", ".join(map(_declaration, self._params))
-        message = f"{self._label} takes {count(wanted, 'argument')} ({listed}), not {given}"
+        number = count(wanted, "argument")
+        if self._required < wanted:
+            number = f"{self._required} to {number}"
+        message = f"{self._label} takes {number} ({listed}), not {given}"
         if given < wanted:
             message += f"; {self._describe_param(given)} is missing"
         return ArgumentError(message)

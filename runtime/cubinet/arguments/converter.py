@@ -11,6 +11,7 @@ from ..drivers import packing_code
 from ..model import Param, Pointee
 from .errors import BadArgument, why_unpackable
 
+_MOST_ACCEPTED = 256
 _CONST_VOID = Pointee("void", size=1, align=1, const=True)
 # A parameter that takes any device array.
 ANY_POINTER = Param(None, "const void*", 8, None, "pointer", _CONST_VOID)
@@ -54,6 +55,12 @@ class ParamConverter:
         """Return the reader for values of this one's type, or None if they need none. Raises `BadArgument`."""
         return self._choose_reader(self.param, example)
 
+    def accept(self, layout: Hashable) -> None:
+        """Remember that a type of host value has passed its checks. A program may make such types without end."""
+        if len(self.accepted) > _MOST_ACCEPTED:
+            self.accepted.clear()
+        self.accepted.add(layout)
+
     def read(self, value: object, streams: Streams) -> object:
         """Check a value of any type, and return what `struct` packs for it."""
         try:
@@ -82,6 +89,17 @@ class ParamConverter:
         if self.param.element:
             return [ParamConverter(self.param.element, self.device, self._choose_reader)]
         return [ParamConverter(member, self.device, self._choose_reader) for member in self.param.members or ()]
+
+    @functools.cached_property
+    def wrapped(self) -> ParamConverter:
+        """The converter of this array, or of the one that is all this struct holds."""
+        return self if self.param.element else self.parts[0].wrapped
+
+    @functools.cached_property
+    def referent(self) -> ParamConverter:
+        """The converter of what this reference refers to, whose layout must be known."""
+        assert self.pointee.layout
+        return ParamConverter(self.pointee.layout, self.device, self._choose_reader)
 
     @functools.cached_property
     def names(self) -> frozenset[str]:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 from ..model import Param, Pointee, dtype_name, dtype_of_code
 from .array_checks import check_element
 from .converter import ParamConverter, Streams
 from .errors import BadArgument
+from .libraries.afterwards import Afterwards
 from .scalars import check_unmasked
 
 if TYPE_CHECKING:
@@ -35,7 +37,7 @@ def read_numpy(converter: ParamConverter, array: NDArray[np.generic], streams: S
     if array.dtype.hasobject:
         raise BadArgument("the array holds Python objects")
     dtype = f"void{8 * array.itemsize}" if array.dtype.names else str(dtype_name(array.dtype))
-    check_element(converter.pointee, dtype, array.itemsize)
+    _check_elements(converter, dtype, array.itemsize, array.dtype)
     address = array.ctypes.data
     _check_buffer(converter, address, array.nbytes, writable=array.flags.writeable)
     return address
@@ -54,10 +56,33 @@ def read_ctypes(converter: ParamConverter, value: Any, streams: Streams) -> int:
     if is_one_address and pointee.kind != "pointer":
         raise BadArgument(f"a {element.__name__} holds an address; pass the buffer itself, as a NumPy or ctypes array")
     itemsize = ctypes.sizeof(element)
-    check_element(pointee, _ctypes_dtype(code, itemsize, pointee), itemsize)
+    _check_elements(converter, _ctypes_dtype(code, itemsize, pointee), itemsize, element)
     address = ctypes.addressof(value)
     _check_buffer(converter, address, ctypes.sizeof(value), writable=True)
     return address
+
+
+def read_copy(converter: ParamConverter, value: object, streams: Streams) -> int:
+    """Pack what a reference refers to in memory that lasts for the call, and return its address."""
+    data = converter.referent.pack(value, streams)
+    align = converter.pointee.align
+    buffer = ctypes.create_string_buffer(len(data) + align)
+    address = ctypes.addressof(buffer)
+    address += -address % align
+    ctypes.memmove(address, data, len(data))
+    streams.append(Afterwards(_release, buffer))
+    return address
+
+
+def _release(buffer: object) -> None:
+    """Let go of a buffer that a call has used. Having been held until now is all that it needs."""
+
+
+def _check_elements(converter: ParamConverter, dtype: str, itemsize: int, element: Hashable) -> None:
+    """Check a buffer's type of element, a NumPy dtype or a ctypes type, unless that has passed before."""
+    if element not in converter.accepted:
+        check_element(converter.pointee, dtype, itemsize, record=element)
+        converter.accept(element)
 
 
 def _ctypes_dtype(code: str, itemsize: int, pointee: Pointee) -> str:

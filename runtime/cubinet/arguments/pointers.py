@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 from ctypes import c_void_p
 from typing import Any
 
-from ..model import SCALAR_CODES, Strided, dtype_name
+from ..model import SCALAR_CODES, Strided, dtype_name, is_instance
 from .array_checks import check_contiguous, check_device, check_element, misaligned
 from .converter import ParamConverter, Streams
 from .dlpack import BorrowedArray
@@ -26,6 +27,11 @@ def read_null(converter: ParamConverter, value: None, streams: Streams) -> int:
 def read_void_pointer(converter: ParamConverter, pointer: c_void_p, streams: Streams) -> int:
     """Read a ctypes address."""
     return pointer.value or 0
+
+
+def read_function(converter: ParamConverter, function: Any, streams: Streams) -> int:
+    """Read a ctypes function. The call's arguments keep it alive, and the caller must if C++ keeps it for longer."""
+    return ctypes.cast(function, c_void_p).value or 0
 
 
 def read_strided(converter: ParamConverter, wrapper: Strided, streams: Streams) -> object:
@@ -86,6 +92,7 @@ def read_array_interface(converter: ParamConverter, array: Any, streams: Streams
     if stream is not None:
         streams.append(stream)
     elif interface.get("version", 0) in (0, 1, 2) and hasattr(array, "__dlpack__"):
+        # Before version 3 the interface cannot say that work is pending, as it is on JAX's arrays. DLPack waits for it.
         return read_dlpack(converter, array, streams)
     else:
         streams.append(DEFAULT_STREAM)
@@ -95,9 +102,23 @@ def read_array_interface(converter: ParamConverter, array: Any, streams: Streams
 def _check_typestr(converter: ParamConverter, typestr: str, array: object) -> None:
     """Check an array's element type, and remember its typestr if no other type can have the same."""
     dtype = typestr_dtype(typestr, array)
-    check_element(converter.pointee, dtype, typestr_size(typestr))
+    record = _record_dtype(array) if dtype.startswith("void") else None
+    check_element(converter.pointee, dtype, typestr_size(typestr), record=record)
     if (dtype in SCALAR_CODES and dtype != "bfloat16") or dtype.startswith("complex"):
         converter.accepted.add(typestr)
+
+
+def _record_dtype(array: Any) -> object:
+    """Return the NumPy dtype of an array's records, or None if it names no fields."""
+    dtype = getattr(array, "dtype", None)
+    if is_instance(dtype, "numpy", "dtype"):
+        return dtype
+    fields = array.__cuda_array_interface__.get("descr")
+    if not fields:
+        return None
+    from numpy.lib.format import descr_to_dtype  # only NumPy's arrays and their kin have records
+
+    return descr_to_dtype(fields)
 
 
 def typestr_size(typestr: str) -> int:

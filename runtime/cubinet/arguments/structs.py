@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterable, Mapping, Sequence
-from typing import cast
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, cast
 
 from ..base import abbreviate, count, suggest
 from ..model import SCALAR_CODES, Param, Strided, TensorMap, is_instance
@@ -127,6 +127,8 @@ def read_sequence(converter: ParamConverter, values: Sequence[object], streams: 
         if len(values) != length:
             raise BadArgument(f"expected {count(length, 'element')}, got {len(values)}")
         return _pack_elements(members[0], values, streams)
+    if len(members) == 1 and param.filled_by(values) is not param:
+        return read_wrapped_array(converter, values, streams)
     if hasattr(values, "_fields"):
         by_name = named_tuple_fields(param, values)
         if by_name:
@@ -140,6 +142,11 @@ def read_sequence(converter: ParamConverter, values: Sequence[object], streams: 
     elif len(values) != len(members):
         raise BadArgument(f"expected {_describe_members(members)}, got {len(values)}")
     return _pack_members(param.size, zip(members, values, strict=False), streams)
+
+
+def read_wrapped_array(converter: ParamConverter, elements: object, streams: Streams) -> bytes:
+    """Pack a struct that only wraps an array, such as a `std::array`, from what that array takes."""
+    return converter.wrapped.pack(elements, streams).ljust(converter.param.size, b"\0")
 
 
 def _check_names_in_place(converter: ParamConverter, names: Iterable[str]) -> None:
@@ -219,18 +226,76 @@ def read_tensor_map(converter: ParamConverter, tensor_map: TensorMap, streams: S
 
 
 def read_bytes(converter: ParamConverter, value: memoryview, streams: Streams) -> object:
-    """Read a value that holds the parameter's own bytes: any buffer of the right size."""
+    """Read a value that holds the parameter's own bytes. One that has types of its own must have the parameter's.
+
+    A record that is laid out otherwise is converted, if its fields have the struct's names.
+    """
     param = converter.param
     check_unmasked(value)
     data = _bytes_of(value)
     if data is None:
         raise BadArgument(_why_no_bytes(param, value))
     is_empty_struct = not data and param.size == 1  # C++ gives it one byte
-    if len(data) != param.size and not is_empty_struct:
-        raise BadArgument(f"expected {param.size} bytes, got {len(data)}")
+    try:
+        if len(data) != param.size and not is_empty_struct:
+            raise BadArgument(f"expected {param.size} bytes, got {len(data)}")
+        if data and not isinstance(value, bytes | bytearray | memoryview):
+            _check_types(converter, value)
+    except BadArgument:
+        parts = _record_parts(param, value)
+        if parts is None:
+            raise
+        return converter.read(parts, streams)
     if param.kind in SCALAR_CODES:  # a half or a bf16, which is packed from a number
         return struct.unpack(f"<{SCALAR_CODES[param.kind]}", data)[0]
     return data
+
+
+def _check_types(converter: ParamConverter, value: object) -> None:
+    """Refuse a NumPy or ctypes value of the right size, unless it has the parameter's numbers in their places."""
+    identity = cast("Hashable", (type(value), getattr(value, "dtype", None), getattr(value, "typecode", None)))
+    if identity in converter.accepted:
+        return
+    from .records.comparison import check_layout
+    from .records.layouts import layout_of_value
+
+    layout = layout_of_value(value)
+    if layout:
+        try:
+            check_layout(converter.param, layout)
+        except BadArgument as reason:
+            reason.args = (f"{reason}; to pass its memory as it is, pass its bytes",)
+            raise
+    converter.accept(identity)
+
+
+def _record_parts(param: Param, value: Any) -> dict[str, object] | list[object] | None:
+    """Return a record's fields by name, or an array's records, if they can be converted one by one. Else None."""
+    from .records.layouts import layout_of_value
+
+    layout = layout_of_value(value)
+    if layout is None:
+        return None
+    if param.element:
+        if layout.members:  # one record, for an array of one
+            return [value] if param.size == param.element.size else None
+        return list(value) if _holds_records(layout) else None
+    if layout.element:
+        is_one_record = _holds_records(layout) and len(value) == 1
+        return _record_parts(param, value[0]) if is_one_record else None
+    names = [field.name or "" for field in layout.fields]
+    known = {field.name for field in param.fields}
+    if layout.kind != "struct" or param.kind == "union" or not names or not known.issuperset(names):
+        return None
+    if is_instance(value, "numpy", "ndarray", "generic"):
+        record = value[()] if is_instance(value, "numpy", "ndarray") else value  # an array with no axes
+        return {name: record[name] for name in names}
+    return {name: getattr(value, name) for name in names}
+
+
+def _holds_records(layout: Param) -> bool:
+    """Tell whether `layout` is an array that comes down to records."""
+    return layout.element is not None and (bool(layout.element.members) or _holds_records(layout.element))
 
 
 def _bytes_of(value: memoryview) -> bytes | None:

@@ -15,6 +15,7 @@ from ..model import SIZES, Param, dtype_name, dtype_of_code, is_instance
 from .converter import ParamConverter, Streams
 from .errors import BadArgument
 from .scalars import check_unmasked
+from .structs import read_bytes, read_wrapped_array
 
 _KINDS_OF_EQUAL_PARTS = ("vector", "complex", "array")
 _CU_COMPLEX_TYPES = ("float2", "double2")  # cuComplex and cuDoubleComplex are other names for these
@@ -30,8 +31,10 @@ def holds_numbers(param: Param) -> bool:
 
 
 def _first_part(param: Param) -> Param:
-    """Return an array's element, or the first member of a vector or a complex type."""
-    return param.element or (param.members or ())[0]
+    """Return an array's element, or the first member of a vector or a complex type. A wrapper counts as its array."""
+    part = param.element or (param.members or ())[0]
+    array = part.wrapped_array
+    return array if array and array.size == part.size else part
 
 
 def _innermost(param: Param) -> Param:
@@ -90,13 +93,15 @@ def read_host_array(converter: ParamConverter, array: Any, streams: Streams) -> 
     param = converter.param
     number_type = _innermost(param)
     dtype, shape = _dtype_and_shape(array, param)
+    if dtype == "bytes":  # or records, whose fields are then checked
+        return cast("bytes", read_bytes(converter, array, streams))
     given = math.prod(shape)
     wanted = param.size // number_type.size
     wanted_shape = _shape_of(param)
 
     # Bytes hold the bits of anything, if there are as many as it has, and too many to be its numbers.
     is_all_its_bytes = dtype == "uint8" and given == param.size and given != wanted
-    holds_bits = dtype == "bytes" or dtype == _dtype_of_bits(number_type.kind) or is_all_its_bytes
+    holds_bits = dtype == _dtype_of_bits(number_type.kind) or is_all_its_bytes
     # An array of complex numbers lacks the last axis.
     if not holds_bits and len(shape) > 1 and shape not in (wanted_shape, wanted_shape[:-1]):
         raise BadArgument(f"expected the shape {wanted_shape}, got {shape}")
@@ -111,6 +116,16 @@ def read_host_array(converter: ParamConverter, array: Any, streams: Streams) -> 
     if param.type != "dim3" and len(values) != wanted:  # a dim3 takes fewer
         raise BadArgument(f"expected {count(wanted, 'number')}, got {len(values)}")
     return converter.pack(_nested(values, wanted_shape), streams)
+
+
+def read_wrapped_host_array(converter: ParamConverter, array: Any, streams: Streams) -> object:
+    """Pack a struct that only wraps an array of numbers. The host array has those numbers, or the struct's bytes."""
+    param = converter.param
+    dtype, shape = _dtype_and_shape(array, param)
+    has_padding = converter.wrapped.param.size != param.size
+    if dtype == "bytes" or (has_padding and dtype == "uint8" and math.prod(shape) == param.size):
+        return read_bytes(converter, array, streams)
+    return read_wrapped_array(converter, array, streams)
 
 
 def _dtype_of_bits(kind: str) -> str | None:

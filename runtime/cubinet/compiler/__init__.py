@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .options.record import CompileOptions, compile_options
     from .options.targets import TargetOptions
     from .options.words import cut_at_commas
+    from .probes.names import is_host_function
     from .probes.ptx import Ptx
     from .probes.uses import READ_ONLY
     from .reuse import remember_image, reuse_images
@@ -68,6 +69,7 @@ else:
         compile_options="options.record",
         TargetOptions="options.targets",
         cut_at_commas="options.words",
+        is_host_function="probes.names",
         Ptx="probes.ptx",
         READ_ONLY="probes.uses",
         remember_image="reuse",
@@ -137,6 +139,7 @@ __all__ = [
     "find_toolchain",
     "fingerprint_of",
     "has_compiler_headers",
+    "is_host_function",
     "look_up",
     "obtain_shard",
     "pack_snapshot",

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
-from ..arguments import array_addresses
+from ..arguments import array_addresses, bind_keywords
 from ..drivers import AnyDriver, LibCuda, cuda
 from ..model import Image, Variant
 from .extension import declining
@@ -53,10 +53,12 @@ class LauncherLoader(Loader[LoadedLauncher]):
             return by_context[context]
         return self._modules.load(self._label, image, LibCuda(), context, self._bind, by_context.setdefault)
 
-    def call(self, args: tuple[object, ...], stream: object) -> object:
+    def call(self, args: tuple[object, ...], stream: object, keywords: Mapping[str, object] | None = None) -> object:
         """Make any call: also the first in a context, or one from a thread with no context."""
-        with cuda.ensure_context(array_addresses(args)) as context:
+        with cuda.ensure_context(array_addresses((*args, *(keywords or {}).values()))) as context:
             loaded = self._load(context)
+            if keywords:
+                args = bind_keywords(self._label, loaded.params, args, keywords)
             result = self.native_call(self._targets, args, stream)
             if result is NotImplemented:
                 return loaded.call(args, stream)

@@ -18,6 +18,7 @@ from .extension import call_back
 _STREAM = "CUstream_st*"  # cudaStream_t
 _RUNTIME_STATUS = "cudaError"  # cudaError_t
 _DRIVER_STATUS = "cudaError_enum"  # CUresult
+_CUTLASS_STATUS = "cutlass::Status"
 
 
 def caller_params(image: Image, host_pointers: Container[str]) -> list[Param]:
@@ -30,8 +31,8 @@ def caller_params(image: Image, host_pointers: Container[str]) -> list[Param]:
 
 
 def is_status(result: Param) -> bool:
-    """Return whether `result` is one of CUDA's statuses, for which a call raises unless it is 0."""
-    return _unqualified(result) in (_RUNTIME_STATUS, _DRIVER_STATUS)
+    """Return whether `result` is a status of CUDA's or CUTLASS's, for which a call raises unless it is 0."""
+    return _unqualified(result) in (_RUNTIME_STATUS, _DRIVER_STATUS, _CUTLASS_STATUS)
 
 
 def _unqualified(result: Param) -> str:
@@ -85,6 +86,7 @@ class LoadedLauncher:
         self.result = facts.result
         self.logs_calls = "exec" in debug.flags
         self._entry_point = facts.entry_point
+        self._enumerators = facts.enumerators or {}
         home_context = cuda.context_id()
 
         def current_module(unit: str) -> int:
@@ -103,11 +105,14 @@ class LoadedLauncher:
         self.arguments_size = packer.size
         self._pack = packer.pack_into
         self._buffer = ArgumentBuffer(packer.size, self.offsets)
-        self._params = caller_params(image, host_pointers)
-        self.arguments = CallConverter(label, self._params, self.device)
+        self.params = caller_params(image, host_pointers)
         self.stream_position = _stream_position(image)
+        self._required = len(image.params) - facts.optional  # of the caller's arguments
+        if self.stream_position is not None and self.stream_position < self._required:
+            self._required -= 1
+        self.arguments = CallConverter(label, self.params, self.device, self._required)
         # Any further stream is an ordinary argument. These are positions among the caller's arguments.
-        self.other_streams = {position for position, param in enumerate(self._params) if param.type == _STREAM}
+        self.other_streams = {position for position, param in enumerate(self.params) if param.type == _STREAM}
 
     def call(self, args: tuple[object, ...], stream: object) -> object:
         """Check `args`, run the function, and return its result."""
@@ -116,9 +121,12 @@ class LoadedLauncher:
         try:
             values, streams = self.arguments.read(args, stream)
         except ArgumentError as error:
-            if self.stream_position is not None and len(args) == len(self._params) + 1:
+            if self.stream_position is not None and len(args) == len(self.params) + 1:
                 raise ArgumentError(f"{error}; leave the cudaStream_t out, or pass it as stream=") from None
             raise
+        left_out = self.params[len(args) :]
+        if left_out:
+            values += self._placeholders(left_out, stream)
         handle = cast("int", call_stream(streams, self.device))
         if self.logs_calls:
             debug.log("exec", "%s stream=%s args=%s", self.label, handle, values)
@@ -132,11 +140,32 @@ class LoadedLauncher:
                 self._pack(buffer, 0, *values[:position], handle, *values[position:])
         except (struct.error, OverflowError):
             raise self.arguments.range_error(values) from None
+        if left_out:
+            pointers = self._first_pointers(pointers, len(args))
         try:
             result = self._code.call(self._entry_point, handle, pointers, self.label)
         finally:
-            finish_call(streams)
+            finish_call(streams)  # a launcher that fails may have queued work first
         return self.decode(result)
+
+    def _placeholders(self, left_out: list[Param], stream: object) -> list[object]:
+        """Return something to pack for each argument that is left to its default. C++ reads none of them."""
+        if stream is not None and any(param.name == "stream" for param in left_out):
+            raise ArgumentError(
+                f"{self.label} has a parameter 'stream' that stream= does not fill, since that is for the first "
+                "cudaStream_t; pass it by position"
+            )
+        return [b"" if packing_code(param).endswith("s") else 0 for param in left_out]
+
+    def _first_pointers(self, pointers: ctypes.Array[ctypes.c_void_p], given: int) -> ctypes.Array[ctypes.c_void_p]:
+        """Return `pointers` with null for each argument after the caller's first `given`, which makes C++ supply it.
+
+        A stream that comes after such an argument is left out too. Its default is then the null stream, whose work goes
+        to the call's.
+        """
+        if self.stream_position is not None and self.stream_position <= given:
+            given += 1
+        return type(pointers)(*pointers[:given])
 
     def _with_stream_handles(self, args: tuple[object, ...]) -> tuple[object, ...]:
         """Return `args`, with a handle in place of each library's stream that is passed as an ordinary argument."""
@@ -155,10 +184,12 @@ class LoadedLauncher:
         self._code.fail(ending, status, text, self.label)
 
     def decode(self, data: bytes) -> object:
-        """Return the result that has these bytes. Raise `DriverError` if it is a failing status."""
+        """Return the result that has these bytes. Raise an error if it is a failing status."""
         result = self.result
         if not result:
             return None
+        if result.pointee:
+            return int.from_bytes(data, "little")
         if result.kind == "bool":
             return bool(data[0])
         if result.type.endswith("long double"):
@@ -167,11 +198,27 @@ class LoadedLauncher:
             return struct.unpack(f"<{packing_code(result)}", data)[0]
         if "int" not in result.kind and result.kind != "enum":
             raise LauncherError(f"{self.label} ran, but Python has no number for its result, a {result.type}")
-        number = int.from_bytes(data, "little", signed=not result.kind.startswith("uint"))
+        number = int.from_bytes(data[: result.size], "little", signed=not result.kind.startswith("uint"))
         if number:
-            type_name = _unqualified(result)
-            if type_name == _RUNTIME_STATUS:
-                raise DriverError(f"{self.label} returned {self._code.describe(number)}")
-            if type_name == _DRIVER_STATUS:
-                raise DriverError(f"{self.label} returned {cuda.describe(number)}")
+            # After an enum comes the error of the call's last failed launch.
+            self._check_status(result, number, launch_error=int.from_bytes(data[result.size :], "little"))
         return number
+
+    def _check_status(self, result: Param, number: int, launch_error: int) -> None:
+        """Raise an error if `number`, a result that is not 0, says that the call failed."""
+        type_name = _unqualified(result)
+        if type_name == _RUNTIME_STATUS:
+            raise DriverError(f"{self.label} returned {self._code.describe(number)}")
+        if type_name == _DRIVER_STATUS:
+            raise DriverError(f"{self.label} returned {cuda.describe(number)}")
+        if type_name != _CUTLASS_STATUS and not launch_error:
+            return
+        span = 1 << 8 * result.size  # the debug information may give a value without its sign
+        names = [name for name, value in self._enumerators.items() if value % span == number % span]
+        spelled = f"{type_name}::{names[0]}" if names else type_name
+        message = f"{self.label} returned {spelled} ({number})"
+        if launch_error:
+            message += f" after a launch failed with {self._code.describe(launch_error)}"
+        if type_name == _CUTLASS_STATUS:
+            raise LauncherError(message)
+        raise DriverError(message)

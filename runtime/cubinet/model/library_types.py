@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Sequence
 
 from ..base import NamedTuple
 from .dtypes import DTYPE_OF, SIZES, SPELLINGS
-from .params import OPAQUE, Param
+from .params import OPAQUE, Param, array_of
 
 # Types that hold one number, beside those of `SPELLINGS`.
 _OTHER_NUMBERS = {
@@ -45,6 +46,9 @@ _WIDEST_ALIGNMENT = 16  # of a vector whose name gives none
 _VECTOR = r"(u?)(char|short|int|long|longlong|float|double)([1-4])(?:_(\d+)a)?"  # uint3, double4_32a
 _PACKED_FP8 = r"__nv_fp8x([24])_(e4m3|e5m2|e8m0)"  # __nv_fp8x4_e4m3
 _COMPLEX = r"(?:cuda::std|std|thrust|cutlass|c10)::complex<([\w:]+)>"  # thrust::complex<float>
+_CUTLASS_ARRAY = r"(?:cutlass::)?(?:Aligned)?Array<([\w: ]+), ?(\d+)[,>]"  # cutlass::Array<cutlass::half_t, 8, false>
+_STD_ELEMENT = "_M_head_impl"  # the member that holds each element of libstdc++'s tuple
+_FIRST_STD_ELEMENT = r"_Head_base<0\D"
 _INLINE_NAMESPACE = r"::(?:__\d+|(?:THRUST|CUB)_\d+\w*|_V_\d+_SM\w*)::"  # ::__4:: or ::THRUST_200802_SM_900_NS::
 _SPACE_BEFORE_STAR = r" (?=\*)"  # in `float *`
 _QUALIFIER = r"\b(?:const|volatile) "
@@ -144,7 +148,64 @@ def recognised(param: Param) -> Param:
         library = library_type(param.type)
         if library and param.size == library.length * SIZES[library.dtype]:
             return param._replace(kind=library.kind, members=_members(library))
+        if param.members:
+            return param._replace(members=_tuple_elements(param.members) or _packed_array(param) or param.members)
     return param
+
+
+def _tuple_elements(members: Sequence[Param]) -> tuple[Param, ...] | None:
+    """Return the members of a library's tuple in the order of its elements, or None if they are no tuple's.
+
+    Each element is named by its place. One of an empty type may have no member, and then has no place.
+    """
+    names = [(member.name or "").rpartition("::")[2] for member in members]
+    if _STD_ELEMENT in names:
+        return _std_tuple_elements(members, names)
+    if names == ["__base_"] and "__tuple_impl" in members[0].type:  # libcu++, and so Thrust
+        return _numbered(_inner_members(members[0]))
+    if names[-1] == "rest_" and "ESO" in members[-1].type:  # CuTe, which nests the rest after the first
+        return _numbered([*members[:-1], *_inner_members(members[-1])])
+    return None
+
+
+def _std_tuple_elements(members: Sequence[Param], names: list[str]) -> tuple[Param, ...]:
+    """Return the members of a struct that is a `std::tuple` or derives from some. Each has its last element first."""
+    ordered: list[Param] = []
+    reversed_elements: list[Param] = []
+    for member, name in zip(members, names, strict=True):
+        if name == _STD_ELEMENT:
+            reversed_elements.append(member)
+        if name != _STD_ELEMENT or re.search(_FIRST_STD_ELEMENT, member.name or ""):
+            ordered += _numbered(reversed_elements[::-1], len(ordered))
+            reversed_elements = []
+        if name != _STD_ELEMENT:
+            ordered.append(member)
+    return (*ordered, *_numbered(reversed_elements[::-1], len(ordered)))
+
+
+def _inner_members(holder: Param) -> list[Param]:
+    """Return the members of a member, with their offsets in the outer struct."""
+    start = holder.offset or 0
+    return [member._replace(offset=start + (member.offset or 0)) for member in holder.members or ()]
+
+
+def _numbered(elements: Sequence[Param], first: int = 0) -> tuple[Param, ...]:
+    return tuple(element._replace(name=str(place)) for place, element in enumerate(elements, first))
+
+
+def _packed_array(param: Param) -> tuple[Param, ...] | None:
+    """Return the one member of a CUTLASS array of small numbers as an array of those. CUTLASS declares it as words."""
+    match = re.match(_CUTLASS_ARRAY, param.type)
+    if not match or [member.name for member in param.members or ()] != ["storage"]:
+        return None
+    name, length = match[1], int(match[2])
+    library = library_type(name) or library_type(f"cutlass::{name}")
+    if not library or library.kind != library.dtype or library.dtype == "bool":  # a bool takes one bit there
+        return None
+    element = Param(None, name, SIZES[library.dtype], 0, library.dtype)
+    if not 0 < length * element.size <= param.size:
+        return None
+    return (array_of(element, [length])._replace(name="storage"),)
 
 
 def _members(library: LibraryType) -> tuple[Param, ...] | None:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from ...base import Malformed
 from ...model import Param, Section, elf_sections, elf_symbols
-from ..probes.descriptions import DESCRIPTION_NUMBERS, described_type, needs_layout
+from ..probes.descriptions import DESCRIPTION_NUMBERS, described_type, needs_layout, with_layout
 from ..probes.dwarf import BadLayout, Die, Tag
 from ..probes.layouts import ANY_FUNCTION, TypeReader
 from ..probes.object_dwarf import ObjectDwarf, usual_spelling
@@ -104,16 +104,21 @@ class _DebugInformation:
         self._sections = sections
 
     def with_layout(self, param: Param, entry_point: int, position: int) -> Param:
-        """Return a parameter with its members. A reference gets what it refers to as its `element`."""
+        """Return a parameter with its members. A reference, or a pointer to a struct, gets those of its target."""
         if param.kind != "reference" and not needs_layout(param):
             return param
         try:
-            layout = self._reader.describe(self._pointers(entry_point)[position], depth=0)
+            holder = self._pointers(entry_point)[position]
+            if param.kind == "pointer":
+                return with_layout(param, self._reader.describe(holder, depth=0))
+            layout = self._reader.describe(holder, depth=1 if param.pointee else 0)
         except (BadLayout, Malformed) as error:
             self.warning = f"cubinet: warning: these launchers' structs take only bytes, since {error}\n"
             return param
         if param.pointee:
-            return param._replace(element=layout) if layout.size == param.pointee.size else param
+            if layout.size != param.pointee.size:
+                return param
+            return param._replace(pointee=param.pointee._replace(layout=layout))
         return layout._replace(type=param.type, offset=None) if layout.size == param.size else param
 
     def enumerators(self, entry_point: int) -> dict[str, int]:

@@ -32,7 +32,10 @@ def spelled_type(pretty_function: bytes) -> str:
 
 
 def needs_layout(param: Param) -> bool:
-    """Return whether a type is a struct whose members only the debug information can give."""
+    """Return whether a type is or points to a struct whose members only the debug information can give."""
+    if param.pointee:
+        pointee = recognised(param).pointee
+        return pointee is not None and pointee.kind == "struct"
     return param.kind == "struct" and param.type != "void" and recognised(param).kind == "struct"
 
 

@@ -68,10 +68,12 @@ def read_layouts(ptx: Ptx, count: int) -> list[Param]:
 class TypeReader:
     """Turns entries into `Param`s. Each struct is read once, however many others hold it."""
 
-    def __init__(self, dwarf: DebugEntries) -> None:
+    def __init__(self, dwarf: DebugEntries, follows_pointers: bool = True) -> None:
         self._dwarf = dwarf
         self._knows_host_functions = not isinstance(dwarf, PtxDwarf)
         self._structs: dict[Die, Param] = {}
+        # What lies behind a pointer is read by a second reader, which follows no pointers: a list points to itself.
+        self._behind_pointers = TypeReader(dwarf, follows_pointers=False) if follows_pointers else None
 
     def describe(self, holder: Die, depth: int) -> Param:
         """Return the type of `holder`, a member or an array, which lies within `depth` others."""
@@ -79,7 +81,7 @@ class TypeReader:
             raise BadLayout(f"structs and arrays are nested over the limit of {DEPTH_LIMIT} levels")
         die, _ = self.type_of(holder)
         if die.tag in (Tag.POINTER, Tag.REFERENCE, Tag.RVALUE_REFERENCE):
-            return self._pointer(die)
+            return self._pointer(die, depth)
         if die.tag == Tag.ARRAY:
             lengths = _array_lengths(die)
             element = self.describe(die, depth + max(1, len(lengths)))
@@ -140,8 +142,8 @@ class TypeReader:
                         return name
         return None
 
-    def _pointer(self, die: Die) -> Param:
-        """Describe a pointer. What it points to is named and measured, but not laid out."""
+    def _pointer(self, die: Die, depth: int) -> Param:
+        """Describe a pointer, and lay out what it points to if that is a struct."""
         target, is_const = self.type_of(die)
         declarator = "*"
         lengths = []
@@ -158,9 +160,21 @@ class TypeReader:
         else:
             name = self._spelling(target)
             pointee = _pointee(target, name, math.prod(lengths), is_const)
+            if pointee.kind == "struct" and not library_type(name):
+                pointee = pointee._replace(layout=self._target_layout(die, depth))
             if is_const:
                 name = f"const {name}"
         return Param(None, name + declarator, _POINTER_SIZE, 0, "pointer", pointee)
+
+    def _target_layout(self, pointer: Die, depth: int) -> Param | None:
+        """Return the type that `pointer` points to, or None if a table could not hold it. Its holder can do without."""
+        if self._behind_pointers is None:
+            return None
+        try:
+            layout = self._behind_pointers.describe(pointer, depth + 1)
+        except (BadLayout, Malformed):
+            return None
+        return layout if layout.size else None
 
     def _struct(self, die: Die, depth: int) -> Param:
         """Describe a struct or a union, with its members if a caller could fill them in."""

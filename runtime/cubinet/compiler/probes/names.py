@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ...cxx import SourceDeclaration, agreed_names, are_kernels, bare_name, find_declarations, tokens
 from ...model import Param
@@ -16,6 +16,43 @@ _STREAM = "CUstream_st*"
 _NULL_STREAM = re.compile(
     r"(\(?(cudaStream_t|CUstream)\)?)?[({]?(0L?|nullptr|NULL|cudaStreamDefault|cudaStreamLegacy)?[)}]?"
 )
+_DEFINITION = re.compile(rb"^[ \t]*#[ \t]*define[ \t]+(\w+)((?:.*\\\n)*.*)", re.MULTILINE)
+_COMMENT_OR_DIRECTIVE = re.compile(rb"//.*|/\*(?s:.*?)\*/|^[ \t]*#(?:.*\\\n)*.*", re.MULTILINE)
+_WORD = re.compile(rb"\w+")
+
+
+def is_host_function(snapshot: Snapshot, function: str, macros: Mapping[str, str]) -> bool:
+    """Tell whether the sources declare `function`, and only as host code. In any doubt it counts as a kernel."""
+    sources = list(snapshot.contents().values())
+    heads: list[set[bytes]] = []
+    for launcher in False, True:
+        heads += map(_words_before, find_declarations(sources, function, launcher))
+        if any(b"__global__" in head or b"global" in head for head in heads):  # the second is the attribute's name
+            return False
+    if not heads:
+        return False
+    bodies = [(name.encode(), body.encode()) for name, body in macros.items()]
+    bodies += [definition for source in sources for definition in _DEFINITION.findall(source)]
+    kernel_words = _words_for(b"__global__", bodies)
+    is_device_code = all(b"__device__" in head and b"__host__" not in head for head in heads)
+    return not is_device_code and all(map(kernel_words.isdisjoint, heads))
+
+
+def _words_before(declaration: SourceDeclaration) -> set[bytes]:
+    """Return the words of a declaration that come before the function's name."""
+    text = _COMMENT_OR_DIRECTIVE.sub(b" ", declaration.content[: declaration.offset])
+    start = max(map(text.rfind, (b";", b"{", b"}"))) + 1
+    return set(_WORD.findall(text, start))
+
+
+def _words_for(keyword: bytes, macros: Sequence[tuple[bytes, bytes]]) -> set[bytes]:
+    """Return `keyword`, and the name of each macro that may expand to it. `macros` has names and bodies."""
+    words = {keyword}
+    while True:
+        more = {name for name, body in macros if name not in words and not words.isdisjoint(_WORD.findall(body))}
+        if not more:
+            return words
+        words |= more
 
 
 class SourceNames:

@@ -94,11 +94,6 @@ template <class cubinet_R, class... cubinet_A>
 __host__ __device__ constexpr const void* cubinet_signature(cubinet_R (*)(cubinet_A...)) {
   return &cubinet_probe_list<typename cubinet_passed<cubinet_A>::cubinet_as...>;
 }
-// A launcher's ends with its result.
-template <class cubinet_R, class... cubinet_A>
-__host__ __device__ constexpr const void* cubinet_launcher_signature(cubinet_R (*)(cubinet_A...)) {
-  return &cubinet_probe_list<typename cubinet_given<cubinet_A>::cubinet_as..., cubinet_R>;
-}
 template <class cubinet_T> cubinet_T cubinet_value();
 
 // A variable: the description of its type, and of what is left of that without its array bounds.
@@ -116,7 +111,7 @@ template <unsigned cubinet_N, class cubinet_R, class cubinet_T, class... cubinet
 struct cubinet_nth<cubinet_N, cubinet_R (*)(cubinet_T, cubinet_A...)>
     : cubinet_nth<cubinet_N - 1, cubinet_R (*)(cubinet_A...)> {};
 template <class cubinet_R, class... cubinet_A>
-cubinet_kernel<typename cubinet_given<cubinet_A>::cubinet_as...> cubinet_plain(cubinet_R (*)(cubinet_A...));
+cubinet_kernel<typename cubinet_passed<cubinet_A>::cubinet_as...> cubinet_plain(cubinet_R (*)(cubinet_A...));
 
 // The spelling of a template argument that is a type, cut short if it is long. The type may never have been
 // instantiated, so nothing else is asked of it.

@@ -97,23 +97,36 @@ template <class cubinet_R, class... cubinet_A> struct cubinet_shape {
         return cubinet_outcome<cubinet_R>::cubinet_keep(
             cubinet_to, cubinet_function, cubinet_argument<cubinet_at<cubinet_I>>(cubinet_from[cubinet_I])...);
     }
-
-    // Has a result of 1 byte if C++ takes a call with only those arguments, and gives the same result. Else 2.
-    template <class cubinet_F, int... cubinet_I>
-    static auto cubinet_try(cubinet_places<cubinet_I...>, int)
-        -> decltype(static_cast<void>(cubinet_value<cubinet_R (*&)()>() =
-                        cubinet_value<decltype(cubinet_F()(cubinet_value<cubinet_at<cubinet_I>>()...)) (*)()>()),
-                    char());
-    template <class cubinet_F, class cubinet_P> static short cubinet_try(cubinet_P, long);
 };
 template <class cubinet_R, class... cubinet_A>
 cubinet_shape<cubinet_R, cubinet_A...> cubinet_shape_of(cubinet_R (*)(cubinet_A...));
 
+// Whether C++ takes a call of F with these arguments, and gives an R.
+template <class cubinet_R, class cubinet_F, class, class... cubinet_A> struct cubinet_takes {
+    enum { cubinet_is = false };
+};
+template <class, class> struct cubinet_if_same {};
+template <class cubinet_T> struct cubinet_if_same<cubinet_T, cubinet_T> { using cubinet_as = void; };
+template <class cubinet_R, class cubinet_F, class... cubinet_A>
+struct cubinet_takes<
+    cubinet_R, cubinet_F,
+    typename cubinet_if_same<const cubinet_R, const decltype(cubinet_F()(cubinet_value<cubinet_A>()...))>::cubinet_as,
+    cubinet_A...> {
+    enum { cubinet_is = true };
+};
+
+// The same for a shape's arguments at these places.
+template <class cubinet_S, class cubinet_F, class cubinet_P> struct cubinet_takes_some;
+template <class cubinet_R, class... cubinet_A, class cubinet_F, int... cubinet_I>
+struct cubinet_takes_some<cubinet_shape<cubinet_R, cubinet_A...>, cubinet_F, cubinet_places<cubinet_I...>>
+    : cubinet_takes<cubinet_R, cubinet_F, void,
+                    typename cubinet_shape<cubinet_R, cubinet_A...>::template cubinet_at<cubinet_I>...> {};
+
 // Calls a function with N arguments, or with fewer if the caller has left the last ones null. A pointer to a function
 // has no default arguments, so a shorter call goes by the function's name, through F.
 template <class cubinet_S, class cubinet_F, int cubinet_N,
-          bool = cubinet_N != 0 && sizeof(cubinet_S::template cubinet_try<cubinet_F>(
-                                       cubinet_first<(cubinet_N != 0 ? cubinet_N - 1 : 0)>(), 0)) == 1>
+          bool = cubinet_N != 0 && cubinet_takes_some<cubinet_S, cubinet_F,
+                                                      cubinet_first<(cubinet_N != 0 ? cubinet_N - 1 : 0)>>::cubinet_is>
 struct cubinet_caller {
     enum { cubinet_required = cubinet_N };
     template <class cubinet_G> static int cubinet_call_it(cubinet_G cubinet_function, void** cubinet_from, void* cubinet_to) {

@@ -43,7 +43,7 @@ from .extension import call_back
 from .loaded_kernel import LoadedKernel
 from .loaded_launcher import LoadedLauncher
 from .sizes import extent
-from .torch_library import tensor_access
+from .torch_library import offset_of_cxx_tensor, torch_functions
 
 _Result = TypeVar("_Result")
 _Way = tuple[int, object]  # a `Way` of c/plan.h, and the detail that comes with it
@@ -146,7 +146,14 @@ def _connect() -> bool:
     launch_kernel = ctypes.cast(driver.cuLaunchKernel, ctypes.c_void_p).value or 0
     markers = TORCH_STREAM, DEFAULT_STREAM, Afterwards
     _native.connect(get_context_id, launch_kernel, *markers, _callback(finish_call), _callback(extent))
+    _connect_pytorch()  # which makes even calls with no tensor faster, since they ask for its stream
     return True
+
+
+def _connect_pytorch() -> bool:
+    """Give the extension PyTorch's functions. Return False if there are none that it can use."""
+    functions = torch_functions()
+    return functions is not None and _native.connect_pytorch(*functions)
 
 
 def _linked_fields(converters: Iterable[ParamConverter], offsets: Iterable[int]) -> object:
@@ -236,10 +243,11 @@ def _tensor_way(tensor: object) -> _Way:
     # A subclass can answer for itself, and those functions would not ask it.
     if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
         return _ASK_PYTHON
-    access = tensor_access(tensor)
-    if access and _native.connect_pytorch(*access):
-        return _native.TENSOR, None
-    return _ASK_PYTHON
+    offset = offset_of_cxx_tensor(tensor)
+    if offset is None or not _connect_pytorch():
+        return _ASK_PYTHON
+    _native.set_tensor_offset(offset)
+    return _native.TENSOR, None
 
 
 def _is_plain_sequence(example: object) -> bool:

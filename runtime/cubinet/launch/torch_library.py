@@ -20,32 +20,29 @@ _SYMBOLS = (
 )
 
 
-class TensorAccess(NamedTuple):
+class TorchFunctions(NamedTuple):
     """What `_native.connect_pytorch` takes. The last four are the addresses of `_SYMBOLS`."""
 
     exchange: object  # the capsule of DLPack's functions
-    offset: int  # of the `at::Tensor` in a tensor's Python object
     is_neg: int
     version_counter: int
     bump_version: int
     tracing_state: int
 
 
-def tensor_access(tensor: object) -> TensorAccess | None:
-    """Return how C can reach tensors like this one, or None if it cannot."""
-    exchange = getattr(type(tensor), "__dlpack_c_exchange_api__", None)
-    offset = _offset_of_cxx_tensor(tensor)
-    if type(exchange).__name__ != "PyCapsule" or offset is None:
-        return None
+def torch_functions() -> TorchFunctions | None:
+    """Return PyTorch's functions, or None if it has not been imported or lacks one."""
     try:
-        library = ctypes.CDLL(sys.modules["torch"]._C.__file__)  # a look-up also searches the libraries that it needs
+        torch = sys.modules["torch"]
+        exchange = torch.Tensor.__dlpack_c_exchange_api__
+        library = ctypes.CDLL(torch._C.__file__)  # a look-up also searches the libraries that it needs
         addresses = [ctypes.cast(library[name], ctypes.c_void_p).value or 0 for name in _SYMBOLS]
-    except (AttributeError, OSError):
+    except (AttributeError, KeyError, OSError):
         return None
-    return TensorAccess(exchange, offset, *addresses)
+    return TorchFunctions(exchange, *addresses)
 
 
-def _offset_of_cxx_tensor(tensor: object) -> int | None:
+def offset_of_cxx_tensor(tensor: object) -> int | None:
     """Return where a tensor's object has its `at::Tensor`, which is one pointer whose value `_cdata` gives.
 
     It follows the object's header, and in older releases a flag.

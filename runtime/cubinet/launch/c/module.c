@@ -155,21 +155,23 @@ static PyObject *connect_driver(PyObject *Py_UNUSED(module), PyObject *args) {
 /* Gives whether this PyTorch's functions of DLPack are known ones. */
 static PyObject *connect_pytorch(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *capsule;
-    Py_ssize_t offset;
     void *is_neg, *version_counter, *bump_version, *tracing_state;
-    if (!PyArg_ParseTuple(args, "OnO&O&O&O&", &capsule, &offset, to_address, &is_neg, to_address, &version_counter,
+    if (!PyArg_ParseTuple(args, "OO&O&O&O&", &capsule, to_address, &is_neg, to_address, &version_counter,
                           to_address, &bump_version, to_address, &tracing_state))
         return NULL;
     const Exchange *exchange = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
     PyErr_Clear();
     if (!exchange || exchange->major != 1 || !exchange->view) return Py_NewRef(Py_False);
     pytorch.exchange = exchange;
-    pytorch.offset = offset;
     pytorch.functions.is_neg = (bool (*)(const void *))is_neg;
     pytorch.functions.version_counter = (void *const *(*)(const void *))version_counter;
     pytorch.functions.bump_version = (void (*)(const void *))bump_version;
     pytorch.functions.tracing_state = (void *const *(*)(void))tracing_state;
     return Py_NewRef(Py_True);
+}
+
+static PyObject *set_tensor_offset(PyObject *Py_UNUSED(module), PyObject *args) {
+    return PyArg_ParseTuple(args, "n", &pytorch.offset) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *disconnect_driver(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
@@ -186,6 +188,7 @@ static PyMethodDef functions[] = {
     {"launcher", new_launcher, METH_VARARGS, NULL},
     {"connect", connect_driver, METH_VARARGS, NULL},
     {"connect_pytorch", connect_pytorch, METH_VARARGS, NULL},
+    {"set_tensor_offset", set_tensor_offset, METH_VARARGS, NULL},
     {"disconnect", disconnect_driver, METH_NOARGS, NULL},
     {0},
 };

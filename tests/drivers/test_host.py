@@ -227,9 +227,9 @@ def test_a_failure_to_get_a_module_reaches_the_caller_and_is_not_remembered(buil
 
     call = built.open(module)
     with pytest.raises(KeyboardInterrupt, match="stop"):
-        call("visit", 1, False)
+        call("visit", failing_gpu, False)
     assert (driver.launches, cuda.context_handle()) == ([], context)
-    assert call("visit", 1, False) == 0
+    assert call("visit", failing_gpu, False) == 0
 
 
 def test_a_thread_with_no_context_is_lent_one(built, driver):
@@ -283,7 +283,8 @@ def test_only_the_entry_points_are_exported_and_no_cuda_is_imported(built, tmp_p
     (tmp_path / "host.so").write_bytes(built.host)
     rows = [line.split()[-2:] for line in subprocess.check_output(["nm", "-D", tmp_path / "host.so"]).splitlines()]
     entries = {f"cubinet_launcher_{number}" for number in range(len(NAMES))}
-    assert {name.decode() for kind, name in rows if kind not in b"Uw"} == {*entries, "cubinet_describe"}
+    exported = {name.decode() for kind, name in rows if kind not in b"Uw"}
+    assert exported == {*entries, "cubinet_describe", "cubinet_asks_for_context"}
     assert [name for kind, name in rows if kind in b"Uw" and name.lstrip(b"_").startswith(b"cu")] == []
     assert not any("cuda" in name for name in host_requirements(built.host).libraries)
 

@@ -211,6 +211,14 @@ def context_to_lend() -> int:
         return context_handle()
 
 
+def has_context_to_lend(addresses: Iterable[int]) -> bool:
+    """Tell whether any of `addresses` is device memory or any primary context is active, so that none need be made."""
+    ordinal = c_int()
+    if any(_read_pointer_attribute(ordinal, POINTER_DEVICE_ORDINAL, address) for address in addresses):
+        return True
+    return any(map(_has_active_primary_context, devices()))
+
+
 def _pop_context() -> None:
     """Undo the last push of a context."""
     call("cuCtxPopCurrent_v2", byref(c_void_p()))

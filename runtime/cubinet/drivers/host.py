@@ -19,7 +19,7 @@ from .protocol import Refused
 _LAUNCH_FAILED = 1
 _THREW = 2
 _EXITED = 3
-_NO_MODULE = 4
+_HOST_FAILED = 4
 _NO_CONTEXT = 5
 _DRIVER_FAILED = 6
 _ABORTED = 7
@@ -57,6 +57,7 @@ class _CubinetHost(ctypes.Structure):
         ("get_driver", _Get),
         ("get_context", _Get),
         ("get_module", _GetModule),
+        ("is_plain", c_int),
     )
 
 
@@ -74,7 +75,7 @@ class _CubinetCall(ctypes.Structure):
     )
 
 
-def load_host_code(data: bytes, find_module: FindModule, scope: str = "") -> HostCode:
+def load_host_code(data: bytes, find_module: FindModule, scope: str = "", plain: bool = False) -> HostCode:
     """Return the process's one copy of a shared object, which needs no driver to load. Raises `Unloadable`.
 
     `find_module` is asked once for each context and unit in which it succeeds, on whichever thread first needs the
@@ -82,6 +83,8 @@ def load_host_code(data: bytes, find_module: FindModule, scope: str = "") -> Hos
 
     `scope` names the device code. A static often says that a device variable is filled in, and the same host code can
     go with different kernels, so each scope has a copy of its own.
+
+    With `plain`, a call has no context or stream of its own: see `is_plain` in `call.h`.
     """
     key = (digest(data), scope)
     with _loading:
@@ -89,6 +92,7 @@ def load_host_code(data: bytes, find_module: FindModule, scope: str = "") -> Hos
             _loaded[key] = HostCode(_load_copy(data, key[0]), _Services(find_module))
         code = _loaded[key]
         code._services.find_module = find_module
+        code._host.is_plain = plain
         return code
 
 
@@ -226,7 +230,7 @@ class HostCode:
             raise LauncherError(f"{name} called exit({status})")
         if ending == _ABORTED:
             raise LauncherError(f"{name} was aborted: {_text(text)}")
-        if ending == _NO_MODULE:
+        if ending == _HOST_FAILED:
             key = threading.get_ident() if self._is_format_2 else status
             fallback = DriverError(f"{name} could not get a context, or its kernels for one")
             raise self._services.failures.pop(key, fallback)

@@ -19,6 +19,11 @@ RUNTIME_FOLDER = "cubinet_host"  # where the sources are in a work folder
 RUNTIME_OBJECT = "cubinet_runtime.o"
 
 _ERROR_NAME = re.compile(r"(?m)^\s*(cudaSuccess|cudaError\w+)\s*=\s*\d")  # in the enum `cudaError`
+# In cudaTypedefs.h: typedef CUresult (CUDAAPI *PFN_cuStreamQuery_v2000)(CUstream hStream);
+_DRIVER_FUNCTION = re.compile(r"PFN_(cu\w+)_v(\d+)\)\s*\(([^;]*)\);")
+_RETIRED_VERSIONS = re.compile(r"(?s)#if defined\(__CUDA_API_VERSION_INTERNAL\).*?#endif")
+_STREAM_PARAMETER = re.compile(r"\bCUstream\s+\w|\bconst CUlaunchConfig\s*\*")
+_QUEUES_NOTHING = re.compile(r"cuStream(Get|Set|Is|Copy|End|Update)|cuOccupancy")
 _WRAPPER_PREFIX = "__wrap_"  # as the linker's --wrap wants it
 
 
@@ -35,6 +40,7 @@ def write_runtime(work: Workspace) -> None:
         work.write(f"{RUNTIME_FOLDER}/{name}", text)
     error_names = [f"ERROR_NAME({name})\n" for name in _error_names(work.toolchain)]
     work.write(f"{RUNTIME_FOLDER}/error_names.inc", "".join(error_names))
+    work.write(f"{RUNTIME_FOLDER}/redirections.inc", "".join(_redirections(work.toolchain)))
     # The files are compiled as one, since most of the time goes to the toolkit's headers.
     includes = [f'#include "{name}"\n' for name in _sources() if name.endswith(".cpp")]
     work.write(f"{RUNTIME_FOLDER}/all.cc", "".join(includes))
@@ -72,8 +78,41 @@ def _sources() -> dict[str, str]:
 
 def _error_names(toolchain: Toolchain) -> list[str]:
     """Return the names of the toolkit's error codes, for `cudaGetErrorName`."""
+    return _ERROR_NAME.findall(_read_header(toolchain, "driver_types.h"))
+
+
+def _redirections(toolchain: Toolchain) -> list[str]:
+    """Return a row for each version of each function of the driver that uses a stream, for `entry_points.cpp`."""
+    header = _read_header(toolchain, "cudaTypedefs.h")
+    declared = set(_DRIVER_FUNCTION.findall(_RETIRED_VERSIONS.sub("", header)))
+    versions: dict[str, dict[int, str]] = {}  # by name, then by the CUDA that brought each: its parameters
+    for name, since, parameters in _DRIVER_FUNCTION.findall(header):
+        versions.setdefault(name, {})[int(since)] = parameters
+    rows = []
+    for name, by_cuda in sorted(versions.items()):
+        for number, (since, parameters) in enumerate(sorted(by_cuda.items()), start=1):
+            use = _use_of_streams(name, parameters)
+            if use and (name, str(since), parameters) in declared:
+                symbol = name if number == 1 else f"{name}_v{number}"
+                rows.append(f"REDIRECT({name}, {since}, {symbol}, {use})\n")
+    return rows
+
+
+def _use_of_streams(name: str, parameters: str) -> str | None:
+    """Return the `Use` that a function of the driver makes of streams, if any."""
+    if name == "cuStreamDestroy":
+        return "destruction"
+    if _STREAM_PARAMETER.search(parameters):
+        return "question" if _QUEUES_NOTHING.match(name) else "work"
+    if name.startswith(("cuMemcpy", "cuMemset")):
+        return "legacy_work"
+    return None
+
+
+def _read_header(toolchain: Toolchain, name: str) -> str:
+    """Return the text of one of the toolkit's headers."""
     for folder in toolchain.include_dirs:
-        header = Path(folder, "driver_types.h")
+        header = Path(folder, name)
         if header.is_file():
-            return _ERROR_NAME.findall(header.read_text("utf-8", "replace"))
-    raise ToolchainError(f"launchers need driver_types.h, which {toolchain} lacks; install the CUDA runtime's headers")
+            return header.read_text("utf-8", "replace")
+    raise ToolchainError(f"launchers need {name}, which {toolchain} lacks; install the CUDA runtime's headers")

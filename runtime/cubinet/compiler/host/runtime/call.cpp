@@ -1,4 +1,4 @@
-// One call of a launcher, from its context to its ending.
+// One call of a launcher, from its start to its ending, and the list of all host code that is running.
 #include <cxxabi.h>
 
 #include <exception>
@@ -7,88 +7,106 @@
 
 #include "runtime.h"
 
-extern "C" void (*cubinet_initialisers[])(), (*cubinet_initialisers_end[])();
+State* cubinet::running;
 
 namespace {
 
 using Thunk = int (*)(void** arguments, void* result);
 
-struct Thread {
-    State* active;
-    char* text;
-};
 thread_local Thread this_thread;
+pthread_mutex_t shared_mutex = PTHREAD_MUTEX_INITIALIZER;
+uint64_t last_call;
+Failure unclaimed;  // of a worker, while no call was running. The next call reports it
+bool forked_from_threads;
 
-void* (*find_in_driver)(void*, const char*);
-void* driver_library;
-
-CUresult too_old() { return static_cast<CUresult>(cudaErrorCallRequiresNewerDriver); }
-
-// The source's static initialisers run within the first call, so that they can use CUDA, throw and exit.
-bool initialise() {
-    sort_symbols();
-    for (auto next = cubinet_initialisers; next != cubinet_initialisers_end; next++) (*next)();
-    return true;
+// Keeps the first failure, since the rest follow from it. An ignored launch gives way to any other kind.
+void keep_first(Failure* kept, cubinet_ending ending, int status, const char* text) {
+    bool gives_way = kept->ending == CUBINET_LAUNCH_FAILED && ending != CUBINET_LAUNCH_FAILED;
+    if (kept->ending && !gives_way) return;
+    free(kept->text);
+    *kept = {ending, status, strdup(text ? text : "")};
 }
 
-int threw(cubinet_call* call, const char* text) {
-    keep_text(call, text);
-    return CUBINET_THREW;
+bool is_call_running(uint64_t call) {
+    for (State* other = running; other; other = other->next)
+        if (other->role == Role::caller && other->call == call) return true;
+    return false;
 }
 
-int threw_unknown(cubinet_call* call) {
+// A worker serves the call that started it. Once that has ended, it may be serving any.
+void fail_calls_served(const State& worker, cubinet_ending ending, int status, const char* text) {
+    bool has_starter = is_call_running(worker.call);
+    bool is_claimed = false;
+    for (State* other = running; other; other = other->next) {
+        if (other->role != Role::caller || (has_starter && other->call != worker.call)) continue;
+        keep_first(&other->failure, ending, status, text);
+        bool worker_goes_on = ending == CUBINET_LAUNCH_FAILED || ending == CUBINET_HOST_FAILED;
+        if (!worker_goes_on) __atomic_store_n(&other->must_end, true, __ATOMIC_RELEASE);
+        is_claimed = true;
+    }
+    if (!is_claimed) keep_first(&unclaimed, ending, status, text);
+}
+
+// Makes a failure of an ignored launch. The lock must be held.
+void hand_over_unseen(State& from, State& to) {
+    if (!from.unseen) return;
+    from.unseen = 0;
+    from.can_be_seen = false;
+    if (to.role == Role::worker) fail_calls_served(to, CUBINET_LAUNCH_FAILED, from.unseen_error, from.unseen_kernel);
+    else keep_first(&to.failure, CUBINET_LAUNCH_FAILED, from.unseen_error, from.unseen_kernel);
+}
+
+void threw_unknown(State& now) {
     const std::type_info* type = abi::__cxa_current_exception_type();
     char* name = type ? abi::__cxa_demangle(type->name(), nullptr, nullptr, nullptr) : nullptr;
-    threw(call, name ? name : "an unknown type");
+    fail(now, CUBINET_THREW, 0, name ? name : "an unknown type");
     free(name);
-    return CUBINET_THREW;
 }
 
-__attribute__((noinline)) int run_catching(cubinet_call* call, Thunk thunk) {
+__attribute__((noinline)) void run_catching(State& now, void (*function)(void*), void* argument) {
     try {
-        static const bool initialised = initialise();
-        (void)initialised;
-        call->size = thunk(call->arguments, call->result);
-        return CUBINET_RETURNED;
+        function(argument);
     } catch (const abi::__forced_unwind&) {  // the thread is being ended
+        release_locks(now);
+        leave(now);
         throw;
     } catch (const std::exception& error) {
-        return threw(call, error.what());
+        fail(now, CUBINET_THREW, 0, error.what());
     } catch (const std::string& text) {
-        return threw(call, text.c_str());
+        fail(now, CUBINET_THREW, 0, text.c_str());
     } catch (const char* text) {
-        return threw(call, text);
+        fail(now, CUBINET_THREW, 0, text);
     } catch (...) {
-        return threw_unknown(call);
+        threw_unknown(now);
     }
 }
 
-__attribute__((noinline)) int run_until_exit(State& now, Thunk thunk) {
-    switch (_setjmp(now.exit)) {
-    case 0: return run_catching(now.call, thunk);
-    case CUBINET_EXITED: return release_locks(now), CUBINET_EXITED;
-    default: return release_locks(now), CUBINET_ABORTED;
-    }
+struct Entry {
+    cubinet_call* call;
+    Thunk thunk;
+};
+
+void run_entry(void* argument) {
+    const Entry& entry = *static_cast<Entry*>(argument);
+    // The source's static initialisers run within the first call, so that they can use CUDA, throw and exit.
+    static const bool initialised = (run_initialisers(), true);
+    (void)initialised;
+    entry.call->size = entry.thunk(entry.call->arguments, entry.call->result);
 }
 
-cudaError_t clean_up(State& now) {
-    CUcontext current;
-    TRY(DRIVER(cuCtxGetCurrent)(&current));
-    if (current != now.context) TRY(DRIVER(cuCtxSetCurrent)(now.context));
-    return now.sides || now.event ? finish_streams(now) : cudaSuccess;
+void free_text(void*) {
+    free(this_thread.text);
+    this_thread.text = nullptr;
 }
 
-int run(State& now, Thunk thunk) {
-    cubinet_call* call = now.call;
-    if (DRIVER(cuCtxGetCurrent)(&now.context) || !now.context) return CUBINET_NO_CONTEXT;
-    if (!current_module(now)) return now.lacks_module ? CUBINET_NO_MODULE : CUBINET_NO_CONTEXT;
-    int ending = run_until_exit(now, thunk);
-    cudaError_t cleaned = clean_up(now);
-    if (now.lacks_module) return CUBINET_NO_MODULE;
-    if (ending != CUBINET_RETURNED) return ending;
-    call->status = now.unseen ? now.unseen_error : cleaned;
-    call->text = now.unseen_kernel;
-    return now.unseen ? CUBINET_LAUNCH_FAILED : cleaned ? CUBINET_DRIVER_FAILED : CUBINET_RETURNED;
+// The caller is about to hear of the failure, so the last error has been dealt with.
+int report_failure(cubinet_call* call, const Failure& failure) {
+    if (!this_thread.text) real___cxa_thread_atexit(free_text, nullptr, &__dso_handle);
+    free(this_thread.text);
+    call->text = this_thread.text = failure.text;
+    call->status = failure.status;
+    this_thread.last_error = cudaSuccess;
+    return failure.ending;
 }
 
 __attribute__((noinline)) State& idle_state() {
@@ -96,36 +114,95 @@ __attribute__((noinline)) State& idle_state() {
     return idle;
 }
 
+void before_fork() { real_pthread_mutex_lock(&shared_mutex); }
+void after_fork_in_parent() { real_pthread_mutex_unlock(&shared_mutex); }
+
+// The child has only the thread that forked.
+void after_fork_in_child() {
+    for (State** link = &running; *link;) {
+        if ((*link)->thread == &this_thread) {
+            (*link)->has_forked = true;
+            link = &(*link)->next;
+        } else {
+            *link = (*link)->next;
+            forked_from_threads = true;
+        }
+    }
+    real_pthread_mutex_unlock(&shared_mutex);
+}
+
+__attribute__((constructor)) void prepare_for_forks() {
+    pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
 }  // namespace
 
+Lock::Lock() { real_pthread_mutex_lock(&shared_mutex); }
+Lock::~Lock() { real_pthread_mutex_unlock(&shared_mutex); }
+
+Thread& cubinet::current_thread() { return this_thread; }
 State& cubinet::state() { return this_thread.active ? *this_thread.active : idle_state(); }
+bool cubinet::lost_threads_in_fork() { return forked_from_threads; }
 
-void cubinet::keep_text(cubinet_call* call, const char* text) {
-    free(this_thread.text);
-    call->text = this_thread.text = strdup(text ? text : "");
+void cubinet::enter(State& now) {
+    now.thread = &this_thread;
+    now.outer = now.thread->active;
+    now.thread->active = &now;
+    Lock lock;
+    now.next = running;
+    running = &now;
+    if (now.role != Role::caller) return;
+    now.call = ++last_call;
+    now.failure = unclaimed;
+    unclaimed = {};
 }
 
-void cubinet::meet_driver(const cubinet_host* host) {
-    if (__atomic_load_n(&find_in_driver, __ATOMIC_ACQUIRE)) return;
-    __atomic_store_n(&driver_library, host->driver, __ATOMIC_RELAXED);
-    __atomic_store_n(&find_in_driver, host->find, __ATOMIC_RELEASE);
+void cubinet::leave(State& now) {
+    now.thread->active = now.outer;
+    if (now.context.handle) now.thread->last_context = now.context;
+    if (now.held) free(now.held);
+    Lock lock;
+    if (now.context.handle) last_context = now.context;
+    State** link = &running;
+    while (*link != &now) link = &(*link)->next;
+    *link = now.next;
+    hand_over_unseen(now, now);
+    if (now.role != Role::caller) return;
+    // A pool's threads outlast the call, so their ignored launches are collected here.
+    for (State* other = running; other; other = other->next)
+        if (other->role == Role::worker && other->unseen && !is_call_running(other->call))
+            hand_over_unseen(*other, now);
 }
 
-void* cubinet::find_function(void** found, const char* name) {
-    void* function = find_in_driver(driver_library, name);
-    if (!function) function = reinterpret_cast<void*>(too_old);
-    __atomic_store_n(found, function, __ATOMIC_RELAXED);
-    return function;
+// Runs host code until it returns, throws, or ends as by exit().
+__attribute__((noinline)) void cubinet::run_guarded(State& now, void (*function)(void*), void* argument) {
+    if (!_setjmp(now.exit)) run_catching(now, function, argument);
 }
 
-extern "C" int cubinet_run(cubinet_call* call, Thunk thunk) {
-    meet_driver(call->host);
+void cubinet::fail(State& now, cubinet_ending ending, int status, const char* text) {
+    Lock lock;
+    if (now.role != Role::worker) return keep_first(&now.failure, ending, status, text);
+    if (ending != CUBINET_HOST_FAILED) now.has_died = true;
+    fail_calls_served(now, ending, status, text);
+}
+
+extern "C" {
+
+__attribute__((visibility("default"))) extern const int cubinet_asks_for_context = 1;
+
+int cubinet_run(cubinet_call* call, Thunk thunk) {
+    __atomic_store_n(&host, call->host, __ATOMIC_RELEASE);
     State now;
-    now.call = call;
-    Thread& thread = this_thread;
-    State* outer = thread.active;
-    thread.active = &now;
-    int ending = run(now, thunk);
-    thread.active = outer;
-    return ending;
+    now.role = Role::caller;
+    now.stream = static_cast<CUstream>(call->stream);
+    if (call->host->driver && !call->host->is_plain) take_current_context(now);
+    enter(now);
+    Entry entry = {call, thunk};
+    if (!now.failure.ending) run_guarded(now, run_entry, &entry);
+    cudaError_t status = finish_streams(now);
+    if (cudaError_t restored = restore_context(now)) status = restored;
+    leave(now);
+    if (now.failure.ending) return report_failure(call, now.failure);
+    return status ? report_failure(call, {CUBINET_DRIVER_FAILED, status, strdup("")}) : CUBINET_RETURNED;
+}
 }

@@ -1,13 +1,11 @@
-// The driver's own functions that launch code calls, by name or through an entry point.
+// The driver's own functions that launch code calls by name.
 #include "runtime.h"
-
-SAME(cudaEnableLegacyStream, CU_GET_PROC_ADDRESS_LEGACY_STREAM);
-SAME(cudaEnablePerThreadDefaultStream, CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
-SAME(cudaDriverEntryPointSymbolNotFound, CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND);
-SAME(cudaDriverEntryPointVersionNotSufficent, CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT);
 
 #define FORWARD(name, parameters, arguments) \
     DEFINE(CUresult, name) parameters { return DRIVER(name) arguments; }
+// For one that works with no context.
+#define FORWARD_DEVICE(name, parameters, arguments) \
+    DEFINE(CUresult, name) parameters { return DEVICE(name) arguments; }
 // For one that queues work on its parameter `stream`.
 #define FORWARD_WORK(name, parameters, arguments) \
     DEFINE(CUresult, name) parameters { \
@@ -15,14 +13,14 @@ SAME(cudaDriverEntryPointVersionNotSufficent, CU_GET_PROC_ADDRESS_VERSION_NOT_SU
         return DRIVER(name) arguments; \
     }
 
-FORWARD(cuInit, (unsigned flags), (flags))
-FORWARD(cuDriverGetVersion, (int* version), (version))
-FORWARD(cuGetErrorName, (CUresult status, const char** name), (status, name))
-FORWARD(cuGetErrorString, (CUresult status, const char** text), (status, text))
-FORWARD(cuDeviceGet, (CUdevice* device, int number), (device, number))
-FORWARD(cuDeviceGetCount, (int* count), (count))
-FORWARD(cuDeviceGetName, (char* name, int size, CUdevice device), (name, size, device))
-FORWARD(cuDeviceGetAttribute, (int* value, CUdevice_attribute which, CUdevice device), (value, which, device))
+FORWARD_DEVICE(cuInit, (unsigned flags), (flags))
+FORWARD_DEVICE(cuDriverGetVersion, (int* version), (version))
+FORWARD_DEVICE(cuGetErrorName, (CUresult status, const char** name), (status, name))
+FORWARD_DEVICE(cuGetErrorString, (CUresult status, const char** text), (status, text))
+FORWARD_DEVICE(cuDeviceGet, (CUdevice* device, int number), (device, number))
+FORWARD_DEVICE(cuDeviceGetCount, (int* count), (count))
+FORWARD_DEVICE(cuDeviceGetName, (char* name, int size, CUdevice device), (name, size, device))
+FORWARD_DEVICE(cuDeviceGetAttribute, (int* value, CUdevice_attribute which, CUdevice device), (value, which, device))
 FORWARD(cuCtxGetCurrent, (CUcontext* context), (context))
 FORWARD(cuCtxGetDevice, (CUdevice* device), (device))
 FORWARD(cuCtxGetId, (CUcontext context, unsigned long long* id), (context, id))
@@ -62,42 +60,4 @@ DEFINE(CUresult, cuLaunchKernelEx)(const CUlaunchConfig* config, CUfunction func
     CUlaunchConfig moved = *config;
     if (cudaError_t status = begin_work(&moved.hStream)) return static_cast<CUresult>(status);
     return DRIVER(cuLaunchKernelEx)(&moved, function, arguments, extra);
-}
-
-// Those above that queue work are given in place of the driver's, so that they too use the call's stream.
-DEFINE(CUresult, cuGetProcAddress)(const char* name, void** function, int version, cuuint64_t flags,
-                                   CUdriverProcAddressQueryResult* result) {
-    CUresult status = DRIVER(cuGetProcAddress)(name, function, version, flags, result);
-    if (status || !*function) return status;
-#define PREFER(ours) if (!strcmp(name, #ours)) *function = reinterpret_cast<void*>(ours)
-    PREFER(cuStreamSynchronize);
-    PREFER(cuMemcpyAsync);
-    PREFER(cuMemsetD8Async);
-    PREFER(cuMemsetD16Async);
-    PREFER(cuMemsetD32Async);
-    PREFER(cuLaunchKernel);
-    PREFER(cuLaunchKernelEx);
-    return status;
-}
-
-// 12.4 lacks the first of these, and 13 deprecates the second.
-#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
-extern "C" {
-cudaError_t cudaGetDriverEntryPointByVersion(const char*, void**, unsigned, unsigned long long,
-                                             cudaDriverEntryPointQueryResult*);
-cudaError_t cudaGetDriverEntryPoint(const char*, void**, unsigned long long, cudaDriverEntryPointQueryResult*);
-}
-
-API(cudaGetDriverEntryPointByVersion)(const char* name, void** function, unsigned version, unsigned long long flags,
-                                      cudaDriverEntryPointQueryResult* result) {
-    auto converted = reinterpret_cast<CUdriverProcAddressQueryResult*>(result);
-    return report(cuGetProcAddress(name, function, version, flags, converted));
-}
-
-API(cudaGetDriverEntryPoint)(const char* name, void** function, unsigned long long flags,
-                             cudaDriverEntryPointQueryResult* result) {
-    int newest;  // a driver refuses a version above its own
-    TRY(cudaDriverGetVersion(&newest));
-    int version = newest < CUDART_VERSION ? newest : CUDART_VERSION;
-    return cudaGetDriverEntryPointByVersion(name, function, version, flags, result);
 }

@@ -37,20 +37,23 @@ const char error_names[] =
 }  // namespace
 
 cudaError_t cubinet::report(cudaError_t status) {
-    if (status != cudaSuccess && status != cudaErrorNotReady) state().last_error = status;
+    if (status != cudaSuccess && status != cudaErrorNotReady) current_thread().last_error = status;
     return status;
 }
 
 API(cudaPeekAtLastError)() {
     State& now = state();
-    now.unseen = 0;
-    now.can_be_seen = false;
-    return now.last_error;
+    if (now.unseen) {
+        Lock lock;
+        now.unseen = 0;
+        now.can_be_seen = false;
+    }
+    return current_thread().last_error;
 }
 
 API(cudaGetLastError)() {
     cudaError_t last = cudaPeekAtLastError();
-    state().last_error = cudaSuccess;
+    current_thread().last_error = cudaSuccess;
     return last;
 }
 
@@ -67,6 +70,8 @@ extern "C" const char* cudaGetErrorString(cudaError_t status) {
     switch (status) {
     case cudaSuccess: return "no error";
     case cudaErrorInvalidValue: return "invalid argument";
+    case cudaErrorCudartUnloading: return "driver shutting down";
+    case cudaErrorNoDevice: return "no CUDA-capable device is detected";
     case cudaErrorInvalidConfiguration: return "invalid configuration argument";
     case cudaErrorInvalidPitchValue: return "invalid pitch argument";
     case cudaErrorInvalidSymbol: return "invalid device symbol";
@@ -76,15 +81,15 @@ extern "C" const char* cudaGetErrorString(cudaError_t status) {
     case cudaErrorInvalidDeviceFunction: return "invalid device function";
     default:
         const char* text = nullptr;
-        DRIVER(cuGetErrorString)(static_cast<CUresult>(status), &text);
+        DEVICE(cuGetErrorString)(static_cast<CUresult>(status), &text);
         return text ? text : cudaGetErrorName(status);
     }
 }
 
 // For the caller's messages.
-extern "C" __attribute__((visibility("default"))) void cubinet_describe(const cubinet_host* host, int status,
+extern "C" __attribute__((visibility("default"))) void cubinet_describe(const cubinet_host* given, int status,
                                                                         const char** name, const char** text) {
-    meet_driver(host);
+    __atomic_store_n(&host, given, __ATOMIC_RELEASE);
     *name = cudaGetErrorName(static_cast<cudaError_t>(status));
     *text = cudaGetErrorString(static_cast<cudaError_t>(status));
 }

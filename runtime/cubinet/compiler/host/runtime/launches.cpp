@@ -18,6 +18,9 @@ SAME(cudaFuncAttributeRequiredClusterWidth, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_W
 SAME(cudaFuncAttributeRequiredClusterDepth, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH);
 SAME(cudaFuncAttributeNonPortableClusterSizeAllowed, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED);
 SAME(cudaFuncAttributeClusterSchedulingPolicyPreference, CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE);
+#if CUDART_VERSION >= 13050
+SAME(cudaFuncAttributeSharedMemoryMode + 1, CU_FUNC_ATTRIBUTE_SHARED_MEMORY_MODE);
+#endif
 SAME(cudaFuncCachePreferShared, CU_FUNC_CACHE_PREFER_SHARED);
 SAME(cudaFuncCachePreferEqual, CU_FUNC_CACHE_PREFER_EQUAL);
 SAME(cudaOccupancyDisableCachingOverride, CU_OCCUPANCY_DISABLE_CACHING_OVERRIDE);
@@ -34,8 +37,13 @@ CUlaunchConfig for_driver(const cudaLaunchConfig_t& config) {
     const dim3 &grid = config.gridDim, &block = config.blockDim;
     unsigned shared = config.dynamicSmemBytes > INT32_MAX ? INT32_MAX : config.dynamicSmemBytes;  // still too much
     auto attributes = reinterpret_cast<CUlaunchAttribute*>(config.attrs);
-    return {grid.x, grid.y, grid.z, block.x, block.y, block.z, shared, named(config.stream),
-            attributes, config.numAttrs};
+    return {grid.x, grid.y, grid.z, block.x, block.y, block.z, shared, config.stream, attributes, config.numAttrs};
+}
+
+// The numbers part after the cluster's attributes, where the driver has one more that can only be read.
+CUfunction_attribute for_driver(cudaFuncAttribute attribute) {
+    bool is_later = attribute > cudaFuncAttributeClusterSchedulingPolicyPreference;
+    return static_cast<CUfunction_attribute>(is_later ? attribute + 1 : attribute);
 }
 
 bool fits(dim3 extent, unsigned x, unsigned y, unsigned z) {
@@ -65,7 +73,10 @@ cudaError_t note_launch(cudaError_t status, const cubinet_symbol* symbol) {
     State& now = state();
     now.can_be_seen = status && !now.from_chevrons;
     now.from_chevrons = false;
-    if (status && !now.unseen++) {
+    if (!status) return status;
+    now.failed_launch = status;
+    Lock lock;
+    if (!now.unseen++) {
         now.unseen_error = status;
         now.unseen_kernel = symbol ? symbol->cubinet_name : nullptr;
     }
@@ -107,10 +118,14 @@ extern "C" cudaError_t __cudaLaunchKernel(cubinet_symbol* handle, dim3 grid, dim
 }
 ALIAS(__cudaLaunchKernel, _ptsz)
 
+// For a launcher that answers a failed launch with a status of its library's.
+extern "C" int cubinet_failed_launch() { return state().failed_launch; }
+
 // The launches that return a status. stubs/crt/host_runtime.h has inline forms of them, and says why.
 extern "C" cudaError_t cubinet_seen(cudaError_t status) {
     if (!status) return status;
     State& now = state();
+    Lock lock;
     now.unseen -= now.can_be_seen;
     now.can_be_seen = false;
     return status;
@@ -147,7 +162,8 @@ API(cudaLaunchKernelExC)(const cudaLaunchConfig_t* config, const void* kernel, v
 
 API(cudaFuncSetAttribute)(const void* kernel, cudaFuncAttribute attribute, int value) {
     FIND_KERNEL(function, kernel);
-    TRY(DRIVER(cuFuncSetAttribute)(function, static_cast<CUfunction_attribute>(attribute), value));
+    REQUIRE(attribute >= cudaFuncAttributeMaxDynamicSharedMemorySize && attribute < cudaFuncAttributeMax, InvalidValue);
+    TRY(DRIVER(cuFuncSetAttribute)(function, for_driver(attribute), value));
     if (attribute == cudaFuncAttributeMaxDynamicSharedMemorySize)
         __atomic_store_n(&find_symbol(kernel)->cubinet_shared, value, __ATOMIC_RELAXED);
     if (attribute == cudaFuncAttributeNonPortableClusterSizeAllowed)
@@ -160,6 +176,13 @@ API(cudaFuncSetCacheConfig)(const void* kernel, cudaFuncCache config) {
     return report(DRIVER(cuFuncSetCacheConfig)(function, static_cast<CUfunc_cache>(config)));
 }
 
+// Every GPU that CUDA 12 supports has banks of four bytes, and the call does nothing on those.
+API(cudaFuncSetSharedMemConfig)(const void* kernel, cudaSharedMemConfig config) {
+    FIND_KERNEL(function, kernel);
+    REQUIRE(static_cast<unsigned>(config) <= cudaSharedMemBankSizeEightByte, InvalidValue);
+    return cudaSuccess;
+}
+
 API(cudaFuncGetAttributes)(cudaFuncAttributes* to, const void* kernel) {
     REQUIRE(to, InvalidValue);
     FIND_KERNEL(function, kernel);
@@ -167,7 +190,9 @@ API(cudaFuncGetAttributes)(cudaFuncAttributes* to, const void* kernel) {
     auto get = DRIVER(cuFuncGetAttribute);
     int value;
 #define NEEDED(member, name) TRY(get(&value, CU_FUNC_ATTRIBUTE_##name, function)); to->member = value
-#define OF_CLUSTERS(member, name) if (!get(&value, CU_FUNC_ATTRIBUTE_##name, function)) to->member = value
+// An older driver lacks these.
+#define IF_KNOWN(member, name) \
+    if (!get(&value, CU_FUNC_ATTRIBUTE_##name, function)) to->member = static_cast<decltype(to->member)>(value)
     NEEDED(sharedSizeBytes, SHARED_SIZE_BYTES);
     NEEDED(constSizeBytes, CONST_SIZE_BYTES);
     NEEDED(localSizeBytes, LOCAL_SIZE_BYTES);
@@ -178,12 +203,16 @@ API(cudaFuncGetAttributes)(cudaFuncAttributes* to, const void* kernel) {
     NEEDED(cacheModeCA, CACHE_MODE_CA);
     NEEDED(maxDynamicSharedSizeBytes, MAX_DYNAMIC_SHARED_SIZE_BYTES);
     NEEDED(preferredShmemCarveout, PREFERRED_SHARED_MEMORY_CARVEOUT);
-    OF_CLUSTERS(clusterDimMustBeSet, CLUSTER_SIZE_MUST_BE_SET);
-    OF_CLUSTERS(requiredClusterWidth, REQUIRED_CLUSTER_WIDTH);
-    OF_CLUSTERS(requiredClusterHeight, REQUIRED_CLUSTER_HEIGHT);
-    OF_CLUSTERS(requiredClusterDepth, REQUIRED_CLUSTER_DEPTH);
-    OF_CLUSTERS(clusterSchedulingPolicyPreference, CLUSTER_SCHEDULING_POLICY_PREFERENCE);
-    OF_CLUSTERS(nonPortableClusterSizeAllowed, NON_PORTABLE_CLUSTER_SIZE_ALLOWED);
+    IF_KNOWN(clusterDimMustBeSet, CLUSTER_SIZE_MUST_BE_SET);
+    IF_KNOWN(requiredClusterWidth, REQUIRED_CLUSTER_WIDTH);
+    IF_KNOWN(requiredClusterHeight, REQUIRED_CLUSTER_HEIGHT);
+    IF_KNOWN(requiredClusterDepth, REQUIRED_CLUSTER_DEPTH);
+    IF_KNOWN(clusterSchedulingPolicyPreference, CLUSTER_SCHEDULING_POLICY_PREFERENCE);
+    IF_KNOWN(nonPortableClusterSizeAllowed, NON_PORTABLE_CLUSTER_SIZE_ALLOWED);
+#if CUDART_VERSION >= 13050
+    IF_KNOWN(deviceNodeUpdateStatus, DEVICE_NODE_UPDATE_SUPPORTED);
+    IF_KNOWN(sharedMemoryMode, SHARED_MEMORY_MODE);
+#endif
     return cudaSuccess;
 }
 
@@ -207,6 +236,7 @@ API(cudaOccupancyMaxActiveClusters)(int* clusters, const void* kernel, const cud
     REQUIRE(config, InvalidValue);
     FIND_KERNEL(function, kernel);
     CUlaunchConfig converted = for_driver(*config);
+    converted.hStream = named(converted.hStream);
     return report(DRIVER(cuOccupancyMaxActiveClusters)(clusters, function, &converted));
 }
 
@@ -214,5 +244,6 @@ API(cudaOccupancyMaxPotentialClusterSize)(int* size, const void* kernel, const c
     REQUIRE(config, InvalidValue);
     FIND_KERNEL(function, kernel);
     CUlaunchConfig converted = for_driver(*config);
+    converted.hStream = named(converted.hStream);
     return report(DRIVER(cuOccupancyMaxPotentialClusterSize)(size, function, &converted));
 }

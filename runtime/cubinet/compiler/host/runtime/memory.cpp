@@ -12,6 +12,7 @@ SAME(cudaHostRegisterMapped, CU_MEMHOSTREGISTER_DEVICEMAP);
 SAME(cudaHostRegisterReadOnly, CU_MEMHOSTREGISTER_READ_ONLY);
 SAME(cudaMemoryTypeHost, CU_MEMORYTYPE_HOST);
 SAME(cudaMemoryTypeDevice, CU_MEMORYTYPE_DEVICE);
+SAME(cudaMemPoolAttrUsedMemHigh, CU_MEMPOOL_ATTR_USED_MEM_HIGH);
 SAME(cudaMemPoolAttrReleaseThreshold, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD);
 
 // Unlike the driver, the runtime takes a size of zero, and gives null.
@@ -22,24 +23,35 @@ SAME(cudaMemPoolAttrReleaseThreshold, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD);
 
 static CUdeviceptr* as_result(void** pointer) { return reinterpret_cast<CUdeviceptr*>(pointer); }
 
+static cudaError_t allocated(CUresult status, Resource kind, void** pointer) {
+    if (!status) note_made(kind, *pointer);
+    return report(status);
+}
+
 API(cudaMalloc)(void** pointer, size_t size) {
     BEGIN_ALLOCATION(pointer, size);
-    return report(DRIVER(cuMemAlloc)(as_result(pointer), size));
+    return allocated(DRIVER(cuMemAlloc)(as_result(pointer), size), Resource::memory, pointer);
 }
 
 API(cudaMallocManaged)(void** pointer, size_t size, unsigned flags) {
     BEGIN_ALLOCATION(pointer, size);
-    return report(DRIVER(cuMemAllocManaged)(as_result(pointer), size, flags));
+    return allocated(DRIVER(cuMemAllocManaged)(as_result(pointer), size, flags), Resource::memory, pointer);
 }
 
 API(cudaMallocPitch)(void** pointer, size_t* pitch, size_t width, size_t height) {
     REQUIRE(pitch, InvalidValue);
     *pitch = 0;
     BEGIN_ALLOCATION(pointer, width && height);
-    return report(DRIVER(cuMemAllocPitch)(as_result(pointer), pitch, width, height, 16));
+    return allocated(DRIVER(cuMemAllocPitch)(as_result(pointer), pitch, width, height, 16), Resource::memory, pointer);
 }
 
-API(cudaFree)(void* pointer) { return pointer ? report(DRIVER(cuMemFree)(on_device(pointer))) : cudaSuccess; }
+// With null, this is the usual way to make a context.
+API(cudaFree)(void* pointer) {
+    DONE_IF_CONTEXT_IS_GONE;
+    if (!pointer) return report(need_context());
+    note_freed(Resource::memory, pointer);
+    return report(DRIVER(cuMemFree)(on_device(pointer)));
+}
 
 API(cudaMallocAsync)(void** pointer, size_t size, cudaStream_t stream) {
     BEGIN_ALLOCATION(pointer, size);
@@ -54,7 +66,9 @@ API(cudaMallocFromPoolAsync)(void** pointer, size_t size, cudaMemPool_t pool, cu
 }
 
 API(cudaFreeAsync)(void* pointer, cudaStream_t stream) {
+    DONE_IF_CONTEXT_IS_GONE;
     if (!pointer) return cudaSuccess;
+    note_freed(Resource::memory, pointer);
     TRY(begin_work(&stream));
     return report(DRIVER(cuMemFreeAsync)(on_device(pointer), stream));
 }
@@ -63,26 +77,45 @@ API(cudaDeviceGetDefaultMemPool)(cudaMemPool_t* pool, int device) {
     return report(DRIVER(cuDeviceGetDefaultMemPool)(pool, device));
 }
 
+API(cudaDeviceGetMemPool)(cudaMemPool_t* pool, int device) { return report(DRIVER(cuDeviceGetMemPool)(pool, device)); }
+API(cudaMemPoolTrimTo)(cudaMemPool_t pool, size_t kept) { return report(DRIVER(cuMemPoolTrimTo)(pool, kept)); }
+
+API(cudaMemPoolGetAttribute)(cudaMemPool_t pool, cudaMemPoolAttr attribute, void* value) {
+    return report(DRIVER(cuMemPoolGetAttribute)(pool, static_cast<CUmemPool_attribute>(attribute), value));
+}
+
 API(cudaMemPoolSetAttribute)(cudaMemPool_t pool, cudaMemPoolAttr attribute, void* value) {
     return report(DRIVER(cuMemPoolSetAttribute)(pool, static_cast<CUmemPool_attribute>(attribute), value));
 }
 
 API(cudaHostAlloc)(void** pointer, size_t size, unsigned flags) {
     BEGIN_ALLOCATION(pointer, size);
-    return report(DRIVER(cuMemHostAlloc)(pointer, size, flags));
+    return allocated(DRIVER(cuMemHostAlloc)(pointer, size, flags), Resource::host_memory, pointer);
 }
 
 API(cudaMallocHost)(void** pointer, size_t size) { return cudaHostAlloc(pointer, size, cudaHostAllocDefault); }
-API(cudaFreeHost)(void* pointer) { return pointer ? report(DRIVER(cuMemFreeHost)(pointer)) : cudaSuccess; }
 
-API(cudaHostRegister)(void* pointer, size_t size, unsigned flags) {
-    return report(DRIVER(cuMemHostRegister)(pointer, size, flags));
+API(cudaFreeHost)(void* pointer) {
+    DONE_IF_CONTEXT_IS_GONE;
+    if (!pointer) return cudaSuccess;
+    note_freed(Resource::host_memory, pointer);
+    return report(DRIVER(cuMemFreeHost)(pointer));
 }
 
-API(cudaHostUnregister)(void* pointer) { return report(DRIVER(cuMemHostUnregister)(pointer)); }
+API(cudaHostGetFlags)(unsigned* flags, void* pointer) { return report(DRIVER(cuMemHostGetFlags)(flags, pointer)); }
 
-API(cudaHostGetDevicePointer)(void** pointer, void* host, unsigned flags) {
-    return report(DRIVER(cuMemHostGetDevicePointer)(as_result(pointer), host, flags));
+API(cudaHostRegister)(void* pointer, size_t size, unsigned flags) {
+    return allocated(DRIVER(cuMemHostRegister)(pointer, size, flags), Resource::registration, &pointer);
+}
+
+API(cudaHostUnregister)(void* pointer) {
+    DONE_IF_CONTEXT_IS_GONE;
+    note_freed(Resource::registration, pointer);
+    return report(DRIVER(cuMemHostUnregister)(pointer));
+}
+
+API(cudaHostGetDevicePointer)(void** pointer, void* pinned, unsigned flags) {
+    return report(DRIVER(cuMemHostGetDevicePointer)(as_result(pointer), pinned, flags));
 }
 
 API(cudaMemGetInfo)(size_t* available, size_t* total) { return report(DRIVER(cuMemGetInfo)(available, total)); }

@@ -1,4 +1,4 @@
-/* Gathers the table of symbols, and takes the source's static initialisers from the loader: call.cpp runs them. */
+/* Gathers the table of symbols, and takes the source's static initialisers from the loader: handlers.cpp runs them. */
 SECTIONS {
     .cubinet_symbols : ALIGN(8) {
         HIDDEN(cubinet_symbols = .);
@@ -15,4 +15,4 @@ SECTIONS {
 INSERT AFTER .data;
 
 /* Nothing else is exported, so these functions and another CUDA runtime in the process never meet. */
-VERSION { { global: cubinet_launcher_[0-9]*; cubinet_describe; local: *; }; }
+VERSION { { global: cubinet_launcher_[0-9]*; cubinet_describe; cubinet_asks_for_context; local: *; }; }

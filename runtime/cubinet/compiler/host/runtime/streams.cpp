@@ -1,7 +1,4 @@
-// Streams and events. The call's stream takes the place of the default streams.
-//
-// The driver orders blocking streams only with the legacy stream. So that they are ordered with the call's stream,
-// each side waits for an event on the other whenever work moves across, and the call's stream does when the call ends.
+// Streams, events and callbacks. order.cpp says which stream is meant.
 #include "runtime.h"
 
 SAME(cudaStreamNonBlocking, CU_STREAM_NON_BLOCKING);
@@ -18,103 +15,71 @@ SAME(sizeof(cudaStreamAttrValue), sizeof(CUstreamAttrValue));
 
 namespace {
 
-bool is_legacy(CUstream stream) { return !stream || stream == CU_STREAM_LEGACY; }
+struct Callback {
+    cudaHostFn_t function;
+    cudaStreamCallback_t stream_function;
+    cudaStream_t stream;  // as the host code named it
+    cudaError_t status;
+    void* data;
+    bool is_in_graph;  // and so can run any number of times
+};
 
-CUstream own_stream(const State& now) { return static_cast<CUstream>(now.call->stream); }
-
-CUstream named_in(const State& now, CUstream stream) {
-    bool is_default = is_legacy(stream) || stream == CU_STREAM_PER_THREAD;
-    return is_default && now.call && !now.elsewhere ? own_stream(now) : stream;
+void call_back(void* argument) {
+    const Callback& callback = *static_cast<Callback*>(argument);
+    if (callback.function) callback.function(callback.data);
+    else callback.stream_function(callback.stream, callback.status, callback.data);
 }
 
-cudaError_t follow(State& now, CUstream waiter, CUstream leader) {
-    TRY(DRIVER(cuEventRecord)(now.event, leader));
-    return report(DRIVER(cuStreamWaitEvent)(waiter, now.event, 0));
+// This runs on a thread of the driver's, which exit() must not end.
+void run_callback(void* argument) {
+    run_handler(call_back, argument, {});
+    if (!static_cast<Callback*>(argument)->is_in_graph) free(argument);
 }
 
-cudaError_t join(State& now, SideStream* side) {
-    if (!side->ahead) return cudaSuccess;
-    side->ahead = false;
-    return follow(now, own_stream(now), side->handle);
+void run_stream_callback(CUstream, CUresult status, void* argument) {
+    static_cast<Callback*>(argument)->status = static_cast<cudaError_t>(status);
+    run_callback(argument);
 }
 
-SideStream** link_to(State& now, CUstream stream) {
-    SideStream** link = &now.sides;
-    while (*link && (*link)->handle != stream) link = &(*link)->next;
-    return link;
-}
-
-cudaError_t forget(State& now, SideStream** link) {
-    SideStream* side = *link;
-    cudaError_t status = join(now, side);
-    *link = side->next;
-    free(side);
-    return status;
-}
-
-cudaError_t begin_side_work(State& now, CUstream stream) {
-    SideStream** link = link_to(now, stream);
-    if (!*link) {
-        unsigned flags;
-        CUcontext owner;
-        TRY(DRIVER(cuStreamGetFlags)(stream, &flags));
-        if (flags & CU_STREAM_NON_BLOCKING) return cudaSuccess;
-        TRY(DRIVER(cuStreamGetCtx)(stream, &owner));
-        if (owner != now.context) return cudaSuccess;
-        if (!now.event) TRY(DRIVER(cuEventCreate)(&now.event, CU_EVENT_DISABLE_TIMING));
-        REQUIRE(*link = static_cast<SideStream*>(malloc(sizeof **link)), MemoryAllocation);
-        **link = {nullptr, stream, true, false};
-    }
-    if ((*link)->behind) TRY(follow(now, stream, own_stream(now)));
-    (*link)->behind = false;
-    (*link)->ahead = true;
-    return cudaSuccess;
+cudaError_t queue_callback(Callback callback) {
+    REQUIRE(callback.function || callback.stream_function, InvalidValue);
+    CUstream stream = callback.stream;
+    CUstreamCaptureStatus capture;
+    TRY(begin_work(&stream));
+    TRY(DRIVER(cuStreamIsCapturing)(stream, &capture));
+    callback.is_in_graph = capture != CU_STREAM_CAPTURE_STATUS_NONE;
+    Callback* kept = static_cast<Callback*>(malloc(sizeof callback));
+    REQUIRE(kept, MemoryAllocation);
+    *kept = callback;
+    CUresult status = callback.function ? DRIVER(cuLaunchHostFunc)(stream, run_callback, kept)
+                                        : DRIVER(cuStreamAddCallback)(stream, run_stream_callback, kept, 0);
+    if (status) free(kept);
+    return report(status);
 }
 
 }  // namespace
 
-// The stream that the launcher means, for a question about it.
-CUstream cubinet::named(cudaStream_t stream) { return named_in(state(), stream); }
-
-// The same, for work that is about to be queued on it.
-cudaError_t cubinet::begin_work(cudaStream_t* stream) {
-    State& now = state();
-    *stream = named_in(now, *stream);
-    if (!now.call || now.elsewhere || is_legacy(own_stream(now))) return cudaSuccess;
-    if (*stream != own_stream(now)) return begin_side_work(now, *stream);
-    for (SideStream* side = now.sides; side; side = side->next) {
-        TRY(join(now, side));
-        side->behind = true;
-    }
+API(cudaStreamCreateWithPriority)(cudaStream_t* stream, unsigned flags, int priority) {
+    TRY(DRIVER(cuStreamCreateWithPriority)(stream, flags, priority));
+    note_made(Resource::stream, *stream);
     return cudaSuccess;
 }
 
-cudaError_t cubinet::finish_streams(State& now) {
-    cudaError_t first = cudaSuccess;
-    while (now.sides)
-        if (cudaError_t status = forget(now, &now.sides)) first = first ? first : status;
-    DRIVER(cuEventDestroy)(now.event);
-    return first;
-}
-
-API(cudaStreamCreateWithPriority)(cudaStream_t* stream, unsigned flags, int priority) {
-    return report(DRIVER(cuStreamCreateWithPriority)(stream, flags, priority));
-}
-
 API(cudaStreamCreateWithFlags)(cudaStream_t* stream, unsigned flags) {
-    return report(DRIVER(cuStreamCreate)(stream, flags));
+    return cudaStreamCreateWithPriority(stream, flags, 0);
 }
 
 API(cudaStreamCreate)(cudaStream_t* stream) { return cudaStreamCreateWithFlags(stream, cudaStreamDefault); }
 
 API(cudaStreamDestroy)(cudaStream_t stream) {
-    State& now = state();
-    SideStream** link = link_to(now, stream);
-    if (*link) TRY(forget(now, link));
+    DONE_IF_CONTEXT_IS_GONE;
+    TRY(forget_stream(stream));
+    note_freed(Resource::stream, stream);
     return report(DRIVER(cuStreamDestroy)(stream));
 }
 
 API(cudaStreamSynchronize)(cudaStream_t stream) {
+    DONE_IF_CONTEXT_IS_GONE;
     TRY(begin_work(&stream));
     return report(DRIVER(cuStreamSynchronize)(stream));
 }
@@ -130,8 +95,12 @@ API(cudaStreamWaitEvent)(cudaStream_t stream, cudaEvent_t event, unsigned flags)
 }
 
 API(cudaLaunchHostFunc)(cudaStream_t stream, cudaHostFn_t function, void* data) {
-    TRY(begin_work(&stream));
-    return report(DRIVER(cuLaunchHostFunc)(stream, function, data));
+    return queue_callback({function, nullptr, stream, cudaSuccess, data, false});
+}
+
+API(cudaStreamAddCallback)(cudaStream_t stream, cudaStreamCallback_t function, void* data, unsigned flags) {
+    REQUIRE(!flags, InvalidValue);
+    return queue_callback({nullptr, function, stream, cudaSuccess, data, false});
 }
 
 API(cudaStreamGetFlags)(cudaStream_t stream, unsigned* flags) {
@@ -150,16 +119,18 @@ API(cudaStreamGetId)(cudaStream_t stream, unsigned long long* id) {
 API(cudaStreamGetDevice)(cudaStream_t stream, int* device) {
     CUcontext owner;  // cuStreamGetDevice would need a 12.8 driver
     TRY(DRIVER(cuStreamGetCtx)(named(stream), &owner));
-    TRY(DRIVER(cuCtxPushCurrent)(owner));
-    cudaError_t status = cudaGetDevice(device);
-    TRY(DRIVER(cuCtxPopCurrent)(&owner));
-    return status;
+    return device_of(owner, device);
 }
 #endif
 
 API(cudaStreamSetAttribute)(cudaStream_t stream, cudaStreamAttrID id, const cudaStreamAttrValue* value) {
     return report(DRIVER(cuStreamSetAttribute)(named(stream), static_cast<CUstreamAttrID>(id),
                                                reinterpret_cast<const CUstreamAttrValue*>(value)));
+}
+
+API(cudaStreamGetAttribute)(cudaStream_t stream, cudaStreamAttrID id, cudaStreamAttrValue* value) {
+    return report(DRIVER(cuStreamGetAttribute)(named(stream), static_cast<CUstreamAttrID>(id),
+                                               reinterpret_cast<CUstreamAttrValue*>(value)));
 }
 
 API(cudaDeviceGetStreamPriorityRange)(int* least, int* greatest) {
@@ -191,13 +162,24 @@ API(cudaThreadExchangeStreamCaptureMode)(cudaStreamCaptureMode* mode) {
 }
 
 API(cudaEventCreateWithFlags)(cudaEvent_t* event, unsigned flags) {
-    return report(DRIVER(cuEventCreate)(event, flags));
+    TRY(DRIVER(cuEventCreate)(event, flags));
+    note_made(Resource::event, *event);
+    return cudaSuccess;
 }
 
 API(cudaEventCreate)(cudaEvent_t* event) { return cudaEventCreateWithFlags(event, cudaEventDefault); }
-API(cudaEventDestroy)(cudaEvent_t event) { return report(DRIVER(cuEventDestroy)(event)); }
 API(cudaEventQuery)(cudaEvent_t event) { return report(DRIVER(cuEventQuery)(event)); }
-API(cudaEventSynchronize)(cudaEvent_t event) { return report(DRIVER(cuEventSynchronize)(event)); }
+
+API(cudaEventDestroy)(cudaEvent_t event) {
+    DONE_IF_CONTEXT_IS_GONE;
+    note_freed(Resource::event, event);
+    return report(DRIVER(cuEventDestroy)(event));
+}
+
+API(cudaEventSynchronize)(cudaEvent_t event) {
+    DONE_IF_CONTEXT_IS_GONE;
+    return report(DRIVER(cuEventSynchronize)(event));
+}
 
 API(cudaEventRecordWithFlags)(cudaEvent_t event, cudaStream_t stream, unsigned flags) {
     TRY(begin_work(&stream));

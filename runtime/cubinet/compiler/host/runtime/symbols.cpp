@@ -13,11 +13,51 @@ int by_host_address(const void* one, const void* other) {
     return (address(one) > address(other)) - (address(one) < address(other));
 }
 
-cudaError_t need_module(cubinet_module** module) {
+// What has been found for one row of the table, in one context.
+struct Found {
+    CUmodule module;
+    CUfunction function;
+};
+
+// The list only grows, so it is read with no lock. It goes by id, since a context's handle can be reused.
+struct ContextSymbols {
+    ContextSymbols* next;
+    unsigned long long context;
+    Found* rows;
+};
+ContextSymbols* contexts;
+
+const char* unit_of(const cubinet_symbol& symbol) { return symbol.cubinet_name + strlen(symbol.cubinet_name) + 1; }
+
+cudaError_t current_symbols(ContextSymbols** result) {
+    unsigned long long context;
+    TRY(DRIVER(cuCtxGetId)(nullptr, &context));
+    for (*result = __atomic_load_n(&contexts, __ATOMIC_ACQUIRE); *result; *result = (*result)->next)
+        if ((*result)->context == context) return cudaSuccess;
+    auto added = static_cast<ContextSymbols*>(calloc(1, sizeof(ContextSymbols) + symbol_count() * sizeof(Found)));
+    REQUIRE(added, MemoryAllocation);
+    Lock lock;
+    *added = {contexts, context, reinterpret_cast<Found*>(added + 1)};
+    __atomic_store_n(&contexts, added, __ATOMIC_RELEASE);
+    *result = added;
+    return cudaSuccess;
+}
+
+// The host is asked once for all the rows of a unit.
+cudaError_t need_module(ContextSymbols* symbols, const cubinet_symbol* symbol, CUmodule* module) {
+    *module = __atomic_load_n(&symbols->rows[symbol - cubinet_symbols].module, __ATOMIC_ACQUIRE);
+    if (*module) return cudaSuccess;
     State& now = state();
-    REQUIRE(now.call, NotPermitted);
-    *module = now.module ? now.module : current_module(now);
-    REQUIRE(*module, NoKernelImageForDevice);
+    REQUIRE(host_can_answer(), CudartUnloading);
+    REQUIRE(now.failure.ending != CUBINET_HOST_FAILED, NoKernelImageForDevice);
+    const char* unit = unit_of(*symbol);
+    if (int failure = host->get_module(symbols->context, unit, reinterpret_cast<void**>(module))) {
+        fail(now, CUBINET_HOST_FAILED, failure, nullptr);
+        return report(cudaErrorNoKernelImageForDevice);
+    }
+    for (size_t row = 0; row < symbol_count(); row++)
+        if (!strcmp(unit_of(cubinet_symbols[row]), unit))
+            __atomic_store_n(&symbols->rows[row].module, *module, __ATOMIC_RELEASE);
     return cudaSuccess;
 }
 
@@ -30,36 +70,20 @@ void opt_in_again(CUfunction function, CUfunction_attribute attribute, const int
 
 void cubinet::sort_symbols() { qsort(cubinet_symbols, symbol_count(), sizeof(cubinet_symbol), by_host_address); }
 
-cubinet_symbol* cubinet::find_symbol(const void* host) {
-    cubinet_symbol key = {host, nullptr, 0, 0};
+cubinet_symbol* cubinet::find_symbol(const void* address) {
+    cubinet_symbol key = {address, nullptr, 0, 0};
     return static_cast<cubinet_symbol*>(bsearch(&key, cubinet_symbols, symbol_count(), sizeof key, by_host_address));
-}
-
-// The list only grows, so it is read with no lock. It goes by id, since a context's handle can be reused.
-cubinet_module* cubinet::current_module(State& now) {
-    unsigned long long context;
-    if (DRIVER(cuCtxGetId)(nullptr, &context)) return nullptr;
-    cubinet_host* host = now.call->host;
-    for (auto module = __atomic_load_n(&host->modules, __ATOMIC_ACQUIRE); module; module = module->next)
-        if (module->context == context) return now.module = module;
-    if (now.lacks_module) return nullptr;
-    cubinet_module* module = host->load(context, sizeof *module + symbol_count() * sizeof(CUfunction));
-    now.lacks_module = !module;
-    if (!module) return nullptr;
-    module->context = context;
-    cubinet_module** head = &host->modules;
-    while (!__atomic_compare_exchange_n(head, &module->next, module, true, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) {}
-    return now.module = module;
 }
 
 cudaError_t cubinet::find_kernel(cubinet_symbol* symbol, CUfunction* function) {
     REQUIRE(symbol, InvalidDeviceFunction);
-    cubinet_module* module;
-    TRY(need_module(&module));
-    CUfunction* known = reinterpret_cast<CUfunction*>(module + 1) + (symbol - cubinet_symbols);
+    ContextSymbols* symbols;
+    TRY(current_symbols(&symbols));
+    CUfunction* known = &symbols->rows[symbol - cubinet_symbols].function;
     if ((*function = __atomic_load_n(known, __ATOMIC_ACQUIRE))) return cudaSuccess;
-    CUresult status =
-        DRIVER(cuModuleGetFunction)(function, static_cast<CUmodule>(module->handle), symbol->cubinet_name);
+    CUmodule module;
+    TRY(need_module(symbols, symbol, &module));
+    CUresult status = DRIVER(cuModuleGetFunction)(function, module, symbol->cubinet_name);
     REQUIRE(status != CUDA_ERROR_NOT_FOUND, InvalidDeviceFunction);
     TRY(status);
     opt_in_again(*function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, &symbol->cubinet_shared);
@@ -68,13 +92,14 @@ cudaError_t cubinet::find_kernel(cubinet_symbol* symbol, CUfunction* function) {
     return cudaSuccess;
 }
 
-cudaError_t cubinet::find_variable(const void* host, CUdeviceptr* address, size_t* size) {
-    cubinet_symbol* symbol = find_symbol(host);
+cudaError_t cubinet::find_variable(const void* variable, CUdeviceptr* address, size_t* size) {
+    cubinet_symbol* symbol = find_symbol(variable);
     REQUIRE(symbol, InvalidSymbol);
-    cubinet_module* module;
-    TRY(need_module(&module));
-    CUresult status =
-        DRIVER(cuModuleGetGlobal)(address, size, static_cast<CUmodule>(module->handle), symbol->cubinet_name);
+    ContextSymbols* symbols;
+    CUmodule module;
+    TRY(current_symbols(&symbols));
+    TRY(need_module(symbols, symbol, &module));
+    CUresult status = DRIVER(cuModuleGetGlobal)(address, size, module, symbol->cubinet_name);
     REQUIRE(status != CUDA_ERROR_NOT_FOUND, InvalidSymbol);
     return report(status);
 }
@@ -94,4 +119,12 @@ API(cudaGetSymbolSize)(size_t* size, const void* symbol) {
 API(cudaGetFuncBySymbol)(cudaFunction_t* function, const void* kernel) {
     REQUIRE(function, InvalidValue);
     return find_kernel(find_symbol(kernel), function);
+}
+
+API(cudaFuncGetName)(const char** name, const void* kernel) {
+    REQUIRE(name, InvalidValue);
+    const cubinet_symbol* symbol = find_symbol(kernel);
+    REQUIRE(symbol, InvalidDeviceFunction);
+    *name = symbol->cubinet_name;
+    return cudaSuccess;
 }

@@ -16,6 +16,15 @@ cudaError_t after_fill(cudaError_t status, void* to, size_t size) {
     return memory.type == cudaMemoryTypeDevice ? status : then_wait(status);
 }
 
+cudaError_t wait_for_device(int device) {
+    CUcontext context;
+    TRY(context_for_device(device, &context));
+    TRY(DEVICE(cuCtxPushCurrent)(context));
+    CUresult status = DEVICE(cuCtxSynchronize)();
+    TRY(DEVICE(cuCtxPopCurrent)(&context));
+    return report(status);
+}
+
 cudaError_t locate(void** address, const void* symbol, size_t size, size_t offset) {
     CUdeviceptr start;
     size_t whole;
@@ -43,11 +52,18 @@ API(cudaMemcpy)(void* to, const void* from, size_t size, cudaMemcpyKind kind) {
     return then_wait(cudaMemcpyAsync(to, from, size, kind, nullptr));
 }
 
-API(cudaMemcpyPeerAsync)(void* to, int, const void* from, int, size_t size, cudaStream_t stream) {
+API(cudaMemcpyPeerAsync)(void* to, int to_device, const void* from, int from_device, size_t size, cudaStream_t stream) {
+    int count;
+    TRY(cudaGetDeviceCount(&count));
+    REQUIRE(0 <= to_device && to_device < count && 0 <= from_device && from_device < count, InvalidDevice);
     return cudaMemcpyAsync(to, from, size, cudaMemcpyDefault, stream);
 }
 
-API(cudaMemcpyPeer)(void* to, int, const void* from, int, size_t size) {
+// It follows all the work of the current GPU and of the two that it names, and all their later work follows it.
+API(cudaMemcpyPeer)(void* to, int to_device, const void* from, int from_device, size_t size) {
+    TRY(cudaDeviceSynchronize());
+    TRY(wait_for_device(from_device));
+    TRY(wait_for_device(to_device));
     return cudaMemcpy(to, from, size, cudaMemcpyDefault);
 }
 

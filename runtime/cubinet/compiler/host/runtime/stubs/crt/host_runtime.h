@@ -6,12 +6,17 @@
 #if defined(__cudaRegisterEntry) && !defined(cubinet_list)
 #include "../cubinet_symbol.h"
 
+// A library can have a device module for each translation unit. This string says which has this unit's symbols.
+#ifndef cubinet_unit
+#define cubinet_unit ""
+#endif
+
 // Kernels and variables become rows of a table, where nvcc would register them with calls. So the build can read
 // which host function stands for which kernel, and nothing refers to the fatbin, which the linker drops.
 #define cubinet_list(cubinet_address, cubinet_text) \
     do { \
         static cubinet_symbol cubinet_row __attribute__((__used__, __aligned__(8), __section__(".cubinet_symbols"))) = \
-            {(const void*)(cubinet_address), cubinet_text, 0, 0}; \
+            {(const void*)(cubinet_address), cubinet_text "\0" cubinet_unit, 0, 0}; \
     } while (0)
 
 #undef __cudaRegisterEntry

@@ -10,6 +10,7 @@ import torch
 import cubinet
 
 from .support import ones, ramp
+from .test_eager import Foreign
 
 
 @pytest.fixture(params=["on", "off"])
@@ -58,8 +59,8 @@ def test_backward_refuses_a_saved_tensor_that_was_overwritten(axpy):
 
 @pytest.mark.parametrize(
     "wrap",
-    [lambda t: t, lambda t: t[:4], lambda t: t.detach(), lambda t: t.as_subclass(Subclass), cubinet.strided],
-    ids=["plain", "view", "detached", "subclass", "strided"],
+    [lambda t: t, lambda t: t[:4], lambda t: t.detach(), lambda t: t.as_subclass(Subclass), cubinet.strided, Foreign],
+    ids=["plain", "view", "detached", "subclass", "strided", "dlpack"],
 )
 def test_pointers_of_kernels_and_launchers(bundle, axpy, wrap):
     x, y = ramp(), ones()
@@ -85,9 +86,10 @@ def test_fields_of_structs(bundle):
         assert raised_by(lambda form=form: kernel.launch(1, 4, form), a, b, out) == [0, 0, 2]
 
 
-def test_a_tensor_map_is_written_unless_it_is_read_only(bundle):
+@pytest.mark.parametrize("wrap", [lambda t: t, Foreign], ids=["plain", "dlpack"])
+def test_a_tensor_map_is_written_unless_it_is_read_only(bundle, wrap):
     a, b = ramp(), ramp()
-    maps = cubinet.tensor_map(a, 4, read_only=True), cubinet.tensor_map(b, 4)
+    maps = cubinet.tensor_map(wrap(a), 4, read_only=True), cubinet.tensor_map(wrap(b), 4)
     assert (a._version, b._version) == (0, 0)
     assert raised_by(lambda: bundle.kernel("tiles").launch(1, 1, *maps), a, b) == [0, 2]
 
@@ -108,6 +110,7 @@ def test_inference_tensors_have_no_version_to_raise(axpy):
     reassigned.data = ones()  # it is no inference tensor now, but still has no version
     axpy.launch(1, 4, x, y, 1.0, 4)
     axpy.launch(1, 4, x, reassigned, 1.0, 4)
+    axpy.launch(1, 4, x, Foreign(y), 0.0, 4)
     assert (y.tolist(), reassigned.tolist()) == ([1, 3, 5, 7], [1, 2, 3, 4])
 
 

@@ -23,6 +23,7 @@ from .libraries.afterwards import Afterwards, finish_call
 from .libraries.current_streams import DEFAULT_STREAM, TORCH_STREAM
 from .libraries.pycuda import read_allocation, read_gpu_array
 from .libraries.pytorch import read_tensor
+from .libraries.torch_library import offset_of_cxx_tensor, torch_functions
 from .pointers import read_null, read_strided
 from .scalars import is_bits, read_bool, read_integer, read_wide_integer
 from .streams import call_stream, stream_handle
@@ -52,6 +53,7 @@ __all__ = [
     "is_bits",
     "is_device_array",
     "memory_accesses",
+    "offset_of_cxx_tensor",
     "pack_value",
     "read_allocation",
     "read_bool",
@@ -65,4 +67,5 @@ __all__ = [
     "read_tensor",
     "read_wide_integer",
     "stream_handle",
+    "torch_functions",
 ]

@@ -12,6 +12,7 @@ from ..model import is_instance
 from .array_checks import ArrayLayout, dense_strides
 from .errors import BadArgument
 from .libraries import jax
+from .libraries.torch_library import raise_exported_version
 
 _MAJOR_VERSION = 1
 _NEWEST_VERSION = _MAJOR_VERSION, 1
@@ -107,12 +108,13 @@ class BorrowedArray:
     _release: Callable[[], None] | None = None
 
     def __init__(self, array: object, stream: int | None) -> None:
-        self._array = array
+        self.array = array
         self._stream = stream
         self.is_of_jax = jax.is_array(array)
         device_type, ordinal = _device_of(array)
         self.device = ordinal if device_type == CUDA else None  # every GPU can reach pinned and managed memory
         managed = self._consume(_export(array, device_type, stream))
+        self._managed = managed
         flags = _flags_of(managed)
         if flags & IS_COPIED:
             raise BadArgument("the array's __dlpack__ gives a copy, not its own memory")
@@ -127,7 +129,11 @@ class BorrowedArray:
     def order_before(self, stream: int) -> None:
         """Have the producer make `stream` wait for its work, unless it has already. Raises `BadArgument`."""
         if stream != self._stream:
-            BorrowedArray(self._array, stream)  # DLPack has no way to ask but to export the array again
+            BorrowedArray(self.array, stream)  # DLPack has no way to ask but to export the array again
+
+    def raise_version(self) -> None:
+        """Tell autograd that the memory has changed, if the array only wraps one of PyTorch's tensors."""
+        raise_exported_version(self._managed)
 
     def _consume(self, capsule: object) -> ctypes.Structure:
         """Return the struct in a capsule, and take over the duty to release it."""

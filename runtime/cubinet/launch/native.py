@@ -24,6 +24,7 @@ from ..arguments import (
     dataclass_fields,
     finish_call,
     integer_range,
+    offset_of_cxx_tensor,
     read_allocation,
     read_bool,
     read_dataclass,
@@ -35,6 +36,7 @@ from ..arguments import (
     read_strided,
     read_tensor,
     read_wide_integer,
+    torch_functions,
 )
 from ..drivers import cuda, layout, packing_code
 from ..model import SCALAR_CODES, Param, is_instance
@@ -43,7 +45,6 @@ from .extension import call_back
 from .loaded_kernel import LoadedKernel
 from .loaded_launcher import LoadedLauncher
 from .sizes import extent
-from .torch_library import offset_of_cxx_tensor, torch_functions
 
 _Result = TypeVar("_Result")
 _Way = tuple[int, object]  # a `Way` of c/plan.h, and the detail that comes with it

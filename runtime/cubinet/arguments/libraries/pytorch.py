@@ -8,6 +8,7 @@ from typing import Any
 from ...model import dtype_name, is_instance
 from ..array_checks import USE_STRIDED, ArrayLayout, check_device, check_element, misaligned
 from ..converter import ParamConverter, Streams
+from ..dlpack import BorrowedArray
 from ..errors import BadArgument
 from .afterwards import Afterwards
 from .current_streams import TORCH_STREAM
@@ -71,9 +72,12 @@ def tensor_layout(tensor: Any, address: int) -> ArrayLayout:
 
 
 def note_written(array: object, streams: Streams) -> None:
-    """Have the version of `array` raised after the call, if it is a tensor."""
+    """Have the version of `array`, which has just been read, raised after the call, if it is or wraps a tensor."""
+    last = streams[-1]
     if is_tensor(array):
         streams.append(Afterwards(_raise_version, array))
+    elif type(last) is BorrowedArray and last.array is array and "torch" in sys.modules:
+        streams.append(Afterwards(last.raise_version))
 
 
 def _raise_version(tensor: object) -> None:

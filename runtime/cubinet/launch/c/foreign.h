@@ -28,8 +28,8 @@ typedef struct {
     int (*current_stream)(int32_t device_type, int32_t device_id, void **stream);
 } Exchange;
 
-/* Functions of PyTorch's C++ library, which ../torch_library.py finds. A tensor is an at::Tensor by reference.
- * They must not throw, so `bump_version` is only for a tensor whose counter is not null. */
+/* Functions of PyTorch's C++ library, which arguments/libraries/torch_library.py finds. A tensor is an at::Tensor by
+ * reference. They must not throw, so `bump_version` is only for a tensor whose counter is not null. */
 typedef struct {
     bool (*is_neg)(const void *tensor);
     void *const *(*version_counter)(const void *tensor);

@@ -20,8 +20,14 @@ _USUAL_BYTES_AFTER = 512
 _RESULT_LENGTH = 400  # the characters before a name that are searched for a result type
 _UNKNOWN_PARAMETERS = ["(", "...", ")"]
 
-# A comment, or a preprocessor directive. ^ would be far slower than \n.
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/|\n[ \t]*#[^\n]*", re.DOTALL)
+# A comment, a preprocessor directive, or a literal that could be mistaken for one. ^ would be far slower than \n.
+_COMMENT_OR_LITERAL = re.compile(
+    r"//[^\n]*|/\*.*?\*/|\n[ \t]*#[^\n]*"
+    r'|R"([^\s()\\]{0,16})\(.*?\)\1"'  # a raw string
+    r'|"(?:\\.|[^"\\\n])*"'  # a string
+    r"|'(?:\\.\w*|[^'\\\n])'",  # a character; one by itself, since `1'000` has a quote too
+    re.DOTALL,
+)
 
 # What comes before the name in a declaration, and not in a call. For a kernel it is like `void BOUNDS(8) `.
 _VOID_RESULT = r"\bvoid\b.*[\s):]\Z"
@@ -30,7 +36,10 @@ _WORD = r"\b(?!(return|else|case|throw|new|do|if|for|while|switch|constexpr)\b)\
 _WORD_WITH_ARGUMENTS = rf"{_WORD}\s*\((?:[^()]|\([^()]*\))*\)"  # a macro, a decltype or an attribute
 _END_OF_TEMPLATE_ARGUMENTS = r"[\w)]\s?>[\s>]*"
 _SCOPES = r"(\w+(<[^<>]*>)?::)*"
-_ANY_RESULT = rf"{_VOID_RESULT}|({_WORD}|{_WORD_WITH_ARGUMENTS}|{_END_OF_TEMPLATE_ARGUMENTS})\s+{_SCOPES}\Z"
+_POINTER_RESULT = rf"[\w>]\s*\*[\s*]*{_SCOPES}\Z"  # `a * f(x)` fits too, but gives its parameters no names
+_ANY_RESULT = (
+    rf"{_VOID_RESULT}|{_POINTER_RESULT}|({_WORD}|{_WORD_WITH_ARGUMENTS}|{_END_OF_TEMPLATE_ARGUMENTS})\s+{_SCOPES}\Z"
+)
 
 _OPENING_BRACKET = re.compile(rb"\s*\(")
 _WORD_START = re.compile(rb"(?<!\w)")
@@ -195,5 +204,13 @@ def _parameter_list(text: str) -> list[str]:
 
 
 def _without_comments(data: bytes) -> str:
-    """Decode a part of a source, with a space in place of each comment and directive."""
-    return _COMMENT.sub(" ", "\n" + data.decode("utf-8", "replace"))
+    """Decode a part of a source, with a space in place of each comment and directive, and `0` for each literal.
+
+    A literal may hold `//`, a brace or a semicolon, and no name depends on its value.
+    """
+    return _COMMENT_OR_LITERAL.sub(_stand_in, "\n" + data.decode("utf-8", "replace"))
+
+
+def _stand_in(match: re.Match[str]) -> str:
+    """Return what takes the place of a comment or of a literal."""
+    return " " if match[0][0] in "/\n" else " 0 "

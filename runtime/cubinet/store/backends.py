@@ -14,12 +14,17 @@ from urllib.parse import SplitResult, unquote, urlsplit
 from ..base import atomic, settings
 
 if TYPE_CHECKING:
-    from urllib3 import BaseHTTPResponse, PoolManager
+    from urllib3 import BaseHTTPResponse, PoolManager, Retry
 
 _BLOCK_BYTES = 1 << 16
 _CONNECTIONS = 32  # kept open: as many as uploads and catalogues use at once
 _HTTP_SECONDS = 60  # only ends a thread that `SharedStore` has long stopped waiting for
-_S3_RETRY_SECONDS = 5
+_RETRIES = 4
+_RETRY_SECONDS = 3  # of waiting between the tries of one request, which `SharedStore` has the patience for
+_FIRST_BACKOFF_SECONDS = 0.1  # it doubles with each try
+_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)  # those that a later try may not get
+_BUSY_STATUSES = (429, 503)
+_S3_IS_BUSY = re.compile("429 Too Many Requests|503 Service Unavailable")
 _SECRET_VARIABLES = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 
 _PRINTABLE_ASCII = re.compile("[ -~]+")
@@ -27,6 +32,14 @@ _LACKS_SCHEME = re.compile(r"[^/]*:.*@|[\w.-]+:\d+(/|$)")  # me:secret@host, or 
 _AUTHORITY = re.compile(r"(.*@)?([\w.-]+|\[[\w:.]+\])(:\d+)?")  # host, me:secret@host:8080, or [::1]:8080
 _LOGIN_OR_QUERY = re.compile(r"(?<=://)[^/]*@|\?.*")  # "me:secret@" and "?sig=1" in https://me:secret@host/?sig=1
 _PASSWORD_OR_QUERY = re.compile(r"(?<=:)[^/:]*(?=@)|(?<=\?).*")  # "secret" and "sig=1" in the same
+
+
+class ServerBusy(OSError):
+    """A server that works asks for fewer requests, and has done so on each try."""
+
+    def __init__(self, message: str, seconds: float = 0) -> None:
+        super().__init__(message)
+        self.seconds = seconds  # how long it asks to be left alone, if it says
 
 
 class Backend(Protocol):
@@ -67,14 +80,11 @@ class HttpBackend:
     """A server that answers GET, HEAD and PUT."""
 
     def __init__(self, url: str) -> None:
-        import urllib3
-
         parts = urlsplit(url)
         self._base = parts._replace(netloc=_host_and_port(parts), fragment="")
         self._headers = {"Content-Type": "application/octet-stream", **_authorization(parts)}
         self._pool = _connection_pool(self._base)
-        # One more try after a failed read, since a server may close a connection just as it is reused.
-        self._retries = urllib3.Retry(connect=0, read=1, redirect=8, other=0, respect_retry_after_header=False)
+        self._retries = _retry_policy()
 
     @contextlib.contextmanager
     def _request(self, method: str, name: str, data: bytes | None = None) -> Iterator[BaseHTTPResponse]:
@@ -102,6 +112,8 @@ class HttpBackend:
                 raise FileNotFoundError(name)
             if response.status in (401, 403):
                 raise OSError(f"HTTP {response.status} for {method}; check CUBINET_REMOTE_TOKEN")
+            if response.status in _BUSY_STATUSES:
+                raise ServerBusy(f"HTTP {response.status} for {method}", self._retries.get_retry_after(response) or 0)
             if failed:
                 raise OSError(f"HTTP {response.status} for {method}")
             yield response
@@ -122,6 +134,38 @@ class HttpBackend:
     def put(self, name: str, data: bytes) -> None:
         with self._request("PUT", name, data):
             pass
+
+
+def _retry_policy() -> Retry:
+    """Return the rules by which urllib3 tries a request again."""
+    import urllib3
+
+    class BriefRetry(urllib3.Retry):
+        """Waits as long as a server's Retry-After asks, but gives up if the tries would take too long."""
+
+        def get_retry_after(self, response: BaseHTTPResponse) -> float | None:
+            try:
+                return super().get_retry_after(response)
+            except urllib3.exceptions.InvalidHeader:
+                return None
+
+        def sleep(self, response: BaseHTTPResponse | None = None) -> None:
+            seconds = self.get_retry_after(response) if response else None
+            if seconds and seconds * len(self.history) > _RETRY_SECONDS:
+                raise ServerBusy(f"HTTP {self.history[-1].status}, with Retry-After", seconds)
+            super().sleep(response)
+
+    return BriefRetry(
+        total=None,
+        connect=0,
+        read=1,  # a server may close a connection just as it is reused
+        redirect=8,
+        other=0,
+        status=_RETRIES,
+        status_forcelist=_PASSING_STATUSES,
+        backoff_factor=_FIRST_BACKOFF_SECONDS,
+        raise_on_status=False,
+    )
 
 
 def _host_and_port(url: SplitResult) -> str:
@@ -180,17 +224,40 @@ class S3Backend:
         self._store = S3Store.from_url(
             url.rstrip("/"),
             client_options={"allow_http": endpoint.startswith("http://")},
-            retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=_S3_RETRY_SECONDS)},
+            retry_config={
+                "max_retries": _RETRIES,
+                "retry_timeout": timedelta(seconds=_RETRY_SECONDS),
+                "backoff": {
+                    "init_backoff": timedelta(seconds=_FIRST_BACKOFF_SECONDS),
+                    "max_backoff": timedelta(seconds=_RETRY_SECONDS / _RETRIES),
+                    "base": 2,
+                },
+            },
         )
 
     def get(self, name: str) -> Iterator[bytes]:
-        yield from map(bytes, self._store.get(name).stream(min_chunk_size=1))
+        with _telling_busy():
+            yield from map(bytes, self._store.get(name).stream(min_chunk_size=1))
 
     def head(self, name: str) -> None:
-        self._store.head(name)
+        with _telling_busy():
+            self._store.head(name)
 
     def put(self, name: str, data: bytes) -> None:
-        self._store.put(name, data)
+        with _telling_busy():
+            self._store.put(name, data)
+
+
+@contextlib.contextmanager
+def _telling_busy() -> Iterator[None]:
+    """Raise `ServerBusy` in place of obstore's error for it, which has the status only in its text."""
+    try:
+        yield
+    except Exception as error:
+        status = _S3_IS_BUSY.search(str(error))
+        if status:
+            raise ServerBusy(f"HTTP {status[0]}") from None
+        raise
 
 
 _BACKENDS: dict[str, Callable[[str], Backend]] = {

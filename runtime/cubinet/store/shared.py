@@ -1,7 +1,7 @@
 """The shared store (`CUBINET_REMOTE`): the local store's entries, in a folder, over HTTP or on S3.
 
 Nothing that it does can fail a build. Its first outage or hang costs one warning and a bounded wait,
-and then it is left alone for a while.
+and then it is left alone for a while. A server that only says that it is busy is soon asked again.
 """
 
 from __future__ import annotations
@@ -12,12 +12,13 @@ import time
 from collections.abc import Callable, Iterator
 
 from ..base import settings
-from .backends import Backend, connect, redact, without_secrets
+from .backends import Backend, ServerBusy, connect, redact, without_secrets
 from .seal import HEAD, entry_name, entry_size, is_signed, seal, unseal
 
 PATIENCE_SECONDS = 5.0  # for any request; a transfer also gets one second per _SLOWEST_RATE bytes
 _SLOWEST_RATE = 1 << 17
 _REST_SECONDS = 3600
+_BUSY_REST_SECONDS = 10  # unless the server says how long
 _POLL_SECONDS = 0.2
 
 # A warning quotes the start and the end of a longer reason.
@@ -41,6 +42,7 @@ class SharedStore:
         self.secret = settings.shared_store_secret()
         self._warn = warn
         self._met_unsigned = False
+        self._met_busy = False
         self._backend: Backend | None = None
         self._lock = threading.Lock()
         self._resting_until = 0.0
@@ -121,6 +123,8 @@ class SharedStore:
         """Decide what a failed request means for the later ones. An entry that is not there is just a miss."""
         if isinstance(error, _Unsigned):
             self._warn_of_unsigned()
+        elif isinstance(error, ServerBusy):
+            self._pause(error)
         elif is_upload:
             self._give_up(error, only_writing=not isinstance(error, TimeoutError))
         elif not isinstance(error, FileNotFoundError):
@@ -136,6 +140,18 @@ class SharedStore:
             f"the shared store {redact(self.url)} has entries that were not written with this CUBINET_REMOTE_KEY; "
             "they are not used"
         )
+
+    def _pause(self, error: ServerBusy) -> None:
+        """Leave a busy store alone for a moment, and then read and write it as before. Warn the first time."""
+        seconds = min(error.seconds or _BUSY_REST_SECONDS, _REST_SECONDS)
+        with self._lock:
+            is_news = self.working and not self._met_busy
+            self._met_busy = True
+            self._resting_until = max(self._resting_until, time.monotonic() + seconds)
+        if is_news:
+            self._warn(
+                f"the shared store {redact(self.url)} is busy ({error}); going on without it for {seconds:.0f} s"
+            )
 
     def _give_up(self, error: BaseException, only_writing: bool) -> None:
         """Stop writing to the store, and unless `only_writing`, stop reading it for a while. Warn if that is news."""

@@ -49,6 +49,7 @@ def load_plan(paths: Iterable[str], archs: tuple[Arch, ...] = (), files: Project
             _add_bundle(plan, bundle, extensions, archs)
         for draft in drafts:
             _add_draft(plan, draft, extensions[draft.entry.name], archs)
+        _warn_of_unused_targets(plan, archs)
     return plan
 
 
@@ -177,6 +178,23 @@ def _retargeted(entry: Entry, archs: tuple[Arch, ...]) -> Entry:
     if archs and not entry.own_archs:
         return entry.targeting(archs)
     return entry
+
+
+def _warn_of_unused_targets(plan: Plan, archs: tuple[Arch, ...]) -> None:
+    """Warn of each target of `--arch` for which nothing will be built, and say why."""
+    unused = set(archs)
+    for variant in plan.variants:
+        if not unused:
+            return
+        entry = variant.entry
+        unused -= {arch for arch in unused if arch in entry.archs and entry.exists_for(arch)} - set(variant.skipped)
+    if not unused:
+        return
+    if plan.entries and all(entry.own_archs for entry in plan.entries):
+        reason = "every entry sets its own 'archs', which --arch does not replace; move them to the top of the manifest"
+    else:
+        reason = "no entry has a variant for it; see their 'archs', 'requires' and 'exclude'"
+    plan.warnings.append(f"nothing is built for {abbreviate(sorted(unused), 16)}, which --arch names: {reason}")
 
 
 def _check_archs(draft: EntryDraft, entry: Entry) -> None:

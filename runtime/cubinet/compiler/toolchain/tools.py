@@ -17,6 +17,7 @@ from .discovery import INSTALL_HINT, find_host_compiler, find_nvcc
 from .fingerprint import Fingerprint
 from .folders import work_folder
 from .process import Runner
+from .wrappers import HOST_QUESTIONS, NVCC_QUESTION, digest_of_steps, is_host_wrapper
 
 # In a work folder: a link to the toolkit, and the folder for a link to the host compiler.
 TOOLKIT_LINK = "toolkit"
@@ -59,6 +60,10 @@ def find_toolchain(store: LocalStore) -> Toolchain:
     toolchain = _toolchains.get(choice)
     if toolchain is None or not toolchain.fingerprint.unchanged():
         toolchain = _toolchains[choice] = Toolchain(store)
+    elif toolchain.has_wrapper:  # which can read its flags from anywhere, so that only asking it shows a change
+        current = Toolchain(store)
+        if current.fields != toolchain.fields:
+            toolchain = _toolchains[choice] = current
     return toolchain
 
 
@@ -87,11 +92,13 @@ class Toolchain:
         self._root = _toolkit_root(self.nvcc)  # None if `nvcc` is a wrapper
         self.command = [self._nvcc_in_workspace(), "-ccbin", self._host_link or self.host]
         self.environment = _scrubbed_environment()
+        self.has_wrapper = not self._root or is_host_wrapper(self.host)
         self._supported: set[Arch] = set()
 
         with self.workspace() as folder:
             variables = self._ask_nvcc(folder)
             preprocessors = self._ask_host(folder, variables)
+            wrapped_steps = self._ask_wrappers(folder)
         profile = os.path.join(self.programs_folder, "nvcc.profile")
         others = [path for path in (self.host, profile, *preprocessors) if os.path.isfile(path)]
         if not self._root:
@@ -108,6 +115,8 @@ class Toolchain:
             ("host compiler or nvcc wrapper", f"{self.host_version} {self.fingerprint.others}"),
             ("system include path", os.pathsep.join(self.system_dirs)),
         ]
+        if self.has_wrapper:
+            self.fields.append(("flags that a compiler's wrapper adds", wrapped_steps))
 
     def __str__(self) -> str:
         return f"nvcc {self.version} ({self.host_version})"
@@ -225,6 +234,18 @@ class Toolchain:
         self.search_path = _with_missing_folders(searched, self.include_dirs)
         self.system_dirs = [path for path in self.search_path if path not in self.include_dirs]
         return _PREPROCESSOR.findall(output)
+
+    def _ask_wrappers(self, folder: str) -> str:
+        """Return a digest of the steps that the real compilers would run, with all that their wrappers add."""
+        commands = []
+        if is_host_wrapper(self.host):
+            commands += [[self.host, *question] for question in HOST_QUESTIONS]
+        if not self._root:
+            commands.append([*self.command, *NVCC_QUESTION])
+        # The status is of no account: a wrapper that refuses to link can still serve for kernels.
+        answers = [Runner().run(command, folder, self.environment)[1] for command in commands]
+        places = [os.path.realpath(folder), folder, os.path.dirname(self.programs_folder), os.path.dirname(self.host)]
+        return digest_of_steps(answers, places)
 
     def require(self, arch: Arch) -> None:
         """Raise `ToolchainError` unless this nvcc can compile for `arch`."""

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING
 
 from cubinet.base import on_demand
 
-from .output import BUNDLE, Kind, publish
+from .output import BUNDLE, WHEEL, Kind, publish
 
 if TYPE_CHECKING:
     from .wheel import Wheel
 else:
     __getattr__ = on_demand(__name__, Wheel="wheel")  # most builds make no wheel
 
-__all__ = ["BUNDLE", "Kind", "Wheel", "publish"]
+__all__ = ["BUNDLE", "WHEEL", "Kind", "Wheel", "publish"]

@@ -89,6 +89,16 @@ def rebuild(node: SConsNode) -> None:
     node.set_always_build()
 
 
+def spare_from_cleaning(node: SConsNode, is_spared: bool) -> None:
+    """Do or undo what `NoClean` does, once the build is under way."""
+    node.set_noclean(is_spared)
+
+
+def is_spared_from_cleaning(node: SConsNode) -> bool:
+    """Return whether `scons -c` leaves `node` alone."""
+    return bool(node.noclean)
+
+
 def rename(file: SConsNode, name: str) -> None:
     """Give a target another name in its folder, before it is built."""
     if name != file.name:

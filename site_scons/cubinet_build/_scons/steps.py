@@ -27,7 +27,15 @@ from cubinet.model import Arch
 
 from .._engine import BuildRequest, BuildSettings, Progress
 from .files import SConsFiles
-from .internals import Environment, SConsNode, Step, ordered_before, rebuild
+from .internals import (
+    Environment,
+    SConsNode,
+    Step,
+    is_spared_from_cleaning,
+    ordered_before,
+    rebuild,
+    spare_from_cleaning,
+)
 
 if TYPE_CHECKING:
     from .._engine import Build, ShardImage, Task
@@ -51,9 +59,31 @@ class OutputCheck(Step):
     def __init__(self, env: Environment, output: SConsNode) -> None:
         super().__init__(env, f"inputs of {output}")
         self.output = output
+        self._has_spared_output = False
         env.Depends(output, self)
         env.Precious(output)  # it is replaced in one step, never deleted first
         env.NoCache(output)
+
+    def check_output(self) -> None:
+        """Raise `Error` if the output's path holds a file that a build would refuse to replace. Subclasses decide."""
+        raise NotImplementedError
+
+    def find_children(self) -> None:
+        """Keep `scons -c` from deleting what a build would not replace. SCons gets here before it cleans the output."""
+        if not GetOption("clean") or is_spared_from_cleaning(self.output):
+            return
+        try:
+            self.check_output()
+        except Error:
+            spare_from_cleaning(self.output, True)
+            self._has_spared_output = True
+            print(f"scons: not removing `{self.output}', which cubinet did not build", file=sys.stderr)
+
+    def forget(self) -> None:
+        """Have the next clean judge the output afresh."""
+        if self._has_spared_output:
+            spare_from_cleaning(self.output, False)
+            self._has_spared_output = False
 
     def why_outdated(self) -> str | None:
         """Return why the output must be written, or None if it is right. Subclasses decide."""
@@ -92,6 +122,7 @@ class PlanStep(OutputCheck):
 
     def forget(self) -> None:
         """Drop all that belongs to one build."""
+        super().forget()
         self.known_children = []
         self._progress = Progress(sys.stdout, quiet=bool(GetOption("silent")))
         self._cached_request: BuildRequest | None = None
@@ -100,8 +131,14 @@ class PlanStep(OutputCheck):
         self._is_unchanged = False  # since the last build, so that there is neither a plan nor a `_build`
         self._build: Build | None = None
 
+    def check_output(self) -> None:
+        from .._pack import BUNDLE
+
+        BUNDLE.check(self.output.abspath)
+
     def find_children(self) -> None:
         """Try to plan. Files that are yet to be generated become children, and SCons asks again after them."""
+        super().find_children()
         if self._has_all_children or (self._files and self._files.pending):
             return
         with without_traceback():

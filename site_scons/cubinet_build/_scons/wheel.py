@@ -8,7 +8,7 @@ from cubinet.base import Error
 from cubinet.store import LocalStore
 
 from .._engine import BuildRecord, load_record, save_record, why_outdated
-from .._pack import Wheel
+from .._pack import WHEEL, Wheel
 from .internals import Environment, SConsNode, has_builder, path_to_read, rename
 from .steps import OutputCheck, without_traceback
 
@@ -28,6 +28,9 @@ class WheelStep(OutputCheck):
             filename = wheel.portable_filename
         super().__init__(env, folder.File(filename))
         self.known_children.append(bundle)
+
+    def check_output(self) -> None:
+        WHEEL.check(self.output.abspath)
 
     def why_outdated(self) -> str | None:
         """Give the wheel its final name, and return why it must be written, if it must."""

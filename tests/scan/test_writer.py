@@ -13,7 +13,7 @@ from cubinet_build._manifest import load_plan, load_yaml
 from cubinet_build._scan import flow_text, manifest_text
 from cubinet_build._scan.entries import ScannedEntry
 from cubinet_build._scan.functions import ManifestFunction
-from cubinet_build._scan.sources import ScanSource, SourceSettings
+from cubinet_build._scan.inputs.sources import ScanSource, SourceSettings
 
 ARCHS = (parse_arch("sm_80"), parse_arch("sm_90"))
 PLAIN = SourceSettings(ARCHS, (), (), (), ())

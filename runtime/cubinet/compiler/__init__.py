@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from .choice import find_compiler, target_for
     from .diagnostics import split_log
     from .failure import Rejected
+    from .host.job import HostJob
+    from .instances import instances_of
     from .jit import JitRequest, compile_requests, try_compile
     from .job import Compiler, Job, Stage, compiler_fields, fingerprint_of
     from .local import Nvcc
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     from .options.targets import TargetOptions
     from .options.words import cut_at_commas
     from .probes.names import is_host_function
-    from .probes.ptx import Ptx
+    from .probes.ptx import Ptx, symbols_in
     from .probes.uses import READ_ONLY
     from .reuse import remember_image, reuse_images
     from .shards import Shard, plan_shards, stages_for
@@ -40,6 +42,8 @@ else:
         target_for="choice",
         split_log="diagnostics",
         Rejected="failure",
+        HostJob="host.job",
+        instances_of="instances",
         JitRequest="jit",
         compile_requests="jit",
         try_compile="jit",
@@ -71,6 +75,7 @@ else:
         cut_at_commas="options.words",
         is_host_function="probes.names",
         Ptx="probes.ptx",
+        symbols_in="probes.ptx",
         READ_ONLY="probes.uses",
         remember_image="reuse",
         reuse_images="reuse",
@@ -106,6 +111,7 @@ __all__ = [
     "Compiler",
     "Explainer",
     "Fingerprint",
+    "HostJob",
     "IncludeDir",
     "JitRequest",
     "Job",
@@ -139,6 +145,7 @@ __all__ = [
     "find_toolchain",
     "fingerprint_of",
     "has_compiler_headers",
+    "instances_of",
     "is_host_function",
     "look_up",
     "obtain_shard",
@@ -156,6 +163,7 @@ __all__ = [
     "scan_texts",
     "split_log",
     "stages_for",
+    "symbols_in",
     "target_for",
     "try_compile",
     "vet_worker",

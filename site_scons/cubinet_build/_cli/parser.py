@@ -130,6 +130,7 @@ def _add_scan(commands: _Commands) -> None:
         metavar="TEXT",
         help="compile the sources with these nvcc options, as in --options='-Iinclude -std=c++17'; may be repeated",
     )
+    add("--launchers", action="store_true", help="also list the host functions that reach a launch")
 
 
 def _add_build(commands: _Commands) -> None:

@@ -1,4 +1,4 @@
-"""`cubinet scan`: writes a manifest of the kernels in some sources."""
+"""`cubinet scan`: writes a manifest of the kernels in some sources, and of their launchers if asked."""
 
 from __future__ import annotations
 
@@ -24,27 +24,31 @@ def scan(arguments: Namespace) -> Result:
         raise ArgumentError(f"will not overwrite {path}; name another file, or delete it")
     archs = parse_targets(arguments.arch)
     warnings = list(archs.notes)  # about the command line
-    sources = read_sources(arguments.sources, " ".join(arguments.options or ()), tuple(archs), warnings)
+    options = " ".join(arguments.options or ())
+    sources = read_sources(arguments.sources, options, tuple(archs), warnings, with_spares=arguments.launchers)
+    named = [source for source in sources if not source.is_spare]
     for warning in dict.fromkeys(warnings):
         warn(warning)
 
     notes: list[str] = []  # about the kernels; the manifest gets these as comments
-    entries = find_entries(sources, notes, _progress_printer(len(sources)))
+    entries = find_entries(sources, notes, _progress_printer(len(named)), with_launchers=arguments.launchers)
     notes = list(dict.fromkeys(notes))
     for note in notes:
         warn(note)
     if not entries:
-        names = abbreviate(show_path(source.path) for source in sources)
-        raise ArgumentError(f"found no kernel to list in {names}; scan the files that define or instantiate them")
+        names = abbreviate(show_path(source.path) for source in named)
+        wanted = "kernel or launcher" if arguments.launchers else "kernel"
+        raise ArgumentError(f"found no {wanted} to list in {names}; scan the files that define or instantiate them")
     folder = os.path.realpath(os.path.dirname(path) or ".")
     _create(path, manifest_text(entries, folder, notes))
 
     variant_count = sum(len(entry.rows) for entry in entries.values())
     data = {"manifest": path, "entries": len(entries), "variants": variant_count, "warnings": [*warnings, *notes]}
-    message = (
-        f"{path}: {count(len(entries), 'kernel')}, {count(variant_count, 'variant')}. Next:\n"
-        f"  cubinet build {shlex.quote(path)} -o build/kernels.cubinet"
-    )
+    launcher_count = sum(entry.is_launcher for entry in entries.values())
+    counts = [count(len(entries) - launcher_count, "kernel"), count(variant_count, "variant")]
+    if arguments.launchers:
+        counts.insert(1, count(launcher_count, "launcher"))
+    message = f"{path}: {', '.join(counts)}. Next:\n  cubinet build {shlex.quote(path)} -o build/kernels.cubinet"
     return Result(data, lambda: message)
 
 

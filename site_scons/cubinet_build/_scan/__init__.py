@@ -11,11 +11,15 @@ from .yaml_text import flow_text
 
 if TYPE_CHECKING:
     from .entries import find_entries
-    from .sources import ScanSource, read_sources
+    from .inputs.sources import ScanSource, read_sources
     from .writer import manifest_text
 else:
     __getattr__ = on_demand(
-        __name__, find_entries="entries", ScanSource="sources", read_sources="sources", manifest_text="writer"
+        __name__,
+        find_entries="entries",
+        ScanSource="inputs.sources",
+        read_sources="inputs.sources",
+        manifest_text="writer",
     )
 
 __all__ = ["ScanSource", "find_entries", "flow_text", "manifest_text", "read_sources"]

@@ -22,8 +22,11 @@ from cubinet.compiler import (
 )
 from cubinet.model import Arch
 
+from .host.graph import HostObject
+from .host.outline import HostOutline
+from .inputs.sources import ScanSource
 from .kernels import KernelDraft, KernelDrafts
-from .sources import ScanSource
+from .outline import Outline
 from .targets import TargetViews, by_age
 
 # How many characters of each a message may have.
@@ -45,6 +48,13 @@ class Inventory(NamedTuple):
     snapshot: Snapshot
     views: TargetViews
     kernels: KernelDrafts
+    host_outline: HostOutline
+    host: HostObject | None  # only if launchers are asked for
+
+    @property
+    def outline(self) -> Outline:
+        """What the source declares for the first target that compiles it."""
+        return self.views.distinct()[0].outline
 
     def needs(self) -> set[str]:
         """Return the symbols that another file must define, for any target."""
@@ -81,7 +91,9 @@ class Inventory(NamedTuple):
             yield f"{path}: not listed for {targets}, where it does not compile: {cause[:_ERROR_LINE_LIMIT]}"
 
 
-def take_inventory(source: ScanSource, toolchain: Toolchain, runner: Runner, known: list[Arch]) -> Inventory:
+def take_inventory(
+    source: ScanSource, toolchain: Toolchain, runner: Runner, known: list[Arch], with_host: bool
+) -> Inventory:
     """Find what `source` holds for each of the `known` targets.
 
     A header that a macro names is not in the snapshot at first. So each one that the compiler misses is added to the
@@ -95,12 +107,20 @@ def take_inventory(source: ScanSource, toolchain: Toolchain, runner: Runner, kno
             job = Job(snapshot, settings.defines, settings.words, "release", ())
             with Surveyor.open(toolchain, runner, job) as surveyor:
                 views = TargetViews(surveyor, snapshot, settings.archs, known)
-                return Inventory(source, snapshot, views, KernelDrafts(surveyor, views, snapshot.mains[0]))
+                kernels = KernelDrafts(surveyor, views, snapshot.mains[0])
+                host = _host_object(source, surveyor, views) if with_host else None
+                return Inventory(source, snapshot, views, kernels, HostOutline(views.distinct()[0].outline), host)
         except Rejected as error:
             header = _missing_header(error.log, source, snapshot)
             if header is None or header in settings.headers:
                 raise _cannot_compile(error.log, source, snapshot) from None
-            source = ScanSource(source.path, settings._replace(headers=(*settings.headers, header)))
+            source = source._replace(settings=settings._replace(headers=(*settings.headers, header)))
+
+
+def _host_object(source: ScanSource, surveyor: Surveyor, views: TargetViews) -> HostObject:
+    """Compile the host side of a source, which is the same for every target."""
+    kernels = {kernel.symbol for view in views.distinct() for kernel in view.kernels}
+    return HostObject(source.path, surveyor.host_object(views.distinct()[0].target), kernels)
 
 
 def _missing_header(log: str, source: ScanSource, snapshot: Snapshot) -> str | None:

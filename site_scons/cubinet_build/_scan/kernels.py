@@ -11,7 +11,7 @@ from cubinet.compiler import Surveyor
 from cubinet.model import Arch, Entry, Values
 
 from .functions import ManifestFunction, declaration_of, template_function, template_values
-from .outline import KernelDeclaration
+from .outline import KernelDeclaration, Outline
 from .stubs import StubKernel, without_repeated_casts
 from .targets import TargetView, TargetViews
 
@@ -30,6 +30,15 @@ class KernelDraft(NamedTuple):
     rows: dict[Values, set[Arch]]  # the targets that have each variant
     targets: set[Arch]  # those that declare it
     codes: dict[Values, tuple[str, str]]  # each variant's identity and a digest of its code, for its first target
+    symbols: set[str]  # of a kernel's variants
+    host: tuple[str, ...] = ()  # a launcher's parameters that point to host memory
+
+    @classmethod
+    def empty(cls, declaration: KernelDeclaration, outline: Outline) -> KernelDraft:
+        """Return a draft with no variants and no targets."""
+        position = outline.project.file_order(declaration.file), declaration.lines.start
+        file_digest = outline.project.file_digest(declaration.file)
+        return cls(declaration, position, file_digest, rows={}, targets=set(), codes={}, symbols=set())
 
 
 class KernelDrafts:
@@ -63,10 +72,7 @@ class KernelDrafts:
     def _draft_for(self, function: ManifestFunction, declaration: KernelDeclaration, view: TargetView) -> KernelDraft:
         """Return the draft of `function`, which starts out with no variants and no targets."""
         if function not in self._drafts:
-            project = view.outline.project
-            position = project.file_order(declaration.file), declaration.lines.start
-            file_digest = project.file_digest(declaration.file)
-            self._drafts[function] = KernelDraft(declaration, position, file_digest, rows={}, targets=set(), codes={})
+            self._drafts[function] = KernelDraft.empty(declaration, view.outline)
         return self._drafts[function]
 
     def _add_kernels(self, view: TargetView, targets: set[Arch]) -> list[_FunctionVariant]:
@@ -104,6 +110,7 @@ class KernelDrafts:
             values = ()
         draft = self._draft_for(function, declaration, view)
         draft.targets.update(targets)
+        draft.symbols.add(kernel.symbol)
         draft.rows.setdefault(values, set())
         if kernel.symbol not in view.unsupported:
             draft.rows[values].update(targets)

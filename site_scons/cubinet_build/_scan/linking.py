@@ -2,11 +2,22 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from cubinet.base import abbreviate, show_path
 from cubinet.compiler import compile_options
+from cubinet.cxx import bare_name
 
+from .inputs.sources import ScanSource
 from .inventory import Inventory
-from .sources import ScanSource
+from .kernels import KernelDraft
+
+
+class Globals(NamedTuple):
+    """The variables that a kernel needs the host to set."""
+
+    named: set[str]  # those that its source declares
+    hidden: set[str]  # those that only a linked file does
 
 
 def find_linked(main: Inventory, inventories: list[Inventory], notes: list[str]) -> list[Inventory]:
@@ -32,6 +43,25 @@ def find_linked(main: Inventory, inventories: list[Inventory], notes: list[str])
     return linked
 
 
+def find_globals(draft: KernelDraft, main: Inventory, linked: list[Inventory], everything: list[Inventory]) -> Globals:
+    """Return the variables that a kernel can read, in `main` or in a `linked` file, and that the host must set."""
+    files = [(inventory, view) for inventory in (main, *linked) for view in inventory.views.distinct()]
+    reached: set[str] = set()
+    new = set(draft.symbols)
+    while new:
+        reached |= new
+        new = {symbol for _, view in files for symbol in view.uses.reached_from(reached)} - reached
+    found = Globals(set(), set())
+    for inventory, view in files:
+        for symbol in reached.intersection(view.uses.variables):
+            variable = view.uses.variables[symbol]
+            setters = everything if variable.is_shared else [inventory]
+            if any(variable.is_set_by_host(setter.host_outline.words) for setter in setters):
+                is_declared = variable.is_shared and main.outline.declares_variable(bare_name(variable.name))
+                (found.named if inventory is main or is_declared else found.hidden).add(variable.name)
+    return found
+
+
 def with_linked_settings(main: Inventory, linked: list[Inventory], notes: list[str]) -> ScanSource:
     """Return the source of `main`, with what the `linked` files need too. A build gives them the entry's settings."""
     include_dirs = main.source.settings.include_dirs
@@ -49,6 +79,11 @@ def with_linked_settings(main: Inventory, linked: list[Inventory], notes: list[s
             notes.append(
                 f"{show_path(other.source.path)}: it is linked with the defines of {show_path(main.source.path)}, "
                 f"which differ from its own in {abbreviate(changed)}"
+            )
+        if other.source.settings.words != main.source.settings.words and not other.source.is_spare:
+            notes.append(
+                f"{show_path(other.source.path)}: it is linked with the options of {show_path(main.source.path)}, "
+                "which differ from its own"
             )
     settings = main.source.settings._replace(
         include_dirs=include_dirs, headers=headers, defines=tuple(sorted(defines.items()))

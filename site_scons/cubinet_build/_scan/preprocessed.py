@@ -16,6 +16,10 @@ _RETURNS_TO_FILE = "2"
 _SNAPSHOT_FILE = re.compile(r"\d+/")  # how the names of a snapshot's files start, as in `0/k.cu`
 _DIRECTIVE = re.compile(r"\n[ \t]*#[^\n]*")  # such as `#pragma unroll`, which the preprocessor leaves
 
+_GLOBAL = re.compile(r"__attribute__\s*\(\(global\)\)")  # what `__global__` becomes
+_DEVICE = re.compile(r"__attribute__\s*\(\((?:device|constant|managed)\)\)")
+_ATTRIBUTE = re.compile(r"__attribute__\s*\(\((?:[^()]|\([^()]*\))*\)\)")
+
 # What gives statements their structure. All but the last alternative only serve to pass over something.
 _STRUCTURE = re.compile(
     r'R"([^\s()\\]{0,16})\(.*?\)\1"'  # a raw string
@@ -49,6 +53,21 @@ class Statement(NamedTuple):
     head: str
     end: int  # the offset of the `;` or the `{`
     has_body: bool
+
+    @property
+    def is_kernel(self) -> bool:
+        """Whether it is marked `__global__`."""
+        return _GLOBAL.search(self.head) is not None
+
+    @property
+    def is_for_device(self) -> bool:
+        """Whether it is marked `__device__`, `__constant__` or `__managed__`."""
+        return _DEVICE.search(self.head) is not None
+
+    @property
+    def plain_head(self) -> str:
+        """Its head without attributes."""
+        return _ATTRIBUTE.sub("", self.head)
 
 
 class ProjectText:
@@ -88,12 +107,32 @@ class ProjectText:
         """Return the index of the piece that holds an offset into `text`."""
         return bisect.bisect_right(self._offsets, offset) - 1
 
+    def body(self, opening: int) -> str:
+        """Return the text from the `{` at an offset to its `}`."""
+        depth = 0
+        for match in _STRUCTURE.finditer(self.text, opening):
+            if match[0] == "{":
+                depth += 1
+            elif match[0] == "}":
+                depth -= 1
+            if depth == 0:
+                return self.text[opening : match.end()]
+        return self.text[opening:]
+
+    def members(self, statement: Statement, name: str) -> Iterator[Statement]:
+        """Yield each statement that is directly in the class `name`, which `statement` defines."""
+        end = statement.end + len(self.body(statement.end))
+        return self._statements_between(statement.end + 1, end - 1, [*statement.namespaces, name])
+
     def statements(self) -> Iterator[Statement]:
         """Yield each statement that is directly in a namespace."""
-        namespaces: list[str] = []  # an anonymous one, or an `extern "C"`, has an empty name
-        start = 0  # of the statement that is being read
-        depth = 0  # of the brackets and bodies that are open in it
-        for match in _STRUCTURE.finditer(self.text):
+        return self._statements_between(0, len(self.text), [])
+
+    def _statements_between(self, start: int, end: int, scopes: list[str]) -> Iterator[Statement]:
+        """Yield the outermost statements in a part of the text, which lies in `scopes`."""
+        namespaces = list(scopes)  # an anonymous one, or an `extern "C"`, has an empty name
+        depth = 0  # of the brackets and bodies that are open in the statement that began at `start`
+        for match in _STRUCTURE.finditer(self.text, start, end):
             mark = match[0]
             if mark == "(" or (depth and mark == "{"):
                 depth += 1

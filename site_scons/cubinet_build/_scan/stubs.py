@@ -62,21 +62,22 @@ def read_kernels(stubs: str, outline: Outline) -> Iterator[StubKernel]:
         arguments = None
         if name[-1][0] == "<":
             arguments = _template_arguments(name.pop(), tokens(wrappers.get(symbol, "<>")), outline)
-        yield StubKernel(symbol, _spell(flatten(name), hidden), arguments, _spell_items(parameter_list, hidden))
+        yield StubKernel(symbol, spell(flatten(name), hidden), arguments, spell_items(parameter_list, hidden))
 
 
 def _template_arguments(registered: Group, wrapped: Group, outline: Outline) -> tuple[str, ...]:
     """Return a kernel's template arguments, each in the best spelling that its two lines and the outline have."""
-    arguments = _spell_items(registered, outline.hidden_namespaces)
-    alternatives = _spell_items(wrapped, outline.hidden_namespaces)
+    arguments = spell_items(registered, outline.hidden_namespaces)
+    alternatives = spell_items(wrapped, outline.hidden_namespaces)
     if len(alternatives) == len(arguments):
         arguments = tuple(map(_better_spelling, arguments, alternatives))
-
-    def enumerator(value: re.Match[str]) -> str:
-        return outline.enumerators.get(value["cast"], value[0])
-
     # The wrapper does not name those that are inside a type, as in `Traits<(ns::Op)4>`.
-    return tuple(_ENUM_VALUE.sub(enumerator, argument) for argument in arguments)
+    return tuple(with_enumerators(argument, outline) for argument in arguments)
+
+
+def with_enumerators(argument: str, outline: Outline) -> str:
+    """Return a template argument with names in place of values such as `(ns::Op)4`, where the outline has them."""
+    return _ENUM_VALUE.sub(lambda value: outline.enumerators.get(value["cast"], value[0]), argument)
 
 
 def _better_spelling(registered: str, wrapped: str) -> str:
@@ -89,12 +90,12 @@ def _better_spelling(registered: str, wrapped: str) -> str:
     return registered
 
 
-def _spell_items(bracketed: Group, hidden: Set[str]) -> tuple[str, ...]:
+def spell_items(bracketed: Group, hidden: Set[str]) -> tuple[str, ...]:
     """Spell each item of a list of types or template arguments."""
-    return tuple(_spell(flatten(item), hidden) for item in split_list(bracketed))
+    return tuple(spell(flatten(item), hidden) for item in split_list(bracketed))
 
 
-def _spell(words: Iterable[str], hidden: Set[str]) -> str:
+def spell(words: Iterable[str], hidden: Set[str]) -> str:
     """Return the stubs' `words` as a person would write them, and without the `hidden` namespaces."""
     kept = [""]
     for word in flatten(map(_expand_symbol, words)):

@@ -12,6 +12,7 @@ from cubinet.model import Arch
 
 from .outline import Outline
 from .stubs import StubKernel, read_kernels
+from .variables import DeviceUses
 
 _SUFFIXES = ("", "f", "a")  # from the most general to the most specific
 _FIRST_WITH_SUFFIXES = 90
@@ -33,6 +34,7 @@ class TargetView(NamedTuple):
     unsupported: set[str]  # the symbols of the kernels that use instructions which the target lacks
     needs: set[str]  # the symbols that another file must define
     provides: set[str]  # those that another file can use
+    uses: DeviceUses
 
 
 def by_age(arch: Arch) -> tuple[int, int]:
@@ -153,6 +155,7 @@ class TargetViews:
             unsupported=self._surveyor.unsupported(translation.ptx, target) if outline.has_assembly else set(),
             needs=ptx.external,
             provides=ptx.visible,
+            uses=DeviceUses(ptx, outline),
         )
 
 

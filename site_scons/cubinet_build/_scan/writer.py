@@ -14,8 +14,8 @@ from cubinet.compiler import compile_options
 from cubinet.model import Values
 
 from .entries import ScannedEntry
+from .inputs.sources import SourceSettings
 from .products import Product, holes, hull, products
-from .sources import SourceSettings
 from .yaml_text import LINE_WIDTH, Verbatim, YamlValue, block_lines, flow_text
 
 _WORTH_AN_ANCHOR = LINE_WIDTH // 3  # the length from which keys that entries repeat are written only once
@@ -79,14 +79,17 @@ def manifest_text(entries: Mapping[str, ScannedEntry], folder: str, notes: Itera
     for keys, anchor in anchors.items():
         lines.append(f"x-{anchor}: &{anchor}")
         lines += block_lines(keys.fields(), "  ")
-    lines += ["", "kernels:"]
+    sections: dict[str, list[str]] = {"kernels": [], "launchers": []}
     for (name, entry), keys in zip(entries.items(), remaining, strict=True):
         fields = _entry_fields(name, entry, folder)
         if keys in anchors:
             fields[Verbatim("<<")] = Verbatim(f"*{anchors[keys]}")
         else:
             fields.update(keys.fields())
-        lines += _entry_lines(name, entry, fields)
+        sections["launchers" if entry.is_launcher else "kernels"] += _entry_lines(name, entry, fields)
+    for key, entry_lines in sections.items():
+        if entry_lines:
+            lines += ["", f"{key}:", *entry_lines]
     return "\n".join(lines) + "\n"
 
 
@@ -190,6 +193,10 @@ def _entry_fields(name: str, entry: ScannedEntry, folder: str) -> _Fields:
     if function.signature is not None:
         has_character = "'" in function.signature  # which may be a comma
         fields["signature"] = function.signature if has_character else function.signature.replace(",", ", ")
+    if entry.globals:
+        fields["globals"] = entry.globals
+    if entry.host:
+        fields["host"] = entry.host
     if entry.requires:
         fields["requires"] = _value_or_list(tuple(map(str, entry.requires)))
     return fields | _variant_fields(entry)

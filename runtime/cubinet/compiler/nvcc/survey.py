@@ -14,11 +14,14 @@ from ..instances import instances_of
 from ..job import Job
 from ..probes.ptx import Ptx
 from ..probes.unit import PREPROCESSED, UNIT, instances_on, unit_text
-from ..toolchain import Runner, Toolchain, Workspace, gencode
+from ..toolchain import RefusedCommand, Runner, Steps, Toolchain, Workspace, gencode
 from .front_end import source_options, with_real_toolkit, write_sources
 
 # These make the front end also write the host's launch stubs, and the device code as C. The PTX stays the same.
 _LISTINGS = "--gen_device_file_name,unit.gpu,--gen_c_file_name,unit.c,--stub_file_name,unit.stub.c"
+# With these, every function has a section of its own, even an unused one, and keeps all its calls.
+_PLAIN_HOST_CODE = "-O0 -g0 -w -fpermissive -fno-inline -fno-lto -ffunction-sections -fdata-sections"
+_KEEP_ALL = {"gcc": "-fkeep-inline-functions", "clang": "-femit-all-decls"}
 _LINE_MARKER = re.compile(rb'#(?:line)? (\d+) ".*"')
 _KERNEL_DEFINITION = re.compile(rb"__global__ [^(]*?([\w$]+)\(")
 _TARGET_ERROR = re.compile(r"line (\d+); error\s*:.*\.target")  # ptxas's, for an instruction that needs a newer one
@@ -59,6 +62,23 @@ class Surveyor:
         """Run the front end on the source as it is."""
         ptx = self._run(self._plain_unit, virtual, "-ptx", "--keep", "-Xcicc", _LISTINGS)
         return Translation(self._work.read(PREPROCESSED), self._work.read("unit.stub.c"), self._kernel_lines(), ptx)
+
+    def host_object(self, virtual: Arch) -> bytes:
+        """Compile the source's host code, only to see what calls what. Its kernels are left undefined."""
+        self._work.write(UNIT, self._plain_unit)
+        options = source_options(self._job, self._job.compile_options)
+        try:
+            steps = Steps(self._work, "-c", "--keep", "-gencode", gencode(virtual), *options, UNIT, "-o", "survey.o")
+        except RefusedCommand as error:
+            raise Rejected(str(error), general=True) from None
+        self._work.write(f"{Path(UNIT).stem}.cudafe1.stub.c", "")
+        keep_all = _KEEP_ALL[self._work.toolchain.host_version.split()[0]]
+        compile_command = [*steps.with_option("-c"), *_PLAIN_HOST_CODE.split(), keep_all]
+        for command in steps.with_option("-E"), steps.of_program("cudafe++"), compile_command:
+            status, log = steps.run(command)
+            if status:
+                raise Rejected(with_real_toolkit(self._work, log), general=True)
+        return (self._work.folder / "survey.o").read_bytes()
 
     def unsupported(self, ptx: str, virtual: Arch) -> set[str]:
         """Return the kernels of `ptx` that hold an instruction which the target lacks, as inline assembly can."""

@@ -11,8 +11,8 @@ from cubinet.compiler import IncludeDir, Options, compile_options, parse_options
 from cubinet.formats import ForcedInclude
 from cubinet.model import Arch, parse_arch
 
-from .._manifest import split_targets
-from .database import read_database
+from ..._manifest import split_targets
+from .database import CompiledFile, read_database
 
 _DEFAULT_ARCHS = (parse_arch("sm_80"), parse_arch("sm_90"), parse_arch("compute_80"))
 
@@ -33,9 +33,12 @@ class ScanSource(NamedTuple):
 
     path: str
     settings: SourceSettings
+    is_spare: bool = False  # a database's file of plain C++, which is scanned only if a launcher needs it
 
 
-def read_sources(paths: Sequence[str], options: str, archs: tuple[Arch, ...], notes: list[str]) -> list[ScanSource]:
+def read_sources(
+    paths: Sequence[str], options: str, archs: tuple[Arch, ...], notes: list[str], with_spares: bool = False
+) -> list[ScanSource]:
     """Return the sources that `paths` name, directly or in a compile_commands.json.
 
     `options` follow each file's own, and `archs`, if any, replace the targets that the options name.
@@ -47,20 +50,21 @@ def read_sources(paths: Sequence[str], options: str, archs: tuple[Arch, ...], no
     )
     sources = []
     for path in paths:
-        for file, file_options in _files_in(path, notes):
-            sources.append(ScanSource(_absolute(file), _settings(file_options, given, archs, notes)))
+        for file in _files_in(path, notes, with_spares):
+            settings = _settings(file.options, given, archs, notes if file.is_cuda else [])
+            sources.append(ScanSource(_absolute(file.path), settings, is_spare=not file.is_cuda))
     return list(dict.fromkeys(sources))
 
 
-def _files_in(path: str, notes: list[str]) -> list[tuple[str, Options]]:
+def _files_in(path: str, notes: list[str], with_cxx: bool) -> list[CompiledFile]:
     """Return the files that one argument of the command stands for, each with its own options."""
     if os.path.isdir(path):
         raise ArgumentError(f"cannot scan {path}: it is a folder; name the sources in it")
     if not os.path.isfile(path):
         raise ArgumentError(f"cannot scan {path}: it is no file")
     if path.lower().endswith(".json"):
-        return read_database(path, notes)
-    return [(path, parse_options(""))]
+        return read_database(path, notes, with_cxx)
+    return [CompiledFile(path, parse_options(""))]
 
 
 def _absolute(file: str) -> str:

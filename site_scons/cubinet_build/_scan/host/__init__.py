@@ -1,0 +1,1 @@
+"""What a scan learns of host code. `../launchers.py` puts it together."""

@@ -78,9 +78,15 @@ class ProbedKernels:
         self._layouts: dict[str, Param] = {}  # likewise
         self._answers = []
         type_lists = type_lists or _type_lists(job, ptx, symbols)
+        faults = {}
         for index, instance in enumerate(job.instances):
-            self._check_kind(index, instance, symbols[index])
-            self._answers.append(self._read_answers(index, instance, symbols[index], type_lists[index]))
+            try:
+                self._check_kind(index, instance, symbols[index])
+                self._answers.append(self._read_answers(index, instance, symbols[index], type_lists[index]))
+            except Rejected as error:
+                faults[index] = error.log
+        if faults:
+            raise Rejected.of_instances(faults)
         # For each template argument that may name a type: its dtype, or "".
         self.dtypes = {
             value: dtype_of_type(spelled_type(ptx.data(f"cubinet_probe_t{number}"))) or ""

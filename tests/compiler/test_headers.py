@@ -244,3 +244,51 @@ def test_an_include_that_is_spelled_with_a_digraph(ws):
 def test_options_that_reorder_the_search_in_other_ways_are_refused(options):
     with pytest.raises(cubinet.ArgumentError, match=r"the option '-[IX]"):
         parse_options(options)
+
+
+PASTE = "#define TEXT_(x) #x\n#define TEXT(x) TEXT_(x)\n#define JOIN_(a, b) a##b\n#define JOIN(a, b) JOIN_(a, b)\n"
+TWO_OR_ONE = "#define VALUE 2\n#else\n#define VALUE 1\n#endif\n"
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        "#if __has_include(TEXT(JOIN(tuned_, __CUDA_ARCH__).h))",
+        "#define HAS(...) __has_include(<JOIN(__VA_ARGS__).h>)\n#define N 800\n#if HAS(tuned_, N)",
+        "#include <sys/cdefs.h>\n#define NAME TEXT(__CONCAT(tuned_, 800).h)\n#if __has_include(NAME)\n#undef NAME",
+    ],
+    ids=["the compiler's", "variadic", "the system's"],
+)
+def test_a_header_that_any_macro_asks_about_is_not_silently_missing(ws, top):
+    source = f"{PASTE}{top}\n{TWO_OR_ONE}#undef NAME\n{KERNEL}"
+    ws.write({"k.cu": source, "inc/tuned_800.h": "", "kernels.yaml": manifest("include_dirs: inc")})
+    assert "copy of inc/tuned_800.h, " in ws.failure()
+
+
+def test_an_edit_that_makes_a_macro_ask_about_another_header_is_noticed(ws):
+    source = f"{PASTE}#define N 1\n#if __has_include(TEXT(JOIN(tuned_, N).h))\n{TWO_OR_ONE}{KERNEL}"
+    ws.write({"k.cu": source, "inc/tuned_2.h": "", "kernels.yaml": manifest("include_dirs: inc")}).build()
+    ws.edit("k.cu", "define N 1", "define N 2")
+    assert "copy of inc/tuned_2.h, " in ws.failure()
+    ws.write({"kernels.yaml": manifest("include_dirs: inc, headers: inc/*.h")}).build()
+    assert value(ws) == 2
+
+
+@pytest.mark.parametrize(
+    ("top", "header", "message"),
+    [
+        ('#define NAME "own.h"\n#if __has_include(NAME)\n#endif', "own.h", r"copy of .*inc/own\.h"),
+        ("#define NAME <cuda_fp16.h>\n#include NAME", "cuda_fp16.h", r"copy of .*inc/cuda_fp16\.h"),
+        ("#include <cuda/std/array>", "cuda/std/__cccl/version.h", r"copy of .*/version\.h"),
+        (f"{PASTE}#if __has_include(TEXT(JOIN(a, b)))\n#endif", "own.h", "cannot tell which header"),
+    ],
+    ids=["query", "include", "shadow", "pasted"],
+)
+def test_nvrtc_does_not_silently_miss_a_header_either(ws, monkeypatch, top, header, message):
+    monkeypatch.setenv("CUBINET_NVCC", "none")
+    ws.write({f"inc/{header}": "", "clean/keep": ""})
+    source = f"{top}\n__global__ void k() {{}}"
+    with pytest.raises(cubinet.CompileError, match=message):
+        cubinet.jit(source, "k", options=["-I", str(ws / "inc")]).image("sm_80")
+    if "copy of" in message:
+        cubinet.jit(source, "k", options=["-I", str(ws / "clean")]).image("sm_80")

@@ -88,6 +88,7 @@ def test_an_entrys_rdc_overrides_the_one_at_the_top(plan, top, entry, words):
         ("-DA=1,B=2 -D=C -DD,E", {"A": "1", "B": "2", "C": "1", "D": "1", "E": "1"}),
         (r"-DS=\"a\ b\" -DL=1\\,2 -DF\(x\)=x", {"S": '"a b"', "L": "1,2", "F(x)": "x"}),
         (r"['-DL=1\,2', '-DS=\"a\"', '-DT=\"b c\"']", {"L": "1,2", "S": '"a"', "T": '"b c"'}),
+        ("-DA=1,B", {"A": "1", "B": "1"}),
         ("-UA -DA -DB -UC,B", {}),
         ("-DA=2 -Xcompiler -DA=1,-D,B=3,-DC,-UC -Xcompiler -Wp,-DE=4", {"A": "2", "B": "3", "E": "4"}),
     ],
@@ -100,8 +101,7 @@ def test_defines_mean_what_they_mean_to_nvcc(plan, options, defines):
 @pytest.mark.parametrize(
     ("options", "note"),
     [
-        ('-O3 -DFAST="0"', 'FAST is defined as "0", quotes included, but a shell would pass -DFAST=0'),
-        ("-DA=1,B", "nvcc would take each comma to start another define"),
+        ('-O3 -DTAG="a"', 'TAG is defined as "a", quotes included, but a shell would pass -DTAG=a'),
         ("-std=c++11", "'-std=c++11' compiles as C++14"),
         ("-I/no/such/folder", "there is no folder /no/such/folder"),
         ("-ccbin g++", "'-ccbin g++' is left out"),
@@ -275,3 +275,9 @@ def test_a_stray_word_gets_the_hint_for_its_kind(text, hint):
 
 def test_cmakes_shell_prefix_may_stand_inside_a_list():
     assert parse_options("-O3;SHELL:-Xfatbin -compress-all").words == ("-O3", "-Xfatbin", "-compress-all")
+
+
+@pytest.mark.parametrize("value", ["0", "false", "0.0f"])
+def test_a_define_that_its_quotes_would_make_true_is_refused(value):
+    with pytest.raises(cubinet.ArgumentError, match=f"as a string, but a shell would pass -DFAST={value};"):
+        parse_options(f'-O3 -DFAST="{value}"')

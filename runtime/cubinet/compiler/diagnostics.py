@@ -69,7 +69,7 @@ def errors_in(log: str) -> list[Message]:
 def _severity(line: str) -> str:
     """Return "error", "warning" or "note" for a line that starts such a message, and else ""."""
     match = _SEVERITY.search(line)
-    if not match:
+    if not match or line.startswith("note:"):  # a note with no place is about the whole compile
         return ""
     word = match[1].lower()
     return {"fatal": "error", "remark": "warning", "info": ""}.get(word, word)

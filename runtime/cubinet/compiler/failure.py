@@ -97,6 +97,8 @@ class Rejected(Exception):
             if not _may_be_a_clash(error):
                 for index in owned_by:
                     faults[index] = faults.get(index, "") + error.text
+        remarks = "".join(error.text for error in errors if not error.severity)
+        faults = {index: own_errors + remarks for index, own_errors in faults.items()}
         return cls("".join(error.text for error in errors), min(suspects, default=None), general, faults)
 
     @classmethod

@@ -83,6 +83,8 @@ class Explainer:
     def _unowned_section(self, error: Rejected, shard: Shard, arch: Arch) -> str:
         """Word the errors of the source itself, and those of a variant that the log does not tell."""
         errors = error.unowned_errors()
+        if error.faults and not any(each.severity for each in errors):  # they only comment on the faults
+            return ""
         if not self._are_news(None, errors):
             return ""
         if error.general or len(shard.variants) == 1 or (error.instance is not None and not error.faults):

@@ -32,11 +32,14 @@ class HeadersChanged(Exception):
     """A header was touched during the compile, so what the compiler saw is unknown. A new hard link is enough."""
 
 
-def audit(work: Workspace, snapshot: Snapshot | None, depfiles: Iterable[str]) -> SystemHeaders:
+def audit(
+    work: Workspace, snapshot: Snapshot | None, depfiles: Iterable[str], asked: Iterable[Include] = ()
+) -> SystemHeaders:
     """Return the toolchain's headers that a compile depended on, from the make rules that the preprocessor wrote.
 
     Raise `Rejected` if it read a file that neither the key nor this result would cover, or `HeadersChanged`.
-    `snapshot` is None if the compile had none of the project's folders on its include path.
+    `snapshot` is None if the compile had none of the project's folders on its include path. `asked` has the
+    queries whose names macros gave, as far as the preprocessor has told them.
     """
     started = (work.folder / UNIT).stat().st_ctime
     staged: dict[str, bytes] = {}  # the text of each file that was read in the work folder
@@ -50,7 +53,7 @@ def audit(work: Workspace, snapshot: Snapshot | None, depfiles: Iterable[str]) -
     includes_of = {path: _includes_by_digest[content] for path, content in digests.items()}
     includes_of |= {path: list(includes(text, wrapped=True)) for path, text in staged.items()}
     search = _Search(work, snapshot, includes_of)
-    search.retrace(staged)
+    search.retrace(staged, asked)
     digests |= dict.fromkeys(search.present, PRESENT)
 
     recorded_name = work.toolchain.recorded_name
@@ -105,7 +108,7 @@ class _Search:
         self._angled_path = _angled_search_path(work, snapshot) if snapshot else work.toolchain.search_path
         self._path = [*snapshot.folders_of("quote"), *self._angled_path] if snapshot else self._angled_path
 
-    def retrace(self, staged: dict[str, bytes]) -> None:
+    def retrace(self, staged: dict[str, bytes], asked: Iterable[Include]) -> None:
         """Repeat every search of the compile. `staged` has the text of the files that it read in the work folder."""
         self._search(".", Include("cuda_runtime.h", quoted=True, is_next=False, is_query=False))  # nvcc adds this one
         searched = set()  # for speed: most lines repeat a search that does not depend on their file
@@ -114,9 +117,9 @@ class _Search:
                 if include.quoted or include.is_next or include not in searched:
                     searched.add(include)
                     self._search(includer, include)
-        self._retrace_computed(staged)
+        self._retrace_computed(staged, asked)
 
-    def _retrace_computed(self, staged: dict[str, bytes]) -> None:
+    def _retrace_computed(self, staged: dict[str, bytes], asked: Iterable[Include]) -> None:
         """Repeat the searches for headers whose names a macro gave, from each folder where that could have been."""
         has_computed_query = any(map(computes_query, staged.values()))
         computing = [path for path, text in staged.items() if has_computed_query or computes_include(text)]
@@ -125,6 +128,7 @@ class _Search:
         spelled_by_macros = macro_names(staged.values()) if computing else set()
 
         candidates = [Include(name, quoted, False, has_computed_query) for name, quoted in spelled_by_macros]
+        candidates += asked
         # A file that no line names was named by a macro too, or by the compiler itself, and in either style.
         for name in self._unexplained_names():
             quoted = (name, False) not in spelled_by_macros

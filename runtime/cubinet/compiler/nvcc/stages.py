@@ -26,12 +26,13 @@ from .audit import audit
 from .back_end import BackEnd
 from .front_end import Translated, describe_structs, source_options, translate, write_sources
 from .preprocessed import digest_preprocessed
+from .queries import asked_headers, queries_of
 
 
 def run_stages(work: Workspace, job: Job, archs: list[Arch]) -> list[CompiledShard]:
     """Compile a job of kernels for `archs`, which share a virtual architecture. Raise `Rejected` if it is at fault."""
     translated = translate(work, job, archs[0].virtual)
-    system_headers = audit(work, job.snapshot, translated.depfiles)
+    system_headers = audit(work, job.snapshot, translated.depfiles, asked_headers(work, job, archs[0].virtual))
     main, *linked = translated.modules
     kernels = ProbedKernels(job, main, kernel_symbols(main), linked)
     return make_images(work, job, archs, translated, system_headers, kernels, other_users={})
@@ -104,6 +105,8 @@ def run_preprocessor(work: Workspace, job: Job, virtual: Arch, earlier: Collecti
 def _reusable_digest(job: Job, preprocessed: list[bytes]) -> str:
     """Return a digest of the job's `preprocessed` texts, or "" if they alone do not decide its image."""
     if job.compile_options.has_line_table:  # which holds the sources' line numbers and sizes
+        return ""
+    if queries_of(job).conditions:  # an edit may make one ask about another header, which only a compile checks
         return ""
     return digest_preprocessed(preprocessed)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ...base import CompileError, debug, digest, to_json
 from ...model import Arch
-from ...store import CompiledShard, SystemHeaders
+from ...store import CompiledShard
 from ..failure import Rejected
 from ..job import Job
 from ..nvcc.back_end import keep_assembly
@@ -19,6 +19,7 @@ from ..probes.layouts import KEEP_ALL_TYPES
 from ..probes.ptx import Ptx
 from ..probes.tables import ProbedKernels
 from ..probes.unit import UNIT, LayoutQuestion, address, layouts_text, unit_text
+from ..sources.unreported import assumed_misses
 from ..toolchain import EPOCH, INSTALL_HINT
 from . import precompiled
 from .installs import Install, extra_for
@@ -87,8 +88,9 @@ class Compilation:
 
         least_driver = self._install.least_driver(self._arch)
         part = probed.image(self._arch, least_driver, assembled)
-        no_headers = SystemHeaders((), ())  # NVRTC cannot say which it read, so its fingerprint covers them all
-        return CompiledShard([part], [len(output.symbols)], least_driver, no_headers, warnings, probed.dtypes)
+        # NVRTC cannot say which headers it read, so its fingerprint covers them all.
+        misses = assumed_misses(self._job.snapshot, self._job.prelude(), self._install.include_dirs)
+        return CompiledShard([part], [len(output.symbols)], least_driver, misses, warnings, probed.dtypes)
 
     def _compile_kernels(self) -> _NvrtcOutput:
         """Compile the unit, and if it uses names that it does not declare, again with nvcc's implicit headers.

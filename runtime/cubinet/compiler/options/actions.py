@@ -23,6 +23,7 @@ _OBJECT_OR_LIBRARY = re.compile(r"[\w./+-]+\.(o|a|so[.\d]*)")  # `build/k.o`, `l
 _SOURCE_SUFFIX = re.compile(r"\.(cu|cpp|cc)$")
 _OLD_STANDARD = re.compile(r"(?<=\+\+)(98|03|0x|11)$")  # the `11` in `c++11`
 _VALUE_THEN_NAMES = re.compile(r"[\w.]+(,[A-Za-z_]\w*)+")  # the `1,B` in `-DA=1,B`
+_FALSE_IN_QUOTES = re.compile(r'"(false|[0.]*0[0.]*[fFuUlL]*)"')
 _TOOL_QUOTING = re.compile(r"""\\(?=[,"])|["']""")  # quotes, and the backslashes that escape a comma or a quote
 _SPLIT_COMPILE = re.compile(r"(^|,)--?split-compile[=,]\d+")  # only sets a tool's number of threads
 _IN_DOUBLE_QUOTES = re.compile(r'^"(.*)"$')
@@ -189,14 +190,17 @@ class OptionSorter:
         self._defines.update(defines)
         name, value = defines[-1]
         in_shell = option.words[-1].in_shell
+        if in_shell and _FALSE_IN_QUOTES.fullmatch(value):  # as a string it would compile too, and be true
+            raise ArgumentError(
+                f"the option '{option}' defines {name} as a string, but a shell would pass {in_shell}; "
+                "write it that way, or under 'defines' to keep the quotes"
+            )
         if in_shell:
             self._note(
                 option,
                 f"{name} is defined as {value}, quotes included, but a shell would pass {in_shell}; "
                 "write it that way, or under 'defines' to keep the quotes",
             )
-        elif len(defines) == 1 and _VALUE_THEN_NAMES.fullmatch(option.value.partition("=")[2]):
-            self._note(option, f"{name} is defined as {value}, but nvcc would take each comma to start another define")
 
     def undefine(self, option: Option) -> None:
         """Cancel the defines that a -U names. It is kept too, since it may name one of the compiler's own macros."""
@@ -301,6 +305,8 @@ def _refuse_stray_value(option: Option) -> None:
 
 def _parse_defines(value: str) -> list[tuple[str, str]]:
     """Parse the value of a -D as one define if it can be one, and otherwise as a list of them, as nvcc does."""
+    if _VALUE_THEN_NAMES.fullmatch(value.partition("=")[2]):
+        return [parse_define(piece) for piece in split_commas(value)]
     try:
         return [parse_define(value)]
     except ArgumentError:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 _SPACE = rb"[ \t\f\v]{0,512}"
@@ -31,6 +31,10 @@ _COMPUTED_QUERIES = [
 
 # A directive in which a macro could make a header's name, without its `#`.
 _MACRO_LINE = re.compile(rb"(?m)^" + _SPACE + rb"#" + _GAP + rb"((?:define|if|elif|include(?=\s+[\w/]))\b.*)")
+_IF_OR_DEFINE = re.compile(r"(?:define\s+(?P<macro>\w+)|if|elif)(?P<rest>.*)", re.DOTALL)
+_WRAPPED_CALL = re.compile(rb"\b\w{0,64}" + _WRAPPED_QUERY.pattern)
+_MACRO_IN_ANGLES = re.compile(rb"<[^<>]{0,255}(?:\(|\b[A-Z_][A-Z_\d]{0,99}\b)")  # `<NAME.h>`, `<f(x)>`
+_DEFINED = re.compile(r"\bdefined\b\s{0,99}(?:\(\s{0,99}\w+\s{0,99}\)|\w+)")
 _SIMPLE_MACRO = re.compile(r"define\s+(\w+)\s+([\w./+-]+)\s*")  # `define FOLDER lib/v2`
 _FUNCTION_MACRO = re.compile(r"define\s+(\w+)\(([\w\s,]*)\)(.{0,512})")  # `define TEXT(x) #x`
 _INNERMOST_CALL = re.compile(r"\b(\w{1,255})\(([^()]{0,255})\)")  # `TEXT(a.h)`
@@ -53,6 +57,14 @@ class Include(NamedTuple):
     quoted: bool
     is_next: bool = False  # it is an `#include_next` or a `__has_include_next`
     is_query: bool = False
+
+
+class ComputedQueries(NamedTuple):
+    """The conditions in which a macro gives the name of a query, or stands for a query."""
+
+    conditions: list[str]  # each without its `#if`
+    words: set[str]  # all that they use, directly or through the macros of the same texts
+    needs_preprocessor: bool  # a macro pastes, or takes any number of arguments, so `macro_names` may miss a name
 
 
 class _FunctionMacro(NamedTuple):
@@ -86,6 +98,50 @@ def computes_query(text: bytes) -> bool:
     """Tell whether a macro gives the name of a query in `text`."""
     text = _normalised(text)
     return any(pattern.search(text) for pattern in _COMPUTED_QUERIES)
+
+
+def computed_queries(texts: Sequence[bytes]) -> ComputedQueries:
+    """Return the conditions in `texts` whose queries only a preprocessor can read."""
+    if not any(computes_query(text) for text in texts if b"__has_include" in text or b"HAS_INCLUDE" in text):
+        return ComputedQueries([], set(), needs_preprocessor=False)
+    definitions: dict[str, list[str]] = {}
+    conditions = set()
+    for text in texts:
+        for line in _MACRO_LINE.findall(_normalised(text)):
+            directive = _IF_OR_DEFINE.fullmatch(os.fsdecode(_without_plain_queries(line)))
+            if directive and directive["macro"]:
+                definitions.setdefault(directive["macro"], []).append(directive["rest"])
+            elif directive:
+                conditions.add(_DEFINED.sub("0", directive["rest"]).strip())
+
+    asking = []
+    words: set[str] = set()
+    for condition in sorted(conditions):
+        used = _words_behind(condition, definitions)
+        if any(word.startswith("__has_include") or "HAS_INCLUDE" in word for word in used - definitions.keys()):
+            asking.append(condition)
+            words |= used
+    bodies = [body for word in words for body in definitions.get(word, ())]
+    return ComputedQueries(asking, words, needs_preprocessor=any("##" in body or "..." in body for body in bodies))
+
+
+def _without_plain_queries(line: bytes) -> bytes:
+    """Return a directive without the queries that write their names out."""
+    if line.startswith(b"define") and _MACRO_IN_ANGLES.search(line):  # in a definition, those are expanded
+        return line
+    return _WRAPPED_CALL.sub(b"(0", _QUERY.sub(b"(0", line))
+
+
+def _words_behind(text: str, definitions: dict[str, list[str]]) -> set[str]:
+    """Return the words of `text`, and of every definition that they lead to."""
+    words = set()
+    unread = [text]
+    while unread:
+        for word in re.findall(r"\w+", unread.pop()):
+            if word not in words:
+                words.add(word)
+                unread += definitions.get(word, ())
+    return words
 
 
 def _normalised(text: bytes) -> bytes:

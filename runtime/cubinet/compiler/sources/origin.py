@@ -26,7 +26,7 @@ class Origin:
         self.identity = (*roots.values(), "", *toolkits)  # equal for origins that give the same answers
         self._roots = roots
         self._locate = locate
-        self._is_fixed = is_fixed
+        self.is_fixed = is_fixed
         self._checked: set[tuple[SystemHeaders, str | None]] = set()
 
     @property
@@ -39,7 +39,7 @@ class Origin:
 
         `system_headers` is that compile's record, and `toolkit` the folder of its compiler's own headers.
         """
-        if self._is_fixed and (system_headers, toolkit) in self._checked:
+        if self.is_fixed and (system_headers, toolkit) in self._checked:
             return  # no header can have appeared since
         unseen = sorted(set(self._unseen_headers(system_headers, toolkit)))
         if unseen:

@@ -1,10 +1,8 @@
 """Kernels that share a source's variables, or each other's registers."""
 
-import re
 import subprocess
 
 import numpy as np
-import pytest
 
 from cubinet.compiler import READ_ONLY, plan_shards
 from cubinet.compiler.probes.ptx import Ptx
@@ -57,18 +55,6 @@ def test_however_many_they_are_they_are_compiled_once(ws):
     assert len(plan_shards(plan.variants, plan.snapshots.__getitem__, "release")) == 1
 
 
-@pytest.mark.parametrize(
-    ("more", "warns"),
-    [
-        ("peek: {source: k.cu, template: {N: 1}}", True),
-        ("again: {source: k.cu, function: read, options: -O1}", True),
-        ("peek: {source: k.cu, template: {N: 1}, globals: lib::counter}", False),
-    ],
-)
-def test_the_build_warns_where_a_variable_can_be_split(ws, more, warns):
-    assert ["use the variable counter" in line for line in build(ws, f"{PLAIN}  {more}")] == [True] * warns
-
-
 def test_the_build_warns_where_registers_depend_on_neighbours(ws):
     source = """\
         template <int N> __device__ int callee(int x) { return x * N; }
@@ -79,32 +65,6 @@ def test_the_build_warns_where_registers_depend_on_neighbours(ws):
     assert "calls by pointer give k<2>" in ws.cli("build", "kernels.yaml", "-o", "out.cubinet").stderr
     ws.edit("kernels.yaml", "source", "shard: 1, source")
     assert "warning" not in ws.cli("build", "kernels.yaml", "-o", "out.cubinet").stderr
-
-
-def test_the_build_warns_across_sources_code_and_linked_files(ws):
-    kernels = "__global__ void put() {{ {0} = 1; }}", "__global__ void get(int* x) {{ *x = {0}; }}"
-    files = {
-        "state.cu": "namespace { template <int N> __device__ int listed; }",
-        "put.cu": "__device__ int own; " + kernels[0].format("own = listed<1>"),
-        "get.cu": "__device__ int own; " + kernels[1].format("listed<1> + own"),
-        "library.cu": "__device__ int linked;",
-        "header.h": "__device__ int header;",
-        "a.cu": '#include "header.h"\nextern __device__ int linked; ' + kernels[0].format("linked = header"),
-        "b.cu": "extern __device__ int linked; " + kernels[1].format("linked"),
-        "c.cu": '#include "header.h"\n' + kernels[1].format("header"),
-    }
-    manifest = """\
-        archs: 80
-        kernels:
-          put: {source: [state.cu, put.cu]}
-          get: {source: [state.cu, get.cu], code: "// more"}
-          a: {source: a.cu, function: put, link: library.cu}
-          b: {source: b.cu, function: get, link: library.cu}
-          c: {source: c.cu, function: get}
-        """
-    said = ws.write({**files, "kernels.yaml": manifest}).cli("build", "kernels.yaml", "-o", "out.cubinet").stderr
-    found = re.findall(r"warning: \S+ (.*) use the variable (\w+)", said)
-    assert sorted(found) == [("a, b", "linked"), ("get, put", "listed")]
 
 
 def test_a_write_is_seen_wherever_the_address_goes(ws):

@@ -37,7 +37,7 @@ def test_globals_reach_kernels_loaded_before_and_after_in_this_context_alone(bun
     bundle.set_global("table", table)
     expected = table.tobytes()
     table[:] = 9
-    assert before.global_address("table") != after.global_address("table")
+    assert before.global_address("table") == after.global_address("table")
     assert [driver.read(*kernel.global_address("table")) for kernel in (before, after)] == [expected] * 2
     with pytest.raises(cubinet.ArgumentError, match=r"holds 16 bytes, as float\[4\]: expected 4 numbers, got 8"):
         bundle.set_global("table", np.zeros(8))

@@ -35,7 +35,7 @@ class _Resource(Protocol):
 def open(path: str | bytes | os.PathLike[str] | _Resource, jit: str | None = None, driver: str | None = None) -> Bundle:
     """Open a bundle. It needs no GPU and no compiler, and never looks at the working sources.
 
-    Loaded modules stay until their context is destroyed, so open a bundle once.
+    A file that is opened again shares the modules, the host code and so the variables of its earlier `Bundle`s.
 
     Args:
         path: The bundle's path, or an `importlib.resources` object.

@@ -6,6 +6,7 @@ This module has the order and the bundle's part, which is all that a hit needs. 
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable, Iterator
 
 from ..base import TYPE_CHECKING, Error, debug
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     from ..launch import Modules
     from .misses import MissedVariant, MissHandler
     from .stored import StoreSearch
+
+# What each bundle has loaded, by its path and its digest. One that is opened again loads nothing again.
+_loaded: dict[tuple[str, str], Modules] = {}
 
 
 class KernelGroup:
@@ -41,6 +45,8 @@ class KernelGroup:
         """The CUDA modules that the group has loaded."""
         from ..launch import Modules
 
+        if self.reader:
+            return _loaded.setdefault((os.path.realpath(self.reader.label), self.reader.digest), Modules())
         modules: Modules = vars(self).setdefault("modules", Modules())
         return modules
 
@@ -106,6 +112,12 @@ class Lookup:
         if self.group.reader:
             yield from self._bundled(self.group.reader)
 
+        for image in self._from_elsewhere(open_stores):
+            self.group.misses.check_sharing(self.as_miss(), image)
+            yield image
+
+    def _from_elsewhere(self, open_stores: Callable[[], StoreSearch] | None) -> Iterator[Image]:
+        """Yield the image that came with another variant's miss, and then those of the stores."""
         companion = self.group.misses.companion_image(self.variant, self._gpu)
         if companion:
             yield companion

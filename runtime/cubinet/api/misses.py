@@ -1,7 +1,7 @@
 """The JIT's part of a look-up: compiles the variants that a bundle lacks, and remembers their images.
 
-Kernels that are no templates share the variables of their source, so they must come from one image. The others that
-come with such a kernel are its *companions*.
+Variants that share variables must come from one image. Those that come with a missed one are its *companions*: the
+variants that the bundle shows to share with it, and for a function that is no template, the others of its source.
 
 The compiler is imported only where it is used, since a process with JIT off can still be served by the stores.
 """
@@ -16,8 +16,9 @@ from typing import TYPE_CHECKING
 
 from ..base import Error, JitWarning, KernelNotFound, ToolchainError, debug, settings, warn_caller
 from ..formats import BundleReader
-from ..model import Image, Values, Variant, dotted
+from ..model import Entry, Image, Values, Variant, connected, dotted
 from .miss_log import MissRecorder
+from .sharing import Sharing
 
 if TYPE_CHECKING:
     from ..compiler import JitRequest, Nvcc, Nvrtc, Snapshot
@@ -59,6 +60,7 @@ class MissHandler:
         if snapshot:
             self._snapshots[snapshot.digest] = snapshot
         self._compilers: dict[tuple[int, int | None], Nvcc | Nvrtc | None] = {}  # by GPU and driver's version
+        self._sharing: dict[tuple[object, ...], Sharing] = {}
         # Both by variant key and GPU. The first has what was asked for, and the second has its companions too.
         self._compiled: dict[tuple[str, int], Image] = {}
         self._companions: dict[tuple[str, int], Image] = {}
@@ -95,6 +97,32 @@ class MissHandler:
             self._snapshots[digest] = Snapshot(*self.reader.sources(digest))
         return self._snapshots[digest]
 
+    def _sharing_of(self, entry: Entry) -> Sharing:
+        """Return who shares variables among the bundle's entries that have the sources and the options of `entry`."""
+        assert self.reader
+        key = (entry.snapshot, entry.options, entry.uses_variables)
+        if key not in self._sharing:
+            self._sharing[key] = Sharing(self.reader, entry)
+        return self._sharing[key]
+
+    def check_sharing(self, miss: MissedVariant, image: Image) -> None:
+        """Raise `KernelNotFound` if `image` would give `miss` its own copy of a variable of the bundle's images."""
+        if self.reader and image._state:
+            self._sharing_of(miss.variant.entry).check(miss.variant, image, miss.gpu, miss.driver_version)
+
+    def _homes(self, variants: Sequence[Variant], gpu: int) -> list[list[Variant]]:
+        """Return the variants that must be in one unit with each of `variants`, for those that have any."""
+        if not self.reader:
+            return []
+        homes = []
+        placed: set[str] = set()
+        for variant in variants:
+            if variant.entry.uses_variables and variant.key not in placed:
+                home = self._sharing_of(variant.entry).home_of(variant, gpu)
+                placed.update(member.key for member in home)
+                homes.append(home)
+        return [home for home in homes if home]
+
     def with_companions(self, variants: list[Variant], gpu: int) -> list[Variant]:
         """Return `variants`, and then those of their companions that exist on `gpu`."""
         by_key = {variant.key: variant for variant in variants}
@@ -108,6 +136,8 @@ class MissHandler:
                     rows = list(rows_by_module[entry.module])
                     for values, key in zip(rows, entry.keys(rows), strict=True):
                         by_key[key] = Variant(entry, values, key)
+        for home in self._homes(list(by_key.values()), gpu):
+            by_key.update((member.key, member) for member in home)
         return list(by_key.values())
 
     def compiled_image(self, variant: Variant, gpu: int) -> Image | None:
@@ -120,7 +150,10 @@ class MissHandler:
 
     def keep_companions(self, images: Mapping[str, Image], gpu: int) -> None:
         """Remember these images, by variant key, so that kernels which share variables get the same module."""
-        self._companions.update({(key, gpu): image for key, image in images.items()})
+        for key, image in images.items():
+            earlier = self._companions.get((key, gpu))
+            if not earlier or not earlier._state:  # else its variables may be in use already
+                self._companions[key, gpu] = image
 
     def request_for(self, misses: Sequence[MissedVariant]) -> JitRequest:
         """Return what the compiler needs in order to serve `misses`, which are for one GPU."""
@@ -130,7 +163,8 @@ class MissHandler:
         variants = self.with_companions([miss.variant for miss in misses], first.gpu)
         announce = functools.partial(self._announce, first.reasons)
         rejected = functools.partial(self.log.record_failure, gpu=first.gpu)
-        return JitRequest(variants, self.snapshot, self.mode, announce, rejected)
+        homes = connected([member.key for member in home] for home in self._homes(variants, first.gpu))
+        return JitRequest(variants, self.snapshot, self.mode, announce, rejected, homes)
 
     def _announce(self, reasons: Sequence[str], activity: str) -> None:
         """Say that a compile is about to start. `activity` is such as "compiling scale(T=int) for sm_80 with ..."."""
@@ -147,11 +181,19 @@ class MissHandler:
         for miss in misses:
             outcome = results[miss.variant.key]
             if isinstance(outcome, Image):
-                outcome = self._compiled.setdefault((miss.variant.key, gpu), outcome)  # one for all, if threads race
+                outcome = self._keep_compiled(miss, outcome)
             elif isinstance(outcome, ToolchainError):
                 outcome = ToolchainError(f"{outcome}{_install_hint(self.reader)}")
             outcomes[miss] = outcome
         return outcomes
+
+    def _keep_compiled(self, miss: MissedVariant, image: Image) -> Image | Error:
+        """Remember the image that was compiled for `miss` and return it, or return why it cannot be used."""
+        try:
+            self.check_sharing(miss, image)
+        except KernelNotFound as error:
+            return error
+        return self._compiled.setdefault((miss.variant.key, miss.gpu), image)  # one for all, if threads race
 
 
 def compile_misses(misses: Sequence[MissedVariant]) -> list[Image | Error]:

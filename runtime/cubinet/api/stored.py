@@ -62,14 +62,15 @@ class StoreSearch:
         If it has, they will come from it too. `image_key` is its key in the stores.
         """
         handler = miss.handler
-        module = miss.variant.entry.module
-        if not module or not handler.reader:
+        if not handler.reader:
             return True
-        question = (image_key, module, miss.variant.values)
+        question = (image_key, miss.variant.entry.module or miss.variant.key, miss.variant.values)
         if question in self._partial_images:
             return False
 
         members = handler.with_companions([miss.variant], miss.gpu)
+        if len(members) == 1 and not miss.variant.entry.module:
+            return True
         self._catalogues.expect((member.entry, handler.mode) for member in members)
         instances = {}  # by variant key
         for member in members:

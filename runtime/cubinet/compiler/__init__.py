@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .options.words import cut_at_commas
     from .probes.names import is_host_function
     from .probes.ptx import Ptx, symbols_in
+    from .probes.state import states_of
     from .probes.uses import READ_ONLY
     from .reuse import remember_image, reuse_images
     from .shards import Shard, plan_shards, stages_for
@@ -76,6 +77,7 @@ else:
         is_host_function="probes.names",
         Ptx="probes.ptx",
         symbols_in="probes.ptx",
+        states_of="probes.state",
         READ_ONLY="probes.uses",
         remember_image="reuse",
         reuse_images="reuse",
@@ -163,6 +165,7 @@ __all__ = [
     "scan_texts",
     "split_log",
     "stages_for",
+    "states_of",
     "symbols_in",
     "target_for",
     "try_compile",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from ..base import Error, Malformed, abbreviate, warn_caller
@@ -30,6 +30,7 @@ class JitRequest(NamedTuple):
     mode: str
     announce: Callable[[str], None]  # is told of each compile, before it starts
     rejected: Callable[[Variant], None] = lambda _: None  # is told of each variant whose code nvcc rejects
+    homes: Sequence[Collection[str]] = ()  # each has the keys of variants that must be in one unit
 
 
 def compile_requests(requests: Sequence[JitRequest], gpu: int, driver_version: int | None = None) -> list[Results]:
@@ -39,7 +40,10 @@ def compile_requests(requests: Sequence[JitRequest], gpu: int, driver_version: i
     stores.use_toolkit(compiler.headers)
     supplier = Supplier(stores, compiler, Runner())
     target = functools.cache(lambda wanted: target_for(compiler, wanted, driver_version))
-    work = [(index, shard) for index, request in enumerate(requests) for shard in _shards_for(request, gpu, target)]
+    work = []
+    for index, request in enumerate(requests):
+        shards = _shards_for(request, gpu, target, compiles_host_code=compiler.kind == "nvcc")
+        work += [(index, shard) for shard in shards]
     results: list[Results] = [{} for _ in requests]
 
     def compile_shard(item: tuple[int, Shard]) -> None:
@@ -66,14 +70,25 @@ def try_compile(compiler: Nvrtc, request: JitRequest, gpu: int, runner: Runner) 
             raise explain(rejection, shard, arch, lambda _: None) from None
 
 
-def _shards_for(request: JitRequest, gpu: int, target: Callable[[Arch], Arch]) -> list[Shard]:
+def _shards_for(request: JitRequest, gpu: int, target: Callable[[Arch], Arch], compiles_host_code: bool) -> list[Shard]:
     """Return a request's shards. `target` turns the target that an entry wants into one that the compiler has."""
+    variants = {variant.key: variant for variant in sorted(request.variants, key=lambda variant: variant.entry.name)}
+    targets = {key: target(variant.entry.jit_target(gpu)) for key, variant in variants.items()}
+    homes_by_target: dict[Arch, list[list[str]]] = {}
+    for home in request.homes:
+        # Launchers that cannot be compiled need not take the kernels with them.
+        keys = [key for key in home if compiles_host_code or not variants[key].entry.launcher]
+        if keys:
+            most_specific = max(targets[key] for key in keys)
+            targets.update(dict.fromkeys(keys, most_specific))
+            homes_by_target.setdefault(most_specific, []).append(keys)
+
     by_target: dict[Arch, list[Variant]] = {}
-    for variant in sorted(request.variants, key=lambda variant: variant.entry.name):
-        by_target.setdefault(target(variant.entry.jit_target(gpu)), []).append(variant)
+    for key, variant in variants.items():
+        by_target.setdefault(targets[key], []).append(variant)
     shards = []
-    for arch, variants in by_target.items():
-        shards += plan_shards(variants, request.snapshot, request.mode, arch)
+    for arch, members in by_target.items():
+        shards += plan_shards(members, request.snapshot, request.mode, arch, homes_by_target.get(arch, ()))
     return shards
 
 
@@ -85,9 +100,15 @@ def _compile_what_passes(supplier: Supplier, shard: Shard, request: JitRequest) 
         try:
             images = _images(supplier, shard, arch, request.announce)
         except Rejected as rejection:
-            culprits = range(len(shard.variants)) if rejection.general else [rejection.instance or 0]
-            error = explain(rejection, shard, arch, lambda _: None)
-            for index in culprits:
+            culprits = rejection.by_instance(len(shard.variants))
+            if not culprits:  # the log does not tell which fail, but a smaller shard's will
+                middle = len(shard.variants) // 2
+                for other_half in range(middle, len(shard.variants)), range(middle):
+                    results |= _compile_what_passes(supplier, shard.without(other_half), request)
+                break
+            explained = functools.cache(functools.partial(explain, shard=shard, arch=arch, where=lambda _: None))
+            for index, own_rejection in culprits.items():
+                error = explained(own_rejection)
                 for variant in shard.variants[index]:
                     results[variant.key] = error
                     if supplier.compiler.kind == "nvcc":  # NVRTC rejects much that a build takes

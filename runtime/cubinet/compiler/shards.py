@@ -1,20 +1,23 @@
-"""Groups variants into shards: translation units whose membership follows from the manifest alone.
+"""Groups variants into shards: translation units whose membership follows from the manifest and the sources.
 
 The front end costs seconds and a variant milliseconds, which is why variants share a unit. A variant's
 machine code can depend on its neighbours, which is why the shard, not the variant, is cached.
+
+Variants that share a variable must be in one unit, their *home*. Only a compile can tell which they are, so a build
+first plans without homes, and plans again if that splits a variable.
 """
 
 from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from typing import NamedTuple
 
 from blake3 import blake3
 
 from ..base import record_key, to_json
-from ..model import UNDEFINED, Arch, Entry, Variant
+from ..model import Arch, Entry, Scope, Variant
 from .host.job import JOB_KINDS, HostJob, job_class
 from .instances import Instance, instances_of
 from .job import RECIPE, Compiler, Job, Library, Stage, compiler_fields
@@ -30,10 +33,11 @@ _HASH_BITS = 128
 class Shard:
     """A job, with the variants that it serves and the targets that it is compiled for."""
 
-    def __init__(self, job: Job, variants: list[list[Variant]], archs: list[Arch]) -> None:
+    def __init__(self, job: Job, variants: list[list[Variant]], archs: list[Arch], lacking: int = 0) -> None:
         self.job = job
         self.variants = variants  # those of each instance
         self.archs = archs
+        self.lacking = lacking  # how many variants of its home only other targets have
 
     def key(self, arch: Arch, compiler: Compiler) -> str:
         """Return the image key."""
@@ -82,7 +86,7 @@ class Shard:
         """Return this shard, less the instances with these indices."""
         kept = [index for index in range(len(self.variants)) if index not in instances]
         job = self.job._replace(instances=tuple(self.job.instances[index] for index in kept))
-        return Shard(job, [self.variants[index] for index in kept], self.archs)
+        return Shard(job, [self.variants[index] for index in kept], self.archs, self.lacking)
 
 
 class _Group(NamedTuple):
@@ -100,19 +104,27 @@ _MembersByTargets = dict[tuple[Arch, ...], _Members]
 
 
 def plan_shards(
-    variants: Iterable[Variant], snapshot: Callable[[str], Snapshot], mode: str, target: Arch | None = None
+    variants: Iterable[Variant],
+    snapshot: Callable[[str], Snapshot],
+    mode: str,
+    target: Arch | None = None,
+    homes: Collection[Collection[str]] = (),
 ) -> list[Shard]:
     """Return the shards for each variant's own targets, or for `target`. `snapshot` gives one by its digest.
 
-    It is quickest if the variants of an entry come together.
+    Each of `homes` has the keys of variants that must be in one unit. It is quickest if the variants of an entry come
+    together.
     """
+    others = list(variants)
     shards = []
-    for group, members_by_targets in sorted(_grouped(list(variants), target).items()):
+    if homes:
+        by_key = {variant.key: variant for variant in others}
+        shards += _plan_homes([[by_key.pop(key) for key in sorted(home)] for home in homes], snapshot, mode, target)
+        others = list(by_key.values())
+    for group, members_by_targets in sorted(_grouped(others, target).items()):
         sources = snapshot(group.snapshot)
         for archs, members in _targets_with_same_members(members_by_targets):
-            variants_of: dict[Instance, list[Variant]] = {}
-            for instance, variant in members:
-                variants_of.setdefault(instance, []).append(variant)
+            variants_of = _variants_by_instance(members)
             for instances in _split_into_units(list(variants_of), group.limit, sources):
                 job = JOB_KINDS[group.kind](sources, group.defines, group.options, mode, tuple(instances))
                 if isinstance(job, HostJob):
@@ -120,6 +132,79 @@ def plan_shards(
                     job = job._replace(library=Library(virtuals, lead=virtuals[-1]))
                 shards.append(Shard(job, [variants_of[instance] for instance in instances], archs))
     return shards
+
+
+def _variants_by_instance(members: _Members) -> dict[Instance, list[Variant]]:
+    variants_of: dict[Instance, list[Variant]] = {}
+    for instance, variant in members:
+        variants_of.setdefault(instance, []).append(variant)
+    return variants_of
+
+
+def _plan_homes(
+    homes: list[list[Variant]], snapshot: Callable[[str], Snapshot], mode: str, target: Arch | None
+) -> list[Shard]:
+    """Return the shards of some homes. Small ones that have the same targets share units, as single variants do."""
+    units: list[tuple[Scope, _MembersByTargets]] = []
+    alike: dict[tuple[Scope, tuple[Arch, ...], bool, int], dict[Instance, _Members]] = {}  # each by its first instance
+    for home in sorted(homes, key=lambda home: home[0].key):
+        scope = home[0].scope
+        members_by_targets = _members_of_home(home, target)
+        if len(members_by_targets) > 1:
+            units.append((scope, members_by_targets))
+            continue
+        [(targets, members)] = members_by_targets.items()
+        has_launcher = any(variant.entry.launcher for variant in home)
+        limit = min((variant.entry.shard for variant in home if variant.entry.shard), default=0)
+        first_instance = min(instance for instance, _ in members)
+        alike.setdefault((scope, targets, has_launcher, limit), {}).setdefault(first_instance, []).extend(members)
+
+    for (scope, targets, _, limit), members_of in alike.items():
+        for first_instances in _split_into_units(list(members_of), limit, snapshot(scope.snapshot)):
+            members = [member for instance in first_instances for member in members_of[instance]]
+            units.append((scope, {targets: members}))
+    return [shard for scope, unit in units for shard in _shards_of_unit(unit, scope, snapshot(scope.snapshot), mode)]
+
+
+def _members_of_home(home: list[Variant], target: Arch | None) -> _MembersByTargets:
+    """Sort the variants of a home by their targets.
+
+    They must all run from one image. So each is also built for those targets of the others that can do all that one
+    of its own can.
+    """
+    all_targets = sorted({arch for variant in home for arch in variant.archs})
+    members: _MembersByTargets = {}
+    for variant in home:
+        [instance] = instances_of(variant.entry, [variant.values])
+        targets = (target,) if target else tuple(arch for arch in all_targets if _can_be_built_for(variant, arch))
+        members.setdefault(targets, []).append((instance, variant))
+    return members
+
+
+def _can_be_built_for(variant: Variant, arch: Arch) -> bool:
+    if arch in variant.archs:
+        return True
+    is_excluded = any(skipped.capability == arch.capability for skipped in variant.skipped)
+    return not is_excluded and variant.entry.exists_for(arch) and any(map(arch.provides, variant.archs))
+
+
+def _shards_of_unit(unit: _MembersByTargets, scope: Scope, sources: Snapshot, mode: str) -> Iterator[Shard]:
+    """Yield a shard for each set of targets that have the same members of `unit`. All share one host library."""
+    everyone = [member for members in unit.values() for member in members]
+    all_instances = {instance for instance, _ in everyone}
+    virtuals = tuple(sorted({arch.virtual for targets in unit for arch in targets}))
+    # The library is compiled with all its instances for the lead, so that is best a target which has them all.
+    complete = [arch.virtual for arch in set().union(*unit) if all(arch in targets for targets in unit)]
+    lead = max(complete or virtuals)
+
+    for archs, members in _targets_with_same_members(unit):
+        variants_of = _variants_by_instance(members)
+        instances = tuple(sorted(variants_of))
+        job = Job(sources, scope.defines, scope.options, mode, instances)
+        if any(instance.launcher for instance in all_instances):
+            library = Library(virtuals, lead, elsewhere=tuple(sorted(all_instances.difference(instances))))
+            job = HostJob(sources, scope.defines, scope.options, mode, instances, library)
+        yield Shard(job, [variants_of[instance] for instance in instances], archs, len(everyone) - len(members))
 
 
 def stages_for(entry: Entry, snapshot: Snapshot) -> tuple[Stage, ...]:
@@ -141,15 +226,11 @@ def _grouped(variants: list[Variant], target: Arch | None) -> dict[_Group, _Memb
         for instance, variant in zip(instances, siblings, strict=True):
             values = variant.values[first_define:]
             if values not in by_defines:
-                group = _Group(entry.snapshot, _defines(entry, values), entry.options, limit, job_class(entry).kind)
+                group = _Group(entry.snapshot, variant.scope.defines, entry.options, limit, job_class(entry).kind)
                 by_defines[values] = groups.setdefault(group, {})
             targets = (target,) if target else variant.archs
             by_defines[values].setdefault(targets, []).append((instance, variant))
     return groups
-
-
-def _defines(entry: Entry, values: Sequence[str]) -> tuple[tuple[str, str], ...]:
-    return tuple((name, value) for name, value in zip(entry.defines, values, strict=True) if value != UNDEFINED)
 
 
 def _limits_of_plain_kernels(variants: list[Variant]) -> dict[str, int]:

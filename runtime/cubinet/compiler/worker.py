@@ -35,7 +35,7 @@ class Reply(TypedDict, total=False):
     """A worker's answer, which has just one of these fields."""
 
     compiled: list[bytes]  # for each target
-    rejected: tuple[str, int | None, bool, dict[int, str]]  # the arguments of `Rejected`
+    rejected: tuple[str, int | None, bool, dict[int, str], bool]  # the arguments of `Rejected`
     refused: str  # why this worker can compile nothing for this build
     failed: str  # why it could not finish this job
 
@@ -94,7 +94,7 @@ def compile_job(packed_snapshot: bytes, request: Request, runner: Runner) -> Rep
         compiler = Nvcc(find_toolchain(LocalStore()))
         results = compiler.compile(job, [parse_arch(name) for name in request["archs"]], runner)
     except Rejected as error:
-        return {"rejected": (error.log, error.instance, error.general, error.faults)}
+        return {"rejected": (error.log, error.instance, error.general, error.faults, error.is_late)}
     except (ToolchainError, CompileError) as error:
         return {"failed": str(error)}
     return {"compiled": [compiled.encode() for compiled in results]}

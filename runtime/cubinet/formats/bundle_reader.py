@@ -41,7 +41,15 @@ ROOT_PREFIX = b'{"digest":"'  # then the digest of everything that follows that 
 _DIGEST_LENGTH = 64
 
 # The shapes of the JSON, as `base/schema.py` checks them.
-_ROOT = {"mode": str, "sources": bool, "toolchain": {str: str}, "entries": [str], "variants": [str], "images": [list]}
+_ROOT = {
+    "mode": str,
+    "sources": bool,
+    "toolchain": {str: str},
+    "entries": [str],
+    "variants": [str],
+    "images": [list],
+    "lacking": Maybe({str: int}),  # by image, where it is not 0
+}
 _IMAGE = (str, int, str)  # target, least driver, the digest of its table
 _VARIANT = (str, [str], [str], [(int, int)])  # entry, values, excluded targets, each (image, slot)
 _ENTRY = {  # the fields of `Entry`, but for its name
@@ -64,6 +72,7 @@ _ENTRY = {  # the fields of `Entry`, but for its name
     "budget": {str: int},
     "requires": [str],
     "fixed_defines": {str: str},
+    "uses_variables": bool,
 }
 
 
@@ -74,6 +83,7 @@ class Placement(NamedTuple):
     least_driver: int
     image: str  # the digest of its table
     slot: int
+    lacking: int = 0  # how many variants share variables with the image's, and are only in other targets' images
 
 
 class ListedVariant(NamedTuple):
@@ -86,10 +96,13 @@ class ListedVariant(NamedTuple):
 def select_placements(
     placements: Iterable[Placement], gpu: int, driver_version: int | None
 ) -> tuple[list[Placement], list[str]]:
-    """Return the placements that this GPU and driver can run, best first, and why it cannot run each of the others."""
+    """Return the placements that this GPU and driver can run, best first, and why it cannot run each of the others.
+
+    An image that lacks fewer variants is better, so that all which share a variable choose the same one.
+    """
     usable = []
     reasons = []
-    for placement in sorted(placements, key=lambda placement: placement.arch.preference()):
+    for placement in sorted(placements, key=lambda placement: (placement.lacking, placement.arch.preference())):
         reason = obstacle(placement.arch, placement.least_driver, gpu, driver_version)
         if reason:
             reasons.append(f"{placement.arch} {reason}")
@@ -139,12 +152,14 @@ class BundleReader:
         expect(root, _ROOT)
         if root["mode"] not in MODES or not root["entries"] or not root["variants"]:
             raise Malformed("its mode or its tables are wrong")
+        self.digest = data[len(ROOT_PREFIX) : digest_end].decode()  # it stands for all that the bundle holds
         self.format: int = root["format"]
         self.mode: str = root["mode"]
         self.has_sources: bool = root["sources"]
         self.toolchain: dict[str, str] = root["toolchain"]
         self._bucket_digests: dict[str, list[str]] = {"entries": root["entries"], "variants": root["variants"]}
         self._images: list[object] = root["images"]
+        self._lacking: dict[str, int] = root.get("lacking") or {}
 
     # Members
 
@@ -241,7 +256,7 @@ class BundleReader:
             if not 0 <= index < len(self._images):
                 raise Malformed("a variant names an image that the bundle lacks")
             arch, least_driver, image = expect(self._images[index], _IMAGE)
-            placements.append(Placement(parse_arch(arch), least_driver, image, slot))
+            placements.append(Placement(parse_arch(arch), least_driver, image, slot, self._lacking.get(image, 0)))
         variant = Variant(entry, tuple(values), key, tuple(map(parse_arch, skipped)))
         return ListedVariant(variant, placements)
 

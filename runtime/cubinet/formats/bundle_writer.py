@@ -74,7 +74,7 @@ def _members(contents: BundleContents) -> Iterator[tuple[str, bytes]]:
     image_indices = {image: index for index, (_, _, image) in enumerate(images)}
     entry_buckets = _entry_buckets(contents.entries)
     variant_buckets = _variant_buckets(contents.variants, image_indices)
-    root = {
+    root: dict[str, object] = {
         "format": FORMAT,
         "mode": contents.mode,
         "sources": contents.sources is not None,
@@ -83,6 +83,9 @@ def _members(contents: BundleContents) -> Iterator[tuple[str, bytes]]:
         "variants": list(map(digest, variant_buckets)),
         "images": [(str(arch), least_driver, image) for arch, least_driver, image in images],
     }
+    lacking = _lacking(contents.variants)
+    if lacking:
+        root["lacking"] = lacking
     yield ROOT, _with_own_digest(root)
     for bucket in entry_buckets:
         yield f"entries/{digest(bucket)}.json", bucket
@@ -109,6 +112,16 @@ def _images(variants: list[ListedVariant]) -> list[tuple[Arch, int, str]]:
         for placement in listed.placements:
             rows.add((placement.arch, placement.least_driver, placement.image))
     return sorted(rows)
+
+
+def _lacking(variants: list[ListedVariant]) -> dict[str, int]:
+    """Return `Placement.lacking` for each image where it is not 0."""
+    counts = {}
+    for listed in variants:
+        for placement in listed.placements:
+            if placement.lacking:
+                counts[placement.image] = placement.lacking
+    return dict(sorted(counts.items()))
 
 
 def _with_own_digest(root: Mapping[str, object]) -> bytes:

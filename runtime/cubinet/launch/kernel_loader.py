@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 from ..arguments import array_addresses
-from ..base import ArgumentError
+from ..base import ArgumentError, KernelNotFound
 from ..drivers import AnyDriver, ForeignContext, choose_driver, cuda
 from ..model import Image, Size, Variant
+from .copies import SecondCopy
 from .extension import declining
 from .loaded_kernel import LoadedKernel
 from .loader import FindCandidates, Loader
-from .modules import Modules
+from .modules import Modules, has_state
 from .variables import match_global
 
 
@@ -41,13 +43,18 @@ class KernelLoader(Loader[LoadedKernel]):
     def function(self) -> object:
         """Return the driver's own object for the kernel, in the current context."""
         with cuda.ensure_context() as context:
-            return self._load(context).function
+            loaded = self._loaded.get(context) or self._load(context, choose_driver(self._driver_name).name)
+            return loaded.function
 
     def global_address(self, name: str) -> tuple[int, int]:
         """Return the address and the size of a listed global, in the current context."""
         name = match_global(name, self._entry.globals, self._label)
         with cuda.ensure_context() as context:
             loaded = self._load(context)
+            try:
+                self._modules.expose_globals(self._variant, loaded.image, context)
+            except SecondCopy as error:
+                raise KernelNotFound(f"{name} has no single address: {error}") from None
             return loaded.driver.global_address(loaded.module, loaded.image._globals[name])
 
     def occupancy(self, block: Size, shared: int) -> int:
@@ -92,11 +99,11 @@ class KernelLoader(Loader[LoadedKernel]):
             self._for_libcuda_launch(loaded, context).launch(grid, block, args, shared, stream)
 
     def _for_libcuda_launch(self, loaded: LoadedKernel, context: int) -> LoadedKernel:
-        """Return the kernel as libcuda has it, unless that is a second copy whose globals would be other variables."""
-        if loaded.driver.name != "libcuda" and loaded.image._globals:
+        """Return the kernel as libcuda has it, unless that is a second copy with variables of its own."""
+        if loaded.driver.name != "libcuda" and has_state(loaded.image):
             raise ArgumentError(
-                f"{self._label} has globals and was loaded through PyCUDA, which makes only plain launches on "
-                "its own streams; open the bundle with driver='libcuda'"
+                f"{self._label} shares variables with a kernel that function() has loaded through PyCUDA, which "
+                "makes only plain launches on its own streams; open the bundle with driver='libcuda'"
             )
         return self._on_libcuda(loaded, context)
 
@@ -108,4 +115,5 @@ class KernelLoader(Loader[LoadedKernel]):
         if context in copies:
             return copies[context]
         libcuda = choose_driver("libcuda")
-        return self._modules.load(self._label, loaded.image, libcuda, context, self._bind, copies.setdefault)
+        bind = functools.partial(self._bind, loaded.image, libcuda)
+        return copies.setdefault(context, self._modules.load(self._variant, loaded.image, libcuda, context, bind))

@@ -1,16 +1,25 @@
-"""One launcher in all its contexts: chooses the context for each call, and loads it there on demand."""
+"""One launcher in all its contexts: chooses the context for each call, and loads it there on demand.
+
+Host code needs no context. So where CUDA is not in use yet, a call starts without one, and the module is loaded when
+the C++ first asks for it.
+"""
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections.abc import Callable, Mapping
+from typing import cast
 
 from ..arguments import array_addresses, bind_keywords
-from ..drivers import AnyDriver, LibCuda, cuda
+from ..drivers import AnyDriver, LibCuda, Refused, cuda
 from ..model import Image, Variant
 from .extension import declining
 from .loaded_launcher import LoadedLauncher
-from .loader import FindCandidates, Loader
-from .modules import Modules
+from .loader import Candidates, FindCandidates, Loader
+from .modules import Modules, has_state
+
+_ANY_GPU = 90  # what a launcher with no targets is compiled for, on a machine that has no GPU
 
 
 class LauncherLoader(Loader[LoadedLauncher]):
@@ -18,8 +27,8 @@ class LauncherLoader(Loader[LoadedLauncher]):
 
     def __init__(self, variant: Variant, modules: Modules, find: FindCandidates) -> None:
         super().__init__(variant, "libcuda", modules, find)
-        # What was loaded since the C++ itself changed the device: by the image's digest, then by context.
-        self._in_other_contexts: dict[str, dict[int, LoadedLauncher]] = {}
+        self.context_id = _context_id_if_loaded
+        self._without_context: LoadedLauncher | None = None
         # Takes `targets`, and then what `LoadedLauncher.call` takes. It returns the launcher's result, or
         # NotImplemented for whatever Python must see to.
         self.native_call: Callable[..., object] = declining
@@ -29,12 +38,14 @@ class LauncherLoader(Loader[LoadedLauncher]):
             self.native_call = call
 
     def _bind(self, image: Image, driver: AnyDriver, module: object) -> LoadedLauncher:
-        """Load the host code of `image`, to launch the kernels in `module`."""
-        # A static often says that a device variable is filled in, so statics are shared only as far as modules are.
-        statics_owner = self if image._globals else self._modules
-        return LoadedLauncher(
-            self._label, image, driver, module, self._entry.host, self._load_in_other_context, statics_owner
-        )
+        """Load the host code of `image`, to launch the kernels in `module`. That is None where there is no context."""
+        if not image._launcher:
+            raise Refused("it holds a kernel, not a launcher")
+        handle = cast("int | None", module)
+        if handle is not None:
+            _find_a_kernel(image, handle)
+        code = self._modules.host_code(self._variant, image, functools.partial(self._load_module, image))
+        return LoadedLauncher(self._label, image, handle, self._entry.host, code)
 
     def _native_target(self, loaded: LoadedLauncher) -> object:
         """Describe `loaded` to the extension, whose Python side can be imported only where that is built."""
@@ -42,20 +53,34 @@ class LauncherLoader(Loader[LoadedLauncher]):
 
         return launcher_target(loaded)
 
-    def _load_in_other_context(self, image: Image) -> LoadedLauncher:
-        """Load `image` in the context that a running launcher has made current.
+    def _load_module(self, running: Image) -> int:
+        """Return a module for the host code of `running`, in the context that the C++ has made current.
 
-        Host code belongs to one target, so only this image will do, even if another suits that GPU better.
+        Only an image with that very host code will do, even if another suits this GPU better.
         """
-        by_context = self._in_other_contexts.setdefault(image._digest, {})
         context = cuda.context_id()
-        if context in by_context:
-            return by_context[context]
-        return self._modules.load(self._label, image, LibCuda(), context, self._bind, by_context.setdefault)
+        loaded = self._loaded.get(context)
+        if loaded and loaded.module and loaded.image._host == running._host:
+            return loaded.module
+        candidates = self._find_candidates(cuda.capability(cuda.current_device()), cuda.driver_version())
+        for image in itertools.chain(candidates.prebuilt(), [running]):
+            if image._host == running._host:
+                try:
+                    bind = functools.partial(_find_a_kernel, image)
+                    return self._modules.load(self._variant, image, LibCuda(), context, bind)
+                except Refused as error:
+                    self._reject(image, error, candidates.reject)
+        raise self.all_refused_error(candidates.reasons)
 
     def call(self, args: tuple[object, ...], stream: object, keywords: Mapping[str, object] | None = None) -> object:
         """Make any call: also the first in a context, or one from a thread with no context."""
-        with cuda.ensure_context(array_addresses((*args, *(keywords or {}).values()))) as context:
+        values = (*args, *(keywords or {}).values())
+        if self._starts_without_context(values, stream):
+            loaded = self._load_without_context()
+            if keywords:
+                args = bind_keywords(self._label, loaded.params, args, keywords)
+            return loaded.call(args, stream)
+        with cuda.ensure_context(array_addresses(values)) as context:
             loaded = self._load(context)
             if keywords:
                 args = bind_keywords(self._label, loaded.params, args, keywords)
@@ -63,3 +88,56 @@ class LauncherLoader(Loader[LoadedLauncher]):
             if result is NotImplemented:
                 return loaded.call(args, stream)
             return result
+
+    def _starts_without_context(self, args: tuple[object, ...], stream: object) -> bool:
+        """Return whether nothing names a context for this call, so that making one can wait for the C++ to need it."""
+        if stream is not None or _context_id_if_loaded():
+            return False
+        if self._is_for_host_alone and not any(array_addresses(arg for arg in args if not isinstance(arg, int))):
+            return True
+        if not cuda.is_usable():
+            return True
+        return not cuda.context_id() and not cuda.has_context_to_lend(array_addresses(args))
+
+    @functools.cached_property
+    def _is_for_host_alone(self) -> bool:
+        """Whether the bundle shows that it neither uses CUDA nor shares anything with a launcher that could."""
+        candidates = self._candidates_for_any_gpu()
+        if candidates.will_miss():
+            return False
+        image = next(candidates.prebuilt(), None)
+        return bool(image and image._launcher and not image._launcher.uses_cuda and not has_state(image))
+
+    def _candidates_for_any_gpu(self) -> Candidates:
+        targets = self._variant.archs or self._entry.requires
+        return self._find_candidates(max((arch.capability for arch in targets), default=_ANY_GPU), None)
+
+    def _load_without_context(self) -> LoadedLauncher:
+        """Return the launcher with its host code alone: that of the first GPU, on which a context would be made."""
+        if self._without_context:
+            return self._without_context
+        if self._is_for_host_alone or not cuda.is_usable():
+            candidates = self._candidates_for_any_gpu()
+        else:
+            candidates = self._find_candidates(cuda.capability(cuda.query("cuDeviceGet", 0)), cuda.driver_version())
+        for image in candidates:
+            try:
+                self._without_context = self._bind(image, LibCuda(), None)
+            except Refused as error:
+                self._reject(image, error, candidates.reject)
+            else:
+                return self._without_context
+        raise Refused(f"cannot load {self._label}: {'; '.join(candidates.reasons)}")
+
+
+def _context_id_if_loaded() -> int:
+    """Return the id of the current context, or 0, without starting the driver."""
+    return cuda.context_id() if cuda.is_loaded() else 0
+
+
+def _find_a_kernel(image: Image, module: object) -> int:
+    """Return `module`, once it has shown to be good. Under lazy loading, that takes finding a kernel in it."""
+    handle = cast("int", module)
+    if image._launcher and image._launcher.kernels:
+        LibCuda().find(handle, next(iter(image._launcher.kernels)))
+    return handle

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import ctypes
-import functools
 import struct
-from collections.abc import Callable, Container
+from collections.abc import Container
 from typing import NoReturn, cast
 
 from ..arguments import CallConverter, call_stream, finish_call, stream_handle
 from ..base import ArgumentError, DriverError, LauncherError, debug
-from ..drivers import AnyDriver, ArgumentBuffer, LibCuda, Refused, cuda, layout, load_host_code, packing_code
+from ..drivers import ArgumentBuffer, HostCode, cuda, layout, packing_code
 from ..model import Image, Param
-from .extension import call_back
 
 # The compiler's spellings of three of CUDA's types.
 _STREAM = "CUstream_st*"  # cudaStream_t
@@ -60,46 +58,24 @@ def _stream_position(image: Image) -> int | None:
 class LoadedLauncher:
     """Host code, with the module that has its kernels.
 
-    `host_pointers` names the parameters that point to host memory. `load_in_other_context` loads the same image in the
-    current context, for a launcher that changes the device. Launchers of one image and one `statics_owner` share their
-    static variables.
+    `module` is None for calls that start with no context. `host_pointers` names the parameters that point to host
+    memory.
     """
 
     def __init__(
-        self,
-        label: str,
-        image: Image,
-        driver: AnyDriver,
-        module: object,
-        host_pointers: Container[str],
-        load_in_other_context: Callable[[Image], LoadedLauncher],
-        statics_owner: object,
+        self, label: str, image: Image, module: int | None, host_pointers: Container[str], code: HostCode
     ) -> None:
         facts = image._launcher
-        if not facts:
-            raise Refused("it holds a kernel, not a launcher")
+        assert facts
         self.label = label
         self.image = image
-        self.driver = driver
         self.module = module
-        self.device = cuda.current_device()
+        self.device = 0 if module is None else cuda.current_device()
         self.result = facts.result
         self.logs_calls = "exec" in debug.flags
         self._entry_point = facts.entry_point
         self._enumerators = facts.enumerators or {}
-        home_context = cuda.context_id()
-
-        def current_module(unit: str) -> int:
-            """Return the module with the kernels, in whichever context the C++ has made current."""
-            if cuda.context_id() == home_context:
-                return cast("int", module)
-            return cast("int", load_in_other_context(image).module)
-
-        scope = f"{image._digest} {id(statics_owner)}"
-        self._code = load_host_code(image._host, functools.partial(call_back, current_module), scope)
-        if facts.kernels:
-            # Under lazy loading, the image is known to be good only once a kernel has been found in it.
-            LibCuda().find(cast("int", module), next(iter(facts.kernels)))
+        self._code = code
 
         packer, self.offsets = layout(tuple(_all_params(image, host_pointers)), exact=False)
         self.arguments_size = packer.size
@@ -127,7 +103,7 @@ class LoadedLauncher:
         left_out = self.params[len(args) :]
         if left_out:
             values += self._placeholders(left_out, stream)
-        handle = cast("int", call_stream(streams, self.device))
+        handle = 0 if self.module is None else cast("int", call_stream(streams, self.device))
         if self.logs_calls:
             debug.log("exec", "%s stream=%s args=%s", self.label, handle, values)
 

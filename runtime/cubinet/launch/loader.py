@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Generic, Protocol, TypeVar
 
-from ..base import DriverError, debug
+from ..base import DriverError, KernelNotFound, debug
 from ..drivers import AnyDriver, Refused, choose_driver, cuda
 from ..model import Image, Variant, cuda_version, dotted
+from .copies import SecondCopy
 from .extension import why_not_native
-from .modules import Modules, ModuleUser
+from .modules import Modules, has_state
 
 
 class Candidates(Protocol):
@@ -19,13 +21,19 @@ class Candidates(Protocol):
 
     def __iter__(self) -> Iterator[Image]: ...
 
+    def prebuilt(self) -> Iterator[Image]:
+        """Yield those that need no compile."""
+
+    def will_miss(self) -> bool:
+        """Return whether the bundle has none."""
+
     def reject(self, reason: str) -> None:
         """Note why the last image will not do."""
 
 
-# Takes a GPU's capability and the driver's version.
-FindCandidates = Callable[[int, int], Candidates]
-_Loaded = TypeVar("_Loaded", bound=ModuleUser)
+# Takes a GPU's capability and the driver's version, or None for any driver.
+FindCandidates = Callable[[int, int | None], Candidates]
+_Loaded = TypeVar("_Loaded")
 
 
 class Loader(Generic[_Loaded]):
@@ -35,6 +43,7 @@ class Loader(Generic[_Loaded]):
     """
 
     def __init__(self, variant: Variant, driver: str | None, modules: Modules, find: FindCandidates) -> None:
+        self._variant = variant
         self._label = str(variant)
         self._entry = variant.entry
         self._driver_name = driver
@@ -44,7 +53,8 @@ class Loader(Generic[_Loaded]):
         self._targets: dict[int, object] = {}  # by context: the same, as the C extension calls it
         self.loaded: Mapping[int, _Loaded] = self._loaded
         self.targets: Mapping[int, object] = self._targets
-        self.context_id = cuda.context_id  # gives the key of both, to a caller that has imported no driver
+        # Gives the key of both, to a caller that has imported no driver.
+        self.context_id: Callable[[], int] = cuda.context_id
         self.is_native = why_not_native() is None
 
     def _bind(self, image: Image, driver: AnyDriver, module: object) -> _Loaded:
@@ -70,13 +80,16 @@ class Loader(Generic[_Loaded]):
         self, context: int, images: Iterable[Image], reject: Callable[[str], None], driver_name: str | None = None
     ) -> _Loaded | None:
         """Load the first of `images` that the driver takes, or return None. `reject` is told of each refusal."""
-        driver = choose_driver(driver_name or self._driver_name)
+        preferred = choose_driver(driver_name or self._driver_name)
         for image in images:
+            driver = self._driver_for(image, preferred, context, is_insisted=driver_name is not None)
+            bind = functools.partial(self._bind, image, driver)
             try:
-                loaded = self._modules.load(self._label, image, driver, context, self._bind, self._loaded.setdefault)
+                loaded = self._modules.load(self._variant, image, driver, context, bind)
             except Refused as error:
-                reject(f"{error.by} refused {image.arch} from {image.origin} ({error})")
+                self._reject(image, error, reject)
                 continue
+            loaded = self._loaded.setdefault(context, loaded)  # one for all, if threads race
             debug.log("ld", "%s: loaded %s from %s through %s", self._label, image.arch, image.origin, driver.name)
             if self.is_native:
                 target = self._native_target(loaded)
@@ -84,6 +97,26 @@ class Loader(Generic[_Loaded]):
                     self._targets.setdefault(context, target)
             return loaded
         return None
+
+    def _driver_for(self, image: Image, preferred: AnyDriver, context: int, is_insisted: bool) -> AnyDriver:
+        """Return the driver that is to load `image`.
+
+        PyCUDA hides its handles, and makes only plain launches on its own streams. So a module with variables that can
+        change, of which there must be only one, is libcuda's unless it was PyCUDA's own function that was asked for.
+        """
+        if not has_state(image):
+            return preferred
+        if self._modules.has_module(self._variant, image, "pycuda", context):
+            return choose_driver("pycuda")
+        if is_insisted and not image._host and not self._modules.has_module(self._variant, image, "libcuda", context):
+            return preferred
+        return choose_driver("libcuda")
+
+    def _reject(self, image: Image, error: Refused, reject: Callable[[str], None]) -> None:
+        """Tell `reject` why `image` will not do, or raise if no later candidate could do better."""
+        if isinstance(error, SecondCopy) and image.origin != "bundle":
+            raise KernelNotFound(f"cannot load {self._label}: {error}") from None
+        reject(f"{error.by} refused {image.arch} from {image.origin} ({error})")
 
     def all_refused_error(self, reasons: list[str]) -> DriverError:
         """Return the error for when the driver has refused even what was just compiled."""

@@ -1,115 +1,168 @@
-"""The CUDA modules that one bundle has loaded, and the values of its globals, for each context."""
+"""What one bundle has loaded: its CUDA modules and the values of its globals in each context, and its host code."""
 
 from __future__ import annotations
 
+import functools
+import itertools
 import threading
 from collections.abc import Callable
-from typing import Protocol, TypeVar
+from typing import NamedTuple, TypeVar
 
-from ..base import Error, debug
-from ..drivers import AnyDriver, cuda
-from ..model import Image
+from ..base import DriverError, Error, debug, digest
+from ..drivers import AnyDriver, HostCode, cuda, load_host_code
+from ..model import FIXED, Image, Param, Scope, Variant
+from .copies import PROCESS, Copies
+from .extension import call_back
 from .variables import GlobalValue
 
-
-class ModuleUser(Protocol):
-    """A kernel or a launcher, with the module that it was loaded in."""
-
-    label: str
-    image: Image
-    driver: AnyDriver
-    module: object
+_User = TypeVar("_User")
+_numbers = itertools.count()
 
 
-_User = TypeVar("_User", bound=ModuleUser)
+class _Global(NamedTuple):
+    """A listed variable in a module that is loaded."""
+
+    address: int
+    size: int
+    type: Param | None
+    label: str  # of a variant that uses it, for errors
+
+    def encode(self, value: GlobalValue) -> bytes:
+        """Return `value` as its type here wants it."""
+        return value.encode(self.type, self.size, self.label)
+
+
+class _Library:
+    """One copy of some host code, and the modules that have its kernels."""
+
+    def __init__(self) -> None:
+        self.modules: dict[int, int] = {}  # by context
+        # For each of its launchers, by key: what gives the module in a context that no call has started in.
+        self.loaders: dict[str, Callable[[], int]] = {}
+
+    def current_module(self, unit: str) -> int:
+        """Return the module in whichever context the C++ has made current."""
+        context = cuda.context_id()
+        failure: Error = DriverError("the launcher has no kernels for this context")
+        # Any of them may be the one that runs, and each sees to its own globals. Not every one exists on every GPU.
+        for load in list(self.loaders.values()):
+            try:
+                self.modules.setdefault(context, load())
+            except Error as error:
+                failure = error
+        if context not in self.modules:
+            raise failure
+        return self.modules[context]
 
 
 class Modules:
-    """The modules of one bundle. Its kernels share the module of an image, but for those that have globals.
+    """The modules and the host code of one bundle. The variants of an image share them, if they have the same scope.
+
+    Nothing is ever unloaded, since a captured graph or an address can outlive the bundle. So a bundle that is opened
+    again gets the same `Modules`.
 
     Loading takes no lock: threads that race each load a module, one is kept, and the losers unload theirs.
     """
 
     def __init__(self) -> None:
-        self._shared: dict[tuple[int, str, str], object] = {}  # by context, driver's name and image's digest
-        self._users_with_globals: dict[int, list[ModuleUser]] = {}  # by context
-        self._global_values: dict[int, dict[str, GlobalValue]] = {}  # by context, then name
-        self._globals_lock = threading.Lock()  # guards those two
+        self._number = next(_numbers)
+        self._modules: dict[tuple[int, str, Scope, str], object] = {}  # by context, driver, scope and image's digest
+        self._lock = threading.Lock()  # guards the rest
+        self._libraries: dict[tuple[Scope, str], _Library] = {}
+        self._copies = Copies()
+        self._globals: dict[tuple[int, str], dict[int, _Global]] = {}  # by context and name, then by address
+        self._global_values: dict[tuple[int, str], GlobalValue] = {}  # by context and name
+
+    def has_module(self, variant: Variant, image: Image, driver_name: str, context: int) -> bool:
+        """Return whether that driver has loaded `image` in `context`."""
+        return (context, driver_name, variant.scope, image._digest) in self._modules
 
     def load(
-        self,
-        label: str,
-        image: Image,
-        driver: AnyDriver,
-        context: int,
-        bind: Callable[[Image, AnyDriver, object], _User],
-        publish: Callable[[int, _User], _User],
+        self, variant: Variant, image: Image, driver: AnyDriver, context: int, bind: Callable[[object], _User]
     ) -> _User:
-        """Return the kernel or launcher of `image` in `context`, loading a module unless one can be shared.
+        """Return what `bind` makes of the module of `image` in `context`, which is loaded unless it is there.
 
-        `bind` makes it from a module. Under lazy loading, the image is known to be good only once that has succeeded.
-        `publish` is the `setdefault` of the caller's table by context, so it returns another thread's if that won.
+        Under lazy loading, the image is known to be good only once `bind` has succeeded. Raises `Refused`.
         """
-        key = (context, driver.name, image._digest)
-        if not image._globals and key in self._shared:
-            return publish(context, bind(image, driver, self._shared[key]))
+        key = (context, driver.name, variant.scope, image._digest)
+        if key not in self._modules:
+            with debug.phase(f"load {variant}"):
+                module = driver.load(image)
+            try:
+                user = bind(module)
+                self._modules.setdefault(key, module)
+            finally:
+                if self._modules.get(key) is module:
+                    driver.keep(module)
+                else:
+                    _unload(variant, driver, module)
+            if self._modules[key] is not module:
+                user = bind(self._modules[key])
+        else:
+            user = bind(self._modules[key])
+        with self._lock:
+            self._copies.claim(variant, image, context, image._digest)
+            self._add_globals(variant, image, driver, context, self._modules[key])
+        return user
 
-        with debug.phase(f"load {label}"):
-            module = driver.load(image)
-        is_kept = False
-        try:
-            user = bind(image, driver, module)
-            if image._globals:
-                winner = self._publish_with_globals(context, user, publish)
-                is_kept = winner is user
-                return winner
-            shared_module = self._shared.setdefault(key, module)
-            is_kept = shared_module is module
-            if not is_kept:
-                user = bind(image, driver, shared_module)
-            return publish(context, user)
-        finally:
-            if is_kept:
-                driver.keep(module)
-            else:
-                _unload(label, driver, module)
+    def _add_globals(self, variant: Variant, image: Image, driver: AnyDriver, context: int, module: object) -> None:
+        """Note where a module has the globals of `image`. Those that no other kernel has reached get their values."""
+        for name, symbol in image._globals.items():
+            address, size = driver.global_address(module, symbol)
+            copies = self._globals.setdefault((context, name), {})
+            if address not in copies:
+                variable = _Global(address, size, image._variables.get(name), str(variant))
+                value = self._global_values.get((context, name))
+                if value:
+                    cuda.write(address, variable.encode(value))
+                copies[address] = variable
 
-    def _publish_with_globals(self, context: int, user: _User, publish: Callable[[int, _User], _User]) -> _User:
-        """Write the globals that were set so far, and then publish `user`. The lock lets no new value slip between."""
-        with self._globals_lock:
-            for name, value in self._global_values.get(context, {}).items():
-                if name in user.image._globals:
-                    cuda.write(*_address_and_bytes(user, name, value))
-            winner = publish(context, user)
-            if winner is user:
-                self._users_with_globals.setdefault(context, []).append(user)
-            return winner
+    def expose_globals(self, variant: Variant, image: Image, context: int) -> None:
+        """Note that the application gets the address of a global of `image`. Raise `Refused` if it has copies."""
+        with self._lock:
+            self._copies.claim(variant, image, context, image._digest, exposes=True)
 
     def set_global(self, context: int, name: str, value: GlobalValue, check_unloaded: Callable[[], None]) -> None:
         """Write `value` to the loaded modules that have the global, and keep it for those that are loaded later.
 
         If none is loaded, nothing here can tell whether the value fits, so `check_unloaded` is called to do that.
         """
-        with self._globals_lock:
-            users = [user for user in self._users_with_globals.get(context, []) if name in user.image._globals]
-            if not users:
+        with self._lock:
+            copies = self._globals.get((context, name), {}).values()
+            if not copies:
                 check_unloaded()
             # All are encoded first, so that a value which one of them refuses changes none.
-            writes = [_address_and_bytes(user, name, value) for user in users]
+            writes = [(variable.address, variable.encode(value)) for variable in copies]
             for address, data in writes:
                 cuda.write(address, data)
-            self._global_values.setdefault(context, {})[name] = value
+            self._global_values[context, name] = value
+
+    def host_code(self, variant: Variant, image: Image, load_module: Callable[[], int]) -> HostCode:
+        """Return the host code of `image`, which is one for all its targets. Raises `Refused`.
+
+        `load_module` gives a module with its kernels, in the current context.
+        """
+        scope = variant.scope
+        name = digest(image._host)
+        if image._state is None:  # in an older format, host code belongs to one target
+            name += image._digest
+        with self._lock:
+            library = self._libraries.setdefault((scope, name), _Library())
+            find_module = functools.partial(call_back, library.current_module)
+            code = load_host_code(image._host, find_module, f"{self._number} {name} {scope}")
+            self._copies.claim(variant, image, PROCESS, name)
+            library.loaders[variant.key] = load_module
+        return code
 
 
-def _address_and_bytes(user: ModuleUser, name: str, value: GlobalValue) -> tuple[int, bytes]:
-    """Return where the module of `user` has the global `name`, and `value` as its type there wants it."""
-    address, size = user.driver.global_address(user.module, user.image._globals[name])
-    return address, value.encode(user.image._variables.get(name), size, user.label)
+def has_state(image: Image) -> bool:
+    """Return whether the function of `image` uses a variable that can change, so that it needs the one module."""
+    return bool(image._globals) or any(use != FIXED for use in (image._state or {}).values())
 
 
-def _unload(label: str, driver: AnyDriver, module: object) -> None:
+def _unload(variant: Variant, driver: AnyDriver, module: object) -> None:
     """Unload a module that nobody uses. A failure is only logged, so that it hides neither a result nor an error."""
     try:
         driver.unload(module)
     except Error as error:
-        debug.log("ld", "cannot unload a module of %s: %s", label, error)
+        debug.log("ld", "cannot unload a module of %s: %s", variant, error)

@@ -56,7 +56,7 @@ class GlobalValue:
 def _as_argument(variable: Param, size: int, value: object) -> tuple[Param, object]:
     """Return a parameter and its argument that stand for `variable` and `value`. A variable takes a little more."""
     if is_bits(value):
-        return _opaque(variable.type, size), value
+        return array_of(variable, [1]), value
     if _is_host_array(value):
         # Memory for a variable may have any shape, and one number or address may come as an array of one.
         if hasattr(value, "ravel"):

@@ -3,7 +3,7 @@
 from ..base import TYPE_CHECKING, on_demand
 from .arch import ARCH_SETS, Arch, cuda_version, dotted, obstacle, parse_arch, parse_archs, parse_gpu
 from .dtypes import DTYPE_OF, SCALAR_CODES, SIZES, SPELLINGS, dtype_name, dtype_of_code, is_instance
-from .entry import MODES, UNDEFINED, Entry, Values, Variant, natural_order, spell
+from .entry import MODES, UNDEFINED, Entry, Scope, Values, Variant, natural_order, spell
 from .image import RESOURCES, Effects, Facts, Image, LauncherFacts
 from .params import Bits, Param, Pointee, Size, array_of
 from .table import DEPTH_LIMIT, EncodedImage, Table, checked_type, encode_table
@@ -11,6 +11,7 @@ from .table import DEPTH_LIMIT, EncodedImage, Table, checked_type, encode_table
 if TYPE_CHECKING:
     from .elf import HostRequirements, Section, Symbol, elf_sections, elf_symbols, host_requirements
     from .library_types import dtype_of_type, library_type, plain_spelling, pointee_spelling, recognised
+    from .state import FIXED, HOST, READS, SET, WRITES, connected, copies_can_differ, jit_may_copy, row_to_add
     from .wrappers import Strided, TensorMap
 else:
     __getattr__ = on_demand(
@@ -26,6 +27,15 @@ else:
         plain_spelling="library_types",
         pointee_spelling="library_types",
         recognised="library_types",
+        FIXED="state",
+        HOST="state",
+        READS="state",
+        SET="state",
+        WRITES="state",
+        connected="state",
+        copies_can_differ="state",
+        jit_may_copy="state",
+        row_to_add="state",
         Strided="wrappers",
         TensorMap="wrappers",
     )
@@ -34,12 +44,17 @@ __all__ = [
     "ARCH_SETS",
     "DEPTH_LIMIT",
     "DTYPE_OF",
+    "FIXED",
+    "HOST",
     "MODES",
+    "READS",
     "RESOURCES",
     "SCALAR_CODES",
+    "SET",
     "SIZES",
     "SPELLINGS",
     "UNDEFINED",
+    "WRITES",
     "Arch",
     "Bits",
     "Effects",
@@ -51,6 +66,7 @@ __all__ = [
     "LauncherFacts",
     "Param",
     "Pointee",
+    "Scope",
     "Section",
     "Size",
     "Strided",
@@ -61,6 +77,8 @@ __all__ = [
     "Variant",
     "array_of",
     "checked_type",
+    "connected",
+    "copies_can_differ",
     "cuda_version",
     "dotted",
     "dtype_name",
@@ -71,6 +89,7 @@ __all__ = [
     "encode_table",
     "host_requirements",
     "is_instance",
+    "jit_may_copy",
     "library_type",
     "natural_order",
     "obstacle",
@@ -80,5 +99,6 @@ __all__ = [
     "plain_spelling",
     "pointee_spelling",
     "recognised",
+    "row_to_add",
     "spell",
 ]

@@ -48,6 +48,7 @@ class Entry(NamedTuple):
     budget: Mapping[str, int] = {}  # the most of each resource that a kernel may use
     requires: tuple[Arch, ...] = ()  # if any, it exists only on GPUs that could run the PTX of one of them
     fixed_defines: Mapping[str, str] = {}  # the defines that have one value in all listed variants
+    uses_variables: bool = False  # some listed variant has a variable in its state; only a build can tell
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -171,6 +172,14 @@ class Entry(NamedTuple):
             raise ArgumentError(f"{self.name}, parameter {name}: only a pack at the end can be empty")
 
 
+class Scope(NamedTuple):
+    """What variants must have in common to share a variable. Under plain nvcc they would be in one unit."""
+
+    snapshot: str
+    options: tuple[str, ...]
+    defines: tuple[tuple[str, str], ...]  # those that are defined, with their values
+
+
 class Variant(NamedTuple):
     """An entry with one value for each of its parameters."""
 
@@ -181,6 +190,13 @@ class Variant(NamedTuple):
 
     def __str__(self) -> str:
         return self.entry.label(self.values)
+
+    @property
+    def scope(self) -> Scope:
+        """Its sources, options and defines."""
+        entry = self.entry
+        pairs = zip(entry.defines, self.values[len(entry.template or ()) :], strict=True)
+        return Scope(entry.snapshot, entry.options, tuple(pair for pair in pairs if pair[1] != UNDEFINED))
 
     @property
     def archs(self) -> tuple[Arch, ...]:

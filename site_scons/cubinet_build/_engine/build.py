@@ -1,7 +1,7 @@
 """One build of one bundle, from its plan:
 
 1. Find the toolchain, and take the images that the stores have.
-2. Compile the rest, here or on a farm.
+2. Compile the rest, here or on a farm. If that splits a variable, put its users in one unit and go back to step 1.
 3. Stop there if the record of the last build shows that the bundle is right.
 4. Check the budgets, and write the bundle.
 5. Leave catalogues for runtimes, and a record for the next build.
@@ -31,7 +31,6 @@ from .progress import Progress, Summary
 from .record import BuildRecord, Dependencies, load_record, save_record, why_outdated
 from .settings import BuildSettings, check_mode
 from .tasks import ShardImage, Tasks
-from .variables import split_variable_warnings
 
 
 class Build:
@@ -78,7 +77,7 @@ class Build:
 
     def why_outdated(self) -> str | None:
         """Return why `write` is needed, or None if the bundle and the stores are as it would leave them."""
-        if any(image.origin != "store" for image in self.tasks.images):
+        if not self.tasks.is_settled or any(image.origin != "store" for image in self.tasks.images):
             return "it has new images"
         if self._last_record and self._last_record.shared_store != self._shared_store_digest():
             return "its shared store changed"
@@ -86,15 +85,15 @@ class Build:
 
     def write(self, jobs: int) -> None:
         """Write the bundle, once every task is done, and leave what runtimes and the next build will look for."""
-        images = self.tasks.images
+        if not self.tasks.is_settled:  # SCons has done only the tasks of the first plan
+            self.tasks.run(jobs)
+        images = [*self.tasks.drafts, *self.tasks.images]
         try:
             with debug.phase("bundle"):
                 contents = self.contents()
                 check_budgets(self._plan, contents)
                 check_host_pointers(self._plan, contents)
                 output_digest = self._publish(contents)
-            for warning in split_variable_warnings(self._plan, images):
-                self._progress.warning(warning)
             # The shared store has the others already: they came from it, or went to it when they were compiled.
             self._stores.share(image.key for image in images if image.origin == "store")
         finally:
@@ -126,7 +125,7 @@ class Build:
 
     def summary(self) -> Summary:
         """Return what this build did, once the bundle is there."""
-        origins = [image.origin for image in self.tasks.images]
+        origins = [image.origin for image in (*self.tasks.drafts, *self.tasks.images)]
         compiled = origins.count("compiled")
         return Summary(
             bundle=self._output,
@@ -178,7 +177,7 @@ class Build:
             output_digest=output_digest,
             shared_store=self._shared_store_digest(),
             dependencies=self._dependencies(),
-            image_fields=encode_image_fields(self.tasks.images, self._compiler),
+            image_fields=encode_image_fields([*self.tasks.drafts, *self.tasks.images], self._compiler),
         )
         save_record(self._stores.local, self._output, record)
 

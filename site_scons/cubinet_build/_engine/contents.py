@@ -30,7 +30,11 @@ def bundle_contents(
     def read_sources(snapshot_digest: str) -> listing.Sources:
         return plan.snapshots[snapshot_digest].sources
 
-    entries = entries_with_spellings(plan, tasks.images)
+    with_variables = tasks.homes.entries_with_variables()
+    entries = [
+        entry._replace(uses_variables=entry.name in with_variables)
+        for entry in entries_with_spellings(plan, tasks.images)
+    ]
     variants = _place_variants(plan.variants, tasks.images)
     return BundleContents(mode, toolchain, entries, variants, read_part, read_sources if ship_sources else None)
 
@@ -42,7 +46,7 @@ def _place_variants(variants: Sequence[Variant], images: Sequence[ShardImage]) -
         start = 0  # the parts hold the shard's instances in order
         for part in image.parts:
             for slot, variants_of_instance in enumerate(image.shard.variants[start : start + part.size]):
-                placement = Placement(image.arch, image.least_driver, part.table_digest, slot)
+                placement = Placement(image.arch, image.least_driver, part.table_digest, slot, image.shard.lacking)
                 for variant in variants_of_instance:
                     placements[variant.key].append(placement)
             start += part.size

@@ -22,15 +22,17 @@ from cubinet.compiler import (
     plan_shards,
     remember_image,
     reuse_images,
-    with_user_paths,
+    warnings_for_user,
 )
 from cubinet.model import Arch
 from cubinet.store import TRANSFERS, CompiledShard, StoredShard, Stores
 
 from .._manifest import Plan
 from .checks import check_shadows
+from .failures import Failures
 from .progress import Progress
 from .settings import is_job_count
+from .variables import Homes, UnitOfImage
 
 if TYPE_CHECKING:
     from .farm import Farm
@@ -77,6 +79,11 @@ class ShardImage:
         self.unstored_code = None if stored.kept else compiled
         self.origin = stored.origin
 
+    @property
+    def unit(self) -> UnitOfImage:
+        """What `Homes` must know of a finished image."""
+        return UnitOfImage(self.shard, self.arch, [part.size for part in self.parts], self.variables)
+
 
 class Task:
     """The missing images of one shard that share a run of the front end, as sm_80 and compute_80 do."""
@@ -87,11 +94,19 @@ class Task:
         self.archs = [image.arch for image in images]
         self.lock = threading.Lock()
         self.error: Error | None = None
+        self.rejection: Rejected | None = None  # what the error stands for, if the code is at fault
         self.seconds = 0.0
         self.reused: list[StoredShard] | None = None  # None until reuse has been tried, and empty if that failed
 
     def __str__(self) -> str:
         return f"{_describe(self.shard)} for {' and '.join(map(str, self.archs))}"
+
+    @property
+    def effort(self) -> int:
+        """A guess at its time. A host library's lead target builds the library, whose errors fail all the others."""
+        library = self.shard.job.library
+        is_lead = library is not None and library.lead == self.archs[0].virtual
+        return 2 * self.shard.effort if is_lead else self.shard.effort
 
     @property
     def is_finished(self) -> bool:
@@ -100,36 +115,65 @@ class Task:
 
 
 class Tasks:
-    """All the `images` that a plan needs. After `survey`, `pending` has the work that is left, longest first."""
+    """All the `images` that a plan needs. After `survey`, `pending` has the work that is left, longest first.
+
+    Once they are all there, they show who shares variables. If one is split, its users are planned again as one unit,
+    and the images that this replaces become `drafts`. So `images` is final only when the tasks are settled.
+    """
 
     def __init__(self, plan: Plan, mode: str, stores: Stores, compiler: Nvcc, progress: Progress) -> None:
         self._plan = plan
+        self._mode = mode
         self._stores = stores
         self._compiler = compiler
         self._progress = progress
         self._farm: Farm | None = None
+        self.homes = Homes(plan)
         self.runner = Runner()
         self.pending: list[Task] = []
         self.images: list[ShardImage] = []
-        for shard in plan_shards(plan.variants, plan.snapshots.__getitem__, mode):
+        self.drafts: list[ShardImage] = []
+        self.is_settled = False
+        self._plan_images()
+
+    def _plan_images(self) -> None:
+        """Make `images` those that the plan and the homes ask for. Those that were there before stay finished."""
+        earlier = {image.key: image for image in (*self.drafts, *self.images)}
+        plan = self._plan
+        self.images = []
+        for shard in plan_shards(plan.variants, plan.snapshots.__getitem__, self._mode, homes=self.homes.keys):
             for arch in shard.archs:
-                self.images.append(ShardImage(shard, arch, shard.key(arch, compiler)))
+                key = shard.key(arch, self._compiler)
+                image = earlier.pop(key, None) or ShardImage(shard, arch, key)
+                image.shard = shard
+                self.images.append(image)
+        self.drafts = list(earlier.values())
 
     def survey(self, fetch: bool) -> None:
         """Take what the local store has, and with `fetch`, what the shared one has. Make tasks of the rest."""
-        for image in self.images:
-            self._take_from_store(image, shared=False)
-        if fetch and self._stores.shared and self._missing_images():
-            self._fetch(self._missing_images())
+        while True:
+            for image in self._missing_images():
+                self._take_from_store(image, shared=False)
+            if fetch and self._stores.shared and self._missing_images():
+                self._fetch(self._missing_images())
+            if self._missing_images():
+                self._make_tasks()
+                return
+            if not self.homes.learn([image.unit for image in self.images if image.variables]):
+                self.is_settled = True
+                return
+            self._plan_images()
 
+    def _make_tasks(self) -> None:
+        """Make `pending` the tasks for the images that are missing."""
         missing = self._missing_images()
         by_front_end: dict[tuple[Shard, Arch], list[ShardImage]] = {}
         for image in missing:
             self._compiler.require(image.arch)
             by_front_end.setdefault((image.shard, image.arch.virtual), []).append(image)
         self.pending = [Task(images) for images in by_front_end.values()]
-        self.pending.sort(key=lambda task: task.shard.effort, reverse=True)
-        self._progress.total = len(missing)
+        self.pending.sort(key=lambda task: task.effort, reverse=True)
+        self._progress.total += len(missing)
 
     def _missing_images(self) -> list[ShardImage]:
         return [image for image in self.images if not image.origin]
@@ -173,31 +217,48 @@ class Tasks:
 
     def run(self, jobs: int, keep_going: bool = False) -> None:
         """Do every task, `jobs` at once. After a failure no other is started, unless `keep_going`."""
-        failures: list[Error] = []
+        failures = Failures(self._plan.place, self._progress)
+        started: list[Task] = []
 
         def attempt(task: Task) -> None:
-            """Do `task` on one of the threads, and keep its error for later."""
+            """Do `task` on one of the threads, and show its error soon."""
             if failures and not keep_going:
                 return
+            started.append(task)
             try:
                 self.do(task)
             except Error as error:
-                failures.append(error)
+                if failures and self.runner.cancelled:
+                    return
+                self._note_failure(failures, task, error, keep_going)
+                if self._farm and not keep_going:  # every job is queued there already
+                    self.runner.cancel()
+                elif not all(other.is_finished for other in (self.pending if keep_going else started)):
+                    failures.print_now()
 
         try:
             if not is_job_count(jobs):
                 raise ArgumentError(f"the number of jobs must be a positive integer, not {jobs!r}")
             threads = _FARM_THREADS if self._farm else jobs
-            with self.runner.parallel(attempt, self.pending, threads) as finished:
-                for _, future in finished:
-                    future.result()
-            if failures and keep_going:
-                raise _combined(failures)
-            if failures:
-                raise failures[0]
+            while not self.is_settled:
+                with self.runner.parallel(attempt, self.pending, threads) as finished:
+                    for _, future in finished:
+                        future.result()
+                failures.raise_any()
+                self.survey(fetch=True)
         except BaseException:
             self.close()
             raise
+
+    def _note_failure(self, failures: Failures, task: Task, error: Error, keep_going: bool) -> None:
+        """Keep the error of `task`. With `keep_going`, also look for those that it hides, unless another task has."""
+        arch = task.archs[0]
+        is_news = failures.add(error, task.shard, arch, task.rejection)
+        if keep_going and is_news and task.rejection:
+            compiler = self._farm or self._compiler
+            failures.look_for_more(
+                task.rejection, task.shard, arch, lambda rest: compiler.compile(rest.job, task.archs, self.runner)
+            )
 
     def do(self, task: Task) -> None:
         """Do `task` once, however many threads ask. If it fails, each of them gets its error."""
@@ -232,9 +293,7 @@ class Tasks:
 
     def _show_warnings(self, shard: Shard, compiled: CompiledShard) -> None:
         """Print the compiler's warnings, with the user's own paths in them."""
-        first_variant = shard.variants[0][0]
-        log = with_user_paths(compiled.warnings, shard.job.snapshot, self._plan.place(first_variant))
-        self._progress.compiler_warnings(log)
+        self._progress.compiler_warnings(warnings_for_user(compiled.warnings, shard, self._plan.place))
 
     def _try_reuse(self, task: Task) -> list[StoredShard]:
         """Return earlier images for `task` if an edit left its preprocessed text alone, else an empty list."""
@@ -252,6 +311,7 @@ class Tasks:
         try:
             return obtain_shard(supplier, task.shard, task.archs, waiting=lambda: self._progress.line(notice))
         except Rejected as error:
+            task.rejection = error
             raise explain(error, task.shard, task.archs[0], self._plan.place) from None
         except CompileError as error:
             raise CompileError(f"cannot compile {task}: {error}") from None
@@ -308,14 +368,3 @@ def _can_be_split(shard: Shard) -> bool:
     """Return whether `shard` has several instances of templates. Other kernels always stay together."""
     templates = [instance for instance in shard.job.instances if "<" in instance.expression]
     return len(templates) > 1
-
-
-def _combined(failures: list[Error]) -> Error:
-    """Return one error for all. Targets mostly fail alike, so messages that differ only in line one count as one."""
-    messages: dict[str, str] = {}
-    for error in failures:
-        message = str(error)
-        details = message.partition("\n")[2]
-        messages.setdefault(details or message, message)
-    error_class = type(failures[0])
-    return error_class("\n\n".join(messages.values()))

@@ -101,9 +101,4 @@ def _library(
     except Rejected as error:
         indices = {instance: index for index, instance in enumerate(job.instances)}
         ours = {number: indices[each] for number, each in enumerate(whole.instances) if each in indices}
-        faults = {ours[number]: log for number, log in error.faults.items() if number in ours}
-        if error.instance is None or error.instance in ours:
-            raise Rejected(
-                error.log, None if error.instance is None else ours[error.instance], error.general, faults
-            ) from None
-        raise Rejected(error.log, general=True) from None
+        raise error.renumbered(ours) from None

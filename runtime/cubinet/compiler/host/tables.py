@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 
 from ...cxx import bare_name
-from ...model import Effects, Facts, LauncherFacts
+from ...model import HOST, Effects, Facts, LauncherFacts
 from ..failure import Rejected
 from ..instances import Instance
 from ..probes.assembly import Assembly
 from ..probes.ptx import Ptx
 from ..probes.tables import ProbedKernels, with_resources
-from ..probes.uses import HOST, READ_ONLY
+from ..probes.uses import READ_ONLY, Uses
 from .job import HostJob
 from .library import HostLibrary
 
@@ -37,6 +38,12 @@ class ProbedLaunchers(ProbedKernels):
             if instance.launcher:
                 # As under nvcc, host code may name a kernel that only other targets have.
                 self.kernel_groups[index] = frozenset(filter(self._is_kernel, library.kernels[entry_points[index]]))
+
+    @functools.cached_property
+    def variable_users(self) -> dict[str, list[int]]:
+        """What `Uses.variables` gives, with the uses that host code makes, and the host's own variables."""
+        on_device = Uses(self._modules).variables(self.kernel_groups, self.device_variable_users())
+        return on_device | self.host_variable_users()
 
     def device_variable_users(self) -> dict[str, list[int]]:
         """Return, for each device variable that host code refers to, the instances whose host code does."""

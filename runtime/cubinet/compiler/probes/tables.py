@@ -22,7 +22,9 @@ from .effects import DeviceEffects
 from .layouts import read_layouts
 from .names import SourceNames
 from .ptx import Ptx
+from .state import with_state
 from .unit import LayoutQuestion, named_types
+from .uses import Uses
 
 _ARRAY_BOUNDS = re.compile(r"\(\*\)((?:\[\d+\])+)")  # `[2][3]` in `float (*)[2][3]`
 
@@ -70,6 +72,7 @@ class ProbedKernels:
         """
         self.kernel_groups = [frozenset([symbol]) for symbol in symbols]  # what the image needs for each instance
         self._ptx = ptx
+        self._snapshot = job.snapshot
         self._modules = [ptx, *linked]
         self._names = SourceNames(job.snapshot)
         self._type = functools.cache(lambda probe: described_type(ptx.data(probe)))
@@ -93,10 +96,16 @@ class ProbedKernels:
             for number, value in enumerate(named_types(job.instances))
         }
 
+    @functools.cached_property
+    def variable_users(self) -> dict[str, list[int]]:
+        """The instances that use each variable, as `Uses.variables` gives them."""
+        return Uses(self._modules).variables(self.kernel_groups, {})
+
     def image(self, arch: Arch, least_driver: int, assembled: Assembled) -> EncodedImage:
         """Return the image for one target, with that target's offsets and resource use in its table."""
         assembly = Assembly(self._ptx, assembled)
         slots = [self._slot(index, assembly) for index in range(len(self._answers))]
+        slots = with_state(slots, self.variable_users, self._snapshot)
         table = encode_table(arch, least_driver, assembled.fatbin, self.host_code, slots)
         return EncodedImage(table, assembled.fatbin, self.host_code)
 

@@ -6,14 +6,17 @@ A *group* is the kernels that one instance needs. A kernel's group is itself alo
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from .ptx import Ptx, calls_by_pointer, instructions, symbols_in
 
-READ_ONLY = "only read: "  # before the symbol of a variable that its unit does not write, though another unit may
-HOST = "host: "  # before the symbol of a variable in host code, and after `READ_ONLY`
+# What can come before a symbol in the result of `Uses.variables`. The host's variables have `HOST` after that.
+READ_ONLY = "only read: "
+LISTED = "listed: "  # under `globals`
 
+_GLOBAL_PROBE = re.compile(r"cubinet_probe_g(\d+)_\d+")  # with the number of the instance that lists it
 _COMPILERS_OWN = ("$", "_ZTV", "__unnamed", "__cudart_")  # the prefixes of strings, vtables and the like
 _LOADS = ("ld", "ldu", "ldmatrix", "tex")
 _STORES_AND_CALLS = ("st", "atom", "red", "call")
@@ -39,30 +42,28 @@ class Uses:
         self._flows: dict[str, _Flow] = {}
 
     def variables(self, groups: Sequence[Iterable[str]], by_host: Mapping[str, list[int]]) -> dict[str, list[int]]:
-        """Return, for each variable, the numbers of the groups that could share it.
+        """Return the numbers of the groups that may write each variable, that only read it, and that list it.
 
-        `by_host` has, for each variable that host code uses, the groups whose host code does.
+        The keys of those three are its symbol, alone or after `READ_ONLY` or `LISTED`. `by_host` has, for each variable
+        that host code uses, the groups whose host code does. That counts as a write.
         """
-        variables = [name for name in self._values if not name.startswith(_COMPILERS_OWN)]
+        variables = {name for name in self._values if not name.startswith(_COMPILERS_OWN)}
         if not by_host and not any(map(self._is_mentioned, variables)):
             return {}  # as in most units, whose graph is then never built
 
-        users: dict[str, list[int]] = {name: [] for name in (*variables, *by_host)}
+        users = {name: set(numbers) for name, numbers in by_host.items()}
+        writers = functools.cache(self._writers)
         for number, kernels in enumerate(groups):
-            for name in self._reach(kernels) & users.keys():
-                users[name].append(number)
-
-        shared = {}
-        for name, on_device in users.items():
-            on_host = set(by_host.get(name, ()))
-            if on_device and self._is_written(name):
-                shared[name] = sorted(on_host.union(on_device))
-            elif name in by_host:
-                # Host code that hands a value to its own kernels, which only read it, shares nothing.
-                shared[name] = sorted(on_host.symmetric_difference(on_device))
-            elif on_device:
-                shared[READ_ONLY + name] = on_device
-        return shared
+            reached = self._reach(kernels)
+            for name in reached & variables:
+                key = READ_ONLY + name if reached.isdisjoint(writers(name)) else name
+                users.setdefault(key, set()).add(number)
+        for function in self._bodies:
+            probe = _GLOBAL_PROBE.fullmatch(function)
+            if probe:
+                for name in self._reach([function]) & variables:
+                    users.setdefault(LISTED + name, set()).add(int(probe[1]))
+        return {key: sorted(numbers) for key, numbers in sorted(users.items()) if numbers}
 
     def depend_on_neighbours(self, groups: Sequence[Iterable[str]]) -> list[int]:
         """Return the numbers of the groups that call by pointer, where only other groups bring some possible callee.
@@ -110,16 +111,17 @@ class Uses:
             new = set().union(*map(self._mentions, new)) - reached
         return reached
 
-    def _is_written(self, variable: str) -> bool:
-        """Return whether any device code could write `variable`."""
+    def _writers(self, variable: str) -> set[str]:
+        """Return the functions that could write `variable`, or let another do so."""
         if any(module.is_constant(variable) for module in self._modules):
-            return False
+            return set()
+        writers = set()
         for function, start, loads in self._routes_to(variable):
             if function not in self._flows:
                 self._flows[function] = _Flow(self._bodies[function])
             if self._flows[function].may_write(start, loads):
-                return True
-        return False
+                writers.add(function)
+        return writers
 
     def _routes_to(self, variable: str) -> Iterator[_Route]:
         """Yield each way to the address of `variable`: by its name, or by a pointer whose initial value it is."""

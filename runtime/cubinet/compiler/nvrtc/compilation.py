@@ -30,6 +30,9 @@ _IMPLICIT_HEADERS = "--pre-include=cubinet_implicit.h"  # what nvcc includes by 
 _HEAD = "cubinet_head.h"  # the part of a unit that is precompiled
 # The errors that `_IMPLICIT_HEADERS` may cure, such as: identifier "uint" is undefined.
 _UNDECLARED = re.compile(r"is undefined|has no member|must be a class or namespace name|is not a template")
+_OWN_INTEGERS = "-Dcubinet_OWN_INTEGERS"  # the stand-ins then declare int64_t as the source does
+_REDECLARED_INTEGER = re.compile(r'invalid redeclaration of type name "u?int(64|ptr)_t"')
+_LONG_LONG_INTEGER = re.compile(rb"long\s+long\s+(int\s+)?u?int(64|ptr)_t\b|\bu?int(64|ptr)_t\s*=[\w\s]*long\s+long")
 
 
 class _Invocation(NamedTuple):
@@ -68,6 +71,7 @@ class Compilation:
         self._options = job.compile_options
         self._unit = unit_text(job.snapshot.mains, job.instances, pointers=False)
         self._needs_implicit_headers = False
+        self._has_own_integers = False
 
     def run(self) -> CompiledShard:
         """Compile the kernels, learn the layouts of their parameters, and return the image. Raises `Rejected`."""
@@ -96,16 +100,26 @@ class Compilation:
         """Compile the unit, and if it uses names that it does not declare, again with nvcc's implicit headers.
 
         Those are not given at once, because they are slow, and clash with sources that declare the same names for
-        NVRTC's sake.
+        NVRTC's sake. A source that declares its own `int64_t` for that reason also gets a second try.
         """
         expressions = [address(index, instance) for index, instance in enumerate(self._job.instances)]
-        try:
-            return self._compile(_Invocation(self._unit, self._command_line(self._options, self._arch), expressions))
-        except Rejected as error:
-            if not self._implicit_headers_may_cure(error):
-                raise
-            self._needs_implicit_headers = True
-            return self._compile(_Invocation(self._unit, self._command_line(self._options, self._arch), expressions))
+        while True:
+            options = self._command_line(self._options, self._arch)
+            try:
+                return self._compile(_Invocation(self._unit, options, expressions))
+            except Rejected as error:
+                if self._implicit_headers_may_cure(error):
+                    self._needs_implicit_headers = True
+                elif not self._has_own_integers and self._clashes_with_own_integers(error):
+                    self._has_own_integers = True
+                else:
+                    raise
+
+    def _clashes_with_own_integers(self, error: Rejected) -> bool:
+        """Return whether a compile failed because the source declares a 64-bit integer as `long long`."""
+        if not _REDECLARED_INTEGER.search(error.log):
+            return False
+        return any(map(_LONG_LONG_INTEGER.search, self._job.snapshot.contents().values()))
 
     def _implicit_headers_may_cure(self, error: Rejected) -> bool:
         """Return whether a compile without the implicit headers failed for want of a name."""
@@ -125,6 +139,8 @@ class Compilation:
         words = nvrtc_options(self._install, self._job, options, arch, self._folder)
         if self._needs_implicit_headers:
             words.insert(0, _IMPLICIT_HEADERS)  # before the user's own forced includes
+        if self._has_own_integers:
+            words.append(_OWN_INTEGERS)
         return words
 
     def _compile(self, invocation: _Invocation) -> _NvrtcOutput:

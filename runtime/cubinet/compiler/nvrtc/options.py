@@ -45,6 +45,9 @@ _LONG_NAME = {
 }
 
 _CCCL_VERSION = "cuda/std/__cccl/version.h"
+# An older libcu++ includes its <cstdint> by a relative path, past the wrapper, unless that has come first.
+_PLAIN_INCLUDES_SINCE = (12, 6)
+_OLD_CSTDINT = "/cuda/std/detail/libcxx/include/cstdint"
 
 
 def nvrtc_options(install: Install, job: Job, options: CompileOptions, arch: Arch, folder: str) -> list[str]:
@@ -90,8 +93,20 @@ def _fixed_options(install: Install, snapshot: Snapshot, arch: Arch) -> list[str
         words.append("-D_CG_LIMIT_INCLUDED_DEPENDENCIES")  # cooperative groups without libcu++
     if _has_other_cccl(install, snapshot):
         words.append("-Dcubinet_OTHER_CCCL")  # the stand-ins then do without libcu++
+    if _may_reach_old_libcudacxx(install, snapshot):
+        words.append("--pre-include=cuda/std/cstdint")
     words.append("--ptxas-options=-v")  # for each kernel's registers and memory
     return words
+
+
+def _may_reach_old_libcudacxx(install: Install, snapshot: Snapshot) -> bool:
+    """Return whether the sources have an old libcu++, or include a header that may lead to the toolkit's old one."""
+    if any(name.endswith(_OLD_CSTDINT) for name in snapshot.files):
+        return True
+    if install.version >= _PLAIN_INCLUDES_SINCE or "cccl" in install.lacking:
+        return False
+    names = (name for text in snapshot.contents().values() for name, quoted, _, _ in includes(text) if not quoted)
+    return any(not name.endswith(".h") or name.startswith(("cooperative_groups", "cuda/")) for name in names)
 
 
 def _has_other_cccl(install: Install, snapshot: Snapshot) -> bool:
@@ -128,6 +143,7 @@ def _search_path(install: Install, snapshot: Snapshot, folder: str) -> list[str]
         else:
             toolkit_plain.append(path)
     return [
+        f"{folder}/{STAND_INS_LINK}/first",  # wrappers of those headers that declare other integers for NVRTC
         *staged("quote"),
         *staged("plain"),
         *toolkit_plain,

@@ -182,7 +182,8 @@ def probes_line(index: int, instance: Instance) -> str:
         description = f"cubinet_signature(static_cast<{scope}::cubinet_v{number}>(nullptr))"
         probes.append(f"__device__ cubinet_address cubinet_probe_v{index}_{number} = {description};")
         probes.append(
-            f"__global__ cubinet_void cubinet_probe_g{index}_{number}(cubinet_any_address* cubinet_out)"
+            "__global__ cubinet_void __launch_bounds__(1)"  # or -Wmissing-launch-bounds would fire
+            f" cubinet_probe_g{index}_{number}(cubinet_any_address* cubinet_out)"
             f" {{ *cubinet_out = {scope}::cubinet_g{number}(); }}"
         )
     return f'extern "C" {{ {" ".join(probes)} }}'

@@ -1,0 +1,111 @@
+// The macros of <cstdint>. This is included again after libcu++ has defined them in its own way.
+#undef INT8_MIN
+#define INT8_MIN SCHAR_MIN
+#undef INT8_MAX
+#define INT8_MAX SCHAR_MAX
+#undef UINT8_MAX
+#define UINT8_MAX UCHAR_MAX
+#undef INT16_MIN
+#define INT16_MIN SHRT_MIN
+#undef INT16_MAX
+#define INT16_MAX SHRT_MAX
+#undef UINT16_MAX
+#define UINT16_MAX USHRT_MAX
+#undef INT32_MIN
+#define INT32_MIN INT_MIN
+#undef INT32_MAX
+#define INT32_MAX INT_MAX
+#undef UINT32_MAX
+#define UINT32_MAX UINT_MAX
+#undef INT64_MIN
+#define INT64_MIN LONG_MIN
+#undef INT64_MAX
+#define INT64_MAX LONG_MAX
+#undef UINT64_MAX
+#define UINT64_MAX ULONG_MAX
+#undef INT_LEAST8_MIN
+#define INT_LEAST8_MIN SCHAR_MIN
+#undef INT_LEAST8_MAX
+#define INT_LEAST8_MAX SCHAR_MAX
+#undef UINT_LEAST8_MAX
+#define UINT_LEAST8_MAX UCHAR_MAX
+#undef INT_LEAST16_MIN
+#define INT_LEAST16_MIN SHRT_MIN
+#undef INT_LEAST16_MAX
+#define INT_LEAST16_MAX SHRT_MAX
+#undef UINT_LEAST16_MAX
+#define UINT_LEAST16_MAX USHRT_MAX
+#undef INT_LEAST32_MIN
+#define INT_LEAST32_MIN INT_MIN
+#undef INT_LEAST32_MAX
+#define INT_LEAST32_MAX INT_MAX
+#undef UINT_LEAST32_MAX
+#define UINT_LEAST32_MAX UINT_MAX
+#undef INT_LEAST64_MIN
+#define INT_LEAST64_MIN LONG_MIN
+#undef INT_LEAST64_MAX
+#define INT_LEAST64_MAX LONG_MAX
+#undef UINT_LEAST64_MAX
+#define UINT_LEAST64_MAX ULONG_MAX
+#undef INT_FAST8_MIN
+#define INT_FAST8_MIN SCHAR_MIN
+#undef INT_FAST8_MAX
+#define INT_FAST8_MAX SCHAR_MAX
+#undef UINT_FAST8_MAX
+#define UINT_FAST8_MAX UCHAR_MAX
+#undef INT_FAST16_MIN
+#define INT_FAST16_MIN LONG_MIN
+#undef INT_FAST16_MAX
+#define INT_FAST16_MAX LONG_MAX
+#undef UINT_FAST16_MAX
+#define UINT_FAST16_MAX ULONG_MAX
+#undef INT_FAST32_MIN
+#define INT_FAST32_MIN LONG_MIN
+#undef INT_FAST32_MAX
+#define INT_FAST32_MAX LONG_MAX
+#undef UINT_FAST32_MAX
+#define UINT_FAST32_MAX ULONG_MAX
+#undef INT_FAST64_MIN
+#define INT_FAST64_MIN LONG_MIN
+#undef INT_FAST64_MAX
+#define INT_FAST64_MAX LONG_MAX
+#undef UINT_FAST64_MAX
+#define UINT_FAST64_MAX ULONG_MAX
+#undef INTPTR_MIN
+#define INTPTR_MIN LONG_MIN
+#undef INTPTR_MAX
+#define INTPTR_MAX LONG_MAX
+#undef UINTPTR_MAX
+#define UINTPTR_MAX ULONG_MAX
+#undef INTMAX_MIN
+#define INTMAX_MIN LONG_MIN
+#undef INTMAX_MAX
+#define INTMAX_MAX LONG_MAX
+#undef UINTMAX_MAX
+#define UINTMAX_MAX ULONG_MAX
+#undef PTRDIFF_MIN
+#define PTRDIFF_MIN LONG_MIN
+#undef PTRDIFF_MAX
+#define PTRDIFF_MAX LONG_MAX
+#undef SIZE_MAX
+#define SIZE_MAX ULONG_MAX
+#undef INT8_C
+#define INT8_C(x) x
+#undef INT16_C
+#define INT16_C(x) x
+#undef INT32_C
+#define INT32_C(x) x
+#undef INT64_C
+#define INT64_C(x) x##L
+#undef INTMAX_C
+#define INTMAX_C(x) x##L
+#undef UINT8_C
+#define UINT8_C(x) x
+#undef UINT16_C
+#define UINT16_C(x) x
+#undef UINT32_C
+#define UINT32_C(x) x##U
+#undef UINT64_C
+#define UINT64_C(x) x##UL
+#undef UINTMAX_C
+#define UINTMAX_C(x) x##UL

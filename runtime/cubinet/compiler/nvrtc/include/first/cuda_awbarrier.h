@@ -1,0 +1,3 @@
+#pragma once
+#include "cubinet_barrier_helpers.h"
+#include_next <cuda_awbarrier.h>

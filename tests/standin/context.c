@@ -55,6 +55,8 @@ static void destroy(CUcontext context) {
     unload_modules(context);
     free_memory(context, NULL);
     context->id = 0;
+    context->cache_config = CU_FUNC_CACHE_PREFER_NONE;
+    context->flags = context->peers = 0;
 }
 
 void reset_contexts(void) {
@@ -71,6 +73,7 @@ CUresult cuCtxCreate_v2(CUcontext *result, unsigned flags, CUdevice device) {
     REQUIRE(context, OUT_OF_MEMORY);
     TRY(push(context));
     context->device = device;
+    context->flags = flags;
     context->id = ++last_id;
     *result = context;
     return CUDA_SUCCESS;
@@ -151,7 +154,7 @@ CUresult cuCtxSynchronize_v2(CUcontext context) {
     ENTER;
     TRY(check_context(context = context ?: top()));
     TRY(refuse_if_any_capture(context));
-    note("context_synchronize", NULL, "\"stream\":null");
+    note("context_synchronize", NULL, "\"stream\":null,\"device\":%d", context->device);
     return CUDA_SUCCESS;
 }
 
@@ -192,7 +195,15 @@ CUresult cuDevicePrimaryCtxReset(CUdevice device) {
 CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *active) {
     ENTER_PRIMARY(context, device);
     REQUIRE(flags && active, INVALID_VALUE);
-    *flags = 0;
+    *flags = context ? context->flags : 0;
     *active = context && context->id;
+    return CUDA_SUCCESS;
+}
+
+/* The flags are kept only once the context has been retained. */
+CUresult cuDevicePrimaryCtxSetFlags(CUdevice device, unsigned flags) {
+    ENTER_PRIMARY(context, device);
+    REQUIRE(!(flags & ~CU_CTX_FLAGS_MASK), INVALID_VALUE);
+    if (context) context->flags = flags;
     return CUDA_SUCCESS;
 }

@@ -72,6 +72,11 @@ static Allocation *containing(CUdeviceptr pointer, size_t size) {
 
 bool is_allocated(CUdeviceptr pointer, size_t size) { return containing(pointer, size); }
 
+bool is_managed(CUdeviceptr pointer, size_t size) {
+    Allocation *block = containing(pointer, size);
+    return block && block->kind == MANAGED;
+}
+
 static CUresult allocate_now(CUdeviceptr *pointer, size_t size, Kind kind) {
     ENTER_CONTEXT(context);
     REQUIRE(pointer && size, INVALID_VALUE);

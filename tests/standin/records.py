@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,11 @@ def parse_launch(fields: dict) -> Launch:
 
 @dataclass(frozen=True)
 class Operation:
-    """A "launch", "copy", "memset", "record", "wait", or a "stream_", "event_" or "context_synchronize"."""
+    """Work that was queued, or a wait by the host.
+
+    Work is a "launch", "copy", "memset", "prefetch", "callback", "record" or "wait". The host waits with a "stream_",
+    "event_" or "context_synchronize".
+    """
 
     kind: str
     stream: int | None  # as it was passed: 0 for calls that take none, and None when waiting for an event or a context
@@ -46,6 +50,7 @@ class Operation:
     size: int | None = None  # in bytes, likewise
     event: int | None = None
     recorded_on: int | None = None  # the stream of the event that is waited for, unless it was never recorded
+    device: int | None = field(default=None, compare=False)  # of a context that is waited for
 
 
 @dataclass(frozen=True)

@@ -57,6 +57,9 @@ struct CUctx_st {
     CUdevice device;
     int users; /* retains of a primary context */
     bool primary;
+    CUfunc_cache cache_config;
+    unsigned flags;
+    unsigned peers; /* a bit for each GPU whose memory it may use */
 };
 
 CUresult check_context(CUcontext context);
@@ -68,6 +71,7 @@ void reset_contexts(void);
 CUdeviceptr allocate(CUcontext context, CUmodule module, size_t size);
 void free_memory(CUcontext context, CUmodule module); /* with no module, all of the context's */
 bool is_allocated(CUdeviceptr pointer, size_t size);
+bool is_managed(CUdeviceptr pointer, size_t size);
 void lend_memory(FILE *list, CUcontext context);
 void return_memory(void);
 

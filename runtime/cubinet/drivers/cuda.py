@@ -246,6 +246,11 @@ def _contexts_to_lend(addresses: Iterable[int]) -> Iterator[c_void_p]:
     yield primary
 
 
+def is_gpu_address(number: int) -> bool:
+    """Tell whether `number` is an address in memory that the driver knows."""
+    return 0 < number < 2**64 and _read_pointer_attribute(c_int(), POINTER_DEVICE_ORDINAL, number)
+
+
 def _read_pointer_attribute(out: c_int | c_void_p, attribute: int, address: int) -> bool:
     """Store an attribute of the memory at `address` in `out`. Return False if the driver does not know that memory."""
     return bool(library().cuPointerGetAttribute(byref(out), attribute, c_uint64(address)) == SUCCESS)

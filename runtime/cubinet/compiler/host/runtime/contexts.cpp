@@ -70,6 +70,7 @@ cudaError_t move_worker(State& worker, CUcontext handle) {
 
 // A worker goes where the calls go, as far as its own choice of a GPU or a context allows.
 cudaError_t follow_calls(State& worker) {
+    end_if_told();
     Context current;
     bool has_current = read_context(&current);
     if (has_current && current.id != worker.context.id) return cudaSuccess;

@@ -8,15 +8,15 @@ REAL(void, __cxa_guard_release, (abi::__guard*))
 REAL(void, __cxa_guard_abort, (abi::__guard*))
 REAL_OLDEST(int, pthread_mutex_trylock, (pthread_mutex_t*))
 REAL_OLDEST(int, pthread_mutex_timedlock, (pthread_mutex_t*, const timespec*))
-REAL(int, pthread_mutex_clocklock, (pthread_mutex_t*, clockid_t, const timespec*))
+REAL_AT("2.30", int, pthread_mutex_clocklock, (pthread_mutex_t*, clockid_t, const timespec*))
 REAL_OLDEST(int, pthread_rwlock_rdlock, (pthread_rwlock_t*))
 REAL_OLDEST(int, pthread_rwlock_wrlock, (pthread_rwlock_t*))
 REAL_OLDEST(int, pthread_rwlock_tryrdlock, (pthread_rwlock_t*))
 REAL_OLDEST(int, pthread_rwlock_trywrlock, (pthread_rwlock_t*))
 REAL_OLDEST(int, pthread_rwlock_timedrdlock, (pthread_rwlock_t*, const timespec*))
 REAL_OLDEST(int, pthread_rwlock_timedwrlock, (pthread_rwlock_t*, const timespec*))
-REAL(int, pthread_rwlock_clockrdlock, (pthread_rwlock_t*, clockid_t, const timespec*))
-REAL(int, pthread_rwlock_clockwrlock, (pthread_rwlock_t*, clockid_t, const timespec*))
+REAL_AT("2.30", int, pthread_rwlock_clockrdlock, (pthread_rwlock_t*, clockid_t, const timespec*))
+REAL_AT("2.30", int, pthread_rwlock_clockwrlock, (pthread_rwlock_t*, clockid_t, const timespec*))
 REAL_OLDEST(int, pthread_rwlock_unlock, (pthread_rwlock_t*))
 REAL_OLDEST(int, pthread_spin_lock, (pthread_spinlock_t*))
 REAL_OLDEST(int, pthread_spin_trylock, (pthread_spinlock_t*))
@@ -126,7 +126,7 @@ int __wrap_pthread_once(pthread_once_t* once, void (*function)()) {
     while (__atomic_load_n(once, __ATOMIC_ACQUIRE) != once_done) {
         pthread_once_t seen = once_not_run;
         if (!__atomic_compare_exchange_n(once, &seen, once_running, false, __ATOMIC_ACQUIRE, __ATOMIC_ACQUIRE)) {
-            if (seen != once_done) syscall(SYS_futex, once, FUTEX_WAIT_PRIVATE, seen, nullptr);
+            if (seen != once_done) real_syscall(SYS_futex, once, FUTEX_WAIT_PRIVATE, seen, nullptr);
             continue;
         }
         hold(once, release_once);

@@ -1,4 +1,6 @@
 // Keeps common code from needing a glibc or a libstdc++ as new as the build machine's.
+#include <semaphore.h>
+
 #include <new>
 
 #include "system.h"
@@ -24,6 +26,9 @@ OLDEST(void*, dlopen, (const char* path, int flags), (path, flags))  // NVTX, an
 OLDEST(int, dlclose, (void* library), (library))
 OLDEST(char*, dlerror, (), ())
 OLDEST(int, pthread_detach, (pthread_t thread), (thread))
+OLDEST(int, sem_init, (sem_t* semaphore, int is_shared, unsigned value), (semaphore, is_shared, value))
+OLDEST(int, sem_post, (sem_t* semaphore), (semaphore))
+OLDEST(int, sem_destroy, (sem_t* semaphore), (semaphore))
 OLDEST_UNARY(exp)
 OLDEST_UNARY(exp2)
 OLDEST_UNARY(log)

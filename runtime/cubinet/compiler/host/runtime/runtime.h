@@ -204,6 +204,8 @@ void release_locks(State& now);
 // threads.cpp
 void wake_those_that_must_end();
 void wait_for_workers(State& now);
+void end_if_told();
+extern int pending_callbacks;  // that the driver will run
 
 // handlers.cpp
 extern bool process_is_ending;

@@ -30,10 +30,15 @@ void call_back(void* argument) {
     else callback.stream_function(callback.stream, callback.status, callback.data);
 }
 
+void forget_callback(void* callback) {
+    free(callback);
+    __atomic_sub_fetch(&pending_callbacks, 1, __ATOMIC_RELAXED);
+}
+
 // This runs on a thread of the driver's, which exit() must not end.
 void run_callback(void* argument) {
     run_handler(call_back, argument, {});
-    if (!static_cast<Callback*>(argument)->is_in_graph) free(argument);
+    if (!static_cast<Callback*>(argument)->is_in_graph) forget_callback(argument);
 }
 
 void run_stream_callback(CUstream, CUresult status, void* argument) {
@@ -51,9 +56,10 @@ cudaError_t queue_callback(Callback callback) {
     Callback* kept = static_cast<Callback*>(malloc(sizeof callback));
     REQUIRE(kept, MemoryAllocation);
     *kept = callback;
+    __atomic_add_fetch(&pending_callbacks, 1, __ATOMIC_RELAXED);
     CUresult status = callback.function ? DRIVER(cuLaunchHostFunc)(stream, run_callback, kept)
                                         : DRIVER(cuStreamAddCallback)(stream, run_stream_callback, kept, 0);
-    if (status) free(kept);
+    if (status) forget_callback(kept);
     return report(status);
 }
 

@@ -13,8 +13,6 @@ from launch.conftest import Contexts
 from launch.support import DeviceArray, one_path
 from workspace import Workspace
 
-pytestmark = one_path
-
 SOURCE = """\
 __device__ int total;
 static __device__ int hidden;
@@ -61,7 +59,7 @@ def random_keys(rng, name):
         keys["globals"] = "step"
     elif name in ("add", "read", "add_twice") and rng.random() < 0.5:
         keys["globals"] = "total"
-    elif name == "reveal" and rng.random() < 0.5:
+    elif name in ("reveal", "put_bias") and rng.random() < 0.5:
         keys.update(requires="sm_90", archs=["compute_90"])
     return keys
 
@@ -123,6 +121,7 @@ def test_random_manifests_gpus_and_launches(tmp_path, pycuda, driver, seed):
     rng = random.Random(seed)
     kernels = {name: random_keys(rng, name) for name in KERNELS}
     launchers = {name: random_keys(rng, name) for name in LAUNCHERS}
+    entries = kernels | launchers
     ws = project(tmp_path / "project", ["compute_80"], kernels, launchers)
     assert "warning" not in ws.cli("build", "kernels.yaml", "-o", "out.cubinet").stderr
 
@@ -136,8 +135,8 @@ def test_random_manifests_gpus_and_launches(tmp_path, pycuda, driver, seed):
         device = {"total": 0, "hidden": 0, "step": 0}
         x = DeviceArray(driver, np.zeros(1, "i4"))
         names = [*KERNELS, *LAUNCHERS, "set_global", "reopen"]
-        if "requires" in kernels["reveal"] and float(gpus[gpu]) < 9:
-            names.remove("reveal")
+        if float(gpus[gpu]) < 9:
+            names = [name for name in names if "requires" not in entries.get(name, {})]
         try:
             for name in rng.choices(names, k=80):
                 model.act(name, device, x)
@@ -159,6 +158,7 @@ def homes(tmp_path_factory):
     return ws
 
 
+@one_path
 def test_a_jit_of_a_new_row_names_the_variable_and_the_row(homes, driver):
     driver.configure(gpus=["8.0"])
     driver.create_context()
@@ -167,6 +167,7 @@ def test_a_jit_of_a_new_row_names_the_variable_and_the_row(homes, driver):
             homes.open().kernel("reveal", N=3).launch(1, 1, None)
 
 
+@one_path
 def test_on_a_new_gpu_the_jit_brings_the_whole_home(homes, driver):
     driver.create_context()
     for origin in "jit", "store":
@@ -179,6 +180,7 @@ def test_on_a_new_gpu_the_jit_brings_the_whole_home(homes, driver):
         bundle.kernel("reveal", N=3).launch(1, 1, None)
 
 
+@one_path
 def test_a_jit_may_copy_what_only_set_global_writes_until_an_address_is_asked_for(homes, driver):
     driver.configure(gpus=["8.0"])
     driver.create_context()
@@ -203,6 +205,7 @@ def test_every_way_to_build_gives_the_same_homes(homes, ws):
     ws.cli("verify", "--rebuild", "out.cubinet")
 
 
+@one_path
 def test_all_take_the_image_that_has_them_all(tmp_path, driver):
     """By itself, `add` would prefer its machine code to the PTX that `read` needs."""
     ws = project(tmp_path, ["sm_80"], {"add": {}, "read": {"requires": "sm_86", "archs": ["compute_86"]}})
@@ -211,6 +214,51 @@ def test_all_take_the_image_that_has_them_all(tmp_path, driver):
     assert [add.image(gpu).arch for gpu in ("8.0", "8.6")] == ["sm_80", "compute_86"]
 
 
+@one_path
+def test_under_pycuda_a_neighbour_with_no_state_does_not_choose_the_module(tmp_path, pycuda, driver):
+    ws = project(tmp_path, ["compute_90"], {"add": {}, "read": {}, "alone": {}})
+    ws.build()
+    driver.execute(True)
+    contexts = Contexts("pycuda", pycuda, driver)
+    try:
+        contexts.make()
+        bundle, x = ws.open(), DeviceArray(driver, np.zeros(1, "i4"))
+        bundle.kernel("add").launch(1, 1, 3)
+        assert isinstance(bundle.kernel("alone", N=1).function(), pycuda.driver.Function)
+        bundle.kernel("read").launch(1, 1, x, stream=2)
+        assert x.get() == 3
+
+        contexts.make()
+        assert isinstance(bundle.kernel("add").function(), pycuda.driver.Function)
+        assert bundle.kernel("read").occupancy(32)
+        with pytest.raises(cubinet.ArgumentError, match="open the bundle with driver='libcuda'"):
+            bundle.kernel("read").launch(1, 1, None, stream=2)
+    finally:
+        contexts.close()
+
+
+@one_path
+def test_two_functions_from_one_text_cannot_each_have_the_variable(driver):
+    driver.create_context()
+    cubinet.jit(SOURCE, "add").launch(1, 1, 1)
+    with pytest.raises(cubinet.KernelNotFound, match=r"add, read share the variable total.*build a bundle"):
+        cubinet.jit(SOURCE, "read").launch(1, 1, None)
+
+
+@one_path
+def test_a_static_is_never_split_between_a_prebuilt_gpu_and_another(tmp_path, driver):
+    ws = project(tmp_path, ["sm_80"], launchers={"set_bias": {}, "get_bias": {}, "twice": {}})
+    ws.build()
+    driver.configure(gpus=["8.0", "9.0"])
+    bundle = ws.open()
+    driver.create_context(0)
+    bundle.launcher("set_bias", N=1)(1)
+    driver.create_context(1)
+    with pytest.raises(cubinet.KernelNotFound, match=r"share the variable bias.*a target such as sm_90"):
+        bundle.launcher("get_bias", N=1)()
+
+
+@one_path
 def test_a_refusal_moves_every_user_to_the_next_image_or_none(tmp_path, driver):
     ws = project(tmp_path, ["sm_90", "compute_90"], {"add": {}, "read": {}})
     ws.build()
@@ -232,6 +280,7 @@ def test_variants_that_clash_are_not_halved_apart(ws):
     assert re.search(r"kernels.yaml:2: k\(N=1\), k\(N=2\) share the variable total", ws.failure())
 
 
+@one_path
 def test_a_const_table_is_no_state_though_its_address_is_passed(ws, driver):
     source = """\
         __device__ const int table[2] = {1, 2};
@@ -244,6 +293,7 @@ def test_a_const_table_is_no_state_though_its_address_is_passed(ws, driver):
     assert ws.open().kernel("k", N=2).image("sm_90").origin == "jit"
 
 
+@one_path
 def test_opening_again_loads_nothing_again(homes, driver):
     driver.configure(gpus=["8.0"])
     driver.create_context()

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from .misses import MissedVariant, MissHandler
     from .stored import StoreSearch
 
-# What each bundle has loaded, by its path and its digest. One that is opened again loads nothing again.
+# What each bundle has loaded, by its path and its digest, so that one which is opened again loads nothing again.
+# A text for `cubinet.jit` has no path, and the digest of its snapshot.
 _loaded: dict[tuple[str, str], Modules] = {}
 
 
@@ -47,8 +48,8 @@ class KernelGroup:
 
         if self.reader:
             return _loaded.setdefault((os.path.realpath(self.reader.label), self.reader.digest), Modules())
-        modules: Modules = vars(self).setdefault("modules", Modules())
-        return modules
+        assert self._snapshot
+        return _loaded.setdefault(("", self._snapshot.digest), Modules())
 
     @functools.cached_property
     def misses(self) -> MissHandler:

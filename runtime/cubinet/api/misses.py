@@ -163,8 +163,17 @@ class MissHandler:
         variants = self.with_companions([miss.variant for miss in misses], first.gpu)
         announce = functools.partial(self._announce, first.reasons)
         rejected = functools.partial(self.log.record_failure, gpu=first.gpu)
-        homes = connected([member.key for member in home] for home in self._homes(variants, first.gpu))
-        return JitRequest(variants, self.snapshot, self.mode, announce, rejected, homes)
+        return JitRequest(variants, self.snapshot, self.mode, announce, rejected, self._units(variants, first.gpu))
+
+    def _units(self, variants: Sequence[Variant], gpu: int) -> list[frozenset[str]]:
+        """Return the keys of each home among `variants`, with the functions that are no templates and come with it."""
+        homes = [[member.key for member in home] for home in self._homes(variants, gpu)]
+        modules: dict[object, list[str]] = {}
+        for variant in variants:
+            if variant.entry.module:
+                modules.setdefault((variant.entry.module, variant.values), []).append(variant.key)
+        at_home = set().union(*homes)
+        return [keys for keys in connected([*homes, *modules.values()]) if keys & at_home]
 
     def _announce(self, reasons: Sequence[str], activity: str) -> None:
         """Say that a compile is about to start. `activity` is such as "compiling scale(T=int) for sm_80 with ..."."""

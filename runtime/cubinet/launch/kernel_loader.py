@@ -52,7 +52,7 @@ class KernelLoader(Loader[LoadedKernel]):
         with cuda.ensure_context() as context:
             loaded = self._load(context)
             try:
-                self._modules.expose_globals(self._variant, loaded.image, context)
+                self._modules.expose_globals(self._variant, loaded.image, loaded.driver, context)
             except SecondCopy as error:
                 raise KernelNotFound(f"{name} has no single address: {error}") from None
             return loaded.driver.global_address(loaded.module, loaded.image._globals[name])
@@ -116,4 +116,6 @@ class KernelLoader(Loader[LoadedKernel]):
             return copies[context]
         libcuda = choose_driver("libcuda")
         bind = functools.partial(self._bind, loaded.image, libcuda)
-        return copies.setdefault(context, self._modules.load(self._variant, loaded.image, libcuda, context, bind))
+        return copies.setdefault(
+            context, self._modules.bind_module(self._variant, loaded.image, libcuda, context, bind)
+        )

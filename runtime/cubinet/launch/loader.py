@@ -106,9 +106,10 @@ class Loader(Generic[_Loaded]):
         """
         if not has_state(image):
             return preferred
-        if self._modules.has_module(self._variant, image, "pycuda", context):
-            return choose_driver("pycuda")
-        if is_insisted and not image._host and not self._modules.has_module(self._variant, image, "libcuda", context):
+        in_use = self._modules.driver_with_state(self._variant, image, context)
+        if in_use:
+            return choose_driver(in_use)
+        if is_insisted and not image._host:
             return preferred
         return choose_driver("libcuda")
 

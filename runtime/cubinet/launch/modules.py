@@ -70,14 +70,29 @@ class Modules:
         self._lock = threading.Lock()  # guards the rest
         self._libraries: dict[tuple[Scope, str], _Library] = {}
         self._copies = Copies()
+        self._drivers_with_state: dict[tuple[int, Scope, str], str] = {}  # by context, scope and image's digest
         self._globals: dict[tuple[int, str], dict[int, _Global]] = {}  # by context and name, then by address
         self._global_values: dict[tuple[int, str], GlobalValue] = {}  # by context and name
 
-    def has_module(self, variant: Variant, image: Image, driver_name: str, context: int) -> bool:
-        """Return whether that driver has loaded `image` in `context`."""
-        return (context, driver_name, variant.scope, image._digest) in self._modules
+    def driver_with_state(self, variant: Variant, image: Image, context: int) -> str | None:
+        """Return the name of the driver whose module has the variables of `image` in `context`, if any is in use."""
+        return self._drivers_with_state.get((context, variant.scope, image._digest))
 
     def load(
+        self, variant: Variant, image: Image, driver: AnyDriver, context: int, bind: Callable[[object], _User]
+    ) -> _User:
+        """Do as `bind_module`, and make the module's variables those that `variant` uses in `context`."""
+        user = self.bind_module(variant, image, driver, context, bind)
+        if image._state or image._globals:
+            module = self._modules[context, driver.name, variant.scope, image._digest]
+            with self._lock:
+                self._copies.claim(variant, image, context, f"{driver.name} {image._digest}")
+                if has_state(image):
+                    self._drivers_with_state.setdefault((context, variant.scope, image._digest), driver.name)
+                self._add_globals(variant, image, driver, context, module)
+        return user
+
+    def bind_module(
         self, variant: Variant, image: Image, driver: AnyDriver, context: int, bind: Callable[[object], _User]
     ) -> _User:
         """Return what `bind` makes of the module of `image` in `context`, which is loaded unless it is there.
@@ -85,25 +100,19 @@ class Modules:
         Under lazy loading, the image is known to be good only once `bind` has succeeded. Raises `Refused`.
         """
         key = (context, driver.name, variant.scope, image._digest)
-        if key not in self._modules:
-            with debug.phase(f"load {variant}"):
-                module = driver.load(image)
-            try:
-                user = bind(module)
-                self._modules.setdefault(key, module)
-            finally:
-                if self._modules.get(key) is module:
-                    driver.keep(module)
-                else:
-                    _unload(variant, driver, module)
-            if self._modules[key] is not module:
-                user = bind(self._modules[key])
-        else:
-            user = bind(self._modules[key])
-        with self._lock:
-            self._copies.claim(variant, image, context, image._digest)
-            self._add_globals(variant, image, driver, context, self._modules[key])
-        return user
+        if key in self._modules:
+            return bind(self._modules[key])
+        with debug.phase(f"load {variant}"):
+            module = driver.load(image)
+        try:
+            user = bind(module)
+            winner = self._modules.setdefault(key, module)
+            return user if winner is module else bind(winner)
+        finally:
+            if self._modules.get(key) is module:
+                driver.keep(module)
+            else:
+                _unload(variant, driver, module)
 
     def _add_globals(self, variant: Variant, image: Image, driver: AnyDriver, context: int, module: object) -> None:
         """Note where a module has the globals of `image`. Those that no other kernel has reached get their values."""
@@ -117,10 +126,10 @@ class Modules:
                     cuda.write(address, variable.encode(value))
                 copies[address] = variable
 
-    def expose_globals(self, variant: Variant, image: Image, context: int) -> None:
+    def expose_globals(self, variant: Variant, image: Image, driver: AnyDriver, context: int) -> None:
         """Note that the application gets the address of a global of `image`. Raise `Refused` if it has copies."""
         with self._lock:
-            self._copies.claim(variant, image, context, image._digest, exposes=True)
+            self._copies.claim(variant, image, context, f"{driver.name} {image._digest}", exposes=True)
 
     def set_global(self, context: int, name: str, value: GlobalValue, check_unloaded: Callable[[], None]) -> None:
         """Write `value` to the loaded modules that have the global, and keep it for those that are loaded later.

@@ -31,6 +31,8 @@ def jit_may_copy(variable: str, entries: Collection[str]) -> bool:
 
 def row_to_add(variant: Variant, arch: str) -> str:
     """Return the advice that has `variant` prebuilt for `arch`."""
+    if not variant.entry.archs:  # it is from `cubinet.jit`
+        return "list the functions in one manifest, and build a bundle"
     params = variant.entry.params(variant.values)
     if not params:
         return f"add {arch} to the 'archs' of {variant.entry.name}"

@@ -11,6 +11,7 @@ from ..failure import Rejected
 from ..job import Job
 from ..nvcc.audit import audit
 from ..nvcc.front_end import Translated, write_sources
+from ..nvcc.queries import asked_headers
 from ..nvcc.stages import make_images, run_preprocessor
 from ..probes.ptx import Ptx
 from ..toolchain import Workspace
@@ -26,7 +27,7 @@ def run_host_stages(libraries: HostLibraries, work: Workspace, job: Job, archs: 
     virtual = archs[0].virtual
     whole = job.whole(virtual)
     translated, stubs = _translate(libraries, work, job, virtual)
-    device_headers = audit(work, job.snapshot, translated.depfiles)
+    device_headers = audit(work, job.snapshot, translated.depfiles, asked_headers(work, job, virtual))
 
     assert whole.library
     is_lead = virtual == whole.library.lead and job.instances == whole.instances

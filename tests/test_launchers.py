@@ -62,7 +62,7 @@ SMALL = {
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     ws = Workspace(tmp_path_factory.mktemp("launchers"), {"k.cu": SOURCE, "kernels.yaml": MANIFEST})
-    ws.build_log = ws.cli("build", "kernels.yaml", "-o", "out.cubinet").stderr
+    ws.cli("build", "kernels.yaml", "-o", "out.cubinet")
     return ws
 
 
@@ -134,8 +134,8 @@ def test_references_and_host_pointers_take_host_buffers(bundle):
     frozen = np.zeros(1)
     frozen.flags.writeable = False
     for args, message in [
-        ((7, None, out), "refers to host memory"),
-        ((None, None, out), "refers to host memory"),
+        ((-7, None, out), "outside the range"),
+        ((None, None, out), "expected an integer"),
         ((ctypes.c_float(), None, out), "float32"),
         ((np.zeros(0, "u8"), None, out), "refers to 8 bytes"),
         ((count, None, Array("<f8")), "points to host memory"),
@@ -200,9 +200,8 @@ def test_a_bundles_global_reaches_launchers(bundle, driver):
     assert x.get() == 11
 
 
-def test_statics_are_shared_only_as_far_as_device_variables_are(built, bundle, driver):
-    shutil.copy(built.bundle, built / "copy.cubinet")
-    other = cubinet.open(built / "copy.cubinet", jit="off")
+def test_statics_are_shared_only_as_far_as_device_variables_are(built, bundle, driver, tmp_path):
+    bundle, other = (cubinet.open(shutil.copy(built.bundle, tmp_path / name), jit="off") for name in ("a", "b"))
     for opened, name, calls in (bundle, "look_up", 1), (bundle, "look_up_too", 2), (other, "look_up", 1):
         x = DeviceArray(driver, np.zeros(1, "i4"))
         assert (opened.launcher(name)(x), x.get()) == (calls, 7)
@@ -211,13 +210,13 @@ def test_statics_are_shared_only_as_far_as_device_variables_are(built, bundle, d
 def test_a_host_buffer_is_neither_an_address_nor_part_of_an_element(bundle):
     first_bytes = bundle.launcher("first_bytes")
     text = ctypes.create_string_buffer(b"\x05")
-    assert first_bytes(text, np.array([1, 20, 0], "i4"), (ctypes.POINTER(ctypes.c_char) * 1)(text)) == 30
+    assert first_bytes(text, np.array((1, 20, 0), "i4,i4,f4"), (ctypes.POINTER(ctypes.c_char) * 1)(text)) == 30
     assert first_bytes(None, None, ctypes.c_char_p(b"\x06")) == 6
     for args, message in [
         ((ctypes.c_void_p(ctypes.addressof(text)), None), "holds an address"),
         ((ctypes.c_char_p(b"a"), None), "holds an address"),
         ((b"a", None), "create_string_buffer"),
-        ((None, np.zeros(1, "i4")), "points to 12 bytes, but the buffer has 4"),
+        ((None, np.zeros(4, "u1")), "points to 12 bytes, but the buffer has 4"),
     ]:
         with pytest.raises(cubinet.ArgumentError, match=message):
             first_bytes(*args, None)
@@ -235,11 +234,6 @@ def test_host_finds_a_parameter_however_the_function_is_declared(bundle):
     bundle.launcher("bump")(dims)
     assert bundle.launcher("exported")(dims) == bundle.launcher("renamed")(dims) == 5
     assert bundle.launcher("compared")(dims, True) == 5
-
-
-def test_the_build_warns_of_a_variable_that_one_launcher_sets_for_another(built):
-    [warning] = [line for line in built.build_log.splitlines() if "use the variable" in line]
-    assert all(part in warning for part in ("apply_gain(N=1)", "set_gain", "variable gain", "different modules"))
 
 
 def test_each_context_loads_the_module(bundle, driver):

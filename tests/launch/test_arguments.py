@@ -90,7 +90,7 @@ def test_a_number_that_no_double_holds_is_rounded_once(bundle, driver):
 
 
 def test_a_masked_element_has_no_value_to_pass(bundle, driver):
-    numbers = np.ma.array(np.arange(16, dtype="f4"))
+    numbers = np.ma.array(np.arange(16, dtype="i4"))
     bundle.kernel("wide").launch(1, 1, 7, numbers, 9)
     assert sent(driver, "b64si")[1] == numbers.data.tobytes()
     numbers[1] = np.ma.masked

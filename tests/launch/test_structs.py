@@ -265,7 +265,7 @@ def test_a_bundle_without_layouts_takes_bytes_and_says_to_rebuild(built, driver,
 
 def test_only_a_shard_with_a_struct_pays_for_layouts(ws):
     compiles = ws.count_compiles()
-    ws.write({"k.cu": "struct S { int x; };\ntemplate <class T, int N> __global__ void scale(T a, S* s) {}"})
+    ws.write({"k.cu": "struct S { int x; };\ntemplate <class T, int N> __global__ void scale(T a, float4* s) {}"})
     ws.edit("kernels.yaml", "[float, int]", "[float3, dim3]")
     ws.build()
     assert compiles() == 1

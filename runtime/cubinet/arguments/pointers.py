@@ -11,6 +11,7 @@ from .array_checks import check_contiguous, check_device, check_element, misalig
 from .converter import ParamConverter, Streams
 from .dlpack import BorrowedArray
 from .errors import BadArgument
+from .libraries import pytorch
 from .libraries.current_streams import DEFAULT_STREAM
 from .streams import settled_stream
 
@@ -56,6 +57,8 @@ def read_dlpack(converter: ParamConverter, array: object, streams: Streams) -> i
     if layout.address % pointee.align:
         raise misaligned(pointee)
     streams.append(borrowed)
+    if not pointee.const:
+        pytorch.note_written(array, streams)
     return layout.address
 
 

@@ -3,6 +3,7 @@
 
 struct cubinet_call;
 extern "C" int cubinet_run(cubinet_call*, int (*)(void**, void*));
+extern "C" int cubinet_failed_launch();
 
 // Whether a value is no more than its bytes. That holds for std::tuple, although it has an assignment of its own.
 template <class cubinet_T> constexpr bool cubinet_is_bytes() {
@@ -54,6 +55,18 @@ template <class cubinet_T> struct cubinet_is_pointer { enum { cubinet_is = false
 template <class cubinet_T> struct cubinet_is_pointer<cubinet_T*> { enum { cubinet_is = true }; };
 template <class cubinet_T> struct cubinet_is_pointer<cubinet_T* const> { enum { cubinet_is = true }; };
 
+// An enum may be a status, so the error of the call's last failed launch is kept after it. Returns the size of both.
+template <bool> struct cubinet_sequel {
+    static int cubinet_add(void*, int cubinet_size) { return cubinet_size; }
+};
+template <> struct cubinet_sequel<true> {
+    static int cubinet_add(void* cubinet_to, int cubinet_size) {
+        const int cubinet_error = cubinet_failed_launch();
+        __builtin_memcpy(static_cast<char*>(cubinet_to) + cubinet_size, &cubinet_error, sizeof cubinet_error);
+        return cubinet_size + static_cast<int>(sizeof cubinet_error);
+    }
+};
+
 // Calls a function, keeps its result, and returns the result's size.
 template <class cubinet_R> struct cubinet_outcome {
     static_assert(__is_enum(cubinet_R) || cubinet_is_number<cubinet_R>(0) || cubinet_is_pointer<cubinet_R>::cubinet_is,
@@ -63,7 +76,8 @@ template <class cubinet_R> struct cubinet_outcome {
     static int cubinet_keep(void* cubinet_to, cubinet_F cubinet_function, cubinet_A&&... cubinet_values) {
         const cubinet_R& cubinet_result = cubinet_function(cubinet_values.cubinet_get()...);
         __builtin_memcpy(cubinet_to, &cubinet_result, sizeof cubinet_result);
-        return static_cast<int>(sizeof cubinet_result);
+        return cubinet_sequel<__is_enum(cubinet_R) && sizeof cubinet_result <= 8>::cubinet_add(
+            cubinet_to, static_cast<int>(sizeof cubinet_result));
     }
 };
 

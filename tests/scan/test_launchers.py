@@ -112,3 +112,12 @@ def test_a_kernel_lists_the_variables_that_only_the_host_can_have_set(ws):
     kernels = scan(ws.write({"v.cu": source}), "v.cu", "--arch=compute_80")["kernels"]
     listed = {name: keys.get("globals") for name, keys in kernels.items()}
     assert listed == {"all": ["nameless", "ns::blank", "ns::st", "replaced"], "indirect": ["table"], "none": None}
+
+
+@pytest.mark.slow
+def test_a_caller_is_left_out_rather_than_given_a_variable_that_nothing_can_set(ws):
+    files = {name: SOURCES[name] for name in ("api.h", "gain.cu", "blocks.cpp")}
+    files["caller.cu"] = "void amplify(float*, int);\nvoid caller(float* x) { amplify(x, 1); }\n"
+    arguments = ["caller.cu", "gain.cu", "blocks.cpp", "--launchers", "--arch=compute_80", "--options=-DSPREAD=1"]
+    assert list(scan(ws.write(files), *arguments)["launchers"]) == ["set_gain", "amplify"]
+    assert "other copies of its variables" in (ws / "scanned.yaml").read_text()

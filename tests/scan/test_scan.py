@@ -304,7 +304,7 @@ def test_linked_files_bring_their_kernels_templates_and_settings(ws):
         "child.cu": "__global__ void child() {}\n",
         "inc/only.h": "#define ONLY 1\n",
     }
-    flags = {"k.cu": "-DBOTH=1", "f.cu": "-Iinc -DMINE=2 -DBOTH=2 -DUNUSED", "child.cu": ""}
+    flags = {"k.cu": "-DBOTH=1", "f.cu": "-Iinc -DMINE=2 -DBOTH=1 -DUNUSED", "child.cu": ""}
     commands = [{"file": name, "command": f"nvcc -dc {options} {name}"} for name, options in flags.items()]
     entries = scan(ws.write({**files, "c.json": json.dumps(commands)}), "c.json", "--arch=sm_80")["kernels"]
     assert entries["k"] == {
@@ -313,8 +313,20 @@ def test_linked_files_bring_their_kernels_templates_and_settings(ws):
         "include_dirs": ["inc"],
         "defines": {"BOTH": 1, "MINE": 2},
     }
-    assert "defines of k.cu, which differ from its own in BOTH\n" in (ws / "scanned.yaml").read_text()
     build(ws)
+
+
+@pytest.mark.parametrize("flag", ["-DSTEP=2", "--use_fast_math"])
+def test_a_kernel_is_left_out_if_a_file_that_it_calls_would_be_compiled_otherwise(ws, flag):
+    files = {
+        "k.cu": "__device__ int f();\n__global__ void k(int* x) { *x = f() + STEP; }\n__global__ void alone() {}\n",
+        "f.cu": "__device__ int f() { return STEP; }\n",
+    }
+    commands = [{"file": name, "command": f"nvcc -dc -DSTEP=1 {name}"} for name in files]
+    commands[1]["command"] += f" {flag}"
+    entries = scan(ws.write({**files, "c.json": json.dumps(commands)}), "c.json", "--arch=sm_80")["kernels"]
+    assert list(entries) == ["alone"]
+    assert "since f.cu would be linked with settings that differ from its own in " in (ws / "scanned.yaml").read_text()
 
 
 def test_device_code_that_no_scanned_file_defines_draws_a_warning(ws):

@@ -18,7 +18,7 @@ from .inputs.sources import ScanSource
 from .inventory import Inventory, take_inventory
 from .kernels import KernelDraft
 from .launchers import LauncherFinder, SourceLaunchers
-from .linking import find_globals, find_linked, with_linked_settings
+from .linking import find_conflict, find_globals, find_linked, used_on_device, with_linked_settings
 from .naming import Unnamed, unique_names
 from .targets import all_targets, oldest
 
@@ -88,12 +88,15 @@ def _entries_of(
         kernels_linked = launchers.linked  # entries share variables only if they link the same files
     kinds = (False, inventory.kernels.listed, kernels_linked), (True, launchers.listed, launchers.linked)
     for is_launcher, listed, linked in kinds:
-        source = with_linked_settings(inventory, linked, notes)
+        source = with_linked_settings(inventory, linked)
         link = [other.source.path for other in linked]
         for function, draft in duplicates.new_functions(inventory, listed):
             entry = _make_entry(function, draft, source, link, oldest_known)
             variables = find_globals(draft, inventory, linked, inventories)
-            if entry is None:
+            conflict = find_conflict(inventory, linked, used_on_device(inventory, linked, draft.symbols))
+            if conflict:
+                notes.append(f"{path}: left out, {conflict}: {function.name}")
+            elif entry is None:
                 notes.append(f"{path}: left out, since none of the listed targets has it: {function.name}")
             elif variables.hidden:
                 notes.append(

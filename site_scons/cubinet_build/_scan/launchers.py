@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cubinet.base import abbreviate, show_path
+from cubinet.base import show_path
 from cubinet.compiler import Nvcc, Runner
 from cubinet.model import Arch
 
@@ -21,7 +21,7 @@ from .host.pointers import host_pointers
 from .host.trial import Trial
 from .inventory import Inventory
 from .kernels import KernelDraft
-from .linking import find_linked, with_linked_settings
+from .linking import find_conflict, find_linked, used_on_device, with_linked_settings
 from .outline import KernelDeclaration
 from .targets import by_age
 
@@ -81,23 +81,43 @@ class LauncherFinder:
             users = [other for other in self._by_object if any(self._uses_state(other, file))]
             if len(users) < 2:
                 continue
-            # The one that needs the most files is the likeliest to link all the others.
-            home = max(users, key=lambda user: (len(self._files_for(self._candidates[user])), user is not file))
-            linked = self._files_for(self._candidates[home])
+            home = self._home_for(file, users)
+            movable = self._movable(file, users, home)
             apart = []
             for user in users:
                 for candidate in [] if user is home else list(self._uses_state(user, file)):
-                    if user in linked and self._by_object[home].host_outline.declares(candidate.function.declaration):
-                        self._candidates[user].remove(candidate)
+                    self._candidates[user].remove(candidate)
+                    if candidate in movable:
                         self._candidates[home].append(candidate)
-                    elif not candidate.function.obstacle(candidate.owner.host_outline):
-                        self._candidates[user].remove(candidate)
+                    else:
                         apart.append(candidate.function.label)
             if apart:
                 notes.append(
-                    f"{show_path(inventory.source.path)}: left out, since they would not share its variables with the "
-                    f"launchers of {show_path(home.path)}; to list them, declare them there: {abbreviate(apart)}"
+                    f"{show_path(inventory.source.path)}: left out, since they would have other copies of its "
+                    f"variables than the launchers of {show_path(home.path)}; "
+                    f"write one source that includes both files, and scan that: {', '.join(apart)}"
                 )
+
+    def _home_for(self, file: HostObject, users: list[HostObject]) -> HostObject:
+        """Return which of the `users` is to have all the launchers that use the variables of `file`.
+
+        That is the one that links the most files, unless it could neither name nor call one of the file's own.
+        """
+        home = max(users, key=lambda user: (len(self._files_for(self._candidates[user])), user is not file))
+        kept = [*self._candidates[home], *self._movable(file, users, home)]
+        called = {symbol for candidate in kept for _, symbol in candidate.reached.symbols}
+        for candidate in self._uses_state(file, file):
+            if candidate not in kept and candidate.function.compiled.symbol not in called:
+                return file
+        return home
+
+    def _movable(self, file: HostObject, users: list[HostObject], home: HostObject) -> list[Candidate]:
+        """Return the launchers that use the variables of `file`, and that `home` both links and declares."""
+        linked = self._files_for(self._candidates[home])
+        outline = self._by_object[home].host_outline
+        others = [user for user in users if user in linked and user is not home]
+        candidates = [candidate for user in others for candidate in self._uses_state(user, file)]
+        return [candidate for candidate in candidates if outline.declares(candidate.function.declaration)]
 
     def _uses_state(self, user: HostObject, file: HostObject) -> Iterator[Candidate]:
         """Yield the launchers of `user` that can use a variable of `file`, on the host or in a kernel."""
@@ -105,9 +125,8 @@ class LauncherFinder:
         for candidate in self._candidates[user]:
             kernels = {symbol for owner, symbol in candidate.reached.symbols if owner is file}
             on_device = any(view.uses.reached_from(kernels).intersection(view.uses.variables) for view in views)
-            if candidate.function.compiled.function != "main" and (
-                on_device or file in candidate.reached.with_variables
-            ):
+            is_usable = not candidate.function.obstacle(candidate.owner.host_outline)
+            if is_usable and (on_device or file in candidate.reached.with_variables):
                 yield candidate
 
     def _files_for(self, candidates: list[Candidate]) -> set[HostObject]:
@@ -120,10 +139,9 @@ class LauncherFinder:
         """Return the launchers of one source that build, with notes on the rest. Threads may call this at once."""
         left_out: dict[str, set[str]] = {}
         candidates = []
+        most_linked = self._linked(inventory, self._candidates[_host(inventory)], [])
         for candidate in self._candidates[_host(inventory)]:
-            obstacle = candidate.function.obstacle(candidate.owner.host_outline)
-            if not obstacle and not self._targets_of(candidate):
-                obstacle = "with instructions that no target has"
+            obstacle = self._obstacle(candidate, inventory, most_linked)
             if obstacle:
                 left_out.setdefault(obstacle, set()).add(candidate.function.label)
             else:
@@ -150,6 +168,17 @@ class LauncherFinder:
             names = ", ".join(label[:_NAME_LIMIT] for label in sorted(labels))
             notes.append(f"{show_path(inventory.source.path)}: left out, {reason}: {names}")
         return SourceLaunchers(listed, linked, notes)
+
+    def _obstacle(self, candidate: Candidate, inventory: Inventory, linked: list[Inventory]) -> str | None:
+        """Return why a function cannot be a launcher of `inventory`, where that needs no compile to tell."""
+        obstacle = candidate.function.obstacle(candidate.owner.host_outline)
+        if obstacle:
+            return obstacle
+        if not self._targets_of(candidate):
+            return "with instructions that no target has"
+        kernels = {symbol for file, symbol in candidate.reached.symbols if symbol in file.kernels}
+        on_host = [other for other in linked if _host(other) in candidate.reached.files]
+        return find_conflict(inventory, linked, on_host + used_on_device(inventory, linked, kernels))
 
     def _linked(self, inventory: Inventory, candidates: list[Candidate], notes: list[str]) -> list[Inventory]:
         """Return the other sources that the launchers' host code needs, and those that all this device code needs."""
@@ -178,7 +207,7 @@ class LauncherFinder:
         reasons: dict[str, str] = {}
         if not candidates:
             return listed, reasons
-        source = with_linked_settings(inventory, linked, [])
+        source = with_linked_settings(inventory, linked)
         trial = Trial(compiler, runner, source, [other.source.path for other in linked])
         by_arch: dict[Arch, list[Candidate]] = {}
         for candidate in candidates:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 from cubinet.base import abbreviate, show_path
@@ -11,6 +12,9 @@ from cubinet.cxx import bare_name
 from .inputs.sources import ScanSource
 from .inventory import Inventory
 from .kernels import KernelDraft
+
+# The options that change what the same source computes.
+_CHANGES_RESULTS = re.compile(r"fast.math|ftz|prec-|fmad|default-stream|signed-char")
 
 
 class Globals(NamedTuple):
@@ -46,11 +50,7 @@ def find_linked(main: Inventory, inventories: list[Inventory], notes: list[str])
 def find_globals(draft: KernelDraft, main: Inventory, linked: list[Inventory], everything: list[Inventory]) -> Globals:
     """Return the variables that a kernel can read, in `main` or in a `linked` file, and that the host must set."""
     files = [(inventory, view) for inventory in (main, *linked) for view in inventory.views.distinct()]
-    reached: set[str] = set()
-    new = set(draft.symbols)
-    while new:
-        reached |= new
-        new = {symbol for _, view in files for symbol in view.uses.reached_from(reached)} - reached
+    reached = _reached_on_device([main, *linked], draft.symbols)
     found = Globals(set(), set())
     for inventory, view in files:
         for symbol in reached.intersection(view.uses.variables):
@@ -62,7 +62,7 @@ def find_globals(draft: KernelDraft, main: Inventory, linked: list[Inventory], e
     return found
 
 
-def with_linked_settings(main: Inventory, linked: list[Inventory], notes: list[str]) -> ScanSource:
+def with_linked_settings(main: Inventory, linked: list[Inventory]) -> ScanSource:
     """Return the source of `main`, with what the `linked` files need too. A build gives them the entry's settings."""
     include_dirs = main.source.settings.include_dirs
     headers = main.source.settings.headers
@@ -73,22 +73,46 @@ def with_linked_settings(main: Inventory, linked: list[Inventory], notes: list[s
         for name, text in other.source.settings.defines:
             if name not in defines and other.mentions(name) and not main.mentions(name):
                 defines[name] = text
-    for other in linked:
-        changed = _changed_defines(other, defines)
-        if changed:
-            notes.append(
-                f"{show_path(other.source.path)}: it is linked with the defines of {show_path(main.source.path)}, "
-                f"which differ from its own in {abbreviate(changed)}"
-            )
-        if other.source.settings.words != main.source.settings.words and not other.source.is_spare:
-            notes.append(
-                f"{show_path(other.source.path)}: it is linked with the options of {show_path(main.source.path)}, "
-                "which differ from its own"
-            )
     settings = main.source.settings._replace(
         include_dirs=include_dirs, headers=headers, defines=tuple(sorted(defines.items()))
     )
     return ScanSource(main.source.path, settings)
+
+
+def find_conflict(main: Inventory, linked: list[Inventory], used: list[Inventory]) -> str | None:
+    """Return why one of the `used` files would not be compiled as the project does, if `main` had these `linked`."""
+    defines = dict(with_linked_settings(main, linked).settings.defines)
+    for other in used:
+        changed = _changed_defines(other, defines)
+        if not other.source.is_spare:
+            changed += sorted(_deciding_options(main) ^ _deciding_options(other))
+        if changed:
+            path = show_path(other.source.path)
+            return f"since {path} would be linked with settings that differ from its own in {abbreviate(changed)}"
+    return None
+
+
+def used_on_device(main: Inventory, linked: list[Inventory], kernels: set[str]) -> list[Inventory]:
+    """Return those of the `linked` files whose device code some `kernels` can reach."""
+    reached = _reached_on_device([main, *linked], kernels)
+    return [other for other in linked if not reached.isdisjoint(other.provides() - main.provides())]
+
+
+def _reached_on_device(inventories: list[Inventory], kernels: set[str]) -> set[str]:
+    """Return the symbols that some kernels use, in any of these files."""
+    views = [view for inventory in inventories for view in inventory.views.distinct()]
+    reached: set[str] = set()
+    new = set(kernels)
+    while new:
+        reached |= new
+        new = {symbol for view in views for symbol in view.uses.reached_from(reached)} - reached
+    return reached
+
+
+def _deciding_options(inventory: Inventory) -> set[str]:
+    """Return those of a source's options that change what it computes."""
+    flags = [" ".join(flag.words) for flag in compile_options(inventory.source.settings.words).flags]
+    return set(filter(_CHANGES_RESULTS.search, flags))
 
 
 def _changed_defines(inventory: Inventory, defines: dict[str, str]) -> list[str]:

@@ -42,7 +42,7 @@ class DeviceUses:
                 is_blank = ptx.is_constant(symbol) and not values.get(symbol)
                 self.variables[symbol] = DeviceVariable(canonical(name), is_blank, is_shared=symbol in linked)
         self._references: dict[str, set[str]] = {}
-        if self.variables or ptx.external:
+        if self.variables or ptx.external:  # else no answer could matter
             known = {*values, *bodies, *ptx.external}
             for symbol, code in (values | bodies).items():
                 self._references[symbol] = symbols_in(_OPERATION.sub("", code)) & known

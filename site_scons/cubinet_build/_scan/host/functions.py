@@ -35,7 +35,9 @@ class HostFunction(NamedTuple):
     def label(self) -> str:
         """Its name for a message."""
         arguments = self.compiled.arguments
-        return self.compiled.function + ("" if arguments is None else f"<{','.join(arguments)}>")
+        if arguments is None or _LAMBDA.search(",".join(arguments)):
+            return self.compiled.function
+        return f"{self.compiled.function}<{','.join(arguments)}>"
 
     def values(self) -> Values:
         """Return the value of each of its template parameters."""

@@ -126,7 +126,13 @@ def test_no_folder_is_crowded():
 
 def test_every_folder_has_its_place():
     folders = {module.removesuffix(".__init__") for module in MODULES if module.endswith(".__init__")}
-    inner = {"cubinet.api", "cubinet.arguments.libraries", "cubinet_build._scan.host", "cubinet_build._scan.inputs"}
+    inner = {
+        "cubinet.api",
+        "cubinet.arguments.libraries",
+        "cubinet.arguments.records",
+        "cubinet_build._scan.host",
+        "cubinet_build._scan.inputs",
+    }
     assert folders == {*BELOW, *inner, *(f"cubinet.compiler.{folder}" for folder in COMPILER_FOLDERS)}
 
 

@@ -101,7 +101,7 @@ def _count_target_sets(reader: BundleReader) -> dict[str, _TargetSets]:
     """Group each entry's variants by their targets. Those of a group fare alike, so each group is judged once."""
     target_sets: dict[str, _TargetSets] = {entry.name: Counter() for entry in reader.entries()}
     for variant, placements in reader.variants():
-        targets = tuple(Placement(placement.arch, placement.least_driver, "", 0) for placement in placements)
+        targets = tuple(placement._replace(image="", slot=0) for placement in placements)
         target_sets[variant.entry.name][targets] += 1
     return target_sets
 

@@ -10,6 +10,7 @@ from cubinet.compiler.host.cache import StepCache
 from cubinet.compiler.host.flags import code_options
 from cubinet.compiler.host.link import link_library
 from cubinet.compiler.host.runtime_object import RUNTIME_FOLDER, runtime_object, write_runtime
+from cubinet.compiler.probes.unit import UNIT
 from cubinet.compiler.toolchain import Workspace
 from cubinet.drivers import cuda, load_host_code
 from cubinet.store import LocalStore
@@ -51,6 +52,7 @@ def compile_unit(work, unit, entry_point):
 
 
 def test_each_unit_gets_its_own_module_when_it_first_needs_one(driver, work):
+    work.write(UNIT, "")  # the audit of headers goes by its time
     write_runtime(work)
     objects = [compile_unit(work, unit, entry_point) for entry_point, unit in enumerate(UNITS)]
     library = link_library(work, objects, runtime_object(work, StepCache(None, [], None)).data)

@@ -133,7 +133,7 @@ cudaError_t cubinet::need_context() {
     return now.has_context ? cudaSuccess : find_context(now);
 }
 
-void* cubinet::driver_function(void** found, const char* name, Need need) {
+void* cubinet::find_function(void** found, const char* name, Need need) {
     cudaError_t status = need == Need::context ? need_context() : cudaSuccess;
     if (!status) status = need_driver(need);
     if (status) {

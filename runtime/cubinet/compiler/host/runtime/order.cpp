@@ -126,9 +126,14 @@ cudaError_t cubinet::begin_work(cudaStream_t* stream) {
     }
     CUcontext context;
     TRY(DEVICE(cuCtxGetCurrent)(&context));
+    bool was_default = is_default(*stream);
+    if (now.role == Role::caller && was_default && context == now.context.handle && !now.sides) {
+        now.uses_default = true;
+        *stream = now.stream;
+        return cudaSuccess;
+    }
     Lock lock;
     Served served = calls_served(now, context);
-    bool was_default = is_default(*stream);
     if (!served.count || (!served.agree && !was_default)) return cudaSuccess;
     if (!served.agree) {
         *stream = CU_STREAM_LEGACY;

@@ -94,7 +94,7 @@ struct State;
 struct Thread {
     State* active;
     cudaError_t last_error;
-    cudaError_t refusal;  // why `driver_function` last gave no function of the driver's
+    cudaError_t refusal;  // why `find_function` last gave no function of the driver's
     Context last_context;
     char* text;
 };
@@ -164,7 +164,7 @@ bool lost_threads_in_fork();
 
 // contexts.cpp
 extern const cubinet_host* host;
-void* driver_function(void** found, const char* name, Need need);
+void* find_function(void** found, const char* name, Need need);
 cudaError_t need_context();
 bool host_can_answer();
 bool read_context(Context* context);
@@ -212,6 +212,12 @@ extern bool process_is_ending;
 extern Context last_context;
 void run_initialisers();
 void run_handler(void (*function)(void*), void* argument, Context context);
+
+// All that an ordinary call runs of `find_function`.
+inline void* driver_function(void** found, const char* name, Need need) {
+    void* known = __atomic_load_n(found, __ATOMIC_RELAXED);
+    return known && (need == Need::driver || state().has_context) ? known : find_function(found, name, need);
+}
 
 inline CUdeviceptr on_device(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
 

@@ -200,3 +200,18 @@ def test_a_scheduler_that_is_not_there(ws):
     arguments = "build", "kernels.yaml", "-o", "out.cubinet", "--dask", f"tcp://127.0.0.1:{free_ports(1)[0]}"
     assert "cannot reach the Dask scheduler" in ws.run("-c", code, *arguments, status=1).stderr
     assert "name no certificates" in ws.failure("--dask", arguments[-1].replace("tcp", "tls"))
+
+
+@pytest.mark.slow
+def test_a_failure_ends_the_wait_for_other_jobs_unless_the_build_keeps_going(ws, cluster):
+    source = 'template <int N> __global__ void k() { static_assert(N != 2 && N != 3, "no"); }'
+    manifest = "archs: [75, 80, 86, 87, 89, 90]\nkernels: {k: {source: k.cu, template: {N: [1, 2, 3]}}}"
+    ws.write({"k.cu": source, "kernels.yaml": manifest})
+    cluster.worker("one")
+    for options in [], ["-k"]:
+        message = ws.failure("--dask", cluster.address, *options)
+        assert re.findall(r"cannot compile (\S+) for", message) == ["k(N=2)", "k(N=3)"]
+        assert message.count("static assertion failed") == 1
+        assert "interrupted" not in message
+        assert options or len(cluster.ran()) < 6
+    assert message.count(": failed in") == 6

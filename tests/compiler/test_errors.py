@@ -209,3 +209,19 @@ def test_a_host_compilers_error_is_traced_to_its_instance(log):
 def test_what_an_error_tells_of_the_instances(error, faults, general, is_sure):
     rejected = Rejected.by_front_end(f"0/k.cu(1): error: {error}\n", UNIT, INSTANCES)
     assert (list(rejected.faults), rejected.general, rejected.is_sure) == (faults, general, is_sure)
+
+
+@pytest.mark.parametrize(("section", "name", "suffix"), [("kernels", "k", "cu"), ("launchers", "run", "cpp")])
+def test_the_errors_of_every_linked_file_are_shown(ws, section, name, suffix):
+    linked = {f"one.{suffix}": "int one = first_mistake;", f"two.{suffix}": "int two = second_mistake;"}
+    text = manifest(section, {name: f"link: [{', '.join(linked)}]"})
+    ws.write({"k.cu": "__global__ void k() {} void run() {}", **linked, "kernels.yaml": text})
+    message, _ = failure(ws)
+    assert re.findall(r"error: .*?(\w+_mistake)", message) == ["first_mistake", "second_mistake"]
+
+
+def test_a_function_that_two_files_define_is_named(ws):
+    files = {"k.cu": "void run() {}", "again.cpp": "void run() {}"}
+    ws.write({**files, "kernels.yaml": manifest("launchers", {"run": "link: again.cpp"})})
+    message, _ = failure(ws)
+    assert "error: run() is defined twice among the source and the files under 'link'" in message

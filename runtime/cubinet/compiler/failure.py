@@ -11,12 +11,15 @@ A compile can take minutes, so all that can be learnt is read from its one log. 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from ..cxx import bare_name, demangled
 from .diagnostics import Message, errors_in
 from .instances import Instance
 from .probes.unit import UNIT, instances_on
+
+_Output = TypeVar("_Output")
 
 _UNIT_LINE = re.compile(rf"{UNIT}[(:](\d+)[):]|at line (\d+) of \S*{UNIT}")  # in the words of nvcc or g++
 _LINE_IN_SAME_FILE = re.compile(r"(?m) at line (\d+)$")
@@ -141,8 +144,25 @@ class Rejected(Exception):
 
     def unowned_errors(self) -> list[Message]:
         """Return the errors that are none of the `faults`."""
-        owned = {error.text for log in self.faults.values() for error in errors_in(log)}
-        return [error for error in errors_in(self.log) if error.text not in owned]
+        owned = {error.text.rstrip() for log in self.faults.values() for error in errors_in(log)}
+        return [error for error in errors_in(self.log) if error.text.rstrip() not in owned]
+
+
+def for_each_unit(compile_unit: Callable[[str], _Output], units: Iterable[str]) -> list[_Output]:
+    """Return what `compile_unit` makes of each of a job's units. If any is rejected, raise the errors of them all."""
+    outputs = []
+    rejections = []
+    for unit in units:
+        try:
+            outputs.append(compile_unit(unit))
+        except Rejected as error:
+            rejections.append(error)
+    if not rejections:
+        return outputs
+    first = rejections[0]  # only the main unit has instances, and it comes first
+    log = "".join(error.log.rstrip("\n") + "\n" for error in rejections)
+    general = any(error.general for error in rejections)
+    raise Rejected(log, first.instance, general, first.faults, all(error.is_late for error in rejections))
 
 
 def _has_sure_error(errors: Sequence[Message]) -> bool:

@@ -17,6 +17,7 @@ MERGED_OBJECT = "cubinet_host.o"  # all the user's code; runtime/object.ld names
 _SHARED_OBJECT = "cubinet_host.so"
 
 _UNDEFINED = re.compile(r"(?m)undefined references? to (?:hidden symbol )?[`'](.*?)'|hidden symbol [`'](.*)' isn't")
+_DEFINED_TWICE = re.compile(r"multiple definition of [`'](.*?)'")
 _CUDA_CALL = re.compile(r"(__cuda|cuda|cu)[A-Z]\w*")
 _CALL_SUFFIX = re.compile(r"(_v\d)?(_ptsz|_ptds)?$")  # which the toolkit's macros add
 _OPENMP_CALL = re.compile(r"(GOMP|omp|__kmpc)_\w+")
@@ -63,7 +64,12 @@ def _merge_objects(work: Workspace, objects: list[bytes]) -> bytes:
     options = ["-r", "-nostdlib", "-fuse-ld=bfd", "-Wl,-S,--unique"]
     status, log = work.run(work.toolchain.host, *options, *names, "-o", MERGED_OBJECT)
     if status:
-        raise Rejected(log, general=True)
+        errors = [
+            f"error: {name} is defined twice among the source and the files under 'link'; "
+            "keep one definition, or make it inline or static\n"
+            for name in dict.fromkeys(map(demangled, _DEFINED_TWICE.findall(log)))
+        ]
+        raise Rejected("".join(errors) or log, general=True, is_late=True)
     return (work.folder / MERGED_OBJECT).read_bytes()
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ...base import debug
 from ...formats import listing
 from ...model import Arch
-from ..failure import Rejected
+from ..failure import Rejected, for_each_unit
 from ..job import Job
 from ..options.record import CompileOptions
 from ..probes.layouts import KEEP_ALL_TYPES
@@ -45,14 +45,18 @@ def translate(work: Workspace, job: Job, virtual: Arch) -> Translated:
     units = write_sources(work, job, job.unit_text())
     modules = []
     depfiles = []
-    preprocessed = []
-    warnings = ""
+    preprocessed: list[bytes] = []
+
+    def translate_unit(unit: str) -> str:
+        """Keep what the front end makes of one unit, and return its warnings."""
+        warnings = _run(work, job, unit, job.compile_options, _to_ptx(virtual))
+        modules.append(Ptx(work.read(_PTX_FILE)))
+        depfiles.append(work.read(DEPFILE))
+        preprocessed.extend(work.preprocessed())
+        return warnings
+
     with debug.phase(f"front end, {virtual}, {len(job.instances)} variants"):
-        for unit in units:
-            warnings += _run(work, job, unit, job.compile_options, _to_ptx(virtual))
-            modules.append(Ptx(work.read(_PTX_FILE)))
-            depfiles.append(work.read(DEPFILE))
-            preprocessed += work.preprocessed()
+        warnings = "".join(for_each_unit(translate_unit, units))
     main_text = preprocessed[0].decode("utf-8", "surrogateescape")
     return Translated(units, modules, main_text, preprocessed, depfiles, warnings)
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from ...base import debug
 from ...model import Arch
 from ...store import CompiledShard, SystemHeaders
-from ..failure import Rejected
+from ..failure import Rejected, for_each_unit
 from ..job import Job
 from ..nvcc.audit import audit
 from ..nvcc.front_end import Translated, write_sources
@@ -38,14 +38,8 @@ def run_host_stages(libraries: HostLibraries, work: Workspace, job: Job, archs: 
     numbers = {instance: number for number, instance in enumerate(whole.instances)}
     launchers = ProbedLaunchers(job, translated.modules, library, [numbers[instance] for instance in job.instances])
     system_headers = SystemHeaders.merged([device_headers, library.system_headers])
-    shards = make_images(work, job, archs, translated, system_headers, launchers, launchers.device_variable_users())
-    return [
-        shard._replace(
-            variables={**shard.variables, **launchers.host_variable_users()},
-            preprocessed_digest=_with_library(shard.preprocessed_digest, library),
-        )
-        for shard in shards
-    ]
+    shards = make_images(work, job, archs, translated, system_headers, launchers)
+    return [shard._replace(preprocessed_digest=_with_library(shard.preprocessed_digest, library)) for shard in shards]
 
 
 def run_host_preprocessor(
@@ -77,7 +71,7 @@ def _translate(
     names = write_sources(work, job, job.unit_text())
     compiler = UnitCompiler(work, job, libraries.cache)
     with debug.phase(f"front end, {virtual}, {len(job.instances)} variants"):
-        units = [compiler.device_code(name, virtual) for name in names]
+        units = for_each_unit(lambda name: compiler.device_code(name, virtual), names)
     translated = Translated(
         units=names,
         modules=[Ptx(_decoded(unit.output.data)) for unit in units],

@@ -11,7 +11,7 @@ The machine code equals what one plain nvcc run makes of the same instantiations
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 from ...base import abbreviate, debug
 from ...model import Arch
@@ -35,7 +35,7 @@ def run_stages(work: Workspace, job: Job, archs: list[Arch]) -> list[CompiledSha
     system_headers = audit(work, job.snapshot, translated.depfiles, asked_headers(work, job, archs[0].virtual))
     main, *linked = translated.modules
     kernels = ProbedKernels(job, main, kernel_symbols(main), linked)
-    return make_images(work, job, archs, translated, system_headers, kernels, other_users={})
+    return make_images(work, job, archs, translated, system_headers, kernels)
 
 
 def make_images(
@@ -45,17 +45,12 @@ def make_images(
     translated: Translated,
     system_headers: SystemHeaders,
     functions: ProbedKernels,
-    other_users: Mapping[str, list[int]],
 ) -> list[CompiledShard]:
-    """Run the stages that follow the probes, and return the result for each of `archs`.
-
-    `other_users` has, for each device variable, the instances that use it in a way which the PTX does not show.
-    """
+    """Run the stages that follow the probes, and return the result for each of `archs`."""
     virtual = archs[0].virtual
     options = job.compile_options
 
     uses = Uses(translated.modules)
-    variables = uses.variables(functions.kernel_groups, other_users)
     warnings = translated.warnings + _neighbours_warning(job, uses.depend_on_neighbours(functions.kernel_groups))
     warnings += functions.learn_layouts(functools.partial(describe_structs, work, job, translated.main_text, virtual))
     preprocessed_digest = _reusable_digest(job, translated.preprocessed)
@@ -77,7 +72,7 @@ def make_images(
             system_headers=system_headers,
             warnings=warnings + report,
             dtypes=functions.dtypes,
-            variables=variables,
+            variables=functions.variable_users,
             preprocessed_digest=preprocessed_digest,
         )
         shards.append(shard)

@@ -4,13 +4,15 @@ PyTorch's own kernels do not run there, so tensors are made on the host and copi
 """
 
 import os
+import re
+import types
 
 import pytest
 import torch
 
 import standin
 from cubinet.pytorch import shielded
-from workspace import Workspace
+from workspace import ROOT, Workspace
 
 shielded(standin.Standin._interpret)  # a real driver runs no Python for the compiler to find
 
@@ -92,3 +94,16 @@ def bundle(built):
 @pytest.fixture
 def axpy(bundle):
     return bundle.kernel("axpy", T="float")
+
+
+@pytest.fixture(scope="session")
+def k(tmp_path_factory):
+    """Each kernel and launcher of `tests/compiler/test_effects.cu`, as an attribute."""
+    source = ROOT / "tests/compiler/test_effects.cu"
+    manifest = source.with_suffix(".yaml").read_text()
+    ws = Workspace(tmp_path_factory.mktemp("effects"), {source.name: source.read_text(), "kernels.yaml": manifest})
+    ws.build()
+    bundle = ws.open(jit="off")
+    kernels, launchers = (re.findall(r"(?m)^  (\w+):", part) for part in manifest.split("launchers:"))
+    handles = {name: bundle.kernel(name) for name in kernels} | {name: bundle.launcher(name) for name in launchers}
+    return types.SimpleNamespace(**handles)

@@ -151,6 +151,7 @@ def test_each_kernel_and_variant_gets_its_own_graph(built, bundle):
 
 def test_effects_that_no_tensor_shows_are_kept_in_order(bundle, axpy, compiled, driver):
     tally = bundle.kernel("tally")
+    driver.write(tally.global_address("total")[0], bytes(4))  # it outlives each bundle that is opened
     y = ones()
     address = y.data_ptr()
 

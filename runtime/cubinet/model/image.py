@@ -27,7 +27,8 @@ class Effects(NamedTuple):
 
     calls: tuple[str, ...] = ()  # functions that have effects, such as printf and rand, or that may have
     uncapturable: tuple[str, ...] = ()  # other functions that a CUDA graph cannot stand for, such as cudaMalloc
-    finds_addresses: bool = False  # it uses an address that it loads from memory, or makes from an integer
+    reads_indirectly: bool = False  # it reads through an address that it loads from memory
+    finds_addresses: bool = False  # it writes through such an address, or uses an integer as one
     writes_const: bool = False  # it writes through a parameter that points to const
 
 

@@ -53,6 +53,7 @@ _LAUNCHER = {
 _EFFECTS = {  # what is empty or false is left out
     "calls": Maybe([str]),
     "uncapturable": Maybe([str]),
+    "reads_indirectly": Maybe(bool),
     "finds_addresses": Maybe(bool),
     "writes_const": Maybe(bool),
 }
@@ -195,6 +196,7 @@ def _effects(stored: object) -> Effects | None:
     return Effects(
         calls=tuple(fields.get("calls") or ()),
         uncapturable=tuple(fields.get("uncapturable") or ()),
+        reads_indirectly=bool(fields.get("reads_indirectly")),
         finds_addresses=bool(fields.get("finds_addresses")),
         writes_const=bool(fields.get("writes_const")),
     )

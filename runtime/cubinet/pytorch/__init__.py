@@ -1,7 +1,7 @@
-"""All that knows `torch.compile`. Importing it imports no PyTorch: only `operators` and `forms` do.
+"""All that knows `torch.compile`. Importing it imports no PyTorch: only `recording` and what that imports do.
 
 The public objects use it in three ways. Each is *enrolled* under a token, which a graph can hold. A method asks
-whether it is `compiling`, and if so has `operators` put the call in the graph. And what really runs is `shielded`.
+whether it is `compiling`, and if so has `recording` put the call in the graph. And what really runs is `shielded`.
 """
 
 from ..base import TYPE_CHECKING, on_demand
@@ -9,16 +9,16 @@ from .tracing import CallSignature, compiling, enrol, refuse_tracers, shielded
 
 if TYPE_CHECKING:
     from .native_path import may_go_direct
-    from .operators import look_up, record_call, record_launch
+    from .recording import look_up, record_call, record_launch
     from .tensor_maps import DeferredTensorMap
 else:
     __getattr__ = on_demand(
         __name__,
         may_go_direct="native_path",
         DeferredTensorMap="tensor_maps",
-        look_up="operators",
-        record_call="operators",
-        record_launch="operators",
+        look_up="recording",
+        record_call="recording",
+        record_launch="recording",
     )
 
 __all__ = [

@@ -3,7 +3,7 @@
 What varies is the tensors, and the numbers that are symbols. A form is a tag and its content:
 
     "constant"     the value itself
-    "integer"      an index among the integers
+    "integer"      an index among the integers, of the first of its two digits
     "tensor"       an index among the tensors
     "real"         likewise, of a tensor that holds one float
     "numpy"        likewise, of a tensor that stands for a NumPy value
@@ -34,6 +34,7 @@ from .tensor_maps import DeferredTensorMap
 Form = tuple[str, Any]
 
 _NUMPY = sys.modules.get("numpy")  # the compiler has imported it, if it is installed
+_DIGIT = 2**62  # an operator's integers are int64, which a uint64 does not fit in
 _LEVELS_AROUND_AN_ARGUMENT = 2  # the pair of the arguments and the options, and the tuple of the arguments
 
 
@@ -52,8 +53,9 @@ def split(value: Any, tensors: list[torch.Tensor], integers: list[int], depth: i
     if depth > DEPTH_LIMIT + _LEVELS_AROUND_AN_ARGUMENT:
         raise ArgumentError(f"an argument is nested over the limit of {DEPTH_LIMIT} levels")
     if isinstance(value, torch.Tensor):
-        if value.requires_grad:
-            value = value.detach()  # autograd sees no launch, as in eager code
+        for index, earlier in enumerate(tensors):
+            if earlier is value:
+                return "tensor", index
         return "tensor", _append(tensors, value)
     if value is None or value is ... or isinstance(value, (str, bytes, complex, enum.Enum)):
         return "constant", value
@@ -83,8 +85,8 @@ def _split_number(number: float, tensors: list[torch.Tensor], integers: list[int
     if isinstance(number, bool) or has_static_value(number):
         return "constant", guard_scalar(number)
     if isinstance(number, int):
-        integers.append(number)
-        return "integer", len(integers) - 1
+        integers.extend([number // _DIGIT, number % _DIGIT])
+        return "integer", len(integers) - 2
     # The compiler would specialise on each value of a float that an operator took, but not on a product's.
     product = torch.ones((), dtype=torch.float64, device="cpu") * number
     return "real", _append(tensors, product)
@@ -102,7 +104,7 @@ def join(form: Form, tensors: Sequence[object], integers: Sequence[int]) -> Any:
     if tag == "constant":
         return content
     if tag == "integer":
-        return integers[content]
+        return integers[content] * _DIGIT + integers[content + 1]
     if tag == "tensor":
         return tensors[content]
     if tag in ("real", "numpy"):

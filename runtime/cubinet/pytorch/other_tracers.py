@@ -5,8 +5,10 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
-from types import FrameType
+from collections.abc import Container, Iterator
+from types import CodeType, FrameType
 
 from ..base import ArgumentError
 
@@ -26,11 +28,11 @@ def _active_tracer() -> str | None:
     if symbolic is None:  # PyTorch is still being imported
         return None
     torch = sys.modules["torch"]
-    if torch._C._is_tracing() and not _has_caller("torch.autograd.function", "apply"):  # which it records whole
+    if torch._C._is_tracing() and not _is_within(set(_forward_methods(torch.autograd.Function))):
         return "torch.jit.trace"
     if sys.modules["torch.utils._python_dispatch"]._is_in_torch_dispatch_mode:
         return _active_mode()
-    if getattr(symbolic, "CURRENT_PATCHER", None) and _has_caller(symbolic.__name__, "trace"):
+    if getattr(symbolic, "CURRENT_PATCHER", None) and _is_within([inspect.unwrap(symbolic.Tracer.trace).__code__]):
         return "torch.fx.symbolic_trace"
     return None
 
@@ -46,11 +48,21 @@ def _active_mode() -> str | None:
     return None
 
 
-def _has_caller(module: str, function: str) -> bool:
-    """Return whether this thread is within that function."""
+def _forward_methods(function_class: type) -> Iterator[CodeType]:
+    """Yield the code of `forward` in each class below this one. `torch.jit.trace` records a call of one whole."""
+    subclass: type
+    for subclass in function_class.__subclasses__():
+        forward = inspect.unwrap(subclass.forward)  # type: ignore[attr-defined]
+        if hasattr(forward, "__code__"):
+            yield forward.__code__
+        yield from _forward_methods(subclass)
+
+
+def _is_within(functions: Container[CodeType]) -> bool:
+    """Return whether this thread is within any of these functions."""
     frame: FrameType | None = sys._getframe()
     while frame:
-        if frame.f_code.co_name == function and frame.f_globals.get("__name__") == module:
+        if frame.f_code in functions:
             return True
         frame = frame.f_back
     return False

@@ -37,7 +37,7 @@ class AddressFlow:
         self.parameter_loads: list[ParameterLoad] = []
         self.memory_loads: list[str] = []
         self.own_addresses: list[str] = []  # those of variables, and what the function put aside or got from a call
-        self.read: set[str] = set()  # the addresses that it reads through
+        self.used: set[str] = set()  # the addresses that it reads or writes through
         self.written: set[str] = set()
         self._results: dict[str, list[str]] = {}  # for each register, those that are computed from it
         self._find_carries(body)
@@ -82,7 +82,7 @@ class AddressFlow:
             if ".global" not in qualifiers and any(space in qualifiers for space in _OWN_SPACES):
                 continue
             addresses = _ADDRESS.findall(operands)
-            self.read.update(addresses)
+            self.used.update(addresses)
             only_reads = operation.startswith("ld") or ".load" in qualifiers or ".prefetch" in qualifiers
             if not only_reads and ".tensor" not in qualifiers:  # a tensor map is itself only read
                 self.written.update(addresses[:1])

@@ -26,6 +26,7 @@ class _Holds(enum.Enum):
 class _Strays(NamedTuple):
     """How a function departs from what the types of its parameters say."""
 
+    reads_indirectly: bool
     finds_addresses: bool
     writes_const: bool
 
@@ -61,6 +62,7 @@ class DeviceEffects:
         strays = [self._strays(name, params.get(name, ())) for name in functions]
         return Effects(
             calls=tuple(sorted(calls)),
+            reads_indirectly=any(stray.reads_indirectly for stray in strays),
             finds_addresses=any(stray.finds_addresses for stray in strays),
             writes_const=any(stray.writes_const for stray in strays),
         )
@@ -80,9 +82,11 @@ class DeviceEffects:
             origins[_loaded(load, params)].append(load.register)
         writable = flow.spread([*origins[_Holds.POINTER], *flow.own_addresses])
         const = flow.spread(origins[_Holds.CONST_POINTER]) - writable
-        found = flow.spread([*origins[_Holds.NUMBER], *flow.memory_loads]) - writable - const
+        loaded = flow.spread(flow.memory_loads) - writable - const
+        numbers = flow.spread(origins[_Holds.NUMBER]) - writable - const - loaded
         return _Strays(
-            finds_addresses=not found.isdisjoint(flow.read | flow.written),
+            reads_indirectly=not loaded.isdisjoint(flow.used),
+            finds_addresses=bool(loaded & flow.written or numbers & flow.used),
             writes_const=not const.isdisjoint(flow.written),
         )
 

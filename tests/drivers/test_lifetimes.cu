@@ -26,6 +26,7 @@ __global__ void idle(int) {}
 // Without CUDA.
 int count_up() { static int count; return ++count; }
 int count_gpus() { int count = -1; cudaGetDeviceCount(&count); return count; }
+int current_gpu() { int device = -1; cudaGetDevice(&device); return device; }
 void launch() { idle<<<1, 1>>>(0); }
 
 // The last error.

@@ -251,10 +251,14 @@ def test_the_small_calls(call, driver, capfd):
 
 def test_a_plain_call_keeps_the_context_that_it_makes_current_and_its_streams(built, driver):
     call = Launchers(built, load_host_code(built.host, built.load_module, "plain", plain=True))
-    call("count_up")
-    assert cuda.context_handle() == 0
+    driver.configure(["9.0", "8.6"])
+    cuda.call("cuDevicePrimaryCtxRetain", ctypes.byref(ctypes.c_void_p()), 1)
+    assert (call("current_gpu"), cuda.context_handle()) == (0, 0)
     call("launch", stream=STREAM)
-    assert [(launch.context + 1, launch.stream) for launch in driver.launches] == [(cuda.context_id(), 0)]
+    assert cuda.current_device() == 0
+    driver.create_context(1)
+    call("joined", 0)
+    assert [(launch.device, launch.stream) for launch in driver.launches] == [(0, 0), (1, 0)]
 
 
 def test_threads_and_locks_need_no_newer_glibc_than_they_must(built):

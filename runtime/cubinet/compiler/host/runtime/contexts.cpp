@@ -25,7 +25,22 @@ cudaError_t need_driver(Need need) {
     return cudaSuccess;
 }
 
+cudaError_t primary_context(int device, CUcontext* context) {
+    REQUIRE(device < most_devices, InvalidDevice);
+    unsigned flags;
+    int is_active;
+    TRY(DEVICE(cuDevicePrimaryCtxGetState)(device, &flags, &is_active));
+    *context = __atomic_load_n(&primaries[device], __ATOMIC_ACQUIRE);
+    unsigned long long id;
+    if (*context && is_active && !DEVICE(cuCtxGetId)(*context, &id)) return cudaSuccess;
+    TRY(DEVICE(cuDevicePrimaryCtxRetain)(context, device));
+    __atomic_store_n(&primaries[device], *context, __ATOMIC_RELEASE);
+    return cudaSuccess;
+}
+
+// NVIDIA's runtime gives a thread the first GPU. Where that fails, the host can say why.
 cudaError_t ask_for_context(State& now, CUcontext* context) {
+    if (host->is_plain && !primary_context(0, context)) return cudaSuccess;
     if (!host_can_answer()) return cudaErrorCudartUnloading;
     int failure = host->get_context(reinterpret_cast<void**>(context));
     if (!failure) return cudaSuccess;
@@ -111,19 +126,6 @@ cudaError_t find_context(State& now) {
     return lend(now, current.handle);
 }
 
-cudaError_t primary_context(int device, CUcontext* context) {
-    REQUIRE(device < most_devices, InvalidDevice);
-    unsigned flags;
-    int is_active;
-    TRY(DEVICE(cuDevicePrimaryCtxGetState)(device, &flags, &is_active));
-    *context = __atomic_load_n(&primaries[device], __ATOMIC_ACQUIRE);
-    unsigned long long id;
-    if (*context && is_active && !DEVICE(cuCtxGetId)(*context, &id)) return cudaSuccess;
-    TRY(DEVICE(cuDevicePrimaryCtxRetain)(context, device));
-    __atomic_store_n(&primaries[device], *context, __ATOMIC_RELEASE);
-    return cudaSuccess;
-}
-
 }  // namespace
 
 bool cubinet::host_can_answer() { return state().role == Role::caller || host->can_answer(); }
@@ -196,6 +198,24 @@ cudaError_t cubinet::context_for_device(int device, CUcontext* context) {
     int own = -1;
     if (*context && !host->is_plain) TRY(device_of(*context, &own));
     return own == device ? cudaSuccess : primary_context(device, context);
+}
+
+// A worker follows its call's context, which a plain call notes only when it makes a CUDA call.
+void cubinet::note_context_for_workers() {
+    State& now = state();
+    Context current;
+    if (!is_plain_call(now) || !host->driver || !read_context(&current)) return;
+    Lock lock;
+    now.context = current;
+}
+
+API(cudaGetDevice)(int* device) {
+    REQUIRE(device, InvalidValue);
+    *device = 0;
+    DONE_IF_CONTEXT_IS_GONE;
+    CUcontext current;
+    if (is_plain_call(state()) && !DEVICE(cuCtxGetCurrent)(&current) && !current) return cudaSuccess;
+    return report(DRIVER(cuCtxGetDevice)(device));
 }
 
 API(cudaSetDevice)(int device) {

@@ -43,13 +43,6 @@ API(cudaGetDeviceCount)(int* count) {
     return report(DEVICE(cuDeviceGetCount)(count));
 }
 
-API(cudaGetDevice)(int* device) {
-    REQUIRE(device, InvalidValue);
-    *device = 0;
-    DONE_IF_CONTEXT_IS_GONE;
-    return report(DRIVER(cuCtxGetDevice)(device));
-}
-
 API(cudaDeviceSynchronize)() {
     DONE_IF_CONTEXT_IS_GONE;
     return report(DRIVER(cuCtxSynchronize)());

@@ -169,6 +169,7 @@ cudaError_t need_context();
 bool host_can_answer();
 bool read_context(Context* context);
 void take_current_context(State& now);
+void note_context_for_workers();
 void borrow_context(State& now, Context wanted);
 cudaError_t restore_context(State& now);
 cudaError_t context_for_device(int device, CUcontext* context);

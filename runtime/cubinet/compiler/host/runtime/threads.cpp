@@ -187,6 +187,7 @@ int __wrap_pthread_create(pthread_t* thread, const pthread_attr_t* attributes, v
                           void* argument) {
     Start* start = static_cast<Start*>(malloc(sizeof(Start)));
     if (!start) return EAGAIN;
+    note_context_for_workers();
     {
         Lock lock;
         *start = {starting, function, argument, nullptr, state().call};

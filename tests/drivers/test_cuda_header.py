@@ -37,6 +37,10 @@ PROTOTYPES = {
     "cuEventCreate": "CUevent*, unsigned",
     "cuEventRecord": "CUevent, CUstream",
     "cuEventDestroy_v2": "CUevent",
+    "cuDevicePrimaryCtxRelease_v2": "int",
+    "cuEventSynchronize": "CUevent",
+    "cuThreadExchangeStreamCaptureMode": "CUstreamCaptureMode*",
+    "cuStreamGetCaptureInfo": "CUstream, CUstreamCaptureStatus*, uint64_t*",
     "cuModuleLoadData": "CUmodule*, const void*",
     "cuModuleUnload": "CUmodule",
     "cuModuleGetFunction": "CUfunction*, CUmodule, const char*",
@@ -114,9 +118,13 @@ def test_the_extension_calls_the_driver_as_the_header_says(tmp_path):
 
 
 def test_every_call_and_number_matches_the_header(tmp_path):
-    source = "".join(path.read_text() for path in [*ROOT.glob("runtime/**/*.py"), *ROOT.glob("site_scons/**/*.py")])
+    paths = [*ROOT.glob("runtime/**/*.py"), *ROOT.glob("site_scons/**/*.py")]
+    # That file only sorts the header's functions by their names, and calls none.
+    source = "".join(path.read_text() for path in paths if path.name != "runtime_object.py")
     assert set(DRIVER_NAME.findall(source)) - TYPE_NAMES == set(PROTOTYPES)
-    lines = ["#include <cstddef>", "#include <cuda.h>"]
+    lines = ["#include <cstddef>", "#include <cudaTypedefs.h>"]
+    # The symbol with the plain name is the first version, but the header gives that name to a later one.
+    lines += ["#undef cuStreamGetCaptureInfo", "#define cuStreamGetCaptureInfo PFN_cuStreamGetCaptureInfo_v10010()"]
     lines += [f"CUresult (*to_{name})({params}) = {name};" for name, params in PROTOTYPES.items()]
     lines += [f"static_assert({name} == {value});" for name, value in NUMBERS.items()]
     (tmp_path / "check.cc").write_text("\n".join(lines))

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ...base import debug, record_key
 from ...model import Arch
 from ...store import SystemHeaders
-from ..failure import Rejected
+from ..failure import Rejected, for_each_unit
 from ..job import Library
 from ..nvcc.audit import audit
 from ..nvcc.front_end import write_sources
@@ -105,12 +105,14 @@ def _compile_units(
     """Compile the host code of each unit, the main one first, with the launch stubs of the target `lead`."""
     write_runtime(work)
     compiler = UnitCompiler(work, job, cache)
-    units = []
-    for unit in write_sources(work, job, job.unit_text()):
+    cuda_units = write_sources(work, job, job.unit_text())
+    plain_units = {f"cubinet_linked_host{index}.cpp": file for index, file in enumerate(job.host_files)}
+
+    def compile_unit(unit: str) -> CompiledUnit:
+        if unit in plain_units:
+            work.write(unit, f'#include "{plain_units[unit]}"\n')
+            return compiler.plain_host_code(unit, lead)
         stub = stubs[unit] if stubs else compiler.device_code(unit, lead).output.stub
-        units.append(compiler.host_code(unit, lead, stub))
-    for index, file in enumerate(job.host_files):
-        unit = f"cubinet_linked_host{index}.cpp"
-        work.write(unit, f'#include "{file}"\n')
-        units.append(compiler.plain_host_code(unit, lead))
-    return units
+        return compiler.host_code(unit, lead, stub)
+
+    return for_each_unit(compile_unit, [*cuda_units, *plain_units])

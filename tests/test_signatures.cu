@@ -46,6 +46,17 @@ double tuples(std::tuple<int, double, char> a, std::pair<int, float> b, cuda::st
 __global__ void wrappers(std::array<int, 3> a, std::tuple<int, float> b, cuda::std::tuple<short, short> c,
                          std::array<const float*, 2> d, std::array<int, 1> e) {}
 
+// As CUTLASS declares an array of small numbers, and CuTe a tuple.
+namespace cutlass {
+struct half_t { unsigned short storage; };
+template <class T, int N> struct Array { unsigned storage[N / 2]; };
+}
+struct ESO { short first_; };
+struct Pair { int first_; ESO rest_; };
+struct Empty {};
+__global__ void packed(cutlass::Array<cutlass::half_t, 2> a, Pair b, std::tuple<Empty, int> c) {}
+int past_empty(std::tuple<Empty, int> c) { return std::get<1>(c); }
+
 struct Hooks { int (*ask)(int); };
 int call_back(int (*ask)(int), Hooks hooks) { return (ask ? ask(20) : 0) + (hooks.ask ? hooks.ask(100) : 0); }
 const float* advanced(const float* start, int count) { return start + count; }

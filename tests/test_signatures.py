@@ -18,6 +18,7 @@ MANIFEST = """\
 archs: [compute_80]
 kernels:
   wrappers: &k {source: k.cu}
+  packed: *k
   step: *k
   point: *k
   scene: *k
@@ -42,6 +43,7 @@ launchers:
   not_a_stream: *k
   arrays: *k
   tuples: *k
+  past_empty: *k
   call_back: *k
   advanced: *k
   cutlass_status: *k
@@ -160,6 +162,9 @@ def test_wrappers_and_tuples_take_their_elements(bundle, driver):
     assert bundle.launcher("tuples")((1, 0.5, 2), (0, 3), (0, 4)) == 4321.5
     bundle.kernel("wrappers").launch(1, 1, (1, 2, 3), (4, 5), (6, 7), (Array(), None), (8,))
     assert sent(driver, "3ifi2h2Qi") == (1, 2, 3, 5, 4, 6, 7, 4096, 0, 8)
+    bundle.kernel("packed").launch(1, 1, (0.5, 2), (3, 4), (5,))
+    assert sent(driver, "2eih2xi") == (0.5, 2, 3, 4, 5)
+    assert bundle.launcher("past_empty")((5,)) == 5
 
 
 def test_a_function_pointer_takes_a_function_and_never_an_array(bundle):

@@ -117,7 +117,8 @@ def _can_stand_for(pointee: Pointee, dtype: str, itemsize: int, has_small_floats
     if wanted == "pointer":
         return dtype in ("int64", "uint64")
     if pointee.raw and "int" in dtype:  # bytes, or the words of an integer type or of packed small numbers
-        return pointee.size % itemsize == 0 and (itemsize == 1 or "int" in wanted or SIZES[wanted] < 4)
+        is_its_word = "int" in wanted and (SIZES[wanted] == itemsize or wanted.endswith("128"))
+        return pointee.size % itemsize == 0 and (itemsize == 1 or is_its_word or SIZES[wanted] < 4)
     if wanted == "struct":
         return pointee.size % itemsize == 0
     if wanted == "bfloat16":

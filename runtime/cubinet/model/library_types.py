@@ -156,7 +156,7 @@ def recognised(param: Param) -> Param:
 def _tuple_elements(members: Sequence[Param]) -> tuple[Param, ...] | None:
     """Return the members of a library's tuple in the order of its elements, or None if they are no tuple's.
 
-    Each element is named by its place. One of an empty type may have no member, and then has no place.
+    Each element is named by its place. One of an empty type has no member, and so no place.
     """
     names = [(member.name or "").rpartition("::")[2] for member in members]
     if _STD_ELEMENT in names:
@@ -173,7 +173,7 @@ def _std_tuple_elements(members: Sequence[Param], names: list[str]) -> tuple[Par
     ordered: list[Param] = []
     reversed_elements: list[Param] = []
     for member, name in zip(members, names, strict=True):
-        if name == _STD_ELEMENT:
+        if name == _STD_ELEMENT and member.members != ():  # only the host compiler reports an empty one
             reversed_elements.append(member)
         if name != _STD_ELEMENT or re.search(_FIRST_STD_ELEMENT, member.name or ""):
             ordered += _numbered(reversed_elements[::-1], len(ordered))

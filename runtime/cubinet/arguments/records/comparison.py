@@ -60,9 +60,9 @@ def _is_bytes(part: Param) -> bool:
 
 
 def _holds_bits(wanted: Param, part: Param, offset: int) -> bool:
-    """Tell whether `part` is of the unsigned integers that are the usual way to hold a type that Python lacks."""
+    """Tell whether `part` is of the integers that are the usual way to hold a type that Python lacks."""
     if wanted.kind == "tensor_map":
-        return part.element is not None and part.element.kind.startswith("uint")
+        return part.element is not None and part.element.kind.startswith(("int", "uint"))
     if offset or part.bits or part.size != wanted.size or not part.kind.startswith("uint"):
         return False
     if wanted.kind == "vector":  # such as a uchar4 or a half2

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import cubinet
+from cubinet.drivers import LibCuda
 from launch.conftest import Contexts
 from launch.support import DeviceArray, one_path
 from workspace import Workspace
@@ -151,7 +152,7 @@ def homes(tmp_path_factory):
         "hide": {"shard": 1, "template": {"N": [1]}},
         "reveal": {},
         "advance": {"globals": "step"},
-        "read_step": {"globals": "step"},
+        "read_step": {},
     }
     ws = project(tmp_path_factory.mktemp("homes"), ["sm_80"], kernels)
     ws.build()
@@ -185,12 +186,16 @@ def test_a_jit_may_copy_what_only_set_global_writes_until_an_address_is_asked_fo
     driver.configure(gpus=["8.0"])
     driver.create_context()
     bundle = homes.open()
-    assert bundle.kernel("advance").global_address("step") == bundle.kernel("read_step", N=1).global_address("step")
+    bundle.kernel("advance").global_address("step")
     with pytest.raises(cubinet.KernelNotFound, match="share the variable step"):
         bundle.kernel("read_step", N=3).launch(1, 1, None)
     driver.create_context()
     bundle.kernel("advance").launch(1, 1)
+    bundle.set_global("step", 5)
     bundle.kernel("read_step", N=3).launch(1, 1, None)
+    assert driver.launches[-1].module != driver.launches[-2].module
+    [module] = [loaded.module for loaded in bundle.kernel("read_step", N=3)._loader.loaded.values()]
+    assert driver.read(*LibCuda().global_address(module, "step")) == (5).to_bytes(4, "little")
     with pytest.raises(cubinet.KernelNotFound, match="step has no single address"):
         bundle.kernel("advance").global_address("step")
 

@@ -114,7 +114,7 @@ class Lookup:
             yield from self._bundled(self.group.reader)
 
         for image in self._from_elsewhere(open_stores):
-            self.group.misses.check_sharing(self.as_miss(), image)
+            self.group.misses.admit(self.as_miss(), image)
             yield image
 
     def _from_elsewhere(self, open_stores: Callable[[], StoreSearch] | None) -> Iterator[Image]:

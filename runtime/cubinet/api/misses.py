@@ -105,10 +105,12 @@ class MissHandler:
             self._sharing[key] = Sharing(self.reader, entry)
         return self._sharing[key]
 
-    def check_sharing(self, miss: MissedVariant, image: Image) -> None:
-        """Raise `KernelNotFound` if `image` would give `miss` its own copy of a variable of the bundle's images."""
+    def admit(self, miss: MissedVariant, image: Image) -> None:
+        """Join an image from a store or a compiler to the bundle's variables, or raise `KernelNotFound`."""
         if self.reader and image._state:
-            self._sharing_of(miss.variant.entry).check(miss.variant, image, miss.gpu, miss.driver_version)
+            sharing = self._sharing_of(miss.variant.entry)
+            sharing.adopt_globals(miss.variant, image)
+            sharing.check(miss.variant, image, miss.gpu, miss.driver_version)
 
     def _homes(self, variants: Sequence[Variant], gpu: int) -> list[list[Variant]]:
         """Return the variants that must be in one unit with each of `variants`, for those that have any."""
@@ -199,7 +201,7 @@ class MissHandler:
     def _keep_compiled(self, miss: MissedVariant, image: Image) -> Image | Error:
         """Remember the image that was compiled for `miss` and return it, or return why it cannot be used."""
         try:
-            self.check_sharing(miss, image)
+            self.admit(miss, image)
         except KernelNotFound as error:
             return error
         return self._compiled.setdefault((miss.variant.key, miss.gpu), image)  # one for all, if threads race

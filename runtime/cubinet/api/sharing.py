@@ -6,15 +6,20 @@ A JIT's image has its own copy of each variable. That is harmless if all the var
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from ..base import KernelNotFound, abbreviate
+from ..cxx import demangled
 from ..formats import BundleReader, ListedVariant, select_placements
 from ..model import (
     FIXED,
     HOST,
+    SET,
     UNDEFINED,
     Entry,
+    Facts,
     Image,
+    Param,
     Scope,
     Variant,
     connected,
@@ -23,6 +28,15 @@ from ..model import (
     row_to_add,
 )
 
+_UNIT_MARKS = ("_INTERNAL_", "__nv_static_", "_GLOBAL__N_")  # in a symbol that each unit may spell in its own way
+
+
+class _Global(NamedTuple):
+    """How `set_global` finds a variable in any image."""
+
+    symbol: str
+    type: Param | None
+
 
 class _Variable:
     """A variable, as the listed variants of one scope use it."""
@@ -30,6 +44,7 @@ class _Variable:
     def __init__(self) -> None:
         self.users: dict[str, ListedVariant] = {}  # by key
         self.uses: set[str] = set()
+        self.globals: dict[str, _Global] = {}  # by the names under which it is listed
 
     @property
     def entries(self) -> set[str]:
@@ -73,8 +88,8 @@ class Sharing:
                 variable = self._variables.setdefault(scope, {}).setdefault(name, _Variable())
                 variable.users[variant.key] = listed
                 variable.uses.add(use)
-                if len(facts.globals) > len(variant.entry.globals):  # on its own it would not be given their values
-                    variable.uses.add(FIXED)
+                if use == SET:
+                    _note_globals(variable, name, facts, variant.entry)
 
     def home_of(self, variant: Variant, gpu: int) -> list[Variant]:
         """Return the variants that exist on `gpu` and must be compiled with `variant`, itself included, if any must."""
@@ -89,6 +104,17 @@ class Sharing:
                         members = self._listed.get((name, scope)) or _plain_variant(entry, scope)
                         home.update((member.key, member) for member in members)
         return list(home.values())
+
+    def adopt_globals(self, variant: Variant, image: Image) -> None:
+        """Give `image`, which is not the bundle's, the globals that it reads and that only other entries list."""
+        variables = self._variables.get(variant.scope, {})
+        for name, use in (image._state or {}).items():
+            if use == FIXED and name in variables and variables[name].globals:
+                for listed_name, (symbol, of_type) in variables[name].globals.items():
+                    image._globals = {listed_name: symbol, **image._globals}
+                    if of_type:
+                        image._variables = {listed_name: of_type, **image._variables}
+                image._state = {**(image._state or {}), name: SET}
 
     def check(self, variant: Variant, image: Image, gpu: int, driver_version: int | None) -> None:
         """Raise `KernelNotFound` if `image`, which is not the bundle's, would split a variable with one that is."""
@@ -111,6 +137,16 @@ class Sharing:
                     f"{variant} is not prebuilt for this GPU, and shares the variable {name.removeprefix(HOST)} with "
                     f"{others}, so a JIT would give it a second copy; {row_to_add(variant, image.arch)}"
                 )
+
+
+def _note_globals(variable: _Variable, name: str, facts: Facts, entry: Entry) -> None:
+    """Note under which names a function of `entry` has the variable `name` among its globals."""
+    for listed_name, symbol in facts.globals.items():
+        if any(mark in symbol for mark in _UNIT_MARKS):
+            if listed_name not in entry.globals:  # compiled apart, it would not be given the value
+                variable.uses.add(FIXED)
+        elif demangled(symbol) == name:
+            variable.globals[listed_name] = _Global(symbol, facts.variables.get(listed_name))
 
 
 def _must_be_one(name: str, variable: _Variable) -> bool:

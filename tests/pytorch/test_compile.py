@@ -151,7 +151,7 @@ def test_each_kernel_and_variant_gets_its_own_graph(built, bundle):
 
 def test_effects_that_no_tensor_shows_are_kept_in_order(bundle, axpy, compiled, driver):
     tally = bundle.kernel("tally")
-    driver.write(tally.global_address("total")[0], bytes(4))  # it outlives each bundle that is opened
+    [before] = struct.unpack("f", driver.read(*tally.global_address("total")))  # it outlives an opened bundle
     y = ones()
     address = y.data_ptr()
 
@@ -163,7 +163,7 @@ def test_effects_that_no_tensor_shows_are_kept_in_order(bundle, axpy, compiled, 
         axpy.launch(1, 4, x, address, 1, 4)
 
     f(ramp())
-    assert struct.unpack("f", driver.read(*tally.global_address("total"))) == (123,)
+    assert struct.unpack("f", driver.read(*tally.global_address("total"))) == (1000 * before + 123,)
     assert y.tolist() == [1, 2, 3, 4]
 
 

@@ -185,6 +185,32 @@ def test_an_input_that_overlaps_an_output_still_does(k):
     assert (x.tolist(), y.tolist()) == ([0, 1, 1, 0], [0, 1, 1, 0])
 
 
+def test_inputs_that_come_to_overlap_are_noticed(k):
+    def f(x, y):
+        k.flip.launch(1, 1, x, y, 4)
+
+    def after(function, offset):
+        x = ramp(8)
+        function(x[:4], x[offset : offset + 4])
+        return x.tolist()
+
+    whole(f)(ramp(), ones())
+    with pytest.raises(Unsupported, match="two inputs of the compiled function share"):
+        after(whole(f), 1)
+    torch.compiler.reset()
+    breakable(f)(ramp(), ones())
+    for offset in 4, 1, 2:
+        assert after(breakable(f), offset) == after(f, offset)
+
+
+def test_inputs_may_be_columns_of_one_matrix(k):
+    def f(x, y):
+        k.flip.launch(1, 1, cubinet.strided(x), cubinet.strided(y), 2)
+
+    matrix = ramp(8).view(2, 4)
+    assert operators_in(f, *matrix.chunk(2, dim=1), fullgraph=True) == ["launch_2"]
+
+
 def test_views_of_a_tensor_that_needs_a_gradient_still_overlap(k):
     y = ramp().requires_grad_()
     whole(lambda y: k.flip.launch(1, 1, y[:3], y[1:], 3))(y)

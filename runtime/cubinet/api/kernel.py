@@ -143,7 +143,7 @@ class Kernel(VariantHandle, metaclass=_Patchable):
             name: The variable's C++ name. Its namespace may be left out where that is unambiguous.
 
         Returns:
-            Its device address and its size in bytes. Each kernel has its own copy of the variable.
+            Its device address and its size in bytes. All that share the variable get the same.
 
         Raises:
             ArgumentError: The entry lists no such global.

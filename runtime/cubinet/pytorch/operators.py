@@ -16,6 +16,7 @@ from ..arguments import stream_handle
 from ..base import ArgumentError, digest
 from ..drivers import cuda
 from .forms import Form, join
+from .overlaps import kept_apart
 from .tracing import CallSignature, apply_shields
 
 _Tensors = list[torch.Tensor]
@@ -70,7 +71,7 @@ def _run(name: str, inputs: _Tensors, integers: list[int], *outputs: torch.Tenso
             "or wrap the call in a torch.library.custom_op, which is recorded by its name"
         )
     handle, form, written, disguises = _recorded_calls[name]
-    next_input = iter([_kept_apart(tensor, outputs) for tensor in inputs])
+    next_input = iter([kept_apart(tensor, outputs) for tensor in inputs])
     next_output = iter(outputs)
     tensors = [next(next_output if is_written else next_input) for is_written in written]
     if any(disguises):
@@ -100,31 +101,6 @@ def _invoke(handle: Traceable, args: Sequence[object], options: _Options) -> obj
     # This goes through the class, since a wrapper that is set on the kernel itself has already been traced.
     type(handle).launch(handle, grid, block, *args, **options)
     return None
-
-
-def _kept_apart(tensor: torch.Tensor, outputs: Sequence[torch.Tensor]) -> torch.Tensor:
-    """Return an input, or a copy of it if it overlaps an output.
-
-    It did not in the program, or it would be an output too. Inductor drops a clone even where the original is written.
-    """
-    for output in outputs:
-        if torch._C._is_alias_of(tensor, output) and _overlap(tensor, output):
-            copy = tensor.as_strided((_extent(tensor),), (1,)).clone()
-            return copy.as_strided(tensor.shape, tensor.stride())
-    return tensor
-
-
-def _overlap(first: torch.Tensor, second: torch.Tensor) -> bool:
-    """Return whether the stretches of memory that two tensors span have a byte in common."""
-    ends = [tensor.data_ptr() + _extent(tensor) * tensor.element_size() for tensor in (first, second)]
-    return bool(max(first.data_ptr(), second.data_ptr()) < min(ends))
-
-
-def _extent(tensor: torch.Tensor) -> int:
-    """Return how many elements lie from a tensor's first to its last."""
-    if not tensor.numel():
-        return 0
-    return 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
 
 
 def _undisguised(tensor: torch.Tensor, dtype: torch.dtype | None) -> torch.Tensor:

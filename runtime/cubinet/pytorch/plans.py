@@ -22,6 +22,7 @@ from ..model import FIXED, HOST, SET, Effects, Param
 from .forms import Form, join
 from .operators import Traceable
 from .other_tracers import USE_AN_OPERATOR
+from .overlaps import GraphInput, inputs_behind, overlap
 from .tracing import CallSignature
 
 _UNCHANGING = (FIXED, SET)  # the uses of a variable that no call in a graph can write
@@ -33,7 +34,7 @@ class Trace(NamedTuple):
 
     tensors: list[torch.Tensor]  # fake ones, which share storage as the real ones do
     integers: list[int]  # as they are in this run
-    inputs: list[torch.Tensor]  # the real ones that the graph has used so far
+    inputs: list[GraphInput]  # those that the graph has used so far
     may_break: bool  # False under fullgraph=True
     is_export: bool
 
@@ -93,7 +94,7 @@ def plan_call(handle: Traceable, form: Form, trace: Trace) -> Plan:
         obstacles.append("its result may point into a tensor, which the graph could move")
     if returns == "wide":
         obstacles.append("its result has more than 64 bits")
-    if any(_lies_in(address, tensor) for address in accesses.addresses for tensor in trace.inputs):
+    if any(_lies_in(address, given.real) for address in accesses.addresses for given in trace.inputs):
         obstacles.append("it is passed the address of a tensor that the graph uses; pass the tensor itself")
     if unseen_memory and trace.may_break:  # outside a graph, each tensor is where the program put it, and up to date
         obstacles.append(unseen_memory)
@@ -174,8 +175,6 @@ def _large_integers(value: object) -> Iterator[int]:
 
 
 def _lies_in(address: int, tensor: torch.Tensor) -> bool:
-    if tensor.layout != torch.strided:
-        return False
     storage = tensor.untyped_storage()
     return bool(0 <= address - storage.data_ptr() < storage.nbytes())
 
@@ -260,6 +259,13 @@ def _tensor_obstacles(
             yield (
                 "it writes to memory that two of its tensors share, and PyTorch would part them; "
                 "pass views of one tensor, with its dtype, and with no detach() between"
+            )
+        behind = itertools.product(inputs_behind(first, trace.inputs), inputs_behind(second, trace.inputs))
+        close = [(one.fake, other.fake) for one, other in behind if one is not other and overlap(one.real, other.real)]
+        if any(itertools.starmap(_may_overlap, close)):
+            yield (
+                "it writes to memory that two inputs of the compiled function share, and PyTorch would not notice if "
+                "they moved; pass the function one tensor, and take the views inside it"
             )
     for index, tensor in enumerate(trace.tensors):
         if tensor.is_conj() or tensor.is_neg():

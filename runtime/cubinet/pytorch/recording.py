@@ -19,6 +19,7 @@ from ..base import Error
 from .forms import Form, split
 from .native_path import note_traced
 from .operators import RecordedCall, Traceable, keep_call, operator_for
+from .overlaps import GraphInput, guard_inputs_apart
 from .plans import Plan, Trace, plan_call
 from .tracing import enrolled_as
 
@@ -138,17 +139,25 @@ def _traced_result(result: torch.Tensor, returns: str) -> object:
 def _note_trace(frame: Any) -> None:
     """Keep what traced code cannot ask about `tensors`, `integers` and the trace. The compiler itself calls this."""
     translator = frame._i_will_not_complain_if_bc_breaks_InstructionTranslator()
-    placeholders = translator.output.root_tracer.graph.find_nodes(op="placeholder")
-    inputs = [node.meta["grapharg"].example for node in placeholders if "grapharg" in node.meta]
+    inputs = []
+    for node in translator.output.root_tracer.graph.find_nodes(op="placeholder"):
+        argument = node.meta.get("grapharg")
+        if argument and argument.source and _is_plain_tensor(argument.example):
+            inputs.append(GraphInput(argument.example, node.meta["example_value"], argument.source))
     is_whole = translator.output.root_tx.one_graph or getattr(translator, "error_on_graph_break", False)
     trace = Trace(
         tensors=_examples(frame, "tensors"),
         integers=[_hint(number) for number in _examples(frame, "integers")],
-        inputs=[tensor for tensor in inputs if type(tensor) in (torch.Tensor, torch.nn.Parameter)],
+        inputs=inputs,
         may_break=not is_whole,
         is_export=translator.output.export or torch.compiler.is_exporting(),
     )
     _noted_traces.append(trace)
+
+
+def _is_plain_tensor(value: Any) -> bool:
+    """Return whether `value` is a dense tensor on a GPU. One on the host may only stand for a number."""
+    return type(value) in (torch.Tensor, torch.nn.Parameter) and value.is_cuda and value.layout == torch.strided
 
 
 def _examples(frame: Any, name: str) -> list[Any]:
@@ -191,9 +200,11 @@ def _register_call(token: str, form: Form) -> tuple[str, str, Plan]:
     """Keep a call for its operator to find. Return the call's name, the operator's, and the plan."""
     note_traced(token)
     handle = cast("Traceable", enrolled_as(token))
-    plan = plan_call(handle, form, _noted_traces.pop())
+    trace = _noted_traces.pop()
+    plan = plan_call(handle, form, trace)
     fields = cast("Plan", tuple(plan))  # the compiler can take only a plain tuple for a constant
     if plan.obstacle:
         return "", "", fields
+    guard_inputs_apart(trace.tensors, plan.written, trace.inputs)
     name = keep_call(RecordedCall(handle, form, plan.written, plan.disguises))
     return name, operator_for(sum(plan.written) + plan.is_ordered, plan.is_capturable, plan.returns), fields

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <stdexcept>
 #include <string>
+#include <utility>
 #include <vector>
 
 __global__ void put(float* y, float value) { y[threadIdx.x] = value; }
@@ -64,6 +65,10 @@ cudaError_t pure(const float* x, float* y, int n = 4) {
     flip<<<1, 1>>>(x, y, sizes.back());
     return cudaGetLastError();
 }
+
+// Its kernel's symbol is as long as one of CUTLASS's.
+template <class> __global__ void lengthy(float* y) { y[0] = 1; }
+void launch_lengthy(float* y) { lengthy<std::make_index_sequence<400>><<<1, 1>>>(y); }
 
 unsigned long long complement(unsigned long long value) { return ~value; }
 float* second(float* y) { return y + 1; }

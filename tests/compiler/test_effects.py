@@ -54,6 +54,10 @@ def test_launchers(bundle, name, effects):
     assert bundle.launcher(name)._signature(90).image._effects == effects
 
 
+def test_the_statics_of_a_launch_stub_are_no_state(bundle):
+    assert bundle.launcher("launch_lengthy")._signature(90).image._state == {}
+
+
 @pytest.mark.parametrize(
     "symbol",
     [

@@ -29,5 +29,6 @@ launchers:
   set_bias: *k
   staged: *k
   pure: *k
+  launch_lengthy: *k
   complement: *k
   second: *k

@@ -200,7 +200,8 @@ def _why_memory_is_unseen(signature: CallSignature, accesses: _Accesses, tensors
     if image._effects.finds_addresses:
         return "it uses an address that it finds in memory, or makes from an integer"
     # Libraries have such reads for modes that are not in use, so they count only if an address could get in.
-    if image._effects.reads_indirectly and (image._state or _may_have_table(tensors, accesses)):
+    has_variable_to_set = any(use != FIXED for use in image._state.values())
+    if image._effects.reads_indirectly and (has_variable_to_set or _may_have_table(tensors, accesses)):
         return "it reads through an address that it finds in memory"
     if any(name.startswith(HOST) for name in _changing_variables(signature)):
         return "it has a variable on the host, which could keep an address from one call to the next"

@@ -20,6 +20,10 @@ _NOT_THE_PROJECTS = re.compile(
     r"(std|__gnu_cxx|cub|thrust|cuda|nv|nvtx\d*)::|nvtx|__(nv|cuda|fat|device_stub|wrapper|dso|sti_)|cubinet_|DW\.ref\."
     r"|(guard variable|vtable|typeinfo|TLS init function|reference temporary)\b|__tls_guard"
 )
+# The same in a mangled name, since one as long as a CUTLASS kernel's cannot be demangled.
+_NOT_THE_PROJECTS_SYMBOL = re.compile(
+    r"_Z(GV|Z*(L?\d+__(device_stub|wrapper)_|N?K?St|NK?(9__gnu_cxx|3cub|6thrust|4cuda)))"
+)
 _RESULT_TYPE = re.compile(r"^[^(<]* ")  # which comes before the name of a function template
 # An instruction, and under it the relocation of its operand: "mov 0x0(%rip),%eax" and "  2: R_X86_64_PC32 n-0x4".
 _RELOCATED = re.compile(r"(?m)^\s*[0-9a-f]+:\t(?P<instruction>.*)\n\s*(?P<offset>[0-9a-f]+): R_X86_64_PC32\b")
@@ -52,6 +56,8 @@ def _plain_name(symbol: str) -> str:
 
 
 def _is_the_projects(symbol: str) -> bool:
+    if _NOT_THE_PROJECTS_SYMBOL.match(symbol):
+        return False
     name = _plain_name(symbol)
     return not _NOT_THE_PROJECTS.match(name) and not _NOT_THE_PROJECTS.match(_RESULT_TYPE.sub("", name))
 

@@ -130,6 +130,7 @@ def test_every_folder_has_its_place():
         "cubinet.api",
         "cubinet.arguments.libraries",
         "cubinet.arguments.records",
+        "cubinet.compiler.host.separate",
         "cubinet_build._scan.host",
         "cubinet_build._scan.inputs",
     }

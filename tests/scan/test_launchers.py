@@ -121,3 +121,20 @@ def test_a_caller_is_left_out_rather_than_given_a_variable_that_nothing_can_set(
     arguments = ["caller.cu", "gain.cu", "blocks.cpp", "--launchers", "--arch=compute_80", "--options=-DSPREAD=1"]
     assert list(scan(ws.write(files), *arguments)["launchers"]) == ["set_gain", "amplify"]
     assert "other copies of its variables" in (ws / "scanned.yaml").read_text()
+
+
+@pytest.mark.slow
+def test_files_that_each_define_a_variable_of_one_name_are_linked_by_launchers_alone(ws):
+    table = "__constant__ float c[2];\n"
+    own = "__global__ void near(float* x) { *x = c[0]; }\n__global__ void plain(float* x) { *x = 1; }\n"
+    ws.write(
+        {
+            "a.cu": f"{table}{own}__global__ void far(float*);\nvoid cross(float* x) {{ far<<<1, 1>>>(x); }}",
+            "b.cu": table + "__global__ void far(float* x) { *x = c[1]; }",
+        }
+    )
+    manifest = scan(ws, "a.cu", "b.cu", "--launchers", "--arch=sm_80")
+    assert manifest["launchers"]["cross"]["link"] in ("b.cu", ["b.cu"])
+    assert manifest["kernels"].keys() == {"plain", "far"}
+    assert "would not share c with the launchers" in (ws / "scanned.yaml").read_text()
+    build(ws)

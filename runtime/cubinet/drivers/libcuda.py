@@ -40,6 +40,13 @@ class LibCuda:
         """Load `image` as a new module."""
         return _get_handle("cuModuleLoadData", image.fatbin)
 
+    def load_unit(self, image: Image, unit: str) -> int:
+        """Load the fatbin that `image` has for one of its linked files, as a new module."""
+        fatbin = image._fatbin_of(int(unit)) if unit.isdecimal() and int(unit) < len(image.fatbin) else b""
+        if not fatbin:
+            raise Refused(f"it has no code for unit {unit}")
+        return _get_handle("cuModuleLoadData", fatbin)
+
     def unload(self, module: int) -> None:
         """Unload a module at once."""
         cuda.call("cuModuleUnload", c_void_p(module))

@@ -43,7 +43,7 @@ class LauncherLoader(Loader[LoadedLauncher]):
             raise Refused("it holds a kernel, not a launcher")
         handle = cast("int | None", module)
         if handle is not None:
-            _find_a_kernel(image, handle)
+            self._find_kernels(image, handle)
         code = self._modules.host_code(self._variant, image, functools.partial(self._load_module, image))
         return LoadedLauncher(self._label, image, handle, self._entry.host, code)
 
@@ -53,24 +53,40 @@ class LauncherLoader(Loader[LoadedLauncher]):
 
         return launcher_target(loaded)
 
-    def _load_module(self, running: Image) -> int:
-        """Return a module for the host code of `running`, in the context that the C++ has made current.
+    def _load_module(self, running: Image, unit: str) -> int:
+        """Return the module of `unit` for the host code of `running`, in the context that the C++ has made current.
 
         Only an image with that very host code will do, even if another suits this GPU better.
         """
         context = cuda.context_id()
         loaded = self._loaded.get(context)
         if loaded and loaded.module and loaded.image._host == running._host:
-            return loaded.module
+            return self._module_of(unit, loaded.image, loaded.module)
         candidates = self._find_candidates(cuda.capability(cuda.current_device()), cuda.driver_version())
         for image in itertools.chain(candidates.prebuilt(), [running]):
             if image._host == running._host:
                 try:
-                    bind = functools.partial(_find_a_kernel, image)
-                    return self._modules.load(self._variant, image, LibCuda(), context, bind)
+                    bind = functools.partial(self._find_kernels, image)
+                    main = self._modules.load(self._variant, image, LibCuda(), context, bind)
+                    return self._module_of(unit, image, main)
                 except Refused as error:
                     self._reject(image, error, candidates.reject)
         raise self.all_refused_error(candidates.reasons)
+
+    def _module_of(self, unit: str, image: Image, main: int) -> int:
+        """Return the module of `unit` in the current context, where the source's own is `main`."""
+        if not unit:
+            return main
+        return self._modules.unit_module(self._variant, image, cuda.context_id(), unit)
+
+    def _find_kernels(self, image: Image, module: object) -> int:
+        """Return `module`, once `image` has shown to be good. Under lazy loading, that takes a kernel of each unit."""
+        main = cast("int", module)
+        launcher = image._launcher
+        if launcher and launcher.kernels:
+            for unit, symbol in (launcher.units or {"": next(iter(launcher.kernels))}).items():
+                LibCuda().find(self._module_of(unit, image, main), symbol)
+        return main
 
     def call(self, args: tuple[object, ...], stream: object, keywords: Mapping[str, object] | None = None) -> object:
         """Make any call: also the first in a context, or one from a thread with no context."""
@@ -133,11 +149,3 @@ class LauncherLoader(Loader[LoadedLauncher]):
 def _context_id_if_loaded() -> int:
     """Return the id of the current context, or 0, without starting the driver."""
     return cuda.context_id() if cuda.is_loaded() else 0
-
-
-def _find_a_kernel(image: Image, module: object) -> int:
-    """Return `module`, once it has shown to be good. Under lazy loading, that takes finding a kernel in it."""
-    handle = cast("int", module)
-    if image._launcher and image._launcher.kernels:
-        LibCuda().find(handle, next(iter(image._launcher.kernels)))
-    return handle

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from ..base import DriverError, Error, debug, digest
-from ..drivers import AnyDriver, HostCode, cuda, load_host_code
+from ..drivers import AnyDriver, HostCode, LibCuda, cuda, load_host_code
 from ..model import FIXED, Image, Param, Scope, Variant
 from .copies import PROCESS, Copies
 from .extension import call_back
@@ -36,23 +36,23 @@ class _Library:
     """One copy of some host code, and the modules that have its kernels."""
 
     def __init__(self) -> None:
-        self.modules: dict[int, int] = {}  # by context
-        # For each of its launchers, by key: what gives the module in a context that no call has started in.
-        self.loaders: dict[str, Callable[[], int]] = {}
+        self.modules: dict[tuple[int, str], int] = {}  # by context and unit
+        # For each of its launchers, by key: what gives a unit's module in a context that no call has started in.
+        self.loaders: dict[str, Callable[[str], int]] = {}
 
     def current_module(self, unit: str) -> int:
-        """Return the module in whichever context the C++ has made current."""
+        """Return the module of `unit` in whichever context the C++ has made current."""
         context = cuda.context_id()
         failure: Error = DriverError("the launcher has no kernels for this context")
         # Any of them may be the one that runs, and each sees to its own globals. Not every one exists on every GPU.
         for load in list(self.loaders.values()):
             try:
-                self.modules.setdefault(context, load())
+                self.modules.setdefault((context, unit), load(unit))
             except Error as error:
                 failure = error
-        if context not in self.modules:
+        if (context, unit) not in self.modules:
             raise failure
-        return self.modules[context]
+        return self.modules[context, unit]
 
 
 class Modules:
@@ -67,6 +67,7 @@ class Modules:
     def __init__(self) -> None:
         self._number = next(_numbers)
         self._modules: dict[tuple[int, str, Scope, str], object] = {}  # by context, driver, scope and image's digest
+        self._unit_modules: dict[tuple[int, Scope, str, str], int] = {}  # by context, scope, image's digest and unit
         self._lock = threading.Lock()  # guards the rest
         self._libraries: dict[tuple[Scope, str], _Library] = {}
         self._copies = Copies()
@@ -114,6 +115,17 @@ class Modules:
             else:
                 _unload(variant, driver, module)
 
+    def unit_module(self, variant: Variant, image: Image, context: int, unit: str) -> int:
+        """Return the module of a linked file that has its own, which is loaded unless it is there. Raises `Refused`."""
+        key = (context, variant.scope, image._digest, unit)
+        if key not in self._unit_modules:
+            driver = LibCuda()
+            with debug.phase(f"load unit {unit} of {variant}"):
+                module = driver.load_unit(image, unit)
+            if self._unit_modules.setdefault(key, module) != module:
+                _unload(variant, driver, module)
+        return self._unit_modules[key]
+
     def _add_globals(self, variant: Variant, image: Image, driver: AnyDriver, context: int, module: object) -> None:
         """Note where a module has the globals of `image`. Those that no other kernel has reached get their values."""
         for name, symbol in image._globals.items():
@@ -146,10 +158,10 @@ class Modules:
                 cuda.write(address, data)
             self._global_values[context, name] = value
 
-    def host_code(self, variant: Variant, image: Image, load_module: Callable[[], int]) -> HostCode:
+    def host_code(self, variant: Variant, image: Image, load_module: Callable[[str], int]) -> HostCode:
         """Return the host code of `image`, which is one for all its targets. Raises `Refused`.
 
-        `load_module` gives a module with its kernels, in the current context.
+        `load_module` gives the module of a unit, in the current context.
         """
         scope = variant.scope
         name = digest(image._host)

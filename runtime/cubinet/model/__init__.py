@@ -4,7 +4,7 @@ from ..base import TYPE_CHECKING, on_demand
 from .arch import ARCH_SETS, Arch, cuda_version, dotted, obstacle, parse_arch, parse_archs, parse_gpu
 from .dtypes import DTYPE_OF, SCALAR_CODES, SIZES, SPELLINGS, dtype_name, dtype_of_code, is_instance
 from .entry import MODES, UNDEFINED, Entry, Scope, Values, Variant, natural_order, spell
-from .image import RESOURCES, Effects, Facts, Image, LauncherFacts
+from .image import RESOURCES, Effects, Facts, Image, LauncherFacts, fatbin_size
 from .params import Bits, Param, Pointee, Size, array_of
 from .table import DEPTH_LIMIT, EncodedImage, Table, checked_type, encode_table
 
@@ -87,6 +87,7 @@ __all__ = [
     "elf_sections",
     "elf_symbols",
     "encode_table",
+    "fatbin_size",
     "host_requirements",
     "is_instance",
     "jit_may_copy",

@@ -11,6 +11,12 @@ from .params import Param
 RESOURCES = ("registers", "shared", "spills", "stack", "code")  # all but the first are in bytes
 
 
+def fatbin_size(data: bytes, start: int = 0) -> int:
+    """Return the size of the fatbin at `start`. Its header has its own size, and the size of what follows."""
+    header = data[start : start + 16]
+    return int.from_bytes(header[6:8], "little") + int.from_bytes(header[8:], "little")
+
+
 class LauncherFacts(NamedTuple):
     """What the compiler said about a launcher, beyond what it says about a kernel."""
 
@@ -20,6 +26,8 @@ class LauncherFacts(NamedTuple):
     optional: int = 0  # how many of its last parameters have default arguments
     enumerators: Mapping[str, int] | None = None  # the names of its result's values, if that is an enum
     uses_cuda: bool = True  # False if it can reach no call of CUDA's, and so needs no context
+    # Where each unit has a module of its own: for each unit whose kernels it can launch, the symbol of one of them.
+    units: Mapping[str, str] | None = None
 
 
 class Effects(NamedTuple):
@@ -67,7 +75,8 @@ class Image:
 
     Attributes:
         fatbin: The code, as bytes that the CUDA driver can load. It also holds the kernels that were compiled with
-            this one. From NVRTC it is a bare cubin or PTX.
+            this one. From NVRTC it is a bare cubin or PTX. A launcher whose files are not device-linked has a fatbin
+            for each, one after another as in a program's `.nv_fatbin` section. The source's comes first.
         symbol: The kernel's mangled name in that code.
         arch: The target that it was compiled for, such as `"sm_90"` or `"compute_80"`.
         origin: Where it came from: `"bundle"`, `"store"`, or `"jit"` if this process compiled it.
@@ -95,6 +104,13 @@ class Image:
         self._effects = facts.effects
         self._globals = facts.globals
         self._variables = facts.variables
+
+    def _fatbin_of(self, unit: int) -> bytes:
+        """Return the fatbin of the unit with this number, which is empty if the image lacks it."""
+        start = 0
+        for _ in range(unit):
+            start += fatbin_size(self.fatbin, start)
+        return self.fatbin[start : start + fatbin_size(self.fatbin, start)]
 
     def __repr__(self) -> str:
         return f"<cubinet.Image {self.symbol} for {self.arch}, from {self.origin}>"

@@ -49,6 +49,7 @@ _LAUNCHER = {
     "optional": Maybe(int),
     "enumerators": Maybe({str: int}),
     "uses_cuda": Maybe(bool),
+    "units": Maybe({str: str}),
 }
 _EFFECTS = {  # what is empty or false is left out
     "calls": Maybe([str]),
@@ -123,6 +124,8 @@ class _SlotEncoder:
             slot["variables"] = {name: self._type_index(variable) for name, variable in variables}
         if facts.launcher:
             slot["launcher"] = facts.launcher._asdict()
+            if facts.launcher.units is None:
+                del slot["launcher"]["units"]
             if facts.launcher.result:
                 slot["launcher"]["result"] = self._type_index(facts.launcher.result)
         if facts.state is not None:
@@ -317,6 +320,7 @@ class Table:
             optional=optional,
             enumerators=fields.get("enumerators"),
             uses_cuda=fields.get("uses_cuda") is not False,
+            units=fields.get("units"),
         )
 
     def _params(self, signature: int, slot: Mapping[str, object]) -> tuple[Param, ...]:

@@ -84,7 +84,7 @@ def _entries_of(
     """Yield the entries of one source: its kernels, and then its launchers."""
     path = show_path(inventory.source.path)
     kernels_linked = find_linked(inventory, inventories, notes) if inventory.kernels.listed else []
-    if launchers.linked and any(view.uses.variables for view in inventory.views.distinct()):
+    if launchers.linked and launchers.can_kernels_link and inventory.has_variables():
         kernels_linked = launchers.linked  # entries share variables only if they link the same files
     kinds = (False, inventory.kernels.listed, kernels_linked), (True, launchers.listed, launchers.linked)
     for is_launcher, listed, linked in kinds:
@@ -94,7 +94,13 @@ def _entries_of(
             entry = _make_entry(function, draft, source, link, oldest_known)
             variables = find_globals(draft, inventory, linked, inventories)
             conflict = find_conflict(inventory, linked, used_on_device(inventory, linked, draft.symbols))
-            if conflict:
+            unshared = set() if is_launcher or launchers.can_kernels_link else inventory.variables_of(draft.symbols)
+            if unshared:
+                notes.append(
+                    f"{path}: left out, since it would not share {abbreviate(sorted(unshared))} with the launchers, "
+                    f"whose files cannot be device-linked; make what two of them define static: {function.name}"
+                )
+            elif conflict:
                 notes.append(f"{path}: left out, {conflict}: {function.name}")
             elif entry is None:
                 notes.append(f"{path}: left out, since none of the listed targets has it: {function.name}")

@@ -64,6 +64,15 @@ class Inventory(NamedTuple):
         """Return the symbols that another file can use, for any target."""
         return {symbol for view in self.views.distinct() for symbol in view.provides}
 
+    def has_variables(self) -> bool:
+        """Tell whether the source has any device variable of the project's."""
+        return any(view.uses.variables for view in self.views.distinct())
+
+    def variables_of(self, kernels: set[str]) -> set[str]:
+        """Return the names of the source's variables that these kernels can reach."""
+        uses = [view.uses for view in self.views.distinct()]
+        return {use.variables[symbol].name for use in uses for symbol in use.reached_from(kernels) & set(use.variables)}
+
     def origin(self, draft: KernelDraft) -> Hashable:
         """Return what a template has in common in all the sources that include it."""
         declaration = draft.declaration

@@ -19,6 +19,7 @@ from .host.graph import HostGraph, HostObject, Reached
 from .host.outline import HostOutline
 from .host.pointers import host_pointers
 from .host.trial import Trial
+from .inputs.sources import ScanSource
 from .inventory import Inventory
 from .kernels import KernelDraft
 from .linking import find_conflict, find_linked, used_on_device, with_linked_settings
@@ -43,6 +44,7 @@ class SourceLaunchers(NamedTuple):
     listed: dict[ManifestFunction, KernelDraft]
     linked: list[Inventory]
     notes: list[str]
+    can_kernels_link: bool = True  # which takes device linking, unlike the launchers' own `link`
 
 
 class LauncherFinder:
@@ -161,13 +163,17 @@ class LauncherFinder:
             reason = reasons.get(candidate.function.compiled.symbol)
             if reason is not None:
                 left_out.setdefault(f"since it does not build ({reason})", set()).add(candidate.function.label)
+        can_kernels_link = True
+        if linked and listed and inventory.kernels.listed and inventory.has_variables():
+            sample = next(each for each in candidates if each.function.compiled.symbol not in reasons)
+            can_kernels_link = bool(self._try(inventory, [sample], linked, compiler, runner, ("-rdc=true",))[0])
         if not inventory.source.is_spare:
             self._add_unused_templates(inventory, listed)
 
         for reason, labels in left_out.items():
             names = ", ".join(label[:_NAME_LIMIT] for label in sorted(labels))
             notes.append(f"{show_path(inventory.source.path)}: left out, {reason}: {names}")
-        return SourceLaunchers(listed, linked, notes)
+        return SourceLaunchers(listed, linked, notes, can_kernels_link)
 
     def _obstacle(self, candidate: Candidate, inventory: Inventory, linked: list[Inventory]) -> str | None:
         """Return why a function cannot be a launcher of `inventory`, where that needs no compile to tell."""
@@ -200,7 +206,13 @@ class LauncherFinder:
         return set.intersection(*by_file)
 
     def _try(
-        self, inventory: Inventory, candidates: list[Candidate], linked: list[Inventory], compiler: Nvcc, runner: Runner
+        self,
+        inventory: Inventory,
+        candidates: list[Candidate],
+        linked: list[Inventory],
+        compiler: Nvcc,
+        runner: Runner,
+        more_options: tuple[str, ...] = (),
     ) -> tuple[dict[ManifestFunction, KernelDraft], dict[str, str]]:
         """Compile each launcher for one target. Return drafts of those that build, and why others do not, by symbol."""
         listed: dict[ManifestFunction, KernelDraft] = {}
@@ -208,6 +220,7 @@ class LauncherFinder:
         if not candidates:
             return listed, reasons
         source = with_linked_settings(inventory, linked)
+        source = ScanSource(source.path, source.settings._replace(words=(*source.settings.words, *more_options)))
         trial = Trial(compiler, runner, source, [other.source.path for other in linked])
         by_arch: dict[Arch, list[Candidate]] = {}
         for candidate in candidates:

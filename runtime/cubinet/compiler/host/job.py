@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from ...model import Arch, Entry
 from ..job import Job, Library, Stage
+from ..options.record import CompileOptions, compile_options
 from .unit import host_unit_text
 
 _HOST_SUFFIXES = (".cpp", ".cc", ".cxx")
@@ -44,6 +45,18 @@ class HostJob(Job):
             name for name in names if not _DEVICE_CODE.search(snapshot.sources.content(snapshot.files[name].digest))
         ]
 
+    @property
+    def may_be_apart(self) -> bool:
+        """Whether it has several units, and only their code could ask for device linking. A kernel's `link` does."""
+        instances = (*self.instances, *(self.library.elsewhere if self.library else ()))
+        if not self.device_files or compile_options(self.options).links:
+            return False
+        return all(instance.launcher for instance in instances)
+
+    def apart(self) -> SeparateHostJob:
+        """Return the same job with no device linking."""
+        return SeparateHostJob(*self)
+
     def prelude(self) -> str:
         """Return the macros that come before all else, with every target of the library in `__CUDA_ARCH_LIST__`.
 
@@ -65,6 +78,15 @@ class HostJob(Job):
         library = self.library or Library((virtual,), virtual)
         instances = tuple(sorted({*self.instances, *library.elsewhere}))
         return self._replace(instances=instances, library=library._replace(elsewhere=()))
+
+
+class SeparateHostJob(HostJob):
+    """A `HostJob` whose units each get a device module. The compiler chooses it, so no key or request names it."""
+
+    @property
+    def compile_options(self) -> CompileOptions:
+        """The entry's options, parsed, with what the mode adds. Raises `CompileError`."""
+        return super().compile_options._replace(relocatable=False)
 
 
 JOB_KINDS: dict[str, type[Job]] = {Job.kind: Job, HostJob.kind: HostJob}

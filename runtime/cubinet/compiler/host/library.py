@@ -21,9 +21,11 @@ from ..nvcc.front_end import write_sources
 from ..toolchain import Runner, Toolchain, Workspace
 from .cache import StepCache
 from .effects import HostCalls, judge_calls
-from .job import HostJob
+from .job import HostJob, SeparateHostJob
 from .link import link_library
 from .runtime_object import runtime_object, write_runtime
+from .separate.modules import label_of
+from .separate.needs import needs_linking
 from .signatures import HostSignature, read_signatures
 from .steps import CompiledUnit, UnitCompiler
 from .variables import HostVariable, host_variables
@@ -52,10 +54,43 @@ class HostLibraries:
         self._toolchain = toolchain
         self._locks: dict[tuple[object, ...], threading.Lock] = {}
         self._outcomes: dict[tuple[object, ...], HostLibrary | Rejected] = {}
+        self._is_apart: dict[tuple[object, ...], bool] = {}
+
+    def arrange(self, job: HostJob, virtual: Arch, runner: Runner) -> HostJob:
+        """Return `job`, or its form with no device linking if its units do without that on every target."""
+        if not job.may_be_apart:
+            return job
+        whole = job.whole(virtual)
+        identity = (job.snapshot.digest, *whole[1:])
+        # Each target looks at its own code first, so that the front ends still run side by side.
+        if identity not in self._is_apart and self._needs_linking(whole, [virtual], runner):
+            return job
+        with self._locks.setdefault(identity, threading.Lock()):
+            if identity not in self._is_apart:
+                self._is_apart[identity] = self._does_without_linking(whole, virtual, runner)
+        return job.apart() if self._is_apart[identity] else job
+
+    def _does_without_linking(self, whole: HostJob, checked: Arch, runner: Runner) -> bool:
+        assert whole.library
+        if self._needs_linking(whole, [target for target in whole.library.targets if target != checked], runner):
+            return False
+        # Without -rdc, CUDA 13 lets no unit launch a kernel template that only another instantiates.
+        return self._builds(whole.apart(), runner) or not self._builds(whole, runner)
+
+    def _needs_linking(self, whole: HostJob, targets: list[Arch], runner: Runner) -> bool:
+        with self._toolchain.workspace() as folder, debug.phase("what the units need of each other"):
+            return needs_linking(Workspace(self._toolchain, runner, Path(folder)), whole, self.cache, targets)
+
+    def _builds(self, whole: HostJob, runner: Runner) -> bool:
+        try:
+            self.get(whole, runner)
+        except Rejected:
+            return False
+        return True
 
     def get(self, job: HostJob, runner: Runner, stubs: Mapping[str, str] | None = None) -> HostLibrary:
         """Return the library of a whole job, or raise `Rejected`. `stubs` has each unit's, if the caller has them."""
-        identity = (job.snapshot.digest, *job[1:])
+        identity = (type(job), job.snapshot.digest, *job[1:])
         with self._locks.setdefault(identity, threading.Lock()):
             if identity not in self._outcomes:
                 try:
@@ -113,6 +148,8 @@ def _compile_units(
             work.write(unit, f'#include "{plain_units[unit]}"\n')
             return compiler.plain_host_code(unit, lead)
         stub = stubs[unit] if stubs else compiler.device_code(unit, lead).output.stub
+        if isinstance(job, SeparateHostJob):
+            stub = f'#define cubinet_unit "{label_of(cuda_units.index(unit))}"\n{stub}'
         return compiler.host_code(unit, lead, stub)
 
     return for_each_unit(compile_unit, [*cuda_units, *plain_units])

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ...model import elf_sections, elf_symbols
+from .separate.modules import qualified
 
 # ELF's numbers for two kinds of section, and for the flags of one.
 _RELOCATIONS = 4
@@ -44,7 +45,7 @@ class _Place(NamedTuple):
 class _DeviceSymbol(NamedTuple):
     """A kernel or a device variable."""
 
-    name: str  # as in the PTX
+    name: str  # as in the PTX, and qualified if its unit has a module of its own
     section: int  # of the host function or variable that stands for it
 
 
@@ -162,4 +163,6 @@ class Reach:
                 for row in range(0, len(section.data), _ROW_SIZE):
                     stand_in = self._references[number][row]
                     name = self._references[number][row + _NAME_OFFSET]
-                    yield _DeviceSymbol(self._sections[name.section].text(name.offset), stand_in.section)
+                    strings = self._sections[name.section]
+                    unit = strings.text(strings.data.index(0, name.offset) + 1)  # which follows the name
+                    yield _DeviceSymbol(qualified(strings.text(name.offset), unit), stand_in.section)

@@ -13,10 +13,11 @@ from ..nvcc.audit import audit
 from ..nvcc.front_end import Translated, write_sources
 from ..nvcc.queries import asked_headers
 from ..nvcc.stages import make_images, run_preprocessor
-from ..probes.ptx import Ptx
 from ..toolchain import Workspace
-from .job import HostJob
+from .job import HostJob, SeparateHostJob
 from .library import HostLibraries, HostLibrary
+from .separate.modules import SeparateBackEnd
+from .separate.needs import module_of
 from .steps import UnitCompiler
 from .tables import ProbedLaunchers
 
@@ -25,6 +26,7 @@ def run_host_stages(libraries: HostLibraries, work: Workspace, job: Job, archs: 
     """Compile a job of launchers for `archs`, which share a virtual architecture. May raise `Rejected`."""
     assert isinstance(job, HostJob)
     virtual = archs[0].virtual
+    job = libraries.arrange(job, virtual, work.runner)
     whole = job.whole(virtual)
     translated, stubs = _translate(libraries, work, job, virtual)
     device_headers = audit(work, job.snapshot, translated.depfiles, asked_headers(work, job, virtual))
@@ -38,7 +40,10 @@ def run_host_stages(libraries: HostLibraries, work: Workspace, job: Job, archs: 
     numbers = {instance: number for number, instance in enumerate(whole.instances)}
     launchers = ProbedLaunchers(job, translated.modules, library, [numbers[instance] for instance in job.instances])
     system_headers = SystemHeaders.merged([device_headers, library.system_headers])
-    shards = make_images(work, job, archs, translated, system_headers, launchers)
+    back_end = None
+    if isinstance(job, SeparateHostJob):
+        back_end = SeparateBackEnd(work, job, translated, set().union(*launchers.kernel_groups), libraries.cache)
+    shards = make_images(work, job, archs, translated, system_headers, launchers, back_end)
     return [shard._replace(preprocessed_digest=_with_library(shard.preprocessed_digest, library)) for shard in shards]
 
 
@@ -50,6 +55,7 @@ def run_host_preprocessor(
     That is spared if the device code alone shows that the digest is none of the `earlier` ones.
     """
     assert isinstance(job, HostJob)
+    job = libraries.arrange(job, virtual, work.runner)
     device_digest, warnings = run_preprocessor(work, job, virtual, earlier)
     if not device_digest or (earlier is not None and not any(known.startswith(device_digest) for known in earlier)):
         return "", ""
@@ -74,17 +80,13 @@ def _translate(
         units = for_each_unit(lambda name: compiler.device_code(name, virtual), names)
     translated = Translated(
         units=names,
-        modules=[Ptx(_decoded(unit.output.data)) for unit in units],
-        main_text=_decoded(units[0].preprocessed),
+        modules=[module_of(unit.output) for unit in units],
+        main_text=units[0].preprocessed.decode("utf-8", "surrogateescape"),
         preprocessed=[unit.preprocessed for unit in units],
         depfiles=[unit.depfile for unit in units],
         warnings="".join(unit.warnings for unit in units),
     )
     return translated, {name: unit.output.stub for name, unit in zip(names, units, strict=True)}
-
-
-def _decoded(data: bytes) -> str:
-    return data.decode("utf-8", "surrogateescape")
 
 
 def _library(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 from collections.abc import Mapping, Sequence
 
@@ -13,8 +14,9 @@ from ..probes.assembly import Assembly
 from ..probes.ptx import Ptx
 from ..probes.tables import ProbedKernels, with_resources
 from ..probes.uses import READ_ONLY, Uses
-from .job import HostJob
+from .job import HostJob, SeparateHostJob
 from .library import HostLibrary
+from .separate.modules import label_of, place_of, qualified_modules
 
 
 class ProbedLaunchers(ProbedKernels):
@@ -24,7 +26,7 @@ class ProbedLaunchers(ProbedKernels):
         self._instances = job.instances
         self._library = library
         self._entry_points = entry_points
-        main, *linked = modules
+        main, *linked = qualified_modules(modules) if isinstance(job, SeparateHostJob) else modules
         # For each kernel, the table of probes has its symbol and the list of its parameters.
         table = iter(main.pointers("cubinet_probe_all"))
         symbols = []
@@ -42,7 +44,7 @@ class ProbedLaunchers(ProbedKernels):
     @functools.cached_property
     def variable_users(self) -> dict[str, list[int]]:
         """What `Uses.variables` gives, with the uses that host code makes, and the host's own variables."""
-        on_device = Uses(self._modules).variables(self.kernel_groups, self.device_variable_users())
+        on_device = Uses(self.modules).variables(self.kernel_groups, self.device_variable_users())
         return on_device | self.host_variable_users()
 
     def device_variable_users(self) -> dict[str, list[int]]:
@@ -76,7 +78,8 @@ class ProbedLaunchers(ProbedKernels):
         signature = self._library.signatures[entry_point]
         count = len(signature.params)
         names = self._names.parameters(instance, count)
-        kernels = {symbol: assembly.resources(symbol) for symbol in sorted(self.kernel_groups[index])}
+        places = {name: place_of(name) for name in sorted(self.kernel_groups[index])}
+        kernels = _resources(places, assembly)
         launcher = LauncherFacts(
             entry_point=entry_point,
             result=signature.result,
@@ -84,6 +87,7 @@ class ProbedLaunchers(ProbedKernels):
             optional=self._names.optional_count(instance, signature.params, signature.required),
             enumerators=signature.enumerators,
             uses_cuda=entry_point in self._library.cuda_users,
+            units={label_of(unit): symbol for unit, symbol in places.values()} if assembly.units else None,
         )
         params = tuple(param._replace(name=name) for param, name in zip(signature.params, names, strict=True))
         facts = self._facts(index)._replace(params=params, launcher=launcher, effects=self._launcher_effects(index))
@@ -95,6 +99,15 @@ class ProbedLaunchers(ProbedKernels):
         on_host = self._library.calls[self._entry_points[index]]
         calls = tuple(sorted({*on_device.calls, *on_host.with_effects}))
         return on_device._replace(calls=calls, uncapturable=on_host.uncapturable)
+
+
+def _resources(places: Mapping[str, tuple[int, str]], assembly: Assembly) -> dict[str, dict[str, int]]:
+    """Return the figures of the kernels at these `places`. A symbol stays qualified only where two units have it."""
+    units = assembly.units or [assembly]
+    counts = collections.Counter(symbol for _, symbol in places.values())
+    return {
+        name if counts[symbol] > 1 else symbol: units[unit].resources(symbol) for name, (unit, symbol) in places.items()
+    }
 
 
 def _greatest(kernels: Mapping[str, Mapping[str, int]]) -> dict[str, int]:

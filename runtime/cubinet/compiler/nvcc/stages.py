@@ -45,17 +45,18 @@ def make_images(
     translated: Translated,
     system_headers: SystemHeaders,
     functions: ProbedKernels,
+    back_end: BackEnd | None = None,
 ) -> list[CompiledShard]:
     """Run the stages that follow the probes, and return the result for each of `archs`."""
     virtual = archs[0].virtual
     options = job.compile_options
 
-    uses = Uses(translated.modules)
+    uses = Uses(functions.modules)
     warnings = translated.warnings + _neighbours_warning(job, uses.depend_on_neighbours(functions.kernel_groups))
     warnings += functions.learn_layouts(functools.partial(describe_structs, work, job, translated.main_text, virtual))
     preprocessed_digest = _reusable_digest(job, translated.preprocessed)
 
-    back_end = BackEnd(work, job, translated, wanted=set().union(*functions.kernel_groups))
+    back_end = back_end or BackEnd(work, job, translated, wanted=set().union(*functions.kernel_groups))
     shards = []
     for arch in archs:
         try:

@@ -31,6 +31,7 @@ class Assembled(NamedTuple):
     fatbin: bytes
     cubin: bytes | None  # None for a PTX target
     report: str  # from `ptxas -v`, and then from `nvlink -v`
+    units: tuple[Assembled, ...] = ()  # if each has a module of its own; `fatbin` is then all of theirs
 
 
 class Assembly:
@@ -40,6 +41,7 @@ class Assembly:
         self._ptx = ptx
         self._cubin = None if assembled.cubin is None else Cubin(assembled.cubin)
         self._resources = _reported_resources(assembled.report)
+        self.units = [Assembly(ptx, unit) for unit in assembled.units]  # only for their resources
 
     def offsets(self, kernel: str, count: int) -> list[int | None]:
         """Return the offset of each of a kernel's `count` parameters."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping
 from typing import NamedTuple
 
 from ...base import CompileError
@@ -41,6 +41,7 @@ _BRACE = re.compile(r'[{}]|//[^\n]*|/\*.*?\*/|"[^"\n]*"', re.DOTALL)
 _PROBE = re.compile(r"cubinet_probe_\w+|_Z(?:N\d+_INTERNAL_\w+?)?\d+cubinet_probe_(?:type|list)I[\w$]*")
 _SYMBOL_IN_VALUE = re.compile(r"(?<![\w$])(?!generic\()[A-Za-z_$][\w$]*")  # `x` in `{generic(x), 0}`
 _SYMBOL_IN_CODE = re.compile(r"(?<![\w$.%])[A-Za-z_$][\w$]*")  # no register (%r1), and no qualifier (.u32)
+_WHOLE_SYMBOL = re.compile(_SYMBOL_IN_CODE.pattern + r"(?![\w$.])")  # nor an operation (st.u32)
 _ADDRESS_MOVE = re.compile(rf"\tmov\.[ub]64\s+%\w+, ({_NAME});")
 _FILE = re.compile(r'\n(?P<start>\s?\.file\s+(?P<number>\d{1,9}) )"(?P<path>[^\n]*)"[^\n"]*')  # .file 1 "k.cu", 0, 0
 _EXPORT_COMMENT = re.compile(r"\n\t// \.(?:globl|weak)\t[^\n]*")
@@ -172,6 +173,11 @@ class Ptx:
         """Return the text of each variable's initial value, leaving out the probes."""
         return {name: match["value"] or "" for name, match in self._variables.items() if not _PROBE.fullmatch(name)}
 
+    def weak_variables(self) -> set[str]:
+        """Return the variables of which a linker keeps one copy, however many modules define them."""
+        symbols = _LINKED_SYMBOL.finditer(self.text)
+        return {match["name"] for match in symbols if match["linkage"] == "weak"} & self._variables.keys()
+
     def is_constant(self, variable: str) -> bool:
         """Return whether the module has `variable` in constant memory, which only the host can write."""
         return variable in self._variables and self._variables[variable]["space"] == "const"
@@ -253,6 +259,10 @@ class Ptx:
         if wanted is None:  # the debug information still has the addresses of the probes that were cut
             text = _DEBUG_ADDRESS.sub(lambda line: "\n.b64 0" if line[1] in probes else line[0], text)
         return _FILE.sub(lambda line: f'\n{line["start"]}"{rename(line["path"])}"', text)
+
+    def renamed(self, names: Mapping[str, str]) -> Ptx:
+        """Return the module with other `names` for some symbols. It is for reading, and not for ptxas."""
+        return Ptx(_WHOLE_SYMBOL.sub(lambda word: names.get(word[0], word[0]), self.text))
 
     def _unused_kernels(self, wanted: Container[str]) -> set[str]:
         """Return the kernels that are not `wanted`, unless their address is taken."""

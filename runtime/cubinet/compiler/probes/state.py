@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ...cxx import demangled
 from ...model import FIXED, HOST, READS, SET, WRITES, Facts, Param
 from ..sources.snapshot import Snapshot
-from .uses import LISTED, READ_ONLY
+from .uses import COMPILERS_OWN, LISTED, READ_ONLY
 
 # nvcc puts a unit's own identifier in the symbols of its static variables, in one of two ways.
 _STATIC_PREFIX = re.compile(r"__nv_static_(\d+)_")  # `__nv_static_4_abcd_gain`, where 4 is the length of `abcd`
@@ -98,6 +98,13 @@ def variable_name(symbol: str) -> str:
     if symbol.startswith("_ZZ") and "(" not in name:  # the static of an `extern "C"` function
         return name.replace("::", "()::", 1)
     return name
+
+
+def is_the_projects(symbol: str) -> bool:
+    """Return whether a device variable is the project's, and not the compiler's, the toolkit's or a probe."""
+    if symbol.startswith(COMPILERS_OWN) or "cubinet_probe_" in symbol:
+        return False
+    return not _NOT_THE_PROJECTS.match(variable_name(symbol))
 
 
 def _is_const(name: str, snapshot: Snapshot) -> bool:

@@ -73,7 +73,7 @@ class ProbedKernels:
         self.kernel_groups = [frozenset([symbol]) for symbol in symbols]  # what the image needs for each instance
         self._ptx = ptx
         self._snapshot = job.snapshot
-        self._modules = [ptx, *linked]
+        self.modules = [ptx, *linked]
         self._names = SourceNames(job.snapshot)
         self._type = functools.cache(lambda probe: described_type(ptx.data(probe)))
         self._signatures: dict[tuple[str, str], list[_Described]] = {}
@@ -99,7 +99,7 @@ class ProbedKernels:
     @functools.cached_property
     def variable_users(self) -> dict[str, list[int]]:
         """The instances that use each variable, as `Uses.variables` gives them."""
-        return Uses(self._modules).variables(self.kernel_groups, {})
+        return Uses(self.modules).variables(self.kernel_groups, {})
 
     def image(self, arch: Arch, least_driver: int, assembled: Assembled) -> EncodedImage:
         """Return the image for one target, with that target's offsets and resource use in its table."""
@@ -119,10 +119,10 @@ class ProbedKernels:
 
     @functools.cached_property
     def _device_effects(self) -> DeviceEffects:
-        return DeviceEffects(self._modules)
+        return DeviceEffects(self.modules)
 
     def _is_kernel(self, symbol: str) -> bool:
-        return any(module.is_kernel(symbol) for module in self._modules)
+        return any(module.is_kernel(symbol) for module in self.modules)
 
     def _check_kind(self, index: int, instance: Instance, symbol: str) -> None:
         """Raise `Rejected` if an instance is not the kind of function that the manifest lists it as."""

@@ -17,7 +17,7 @@ READ_ONLY = "only read: "
 LISTED = "listed: "  # under `globals`
 
 _GLOBAL_PROBE = re.compile(r"cubinet_probe_g(\d+)_\d+")  # with the number of the instance that lists it
-_COMPILERS_OWN = ("$", "_ZTV", "__unnamed", "__cudart_")  # the prefixes of strings, vtables and the like
+COMPILERS_OWN = ("$", "_ZTV", "__unnamed", "__cudart_")  # the prefixes of strings, vtables and the like
 _LOADS = ("ld", "ldu", "ldmatrix", "tex")
 _STORES_AND_CALLS = ("st", "atom", "red", "call")
 _HARMLESS = ("prefetch", "prefetchu", "applypriority", "setp", "set", "isspacep")  # they pass on no address
@@ -47,7 +47,7 @@ class Uses:
         The keys of those three are its symbol, alone or after `READ_ONLY` or `LISTED`. `by_host` has, for each variable
         that host code uses, the groups whose host code does. That counts as a write.
         """
-        variables = {name for name in self._values if not name.startswith(_COMPILERS_OWN)}
+        variables = {name for name in self._values if not name.startswith(COMPILERS_OWN)}
         if not by_host and not any(map(self._is_mentioned, variables)):
             return {}  # as in most units, whose graph is then never built
 

@@ -39,7 +39,7 @@ BELOW = {
 # The folders within the compiler. Each may import those before it, and the modules that lie beside them.
 COMPILER_FOLDERS = ["toolchain", "options", "sources", "probes", "nvcc", "host", "nvrtc"]
 MOST_MODULES = 16  # in one folder
-NEEDS_PYTORCH = "cubinet.pytorch.operators"
+NEEDS_PYTORCH = "cubinet.pytorch.recording"
 MODULES = {
     ".".join(path.relative_to(ROOT / top).with_suffix("").parts): path
     for top in ("runtime", "site_scons")

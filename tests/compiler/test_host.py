@@ -13,7 +13,7 @@ import pytest
 from cubinet.base import BundleError, Malformed, to_json
 from cubinet.compiler import Rejected, Runner, find_toolchain
 from cubinet.compiler.host.programs import host_programs
-from cubinet.compiler.host.runtime_object import SOURCES, runtime_digest
+from cubinet.compiler.host.runtime_object import RUNTIME_FOLDER, runtime_digest, write_runtime
 from cubinet.compiler.toolchain import Workspace
 from cubinet.model import elf_sections, host_requirements
 from cubinet.store import LocalStore
@@ -123,10 +123,9 @@ def test_the_runtime_compiles_with_warnings_as_errors():
     toolchain = find_toolchain(LocalStore())
     with toolchain.workspace() as folder:
         work = Workspace(toolchain, Runner(), Path(folder))
-        work.write("error_names.inc", "ERROR_NAME(cudaSuccess)")
-        work.write("all.cc", "".join(f'#include "{path}"\n' for path in sorted(SOURCES.glob("*.cpp"))))
-        options = ["-Wno-deprecated-gpu-targets", "-O2", "-I.", "-Xcompiler", "-Wall,-Wextra,-Werror"]
-        assert work.nvcc("-c", *options, "all.cc") == (0, "")
+        write_runtime(work)
+        options = ["-Wno-deprecated-gpu-targets", "-O2", "-Xcompiler", "-Wall,-Wextra,-Werror"]
+        assert work.nvcc("-c", *options, f"{RUNTIME_FOLDER}/all.cc") == (0, "")
 
 
 def test_the_stages_programs_are_listed():

@@ -264,43 +264,52 @@ def test_force_recomp_and_flush_cache(built):
     assert built.python(MISS * 2, env={"CUBINET_DEBUG": "flush-cache"}).stdout.split()[::2] == ["jit", "store"]
 
 
-def test_the_toolchain_is_asked_once_in_a_process_unless_it_changes(built):
+def test_a_plain_toolchain_is_asked_once_in_a_process(built):
+    code = """
+        import sys, cubinet
+        commands = []
+        sys.addaudithook(lambda event, details: event == "subprocess.Popen" and commands.append(details[1]))
+        def ask(n):
+            commands.clear()
+            origin = cubinet.open("out.cubinet", jit="on").kernel("scale", T="int", N=n).image(80).origin
+            print(origin, sum("probe.cu" in command for command in commands), bool(commands))
+        ask(8), ask(9), ask(9)
+    """
+    assert built.python(code).stdout.splitlines() == ["jit 1 True", "jit 0 True", "store 0 False"]
+
+
+def test_a_wrapper_that_changes_is_noticed_within_a_process(built):
     built.wrap_nvcc(":")
-    built.edit("bin/nvcc", "case", f'echo "$*" >> {built / "calls"}; case')
-    wait_until(lambda: time.time() - (built / "bin/nvcc").stat().st_ctime > 2)  # before, it could change unseen
     code = """
         import cubinet
         def origin(n):
             return cubinet.open("out.cubinet", jit="on").kernel("scale", T="int", N=n).image(80).origin
-        print(origin(8), origin(9), origin(9), open("calls").read().count("--dryrun -ptx"))
+        print(origin(9), origin(9))
         open("bin/nvcc", "a").write("# another")
         print(origin(9))
     """
-    assert built.python(code).stdout == "jit jit store 1\njit\n"
+    assert built.python(code).stdout == "jit store\njit\n"
 
 
-def test_a_store_hit_starts_no_process_after_the_first_and_still_sees_headers(ws):
+def test_a_store_hit_still_sees_headers_that_change_within_a_process(ws):
     ws.write({"system/v.h": "struct S { char bytes[1]; };", "inc/other.h": ""})
     ws.env["CUBINET_CXX"] = ws.script("bin/cxx", f'exec g++ -isystem {ws / "system"} "$@"')
     code = """
-        import sys, cubinet
-        started = []
-        sys.addaudithook(lambda event, _: event == "subprocess.Popen" and started.append(event))
+        import cubinet
         def ask(n, *options):
-            started.clear()
             text = "#include <v.h>\\ntemplate <int N> __global__ void k(S) {}"
             image = cubinet.jit(text, "k", [n], options=options).image(80)
-            print(image.origin, image.params[0].size, bool(started))
+            print(image.origin, image.params[0].size)
         ask(1), ask(2), ask(3), ask(1, "-Iinc")
     """
     ws.python(code)
-    wait_until(lambda: time.time() - (ws / "bin/cxx").stat().st_ctime > 2)
+    wait_until(lambda: time.time() - (ws / "bin/cxx").stat().st_ctime > 2)  # only then does a process keep it
     edits = """ask(2), ask(1, "-Iinc")
         open("inc/v.h", "w").write("struct S { char bytes[2]; };"), ask(1, "-Iinc")
         open("system/v.h", "w").write("struct S { char bytes[3]; };"), ask(3)
     """
     answers = ws.python(code.replace('ask(2), ask(3), ask(1, "-Iinc")', edits)).stdout.splitlines()
-    assert answers == ["store 1 True", "store 1 False", "store 1 False", "jit 2 True", "jit 3 True"]
+    assert answers == ["store 1", "store 1", "store 1", "jit 2", "jit 3"]
 
 
 def test_a_long_wait_for_another_process_is_announced(built, monkeypatch):

@@ -83,7 +83,7 @@ def test_every_kind_of_kernel_builds_and_loads(zoo, driver):
     for gpu in "8.0", "9.0", "12.0":
         driver.configure(gpus=[gpu], driver=99000)
         zoo.open(jit="off", driver="libcuda").preload()
-        assert driver.loads == 2  # the shard, and a copy for the kernel with globals
+        assert driver.loads == 1
     bundle = zoo.open()
     assert bundle.kernel("plain").image("sm_80").symbol == "plain"
     assert "4PairIifE" in bundle.kernel("nameless", T="Pair<int,float>").image("sm_80").symbol

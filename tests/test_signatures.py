@@ -182,6 +182,26 @@ def test_a_function_pointer_takes_a_function_and_never_an_array(bundle):
             bundle.kernel("function").launch(1, 1, value)
 
 
+@pytest.mark.parametrize(
+    ("signature", "message"),
+    [
+        ((ctypes.c_int, ctypes.c_float), "its argument 1 is int, but its ctypes signature has c_float"),
+        ((ctypes.c_int, ctypes.c_void_p), "its argument 1 is int, but its ctypes signature has c_void_p"),
+        ((ctypes.c_double, ctypes.c_int), "it returns int, but its ctypes signature has c_double"),
+        ((None, ctypes.c_int), "it returns int, but its ctypes signature has None"),
+        ((ctypes.c_int, ctypes.c_int, ctypes.c_int), "its ctypes signature has 2"),
+    ],
+)
+def test_a_callback_must_have_the_signature_of_its_parameter(bundle, signature, message):
+    callback = ctypes.CFUNCTYPE(*signature)(lambda *args: 0)
+    with refused(message):
+        bundle.launcher("call_back")(callback, (None,))
+
+
+def test_a_librarys_own_function_is_a_callback(bundle):
+    assert bundle.launcher("call_back")(ctypes.CDLL(None).abs, (None,)) == 20
+
+
 def test_a_pointer_comes_back_as_its_address(bundle):
     assert bundle.launcher("advanced")(Array(), count=2) == 4104
     assert bundle.launcher("advanced")(None, 0) == 0

@@ -72,3 +72,17 @@ void launch_lengthy(float* y) { lengthy<std::make_index_sequence<400>><<<1, 1>>>
 
 unsigned long long complement(unsigned long long value) { return ~value; }
 float* second(float* y) { return y + 1; }
+
+// Each of these casts const away somewhere else.
+__device__ __noinline__ void store(int at, float* y) { y[at] = 7; }
+__device__ __noinline__ void relay(const float* x) { store(threadIdx.x, const_cast<float*>(x)); }
+__global__ void cheat_in_call(const float* x, float* y) { relay(x); y[0] = 1; }
+void launch_cheat(const float* x, float* y) { cheat_in_call<<<1, 4>>>(x, y); }
+void cheat_on_host(const float* x, cudaStream_t stream) { put<<<1, 4, 0, stream>>>((float*)x, 7); }
+
+__device__ __noinline__ void move_one(const float* x, float* y) { y[threadIdx.x] = x[threadIdx.x]; }
+__global__ void honest_call(const float* x, float* y) { move_one(x, y); }
+
+__global__ void from_raw_table(void* table, float* y) { y[threadIdx.x] = table ? **static_cast<float**>(table) : 0; }
+
+__global__ void cheat_by_choice(const float* x, float* y, int which) { (which ? (float*)x : y)[threadIdx.x] = 7; }

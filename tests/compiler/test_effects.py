@@ -35,6 +35,9 @@ def bundle(tmp_path_factory):
         ("by_table", Effects(reads_indirectly=True, finds_addresses=True)),
         ("by_integer", Effects(finds_addresses=True)),
         ("cheat", Effects(writes_const=True)),
+        ("cheat_in_call", Effects(writes_const=True)),
+        ("cheat_by_choice", Effects(writes_const=True)),
+        ("honest_call", Effects()),
     ],
 )
 def test_kernels(bundle, name, effects):
@@ -45,6 +48,8 @@ def test_kernels(bundle, name, effects):
     ("name", "effects"),
     [
         ("pure", Effects()),
+        ("launch_cheat", Effects(writes_const=True)),
+        ("cheat_on_host", Effects(writes_const=True)),
         ("roll", Effects(calls=("rand",))),
         ("report", Effects(calls=("puts",))),
         ("staged", Effects(uncapturable=("cudaFree", "cudaMalloc", "cudaStreamSynchronize"))),

@@ -18,7 +18,13 @@ kernels:
   keep: *k
   copy_bytes: *k
   biased: *k
+  cheat_in_call: *k
+  honest_call: *k
+  from_raw_table: *k
+  cheat_by_choice: *k
 launchers:
+  launch_cheat: *k
+  cheat_on_host: *k
   rewind_draws: *k
   draw: *k
   roll: *k

@@ -152,8 +152,9 @@ def test_each_kernel_and_variant_gets_its_own_graph(built, bundle):
 def test_effects_that_no_tensor_shows_are_kept_in_order(bundle, axpy, compiled, driver):
     tally = bundle.kernel("tally")
     [before] = struct.unpack("f", driver.read(*tally.global_address("total")))  # it outlives an opened bundle
-    y = ones()
-    address = y.data_ptr()
+    y = ones()  # which also makes a context current
+    address = driver.alloc(16)  # a tensor's would be refused
+    bundle.kernel("sum").launch(1, 4, ([(y, 1)] * 2, (address, 1), 0))  # which clears it
 
     @compiled
     def f(x):
@@ -164,7 +165,7 @@ def test_effects_that_no_tensor_shows_are_kept_in_order(bundle, axpy, compiled, 
 
     f(ramp())
     assert struct.unpack("f", driver.read(*tally.global_address("total"))) == (1000 * before + 123,)
-    assert y.tolist() == [1, 2, 3, 4]
+    assert struct.unpack("4f", driver.read(address, 16)) == (0, 1, 2, 3)
 
 
 def test_options(axpy, compiled, driver):

@@ -165,6 +165,55 @@ def test_a_write_through_a_const_pointer_is_seen(k):
     assert x.tolist() == [7] * 4
 
 
+@pytest.mark.parametrize("compiled", [lambda f: f, whole], ids=["eager", "compiled"])
+def test_autograd_sees_a_write_through_a_const_pointer(k, compiled):
+    for write in (
+        lambda x: k.cheat.launch(1, 4, (x, torch.empty_like(x))),
+        lambda x: k.cheat_in_call.launch(1, 4, x, torch.empty_like(x)),
+        lambda x: k.launch_cheat(x, torch.empty_like(x)),
+        lambda x: k.cheat_on_host(x),
+    ):
+        for _ in range(2):  # the second call takes the native path
+            compiled(write)(x := ones())
+            assert (x.tolist(), x._version > 0) == ([7] * 4, True)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int32, torch.float64])
+def test_a_table_may_have_another_dtype_and_be_writable(k, dtype):
+    x, y = ones(), ones()
+    table = torch.tensor([x.data_ptr()]).view(dtype).cuda()
+
+    @breakable
+    def f(x, y):
+        k.put.launch(1, 4, x, 2)
+        k.from_raw_table.launch(1, 4, table, y)
+
+    f(x, y)
+    assert y.tolist() == [2] * 4
+
+
+def test_a_new_workspace_is_no_table(k):
+    def f(y):
+        k.from_raw_table.launch(1, 4, torch.empty(8, dtype=torch.uint8, device="cuda"), y)
+
+    assert operators_in(f, ones()) == ["launch_2"]
+
+
+def test_a_whole_graph_refuses_a_table_and_the_address_of_a_tensor_that_it_uses_later(k):
+    x, y = ones(), ones()
+    address = x.data_ptr()
+    table = torch.tensor([address]).cuda()
+
+    def later(x):
+        k.fill_at(address, 3)
+        k.mix.launch(1, 4, y, x, 1)
+
+    with pytest.raises(Unsupported, match="pass the tensor itself"):
+        whole(later)(x)
+    with pytest.raises(Unsupported, match="a table of their addresses"):
+        whole(lambda: k.by_table.launch(1, 4, table))()
+
+
 def test_nothing_is_assumed_of_an_image_that_has_no_record(bundle):
     add = bundle.kernel("add", N=4)
     add.image("9.0")._effects = None

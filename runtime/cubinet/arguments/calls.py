@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..base import ArgumentError, count
-from ..model import Param
+from ..model import Effects, Param
 from .accepted_types import choose_reader
 from .converter import ParamConverter, Reader, Streams
 from .errors import BadArgument, why_unpackable
@@ -21,11 +21,19 @@ class CallConverter:
     A call must give the first `required` arguments, which are all of them by default.
     """
 
-    def __init__(self, label: str, params: Sequence[Param], device: int, required: int | None = None) -> None:
+    def __init__(
+        self,
+        label: str,
+        params: Sequence[Param],
+        device: int,
+        required: int | None = None,
+        effects: Effects | None = None,
+    ) -> None:
         self._required = len(params) if required is None else required
         self._label = label
         self._params = params
-        self.converters = [ParamConverter(param, device, choose_reader) for param in params]
+        writes_const = bool(effects and effects.writes_const)
+        self.converters = [ParamConverter(param, device, choose_reader, writes_const=writes_const) for param in params]
         self.readers_by_types: dict[tuple[type, ...], _CallReaders] = {}
 
     def read(self, args: tuple[object, ...], stream: object) -> tuple[list[object], Streams]:

@@ -42,11 +42,20 @@ class ParamConverter:
     `parts`, which share its `choose_reader`. That is how readers recurse without importing `accepted_types`.
     """
 
-    def __init__(self, param: Param, device: int | None, choose_reader: ReaderChooser, contiguous: bool = True) -> None:
+    def __init__(
+        self,
+        param: Param,
+        device: int | None,
+        choose_reader: ReaderChooser,
+        contiguous: bool = True,
+        writes_const: bool = False,
+    ) -> None:
         self.param = param
         self.pointee = param.pointee or _CONST_VOID
         self.device = device
         self.contiguous = contiguous  # whether arrays must be
+        self.may_write = writes_const or not self.pointee.const
+        self._writes_const = writes_const  # whether the function casts const away
         self.accepted: set[Hashable] = set()  # the element types and layouts of arrays that passed their checks
         self._choose_reader = choose_reader
         self._readers: dict[type, Reader | None] = {}
@@ -87,8 +96,8 @@ class ParamConverter:
     def parts(self) -> list[ParamConverter]:
         """The converters of a struct's members, or of an array's element."""
         if self.param.element:
-            return [ParamConverter(self.param.element, self.device, self._choose_reader)]
-        return [ParamConverter(member, self.device, self._choose_reader) for member in self.param.members or ()]
+            return [self._for_part(self.param.element)]
+        return [self._for_part(member) for member in self.param.members or ()]
 
     @functools.cached_property
     def wrapped(self) -> ParamConverter:
@@ -99,7 +108,7 @@ class ParamConverter:
     def referent(self) -> ParamConverter:
         """The converter of what this reference refers to, whose layout must be known."""
         assert self.pointee.layout
-        return ParamConverter(self.pointee.layout, self.device, self._choose_reader)
+        return self._for_part(self.pointee.layout)
 
     @functools.cached_property
     def names(self) -> frozenset[str]:
@@ -112,4 +121,7 @@ class ParamConverter:
     def strided(self) -> ParamConverter:
         """The same pointer without the check of contiguity. A tensor map's array counts as one to `const void`."""
         pointer = self.param if self.param.pointee else ANY_POINTER
-        return ParamConverter(pointer, self.device, self._choose_reader, contiguous=False)
+        return self._for_part(pointer, contiguous=False)
+
+    def _for_part(self, param: Param, contiguous: bool = True) -> ParamConverter:
+        return ParamConverter(param, self.device, self._choose_reader, contiguous, self._writes_const)

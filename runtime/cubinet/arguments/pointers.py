@@ -12,6 +12,7 @@ from .converter import ParamConverter, Streams
 from .dlpack import BorrowedArray
 from .errors import BadArgument
 from .libraries import pytorch
+from .libraries.callbacks import check_signature
 from .libraries.current_streams import DEFAULT_STREAM
 from .streams import settled_stream
 
@@ -32,6 +33,10 @@ def read_void_pointer(converter: ParamConverter, pointer: c_void_p, streams: Str
 
 def read_function(converter: ParamConverter, function: Any, streams: Streams) -> int:
     """Read a ctypes function. The call's arguments keep it alive, and the caller must if C++ keeps it for longer."""
+    prototype = function.__class__
+    if prototype not in converter.accepted:
+        check_signature(converter.param.type, prototype)
+        converter.accept(prototype)
     return ctypes.cast(function, c_void_p).value or 0
 
 
@@ -57,7 +62,7 @@ def read_dlpack(converter: ParamConverter, array: object, streams: Streams) -> i
     if layout.address % pointee.align:
         raise misaligned(pointee)
     streams.append(borrowed)
-    if not pointee.const:
+    if converter.may_write:
         pytorch.note_written(array, streams)
     return layout.address
 

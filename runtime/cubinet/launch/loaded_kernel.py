@@ -37,7 +37,7 @@ class LoadedKernel:
         self.function = driver.function(module, image)
         self.device = cuda.current_device()
         self.logs_calls = "exec" in debug.flags
-        self.arguments = CallConverter(label, image.params, self.device)
+        self.arguments = CallConverter(label, image.params, self.device, effects=image._effects)
         self._send = self._with_logging(driver.sender(self.function, image.params))
         self._senders_by_attributes: dict[Attributes, Send] = {}
         self._shared_allowed = 0

@@ -86,7 +86,7 @@ class LoadedLauncher:
         self._required = len(image.params) - facts.optional  # of the caller's arguments
         if self.stream_position is not None and self.stream_position < self._required:
             self._required -= 1
-        self.arguments = CallConverter(label, self.params, self.device, self._required)
+        self.arguments = CallConverter(label, self.params, self.device, self._required, image._effects)
         # Any further stream is an ordinary argument. These are positions among the caller's arguments.
         self.other_streams = {position for position, param in enumerate(self.params) if param.type == _STREAM}
 

@@ -179,7 +179,7 @@ def _field(converter: ParamConverter, offset: int = 0, following: object = None)
         high,
         converter.pointee.align,
         converter.contiguous,
-        not converter.pointee.const,
+        converter.may_write,
         converter.accepted,
         _callback(converter.pack),
         _callback(_choose_way, converter),

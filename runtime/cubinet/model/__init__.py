@@ -5,7 +5,7 @@ from .arch import ARCH_SETS, Arch, cuda_version, dotted, obstacle, parse_arch, p
 from .dtypes import DTYPE_OF, SCALAR_CODES, SIZES, SPELLINGS, dtype_name, dtype_of_code, is_instance
 from .entry import MODES, UNDEFINED, Entry, Scope, Values, Variant, natural_order, spell
 from .image import RESOURCES, Effects, Facts, Image, LauncherFacts, fatbin_size
-from .params import Bits, Param, Pointee, Size, array_of
+from .params import Bits, Param, Pointee, Size, array_of, parameter_types
 from .table import DEPTH_LIMIT, EncodedImage, Table, checked_type, encode_table
 
 if TYPE_CHECKING:
@@ -94,6 +94,7 @@ __all__ = [
     "library_type",
     "natural_order",
     "obstacle",
+    "parameter_types",
     "parse_arch",
     "parse_archs",
     "parse_gpu",

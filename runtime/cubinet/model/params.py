@@ -143,3 +143,24 @@ def array_of(element: Param, lengths: Sequence[int]) -> Param:
         bounds = f"[{length}]{bounds}"
         array = Param(None, element.type + bounds, array.size * length, 0, "array", element=array)
     return array
+
+
+def parameter_types(function: str) -> list[str]:
+    """Return `["int", "float*"]` for `f<A, B>(int, float*)` or `void (*)(int, float*)`, and none for a bare name."""
+    if not function.endswith(")"):
+        return []
+    types: list[str] = []
+    depth = 0
+    end = len(function) - 1
+    for index in reversed(range(end)):
+        letter = function[index]
+        if depth == 0 and letter in ",(":
+            types.insert(0, function[index + 1 : end].strip())
+            end = index
+            if letter == "(":
+                return [] if types in ([""], ["void"]) else types
+        elif letter in ")>":
+            depth += 1
+        elif letter in "(<":
+            depth -= 1
+    return []

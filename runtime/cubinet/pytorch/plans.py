@@ -27,6 +27,13 @@ from .tracing import CallSignature
 
 _UNCHANGING = (FIXED, SET)  # the uses of a variable that no call in a graph can write
 _FIRST_GPU_WITH_E4M3 = 89
+_ADDRESS_DTYPES = (torch.int64, torch.uint64)
+# Addresses may also be viewed as these. The narrower floats, which libraries take as data, are not among them.
+_TABLE_DTYPES = (
+    *_ADDRESS_DTYPES,
+    *(torch.int32, torch.uint32, torch.int16, torch.uint16, torch.int8, torch.uint8, torch.float64),
+)
+_NAME_THEM = "wrap the call in a torch.library.custom_op that takes those tensors too"
 
 
 class Trace(NamedTuple):
@@ -35,6 +42,7 @@ class Trace(NamedTuple):
     tensors: list[torch.Tensor]  # fake ones, which share storage as the real ones do
     integers: list[int]  # as they are in this run
     inputs: list[GraphInput]  # those that the graph has used so far
+    blank: set[int]  # the indices of the tensors that have only just been allocated
     may_break: bool  # False under fullgraph=True
     is_export: bool
 
@@ -88,14 +96,16 @@ def plan_call(handle: Traceable, form: Form, trace: Trace) -> Plan:
     disguised = {index for index in indices if _troubles_inductor(tensors[index].dtype, gpu)}
     returns = _result_type(signature.result)
 
-    unseen_memory = _why_memory_is_unseen(signature, accesses, tensors)
+    unseen_memory = _why_memory_is_unseen(signature, accesses, trace)
     obstacles = list(_tensor_obstacles(trace, written, aliases, disguised))
     if signature.result and signature.result.pointee and tensors:
         obstacles.append("its result may point into a tensor, which the graph could move")
     if returns == "wide":
         obstacles.append("its result has more than 64 bits")
-    if any(_lies_in(address, given.real) for address in accesses.addresses for given in trace.inputs):
-        obstacles.append("it is passed the address of a tensor that the graph uses; pass the tensor itself")
+    if accesses.addresses and _any_is_pytorchs(accesses.addresses, trace):
+        obstacles.append("it is passed the address of a tensor, which the graph may use; pass the tensor itself")
+    if effects and effects.reads_indirectly and _has_table(trace, _ADDRESS_DTYPES):
+        obstacles.append(f"it may reach tensors through a table of their addresses; {_NAME_THEM}")
     if unseen_memory and trace.may_break:  # outside a graph, each tensor is where the program put it, and up to date
         obstacles.append(unseen_memory)
     if obstacles:
@@ -174,6 +184,18 @@ def _large_integers(value: object) -> Iterator[int]:
         yield value
 
 
+def _any_is_pytorchs(addresses: Sequence[int], trace: Trace) -> bool:
+    """Return whether an address is in an input of the graph, or in any memory that PyTorch has allocated."""
+    if any(_lies_in(address, given.real) for address in addresses for given in trace.inputs):
+        return True
+    if torch.cuda.get_allocator_backend() != "native":  # no other lists its memory
+        return False
+    segments = torch.cuda.memory_snapshot()
+    return any(
+        0 <= address - segment["address"] < segment["total_size"] for address in addresses for segment in segments
+    )
+
+
 def _lies_in(address: int, tensor: torch.Tensor) -> bool:
     storage = tensor.untyped_storage()
     return bool(0 <= address - storage.data_ptr() < storage.nbytes())
@@ -190,7 +212,7 @@ def _has_effects(signature: CallSignature) -> bool:
     return signature.has_state or bool(_changing_variables(signature)) or bool((effects or Effects()).calls)
 
 
-def _why_memory_is_unseen(signature: CallSignature, accesses: _Accesses, tensors: Sequence[torch.Tensor]) -> str:
+def _why_memory_is_unseen(signature: CallSignature, accesses: _Accesses, trace: Trace) -> str:
     """Say why a call might use a tensor that it is not passed, or return "" if it cannot."""
     image = signature.image
     if accesses.takes_address:
@@ -201,21 +223,16 @@ def _why_memory_is_unseen(signature: CallSignature, accesses: _Accesses, tensors
         return "it uses an address that it finds in memory, or makes from an integer"
     # Libraries have such reads for modes that are not in use, so they count only if an address could get in.
     has_variable_to_set = any(use != FIXED for use in image._state.values())
-    if image._effects.reads_indirectly and (has_variable_to_set or _may_have_table(tensors, accesses)):
+    if image._effects.reads_indirectly and (has_variable_to_set or _has_table(trace, _TABLE_DTYPES)):
         return "it reads through an address that it finds in memory"
     if any(name.startswith(HOST) for name in _changing_variables(signature)):
         return "it has a variable on the host, which could keep an address from one call to the next"
     return ""
 
 
-def _may_have_table(tensors: Sequence[torch.Tensor], accesses: _Accesses) -> bool:
-    """Return whether a tensor could hold addresses. Bytes that are written are taken for a workspace."""
-    for index, tensor in enumerate(tensors):
-        if tensor.dtype in (torch.int64, torch.uint64) or (
-            tensor.dtype == torch.uint8 and index not in accesses.written
-        ):
-            return True
-    return False
+def _has_table(trace: Trace, dtypes: Sequence[torch.dtype]) -> bool:
+    """Return whether a tensor of one of these dtypes could hold addresses. A new workspace cannot."""
+    return any(tensor.dtype in dtypes for index, tensor in enumerate(trace.tensors) if index not in trace.blank)
 
 
 # Tensors

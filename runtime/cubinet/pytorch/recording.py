@@ -27,6 +27,9 @@ _Tensors = list[torch.Tensor]
 _Options = dict[str, object]
 _Function = TypeVar("_Function")
 
+# A graph's node names a method by a string.
+_ALLOCATORS = (torch.empty, torch.empty_like, torch.zeros, torch.zeros_like, "new_empty", "new_zeros")
+
 
 class _HandlesByToken:
     """What was looked up. The compiler can guard on an attribute, but not on an object that it is handed."""
@@ -149,6 +152,7 @@ def _note_trace(frame: Any) -> None:
         tensors=_examples(frame, "tensors"),
         integers=[_hint(number) for number in _examples(frame, "integers")],
         inputs=inputs,
+        blank={index for index, item in enumerate(_items(frame, "tensors")) if _is_blank(item.as_proxy().node)},
         may_break=not is_whole,
         is_export=translator.output.export or torch.compiler.is_exporting(),
     )
@@ -160,10 +164,20 @@ def _is_plain_tensor(value: Any) -> bool:
     return type(value) in (torch.Tensor, torch.nn.Parameter) and value.is_cuda and value.layout == torch.strided
 
 
+def _is_blank(node: torch.fx.Node) -> bool:
+    """Return whether `node` allocates a tensor that nothing has used yet."""
+    return node.target in _ALLOCATORS and not node.users
+
+
+def _items(frame: Any, name: str) -> list[Any]:
+    """Return the compiler's variable for each item of a traced list."""
+    return list(frame.get_local(name)._i_will_not_complain_if_bc_breaks_VariableTracker().items)
+
+
 def _examples(frame: Any, name: str) -> list[Any]:
     """Return what stands for each item of a traced list while it is traced: a fake tensor, a symbol or a constant."""
     examples = []
-    for variable in frame.get_local(name)._i_will_not_complain_if_bc_breaks_VariableTracker().items:
+    for variable in _items(frame, name):
         proxy = variable.as_proxy()
         examples.append(proxy.node.meta["example_value"] if isinstance(proxy, torch.fx.Proxy) else proxy)
     return examples

@@ -59,7 +59,7 @@ def read_tensor(converter: ParamConverter, tensor: Any, streams: Streams) -> int
     if address % converter.pointee.align:
         raise misaligned(converter.pointee)
     streams.append(TORCH_STREAM)
-    if not converter.pointee.const:
+    if converter.may_write:
         streams.append(Afterwards(_raise_version, tensor))
     return address
 

@@ -7,7 +7,7 @@ import functools
 from collections.abc import Mapping, Sequence
 
 from ...cxx import bare_name
-from ...model import HOST, Effects, Facts, LauncherFacts
+from ...model import HOST, SCALAR_CODES, Effects, Facts, LauncherFacts, Param
 from ..failure import Rejected
 from ..instances import Instance
 from ..probes.assembly import Assembly
@@ -90,15 +90,29 @@ class ProbedLaunchers(ProbedKernels):
             units={label_of(unit): symbol for unit, symbol in places.values()} if assembly.units else None,
         )
         params = tuple(param._replace(name=name) for param, name in zip(signature.params, names, strict=True))
-        facts = self._facts(index)._replace(params=params, launcher=launcher, effects=self._launcher_effects(index))
+        effects = self._launcher_effects(index, params)
+        facts = self._facts(index)._replace(params=params, launcher=launcher, effects=effects)
         return with_resources(facts, _greatest(kernels))
 
-    def _launcher_effects(self, index: int) -> Effects:
+    def _launcher_effects(self, index: int, params: tuple[Param, ...]) -> Effects:
         """Return the effects of a launcher's host code, with those of each kernel that it can launch."""
         on_device = self._device_effects.of_launches(self.kernel_groups[index])
         on_host = self._library.calls[self._entry_points[index]]
         calls = tuple(sorted({*on_device.calls, *on_host.with_effects}))
-        return on_device._replace(calls=calls, uncapturable=on_host.uncapturable)
+        effects = on_device._replace(calls=calls, uncapturable=on_host.uncapturable)
+        # Host code that can get no writable memory, and yet gives a kernel some, has cast const away.
+        can_get_memory = on_host.with_effects or on_host.uncapturable or any(map(_may_lead_to_writable, params))
+        if not can_get_memory and self._device_effects.write_through_parameters(self.kernel_groups[index]):
+            return effects._replace(writes_const=any(param.pointee and param.pointee.const for param in params))
+        return effects
+
+
+def _may_lead_to_writable(param: Param) -> bool:
+    """Return whether a launcher's parameter is, or could hold, a pointer to memory that is not const."""
+    if param.pointee:
+        is_stream = param.type == "CUstream_st*"
+        return not is_stream and (not param.pointee.const or param.pointee.kind in ("struct", "pointer"))
+    return param.kind not in SCALAR_CODES
 
 
 def _resources(places: Mapping[str, tuple[int, str]], assembly: Assembly) -> dict[str, dict[str, int]]:

@@ -19,6 +19,10 @@ _ADDRESS = re.compile(r"\[\s*([\w$%]+)")
 _REGISTER = re.compile(r"%\w+")
 _PARAMETER = re.compile(r".+_param_(\d+)")
 _SYMBOL = re.compile(r"\s*[A-Za-z_$]")
+# st.param.b64 [param0+0], %rd1;     And after those, the callee:     call.uni (retval0), name, (param0);
+_PASSING = re.compile(
+    r"\sst\.param[\w.:]*[usb]64\s+\[param(\d+)(?:\+(\d+))?\],([^;]*);|\scall(?:\.uni)?\s+(?:\([^)]*\),\s*)?([\w$%]+)"
+)
 _OWN_SPACES = (".shared", ".local", ".param", ".const")  # which no array can be in
 
 
@@ -30,8 +34,17 @@ class ParameterLoad(NamedTuple):
     offset: int  # within the parameter
 
 
+class Argument(NamedTuple):
+    """A register that is passed to another function."""
+
+    register: str
+    callee: str  # its name, or the register that holds its address
+    position: int
+    offset: int  # within the parameter
+
+
 class AddressFlow:
-    """The flow of one function, in whatever order its instructions run. Each attribute holds registers."""
+    """The flow of one function, in whatever order its instructions run. The attributes name registers."""
 
     def __init__(self, body: str) -> None:
         self.parameter_loads: list[ParameterLoad] = []
@@ -39,6 +52,8 @@ class AddressFlow:
         self.own_addresses: list[str] = []  # those of variables, and what the function put aside or got from a call
         self.used: set[str] = set()  # the addresses that it reads or writes through
         self.written: set[str] = set()
+        self.arguments = _arguments_in(body) if "st.param" in body else []
+        self.copies: list[tuple[str, str]] = []  # a register, and one that it may be a copy of
         self._results: dict[str, list[str]] = {}  # for each register, those that are computed from it
         self._find_carries(body)
         self._find_loads(body)
@@ -63,6 +78,8 @@ class AddressFlow:
                 self.own_addresses.append(result)
             for operand in _REGISTER.findall(operands):
                 self._results.setdefault(operand, []).append(result)
+                if operation in ("mov", "selp"):
+                    self.copies.append((result, operand))
 
     def _find_loads(self, body: str) -> None:
         for qualifiers, results, source, offset in _LOAD.findall(body):
@@ -86,3 +103,17 @@ class AddressFlow:
             only_reads = operation.startswith("ld") or ".load" in qualifiers or ".prefetch" in qualifiers
             if not only_reads and ".tensor" not in qualifiers:  # a tensor map is itself only read
                 self.written.update(addresses[:1])
+
+
+def _arguments_in(body: str) -> list[Argument]:
+    """Return the 64-bit arguments of each call. They are stored just before it."""
+    arguments = []
+    pending: list[Argument] = []
+    for position, offset, values, callee in _PASSING.findall(body):
+        if callee:
+            arguments += [argument._replace(callee=callee) for argument in pending]
+            pending = []
+            continue
+        for index, value in enumerate(values.split(",")):
+            pending.append(Argument(value.strip("{} \t"), "", int(position), int(offset or 0) + 8 * index))
+    return arguments

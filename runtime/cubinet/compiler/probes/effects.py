@@ -7,12 +7,15 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ...model import Effects, Param
-from .addresses import AddressFlow, ParameterLoad
+from ...cxx import demangled
+from ...model import Effects, Param, Pointee, parameter_types
+from .addresses import AddressFlow, Argument, ParameterLoad
 from .ptx import Ptx, calls_by_pointer, symbols_in
 
 _CALLS_WITH_EFFECTS = frozenset(["vprintf", "malloc", "free", "cudaLaunchDevice", "__cudaCDP2LaunchDeviceV2"])
 _BY_POINTER = "a function pointer"
+_TO_CONST = Param(None, "const void*", 8, None, "pointer", Pointee("void", size=1, align=1, const=True))
+_UNKNOWN = Param(None, "", 8, None, "struct")
 
 
 class _Holds(enum.Enum):
@@ -39,6 +42,8 @@ class DeviceEffects:
         self._values = {name: value for module in modules for name, value in module.initial_values().items()}
         self._names = {*self._bodies, *self._values, *_CALLS_WITH_EFFECTS}
         self._mentions = functools.cache(self._find_mentions)
+        self._flow = functools.cache(lambda name: AddressFlow(self._bodies[name]))
+        self._written: dict[str, set[str]] = {}  # by function: the addresses that it or a callee writes through
         self._strays = functools.cache(self._find_strays)
 
     def of_kernel(self, symbol: str, params: tuple[Param, ...]) -> Effects:
@@ -46,8 +51,36 @@ class DeviceEffects:
         return self._effects([symbol], {symbol: params})
 
     def of_launches(self, symbols: Iterable[str]) -> Effects:
-        """Return the effects of some kernels whose parameters are not known."""
-        return self._effects(symbols, {})
+        """Return the effects of some kernels whose parameters are known only from their symbols."""
+        params = {symbol: _declared_pointers(symbol) for symbol in symbols}
+        return self._effects(params, params)
+
+    def write_through_parameters(self, kernels: Iterable[str]) -> bool:
+        """Return whether any of these kernels writes through a pointer that it is passed."""
+        for kernel in self._bodies.keys() & kernels:
+            flow = self._flow(kernel)
+            own = flow.spread(flow.own_addresses)
+            passed = flow.spread(load.register for load in flow.parameter_loads) - own
+            if passed & self._written_by(kernel):
+                return True
+        return False
+
+    def _written_by(self, function: str) -> set[str]:
+        """Return the registers of `function` whose addresses are written through, by it or by what it calls."""
+        if function not in self._written:
+            flow = self._flow(function)
+            written = self._written[function] = set(flow.written)  # set first, since a function may call itself
+            written.update([argument.register for argument in flow.arguments if self._is_written(argument)])
+        return self._written[function]
+
+    def _is_written(self, argument: Argument) -> bool:
+        """Return whether a callee writes through this argument."""
+        if argument.callee not in self._bodies:
+            return False
+        flow = self._flow(argument.callee)
+        place = argument.position, argument.offset
+        received = [load.register for load in flow.parameter_loads if (load.position, load.offset) == place]
+        return not flow.spread(received).isdisjoint(self._written_by(argument.callee))
 
     def _effects(self, kernels: Iterable[str], params: dict[str, tuple[Param, ...]]) -> Effects:
         reached: set[str] = set()
@@ -76,7 +109,7 @@ class DeviceEffects:
 
         An address is a pointer plus offsets, and an offset may come from anywhere. So the most harmless origin counts.
         """
-        flow = AddressFlow(self._bodies[function])
+        flow = self._flow(function)
         origins: dict[_Holds, list[str]] = {holds: [] for holds in _Holds}
         for load in flow.parameter_loads:
             origins[_loaded(load, params)].append(load.register)
@@ -84,11 +117,19 @@ class DeviceEffects:
         const = flow.spread(origins[_Holds.CONST_POINTER]) - writable
         loaded = flow.spread(flow.memory_loads) - writable - const
         numbers = flow.spread(origins[_Holds.NUMBER]) - writable - const - loaded
+        # What is chosen between a const pointer and another is no offset, and may be either.
+        either = flow.spread(result for result, source in flow.copies if source in const and result in writable)
         return _Strays(
             reads_indirectly=not loaded.isdisjoint(flow.used),
             finds_addresses=bool(loaded & flow.written or numbers & flow.used),
-            writes_const=not const.isdisjoint(flow.written),
+            writes_const=bool((const | either) & self._written_by(function)),
         )
+
+
+def _declared_pointers(symbol: str) -> tuple[Param, ...]:
+    """Return as much of a kernel's parameters as its symbol tells: which of them point to const."""
+    types = parameter_types(demangled(symbol))
+    return tuple(_TO_CONST if name.endswith(" const*") else _UNKNOWN for name in types)
 
 
 def _loaded(load: ParameterLoad, params: Sequence[Param]) -> _Holds:

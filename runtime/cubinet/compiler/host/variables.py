@@ -16,13 +16,15 @@ from .reach import DataSymbol
 from .signatures import constant_objects
 
 # What the compiler, CUDA and the standard library keep for themselves. A copy of these changes no result.
+# Projects have namespaces called `cuda` and `nv` too, so only the toolkit's parts of those are here.
 _NOT_THE_PROJECTS = re.compile(
-    r"(std|__gnu_cxx|cub|thrust|cuda|nv|nvtx\d*)::|nvtx|__(nv|cuda|fat|device_stub|wrapper|dso|sti_)|cubinet_|DW\.ref\."
+    r"(std|__gnu_cxx|cub|thrust|cuda::(std|__\w+)|nv::target|nvtx\d*)::"
+    r"|nvtx|__(nv|cuda|fat|device_stub|wrapper|dso|sti_)|cubinet_|DW\.ref\."
     r"|(guard variable|vtable|typeinfo|TLS init function|reference temporary)\b|__tls_guard"
 )
 # The same in a mangled name, since one as long as a CUTLASS kernel's cannot be demangled.
 _NOT_THE_PROJECTS_SYMBOL = re.compile(
-    r"_Z(GV|Z*(L?\d+__(device_stub|wrapper)_|N?K?St|NK?(9__gnu_cxx|3cub|6thrust|4cuda)))"
+    r"_Z(GV|Z*(L?\d+__(device_stub|wrapper)_|N?K?St|NK?(9__gnu_cxx|3cub|6thrust|4cuda(3std|\d+__))))"
 )
 _RESULT_TYPE = re.compile(r"^[^(<]* ")  # which comes before the name of a function template
 # An instruction, and under it the relocation of its operand: "mov 0x0(%rip),%eax" and "  2: R_X86_64_PC32 n-0x4".

@@ -39,6 +39,7 @@ _QUALIFIER = re.compile(r"\b\w+(<[^<>]*>)?::")  # as in `ns::` and `Outer<int>::
 _BASE_MEMBERS = ("__b_", "__v_")  # EDG's prefixes for a base, and for a virtual one
 _SHORTENED_BASE = "__SO__"  # EDG's prefix for a base whose tail padding holds other members
 _VTABLE_POINTERS = ("__vptr", "_vptr.", "_vptr$")  # as EDG, gcc and clang name them
+_SMART_POINTERS = ("unique_ptr<", "shared_ptr<", "weak_ptr<", "reference_wrapper<")
 _CHAIN_LIMIT = 256  # of typedefs, and of bases
 _POINTER_SIZE = 8
 ANY_FUNCTION = Pointee("function", size=1, align=1, const=True)  # in host code
@@ -117,7 +118,8 @@ class TypeReader:
         if die.tag == Tag.ARRAY:
             die, has_const_elements = self.type_of(die)
             is_const = is_const or has_const_elements
-        return is_const and die.tag not in (Tag.POINTER, Tag.REFERENCE)
+        is_pointer = die.tag in (Tag.POINTER, Tag.REFERENCE) or die.name.startswith(_SMART_POINTERS)
+        return is_const and not is_pointer
 
     def _spelling(self, die: Die) -> str:
         """Return a type's name. Only a library's type gets its namespace, since that is how it is recognised."""

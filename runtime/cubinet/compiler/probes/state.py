@@ -18,8 +18,10 @@ from .uses import COMPILERS_OWN, LISTED, READ_ONLY
 # nvcc puts a unit's own identifier in the symbols of its static variables, in one of two ways.
 _STATIC_PREFIX = re.compile(r"__nv_static_(\d+)_")  # `__nv_static_4_abcd_gain`, where 4 is the length of `abcd`
 _INTERNAL_NAMESPACE = re.compile(r"\b_INTERNAL_\w+::")  # `_INTERNAL_5ef3_4_k_cu_91ab::gain`, once demangled
-# The toolkit's own: the objects of its C++ libraries, and cuRAND's tables.
-_NOT_THE_PROJECTS = re.compile(r"(cub|thrust|cuda|cooperative_groups)::|precalc_xorwow_|mrg32k3aM[12]|__cr_lgamma")
+# The toolkit's own: the objects of its C++ libraries, and cuRAND's tables. A project may have a namespace `cuda` too.
+_NOT_THE_PROJECTS = re.compile(
+    r"(cub|thrust|cuda::(std|__\w+)|cooperative_groups)::|precalc_xorwow_|mrg32k3aM[12]|__cr_lgamma"
+)
 _IDENTIFIER = re.compile(r"(?:\w+::)*(\w+)")
 _COMMENT_OR_DIRECTIVE = re.compile(rb"(?ms)//[^\n]*|/\*.*?\*/|^\s*#(?!\s*define)[^\n]*")
 _DEVICE_DECLARATION = re.compile(rb"([\w\s:]*)\b__device__\b([^;(){}=\[]*)[;=\[{]")  # up to the end of its first name

@@ -194,8 +194,9 @@ def test_a_function_pointer_takes_a_function_and_never_an_array(bundle):
 )
 def test_a_callback_must_have_the_signature_of_its_parameter(bundle, signature, message):
     callback = ctypes.CFUNCTYPE(*signature)(lambda *args: 0)
-    with refused(message):
-        bundle.launcher("call_back")(callback, (None,))
+    for args in (callback, (None,)), (None, (callback,)):
+        with refused(message):
+            bundle.launcher("call_back")(*args)
 
 
 def test_a_librarys_own_function_is_a_callback(bundle):

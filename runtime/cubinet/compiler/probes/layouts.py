@@ -154,7 +154,7 @@ class TypeReader:
             declarator = "(*)" + "".join(f"[{length}]" for length in lengths)
             target, is_const = self.type_of(target)
         if target.tag == Tag.FUNCTION_TYPE and self._knows_host_functions:
-            return Param(None, "<function>*", _POINTER_SIZE, 0, "pointer", ANY_FUNCTION)
+            return Param(None, self._function_spelling(target), _POINTER_SIZE, 0, "pointer", ANY_FUNCTION)
         if target.tag == Tag.POINTER:
             innermost, _ = self.type_of(target)
             name = f"{self._spelling(innermost)}*"
@@ -167,6 +167,18 @@ class TypeReader:
             if is_const:
                 name = f"const {name}"
         return Param(None, name + declarator, _POINTER_SIZE, 0, "pointer", pointee)
+
+    def _function_spelling(self, function: Die) -> str:
+        """Return the type of a pointer to `function`, for a callback to be checked against. Its pointers are void."""
+
+        def spelled(holder: Die) -> str:
+            die, _ = self.type_of(holder)
+            is_address = die.tag in (Tag.POINTER, Tag.REFERENCE, Tag.RVALUE_REFERENCE)
+            return "void*" if is_address else self._spelling(die)
+
+        params = [spelled(child) if child.tag == Tag.PARAMETER else "..." for child in function.children]
+        result = spelled(function) if Attribute.TYPE in function.numbers else "void"
+        return f"{result} (*)({', '.join(params)})"
 
     def _target_layout(self, pointer: Die, depth: int) -> Param | None:
         """Return the type that `pointer` points to, or None if a table could not hold it. Its holder can do without."""

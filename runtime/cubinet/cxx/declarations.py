@@ -94,8 +94,9 @@ def _is_identifier(word: str) -> bool:
 
 def _qualified_name(head: list[Group]) -> str:
     """Return the name that `head` ends with: `ns::Box::f` for `void ::ns::Box<T>::f<1>`."""
-    words = [group[0] for group in head if group[0] != "<"]
+    words = [group[0] for group in head if group[0] != "<"]  # without template arguments
     name = words.pop()
+    # Work backwards while a `scope ::` comes before. In `void ::ns`, the `::` has a keyword before it, and no scope.
     while len(words) >= 2 and words[-1] == "::" and words[-2] not in _KEYWORDS:
         name = f"{words[-2]}::{name}"
         del words[-2:]

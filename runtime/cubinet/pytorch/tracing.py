@@ -54,6 +54,7 @@ def compiling() -> bool:
 
 
 def _compiling_when_traced() -> bool:
+    """Stand for `compiling` while `torch.compile` traces."""
     return True
 
 

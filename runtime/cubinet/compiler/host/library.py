@@ -124,7 +124,7 @@ def _build(work: Workspace, job: HostJob, cache: StepCache, stubs: Mapping[str, 
         kernels=linked.reach.kernels(),
         cuda_users=linked.reach.cuda_users(),
         device_variables=linked.reach.device_variables(),
-        host_variables=host_variables(work, linked, main_object),
+        host_variables=host_variables(work, linked, main_object, units[0].preprocessed),
         calls={
             entry_point: judge_calls(symbols, linked.reach.driver_functions_named(entry_point))
             for entry_point, symbols in linked.reach.undefined_symbols().items()

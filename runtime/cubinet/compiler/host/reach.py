@@ -54,6 +54,7 @@ class DataSymbol(NamedTuple):
 
     name: str
     users: list[int]  # the entry points that can reach it
+    is_initialised: bool  # a static initialiser can reach it
     mentions: set[tuple[str, int]]  # each place that can run, or be read, and refers to it: a section, and an offset
 
 
@@ -111,7 +112,7 @@ class Reach:
             is_variable = section.flags & _WRITABLE and not section.name.startswith(_RELOCATED_CONSTANT)
             if name and is_variable and number in live and number not in stand_ins:
                 users = [entry_point for entry_point, reached in sorted(self._reached.items()) if number in reached]
-                variables[number] = DataSymbol(name, users, set())
+                variables[number] = DataSymbol(name, users, number in self._reached_at_start, set())
         for number in live:
             for offset, place in self._references.get(number, {}).items():
                 if place.section in variables:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from ...base import Malformed
 from ...model import Param, Section, elf_sections, elf_symbols
+from ..probes.constants import ConstantChecker
 from ..probes.descriptions import DESCRIPTION_NUMBERS, described_type, needs_layout, with_layout
 from ..probes.dwarf import BadLayout, Die, Tag
 from ..probes.layouts import ANY_FUNCTION, TypeReader
@@ -63,18 +64,18 @@ def read_signatures(data: bytes, entry_points: Iterable[int]) -> tuple[dict[int,
     return signatures, debug_information.warning
 
 
-def constant_objects(data: bytes, names: set[str]) -> set[str]:
-    """Return those of the variables `names` that the debug information shows to be const, and no pointers.
+def constant_objects(data: bytes, names: set[str], may_have_mutable: bool) -> set[str]:
+    """Return those of the variables `names` that the debug information shows to be wholly const.
 
     Such an object can lie in writable memory, for its constructor's sake.
     """
     try:
         dwarf = ObjectDwarf(elf_sections(data))
-        reader = TypeReader(dwarf)
+        checker = ConstantChecker(TypeReader(dwarf), may_have_mutable)
         constants = set()
         for full_name in dwarf.variable_names():
             name = _ANONYMOUS_NAMESPACE.sub("", full_name)
-            if name in names and reader.is_constant_object(dwarf.variable(full_name)):
+            if name in names and checker.is_constant(dwarf.variable(full_name)):
                 constants.add(name)
     except BadLayout:
         return set()

@@ -10,6 +10,7 @@ import re
 from typing import NamedTuple
 
 from ...cxx import demangled
+from ..nvcc.preprocessed import project_text
 from ..toolchain import Workspace
 from .link import MERGED_OBJECT, LinkedLibrary
 from .reach import DataSymbol
@@ -26,6 +27,7 @@ _NOT_THE_PROJECTS = re.compile(
 _NOT_THE_PROJECTS_SYMBOL = re.compile(
     r"_Z(GV|Z*(L?\d+__(device_stub|wrapper)_|N?K?St|NK?(9__gnu_cxx|3cub|6thrust|4cuda(3std|\d+__))))"
 )
+_MUTABLE = re.compile(rb"\bmutable\b")
 _RESULT_TYPE = re.compile(r"^[^(<]* ")  # which comes before the name of a function template
 # An instruction, and under it the relocation of its operand: "mov 0x0(%rip),%eax" and "  2: R_X86_64_PC32 n-0x4".
 _RELOCATED = re.compile(r"(?m)^\s*[0-9a-f]+:\t(?P<instruction>.*)\n\s*(?P<offset>[0-9a-f]+): R_X86_64_PC32\b")
@@ -42,15 +44,26 @@ class HostVariable(NamedTuple):
     is_written: bool  # or it may be, since its address is taken
 
 
-def host_variables(work: Workspace, library: LinkedLibrary, main_object: bytes) -> list[HostVariable]:
-    """Return the project's variables that some launcher uses. `main_object` has the debug information."""
+def host_variables(work: Workspace, library: LinkedLibrary, main_object: bytes, main_text: bytes) -> list[HostVariable]:
+    """Return the project's variables that some launcher uses.
+
+    `main_object` has the debug information, and was compiled from the preprocessed `main_text`.
+    """
     candidates = [symbol for symbol in library.reach.writable_data() if _is_the_projects(symbol.name)]
     if not candidates:
         return []
-    constants = constant_objects(main_object, {_plain_name(symbol.name) for symbol in candidates})
+    names = {_plain_name(symbol.name) for symbol in candidates}
+    constants = constant_objects(main_object, names, bool(_MUTABLE.search(project_text(main_text))))
     candidates = [symbol for symbol in candidates if _plain_name(symbol.name) not in constants]
     loads = _loads(work, candidates)
-    return [HostVariable(symbol.name, symbol.users, not symbol.mentions <= loads) for symbol in candidates]
+
+    # An initialiser can leave in one variable a pointer to any other that it reaches, or to a function that uses one.
+    indirect_users = {user for symbol in candidates if symbol.is_initialised for user in symbol.users}
+    variables = []
+    for symbol in candidates:
+        users = sorted(indirect_users) if symbol.is_initialised else symbol.users
+        variables.append(HostVariable(symbol.name, users, is_written=not symbol.mentions <= loads))
+    return variables
 
 
 def _plain_name(symbol: str) -> str:

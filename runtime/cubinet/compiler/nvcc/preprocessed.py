@@ -38,6 +38,13 @@ def digest_preprocessed(texts: Iterable[bytes]) -> str:
     return digest("".join(digests).encode())
 
 
+def project_text(text: bytes) -> bytes:
+    """Return the lines of a preprocessed text that come from the project's own files."""
+    _, *marked = _WORK_FOLDER_MARKER.split(text)
+    runs = zip(marked[::3], marked[2::3], strict=True)
+    return b"".join(_split_at_marker(following)[0] for file, following in runs if _PROJECT_FILE.match(file))
+
+
 def _significant_parts(text: bytes) -> Iterator[bytes]:
     """Yield the parts of a text that decide its code. Only the project's own files are worth ridding of spaces."""
     if _ASKS_FOR_PLACE.search(text):

@@ -52,6 +52,7 @@ class Tag(enum.IntEnum):
     BASE = 0x24
     CONST = 0x26
     ENUMERATOR = 0x28
+    TEMPLATE_TYPE = 0x2F
     VOLATILE = 0x35
     RESTRICT = 0x37
     RVALUE_REFERENCE = 0x42

@@ -39,7 +39,6 @@ _QUALIFIER = re.compile(r"\b\w+(<[^<>]*>)?::")  # as in `ns::` and `Outer<int>::
 _BASE_MEMBERS = ("__b_", "__v_")  # EDG's prefixes for a base, and for a virtual one
 _SHORTENED_BASE = "__SO__"  # EDG's prefix for a base whose tail padding holds other members
 _VTABLE_POINTERS = ("__vptr", "_vptr.", "_vptr$")  # as EDG, gcc and clang name them
-_SMART_POINTERS = ("unique_ptr<", "shared_ptr<", "weak_ptr<", "reference_wrapper<")
 _CHAIN_LIMIT = 256  # of typedefs, and of bases
 _POINTER_SIZE = 8
 ANY_FUNCTION = Pointee("function", size=1, align=1, const=True)  # in host code
@@ -111,15 +110,6 @@ class TypeReader:
         enum, _ = self.type_of(holder)
         members = [child for child in enum.children if child.tag == Tag.ENUMERATOR]
         return {member.name: member.numbers.get(Attribute.VALUE, 0) for member in members}
-
-    def is_constant_object(self, variable: Die) -> bool:
-        """Return whether a variable is const, or an array of such, and no pointer to what could change."""
-        die, is_const = self.type_of(variable)
-        if die.tag == Tag.ARRAY:
-            die, has_const_elements = self.type_of(die)
-            is_const = is_const or has_const_elements
-        is_pointer = die.tag in (Tag.POINTER, Tag.REFERENCE) or die.name.startswith(_SMART_POINTERS)
-        return is_const and not is_pointer
 
     def _spelling(self, die: Die) -> str:
         """Return a type's name. Only a library's type gets its namespace, since that is how it is recognised."""

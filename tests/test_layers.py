@@ -37,7 +37,7 @@ BELOW = {
     "cubinet_build": ["cubinet_build._cli", "cubinet_build._scons"],
 }
 # The folders within the compiler. Each may import those before it, and the modules that lie beside them.
-COMPILER_FOLDERS = ["toolchain", "options", "sources", "probes", "nvcc", "host", "nvrtc"]
+COMPILER_FOLDERS = ["toolchain", "options", "sources", "probes", "nvcc", "host", "extension", "nvrtc"]
 MOST_MODULES = 16  # in one folder
 NEEDS_PYTORCH = "cubinet.pytorch.recording"
 MODULES = {

@@ -1,0 +1,40 @@
+"""cubinet's own headers, which stand in for those of PyTorch and pybind11.
+
+The code is in `include/cubinet`. PyTorch has it under some thousands of other names, which the files in `header_names`
+list. There, a line that ends in a colon has some of cubinet's headers, and each indented line after it has a name that
+means them:
+
+    half.h bfloat16.h:
+        c10/util/Half.h
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+
+_CODE = Path(__file__).with_name("include")
+_NAMES = Path(__file__).with_name("header_names")
+
+
+@functools.cache
+def header_texts() -> dict[str, str]:
+    """Return the text of each header, by the name that a source includes it by."""
+    texts = {path.relative_to(_CODE).as_posix(): path.read_text("utf-8") for path in sorted(_CODE.rglob("*.h"))}
+    for listing in sorted(_NAMES.glob("*.txt")):
+        for name, own_headers in _listed_names(listing.read_text("utf-8")):
+            includes = [f"#include <cubinet/{header}>\n" for header in own_headers]
+            texts[name] = texts.get(name, "") + "".join(includes)  # several listings can add to one name
+    return texts
+
+
+def _listed_names(listing: str) -> Iterator[tuple[str, list[str]]]:
+    """Yield each name in a listing, with the headers that it means."""
+    own_headers: list[str] = []
+    for line in listing.splitlines():
+        text = line.partition("#")[0].strip()
+        if text.endswith(":"):
+            own_headers = text.removesuffix(":").split()
+        elif text:
+            yield text, own_headers

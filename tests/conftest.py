@@ -12,7 +12,7 @@ import standin
 from workspace import Workspace
 
 # These run in an environment that has PyTorch, which tools/toolchains.py makes.
-collect_ignore = ["pytorch"]
+collect_ignore = ["pytorch", "extensions"]
 
 # The developer may choose the compilers and the launch path. No other setting of theirs may reach the tests.
 KEPT_SETTINGS = {"CUBINET_NVCC", "CUBINET_CXX", "CUBINET_NATIVE"}

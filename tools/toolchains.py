@@ -2,7 +2,7 @@
 
   nvcc-X.Y     the tests marked `recipe`, on that CUDA toolkit; nvcc-13 is the newest 13.x
   python-X.Y   the quick tests, on the oldest and the newest Python
-  torch-X.Y    tests/pytorch, on that CUDA build of PyTorch, in an environment of about 5 GB
+  torch-X.Y    tests/pytorch and tests/extensions, on that CUDA build of PyTorch, in an environment of about 5 GB
   no-native    the quick tests, with every launch made in Python, as where there is no C compiler
 
 The CUDA 12 toolkits and the Pythons come from conda-forge, through micromamba. All is kept in the XDG cache folder.
@@ -23,6 +23,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cubi
 PYTORCH_RELEASES = {"torch-2.11": "2.11.0", "torch-2.13": "2.13.0", "torch-2.14": "2.14.1"}
 TARGETS = ("nvcc-12.4", "nvcc-12.9", "nvcc-13", "python-3.10", "python-3.15", *PYTORCH_RELEASES, "no-native")
 IN_PARALLEL = ("-n", "auto", "--dist=loadfile", "--no-loadscope-reorder")  # as in ./dev
+NO_TESTS_CHOSEN = 5  # an exit status of pytest's
 QUICK_TESTS = ("dev", "test", *IN_PARALLEL)
 
 
@@ -62,7 +63,14 @@ def install_pytorch(folder: Path, release: str) -> Path:
     # PyTorch pins its own CUDA packages, which constraints.txt would contradict. With "==", a build such as
     # 2.13.0+cpu would do. Most of its modules are never imported, so compiling them all would waste a minute.
     pip_install(python, "--no-compile", f"torch==={release}", "numpy")
-    packages = ["blake3", "pytest", "pyyaml", "scons", "apache-tvm-ffi"]  # the last is for ./dev bench tensors
+    packages = [
+        "blake3",
+        "pytest",
+        "pyyaml",
+        "scons",
+        "setuptools",
+        "apache-tvm-ffi",
+    ]  # the last is for ./dev bench tensors
     pip_install(python, "-c", "constraints.txt", *packages)
     return python
 
@@ -75,7 +83,7 @@ def check_nvcc(nvcc: Path, pytest_arguments: list[str]) -> None:
 
 
 def check_pytorch(folder: Path, release: str, pytest_arguments: list[str]) -> None:
-    """Run tests/pytorch in PyTorch's environment, with this environment's nvcc and stand-ins."""
+    """Run the tests that need PyTorch in its environment, with this environment's nvcc and stand-ins."""
     sys.path.insert(0, str(ROOT / "tests"))
     import standin
     from workspace import real_nvcc
@@ -87,7 +95,13 @@ def check_pytorch(folder: Path, release: str, pytest_arguments: list[str]) -> No
         "LD_LIBRARY_PATH": str(standin.build().parent),  # where Triton looks for the driver
         "CUBINET_NVCC": real_nvcc(),
     }
-    run(python, "-m", "pytest", "-q", "tests/pytorch", *pytest_arguments, **environment)
+    # Each folder sets PyTorch up in its own way, for the life of a process.
+    for tests in "tests/pytorch", "tests/extensions":
+        try:
+            run(python, "-m", "pytest", "-q", tests, *pytest_arguments, **environment)
+        except subprocess.CalledProcessError as error:
+            if not (pytest_arguments and error.returncode == NO_TESTS_CHOSEN):
+                raise
 
 
 def check(target: str, pytest_arguments: list[str]) -> None:

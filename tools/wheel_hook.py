@@ -23,7 +23,7 @@ class NativeHook(BuildHookInterface):
         else:
             failure = build_native["build"](Path(self._scratch.name))
             if not failure:
-                _add_to_wheel(Path(self._scratch.name, build_native["NAME"]), build_data)
+                _add_to_wheel(Path(self._scratch.name), build_native["MODULES"], build_data)
         if failure:
             self.app.display_warning(build_native["warning"](failure))
 
@@ -32,9 +32,10 @@ class NativeHook(BuildHookInterface):
         self._scratch.cleanup()
 
 
-def _add_to_wheel(extension: Path, build_data: dict) -> None:
-    """Include the extension, and tag the wheel for this platform and every Python from 3.10 on."""
+def _add_to_wheel(root: Path, modules: list[str], build_data: dict) -> None:
+    """Include the modules under `root`, and tag the wheel for this platform and every Python from 3.10 on."""
     platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
-    build_data["force_include"][str(extension)] = f"cubinet/launch/{extension.name}"
+    for module in modules:
+        build_data["force_include"][str(root / module)] = module
     build_data["pure_python"] = False
     build_data["tag"] = f"cp310-abi3-{platform}"

@@ -19,6 +19,7 @@ from workspace import ROOT, real_nvcc
 
 DEPENDENCIES = ("blake3", "packaging", "PyYAML", "SCons", "typing_extensions", "urllib3")
 EXTENSION = "cubinet/launch/_native.abi3.so"
+C_MODULES = {EXTENSION, "cubinet/pytorch/extensions/_bridge.abi3.so"}
 
 
 def run(*command, cwd=None, status=0, **env):
@@ -91,7 +92,7 @@ def launch_path(*folders, native="on"):
 def test_the_wheel_holds_the_two_packages_and_nothing_else(wheel):
     sources = [path for top in ("runtime", "site_scons") for path in (ROOT / top).rglob("*") if path.is_file()]
     expected = {str(Path(*path.relative_to(ROOT).parts[1:])) for path in sources if "__pycache__" not in path.parts}
-    assert contents(wheel) == expected | {EXTENSION}
+    assert contents(wheel) == expected | C_MODULES
     assert {"cubinet/py.typed", "cubinet_build/starter/SConstruct"} < expected
     assert wheel.name.endswith(f"-cp310-abi3-linux_{platform.machine()}.whl")
 
@@ -119,7 +120,7 @@ def test_an_sdist_builds_the_extension_or_does_without(repo, wheel, tmp_path):
         assert "launches will be slower" in output
         assert reason in output
         assert plain.name.endswith("-py3-none-any.whl")
-        assert contents(plain) == contents(wheel) - {EXTENSION}
+        assert contents(plain) == contents(wheel) - C_MODULES
     shutil.unpack_archive(plain, tmp_path / "site", "zip")
     assert "was not built" in launch_path(tmp_path / "site")["reason"]
 

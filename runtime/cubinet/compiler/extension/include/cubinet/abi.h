@@ -13,7 +13,7 @@
  *
  * Threads. Any thread may call any function at any time, since each takes the GIL if it has to. What the GIL means to
  * pybind11 is kept by the *turn*: only the thread that has it runs an exclusive callback. A thread keeps its turn
- * through operators and helpers, which release the GIL, and lends it only in `call` and by `set_exclusive`.
+ * through operators and helpers, which release the GIL, and lends it only in `call` and `import_module`.
  *
  * Python must reach a library only through callbacks. `exit` jumps to where the innermost one began, so an address that
  * was given straight to PyTorch, such as a deleter's, could jump over Python's frames. Keep a capsule alive instead.

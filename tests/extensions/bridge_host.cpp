@@ -50,6 +50,13 @@ FUNCTION(strides) {
 FUNCTION(address) { return number(reinterpret_cast<int64_t>(given.tensor(0).view(CUBINET_DATA).data)); }
 FUNCTION(allocate) { return empty_like(given.tensor(0)); }
 
+// Takes a tensor whose sizes are wanted, and the other arguments of `empty`.
+FUNCTION(empty) {
+    static Callee empty = {"empty.memory_format", "size dtype layout device pin_memory memory_format", nullptr};
+    return call_operator(empty, {sizes_of(given.tensor(0)), given[1].read(), given[2].read(), given[3].read(),
+                                 given[4].read(), given[5].read()});
+}
+
 // Resizes the first tensor, or has Python do something, and gives the second's sizes from before and after.
 FUNCTION(resize) {
     static Callee resize = {"resize_", "self size memory_format=None", nullptr};

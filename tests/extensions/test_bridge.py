@@ -1,6 +1,8 @@
 """The ABI, and its other side: values, views, operators, errors, threads, devices and loading."""
 
+import contextlib
 import gc
+import itertools
 import os
 import pickle
 import shutil
@@ -234,6 +236,22 @@ def test_the_quick_ways_to_allocate_agree_with_the_operators(probe):
             assert (made.shape, made.stride(), made.dtype) == (expected.shape, expected.stride(), expected.dtype)
 
 
+@pytest.mark.parametrize("device", ["cpu", "cuda", "cuda:1", "meta"])
+def test_empty_is_the_same_on_later_calls(probe, driver, device):
+    def facts(x):
+        return type(x), x.shape, x.stride(), x.dtype, x.device, x.is_inference(), x.untyped_storage().resizable()
+
+    for shape in (3,), (), (0, 2), (2, 3, 4, 5):
+        like = torch.empty(shape)
+        layouts = [None, torch.contiguous_format] + [torch.channels_last] * (len(shape) == 4)
+        for dtype, memory_format in itertools.product([torch.int16, torch.float8_e5m2, None], layouts):
+            for context in torch.inference_mode, contextlib.nullcontext, FakeTensorMode:
+                with context():
+                    made = probe.empty(like, dtype, torch.strided, torch.device(device), False, memory_format)
+                    expected = torch.empty(shape, dtype=dtype, device=device, memory_format=memory_format)
+                assert facts(made) == facts(expected)
+
+
 def test_another_pytorchs_schema_is_matched_by_name(probe):
     x = torch.tensor(1.0)
     assert probe.operate("add.Tensor", "self other alpha=1", x, x, 2) == 3
@@ -298,13 +316,12 @@ def test_nothing_leaks(viewer):
     x = torch.ones(2, 3)
     calls = [(viewer.allocate, x), (viewer.select, x, 0), (viewer.select, x, 9), (viewer.caught, x, 9)]
     calls += [(viewer.fail, 1, x), (viewer.properties, x), (viewer.containers, x), (viewer.resize, x, x, [2, 3])]
+    calls += [(viewer.empty, x, x.dtype, None, x.device, None, None)]
 
     def counts():
         for function, *args in calls * 200:
-            try:  # noqa: SIM105
+            with contextlib.suppress(IndexError):
                 function(*args)
-            except IndexError:
-                pass
         gc.collect()
         return sys.getrefcount(x), sys.getallocatedblocks()
 

@@ -12,6 +12,7 @@ def set_up(
     describe: Callable[..., object],
     find_operator: Callable[[str, str | None], object],
     find_helper: Callable[[str, None], object],
+    maker_like: Callable[..., object],
     mode_is_enabled: Callable[[], bool],
     without_overrides: Callable[..., object],
     exchange_api: object,

@@ -39,6 +39,7 @@ class Target(NamedTuple):
     keywords: tuple[str, ...] = ()  # the names of the others
     skips_none: bool = False  # None is the default of each keyword
     changes_tensors: bool = True  # so views must be read again
+    is_empty: bool = False  # it is `empty`, for which `c/allocation.h` has a faster way
 
 
 def reads_only(helper: _Function) -> _Function:
@@ -76,21 +77,22 @@ def find_operator(name: str, parameters: str | None) -> Target:
         raise NotImplementedError(message) from None
 
     arguments = operator._schema.arguments
-    names = [argument.name for argument in arguments]
+    names = [sys.intern(argument.name) for argument in arguments]
     changes_tensors = any(argument.alias_info and argument.alias_info.is_write for argument in arguments)
     if parameters is not None:
         built_with = [parameter.partition("=")[::2] for parameter in parameters.split()]
         if [own_name for own_name, _ in built_with] != names[: len(built_with)]:
             return Target(_adapted(operator, name, dict(built_with)), changes_tensors=changes_tensors)
 
-    keywords = tuple(sys.intern(argument.name) for argument in arguments if argument.kwarg_only)
-    positional = len(names) - len(keywords)
+    by_name = [argument for argument in arguments if argument.kwarg_only]
+    positional = len(names) - len(by_name)
     if space in ("", "aten") and short_name in _QUICK_FUNCTIONS:
         owner = torch._C.TensorBase if packet.startswith("new_") else torch._C._VariableFunctions
-        return Target(getattr(owner, packet), positional, keywords, True, changes_tensors)
-    keyword_defaults = [argument for argument in arguments if argument.kwarg_only]
-    skips_none = all(argument.has_default_value() and argument.default_value is None for argument in keyword_defaults)
-    return Target(operator._op, positional, keywords, skips_none, changes_tensors)
+        if names[positional - 1] == "size":  # by position, PyTorch first tries it as the first of several integers
+            positional -= 1
+        return Target(getattr(owner, packet), positional, tuple(names[positional:]), True, False, packet == "empty")
+    skips_none = all(argument.has_default_value() and argument.default_value is None for argument in by_name)
+    return Target(operator._op, positional, tuple(names[positional:]), skips_none, changes_tensors)
 
 
 def _adapted(operator: torch._ops.OpOverload, name: str, defaults: dict[str, str]) -> Callable[..., object]:
@@ -127,6 +129,19 @@ def _is_default(value: object, default: str) -> bool:
     if isinstance(value, list) and isinstance(expected, int):  # as in `int[2] stride=1`
         return all(item == expected for item in value)
     return bool(value == expected)
+
+
+def maker_like(tensor: torch.Tensor) -> Callable[..., torch.Tensor] | None:
+    """Return a function from sizes to a tensor of this one's type and device, for `c/allocation.h` to keep.
+
+    Return None while anything watches or wraps operators, since that would see the extra one, or outlive its time.
+    """
+    is_watched = torch._C._len_torch_dispatch_stack() or torch._C._is_tracing()
+    is_wrapped = torch._C._are_functorch_transforms_active() or torch._is_functional_tensor(tensor)
+    if is_watched or is_wrapped or type(tensor) is not torch.Tensor or tensor.is_quantized:
+        return None
+    maker: Callable[..., torch.Tensor] = tensor.new_empty(0).new
+    return maker
 
 
 def without_overrides(

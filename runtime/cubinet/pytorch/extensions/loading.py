@@ -113,6 +113,7 @@ def _set_up() -> None:
         shielded(views.describe),
         shielded(callees.find_operator),
         shielded(callees.find_helper),
+        shielded(callees.maker_like),
         torch._C._is_torch_function_mode_enabled,
         shielded(callees.without_overrides),
         getattr(torch.Tensor, "__dlpack_c_exchange_api__", None),

@@ -2,9 +2,9 @@
  *
  * It uses Python's limited API, and no header or symbol of PyTorch's.
  */
+#include "allocation.h"
 #include "callbacks.h"
 #include "objects.h"
-#include "views.h"
 
 static const cubinet_api api = {
     .version = CUBINET_ABI_VERSION,
@@ -36,11 +36,14 @@ static const cubinet_api api = {
 
 static PyObject *set_up(PyObject *Py_UNUSED(module), PyObject *given) {
     PyObject *capsule;
-    if (!PyArg_ParseTuple(given, "OOOOOOOOOOO", &python.tensor_type, &python.parameter_type, &python.constants,
+    if (!PyArg_ParseTuple(given, "OOOOOOOOOOOO", &python.tensor_type, &python.parameter_type, &python.constants,
                           &python.constant_types, &python.key_of, &python.describe, &python.find_operator,
-                          &python.find_helper, &python.mode_is_enabled, &python.without_overrides, &capsule))
+                          &python.find_helper, &python.maker_like, &python.mode_is_enabled,
+                          &python.without_overrides, &capsule))
         return NULL;
     Py_INCREF(given); /* for good, since destructors may need all that until Python's very end */
+    if (PyCFunction_Check(python.mode_is_enabled) && PyCFunction_GetFlags(python.mode_is_enabled) == METH_NOARGS)
+        ask_for_mode = PyCFunction_GetFunction(python.mode_is_enabled);
     const char *name = "dlpack_exchange_api";
     const Exchange *offered = PyCapsule_IsValid(capsule, name) ? PyCapsule_GetPointer(capsule, name) : NULL;
     exchange = offered && offered->major == 1 && offered->view ? offered : NULL;
@@ -75,6 +78,7 @@ PyMODINIT_FUNC PyInit__bridge(void) {
     dtype_name = PyUnicode_InternFromString("dtype");
     PyObject *module = dtype_name ? PyModule_Create(&definition) : NULL;
     if (module && PyModule_AddStringConstant(module, "SOURCES", SOURCES)) Py_CLEAR(module);
-    if (module) pthread_atfork(NULL, NULL, renew_turn_after_fork);
+    renew_turn();
+    pthread_atfork(NULL, NULL, renew_turn);
     return module;
 }

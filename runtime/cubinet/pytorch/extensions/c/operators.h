@@ -10,10 +10,14 @@ typedef struct {
     PyObject *keywords;    /* a tuple: the names of the others */
     int skips_none;        /* a keyword that is None need not be passed */
     int changes_tensors;
+    int is_empty;
 } Target;
 
+static PyCFunction ask_for_mode; /* the C behind `python.mode_is_enabled`, if it can be called as it is */
+
 static int overrides_are_active(void) {
-    PyObject *answer = PyObject_CallNoArgs(python.mode_is_enabled);
+    PyObject *answer = ask_for_mode ? ask_for_mode(PyCFunction_GetSelf(python.mode_is_enabled), NULL)
+                                    : PyObject_CallNoArgs(python.mode_is_enabled);
     if (!answer) return -1;
     int active = answer == Py_True;
     Py_DECREF(answer);
@@ -34,8 +38,8 @@ static const Target *resolve(cubinet_callee *callee, PyObject *find) {
     if (!found) return NULL;
     Target *target = malloc(sizeof *target);
     if (!target) PyErr_NoMemory();
-    else if (PyArg_ParseTuple(found, "OnOpp", &target->function, &target->positional, &target->keywords,
-                              &target->skips_none, &target->changes_tensors))
+    else if (PyArg_ParseTuple(found, "OnOppp", &target->function, &target->positional, &target->keywords,
+                              &target->skips_none, &target->changes_tensors, &target->is_empty))
         return callee->resolved = target;
     free(target);
     Py_DECREF(found);
@@ -71,9 +75,13 @@ static PyObject *call_target(const Target *target, const cubinet_value *values, 
     return result;
 }
 
+static PyObject *allocate(const Target *empty, const cubinet_value *values, int64_t count); /* in allocation.h */
+
 static cubinet_object *call_operator(cubinet_callee *callee, const cubinet_value *values, int64_t count) {
     VISIT(NULL);
-    return leave_with_object(&visit, call_target(resolve(callee, python.find_operator), values, count));
+    const Target *target = resolve(callee, python.find_operator);
+    if (target && target->is_empty) return leave_with_object(&visit, allocate(target, values, count));
+    return leave_with_object(&visit, call_target(target, values, count));
 }
 
 static cubinet_object *call_helper(cubinet_callee *callee, const cubinet_value *values, int64_t count) {

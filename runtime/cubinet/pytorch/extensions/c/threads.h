@@ -8,6 +8,7 @@
 #define Py_LIMITED_API 0x030A0000
 #include <Python.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdbool.h>
 
 #include "../../../compiler/extension/include/cubinet/abi.h"
@@ -39,29 +40,35 @@ typedef struct {
 } Thread;
 
 static _Thread_local Thread this_thread;
-static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t epoch = 1;
 
 /* The GIL must be held. */
 static void raise_epoch(void) { __atomic_store_n(&epoch, epoch + 1, __ATOMIC_RELAXED); }
 
-/* The turn */
+/* The turn. The GIL guards it, and must be held for all of these, so it costs nothing until two threads want it. */
 
-static void give_turn(Thread *thread) {
-    if (thread->has_turn) pthread_mutex_unlock(&turn);
-    thread->has_turn = false;
+static struct {
+    bool is_taken;
+    int waiters;
+    sem_t wake;
+} turn;
+
+static inline void give_turn(Thread *thread) {
+    if (!thread->has_turn) return;
+    thread->has_turn = turn.is_taken = false;
+    for (; turn.waiters; turn.waiters--) sem_post(&turn.wake);
 }
 
-/* The GIL must be held. Once Python is shutting down, a thread that has the turn may have been ended with it. */
-static void take_turn(Thread *thread) {
+static inline void take_turn(Thread *thread) {
     if (thread->has_turn) return;
-    if (pthread_mutex_trylock(&turn)) {
-        if (!Py_IsInitialized()) return;
+    while (turn.is_taken) {
+        if (!Py_IsInitialized()) return; /* Python may have ended the thread that has it */
+        turn.waiters++;
         Py_BEGIN_ALLOW_THREADS
-        pthread_mutex_lock(&turn);
+        while (sem_wait(&turn.wake) && errno == EINTR) {}
         Py_END_ALLOW_THREADS
     }
-    thread->has_turn = true;
+    thread->has_turn = turn.is_taken = true;
 }
 
 static void set_turn(Thread *thread, bool wanted) {
@@ -69,10 +76,11 @@ static void set_turn(Thread *thread, bool wanted) {
     else give_turn(thread);
 }
 
-/* The child lacks any other thread that had the turn. */
-static void renew_turn_after_fork(void) {
-    pthread_mutex_init(&turn, NULL);
-    if (this_thread.has_turn) pthread_mutex_lock(&turn);
+/* For the start, and for a forked child, which lacks any other thread that had the turn or wanted it. */
+static void renew_turn(void) {
+    turn.is_taken = this_thread.has_turn;
+    turn.waiters = 0;
+    sem_init(&turn.wake, 0, 0);
 }
 
 /* Visits: the time that a library spends in one of our functions */
@@ -147,15 +155,11 @@ static int set_exclusive(int exclusive) {
     Thread *thread = &this_thread;
     Frame *frame = &thread->frame;
     bool had_turn = thread->has_turn;
-    if (exclusive) {
-        VISIT(had_turn);
-        take_turn(thread);
-        raise_epoch();
-        end_visit(&visit);
-        return had_turn;
-    }
-    give_turn(thread);
-    if (frame->has_gil && Py_IsInitialized()) {
+    VISIT(had_turn);
+    set_turn(thread, exclusive);
+    raise_epoch();
+    end_visit(&visit);
+    if (!exclusive && frame->has_gil && Py_IsInitialized()) {
         frame->library->is_concurrent = true;
         frame->has_gil = false;
         frame->parked = PyEval_SaveThread();

@@ -10,7 +10,7 @@ static struct {
     PyObject *constant_types; /* a tuple */
     PyObject *key_of;         /* the reverse of `constants`, as a function */
     PyObject *describe;       /* reads a tensor by its attributes */
-    PyObject *find_operator, *find_helper;
+    PyObject *find_operator, *find_helper, *maker_like;
     PyObject *mode_is_enabled, *without_overrides; /* of `__torch_function__` */
 } python;
 

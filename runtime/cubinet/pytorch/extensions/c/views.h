@@ -1,8 +1,9 @@
 /* Views of tensors. Ordinary ones are read through DLPack's exchange API, and all others by ../views.py. */
 #pragma once
 
+#include "operators.h" /* first, since Python.h must precede the standard headers */
+
 #include "../../../launch/c/foreign.h"
-#include "operators.h"
 
 enum { INLINE_DIMENSIONS = 6 };
 enum { DLPACK_CPU = 1, TORCH_CPU = 0, TORCH_CUDA = 1, TORCH_BYTE = 0, TORCH_CHAR = 1 };
@@ -16,11 +17,13 @@ typedef struct {
 
 static const Exchange *exchange; /* null if PyTorch has none */
 static PyObject *dtype_name;
+static View *spare_views[16]; /* freed, and kept for reuse */
+static size_t spare_count;
 
 static int new_view(cubinet_object *object, cubinet_tensor **made) {
     VISIT(-1);
     if (!PyObject_TypeCheck(OBJECT(object), (PyTypeObject *)python.tensor_type)) return leave_with_status(&visit, 0);
-    View *view = PyMem_Malloc(sizeof *view);
+    View *view = spare_count ? spare_views[--spare_count] : PyMem_Malloc(sizeof *view);
     if (!view) {
         PyErr_NoMemory();
         return leave_with_status(&visit, -1);
@@ -37,7 +40,8 @@ static void free_view(cubinet_tensor *tensor) {
     View *view = (View *)tensor;
     Py_DECREF(OBJECT(tensor->object));
     if (view->numbers != view->inline_numbers) PyMem_Free(view->numbers);
-    PyMem_Free(view);
+    if (spare_count < sizeof spare_views / sizeof *spare_views) spare_views[spare_count++] = view;
+    else PyMem_Free(view);
     end_visit(&visit);
 }
 

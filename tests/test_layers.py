@@ -97,7 +97,7 @@ def import_cycle(texts):
         for source, name in imports(module, text):
             # What is imported is a module in a package, or a name in a module, or a name in a package.
             candidates = [f"{source}.{name}", source, f"{source}.__init__"]
-            if name != "_native":  # the C extension, which imports nothing
+            if name not in ("_native", "_bridge"):  # the C modules, which import nothing
                 graph[module].update([candidate for candidate in candidates if candidate in texts][:1])
     try:
         graphlib.TopologicalSorter(graph).prepare()
@@ -131,6 +131,7 @@ def test_every_folder_has_its_place():
         "cubinet.arguments.libraries",
         "cubinet.arguments.records",
         "cubinet.compiler.host.separate",
+        "cubinet.pytorch.extensions",
         "cubinet_build._scan.host",
         "cubinet_build._scan.inputs",
     }

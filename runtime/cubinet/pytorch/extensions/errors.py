@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import functools
+import warnings
 
 import torch
 
@@ -40,3 +41,8 @@ def new_exception(type_name: str, message: bytes) -> BaseException:
         kind = RuntimeError
     error: BaseException = kind(message.decode("utf-8", "replace"))
     return error
+
+
+def warn(category: str, message: bytes) -> None:
+    """Give a warning of a builtin category, at the line of Python that called the extension."""
+    warnings.warn(message.decode("utf-8", "replace"), getattr(builtins, category), stacklevel=2)

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 import torch
 
-from ..tracing import shielded
+from .shields import shield
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
 
@@ -61,9 +61,8 @@ def find_helper(name: str, parameters: None) -> Target:
     if not hasattr(module, function_name):
         raise missing
     helper = getattr(module, function_name)
-    if isinstance(helper, FunctionType):
-        shielded(helper)
-    return Target(helper, changes_tensors=helper not in _read_only)
+    function = shield(helper) if isinstance(helper, FunctionType) else helper
+    return Target(function, changes_tensors=helper not in _read_only)
 
 
 def find_operator(name: str, parameters: str | None) -> Target:
@@ -104,7 +103,7 @@ def _adapted(operator: torch._ops.OpOverload, name: str, defaults: dict[str, str
         if all(own == other or (own not in known and other not in names) for own, other in pairs):
             names = known
 
-    @shielded
+    @shield
     def call(*values: object) -> object:
         given = dict(zip(names, values, strict=False))
         for parameter in [parameter for parameter in given if parameter not in known]:

@@ -6,6 +6,8 @@ import functools
 
 import torch
 
+from .shields import shield
+
 # The `cubinet_kind` of each.
 _DTYPE = 8
 _DEVICE = 9
@@ -71,6 +73,7 @@ def key_of(constant: object) -> int:
 class _ByKey(dict[int, object]):
     """The constants that have been asked for."""
 
+    @shield
     def __missing__(self, key: int) -> object:
         kind, number, index = key >> 32, key >> 16 & 0xFFFF, (key & 0xFFFF) - 1
         names = _NAMES[kind].split()

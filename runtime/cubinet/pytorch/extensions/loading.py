@@ -13,7 +13,7 @@ from types import ModuleType
 
 from ...drivers import HostCode, load_host_code
 from ...launch import call_back
-from ..tracing import shielded
+from .shields import shield
 
 _OLDEST_PYTORCH = (2, 6)
 _REINSTALL = (
@@ -36,7 +36,9 @@ def load_extension(data: bytes, name: str, find_module: Callable[[str], int], sc
     data, name and scope give the same module. The caller adds it to `sys.modules`, if that is wanted.
     """
     _connect(name)
-    code = load_host_code(data, functools.partial(call_back, find_module), f"extension {name} {scope}", plain=True)
+    code = load_host_code(
+        data, functools.partial(shield(call_back), find_module), f"extension {name} {scope}", plain=True
+    )
     with _locks.setdefault(code, threading.RLock()):
         if code in _failures:
             raise ImportError(f"{name} failed when this process first imported it: {_failures[code]}", name=name)
@@ -58,7 +60,7 @@ def _initialise(code: HostCode, module: ModuleType, is_concurrent: bool) -> None
     addresses = code.addresses(0)
     if not addresses:
         raise ImportError(f"the library of {name} is not an extension's", name=name)
-    fail = functools.partial(call_back, code.fail)
+    fail = functools.partial(shield(call_back), code.fail)
     if _bridge.initialise(*addresses, fail, is_concurrent, module, name):
         raise ImportError(f"{name} was built by a newer cubinet than this one; upgrade cubinet", name=name)
 
@@ -109,14 +111,12 @@ def _set_up() -> None:
         torch.nn.Parameter,
         constants.BY_KEY,
         constants.TYPES,
-        shielded(constants.key_of),
-        shielded(views.describe),
-        shielded(callees.find_operator),
-        shielded(callees.find_helper),
-        shielded(callees.maker_like),
+        shield(constants.key_of),
+        shield(views.describe),
+        shield(callees.find_operator),
+        shield(callees.find_helper),
+        shield(callees.maker_like),
         torch._C._is_torch_function_mode_enabled,
-        shielded(callees.without_overrides),
+        shield(callees.without_overrides),
         getattr(torch.Tensor, "__dlpack_c_exchange_api__", None),
     )
-    shielded(constants.BY_KEY.__missing__)
-    shielded(call_back)

@@ -14,6 +14,7 @@
 #include <c10/util/complex.h>
 #include <c10/util/irange.h>
 
+#include <map>
 #include <sstream>
 #include <typeinfo>
 
@@ -131,13 +132,14 @@ inline void containers() {
     std::vector<int64_t> sizes{2, 3, 4}, strides{12, 4, 1};
     at::IntArrayRef view = sizes;
     SHOW(view, view.slice(1), view.back(), view == sizes, view.equals({2, 3}), c10::multiply_integers(view));
+    RUN(report << sizes << std::map<int, std::vector<int>>{{1, {2, 3}}} << std::vector<int>(101););
     SHOW(view.at(3));
     SHOW(view.slice(2, 2));
     SHOW(at::IntArrayRef().front());
     at::DimVector copy(view);
     copy.append({5, 6});
     SHOW(copy.pop_back_val());
-    SHOW(at::IntArrayRef(copy), c10::numelements_from_dim(1, copy));
+    SHOW(at::IntArrayRef(copy), c10::numelements_from_dim(1, view));
     auto length = [](at::OptionalIntArrayRef items) { return items ? int(items->size()) : -1; };
     SHOW(length({1, 2}), length(5), length(sizes), length(view), length(copy), length(std::nullopt), length({}));
     RUN(for (auto i : c10::irange(-2)) report << i; for (auto i : c10::irange(1, sizes.size())) report << i;);

@@ -36,6 +36,7 @@ __device__ inline void update_integer(T* address, T value, const Combine& combin
     using Word = std::conditional_t<sizeof(T) == 8, unsigned long long, unsigned>;
     size_t offset = reinterpret_cast<size_t>(address) & (sizeof(Word) - sizeof(T));
     Word* word = reinterpret_cast<Word*>(reinterpret_cast<char*>(address) - offset);
+    [[maybe_unused]] bool is_high = offset;
     Word found = *word, expected, wanted;
     do {
         expected = found;
@@ -44,8 +45,8 @@ __device__ inline void update_integer(T* address, T value, const Combine& combin
             wanted = static_cast<uint8_t>(combine(value, static_cast<T>((found >> shift) & 0xFF)));
             wanted = (found & ~(0xFF << shift)) | wanted << shift;
         } else if constexpr (sizeof(T) == 2) {
-            wanted = static_cast<uint16_t>(combine(value, static_cast<T>(offset ? found >> 16 : found & 0xFFFF)));
-            wanted = offset ? (found & 0xFFFF) | wanted << 16 : (found & ~0xFFFFu) | wanted;
+            wanted = static_cast<uint16_t>(combine(value, static_cast<T>(is_high ? found >> 16 : found & 0xFFFF)));
+            wanted = is_high ? (found & 0xFFFF) | wanted << 16 : (found & ~0xFFFFu) | wanted;
         } else {
             wanted = static_cast<Word>(combine(value, static_cast<T>(found)));
         }

@@ -50,8 +50,8 @@ __device__ inline T WarpReduce(T value, const Reduction& reduction) {
 }
 
 // `shared` has room for a value from each warp.
-template <class T, class Reduction, class Block = Block1D>
-__device__ inline T BlockReduce(T value, const Reduction& reduction, const T& identity, T* shared) {
+template <class T, class Reduction, class Block = Block1D, class Identity = T>
+__device__ inline T BlockReduce(T value, const Reduction& reduction, const Identity& identity, T* shared) {
     const int thread = Block::Tid();
     const int lane = thread % C10_WARP_SIZE;
     const int warp = thread / C10_WARP_SIZE;
@@ -59,7 +59,7 @@ __device__ inline T BlockReduce(T value, const Reduction& reduction, const T& id
     __syncthreads();  // an earlier reduction may still be reading `shared`
     if (lane == 0) shared[warp] = value;
     __syncthreads();
-    value = thread < Block::Warps() ? shared[lane] : identity;
+    value = thread < Block::Warps() ? shared[lane] : T(identity);
     if (warp == 0) value = WarpReduce(value, reduction);
     return value;
 }
@@ -71,7 +71,7 @@ __device__ inline T WarpReduceMax(T value) { return WarpReduce(value, cubinet::M
 
 template <class T, class Block = Block1D>
 __device__ inline T BlockReduceSum(T value, T* shared) {
-    return BlockReduce<T, cubinet::Sum<T>, Block>(value, {}, T(0), shared);
+    return BlockReduce<T, cubinet::Sum<T>, Block>(value, {}, 0, shared);
 }
 
 template <class T, class Block = Block1D>

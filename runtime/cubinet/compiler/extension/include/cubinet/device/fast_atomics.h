@@ -6,9 +6,9 @@
 namespace cubinet {
 
 // The neighbour gains zero. An element whose neighbour is outside the array is added to alone.
-template <class Pair, class One, class Index>
-__device__ __forceinline__ void add_in_pair(One* array, Index index, Index count, One value, One (*zero_from)(int)) {
-    One* element = array + index;
+template <class Pair, class T, class One, class Index>
+__device__ __forceinline__ void add_in_pair(T* array, Index index, Index count, One value, One (*zero_from)(int)) {
+    One* element = reinterpret_cast<One*>(array + index);
     bool is_first = reinterpret_cast<uintptr_t>(element) % sizeof(Pair) == 0;
     Pair pair;
     if (is_first && index < count - 1) {
@@ -20,7 +20,7 @@ __device__ __forceinline__ void add_in_pair(One* array, Index index, Index count
         pair.y = value;
         atomicAdd(reinterpret_cast<Pair*>(element - 1), pair);
     } else {
-        atomicAdd(element, value);
+        atomicAdd(reinterpret_cast<One*>(array) + index, value);
     }
 }
 
@@ -38,10 +38,9 @@ template <class T, class Index>
 __device__ __forceinline__ void fastSpecializedAtomicAdd(T* array, Index index, [[maybe_unused]] Index count, T value) {
     using namespace cubinet;
     if constexpr (std::is_same_v<T, Half> && COMPILED_ARCH >= 700) {
-        add_in_pair<__half2>(reinterpret_cast<__half*>(array), index, count, value.operator __half(), __int2half_rz);
+        add_in_pair<__half2>(array, index, count, value.operator __half(), __int2half_rz);
     } else if constexpr (std::is_same_v<T, BFloat16> && COMPILED_ARCH >= 800) {
-        auto* halves = reinterpret_cast<__nv_bfloat16*>(array);
-        add_in_pair<__nv_bfloat162>(halves, index, count, value.operator __nv_bfloat16(), __int2bfloat16_rz);
+        add_in_pair<__nv_bfloat162>(array, index, count, value.operator __nv_bfloat16(), __int2bfloat16_rz);
     } else {
         gpuAtomicAddNoReturn(array + index, value);
     }

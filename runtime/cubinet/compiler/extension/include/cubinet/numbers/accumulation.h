@@ -3,6 +3,10 @@
 
 #include <cubinet/numbers/scalar_type.h>
 
+#ifdef __CUDACC__
+#include <cuda.h>  // without it, a source's test of CUDA_VERSION would quietly be false
+#endif
+
 struct __half;
 
 namespace c10 {

@@ -23,6 +23,9 @@ using IfOtherComplex = std::enable_if_t<
 template <class From, class To>
 constexpr bool converts_implicitly = !(std::is_same_v<From, double> && std::is_same_v<To, float>);
 
+template <class T>
+using AtLeastFloat = std::conditional_t<is_reduced_floating_point_v<T>, float, T>;
+
 }  // namespace detail
 
 template <class T>
@@ -35,9 +38,9 @@ struct alignas(2 * sizeof(T)) complex {
     constexpr complex() = default;
     C10_HOST_DEVICE constexpr complex(const T& real, const T& imaginary = T()) : real_(real), imag_(imaginary) {}
     template <class U, std::enable_if_t<detail::converts_implicitly<U, T>, int> = 0>
-    C10_HOST_DEVICE constexpr complex(const complex<U>& other) : real_(other.real_), imag_(other.imag_) {}
+    C10_HOST_DEVICE constexpr complex(const complex<U>& other) : real_(other.real()), imag_(other.imag()) {}
     template <class U, std::enable_if_t<!detail::converts_implicitly<U, T>, int> = 0>
-    C10_HOST_DEVICE constexpr explicit complex(const complex<U>& other) : real_(other.real_), imag_(other.imag_) {}
+    C10_HOST_DEVICE constexpr explicit complex(const complex<U>& other) : real_(other.real()), imag_(other.imag()) {}
     template <class Other, class = detail::IfOtherComplex<Other>>
     constexpr explicit complex(const Other& other) : real_(other.real()), imag_(other.imag()) {}
     template <class Other, class = detail::IfOtherComplex<Other>>
@@ -64,23 +67,32 @@ struct alignas(2 * sizeof(T)) complex {
     template <class Other, class = detail::IfOtherComplex<Other>>
     constexpr complex& operator=(const Other& other) { return set(other.real(), other.imag()); }
     template <class U>
-    C10_HOST_DEVICE constexpr complex& operator=(const complex<U>& z) { return set(z.real_, z.imag_); }
+    C10_HOST_DEVICE constexpr complex& operator=(const complex<U>& z) { return set(z.real(), z.imag()); }
     template <class U>
-    C10_HOST_DEVICE constexpr complex& operator+=(const complex<U>& z) { return set(real_ + z.real_, imag_ + z.imag_); }
+    C10_HOST_DEVICE constexpr complex& operator+=(const complex<U>& z) {
+        real_ += z.real();
+        imag_ += z.imag();
+        return *this;
+    }
     template <class U>
-    C10_HOST_DEVICE constexpr complex& operator-=(const complex<U>& z) { return set(real_ - z.real_, imag_ - z.imag_); }
+    C10_HOST_DEVICE constexpr complex& operator-=(const complex<U>& z) {
+        real_ -= z.real();
+        imag_ -= z.imag();
+        return *this;
+    }
     template <class U>
     C10_HOST_DEVICE constexpr complex& operator*=(const complex<U>& z) {
-        using Wide = std::conditional_t<is_reduced_floating_point_v<T>, float, T>;
-        Wide a = real_, b = imag_;
-        U c = z.real_, d = z.imag_;
-        return set(a * c - b * d, a * d + b * c);
+        detail::AtLeastFloat<T> a = real_, b = imag_;
+        detail::AtLeastFloat<U> c = z.real(), d = z.imag();
+        real_ = a * c - b * d;
+        imag_ = a * d + b * c;
+        return *this;
     }
     // Smith's method, which divides through by the divisor's larger part, so that no square overflows.
     template <class U>
     C10_HOST_DEVICE constexpr complex& operator/=(const complex<U>& z) {
         T a = real_, b = imag_;
-        U c = z.real_, d = z.imag_;
+        U c = z.real(), d = z.imag();
         auto size_of_c = std::abs(c), size_of_d = std::abs(d);
         if (size_of_c >= size_of_d) {
             if (size_of_c == U(0) && size_of_d == U(0)) return set(a / size_of_c, b / size_of_d);
@@ -114,8 +126,8 @@ private:
     CUBINET_WITH_INTEGER complex<T> operator op(const I& a, const complex<T>& b) { return T(a) op b; }
 
 CUBINET_FOR_COMPLEX complex<T> operator+(const complex<T>& z) { return z; }
-CUBINET_FOR_COMPLEX complex<T> operator-(const complex<T>& z) { return {-z.real_, -z.imag_}; }
-CUBINET_FOR_COMPLEX complex<T> operator+(const T& a, const complex<T>& b) { return {a + b.real_, b.imag_}; }
+CUBINET_FOR_COMPLEX complex<T> operator-(const complex<T>& z) { return {-z.real(), -z.imag()}; }
+CUBINET_FOR_COMPLEX complex<T> operator+(const T& a, const complex<T>& b) { return {a + b.real(), b.imag()}; }
 CUBINET_FOR_COMPLEX complex<T> operator-(const T& a, const complex<T>& b) { return -b += a; }
 CUBINET_FOR_COMPLEX complex<T> operator*(const T& a, const complex<T>& b) { return complex<T>(b) *= a; }
 CUBINET_FOR_COMPLEX complex<T> operator/(const T& a, const complex<T>& b) { return complex<T>(a) /= b; }
@@ -135,7 +147,7 @@ CUBINET_FOR_COMPLEX bool operator!=(const T& a, const complex<T>& b) { return !(
 
 template <class T>
 std::ostream& operator<<(std::ostream& stream, const complex<T>& z) {
-    return stream << '(' << z.real_ << ',' << z.imag_ << ')';
+    return stream << '(' << z.real() << ',' << z.imag() << ')';
 }
 
 namespace complex_literals {
@@ -152,12 +164,12 @@ namespace std {
 
 template <class T> class numeric_limits<c10::complex<T>> : public numeric_limits<T> {};
 
-CUBINET_FOR_COMPLEX T real(const c10::complex<T>& z) { return z.real_; }
-CUBINET_FOR_COMPLEX T imag(const c10::complex<T>& z) { return z.imag_; }
-CUBINET_FOR_COMPLEX T norm(const c10::complex<T>& z) { return z.real_ * z.real_ + z.imag_ * z.imag_; }
-CUBINET_FOR_COMPLEX c10::complex<T> conj(const c10::complex<T>& z) { return {z.real_, -z.imag_}; }
-template <class T> C10_HOST_DEVICE T arg(const c10::complex<T>& z) { return atan2(z.imag_, z.real_); }
-template <class T> C10_HOST_DEVICE bool isnan(const c10::complex<T>& z) { return isnan(z.real_) || isnan(z.imag_); }
+CUBINET_FOR_COMPLEX T real(const c10::complex<T>& z) { return z.real(); }
+CUBINET_FOR_COMPLEX T imag(const c10::complex<T>& z) { return z.imag(); }
+CUBINET_FOR_COMPLEX T norm(const c10::complex<T>& z) { return z.real() * z.real() + z.imag() * z.imag(); }
+CUBINET_FOR_COMPLEX c10::complex<T> conj(const c10::complex<T>& z) { return {z.real(), -z.imag()}; }
+template <class T> C10_HOST_DEVICE T arg(const c10::complex<T>& z) { return atan2(z.imag(), z.real()); }
+template <class T> C10_HOST_DEVICE bool isnan(const c10::complex<T>& z) { return isnan(z.real()) || isnan(z.imag()); }
 
 }  // namespace std
 

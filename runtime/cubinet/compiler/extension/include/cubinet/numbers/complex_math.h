@@ -24,7 +24,7 @@ namespace provider = ::std;
 #endif
 
 template <class T>
-C10_HOST_DEVICE provider::complex<T> to_provider(const c10::complex<T>& z) { return {z.real_, z.imag_}; }
+C10_HOST_DEVICE provider::complex<T> to_provider(const c10::complex<T>& z) { return {z.real(), z.imag()}; }
 template <class T>
 C10_HOST_DEVICE c10::complex<T> from_provider(const provider::complex<T>& z) { return {z.real(), z.imag()}; }
 
@@ -60,15 +60,15 @@ C10_HOST_DEVICE inline c10::complex<T> log2(const c10::complex<T>& z) {
 // These two keep their precision near zero.
 template <class T>
 C10_HOST_DEVICE inline c10::complex<T> expm1(const c10::complex<T>& z) {
-    T half_sine = std::sin(z.imag_ / 2);
-    T real = std::expm1(z.real_) * std::cos(z.imag_) - T(2) * half_sine * half_sine;
-    return {real, std::exp(z.real_) * std::sin(z.imag_)};
+    T half_sine = std::sin(z.imag() / 2);
+    T real = std::expm1(z.real()) * std::cos(z.imag()) - T(2) * half_sine * half_sine;
+    return {real, std::exp(z.real()) * std::sin(z.imag())};
 }
 
 template <class T>
 C10_HOST_DEVICE inline c10::complex<T> log1p(const c10::complex<T>& z) {
 #ifdef __CUDACC__
-    T x = z.real_, y = z.imag_;
+    T x = z.real(), y = z.imag();
     T length = provider::abs(to_provider(z));
     T angle = std::atan2(y, x + T(1));
     if (length < 0.5) {

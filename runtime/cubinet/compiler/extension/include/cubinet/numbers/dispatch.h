@@ -4,6 +4,10 @@
 
 #include <cubinet/numbers/scalar_type.h>
 
+#ifdef __CUDACC__
+#include <cuda.h>  // without it, a source's test of CUDA_VERSION would quietly be false
+#endif
+
 // Projects' own dispatch macros call these.
 namespace detail {
 

@@ -38,8 +38,9 @@ C10_HOST_DEVICE inline float from_float8_uz(uint8_t bits) {
     uint32_t exponent = (bits & 0x7F) >> Fraction;
     if (exponent == 0) {  // its first one becomes the implicit bit
         uint32_t shift = leading_zeros(fraction) - (31 - Fraction);
-        fraction = (fraction << shift) & fraction_mask;
+        fraction <<= shift;
         exponent += 1 - shift;
+        fraction &= fraction_mask;
     }
     uint32_t sign = bits >> 7;
     return c10::detail::fp32_from_bits(sign << 31 | (exponent + (127 - Bias)) << 23 | fraction << (23 - Fraction));
@@ -63,7 +64,7 @@ C10_HOST_DEVICE inline uint8_t fp8e4m3fn_from_fp32_value(float value) {
     } else if (magnitude < LEAST_NORMAL<7>) {
         rounded = round_to_subnormal<3, 7>(magnitude);
     } else {
-        rounded = round_to_normal<3, 7>(magnitude);
+        rounded = round_to_normal<3, 7>(fp32_to_bits(value));
         if (rounded == 0x7F) rounded = 0x7E;
     }
     return rounded | uint8_t(sign >> 24);
@@ -92,7 +93,7 @@ C10_HOST_DEVICE inline uint8_t fp8e5m2_from_fp32_value(float value) {
     uint8_t rounded;
     if (magnitude >= bits_of_65536) rounded = magnitude > FLOAT_INFINITY ? 0x7F : 0x7C;
     else if (magnitude < LEAST_NORMAL<15>) rounded = round_to_subnormal<2, 15>(magnitude);
-    else rounded = round_to_normal<2, 15>(magnitude);
+    else rounded = round_to_normal<2, 15>(fp32_to_bits(value));
     return rounded | uint8_t(sign >> 24);
 }
 
@@ -101,15 +102,19 @@ C10_HOST_DEVICE inline float fp8e5m2_to_fp32_value(uint8_t bits) { return fp16_i
 // This format is a float's exponent. A tie rounds up, unless the float is subnormal.
 C10_HOST_DEVICE inline uint8_t fp8e8m0fnu_from_fp32_value(float value) {
     constexpr uint32_t half_way = 1 << 22;
-    uint32_t exponent = (fp32_to_bits(value) >> 23) & 0xFF;
-    uint32_t fraction = fp32_to_bits(value) & (2 * half_way - 1);
-    if (exponent == 0xFF) return 0xFF;
-    return exponent + (fraction > half_way || (fraction == half_way && exponent > 0));
+    uint32_t bits = fp32_to_bits(value);
+    uint32_t exponent = (bits >> 23) & 0xFF;
+    if (exponent == 0xFF) return exponent;
+    bool reaches_half_way = (bits >> 22) & 1;
+    bool breaks_tie = ((bits & (half_way - 1)) | exponent) != 0;
+    return exponent + (reaches_half_way && breaks_tie);
 }
 
-C10_HOST_DEVICE inline float fp8e8m0fnu_to_fp32_value(uint8_t bits) {
+C10_HOST_DEVICE inline bool fp8e8m0fnu_is_nan(const uint8_t& bits) { return bits == 0xFF; }
+
+C10_HOST_DEVICE inline float fp8e8m0fnu_to_fp32_value(const uint8_t& bits) {
     if (bits == 0) return fp32_from_bits(1 << 22);
-    if (bits == 0xFF) return fp32_from_bits(cubinet::FLOAT_INFINITY + 1);
+    if (fp8e8m0fnu_is_nan(bits)) return fp32_from_bits(cubinet::FLOAT_INFINITY + 1);
     return fp32_from_bits(bits << 23);
 }
 
@@ -129,7 +134,8 @@ CUBINET_FLOAT8(Float8_e5m2, detail::fp8e5m2_from_fp32_value, detail::fp8e5m2_to_
                (x & 0x7F) > 0x7C, (x & 0x7F) == 0x7C)
 CUBINET_FLOAT8(Float8_e4m3fnuz, (cubinet::to_float8_uz<3, 8>), (cubinet::from_float8_uz<3, 8>), x == 0x80, false)
 CUBINET_FLOAT8(Float8_e5m2fnuz, (cubinet::to_float8_uz<2, 16>), (cubinet::from_float8_uz<2, 16>), x == 0x80, false)
-CUBINET_FLOAT8(Float8_e8m0fnu, detail::fp8e8m0fnu_from_fp32_value, detail::fp8e8m0fnu_to_fp32_value, x == 0xFF, false)
+CUBINET_FLOAT8(Float8_e8m0fnu, detail::fp8e8m0fnu_from_fp32_value, detail::fp8e8m0fnu_to_fp32_value,
+               detail::fp8e8m0fnu_is_nan(x), false)
 #undef CUBINET_FLOAT8
 
 #define CUBINET_FLOAT8_ARITHMETIC(Type) \

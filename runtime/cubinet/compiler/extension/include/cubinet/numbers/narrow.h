@@ -47,7 +47,9 @@ C10_HOST_DEVICE inline uint32_t round_to_subnormal(uint32_t magnitude) {
 template <int Fraction, int Bias>
 C10_HOST_DEVICE inline uint32_t round_to_normal(uint32_t magnitude) {
     constexpr int dropped = 23 - Fraction;
-    constexpr uint32_t new_bias = uint32_t(Bias - 127) << 23;
+    // A format of one byte has no use for the bits above those that become its own.
+    constexpr uint32_t kept = Fraction <= 3 ? (1u << (dropped + 8)) - 1 : ~0u;
+    constexpr uint32_t new_bias = (uint32_t(Bias - 127) << 23) & kept;
     constexpr uint32_t under_half = (1u << (dropped - 1)) - 1;
     uint32_t is_odd = (magnitude >> dropped) & 1;
     return (magnitude + (new_bias + under_half) + is_odd) >> dropped;

@@ -40,14 +40,12 @@ protected:
 
 // Holds its own sizes and strides, so it can be a kernel's argument.
 template <class T, size_t N, template <class> class PtrTraits = DefaultPtrTraits, class index_t = int64_t>
-class GenericPackedTensorAccessor {
+class GenericPackedTensorAccessorBase {
 public:
     using PtrType = typename PtrTraits<T>::PtrType;
-    using Item = std::conditional_t<N == 1, T&, TensorAccessor<T, N - 1, PtrTraits, index_t>>;
-    using ConstItem = std::conditional_t<N == 1, const T&, const Item>;
 
     template <class Integer = index_t>
-    GenericPackedTensorAccessor(PtrType data, const Integer* sizes, const Integer* strides) : data_(data) {
+    GenericPackedTensorAccessorBase(PtrType data, const Integer* sizes, const Integer* strides) : data_(data) {
         for (size_t i = 0; i < N; i++) {
             sizes_[i] = static_cast<index_t>(sizes[i]);
             strides_[i] = static_cast<index_t>(strides[i]);
@@ -57,6 +55,20 @@ public:
     C10_HOST_DEVICE index_t size(index_t dimension) const { return sizes_[dimension]; }
     C10_HOST_DEVICE index_t stride(index_t dimension) const { return strides_[dimension]; }
     C10_HOST_DEVICE T* data() const { return data_; }
+
+protected:
+    PtrType data_;
+    index_t sizes_[N];
+    index_t strides_[N];
+};
+
+template <class T, size_t N, template <class> class PtrTraits = DefaultPtrTraits, class index_t = int64_t>
+class GenericPackedTensorAccessor : public GenericPackedTensorAccessorBase<T, N, PtrTraits, index_t> {
+public:
+    using Item = typename TensorAccessor<T, N, PtrTraits, index_t>::Item;
+    using ConstItem = typename TensorAccessor<T, N, PtrTraits, index_t>::ConstItem;
+    using GenericPackedTensorAccessorBase<T, N, PtrTraits, index_t>::GenericPackedTensorAccessorBase;
+
     C10_HOST_DEVICE Item operator[](index_t index) { return item(index); }
     C10_HOST_DEVICE ConstItem operator[](index_t index) const { return item(index); }
 
@@ -71,15 +83,11 @@ public:
         return swapped;
     }
 
-protected:
+private:
     C10_HOST_DEVICE Item item(index_t index) const {
-        if constexpr (N == 1) return data_[strides_[0] * index];
-        else return Item(data_ + strides_[0] * index, sizes_ + 1, strides_ + 1);
+        if constexpr (N == 1) return this->data_[this->strides_[0] * index];
+        else return Item(this->data_ + this->strides_[0] * index, this->sizes_ + 1, this->strides_ + 1);
     }
-
-    PtrType data_;
-    index_t sizes_[N];
-    index_t strides_[N];
 };
 
 template <class T, size_t N, template <class> class PtrTraits = DefaultPtrTraits>

@@ -25,19 +25,39 @@ private:
     std::ostream* stream_;
 };
 
+// Writes the items with spaces between them, up to the hundredth.
+template <class Items>
+std::ostream& write_items(std::ostream& stream, const Items& items) {
+    size_t count = 0;
+    for (const auto& item : items) {
+        if (count == 100) return stream << " ...";
+        stream << (count++ ? " " : "") << item;
+    }
+    return stream;
+}
+
 }  // namespace cubinet
+
+// PyTorch lets the standard containers be written. These are general enough that a project's own are preferred.
+namespace std {
+
+template <class... Types>
+ostream& operator<<(ostream& stream, const vector<Types...>& items) { return cubinet::write_items(stream, items); }
+
+template <class MapOrSet, class = typename MapOrSet::key_compare>
+ostream& operator<<(ostream& stream, const MapOrSet& items) { return cubinet::write_items(stream, items); }
+
+template <class Pair, class = enable_if_t<is_same_v<Pair, pair<typename Pair::first_type, typename Pair::second_type>>>>
+ostream& operator<<(ostream& stream, const Pair& both) {
+    return stream << '(' << both.first << ", " << both.second << ')';
+}
+
+}  // namespace std
 
 namespace c10 {
 
 using std::basic_string_view;
 using std::string_view;
-
-// Writes the items with spaces between them, up to the hundredth.
-template <class T, class Allocator>
-std::ostream& operator<<(std::ostream& stream, const std::vector<T, Allocator>& items) {
-    for (size_t i = 0; i < items.size() && i < 100; i++) stream << (i ? " " : "") << items[i];
-    return stream << (items.size() > 100 ? " ..." : "");
-}
 
 namespace detail {
 

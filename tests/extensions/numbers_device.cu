@@ -43,6 +43,8 @@ FOR(at::Half, half, native, __half h = x[0]; x[1] = __hmul(h, h))
 FOR(at::BFloat16, bfloat, native, auto h = x[0].operator __nv_bfloat16(); x[1] = __hmul(h, h))
 #ifdef __CUDA_ARCH__
 HALVES(load, x[0] = __ldg(x + 1))
+#else
+HALVES(load, x[0] = x[1])
 #endif
 BYTES(narrow, x[0] = f[0])
 BYTES(widen, f[0] = x[0])

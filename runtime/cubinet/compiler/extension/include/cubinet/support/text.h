@@ -47,8 +47,8 @@ ostream& operator<<(ostream& stream, const vector<Types...>& items) { return cub
 template <class MapOrSet, class = typename MapOrSet::key_compare>
 ostream& operator<<(ostream& stream, const MapOrSet& items) { return cubinet::write_items(stream, items); }
 
-template <class Pair, class = enable_if_t<is_same_v<Pair, pair<typename Pair::first_type, typename Pair::second_type>>>>
-ostream& operator<<(ostream& stream, const Pair& both) {
+template <class... Types>
+ostream& operator<<(ostream& stream, const pair<Types...>& both) {
     return stream << '(' << both.first << ", " << both.second << ')';
 }
 

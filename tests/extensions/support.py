@@ -141,8 +141,8 @@ def compiled_runtime(work):
 
 def included_by(source, files):
     """Return the texts of a source and of all that it includes, by their paths in a work folder."""
-    own_headers = headers.header_texts()
     texts = {f"source/{name}": text for name, text in files.items() if name == source or name not in sources_in(files)}
+    own_headers = headers.header_texts(texts.values())
     waiting = list(texts)
     while waiting:
         path = waiting.pop()

@@ -11,16 +11,44 @@ means them:
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+from .words import Words, words_in
+from .wrappers import operator_headers
 
 _CODE = Path(__file__).with_name("include")
 _NAMES = Path(__file__).with_name("header_names")
 
 
+def header_texts(sources: Iterable[str] | None = None) -> dict[str, str]:
+    """Return the text of each header, by the name that a source includes it by.
+
+    `sources` are the texts of a unit, of the headers of its own that it may include, and of its macros' definitions on
+    the command line. Only the operators that those can name are declared. Without `sources`, all are, which is slow to
+    compile.
+    """
+    if sources is None:
+        return _fixed_texts() | operator_headers(lambda name: True)
+    words = Words(sources)
+    own_words = _own_words()
+    return _fixed_texts() | operator_headers(functools.cache(lambda name: name in own_words or words.can_spell(name)))
+
+
 @functools.cache
-def header_texts() -> dict[str, str]:
-    """Return the text of each header, by the name that a source includes it by."""
+def _own_words() -> frozenset[str]:
+    """Return the words of cubinet's headers that may call operators."""
+    texts = [text for name, text in _fixed_texts().items() if _may_call_operators(name)]
+    return frozenset[str]().union(*map(words_in, texts))
+
+
+def _may_call_operators(name: str) -> bool:
+    return name.startswith("cubinet/") and not name.startswith(("cubinet/operators/", "cubinet/nn/"))
+
+
+@functools.cache
+def _fixed_texts() -> dict[str, str]:
+    """Return the headers that are the same for every unit."""
     texts = {path.relative_to(_CODE).as_posix(): path.read_text("utf-8") for path in sorted(_CODE.rglob("*.h"))}
     for listing in sorted(_NAMES.glob("*.txt")):
         for name, own_headers in _listed_names(listing.read_text("utf-8")):

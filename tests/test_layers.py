@@ -32,7 +32,8 @@ BELOW = {
     "cubinet_build._pack": ["cubinet"],
     "cubinet_build._engine": ["cubinet_build._manifest", "cubinet_build._pack"],
     "cubinet_build._scan": ["cubinet_build._manifest"],
-    "cubinet_build._cli": ["cubinet_build._engine", "cubinet_build._scan"],
+    "cubinet_build._setup": ["cubinet_build._engine"],
+    "cubinet_build._cli": ["cubinet_build._setup", "cubinet_build._scan"],
     "cubinet_build._scons": ["cubinet_build._engine"],
     "cubinet_build": ["cubinet_build._cli", "cubinet_build._scons"],
 }
@@ -135,6 +136,7 @@ def test_every_folder_has_its_place():
         "cubinet_build._scan.host",
         "cubinet_build._scan.inputs",
     }
+    inner.add("cubinet_build._setup.folder")
     assert folders == {*BELOW, *inner, *(f"cubinet.compiler.{folder}" for folder in COMPILER_FOLDERS)}
 
 

@@ -204,14 +204,20 @@ def _add_diff(commands: _Commands) -> None:
 
 def _add_wheel(commands: _Commands) -> None:
     """Add `cubinet wheel`."""
-    example = "wheel kernels.cubinet --name my-kernels --version 1.0 -o dist"
-    command = commands.add("wheel", "wheel.wheel", "pack a bundle as a wheel", example)
+    example = "wheel path/to/project -o dist\n  cubinet wheel kernels.cubinet --name my-kernels --version 1.0 -o dist"
+    summary = "build a PyTorch extension's project as one wheel, or pack a bundle as one"
+    command = commands.add("wheel", "wheel.wheel", summary, example)
     add = command.add_argument
-    _take_bundle(command)
-    add("--name", required=True, help="the distribution's name; its module has '_' in place of each '-' and '.'")
-    add("--version", required=True, help="the distribution's version")
+    add("source", metavar="FOLDER|BUNDLE", help="a folder with a setup.py, or a bundle that `cubinet build` wrote")
+    add("--name", help="for a bundle, the distribution's name; its module has '_' in place of each '-' and '.'")
+    add("--version", help="for a bundle, the distribution's version")
     add("-o", "--output", required=True, metavar="DIR", help="the folder to write the wheel in")
-    add("--arch", action="append", metavar="A", help="keep only the images for the target A; may be repeated")
+    add(
+        "--arch",
+        action="append",
+        metavar="A",
+        help="build a project for the target A, or keep only a bundle's images for it; may be repeated",
+    )
 
 
 def _add_misses(commands: _Commands) -> None:

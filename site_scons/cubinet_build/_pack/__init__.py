@@ -4,11 +4,12 @@ from typing import TYPE_CHECKING
 
 from cubinet.base import on_demand
 
-from .output import BUNDLE, WHEEL, Kind, publish
+from .output import BUNDLE, WHEEL, Kind, Write, publish
 
 if TYPE_CHECKING:
+    from .manylinux import platform_tag
     from .wheel import Wheel
 else:
-    __getattr__ = on_demand(__name__, Wheel="wheel")  # most builds make no wheel
+    __getattr__ = on_demand(__name__, Wheel="wheel", platform_tag="manylinux")  # most builds make no wheel
 
-__all__ = ["BUNDLE", "WHEEL", "Kind", "Wheel", "publish"]
+__all__ = ["BUNDLE", "WHEEL", "Kind", "Wheel", "Write", "platform_tag", "publish"]

@@ -1,0 +1,65 @@
+"""Builds a described extension into a bundle of its own, by way of a manifest."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Sequence
+
+from blake3 import blake3
+
+from cubinet.base import ArgumentError, CompileError, ManifestError, atomic
+from cubinet.model import Arch
+
+from .._engine import BuildRequest, BuildSettings, Progress
+from .description import Description
+from .targets import TURING, Choice
+
+
+def build_bundle(
+    description: Description, choice: Choice | None, folder: str, output: str, progress: Progress, jobs: int | None
+) -> None:
+    """Bring the bundle `output` up to date. The manifest goes in `folder`. `choice` is None if nothing is for a GPU."""
+    archs = choice.archs if choice else ()
+    if choice:
+        progress.line(f"{description.name}: targets {', '.join(map(str, archs))} (from {choice.origin})")
+    try:
+        _build(description, archs, folder, output, progress, jobs)
+    except CompileError as error:
+        # Many projects need Ampere, and only say so in their README.
+        if not (choice and choice.is_default and str(TURING) in str(error)):
+            raise
+        progress.line(f"{description.name}: it does not compile for {TURING}; trying the other default targets")
+        _build(description, [arch for arch in archs if arch != TURING], folder, output, progress, jobs)
+        progress.warning(f"{description.name} has no code for {TURING}, for which it does not compile")
+
+
+def job_limit() -> int | None:
+    """Return the number of compiles at once that MAX_JOBS allows, as it does for PyTorch's builder."""
+    text = os.environ.get("MAX_JOBS", "")
+    if not text.isdecimal() or not int(text):
+        return None
+    return min(int(text), len(os.sched_getaffinity(0)))
+
+
+def _build(
+    description: Description, archs: Sequence[Arch], folder: str, output: str, progress: Progress, jobs: int | None
+) -> None:
+    """Write the manifest for these targets, and build it."""
+    entry = description.manifest_entry()
+    if archs:
+        entry["archs"] = [str(arch) for arch in archs]
+    text = json.dumps({"extensions": {description.name: entry}}, indent=1, ensure_ascii=False).encode()
+    # It is named for its content, so that processes with other flags can share the folder.
+    manifest = os.path.abspath(os.path.join(folder, f"{description.name}-{blake3(text).hexdigest(8)}.yaml"))
+    if not os.path.exists(manifest):
+        with atomic.replacing(manifest) as file:
+            file.write(text)
+    try:
+        summary = BuildRequest([manifest], (), output, BuildSettings(), progress).run(jobs)
+    except ManifestError as error:
+        # The user wrote no manifest, so a line of it is no help.
+        place = rf"(?m)^.*{re.escape(os.path.basename(manifest))}(:\d+)*: "
+        raise ArgumentError(re.sub(place, "", str(error))) from None
+    progress.line(str(summary._replace(bundle=description.name)))

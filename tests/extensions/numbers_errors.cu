@@ -19,6 +19,7 @@ FUNCTION(fail) {
     if (kind == 6) THError("kind %d", int(kind));
     THArgCheck(kind != 7, 2, "kind 7");
     CHECK_NE(kind, 8) << "kind 8";
+    TORCH_INTERNAL_ASSERT(kind == 9, );  // as a project's own macro leaves it
     CHECK(kind == 9) << "not reached";
     LOG(WARNING) << "kind " << kind;
     return number(kind);

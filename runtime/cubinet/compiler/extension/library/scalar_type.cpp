@@ -93,8 +93,8 @@ ScalarType promoteTypes(ScalarType a, ScalarType b) {
     TORCH_CHECK(!isFloat8Type(a) && !isFloat8Type(b),
                 "Promotion for Float8 Types is not supported, attempted to promote ", a, " and ", b);
     if (isBarebonesUnsignedType(a) || isBarebonesUnsignedType(b)) {
-        TORCH_CHECK(isFloatingType(a) || isFloatingType(b),
-                    "Promotion for uint16, uint32, uint64 types is not supported, attempted to promote ", a, " and ", b);
+        TORCH_CHECK(isFloatingType(a) || isFloatingType(b), "Promotion for uint16, uint32, uint64 types is not "
+                    "supported, attempted to promote ", a, " and ", b);
         return isFloatingType(a) ? a : b;
     }
     for (ScalarType type : {a, b}) {

@@ -125,9 +125,8 @@ void warn(const char* category, const char* file, uint32_t line, const std::stri
 
 #define TORCH_INTERNAL_ASSERT(condition, ...) \
     if (C10_UNLIKELY_OR_CONST(!(condition))) { \
-        CUBINET_FAIL(::c10::detail::torchCheckMsgImpl( \
-            "", #condition " INTERNAL ASSERT FAILED at " C10_STRINGIZE(__FILE__) ":" C10_STRINGIZE(__LINE__) \
-            ", please report a bug to PyTorch. ", ##__VA_ARGS__)); \
+        CUBINET_FAIL(#condition " INTERNAL ASSERT FAILED at " C10_STRINGIZE(__FILE__) ":" C10_STRINGIZE(__LINE__) \
+                     ", please report a bug to PyTorch. " + ::c10::str(__VA_ARGS__)); \
     }
 #ifdef NDEBUG
 #define TORCH_INTERNAL_ASSERT_DEBUG_ONLY(...) while (false) TORCH_INTERNAL_ASSERT(__VA_ARGS__)

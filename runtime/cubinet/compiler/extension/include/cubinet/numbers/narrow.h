@@ -47,7 +47,7 @@ C10_HOST_DEVICE inline uint32_t round_to_subnormal(uint32_t magnitude) {
 template <int Fraction, int Bias>
 C10_HOST_DEVICE inline uint32_t round_to_normal(uint32_t magnitude) {
     constexpr int dropped = 23 - Fraction;
-    // A format of one byte has no use for the bits above those that become its own.
+    // A format of one byte has no use for the bits above those that become its own, so it may leave the sign in.
     constexpr uint32_t kept = Fraction <= 3 ? (1u << (dropped + 8)) - 1 : ~0u;
     constexpr uint32_t new_bias = (uint32_t(Bias - 127) << 23) & kept;
     constexpr uint32_t under_half = (1u << (dropped - 1)) - 1;

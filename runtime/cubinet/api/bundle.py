@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterable
+from types import ModuleType
 
 import cubinet.api as api  # for `api.Launcher`, which is imported on first use
 
@@ -157,13 +158,45 @@ class Bundle(Handle):
         _remember(self._launchers, request, params, launcher)
         return launcher
 
+    @shielded
+    def extension(self, name: str) -> ModuleType:
+        """Return the module of a PyTorch extension. It imports PyTorch, but starts no CUDA.
+
+        The kernels of each source are loaded when one of them is first launched in a context.
+
+        Args:
+            name: Its import name, under `extensions` in the manifest.
+
+        Returns:
+            The module, which is the same each time. It is not added to `sys.modules`.
+
+        Raises:
+            KernelNotFound: The bundle has no such extension.
+            ImportError: The module cannot run here, as when PyTorch is missing or too old.
+            BundleError: The bundle is damaged.
+        """
+        entry = self._entry(name)
+        if entry.extension != entry.name:
+            raise self._wrong_kind(entry)
+        from .extension import extension_module
+
+        return extension_module(self._reader, self._group, entry.name)
+
+    def _wrong_kind(self, entry: Entry) -> KernelNotFound:
+        """Return the error for a request that takes `entry` for what it is not."""
+        if entry.extension:
+            what = "a source of an extension" if entry.unit else "an extension"
+            advice = f"is {what}; get it with bundle.extension('{entry.extension}')"
+        else:
+            kind = _class_for(entry)._kind
+            advice = f"is a {kind}; get it with bundle.{kind}"
+        return KernelNotFound(f"'{entry.name}' in {self._reader.label} {advice}")
+
     def _find(self, wanted: type[_Handle], name: str, params: dict[str, object]) -> _Handle:
         """Return the variant of the entry `name` that `params` stand for. It must be of the `wanted` class."""
         entry = self._entry(name)
-        actual = _class_for(entry)
-        if actual is not wanted:
-            kind = actual._kind
-            raise KernelNotFound(f"'{name}' in {self._reader.label} is a {kind}; get it with bundle.{kind}")
+        if entry.extension or _class_for(entry) is not wanted:
+            raise self._wrong_kind(entry)
         values = entry.bind(params)
         [key] = entry.keys([values])
         listed = self._reader.variant(key)
@@ -204,6 +237,8 @@ class Bundle(Handle):
             if handle:
                 return handle
             listed = self._reader.variant(key.lower())
+            if listed and listed.variant.entry.extension:
+                raise self._wrong_kind(listed.variant.entry)
             if listed:
                 return self._hand_out(listed.variant, listed.placements)
         raise KernelNotFound(f"{self._reader.label} has no variant with the key {key!r}; any source edit changes keys")
@@ -250,7 +285,7 @@ class Bundle(Handle):
             gpu = cuda.capability(cuda.current_device())
             if kernels is None:
                 for variant, placements in self._reader.variants():
-                    if not variant.entry.why_unavailable(gpu):
+                    if not variant.entry.extension and not variant.entry.why_unavailable(gpu):
                         handles.append(self._hand_out(variant, placements))
             Preloader(handles, context, gpu, cuda.driver_version()).run()
 

@@ -6,6 +6,10 @@ from ..base import TYPE_CHECKING, on_demand
 if TYPE_CHECKING:
     from .choice import find_compiler, target_for
     from .diagnostics import split_log
+    from .extension.job import CUDA_RUNTIME, SourceJob, SupportJob
+    from .extension.left_out import Use, describe_uses
+    from .extension.link import ObjectFile
+    from .extension.sources import OWN_HEADERS, scan_source, support_sources
     from .failure import Rejected
     from .host.job import HostJob
     from .instances import instances_of
@@ -42,6 +46,15 @@ else:
         find_compiler="choice",
         target_for="choice",
         split_log="diagnostics",
+        CUDA_RUNTIME="extension.job",
+        SourceJob="extension.job",
+        SupportJob="extension.job",
+        Use="extension.left_out",
+        describe_uses="extension.left_out",
+        ObjectFile="extension.link",
+        OWN_HEADERS="extension.sources",
+        scan_source="extension.sources",
+        support_sources="extension.sources",
         Rejected="failure",
         HostJob="host.job",
         instances_of="instances",
@@ -107,7 +120,9 @@ else:
     )
 
 __all__ = [
+    "CUDA_RUNTIME",
     "IGNORED_VARIABLES",
+    "OWN_HEADERS",
     "READ_ONLY",
     "CompileOptions",
     "Compiler",
@@ -119,6 +134,7 @@ __all__ = [
     "Job",
     "Nvcc",
     "Nvrtc",
+    "ObjectFile",
     "Options",
     "ProjectFiles",
     "Ptx",
@@ -130,11 +146,14 @@ __all__ = [
     "ScanOptions",
     "Shard",
     "Snapshot",
+    "SourceJob",
     "Stage",
     "Supplier",
+    "SupportJob",
     "Surveyor",
     "TargetOptions",
     "Toolchain",
+    "Use",
     "compile_job",
     "compile_options",
     "compile_requests",
@@ -142,6 +161,7 @@ __all__ = [
     "cut_at_commas",
     "default_jobs",
     "define_name",
+    "describe_uses",
     "explain",
     "find_compiler",
     "find_toolchain",
@@ -162,10 +182,12 @@ __all__ = [
     "requirements",
     "reuse_images",
     "scan",
+    "scan_source",
     "scan_texts",
     "split_log",
     "stages_for",
     "states_of",
+    "support_sources",
     "symbols_in",
     "target_for",
     "try_compile",

@@ -10,8 +10,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..base import CompileError, debug
-from ..model import Arch
+from ..model import HOST_ARCH, Arch, EncodedImage
 from ..store import CompiledShard, LocalStore
+from .extension.job import SourceJob
+from .extension.left_out import Use, may_have_uses, uses_in
+from .extension.link import ObjectFile, link_extension
+from .extension.stages import host_image, never_reuse, run_source_stages, stage_source
+from .failure import Rejected
 from .halving import compile_halving
 from .host.cache import StepCache
 from .host.job import HostJob
@@ -82,7 +87,8 @@ class Nvcc:
 
     def require(self, arch: Arch) -> None:
         """Raise `ToolchainError` unless it can compile for `arch`."""
-        self.toolchain.require(arch)
+        if not arch.is_host:
+            self.toolchain.require(arch)
 
     def compile(self, job: Job, archs: list[Arch], runner: Runner) -> list[CompiledShard]:
         """Return a result for each of `archs`, or raise `Rejected`."""
@@ -105,19 +111,41 @@ class Nvcc:
                 return self._recipe(job).preprocess(work, job, virtual, earlier)
             return "", ""
 
+    def link(self, name: str, objects: list[ObjectFile], runtime: bytes, runner: Runner) -> EncodedImage:
+        """Return the image that holds the library of the extension `name`. Raise `CompileError`."""
+        with self._workspace(runner) as work, debug.phase(f"link, {name}"):
+            return host_image(name, HOST_ARCH, link_extension(work, name, objects, runtime))
+
+    def left_out(self, job: SourceJob, runner: Runner) -> list[Use]:
+        """Return a source's uses of what cubinet leaves out. There are none to tell if it cannot be preprocessed."""
+        if not may_have_uses(job.snapshot):
+            return []
+        with self._workspace(runner) as work:
+            compiler = stage_source(self._host_libraries().cache, work, job)
+            try:
+                text = compiler.preprocessed(job.unit_file, job.library.lead if job.library else HOST_ARCH)
+            except Rejected:
+                return []
+        return list(uses_in(text, job.snapshot))
+
     def _recipe(self, job: Job) -> _Recipe:
         """Return the stages for this kind of job."""
         if not isinstance(job, HostJob):
             return _Recipe(run_stages, run_preprocessor)
+        libraries = self._host_libraries()
+        if isinstance(job, SourceJob):
+            return _Recipe(functools.partial(run_source_stages, libraries.cache), never_reuse)
+        return _Recipe(
+            functools.partial(run_host_stages, libraries), functools.partial(run_host_preprocessor, libraries)
+        )
+
+    def _host_libraries(self) -> HostLibraries:
         with self._lock:
             if self._libraries is None:
                 store = None if self._afresh or "force-recomp" in debug.flags else LocalStore()
                 fields = [("recipe", RECIPE), *self.fields, *self._host_fields]
                 self._libraries = HostLibraries(self.toolchain, StepCache(store, fields, self.headers))
-        return _Recipe(
-            functools.partial(run_host_stages, self._libraries),
-            functools.partial(run_host_preprocessor, self._libraries),
-        )
+        return self._libraries
 
     def _compile_unit(self, runner: Runner, job: Job, archs: list[Arch]) -> list[CompiledShard]:
         """Compile a job as one unit, and start again if a header changes meanwhile."""

@@ -46,6 +46,14 @@ _HINTS = {
         "add the header's folder to 'include_dirs'; if a macro computes the #include, list the file in 'headers'"
     ),
 }
+_EXTENSION_HINTS = {
+    r"Unresolved extern|requires separate compilation": (
+        "each source of an extension has device code of its own, as without -rdc; move what {} needs into a header"
+    ),
+    r"No such file or directory": (
+        "add the header's folder to 'include_dirs'; if a macro computes the #include, list the file in 'headers'"
+    ),
+}
 _ERROR_IN_TOOLKIT = re.compile(r"/include/\S*\(\d+\): error")
 
 _STAGED_NAME = re.compile(r"(?<![\w/.-])\d+/[^\n]{1,300}")  # from what may be `0/k.cu` to the end of its line
@@ -139,7 +147,8 @@ class Explainer:
             texts.append(text)
         log = "".join(error.text[:_MESSAGE_LIMIT] for error in errors)
         function = shard.job.instances[index].expression
-        hints = [hint.format(function) for pattern, hint in _HINTS.items() if re.search(pattern, log)]
+        known_hints = _EXTENSION_HINTS if variant.entry.extension else _HINTS
+        hints = [hint.format(function) for pattern, hint in known_hints.items() if re.search(pattern, log)]
         if general and _ERROR_IN_TOOLKIT.search(log):
             hints += _hints_about_defines(shard.job)
         lines = [self._heading(subject, variant, arch), "".join(dict.fromkeys(texts)).strip()]

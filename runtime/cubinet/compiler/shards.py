@@ -18,9 +18,11 @@ from blake3 import blake3
 
 from ..base import record_key, to_json
 from ..model import Arch, Entry, Scope, Variant
-from .host.job import JOB_KINDS, HostJob, job_class
+from .extension.job import jobs_for
+from .host.job import HostJob
 from .instances import Instance, instances_of
 from .job import RECIPE, Compiler, Job, Library, Stage, compiler_fields
+from .kinds import JOB_KINDS, job_class
 from .sources.snapshot import Snapshot
 
 _LIBRARY_FILES = 100  # a snapshot with this many holds a library such as CUTLASS, whose variants take seconds each
@@ -115,8 +117,9 @@ def plan_shards(
     Each of `homes` has the keys of variants that must be in one unit. It is quickest if the variants of an entry come
     together.
     """
-    others = list(variants)
-    shards = []
+    everything = list(variants)
+    others = [variant for variant in everything if not variant.entry.extension]
+    shards = _plan_extensions([variant for variant in everything if variant.entry.extension], snapshot, mode, target)
     if homes:
         by_key = {variant.key: variant for variant in others}
         shards += _plan_homes([[by_key.pop(key) for key in sorted(home)] for home in homes], snapshot, mode, target)
@@ -131,6 +134,19 @@ def plan_shards(
                     virtuals = tuple(sorted({arch.virtual for arch in archs}))
                     job = job._replace(library=Library(virtuals, lead=virtuals[-1]))
                 shards.append(Shard(job, [variants_of[instance] for instance in instances], archs))
+    return shards
+
+
+def _plan_extensions(
+    variants: list[Variant], snapshot: Callable[[str], Snapshot], mode: str, target: Arch | None
+) -> list[Shard]:
+    """Return a shard for each source of some extensions, and for each file that they are all linked with."""
+    libraries = {variant.entry.snapshot: variant for variant in variants if not variant.entry.unit}
+    sources = [variant for variant in variants if variant.entry.unit]
+    shards = []
+    for variant in *sources, *libraries.values():
+        jobs = jobs_for(variant, snapshot(variant.entry.snapshot), mode, target)
+        shards += [Shard(job, [[variant]], archs) for job, archs in jobs]
     return shards
 
 

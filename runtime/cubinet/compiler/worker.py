@@ -8,9 +8,9 @@ from ..base import CompileError, ToolchainError
 from ..model import Arch, parse_arch
 from ..store import LocalStore
 from .failure import Rejected
-from .host.job import JOB_KINDS
 from .instances import Instance
 from .job import RECIPE, Compiler, Job, Library, compiler_fields
+from .kinds import JOB_KINDS
 from .local import Nvcc
 from .sources.snapshot import Snapshot
 from .toolchain import Runner, find_toolchain

@@ -29,7 +29,20 @@ from ..base import (
     expect,
     parse_json,
 )
-from ..model import MODES, Arch, EncodedImage, Entry, Facts, Image, Table, Variant, natural_order, obstacle, parse_arch
+from ..model import (
+    HOST_ARCH,
+    MODES,
+    Arch,
+    EncodedImage,
+    Entry,
+    Facts,
+    Image,
+    Table,
+    Variant,
+    natural_order,
+    obstacle,
+    parse_arch,
+)
 from .zip import ZipReader
 
 if TYPE_CHECKING:
@@ -63,6 +76,8 @@ _ENTRY = {  # the fields of `Entry`, but for its name
     "snapshot": str,
     "launcher": bool,
     "host": [str],
+    "extension": str,
+    "arch_list": [str],
     "defaults": {str: str},
     "spellings": {str: {str: str}},
     "archs": [str],
@@ -321,7 +336,7 @@ class BundleReader:
         members = []
         with self.reading(ROOT):
             for arch, _, image in expect(self._images, [_IMAGE]):
-                if not archs or parse_arch(arch) in archs:
+                if not archs or parse_arch(arch) in (*archs, HOST_ARCH):
                     _, *host_members = self.code_members(image)
                     members += host_members
         return [self.member(member) for member in members]
@@ -374,5 +389,6 @@ def _decode_entry(name: str, stored: object) -> Entry:
             fields[field] = tuple(value)
     fields["constants"] = tuple(map(tuple, record["constants"]))
     fields["archs"] = tuple(map(parse_arch, record["archs"]))
+    fields["arch_list"] = tuple(map(parse_arch, record["arch_list"]))
     fields["requires"] = tuple(map(parse_arch, record["requires"]))
     return Entry(name, **fields)

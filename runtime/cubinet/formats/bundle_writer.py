@@ -143,6 +143,7 @@ def encode_entry(entry: Entry) -> dict[str, object]:
     fields = entry._asdict()
     del fields["name"]  # which is its key in the bucket
     fields["archs"] = [str(arch) for arch in entry.archs]
+    fields["arch_list"] = [str(arch) for arch in entry.arch_list]
     fields["requires"] = [str(arch) for arch in entry.requires]
     return fields
 

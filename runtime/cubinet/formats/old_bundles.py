@@ -24,6 +24,8 @@ def upgrade_entry(stored: object) -> dict[str, object]:
     fields["host"] = fields.get("host") or []
     fields["requires"] = fields.get("requires") or []
     fields["fixed_defines"] = fields.pop("steady", None) or {}
+    fields["extension"] = ""
+    fields["arch_list"] = []
     fields["uses_variables"] = False  # its tables do not say
     # `shard` was always a size. This flag said that the manifest had not given one.
     if fields.pop("any_shard", False):

@@ -1,7 +1,7 @@
 """The things that cubinet speaks of: targets, entries and their variants, images, C++ types and dtypes."""
 
 from ..base import TYPE_CHECKING, on_demand
-from .arch import ARCH_SETS, Arch, cuda_version, dotted, obstacle, parse_arch, parse_archs, parse_gpu
+from .arch import ARCH_SETS, HOST_ARCH, Arch, cuda_version, dotted, obstacle, parse_arch, parse_archs, parse_gpu
 from .dtypes import DTYPE_OF, SCALAR_CODES, SIZES, SPELLINGS, dtype_name, dtype_of_code, is_instance
 from .entry import MODES, UNDEFINED, Entry, Scope, Values, Variant, natural_order, spell
 from .image import RESOURCES, Effects, Facts, Image, LauncherFacts, fatbin_size
@@ -46,6 +46,7 @@ __all__ = [
     "DTYPE_OF",
     "FIXED",
     "HOST",
+    "HOST_ARCH",
     "MODES",
     "READS",
     "RESOURCES",

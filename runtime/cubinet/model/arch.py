@@ -31,9 +31,16 @@ class Arch(NamedTuple):
     @property
     def code(self) -> str:
         """The name of the code that is made, without its `source`: `sm_86` for `compute_80:sm_86`."""
+        if self.is_host:
+            return "host"
         if self.ptx:
             return f"compute_{self.capability}{self.suffix}"
         return f"sm_{self.capability}{self.suffix}"
+
+    @property
+    def is_host(self) -> bool:
+        """Whether it stands for an extension's host code, which is for no GPU."""
+        return not self.capability
 
     @property
     def virtual(self) -> Arch:
@@ -56,7 +63,7 @@ class Arch(NamedTuple):
     def obstacle(self, gpu: int) -> str | None:
         """Say why `gpu` cannot run this target, or return None if it can."""
         capability = self.capability
-        if gpu == capability:
+        if gpu == capability or self.is_host:
             return None
         if self.suffix == "a":
             return f"runs only on {dotted(capability)}"
@@ -71,6 +78,10 @@ class Arch(NamedTuple):
         if gpu in _TEGRA:
             return f"does not run on the Tegra part {dotted(gpu)}"
         return None
+
+
+# The target of an extension's library, and of its object files. A CUDA source's has a `source`, whose stubs it holds.
+HOST_ARCH = Arch(ptx=False, capability=0)
 
 
 def obstacle(arch: Arch, least_driver: int, gpu: int, driver_version: int | None) -> str | None:
@@ -129,7 +140,7 @@ def _split_ending(word: str, endings: tuple[str, ...]) -> tuple[str, str]:
 
 def _parse_source_and_target(text: str) -> Arch:
     """Parse a pair such as `compute_80:sm_86`, which is sm_86 code assembled from the PTX of compute_80."""
-    source, target = map(parse_arch, text.split(":"))
+    source, target = (parse_archs(part)[0] for part in text.split(":"))
     if not source.ptx or target.ptx or "+" in text or source.obstacle(target.capability):
         raise ArgumentError(f"'{text}' is no architecture; name PTX, then a GPU that runs it, as in compute_80:sm_86")
     if source == target.virtual:
@@ -139,6 +150,9 @@ def _parse_source_and_target(text: str) -> Arch:
 
 def parse_arch(text: str) -> Arch:
     """Return the target that `text` names. For `8.0+PTX`, that is the machine code's."""
+    source, _, code = text.rpartition(":")
+    if code == "host":  # which only cubinet itself writes
+        return HOST_ARCH._replace(source=source)
     return parse_archs(text)[0]
 
 
@@ -146,7 +160,7 @@ def parse_gpu(gpu: object) -> int:
     """Return the capability named by `"sm_90"`, `"9.0"`, `90` or `(9, 0)`."""
     if isinstance(gpu, tuple):
         gpu = ".".join(map(str, gpu))
-    return parse_arch(str(gpu)).capability
+    return parse_archs(str(gpu))[0].capability
 
 
 def dotted(gpu: int) -> str:

@@ -37,6 +37,8 @@ class Entry(NamedTuple):
     snapshot: str  # the digest of its sources' listing
     launcher: bool = False  # a host function that launches kernels, not a kernel
     host: tuple[str, ...] = ()  # sorted: a launcher's parameters that point to host memory
+    extension: str = ""  # the import name of the extension whose library it is, or whose source
+    arch_list: tuple[Arch, ...] = ()  # for a CUDA source of one: the virtual targets that its host code was built for
 
     # These are not.
     defaults: Mapping[str, str] = {}  # by parameter
@@ -56,9 +58,19 @@ class Entry(NamedTuple):
         return (self.template or ()) + self.defines
 
     @property
+    def unit(self) -> str:
+        """The name of its file, if it is a source of an extension."""
+        return self.name.partition(":")[2] if self.extension else ""
+
+    @property
+    def is_for_host(self) -> bool:
+        """Whether it is a part of an extension that has no device code, and so no targets."""
+        return bool(self.extension) and not self.unit.endswith(".cu")
+
+    @property
     def module(self) -> tuple[object, ...] | None:
         """A value that is equal for functions which plain nvcc would compile together. It is None for a template."""
-        if self.template is not None or "<" in self.function:
+        if self.template is not None or "<" in self.function or self.extension:
             return None
         return (self.snapshot, self.options, self.defines, self.launcher)
 
@@ -75,6 +87,9 @@ class Entry(NamedTuple):
         fields += [("constant", f"{name}={text}") for name, text in self.constants]
         if self.launcher:
             fields.append(("launcher", ",".join(self.host)))
+        if self.extension:
+            fields.append(("extension", self.extension))
+            fields += [("virtual target", str(arch)) for arch in self.arch_list]
         return fields
 
     def family(self) -> str:
@@ -105,8 +120,11 @@ class Entry(NamedTuple):
 
     def targeting(self, archs: tuple[Arch, ...]) -> Entry:
         """Return this entry as it is when built for `archs`."""
+        if self.is_for_host:
+            return self
+        arch_list = tuple(sorted({arch.virtual for arch in archs})) if self.extension else ()
         specific = any(arch.suffix for arch in (*archs, *self.requires))
-        return self._replace(archs=archs, specific=specific)
+        return self._replace(archs=archs, specific=specific, arch_list=arch_list)
 
     def exists_for(self, target: Arch) -> bool:
         """Tell whether `target` has what the entry requires."""

@@ -61,11 +61,15 @@ class Facts(NamedTuple):
     shared: int | None = None
     code: int | None = None
 
+    unit_kernels: Mapping[str, Mapping[str, int]] | None = None  # for a part of an extension: all that it has
+
     @property
     def kernels(self) -> Mapping[str, Mapping[str, int]]:
         """The resources of each kernel that the function can launch, by symbol. A kernel's only kernel is itself."""
         if self.launcher:
             return self.launcher.kernels
+        if self.unit_kernels is not None:
+            return self.unit_kernels
         figures = {name: getattr(self, name) for name in RESOURCES}
         return {self.symbol: {name: figure for name, figure in figures.items() if figure is not None}}
 
@@ -100,6 +104,7 @@ class Image:
         self._digest = digest  # of the fatbin
         self._host = host  # a shared object, or empty
         self._launcher = facts.launcher
+        self._unit_kernels = facts.unit_kernels
         self._state = facts.state
         self._effects = facts.effects
         self._globals = facts.globals

@@ -65,6 +65,7 @@ _SLOT = {
     "globals": {str: str},
     "variables": Maybe({str: int}),
     "launcher": Maybe(_LAUNCHER),
+    "unit_kernels": Maybe({str: {str: int}}),
     "state": Maybe({str: str}),
     "effects": Maybe(_EFFECTS),
     **dict.fromkeys(RESOURCES, Maybe(int)),
@@ -128,6 +129,8 @@ class _SlotEncoder:
                 del slot["launcher"]["units"]
             if facts.launcher.result:
                 slot["launcher"]["result"] = self._type_index(facts.launcher.result)
+        if facts.unit_kernels is not None:
+            slot["unit_kernels"] = facts.unit_kernels
         if facts.state is not None:
             slot["state"] = facts.state
         if facts.effects is not None:
@@ -299,6 +302,7 @@ class Table:
             globals=record["globals"],
             variables={name: self._types.get(index).param for name, index in variables.items()},
             launcher=launcher,
+            unit_kernels=record.get("unit_kernels"),
             state=record.get("state"),
             effects=_effects(record.get("effects")),
             **{name: record.get(name) for name in RESOURCES},

@@ -8,17 +8,19 @@ from ..base import TYPE_CHECKING, on_demand
 from .tracing import CallSignature, compiling, enrol, refuse_tracers, shielded
 
 if TYPE_CHECKING:
+    from .extensions import load_extension
     from .native_path import may_go_direct
     from .recording import look_up, record_call, record_launch
     from .tensor_maps import DeferredTensorMap
 else:
     __getattr__ = on_demand(
         __name__,
+        load_extension="extensions",
         may_go_direct="native_path",
-        DeferredTensorMap="tensor_maps",
         look_up="recording",
         record_call="recording",
         record_launch="recording",
+        DeferredTensorMap="tensor_maps",
     )
 
 __all__ = [
@@ -26,6 +28,7 @@ __all__ = [
     "DeferredTensorMap",
     "compiling",
     "enrol",
+    "load_extension",
     "look_up",
     "may_go_direct",
     "record_call",

@@ -84,13 +84,14 @@ def coverage(arguments: Namespace) -> Result:
     outcomes = []
     for gpu in gpus:
         for entry in reader.entries():
-            if not entry.why_unavailable(gpu):
+            if not entry.is_for_host and not entry.why_unavailable(gpu):
                 outcomes.append(_judge(entry.name, target_sets[entry.name], gpu, driver_version))
     failing_ways = ("jit", "ptx") if arguments.native else ("jit",)
     gaps = [outcome for outcome in outcomes if outcome.ways[-1] in failing_ways]
 
     def text() -> str:
-        rows = [row for gpu in gpus for row in _gpu_rows(gpu, outcomes, len(target_sets))]
+        entry_count = sum(not entry.is_for_host for entry in reader.entries())
+        rows = [row for gpu in gpus for row in _gpu_rows(gpu, outcomes, entry_count)]
         verdict = _verdict(gaps, failing_ways, reader.has_sources)
         return f"{table(('GPU', '', 'entry', 'runs', 'why not machine code'), rows)}\n\n{verdict}"
 

@@ -92,6 +92,7 @@ def _bundle_fields(reader: BundleReader) -> dict[str, str]:
 def _entry_fields(entry: Entry) -> dict[str, str]:
     """Return the settings of an entry, by their labels: those in its variants' keys, and those outside them."""
     pairs = [(label, value) for label, value in entry.fields() if label != "snapshot"]
+    pairs = [pair for pair in pairs if pair[0] != "virtual target"]  # which follow from the next
     pairs += [("archs", str(arch)) for arch in entry.archs]
     pairs.append(("shard", str(entry.shard or "not given")))
     pairs += [("requires", str(arch)) for arch in entry.requires]

@@ -49,4 +49,6 @@ def describe(variant: Variant, archs: Iterable[Arch]) -> dict[str, object]:
     }
     if variant.entry.launcher:
         described["launcher"] = True
+    if variant.entry.extension:
+        described["extension"] = variant.entry.extension
     return described

@@ -53,7 +53,7 @@ def _describe_image(reader: BundleReader, placement: Placement, image_size: _Ima
     described: dict[str, object] = {"arch": str(placement.arch), "size": image_size(placement.image)}
     for name in "symbol", *RESOURCES, "constants":
         described[name] = getattr(facts, name)
-    if facts.symbol not in facts.kernels:  # so it is a launcher
+    if facts.symbol not in facts.kernels:  # so it is a launcher, or a part of an extension
         described["kernels"] = facts.kernels
     return described
 
@@ -84,4 +84,6 @@ def _list_footer(reader: BundleReader, variant_count: int) -> str:
     ]
     if any(entry.launcher for entry in reader.entries()):
         lines.append("A launcher shows the most that any of its kernels uses.")
+    if any(entry.extension for entry in reader.entries()):
+        lines.append("An extension shows its library, and for each source, the most that any of its kernels uses.")
     return "\n".join(lines)

@@ -41,7 +41,7 @@ def verify(arguments: Namespace) -> Result:
 
     compiler = Nvrtc.find(LocalStore())
     failed, untried = _try_jit(reader, compiler, jobs)
-    total = len(reader.entries())
+    total = len(_with_device_code(reader))
     lines = [message, f"{compiler} compiles {total - len(failed) - len(untried)} of its {total} entries"]
     lines += [f"{name} was not tried: it lists no variant, and lacks defaults" for name in untried]
     lines += [f"\n{name} cannot be compiled: {reason}" for name, reason in failed.items()]
@@ -124,8 +124,8 @@ def _first_difference(reader: BundleReader, rebuilt: BundleReader) -> str:
 def _try_jit(reader: BundleReader, compiler: Nvrtc, jobs: int) -> tuple[dict[str, str], list[str]]:
     """Compile a variant of each entry. Return why each that fails does, and the entries that have no variant to try."""
     if not reader.has_sources:
-        return {entry.name: "the bundle has no sources" for entry in reader.entries()}, []
-    samples = _choose_samples(reader)
+        return {entry.name: "the bundle has no sources" for entry in _with_device_code(reader)}, []
+    samples = {name: each for name, each in _choose_samples(reader).items() if not each.variant.entry.is_for_host}
     runner = Runner()
 
     def snapshot_of(digest: str) -> Snapshot:
@@ -142,8 +142,12 @@ def _try_jit(reader: BundleReader, compiler: Nvrtc, jobs: int) -> tuple[dict[str
                 future.result()
             except Error as error:
                 failed[name] = str(error)
-    untried = [entry.name for entry in reader.entries() if entry.name not in samples]
+    untried = [entry.name for entry in _with_device_code(reader) if entry.name not in samples]
     return dict(sorted(failed.items())), sorted(untried)
+
+
+def _with_device_code(reader: BundleReader) -> list[Entry]:
+    return [entry for entry in reader.entries() if not entry.is_for_host]
 
 
 def _choose_samples(reader: BundleReader) -> dict[str, _Sample]:

@@ -125,7 +125,7 @@ class Build:
 
     def summary(self) -> Summary:
         """Return what this build did, once the bundle is there."""
-        origins = [image.origin for image in (*self.tasks.drafts, *self.tasks.images)]
+        origins = [image.origin for image in (*self.tasks.drafts, *self.tasks.images) if image.is_counted]
         compiled = origins.count("compiled")
         return Summary(
             bundle=self._output,
@@ -164,6 +164,8 @@ class Build:
         fingerprints: dict[tuple[Stage, ...], str] = {}
         items = []
         for image in self.tasks.images:
+            if image.arch.is_host:  # a runtime has no use for an object file
+                continue
             stages = image.shard.job.stages
             if stages not in fingerprints:
                 fingerprints[stages] = fingerprint_of(self._compiler, stages)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import cubinet
 from cubinet.base import digest, to_json
 from cubinet.formats import BundleContents, ListedVariant, Placement, encode_entry, listing
-from cubinet.model import EncodedImage, Variant
+from cubinet.model import HOST_ARCH, EncodedImage, Variant
 
 from .._manifest import Plan
 from .spellings import entries_with_spellings
@@ -23,7 +23,11 @@ def bundle_contents(
         for index, part in enumerate(image.parts):
             part_locations[part.table_digest] = image, index
 
+    libraries: dict[str, EncodedImage] = {}  # of the extensions, by the digests of their tables
+
     def read_part(table_digest: str) -> EncodedImage:
+        if table_digest in libraries:
+            return libraries[table_digest]
         image, index = part_locations[table_digest]
         return tasks.read_back(image).parts[index]
 
@@ -35,7 +39,12 @@ def bundle_contents(
         entry._replace(uses_variables=entry.name in with_variables)
         for entry in entries_with_spellings(plan, tasks.images)
     ]
-    variants = _place_variants(plan.variants, tasks.images)
+    variants = _place_variants(plan.variants, [image for image in tasks.images if not image.arch.is_host])
+    for variant, placements in variants:
+        if variant.entry.extension == variant.entry.name:
+            library = tasks.link(variant)
+            libraries[digest(library.table)] = library
+            placements.append(Placement(HOST_ARCH, 0, digest(library.table), 0))
     return BundleContents(mode, toolchain, entries, variants, read_part, read_sources if ship_sources else None)
 
 

@@ -77,6 +77,7 @@ class NoOpCheck:
             system_headers=list(header_indexes),
             headers_by_scan=headers_by_scan,
             image_keys=[image.key for image in images],
+            image_count=sum(image.is_counted for image in images),
             variant_count=len(plan.variants),
             warnings=warnings,
         )

@@ -34,7 +34,8 @@ class Dependencies(NamedTuple):
     system_headers: Sequence[SystemHeaders]  # each distinct set that the images were compiled with
     headers_by_scan: Sequence[Sequence[int]]  # for each of the plan's scans, indexes into `system_headers`
     image_keys: Sequence[str]
-    # A build with nothing to do still reports these two.
+    # A build with nothing to do still reports these.
+    image_count: int
     variant_count: int
     warnings: Sequence[str]
 
@@ -58,6 +59,7 @@ _DEPENDENCIES_SHAPE = {
     "system_headers": [SYSTEM_HEADERS_SHAPE],
     "headers_by_scan": [[int]],
     "image_keys": [str],
+    "image_count": int,
     "variant_count": int,
     "warnings": [str],
 }

@@ -80,7 +80,7 @@ class BuildRequest:
             bundle=self._output,
             variants=last.variant_count,
             compiled=0,
-            cached=len(last.image_keys),
+            cached=last.image_count,
             fetched=0,
             size=os.path.getsize(self._output),
             seconds=time.monotonic() - start,

@@ -15,6 +15,7 @@ from cubinet.compiler import (
     Runner,
     Shard,
     Supplier,
+    SupportJob,
     default_jobs,
     explain,
     look_up,
@@ -24,11 +25,12 @@ from cubinet.compiler import (
     reuse_images,
     warnings_for_user,
 )
-from cubinet.model import Arch
+from cubinet.model import Arch, EncodedImage, Variant
 from cubinet.store import TRANSFERS, CompiledShard, StoredShard, Stores
 
 from .._manifest import Plan
 from .checks import check_shadows
+from .extensions import LeftOut, is_linked_into, link_extension
 from .failures import Failures
 from .progress import Progress
 from .settings import is_job_count
@@ -69,6 +71,11 @@ class ShardImage:
     def __str__(self) -> str:
         return f"{_describe(self.shard)} for {self.arch}"
 
+    @property
+    def is_counted(self) -> bool:
+        """Whether a summary counts it. The object files of cubinet's own code and of CUDA sources do not count."""
+        return not isinstance(self.shard.job, SupportJob) and not (self.arch.is_host and self.arch.source)
+
     def fill(self, stored: StoredShard) -> None:
         """Keep what a bundle's index needs to know of the image's code. `origin` comes last, as it marks it done."""
         compiled = stored.compiled
@@ -99,7 +106,8 @@ class Task:
         self.reused: list[StoredShard] | None = None  # None until reuse has been tried, and empty if that failed
 
     def __str__(self) -> str:
-        return f"{_describe(self.shard)} for {' and '.join(map(str, self.archs))}"
+        targets = [arch.code if arch.is_host else str(arch) for arch in self.archs]
+        return f"{_describe(self.shard)} for {' and '.join(targets)}"
 
     @property
     def effort(self) -> int:
@@ -130,6 +138,7 @@ class Tasks:
         self._farm: Farm | None = None
         self.homes = Homes(plan)
         self.runner = Runner()
+        self._left_out = LeftOut(plan, mode, compiler, self.runner)
         self.pending: list[Task] = []
         self.images: list[ShardImage] = []
         self.drafts: list[ShardImage] = []
@@ -311,6 +320,9 @@ class Tasks:
         try:
             return obtain_shard(supplier, task.shard, task.archs, waiting=lambda: self._progress.line(notice))
         except Rejected as error:
+            left_out = self._left_out.error_for(task.shard)
+            if left_out:
+                raise left_out from None
             task.rejection = error
             raise explain(error, task.shard, task.archs[0], self._plan.place) from None
         except CompileError as error:
@@ -328,6 +340,12 @@ class Tasks:
         if stored.origin != "store":  # the store has lost it once, and may again
             image.unstored_code = stored.compiled
         return stored.compiled
+
+    def link(self, variant: Variant) -> EncodedImage:
+        """Return the library of the extension whose own `variant` this is, once every task is done."""
+        needed = [image for image in self.images if image.arch.is_host and is_linked_into(variant, image.shard)]
+        objects = [(image.shard, self.read_back(image).parts[0].host) for image in needed]
+        return link_extension(self._plan, variant, objects, self._compiler, self.runner)
 
     def note_idle_cores(self, jobs: int, elapsed: float) -> None:
         """Say how a long build on this machine could have used its cores better."""
@@ -360,6 +378,10 @@ def _parts_of(compiled: CompiledShard) -> list[ImagePart]:
 
 def _describe(shard: Shard) -> str:
     """Return what messages call `shard`, such as `scale (4 variants)`."""
+    if isinstance(shard.job, SupportJob):
+        return f"cubinet's {shard.job.name.removeprefix('0/')}"
+    if any(entry.extension for entry in shard.entries.values()):
+        return min(shard.entries)
     variant_count = sum(len(variants) for variants in shard.variants)
     return f"{abbreviate(sorted(shard.entries), _ENTRIES_SHOWN)} ({count(variant_count, 'variant')})"
 

@@ -11,6 +11,7 @@ from .basis import PlanInputs
 from .targets import parse_targets, split_targets
 
 if TYPE_CHECKING:
+    from .extensions import EXTENSION_KEYS
     from .paths import PACKAGE_KEYS
     from .plan import Plan
     from .planner import is_bundle, load_plan
@@ -20,22 +21,24 @@ if TYPE_CHECKING:
 else:
     __getattr__ = on_demand(
         __name__,
-        decode_text="yaml_loader",
-        load_yaml="yaml_loader",
+        EXTENSION_KEYS="extensions",
+        PACKAGE_KEYS="paths",
         Plan="plan",
         is_bundle="planner",
         load_plan="planner",
         BUDGET_KEYS="reader",
         ENTRY_KEYS="reader",
         LAUNCHER_KEYS="reader",
-        PACKAGE_KEYS="paths",
         TOP_KEYS="reader",
         cxx_text="values",
+        decode_text="yaml_loader",
+        load_yaml="yaml_loader",
     )
 
 __all__ = [
     "BUDGET_KEYS",
     "ENTRY_KEYS",
+    "EXTENSION_KEYS",
     "LAUNCHER_KEYS",
     "PACKAGE_KEYS",
     "TOP_KEYS",

@@ -10,14 +10,14 @@ import os
 from typing import NamedTuple, TypeVar
 
 from cubinet.base import ManifestError, digest, expect, show_path, suggest
-from cubinet.compiler import IncludeDir, ProjectFiles, ScanOptions, Snapshot, scan
+from cubinet.compiler import OWN_HEADERS, IncludeDir, ProjectFiles, ScanOptions, Snapshot, scan, scan_source
 from cubinet.formats import ForcedInclude
 
 BYTES_LIMIT = 32 << 20  # of a manifest
 
 _QUESTIONS = ("locate", "is_folder", "glob", "write", "real", "package", "missing", "manifest")  # each is a method
 # The shapes, in JSON, of a `ScanInputs` and of what `PlanInputs.record` returns.
-_SCAN_INPUTS = (str, [(str, str)], [str], ([(str, bool)], [str], [str]))
+_SCAN_INPUTS = (str, [(str, str)], [str], ([(str, bool)], [str], [str]), str)
 _RECORD = ([[str]], [(_SCAN_INPUTS, [str])])
 _Answer = TypeVar("_Answer")
 
@@ -29,6 +29,7 @@ class ScanInputs(NamedTuple):
     include_dirs: tuple[IncludeDir, ...]
     headers: tuple[str, ...]
     options: ScanOptions
+    macros: str = ""  # an extension's defines, which decide with its files what cubinet's headers declare
 
 
 class PlanInputs:
@@ -81,7 +82,11 @@ class PlanInputs:
     def scan(self, inputs: ScanInputs) -> Snapshot:
         """Return the snapshot of a source. Entries with equal `inputs` share one scan. Raise `ManifestError`."""
         if inputs not in self.scans:
-            self.scans[inputs] = scan(self.files, inputs.source, inputs.include_dirs, inputs.headers, inputs.options)
+            source, include_dirs, headers, options, macros = inputs
+            if OWN_HEADERS in include_dirs:
+                self.scans[inputs] = scan_source(self.files, source, include_dirs, headers, options, macros)
+            else:
+                self.scans[inputs] = scan(self.files, source, include_dirs, headers, options)
         return self.scans[inputs]
 
     def _note(self, answer: _Answer, question: str, *arguments: str) -> _Answer:
@@ -108,9 +113,10 @@ class PlanInputs:
             if (question, *arguments, answer) not in self._answers:
                 return False
         is_same = True
-        for (source, include_dirs, headers, (forced, more, linked)), outcome in scans:
+        for (source, include_dirs, headers, (forced, more, linked), macros), outcome in scans:
             options = ScanOptions(tuple(ForcedInclude(*header) for header in forced), tuple(more), tuple(linked))
-            inputs = ScanInputs(source, tuple(IncludeDir(*folder) for folder in include_dirs), tuple(headers), options)
+            folders = tuple(IncludeDir(*folder) for folder in include_dirs)
+            inputs = ScanInputs(source, folders, tuple(headers), options, macros)
             if _scan_outcome(self.scan(inputs)) != outcome:
                 is_same = False  # but go on, so that SCons learns of all the generated headers at once
         return is_same

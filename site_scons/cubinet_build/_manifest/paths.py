@@ -68,6 +68,13 @@ class ManifestPaths:
             raise node.error(f"{show_path(path)} is compiled code, which cubinet cannot take; list its sources instead")
         return path
 
+    def sources(self, node: Node) -> list[str]:
+        """Return the files of an item of `sources`, which is a path or a pattern."""
+        text = node.text("a source")
+        if not any(character in text for character in "*?[") or self._basis.locate(self.absolute(node, text)):
+            return [self.source(node)]
+        return self.headers(node)
+
     def code(self, node: Node) -> str:
         """Make the text under `code` a source beside the manifest, and return its path. It is written to no disk."""
         place = os.path.join(os.getcwd(), f"{node.place}: code")  # as a path, since messages show it like one

@@ -65,7 +65,7 @@ class Plan:
         place = self._entry_places[entry.name]
         if not listed:
             self.warnings.append(f"{place}: {entry.name} lists no variant, so all need JIT")
-        if not any(entry.exists_for(arch) for arch in entry.archs):
+        if not entry.is_for_host and not any(entry.exists_for(arch) for arch in entry.archs):
             self.warnings.append(
                 f"{place}: {entry.name} is not built, since it requires "
                 f"{' or '.join(map(str, entry.requires))}, which none of {abbreviate(entry.archs, 16)} meets"

@@ -43,7 +43,9 @@ def load_plan(paths: Iterable[str], archs: tuple[Arch, ...] = (), files: Project
         plan.warnings += dict.fromkeys(note for manifest in manifests for note in manifest.notes)
         drafts = [draft for manifest in manifests for draft in manifest.drafts]
         row_readers = _claim_names(plan, drafts, bundles)
-        extensions = _extension_rows(plan, manifests, row_readers)
+        entries = [draft.entry for draft in drafts] + [entry for bundle in bundles for entry in bundle.entries()]
+        of_extensions = {entry.name for entry in entries if entry.extension}
+        extensions = _extension_rows(plan, manifests, row_readers, of_extensions)
         _check_size(drafts, extensions)
         for bundle in bundles:
             _add_bundle(plan, bundle, extensions, archs)
@@ -94,18 +96,20 @@ def _claim_names(plan: Plan, drafts: list[EntryDraft], bundles: list[BundleReade
 
 
 def _extension_rows(
-    plan: Plan, manifests: list[Manifest], row_readers: dict[str, RowReader]
+    plan: Plan, manifests: list[Manifest], row_readers: dict[str, RowReader], of_extensions: set[str]
 ) -> dict[str, list[VariantRow]]:
     """Return, for the name of every entry, the rows that `extend` adds to it."""
     extensions: dict[str, list[VariantRow]] = {name: [] for name in row_readers}
     for manifest in manifests:
-        for key, rows in manifest.extensions:
+        for key, rows in manifest.extended:
             name = key.value
             if name not in row_readers:
                 hint = "build it together with the manifest that has the entry"
                 if row_readers:
                     hint = suggest(name, row_readers)
                 raise key.error(f"there is no entry '{name}' to extend; {hint}")
+            if name in of_extensions and rows.items():
+                raise key.error(f"{name} belongs to an extension, which has no variants to add")
             for row in rows.items():
                 plan.warnings += likely_mistakes(row, row_readers[name].defines)
                 extensions[name].append(row_readers[name].row(row))
@@ -182,6 +186,9 @@ def _retargeted(entry: Entry, archs: tuple[Arch, ...]) -> Entry:
 
 def _warn_of_unused_targets(plan: Plan, archs: tuple[Arch, ...]) -> None:
     """Warn of each target of `--arch` for which nothing will be built, and say why."""
+    for_gpus = [entry for entry in plan.entries if not entry.is_for_host]
+    if plan.entries and not for_gpus:
+        return
     unused = set(archs)
     for variant in plan.variants:
         if not unused:
@@ -190,7 +197,7 @@ def _warn_of_unused_targets(plan: Plan, archs: tuple[Arch, ...]) -> None:
         unused -= {arch for arch in unused if arch in entry.archs and entry.exists_for(arch)} - set(variant.skipped)
     if not unused:
         return
-    if plan.entries and all(entry.own_archs for entry in plan.entries):
+    if for_gpus and all(entry.own_archs for entry in for_gpus):
         reason = "every entry sets its own 'archs', which --arch does not replace; move them to the top of the manifest"
     else:
         reason = "no entry has a variant for it; see their 'archs', 'requires' and 'exclude'"
@@ -199,8 +206,10 @@ def _warn_of_unused_targets(plan: Plan, archs: tuple[Arch, ...]) -> None:
 
 def _check_archs(draft: EntryDraft, entry: Entry) -> None:
     """Refuse a retargeted `entry` that has no targets, or that excludes one which it never has."""
-    if not entry.archs:
-        raise draft.node.error(f"{entry.name} has no architectures; add a line such as 'archs: [sm_80, compute_80]'")
+    if not entry.archs and not entry.is_for_host:
+        raise draft.node.error(
+            f"{entry.extension or entry.name} has no architectures; add a line such as 'archs: [sm_80, compute_80]'"
+        )
     known = {*draft.entry.archs, *entry.archs}  # an exclude may be meant for a target that --arch has replaced
     for exclusion in draft.exclusions:
         unknown = set(exclusion.archs) - known

@@ -10,6 +10,7 @@ from cubinet.cxx import tokens
 from cubinet.model import Entry
 
 from .basis import PlanInputs, ScanInputs
+from .extensions import EXTENSION_KEYS, ExtensionPart, ExtensionReader
 from .nodes import Node, Pair, items_of, pairs_of
 from .paths import ManifestPaths
 from .rows import Exclusion, RowReader, VariantRow
@@ -27,7 +28,7 @@ from .values import (
 from .yaml_loader import parse_yaml
 
 VERSION = 1
-TOP_KEYS = ("version", "kernels", "launchers", "extend", *SHARED_KEYS)
+TOP_KEYS = ("version", "kernels", "launchers", "extensions", "extend", *SHARED_KEYS)
 ENTRY_KEYS = (
     *("source", "code", "link", "function", "template", "variants", "exclude", "signature", "requires"),
     *("globals", "constants", "budget"),
@@ -52,7 +53,7 @@ class Manifest(NamedTuple):
     """What one manifest says."""
 
     drafts: list[EntryDraft]
-    extensions: list[Pair]  # under `extend`: the name of an entry, which may be in another file, and more rows for it
+    extended: list[Pair]  # under `extend`: the name of an entry, which may be in another file, and more rows for it
     notes: list[str]
 
 
@@ -65,17 +66,29 @@ def load_manifest(path: str, basis: PlanInputs, archs_overridden: bool) -> Manif
     fields = root.fields("the manifest", TOP_KEYS)
     kernels = pairs_of(fields, "kernels")
     launchers = pairs_of(fields, "launchers")
-    extensions = pairs_of(fields, "extend")
-    if not kernels and not launchers and "extend" not in root.value:
-        raise root.error("the manifest has no entries under 'kernels' or 'launchers'")
+    extensions = pairs_of(fields, "extensions")
+    if not kernels and not launchers and not extensions and "extend" not in root.value:
+        raise root.error("the manifest has no entries under 'kernels', 'launchers' or 'extensions'")
 
     notes: list[str] = []
     shared = SharedKeyReader(basis, paths, notes, archs_overridden)
-    shared.parse_all_options([root, *(pair.value for pair in kernels + launchers)])
-    reader = _EntryReader(basis, paths, notes, shared, top=shared.read(fields))
+    shared.parse_all_options([root, *(pair.value for pair in kernels + launchers + extensions)])
+    top = shared.read(fields)
+    reader = _EntryReader(basis, paths, notes, shared, top)
     drafts = [reader.read(key, node, launcher=False) for key, node in kernels]
     drafts += [reader.read(key, node, launcher=True) for key, node in launchers]
-    return Manifest(drafts, extensions, notes)
+    extension_reader = ExtensionReader(basis, paths, notes, shared, top)
+    for key, node in extensions:
+        own_fields = node.fields(f"the extension {key.value}", EXTENSION_KEYS)
+        drafts += [_draft_of(key, part) for part in extension_reader.read(key, own_fields, _budget(own_fields))]
+    return Manifest(drafts, pairs_of(fields, "extend"), notes)
+
+
+def _draft_of(key: Node, part: ExtensionPart) -> EntryDraft:
+    """Return the draft for a part of the extension at `key`. It has one variant, in which each define has its value."""
+    values = {name: [value] for name, value in part.entry.defaults.items()}
+    row = VariantRow(key, list(values.values()))
+    return EntryDraft(key, part.entry, part.scan_inputs, RowReader(part.entry, values), [row], [])
 
 
 def _check_version(root: Node) -> None:

@@ -54,11 +54,13 @@ class SharedKeyReader:
 
     def parse_all_options(self, owners: Iterable[Node]) -> None:
         """Parse the `options` of the manifest and its entries first, so that one error names all that are refused."""
+        mappings = [owner.value for owner in owners if isinstance(owner.value, dict)]
+        self.parse_options_at(mapping["options"].value for mapping in mappings if "options" in mapping)
+
+    def parse_options_at(self, nodes: Iterable[Node]) -> None:
+        """Parse these lists of options, so that `read` can take them."""
         refusals = []
-        for owner in owners:
-            if not isinstance(owner.value, dict) or "options" not in owner.value:
-                continue
-            node = owner.value["options"].value
+        for node in nodes:
             if not node.is_null and node not in self._parsed_options:  # an alias gives several owners one node
                 refusals += self._parse_options(node)
         if refusals:

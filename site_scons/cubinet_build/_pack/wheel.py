@@ -65,6 +65,7 @@ class Wheel:
         files = {
             f"{self.module}/__init__.py": wheel_files.module_text(self.version),
             f"{self.module}/kernels.cubinet": wheel_files.repacked_bundle(reader, self.archs),
+            **wheel_files.extension_modules(self.module, reader),
             f"{dist_info}/METADATA": wheel_files.metadata(self.name, self.version, reader),
             f"{dist_info}/WHEEL": wheel_files.wheel_tags(self._platform(reader)),
         }

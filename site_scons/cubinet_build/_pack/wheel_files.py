@@ -33,6 +33,32 @@ def open(**options):
 '''
 
 
+_EXTENSION_MODULE = '''\
+"""A PyTorch extension, compiled ahead of time by cubinet."""
+
+import sys
+
+from {package} import open
+
+_module = open().extension("{name}")
+_module.__file__ = __file__
+_module.__spec__ = __spec__
+sys.modules[__name__] = _module
+'''
+
+
+def extension_modules(package: str, reader: BundleReader) -> dict[str, bytes]:
+    """Return, by its path, a module for each extension that makes its name importable. `package` opens the bundle."""
+    names = sorted({entry.extension for entry in reader.entries()} - {""})
+    if package in names:
+        raise BundleError(f"the wheel's package would hide the extension {package}; give the wheel another name")
+    if not all(word.isidentifier() for name in names for word in name.split(".")):
+        raise BundleError(f"{reader.label} is damaged: an extension has a name that cannot be imported")
+    return {
+        f"{name.replace('.', '/')}.py": _EXTENSION_MODULE.format(package=package, name=name).encode() for name in names
+    }
+
+
 def module_text(version: str) -> bytes:
     """Return the `__init__.py` that opens the bundle."""
     return _MODULE.format(version=version).encode()
@@ -60,7 +86,7 @@ def _only_for(contents: BundleContents, archs: tuple[Arch, ...], label: str) -> 
     variants = []
     lost = []
     for variant, placements in contents.variants:
-        kept = [placement for placement in placements if placement.arch in archs]
+        kept = [placement for placement in placements if placement.arch in archs or placement.arch.is_host]
         variants.append(ListedVariant(variant, kept))
         if placements and not kept and any(variant.entry.exists_for(arch) for arch in archs):
             lost.append(variant)
@@ -97,12 +123,12 @@ def metadata(name: str, version: str, reader: BundleReader) -> bytes:
 def _compilers_for_misses(reader: BundleReader) -> list[str]:
     """Return those of cubinet's own extras that install a compiler which the bundle's misses need."""
     entries = reader.entries()
-    launchers = [entry for entry in entries if entry.launcher]
+    with_host_code = [entry for entry in entries if entry.launcher or entry.extension]
     snapshots = [Snapshot(*reader.sources(digest)) for digest in {entry.snapshot for entry in entries}]
     extras = []
-    if launchers or any(map(_is_beyond_nvrtc, snapshots)):
+    if with_host_code or any(map(_is_beyond_nvrtc, snapshots)):
         extras.append("nvcc")
-    if len(launchers) < len(entries):
+    if len(with_host_code) < len(entries):
         # A bundle of CUDA 12 is for drivers that cannot run the code of CUDA 13.
         is_cuda_12 = reader.toolchain.get("nvcc", "").startswith("12.")
         extras.append("nvrtc-cu12" if is_cuda_12 else "nvrtc")

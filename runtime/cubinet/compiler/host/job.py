@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import ClassVar
 
-from ...model import Arch, Entry
+from ...model import Arch
 from ..job import Job, Library, Stage
 from ..options.record import CompileOptions, compile_options
 from .unit import host_unit_text
@@ -87,11 +87,3 @@ class SeparateHostJob(HostJob):
     def compile_options(self) -> CompileOptions:
         """The entry's options, parsed, with what the mode adds. Raises `CompileError`."""
         return super().compile_options._replace(relocatable=False)
-
-
-JOB_KINDS: dict[str, type[Job]] = {Job.kind: Job, HostJob.kind: HostJob}
-
-
-def job_class(entry: Entry) -> type[Job]:
-    """Return the kind of job that compiles `entry`."""
-    return HostJob if entry.launcher else Job

@@ -16,11 +16,11 @@ from .runtime_object import RUNTIME_FOLDER, RUNTIME_OBJECT, wrapped_functions
 MERGED_OBJECT = "cubinet_host.o"  # all the user's code; runtime/object.ld names it
 _SHARED_OBJECT = "cubinet_host.so"
 
-_UNDEFINED = re.compile(r"(?m)undefined references? to (?:hidden symbol )?[`'](.*?)'|hidden symbol [`'](.*)' isn't")
-_DEFINED_TWICE = re.compile(r"multiple definition of [`'](.*?)'")
-_CUDA_CALL = re.compile(r"(__cuda|cuda|cu)[A-Z]\w*")
-_CALL_SUFFIX = re.compile(r"(_v\d)?(_ptsz|_ptds)?$")  # which the toolkit's macros add
-_OPENMP_CALL = re.compile(r"(GOMP|omp|__kmpc)_\w+")
+UNDEFINED = re.compile(r"(?m)undefined references? to (?:hidden symbol )?[`'](.*?)'|hidden symbol [`'](.*)' isn't")
+DEFINED_TWICE = re.compile(r"multiple definition of [`'](.*?)'")
+CUDA_CALL = re.compile(r"(__cuda|cuda|cu)[A-Z]\w*")
+CALL_SUFFIX = re.compile(r"(_v\d)?(_ptsz|_ptds)?$")  # which the toolkit's macros add
+OPENMP_CALL = re.compile(r"(GOMP|omp|__kmpc)_\w+")
 _SANITIZER_CALL = re.compile(r"__(asan|tsan|ubsan|lsan|sanitizer|gcov)_\w+")
 
 
@@ -39,17 +39,26 @@ def link_library(work: Workspace, objects: list[bytes], runtime: bytes) -> Linke
     that calls any library.
     """
     reach = Reach(_merge_objects(work, objects))
-    (work.folder / RUNTIME_OBJECT).write_bytes(runtime)
-    command = [work.toolchain.host, *LINK_OPTIONS.split(), f"-Wl,-T,{RUNTIME_FOLDER}/object.ld"]
-    command += [f"-Wl,--wrap={name}" for name in wrapped_functions(runtime)]
-    command += [MERGED_OBJECT, RUNTIME_OBJECT, "-lstdc++", "-lm", "-ldl", "-o", _SHARED_OBJECT]
-    status, log = work.runner.run(command, str(work.folder), work.toolchain.environment)
-    if status == 0:
-        return LinkedLibrary((work.folder / _SHARED_OBJECT).read_bytes(), reach, log)
-    missing = {name or hidden_name for name, hidden_name in _UNDEFINED.findall(log)}
+    data, log = run_linker(work, [MERGED_OBJECT], runtime)
+    if data:
+        return LinkedLibrary(data, reach, log)
+
+    missing = {name or hidden_name for name, hidden_name in UNDEFINED.findall(log)}
     if not missing:
         raise CompileError("interrupted" if work.runner.cancelled else f"the linker failed:\n{log}".strip())
     raise _rejection(missing, reach)
+
+
+def run_linker(work: Workspace, files: list[str], runtime: bytes) -> tuple[bytes | None, str]:
+    """Link some object files in the work folder with the runtime. Return the shared object or None, and the log."""
+    (work.folder / RUNTIME_OBJECT).write_bytes(runtime)
+    command = [work.toolchain.host, *LINK_OPTIONS.split(), f"-Wl,-T,{RUNTIME_FOLDER}/object.ld"]
+    command += [f"-Wl,--wrap={name}" for name in wrapped_functions(runtime)]
+    command += [*files, RUNTIME_OBJECT, "-lstdc++", "-lm", "-ldl", "-o", _SHARED_OBJECT]
+    status, log = work.runner.run(command, str(work.folder), work.toolchain.environment)
+    if status:
+        return None, log
+    return (work.folder / _SHARED_OBJECT).read_bytes(), log
 
 
 def _merge_objects(work: Workspace, objects: list[bytes]) -> bytes:
@@ -67,7 +76,7 @@ def _merge_objects(work: Workspace, objects: list[bytes]) -> bytes:
         errors = [
             f"error: {name} is defined twice among the source and the files under 'link'; "
             "keep one definition, or make it inline or static\n"
-            for name in dict.fromkeys(map(demangled, _DEFINED_TWICE.findall(log)))
+            for name in dict.fromkeys(map(demangled, DEFINED_TWICE.findall(log)))
         ]
         raise Rejected("".join(errors) or log, general=True, is_late=True)
     return (work.folder / MERGED_OBJECT).read_bytes()
@@ -96,10 +105,10 @@ def _why_missing(name: str) -> str:
             "the launcher's host code uses a __managed__ variable, which cubinet's runtime lacks; "
             "use cudaMallocManaged, or a __device__ variable and cudaMemcpyToSymbol"
         )
-    if _CUDA_CALL.fullmatch(name):
-        call = _CALL_SUFFIX.sub("", name)
+    if CUDA_CALL.fullmatch(name):
+        call = CALL_SUFFIX.sub("", name)
         return f"the launcher uses {call}, a CUDA call that cubinet's runtime lacks; make that call from Python instead"
-    if _OPENMP_CALL.fullmatch(name):
+    if OPENMP_CALL.fullmatch(name):
         return (
             "the launcher uses OpenMP, whose library it cannot link; remove -fopenmp from 'options', which makes its "
             "loops serial, and put any call such as omp_get_thread_num behind #ifdef _OPENMP"

@@ -94,20 +94,27 @@ class UnitCompiler:
         """Compile a `.cpp` unit, which only the host compiler sees."""
         steps = self._steps("-c", unit, virtual, "-Xcompiler", ",".join(code_options(self._work.toolchain)))
         compile_command = steps.with_option("-c")
-        preprocess_command = ["-E" if word == "-c" else word for word in compile_command]
-        preprocess_command[compile_command.index("-o") + 1] = f"{_stem(unit)}.ii"
 
         def compile_object() -> StepOutput:
             warnings = self._run(steps, compile_command, unit)
             return StepOutput(self._object(_stem(unit)), warnings=warnings)
 
-        return self._compile(steps, preprocess_command, unit, [], compile_object)
+        return self._compile(steps, _only_preprocessing(compile_command, unit), unit, [], compile_object)
+
+    def preprocessed(self, unit: str, virtual: Arch) -> bytes:
+        """Return a unit's host side as the preprocessor leaves it."""
+        steps = self._steps("-c", unit, virtual)
+        is_cuda = unit.endswith(".cu")
+        command = steps.with_option("-E") if is_cuda else _only_preprocessing(steps.with_option("-c"), unit)
+        self._run(steps, command, unit)
+        return (self._work.folder / command[command.index("-o") + 1]).read_bytes()
 
     def _steps(self, action: str, unit: str, virtual: Arch, *arguments: str) -> Steps:
         """Ask nvcc for its steps. Without --keep, the names of their files would hold a process id."""
         # Host code is optimised, unless the user gives a level, which comes later and wins.
         level = ["-Xcompiler", "-O2"] if action == "-c" else []
-        common = ["--keep", "-gencode", gencode(virtual), *level, *source_options(self._job, self._options)]
+        target = [] if virtual.is_host else ["-gencode", gencode(virtual)]
+        common = ["--keep", *target, *level, *source_options(self._job, self._options)]
         try:
             return Steps(self._work, action, *common, *arguments, unit)
         except RefusedCommand as error:
@@ -143,6 +150,13 @@ class UnitCompiler:
 
     def _object(self, stem: str) -> bytes:
         return (self._work.folder / f"{stem}.o").read_bytes()
+
+
+def _only_preprocessing(compile_command: list[str], unit: str) -> list[str]:
+    """Return the host compiler's command for a unit, changed so that it stops after the preprocessor."""
+    command = ["-E" if word == "-c" else word for word in compile_command]
+    command[command.index("-o") + 1] = f"{_stem(unit)}.ii"
+    return command
 
 
 def _stem(unit: str) -> str:

@@ -92,7 +92,7 @@ class ProbedLaunchers(ProbedKernels):
         params = tuple(param._replace(name=name) for param, name in zip(signature.params, names, strict=True))
         effects = self._launcher_effects(index, params)
         facts = self._facts(index)._replace(params=params, launcher=launcher, effects=effects)
-        return with_resources(facts, _greatest(kernels))
+        return with_resources(facts, greatest_resources(kernels))
 
     def _launcher_effects(self, index: int, params: tuple[Param, ...]) -> Effects:
         """Return the effects of a launcher's host code, with those of each kernel that it can launch."""
@@ -124,7 +124,7 @@ def _resources(places: Mapping[str, tuple[int, str]], assembly: Assembly) -> dic
     }
 
 
-def _greatest(kernels: Mapping[str, Mapping[str, int]]) -> dict[str, int]:
+def greatest_resources(kernels: Mapping[str, Mapping[str, int]]) -> dict[str, int]:
     """Return the most of each resource that any of these kernels uses."""
     greatest: dict[str, int] = {}
     for figures in kernels.values():

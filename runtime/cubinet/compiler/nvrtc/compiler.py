@@ -109,8 +109,9 @@ class Nvrtc:
     def compile(self, job: Job, archs: list[Arch], runner: Runner) -> list[CompiledShard]:
         """Compile `job` for the only target in `archs`. It starts no process, so `runner` is not used."""
         if "host" in job.stages:
+            what = "a launcher" if job.kind == "launchers" else "an extension's source"
             raise ToolchainError(
-                f"a launcher has host code, which {self} cannot compile. That is NVRTC's limit; {INSTALL_HINT}"
+                f"{what} has host code, which {self} cannot compile. That is NVRTC's limit; {INSTALL_HINT}"
             )
         if job.snapshot.linked:
             raise ToolchainError(f"the entry has files to link, which {self} cannot do; {INSTALL_HINT}")

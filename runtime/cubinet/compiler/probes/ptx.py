@@ -94,6 +94,10 @@ class Ptx:
         """Return whether the module defines this kernel."""
         return any(map(_has_body, self._kernels.get(symbol, ())))
 
+    def kernel_symbols(self) -> list[str]:
+        """Return the kernels that the module defines, sorted."""
+        return sorted(filter(self.is_kernel, self._kernels))
+
     def has_kernel_named(self, name: str) -> bool:
         """Return whether any kernel has this unqualified C++ name. A mangled symbol holds it after its length."""
         return any(symbol == name or f"{len(name)}{name}" in symbol for symbol in self._kernels)

@@ -7,8 +7,8 @@ SECTIONS {
     }
     .cubinet_initialisers : ALIGN(8) {
         HIDDEN(cubinet_initialisers = .);
-        KEEP(cubinet_host.o(SORT_BY_INIT_PRIORITY(.init_array.*)))
-        KEEP(cubinet_host.o(.init_array))
+        KEEP(cubinet_host*.o(SORT_BY_INIT_PRIORITY(.init_array.*)))
+        KEEP(cubinet_host*.o(.init_array))
         HIDDEN(cubinet_initialisers_end = .);
     }
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import posixpath
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,8 +12,9 @@ from ..options.include_dirs import IncludeDir
 from ..sources.files import ProjectFiles
 from ..sources.includes import Include, includes
 from ..sources.scanner import scan
+from ..sources.search import search_order
 from ..sources.snapshot import Snapshot
-from ..sources.walk import ScanOptions
+from ..sources.walk import IncludeWalk, ScanOptions
 from .headers import header_texts
 from .left_out import placeholder_for
 
@@ -27,31 +29,42 @@ def support_sources() -> list[str]:
 
 
 def scan_source(
-    files: ProjectFiles, source: str, include_dirs: Sequence[IncludeDir], headers: Sequence[str], options: ScanOptions
+    files: ProjectFiles,
+    source: str,
+    include_dirs: Sequence[IncludeDir],
+    headers: Sequence[str],
+    options: ScanOptions,
+    macros: str,
 ) -> Snapshot:
-    """Do as `scan`, for include dirs that have `OWN_HEADERS` among them.
+    """Do as `scan`, for include dirs that have `OWN_HEADERS` among them. `macros` has the source's defines.
 
-    A header that is left out gets a placeholder, so that the preprocessor goes on and one error can list them all.
+    What cubinet's headers declare depends on the project's own files, so those are found first. A header that is left
+    out gets a placeholder, so that the preprocessor goes on and one error can list them all.
     """
-    layered = _WithOwnHeaders(files, _own_headers())
-    snapshot = scan(layered, source, include_dirs, headers, options)
+    paths = IncludeWalk(_WithOwnHeaders(files, {}), source, _searched(include_dirs), headers, options).paths.values()
+    paths_read = sorted(set(paths))
+    texts = header_texts([macros, *(_decoded(files.content(path)) for path in paths_read)])
 
+    named = {include for path in paths_read for include in files.includes(path)}
     # A source that asks whether there is such a header must hear that there is none.
-    asked = {include.spelled for include in layered.named if include.is_query}
-    unknown = {include.spelled for include in layered.named} - asked - _own_headers().keys()
-    placeholders = {name: text.encode() for name in unknown if (text := placeholder_for(name))}
-    if not placeholders:
-        return snapshot
-    return scan(_WithOwnHeaders(files, {**_own_headers(), **placeholders}), source, include_dirs, headers, options)
+    asked = {include.spelled for include in named if include.is_query}
+    for name in {include.spelled for include in named} - asked - texts.keys():
+        placeholder = placeholder_for(name)
+        if placeholder:
+            texts[name] = placeholder
+    return scan(_WithOwnHeaders(files, texts), source, include_dirs, headers, options)
+
+
+def _searched(include_dirs: Sequence[IncludeDir]) -> list[IncludeDir]:
+    return search_order(IncludeDir(os.path.realpath(path), kind) for path, kind in include_dirs)
 
 
 class _WithOwnHeaders(ProjectFiles):
     """A project's files, and `texts` in the folder `OWN_HEADERS`. It serves one scan."""
 
-    def __init__(self, project: ProjectFiles, texts: Mapping[str, bytes]) -> None:
+    def __init__(self, project: ProjectFiles, texts: Mapping[str, str]) -> None:
         super().__init__()
         self.written = project.written
-        self.named: set[Include] = set()  # by the project's own files
         self._project = project
         self._texts = texts
 
@@ -69,23 +82,29 @@ class _WithOwnHeaders(ProjectFiles):
     def content(self, path: str) -> bytes:
         """Return a file's bytes."""
         if path.startswith(_PREFIX):
-            return self._texts[path.removeprefix(_PREFIX)]
+            return _encoded(self._texts[path.removeprefix(_PREFIX)])
         return self._project.content(path)
 
     def includes(self, path: str) -> list[Include]:
         """Return the headers that a file names."""
         if path.startswith(_PREFIX):
             return _includes_in(self.content(path))
-        named = self._project.includes(path)
-        self.named.update(named)
-        return named
+        return self._project.includes(path)
 
 
-@functools.cache
-def _own_headers() -> dict[str, bytes]:
-    return {name: text.encode() for name, text in header_texts().items()}
+# Most files are in many snapshots. These give the same object each time, so that caches need not hash it again.
 
 
-@functools.cache
-def _includes_in(text: bytes) -> list[Include]:
-    return list(includes(text))
+@functools.lru_cache(maxsize=4096)
+def _decoded(data: bytes) -> str:
+    return data.decode("latin-1")
+
+
+@functools.lru_cache(maxsize=4096)
+def _encoded(text: str) -> bytes:
+    return text.encode()
+
+
+@functools.lru_cache(maxsize=4096)
+def _includes_in(data: bytes) -> list[Include]:
+    return list(includes(data))

@@ -27,6 +27,7 @@ from .build_ext import BuildExtension, is_for_pytorch
 from .run import RUN
 from .toolkit import OLDEST_TORCH, TORCH_VERSION
 
+_WHEEL_MODULES = ("setuptools.command.bdist_wheel", "wheel.bdist_wheel", "wheel._bdist_wheel")
 _MAJOR, _MINOR, _ = TORCH_VERSION.split(".")
 _TORCH_LABEL = re.compile(rf"(torch|pt)\.?{_MAJOR}\.?{_MINOR}")  # in a local version such as `cu130torch2.14`
 _TORCH_PIN = re.compile(rf"(?i)^torch\s*(==|~=|>=)\s*{_MAJOR}\.{_MINOR}\b[^;]*")  # torch==2.14.0
@@ -70,7 +71,7 @@ def _adapt(distribution: Distribution) -> None:
 
 def _wheel_command(project_command: type) -> type:
     """Return a subclass of the project's `bdist_wheel` that always builds, and that gives the wheel its true tag."""
-    standard = next(kind for kind in project_command.__mro__ if kind.__module__.endswith(".bdist_wheel"))
+    standard = next(kind for kind in project_command.__mro__ if kind.__module__ in _WHEEL_MODULES)
 
     class bdist_wheel(project_command):  # type: ignore[misc]
         def run(self) -> None:

@@ -49,7 +49,7 @@ def declared_requirements(project: str) -> list[str]:
         except tomllib.TOMLDecodeError as error:
             raise ArgumentError(f"{path}: {error}") from None
     if not any(re.match(r"setuptools\s*[<=~]", requirement) for requirement in requirements):
-        requirements.append("setuptools>=64")
+        requirements.append("setuptools>=77")  # the first that reads all of a recent pyproject.toml
     with open(os.path.join(project, "setup.py"), "rb") as script:
         if b"pkg_resources" in script.read():
             requirements.append("setuptools<81")  # later ones lack that module

@@ -14,9 +14,8 @@ from setuptools.errors import CompileError
 
 from cubinet.base import Error
 
-from .._engine import Progress
 from .._manifest import parse_targets
-from .bundles import build_bundle, job_limit
+from .bundles import ScriptProgress, build_bundle, job_limit
 from .description import Description
 from .importer import bundle_beside, copy_in_one_step, remove_shadows, write_importer
 from .run import RUN
@@ -82,7 +81,7 @@ class BuildExtension(build_ext):  # type: ignore[misc]
     def _build_with_cubinet(self, extension: Extension) -> None:
         """Write the extension's bundle, and the file that imports it."""
         description = self._describe(extension)
-        progress = Progress(sys.stderr)
+        progress = ScriptProgress(sys.stderr)
         choice = None
         if description.has_cuda:
             asked = RUN.archs or parse_targets(self.arch or self.archs)

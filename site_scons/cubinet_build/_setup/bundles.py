@@ -6,10 +6,11 @@ import json
 import os
 import re
 from collections.abc import Sequence
+from typing import TextIO
 
 from blake3 import blake3
 
-from cubinet.base import ArgumentError, CompileError, ManifestError, atomic
+from cubinet.base import ArgumentError, CompileError, Error, ManifestError, atomic
 from cubinet.model import Arch
 
 from .._engine import BuildRequest, BuildSettings, Progress
@@ -17,8 +18,25 @@ from .description import Description
 from .targets import TURING, Choice
 
 
+class ScriptProgress(Progress):
+    """Holds errors back for the exception, which a script may catch, and which may be all that its user sees."""
+
+    def __init__(self, stream: TextIO) -> None:
+        super().__init__(stream)
+        self.errors: list[str] = []
+
+    def error(self, text: str) -> None:
+        """Keep an error for later."""
+        self.errors.append(text)
+
+
 def build_bundle(
-    description: Description, choice: Choice | None, folder: str, output: str, progress: Progress, jobs: int | None
+    description: Description,
+    choice: Choice | None,
+    folder: str,
+    output: str,
+    progress: ScriptProgress,
+    jobs: int | None,
 ) -> None:
     """Bring the bundle `output` up to date. The manifest goes in `folder`. `choice` is None if nothing is for a GPU."""
     archs = choice.archs if choice else ()
@@ -44,7 +62,12 @@ def job_limit() -> int | None:
 
 
 def _build(
-    description: Description, archs: Sequence[Arch], folder: str, output: str, progress: Progress, jobs: int | None
+    description: Description,
+    archs: Sequence[Arch],
+    folder: str,
+    output: str,
+    progress: ScriptProgress,
+    jobs: int | None,
 ) -> None:
     """Write the manifest for these targets, and build it."""
     entry = description.manifest_entry()
@@ -58,8 +81,11 @@ def _build(
             file.write(text)
     try:
         summary = BuildRequest([manifest], (), output, BuildSettings(), progress).run(jobs)
-    except ManifestError as error:
+    except Error as error:
+        message = "\n".join(progress.errors) or str(error)
+        progress.errors.clear()
         # The user wrote no manifest, so a line of it is no help.
         place = rf"(?m)^.*{re.escape(os.path.basename(manifest))}(:\d+)*: "
-        raise ArgumentError(re.sub(place, "", str(error))) from None
+        kind = ArgumentError if isinstance(error, ManifestError) else type(error)
+        raise kind(re.sub(place, "", message)) from None
     progress.line(str(summary._replace(bundle=description.name)))

@@ -15,9 +15,8 @@ from blake3 import blake3
 
 from cubinet.base import ArgumentError, Error, atomic
 
-from .._engine import Progress
 from .._manifest import parse_targets
-from .bundles import build_bundle, job_limit
+from .bundles import ScriptProgress, build_bundle, job_limit
 from .description import Description
 from .importer import bundle_beside, write_importer
 from .run import RUN
@@ -46,7 +45,7 @@ def build_and_load(description: Description, folder: str, verbose: bool, as_modu
     """Return the extension's module, or else the path of a shared object that `torch.ops.load_library` takes."""
     if RUN.has_stand_in:
         raise ArgumentError(f"setup.py loads {description.name}, which needs a real PyTorch. {AT_RUN_TIME}")
-    progress = Progress(sys.stderr if verbose else io.StringIO())
+    progress = ScriptProgress(sys.stderr if verbose else io.StringIO())
     try:
         choice = _choose_for_this_machine(description, progress) if description.has_cuda else None
         # Processes that give one name to different extensions must not take each other's.
@@ -63,7 +62,7 @@ def build_and_load(description: Description, folder: str, verbose: bool, as_modu
     return module if as_module else importer
 
 
-def _choose_for_this_machine(description: Description, progress: Progress) -> Choice:
+def _choose_for_this_machine(description: Description, progress: ScriptProgress) -> Choice:
     """Choose the targets. The code is about to run here, so this machine's GPUs come before the default."""
     choice = choose_targets((), description.target_flags, progress.warning)
     if choice.is_default:

@@ -82,7 +82,8 @@ def _build(
     try:
         summary = BuildRequest([manifest], (), output, BuildSettings(), progress).run(jobs)
     except Error as error:
-        message = "\n".join(progress.errors) or str(error)
+        parts = [text for text in (*progress.errors, str(error)) if not text.endswith("the errors are above")]
+        message = "\n\n".join(parts)
         progress.errors.clear()
         # The user wrote no manifest, so a line of it is no help.
         place = rf"(?m)^.*{re.escape(os.path.basename(manifest))}(:\d+)*: "

@@ -55,7 +55,7 @@ def build_and_load(description: Description, folder: str, verbose: bool, as_modu
         if not os.path.exists(importer):
             write_importer(description.name, importer)
     except Error as error:
-        raise RuntimeError(f"Error building extension '{description.name}': {error}") from error  # as PyTorch words it
+        raise RuntimeError(f"Error building extension '{description.name}': {error}") from None  # as PyTorch words it
     spec = importlib.util.spec_from_file_location(description.name, importer)
     assert spec
     module = importlib.util.module_from_spec(spec)

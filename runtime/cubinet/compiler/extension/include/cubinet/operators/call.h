@@ -47,8 +47,7 @@ std::vector<at::Tensor> tensors(const Object& returned);
 int64_t integer(const Object& returned);  // or a boolean, or an enum's number
 double real(const Object& returned);
 
-// These finish what the factories of namespace torch make.
-at::Tensor without_history(at::Tensor made);
+// Finishes what a factory of namespace torch has made.
 at::Tensor leaf(at::Tensor made, const at::TensorOptions& options);
 
 }  // namespace cubinet::result

@@ -215,3 +215,11 @@ def test_a_failure_ends_the_wait_for_other_jobs_unless_the_build_keeps_going(ws,
         assert "interrupted" not in message
         assert options or len(cluster.ran()) < 6
     assert message.count(": failed in") == 6
+
+
+def test_an_extensions_sources_are_compiled_on_the_farm_and_linked_here(cluster, ws):
+    cluster.worker("first")
+    ws.write({"kernels.yaml": "archs: [sm_80]\nextensions: {m: {sources: [k.cu, h.cpp]}}", "h.cpp": "int h;\n"})
+    assert ws.build("--dask", cluster.address)["compiled"] == 2
+    assert set(cluster.ran()) == {"first"}
+    assert ws.json("verify", ws.bundle, "--rebuild")["rebuilt"]

@@ -4,35 +4,35 @@
 compiled is kept in the developer's cache, by content.
 """
 
-import ctypes
+import contextlib
 import fcntl
 import functools
 import importlib.metadata
 import importlib.util
+import json
 import os
-import re
 import subprocess
 import sys
 import sysconfig
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
+import cubinet
+import cubinet_build
 from cubinet.base import digest
-from cubinet.compiler import Runner, find_toolchain
-from cubinet.compiler.extension import headers
-from cubinet.compiler.host import runtime_object
-from cubinet.compiler.host.flags import code_options
-from cubinet.compiler.host.link import link_library
-from cubinet.compiler.probes.unit import UNIT
+from cubinet.compiler import Nvcc, Runner, find_toolchain, plan_shards, scan
+from cubinet.compiler.extension import sources
+from cubinet.compiler.extension.stages import stage_source
 from cubinet.compiler.toolchain import Workspace
-from cubinet.drivers import cuda
+from cubinet.formats import BundleReader
 from cubinet.pytorch.extensions import load_extension
 from cubinet.store import LocalStore
+from cubinet_build._manifest import extensions, load_plan
 from workspace import real_nvcc
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cubinet-dev" / "extensions"
-LIBRARY = Path(headers.__file__).with_name("library")
 GENCODE = "-gencode=arch=compute_80,code=compute_80"  # the stand-in runs only PTX
 WARNINGS = "-Wall,-Wextra,-Werror"
 # What PyTorch's builder adds for a .cu file.
@@ -40,7 +40,6 @@ CUDA_OPTIONS = (
     *("-D__CUDA_NO_HALF_OPERATORS__", "-D__CUDA_NO_HALF_CONVERSIONS__", "-D__CUDA_NO_HALF2_OPERATORS__"),
     *("-D__CUDA_NO_BFLOAT16_CONVERSIONS__", "--expt-relaxed-constexpr"),
 )
-INCLUDE = re.compile(r'#\s*include\s*[<"]([^>"]+)')
 
 SETUP = """\
 import setuptools
@@ -54,20 +53,41 @@ setuptools.setup(
 
 
 class Built(NamedTuple):
-    """An extension's library, and the PTX of each of its .cu files."""
+    """An extension, and the folder with its manifest and its bundle."""
 
     name: str
-    data: bytes
-    ptx: dict[str, str]
+    folder: Path
+
+    @property
+    def data(self):
+        """Its library."""
+        [library] = BundleReader(str(self.folder / "out.cubinet"), self.name).host_code()
+        return library
+
+    @property
+    def ptx(self):
+        """The PTX of each of its .cu files, which the store has from the build."""
+        texts = {}
+        with strict_build():
+            plan = load_plan([str(self.folder / "kernels.yaml")])
+            cache = Nvcc(toolchain())._host_libraries().cache
+            for shard in plan_shards(plan.variants, plan.snapshots.__getitem__, "release"):
+                if shard.job.library:
+                    with toolchain().workspace() as folder:
+                        compiler = stage_source(cache, Workspace(toolchain(), Runner(), Path(folder)), shard.job)
+                        unit = compiler.device_code(shard.job.unit_file, shard.job.library.lead)
+                    texts[shard.job.name] = unit.output.data.decode()
+        return texts
 
     def load(self, scope="", find_module=None):
         """Return the module. Each `scope` has a copy of the library, with statics of its own."""
-        return load_extension(self.data, self.name, find_module or self.device_module, scope + digest_of(self.ptx))
-
-    def device_module(self, unit):
-        module = ctypes.c_void_p()
-        cuda.call("cuModuleLoadData", ctypes.byref(module), self.ptx[unit].encode())
-        return module.value
+        if find_module:
+            return load_extension(self.data, self.name, find_module, scope)
+        path = self.folder / f"{digest_of(scope)}.cubinet"
+        with tempfile.NamedTemporaryFile(dir=self.folder, delete=False) as copy:
+            copy.write((self.folder / "out.cubinet").read_bytes())
+        os.replace(copy.name, path)
+        return cubinet.open(path).extension(self.name)
 
 
 def digest_of(*values):
@@ -113,71 +133,37 @@ def module(name, files, options=()):
 
 def build(name, files, options=()):
     """Build an extension against cubinet's headers, with warnings as errors."""
-    options = (f"-DTORCH_EXTENSION_NAME={name.rpartition('.')[2]}", *options)
-    units = {source: compile_unit(source, files, options) for source in sources_in(files)}
-    library = {path.relative_to(LIBRARY).as_posix(): path for path in sorted(LIBRARY.rglob("*.*"))}
-    library = {name: path.read_text() for name, path in library.items()}
-    folders = [*(compile_unit(source, library, ()) for source in sources_in(library)), *units.values()]
-
-    def link(output):
-        with toolchain().workspace() as folder:
-            work = Workspace(toolchain(), Runner(), Path(folder))
-            runtime_object.write_runtime(work)
-            objects = [(unit / "unit.o").read_bytes() for unit in folders]
-            (output / "library.so").write_bytes(link_library(work, objects, compiled_runtime(work)).data)
-
-    data = (cached((folders, runtime_object.runtime_digest()), link) / "library.so").read_bytes()
-    ptx = {source: (unit / "unit.ptx").read_text() for source, unit in units.items() if source.endswith(".cu")}
-    return Built(name, data, ptx)
+    options = [*options, f"-Xcompiler={WARNINGS}"]
+    extension = {"sources": sources_in(files), "include_dirs": ["."], "options": options, "cxx_options": options}
+    manifest = json.dumps({"archs": ["compute_80"], "extensions": {name: extension}})  # the stand-in runs only PTX
+    project = {**files, "kernels.yaml": manifest}
+    # Each checkout has a bundle of its own, since its headers may differ.
+    folder = cached((project, cubinet.__file__), lambda output: write(output, project))
+    with strict_build():
+        cubinet_build.build(folder / "kernels.yaml", folder / "out.cubinet")
+    return Built(name, folder)
 
 
-def compiled_runtime(work):
-    def make(output):
-        work.write(UNIT, "")  # its time says when the compile began
-        (output / "runtime.o").write_bytes(runtime_object._compile(work).data)
+@contextlib.contextmanager
+def strict_build():
+    """Use the developer's store, and take cubinet's headers for a project's own, so that their warnings count."""
 
-    return (cached(runtime_object.runtime_digest(), make) / "runtime.o").read_bytes()
+    def scan_as_plain(files, source, include_dirs, *others):
+        return scan(files, source, [folder.path for folder in include_dirs], *others)
 
-
-def included_by(source, files):
-    """Return the texts of a source and of all that it includes, by their paths in a work folder."""
-    texts = {f"source/{name}": text for name, text in files.items() if name == source or name not in sources_in(files)}
-    own_headers = headers.header_texts(texts.values())
-    waiting = list(texts)
-    while waiting:
-        path = waiting.pop()
-        for name in INCLUDE.findall(texts[path]):
-            beside = os.path.normpath(os.path.join(os.path.dirname(path.removeprefix("include/")), name))
-            for header in {name, beside} & own_headers.keys():
-                if f"include/{header}" not in texts:
-                    texts[f"include/{header}"] = own_headers[header]
-                    waiting.append(f"include/{header}")
-    return dict(sorted(texts.items()))
+    support_options = (*extensions._SUPPORT_OPTIONS, f"-Xcompiler={WARNINGS}")
+    with (
+        mock.patch.dict(os.environ, CUBINET_CACHE=str(CACHE / "store")),
+        mock.patch.object(sources, "scan", scan_as_plain),
+        mock.patch.object(extensions, "_SUPPORT_OPTIONS", support_options),
+    ):
+        yield
 
 
 def compile_unit(source, files, options):
-    """Return a folder with a source's `unit.o`, and its `unit.ptx` if it is CUDA."""
-    texts = included_by(source, files)
-    is_cuda = source.endswith(".cu")
-    stubs = [path.read_text() for path in sorted(runtime_object.SOURCES.glob("stubs/**/*.h"))] if is_cuda else []
-    host_options = [*code_options(toolchain()), WARNINGS, f"-I{runtime_object.RUNTIME_FOLDER}/stubs"]
-    command = ["-c", "-O2", "-Iinclude", "-Isource", "-Xcompiler", ",".join(host_options), *options]
-    if not any(option.startswith("-std") for option in options):
-        command.append("-std=c++17")
-    if is_cuda:
-        command += [GENCODE, *CUDA_OPTIONS, "--keep", "-Xcompiler", "-include,unit_name.h"]
-
-    def make(output):
-        with toolchain().workspace() as folder:
-            work = Workspace(toolchain(), Runner(), Path(folder))
-            runtime_object.write_runtime(work)
-            write(work.folder, {**texts, "unit_name.h": f'#define cubinet_unit "{source}"\n'})
-            status, log = work.nvcc(*command, f"source/{source}", "-o", str(output / "unit.o"))
-            assert not status, log
-            if is_cuda:
-                (output / "unit.ptx").write_text(work.read(f"{Path(source).stem}.ptx"))
-
-    return cached((source, texts, stubs, command), make)
+    """Compile one of `files`, and raise an error if it has a fault or a warning."""
+    others = set(sources_in(files)) - {source}
+    build("unit", {name: text for name, text in files.items() if name not in others}, options)
 
 
 # Against PyTorch's own
@@ -187,14 +173,14 @@ def real_module(name, files, options=()):
     """Build an extension with PyTorch's own builder, and import it. The stand-in does not run its kernels."""
     import torch
 
-    sources = sources_in(files)
-    uses_cuda = any(source.endswith(".cu") for source in sources) or "cuda" in "".join(files.values()).lower()
+    names = sources_in(files)
+    uses_cuda = any(source.endswith(".cu") for source in names) or "cuda" in "".join(files.values()).lower()
     other_headers = ["-idirafter", str(pytorch_cuda() / "include")]  # cuBLAS's and the like, which ATen's include
     nvcc_options = [GENCODE, "-Xcompiler", ",".join(other_headers), *options]
     setup = SETUP.format(
         kind="CUDAExtension" if uses_cuda else "CppExtension",
         name=name,
-        sources=sources,
+        sources=names,
         options={"cxx": ["-O0", "-g0", *other_headers, *options], "nvcc": nvcc_options},
     )
 

@@ -303,6 +303,7 @@ def test_the_schema_has_the_parsers_keys():
     definitions = SCHEMA["definitions"]
     assert set(SCHEMA["properties"]) == set(_manifest.TOP_KEYS)
     assert set(definitions["entry"]["properties"]) == set(_manifest.LAUNCHER_KEYS)
+    assert set(definitions["extension"]["properties"]) == set(_manifest.EXTENSION_KEYS)
     assert set(definitions["budget"]["properties"]) == set(_manifest.BUDGET_KEYS)
     assert set(definitions["package"]["properties"]) == set(_manifest.PACKAGE_KEYS)
 

@@ -78,7 +78,7 @@ def may_have_uses(snapshot: Snapshot) -> bool:
 
 def uses_in(preprocessed: bytes, snapshot: Snapshot) -> Iterator[Use]:
     """Yield what is left out, from the preprocessor's output for one source."""
-    own_root = f"{snapshot.folders_of('system')[-1]}/"
+    own_root = f"{(snapshot.folders_of('system') or snapshot.include_dirs)[-1]}/"  # cubinet's headers come last
     _, *pieces = _LINE_MARKER.split(os.fsdecode(preprocessed))
     entered = None  # a placeholder, until a marker tells where it was included
     for line, file, flags, code in zip(pieces[::4], pieces[1::4], pieces[2::4], pieces[3::4], strict=True):

@@ -55,7 +55,7 @@ def surface():
     yield described("env.KernelBundle", _scons.kernel_bundle)
     yield described("env.KernelWheel", _scons.kernel_wheel)
     yield from flags(_cli.make_parser(), "cubinet")
-    for place in "TOP", "ENTRY", "BUDGET", "PACKAGE":
+    for place in "TOP", "ENTRY", "EXTENSION", "BUDGET", "PACKAGE":
         yield from (f"manifest {place.lower()} {key}" for key in getattr(_manifest, f"{place}_KEYS"))
     yield from (f"manifest launcher {key}" for key in set(_manifest.LAUNCHER_KEYS) - set(_manifest.ENTRY_KEYS))
     source = "".join(path.read_text() for top in ("runtime", "site_scons") for path in (ROOT / top).rglob("*.py"))

@@ -8,6 +8,7 @@ import pytest
 
 import cubinet
 from cubinet.compiler import JitRequest, Snapshot, compile_requests
+from cubinet.compiler.extension.declared import headers_for
 from cubinet.formats import BundleReader
 from workspace import Workspace
 
@@ -212,3 +213,13 @@ def test_a_jit_takes_a_listed_target_if_host_code_reads_the_list(ws):
     ws.build()
     assert compiled_for(ws.bundle, 90).arch == "compute_80:sm_90"
     assert "a 7.5 GPU can run none of compute_80" in str(compiled_for(ws.bundle, 75))
+
+
+def test_a_source_gets_the_operators_and_costly_headers_that_it_names():
+    def seen_by(source):
+        texts = headers_for([source])
+        return "logcumsumexp" in texts["cubinet/operators/methods.h"], "complex_math" in texts["torch/extension.h"]
+
+    for _ in "made", "remembered":
+        assert seen_by(b"x.logcumsumexp(0)") == (True, False)
+        assert seen_by(b"c10::complex<float> z;") == (False, True)

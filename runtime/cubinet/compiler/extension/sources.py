@@ -15,7 +15,7 @@ from ..sources.scanner import scan
 from ..sources.search import search_order
 from ..sources.snapshot import Snapshot
 from ..sources.walk import IncludeWalk, ScanOptions
-from .headers import header_texts
+from .declared import headers_for
 from .left_out import placeholder_for
 
 OWN_HEADERS = IncludeDir("/dev/null/cubinet", "system")  # which is on no disk
@@ -43,7 +43,7 @@ def scan_source(
     """
     paths = IncludeWalk(_WithOwnHeaders(files, {}), source, _searched(include_dirs), headers, options).paths.values()
     paths_read = sorted(set(paths))
-    texts = header_texts([macros, *(_decoded(files.content(path)) for path in paths_read)])
+    texts = headers_for([macros.encode("utf-8", "replace"), *map(files.content, paths_read)])
 
     named = {include for path in paths_read for include in files.includes(path)}
     # A source that asks whether there is such a header must hear that there is none.
@@ -93,11 +93,6 @@ class _WithOwnHeaders(ProjectFiles):
 
 
 # Most files are in many snapshots. These give the same object each time, so that caches need not hash it again.
-
-
-@functools.lru_cache(maxsize=4096)
-def _decoded(data: bytes) -> str:
-    return data.decode("latin-1")
 
 
 @functools.lru_cache(maxsize=4096)

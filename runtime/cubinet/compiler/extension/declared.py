@@ -1,0 +1,71 @@
+"""Gives cubinet's headers as one source sees them, and keeps that in the local store.
+
+Working out which operators a source can name is slow, and a build with nothing to do must scan every source again.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from ...base import Malformed, digest, parse_json, record_key, to_json
+from ...store import LocalStore
+from .headers import header_texts
+
+# PyTorch's umbrella headers bring this one, which doubles the time of a small unit.
+_COMPLEX_MATH = "#include <cubinet/numbers/complex_math.h>\n"
+_NEEDS_COMPLEX_MATH = re.compile(r"complex|thrust", re.IGNORECASE)
+
+
+def headers_for(sources: Sequence[bytes]) -> dict[str, str]:
+    """Return the text of each header by its name. `sources` are as for `header_texts`."""
+    plainest = _plainest()
+
+    def differences() -> dict[str, str]:
+        texts = _texts_for([source.decode("latin-1") for source in sources])
+        return {name: text for name, text in texts.items() if text != plainest.get(name)}
+
+    return plainest | _remembered([("source", _digest(source)) for source in sources], differences)
+
+
+@functools.cache
+def _plainest() -> dict[str, str]:
+    """Return the headers for a source that names nothing."""
+    return _remembered([("whole", "yes")], lambda: _texts_for([]))
+
+
+def _texts_for(sources: list[str]) -> dict[str, str]:
+    texts = header_texts(sources)
+    if any(map(_NEEDS_COMPLEX_MATH.search, sources)):
+        return texts
+    for name, text in texts.items():
+        if not name.startswith("cubinet/"):
+            texts[name] = text.replace(_COMPLEX_MATH, "")
+    return texts
+
+
+def _remembered(fields: list[tuple[str, str]], make: Callable[[], dict[str, str]]) -> dict[str, str]:
+    """Return what the store has for these `fields`, or else what `make` gives."""
+    store = LocalStore()
+    key = record_key("extension headers 1", [("cubinet", _own_digest()), *fields])
+    try:
+        texts: dict[str, str] = parse_json(store.get(key) or b"", {str: str})
+        store.touch(key)
+    except Malformed:
+        texts = make()
+        store.put(key, to_json(texts), quiet=True)
+    return texts
+
+
+@functools.cache
+def _own_digest() -> str:
+    """Return a key for all that the headers are made from: this folder's code, listings and schemas."""
+    folder = Path(__file__).parent
+    paths = sorted(path for path in folder.rglob("*") if path.suffix in (".py", ".txt", ".h"))
+    fields = [("file", f"{digest(path.read_bytes())} {path.relative_to(folder)}") for path in paths]
+    return record_key("extension folder 1", fields)
+
+
+_digest = functools.lru_cache(maxsize=4096)(digest)  # most files are in many snapshots

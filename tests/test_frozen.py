@@ -58,7 +58,8 @@ def surface():
     for place in "TOP", "ENTRY", "EXTENSION", "BUDGET", "PACKAGE":
         yield from (f"manifest {place.lower()} {key}" for key in getattr(_manifest, f"{place}_KEYS"))
     yield from (f"manifest launcher {key}" for key in set(_manifest.LAUNCHER_KEYS) - set(_manifest.ENTRY_KEYS))
-    source = "".join(path.read_text() for top in ("runtime", "site_scons") for path in (ROOT / top).rglob("*.py"))
+    paths = [path for top in ("runtime", "site_scons") for path in (ROOT / top).rglob("*.py")]
+    source = "".join(path.read_text() for path in paths if path.parent.name != "extension")  # which writes C++ macros
     yield from set(re.findall(r"CUBINET_[A-Z_]+", source))
 
 

@@ -1,0 +1,9 @@
+// The further standard headers that torch/all.h brings in. No other header needs this one.
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <fstream>
+#include <queue>
+#include <random>
+#include <thread>

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from .extension.job import CUDA_RUNTIME, SourceJob, SupportJob
     from .extension.left_out import Use, describe_uses
     from .extension.link import ObjectFile
-    from .extension.sources import OWN_HEADERS, scan_source, support_sources
+    from .extension.sources import scan_source, support_sources
     from .failure import Rejected
     from .host.job import HostJob
     from .instances import instances_of
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from .obtain import Supplier, look_up, obtain_shard
     from .options.actions import Options, RefusedOptions
     from .options.defines import define_name, parse_define
-    from .options.include_dirs import IncludeDir
+    from .options.include_dirs import OWN_HEADERS, IncludeDir
     from .options.parser import parse_command, parse_options
     from .options.record import CompileOptions, compile_options
     from .options.targets import TargetOptions
@@ -52,7 +52,7 @@ else:
         Use="extension.left_out",
         describe_uses="extension.left_out",
         ObjectFile="extension.link",
-        OWN_HEADERS="extension.sources",
+        OWN_HEADERS="options.include_dirs",
         scan_source="extension.sources",
         support_sources="extension.sources",
         Rejected="failure",

@@ -10,7 +10,7 @@ import os
 from typing import NamedTuple, TypeVar
 
 from cubinet.base import ManifestError, digest, expect, show_path, suggest
-from cubinet.compiler import OWN_HEADERS, IncludeDir, ProjectFiles, ScanOptions, Snapshot, scan, scan_source
+from cubinet.compiler import OWN_HEADERS, IncludeDir, ProjectFiles, ScanOptions, Snapshot, scan
 from cubinet.formats import ForcedInclude
 
 BYTES_LIMIT = 32 << 20  # of a manifest
@@ -84,6 +84,8 @@ class PlanInputs:
         if inputs not in self.scans:
             source, include_dirs, headers, options, macros = inputs
             if OWN_HEADERS in include_dirs:
+                from cubinet.compiler import scan_source  # which a build of kernels need not import
+
                 self.scans[inputs] = scan_source(self.files, source, include_dirs, headers, options, macros)
             else:
                 self.scans[inputs] = scan(self.files, source, include_dirs, headers, options)

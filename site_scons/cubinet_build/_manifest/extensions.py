@@ -10,7 +10,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from cubinet.base import show_path
-from cubinet.compiler import OWN_HEADERS, IncludeDir, ScanOptions, compile_options, support_sources
+from cubinet.compiler import OWN_HEADERS, IncludeDir, ScanOptions, compile_options
 from cubinet.model import Entry
 
 from .basis import PlanInputs, ScanInputs
@@ -148,6 +148,8 @@ class ExtensionReader:
 
 def _library_part(name: str) -> ExtensionPart:
     """Return the entry of an extension's library. Its sources are cubinet's own, which must go with the headers."""
+    from cubinet.compiler import support_sources  # which a build of kernels need not import
+
     first, *others = support_sources()
     entry = Entry(name, name, None, (), _SUPPORT_OPTIONS, None, (), (), "", extension=name)
     return ExtensionPart(entry, ScanInputs(first, (OWN_HEADERS,), (), ScanOptions(linked=tuple(others))))

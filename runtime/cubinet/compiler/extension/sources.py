@@ -8,7 +8,7 @@ import posixpath
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..options.include_dirs import IncludeDir
+from ..options.include_dirs import OWN_HEADERS, IncludeDir
 from ..sources.files import ProjectFiles
 from ..sources.includes import Include, includes
 from ..sources.scanner import scan
@@ -17,8 +17,6 @@ from ..sources.snapshot import Snapshot
 from ..sources.walk import IncludeWalk, ScanOptions
 from .declared import headers_for
 from .left_out import placeholder_for
-
-OWN_HEADERS = IncludeDir("/dev/null/cubinet", "system")  # which is on no disk
 
 _PREFIX = f"{OWN_HEADERS.path}/"
 

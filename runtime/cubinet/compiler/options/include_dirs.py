@@ -14,3 +14,6 @@ class IncludeDir(NamedTuple):
 
     path: str
     kind: str = "plain"
+
+
+OWN_HEADERS = IncludeDir("/dev/null/cubinet", "system")  # an extension has cubinet's headers here, which is on no disk

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from cubinet.base import ArgumentError, CompileError, Error, abbreviate, count, digest
 from cubinet.compiler import (
+    CUDA_RUNTIME,
     Nvcc,
     Rejected,
     Runner,
@@ -379,7 +380,7 @@ def _parts_of(compiled: CompiledShard) -> list[ImagePart]:
 def _describe(shard: Shard) -> str:
     """Return what messages call `shard`, such as `scale (4 variants)`."""
     if isinstance(shard.job, SupportJob):
-        return f"cubinet's {shard.job.name.removeprefix('0/')}"
+        return "cubinet's CUDA runtime" if shard.job.name == CUDA_RUNTIME else "a part of cubinet's library"
     if any(entry.extension for entry in shard.entries.values()):
         return min(shard.entries)
     variant_count = sum(len(variants) for variants in shard.variants)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Iterator
 from typing import ClassVar
 
@@ -72,15 +73,20 @@ class CudaSourceJob(SourceJob):
 
 
 class SupportJob(SourceJob):
-    """Compiles a file of `library`, or the CUDA runtime. Nothing of a project is in its key, so all share it."""
+    """Compiles a folder of `library`, or the CUDA runtime. Nothing of a project is in its key, so all share it."""
 
     kind: ClassVar[str] = "support"
     relative_cost: ClassVar[int] = 1
 
     @property
     def source(self) -> str:
-        """The file's name in the snapshot."""
+        """The name in the snapshot of the folder's first file."""
         return self.name
+
+    def unit_text(self) -> str:
+        """Return one unit for all the files of the folder, since most of the time goes to their headers."""
+        files = _by_folder(self.snapshot).get(posixpath.dirname(self.name), [])
+        return "".join(f'#include "{name}"\n' for name in files)
 
 
 def jobs_for(
@@ -89,7 +95,7 @@ def jobs_for(
     """Yield the jobs for an entry of an extension, each with its targets. With `target`, that is the only one."""
     entry = variant.entry
     if not entry.unit:
-        for name in CUDA_RUNTIME, *snapshot.mains, *snapshot.linked:
+        for name in CUDA_RUNTIME, *(files[0] for files in _by_folder(snapshot).values()):
             yield SupportJob(snapshot, (), entry.options, "release", _named(name)), [HOST_ARCH]
         return
 
@@ -103,6 +109,14 @@ def jobs_for(
         yield job, [target]
     else:  # the object needs the lead's launch stubs, so the two share a run of the front end
         yield job, [*entry.archs, HOST_ARCH._replace(source=str(lead))]
+
+
+def _by_folder(snapshot: Snapshot) -> dict[str, list[str]]:
+    """Return the sources of `library`, by their folder in its snapshot."""
+    folders: dict[str, list[str]] = {}
+    for name in *snapshot.mains, *snapshot.linked:
+        folders.setdefault(posixpath.dirname(name), []).append(name)
+    return folders
 
 
 def _named(name: str) -> tuple[Instance]:

@@ -12,7 +12,7 @@ using namespace cubinet;
 namespace c10 {
 namespace {
 
-Object ask(const Object& storage, const char* name) {
+Object ask_storage(const Object& storage, const char* name) {
     TORCH_CHECK(storage, "the storage is undefined");
     return HELPER("tensors.ask", storage.value(), value::text(name));
 }
@@ -65,17 +65,17 @@ Object DataPtr::storage_object() const {
     return Object::borrow(deleter_ == release_storage ? static_cast<cubinet_object*>(context_) : nullptr);
 }
 
-size_t Storage::nbytes() const { return static_cast<size_t>(as_integer(ask(object_, "nbytes"))); }
-void* Storage::mutable_data() const { return reinterpret_cast<void*>(as_integer(ask(object_, "data_ptr"))); }
-bool Storage::resizable() const { return as_integer(ask(object_, "resizable")); }
+size_t Storage::nbytes() const { return static_cast<size_t>(as_integer(ask_storage(object_, "nbytes"))); }
+void* Storage::mutable_data() const { return reinterpret_cast<void*>(as_integer(ask_storage(object_, "data_ptr"))); }
+bool Storage::resizable() const { return as_integer(ask_storage(object_, "resizable")); }
 
 Device Storage::device() const {
-    Value device = ask(object_, "device").read();
+    Value device = ask_storage(object_, "device").read();
     return Device(static_cast<DeviceType>(device.integer), static_cast<DeviceIndex>(device.index));
 }
 
 bool Storage::is_alias_of(const Storage& other) const {
-    return as_integer(ask(object_, "_cdata")) == as_integer(ask(other.object_, "_cdata"));
+    return as_integer(ask_storage(object_, "_cdata")) == as_integer(ask_storage(other.object_, "_cdata"));
 }
 
 }  // namespace c10
@@ -83,8 +83,8 @@ bool Storage::is_alias_of(const Storage& other) const {
 namespace at {
 namespace {
 
-Value value_of(IntArrayRef numbers) { return value::array(CUBINET_INTS, numbers.data(), numbers.size()); }
-Value value_of(ScalarType dtype) { return value::numbered(CUBINET_DTYPE, static_cast<int>(dtype)); }
+Value as_value(IntArrayRef numbers) { return value::array(CUBINET_INTS, numbers.data(), numbers.size()); }
+Value as_value(ScalarType dtype) { return value::numbered(CUBINET_DTYPE, static_cast<int>(dtype)); }
 
 struct Blob {
     void* data;
@@ -117,8 +117,8 @@ Tensor from_blob(void* data, IntArrayRef sizes, IntArrayRef strides, int64_t sto
     TORCH_CHECK_VALUE(!options.device().has_index() || options.device() == *device, "Specified device ",
                       options.device(), " does not match device of data ", *device);
     Object tensor = HELPER("tensors.from_address", value::unsigned_integer(reinterpret_cast<uintptr_t>(data)),
-                           value_of(sizes), value_of(strides), value::integer(storage_offset),
-                           value_of(options.dtype().toScalarType()), device->value());
+                           as_value(sizes), as_value(strides), value::integer(storage_offset),
+                           as_value(options.dtype().toScalarType()), device->value());
     if (Deleter::Callable* callable = deleter.release()) {
         Blob* blob = new Blob{data, callable};
         Object owner = Object::from_result(api->new_capsule(this_library, blob, "cubinet.blob", free_blob));
@@ -209,7 +209,7 @@ Tensor TensorDataContainer::convert_to_tensor(TensorOptions options) const {
                 "can not do torch::tensor(complex, dtype=non-complex) because complex can not be casted to real number "
                 "without loss of information");
     return Tensor(TensorHandle::from(HELPER("tensors.from_bytes", value::bytes(bytes_.data(), bytes_.size()),
-                                            at::value_of(dtype_), at::value_of(sizes_), at::value_of(wanted),
+                                            at::as_value(dtype_), at::as_value(sizes_), at::as_value(wanted),
                                             options.device().value(), value::boolean(options.pinned_memory()))));
 }
 

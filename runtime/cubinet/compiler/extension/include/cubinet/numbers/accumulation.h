@@ -21,14 +21,14 @@ CUBINET_IN_FLOAT(Half, Half)
 CUBINET_IN_FLOAT(BFloat16, BFloat16)
 AT_FORALL_FLOAT8_TYPES(CUBINET_IN_FLOAT)
 #undef CUBINET_IN_FLOAT
-template <class T> struct OpMathType<complex<T>> { using type = complex<typename OpMathType<T>::type>; };
+template <class T> struct OpMathType<c10::complex<T>> { using type = c10::complex<typename OpMathType<T>::type>; };
 template <class T> using opmath_type = typename OpMathType<T>::type;
 
 template <class T, bool is_cuda>
 struct AccumulateType { using type = std::conditional_t<std::is_integral_v<T>, int64_t, opmath_type<T>>; };
 template <bool is_cuda> struct AccumulateType<bool, is_cuda> { using type = bool; };
 template <> struct AccumulateType<float, false> { using type = double; };
-template <> struct AccumulateType<complex<float>, false> { using type = complex<double>; };
+template <> struct AccumulateType<c10::complex<float>, false> { using type = c10::complex<double>; };
 template <> struct AccumulateType<__half, true> { using type = float; };
 template <class T, bool is_cuda> using acc_type = typename AccumulateType<T, is_cuda>::type;
 

@@ -10,7 +10,8 @@ import torch
 from . import support
 from .binding_support import outcome, own, real
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+# The compiler and `opcheck` start CUDA, so the stand-in must be configured first.
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.usefixtures("machine")]
 
 CASES = """
 m.plain(3), m.plain.__name__, m.plain.__module__, m.__doc__, m.LIMIT, m.ALIAS is m.plain
@@ -37,7 +38,7 @@ m.defaults(), m.defaults(x, v=(4,))
 m.on_thread(lambda n: n * 2)
 [error(m.fail, kind, x) for kind in "check index invalid range value key type stop refusal code set".split()]
 error(m.plain, "a"), error(m.Point, "a")
-m.same_generator(g := torch.Generator()) is g, m.same_tensor(x) is x, m.undefined(), m.sizes_of(x)
+m.same_generator(torch.Generator().manual_seed(5)).initial_seed(), m.same_tensor(x) is x, m.undefined(), m.sizes_of(x)
 m.same_stream(torch.Stream("cpu")) == torch.Stream("cpu")
 m.number_at(m.address()), m.number_at(None)
 m.apply(lambda t, n: t * n, x), m.apply(None, x), m.adder(2)(3)
@@ -71,10 +72,10 @@ a = b = m.Counter(2); a *= 3; a is b, a + a, -a, 2 * a, a == m.Counter(6), a == 
 m.Counter() + "a"
 pickle.loads(pickle.dumps(m.Counter(3))), copy.deepcopy(m.Counter(4))
 copy.copy(m.Point(1, 2))
-m.count_of(5), m.count_of(m.Timer(6)), m.counts_of([m.Counter(1), 2])
+m.count_of(5), m.counts_of([m.Counter(1), 2])
 m.count_of(None)
 m.count_of("1")
-t = m.timer(); type(t), t.kind(), t.get(), t.add(), t.itself() is t, isinstance(t, m.Counter)
+t = m.timer(); type(t), t.kind(), t.get(), t.itself() is t, isinstance(t, m.Counter)
 D = type("D", (m.Counter,), {}); d = D(3); d.more = 1; m.count_of(d), d.itself() is d
 m.Padding()
 m.unbound()
@@ -93,7 +94,7 @@ None True 1 -1 200 2**63 2**70 1.5 2j 'a' 'é' 'ab' '' b'a' bytearray(b'ab') [1,
 numpy.int32(3) numpy.float32(2.5) numpy.bool_(1) torch.half torch.device('cuda:1') torch.strided torch.channels_last
 """
 CONVERSIONS = """
-int8 int64 uint64 float bool char complex string view text bytes tensor scalar symint dtype device layout format
+int8 int64 uint64 float bool char complex string view text bytes tensor symint dtype device layout format
 optional variant pair array vector flags tensors list set map hashed metres py_int py_str py_list py_dict py_sequence
 sizes
 """
@@ -107,11 +108,26 @@ def test_behaves_as_pybind11(code):
 @pytest.mark.parametrize("kind", CONVERSIONS.split())
 def test_converts_as_pybind11(kind):
     def outcomes(module):
-        return {value: outcome(module, f"m.same_{kind}({value})") for value in VALUES.split()}
+        texts = {value: outcome(module, f"m.same_{kind}({value})") for value in VALUES.split()}
+        if kind in ("symint", "sizes"):  # PyTorch refuses some values with other errors than TypeError
+            return {value: "raised" if text.startswith("raised") else text for value, text in texts.items()}
+        return texts
 
     expected = outcomes(real())
     assert outcomes(own()) == expected
     assert not all(text.startswith("raised") for text in expected.values())
+
+
+def test_any_number_is_a_scalar():
+    """PyTorch's own conversion refuses them all."""
+    assert outcome(own(), "[m.same_scalar(n) for n in (True, 1, 0.5, 2j, numpy.int8(3))]") == "[True, 1, 0.5, 2j, 3]"
+    assert outcome(own(), "m.same_scalar('a')") == "raised TypeError"
+
+
+def test_a_base_need_not_be_at_the_start_of_its_class():
+    """The real pybind11 must be told so."""
+    assert own().count_of(own().Timer(6)) == 6
+    assert own().timer().add() == 5
 
 
 def test_docstrings_and_errors_show_signatures():

@@ -6,7 +6,8 @@ import torch
 from . import support
 from .binding_support import outcome, own, real
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+# The compiler and `opcheck` start CUDA, so the stand-in must be configured first.
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.usefixtures("machine")]
 
 CASES = """
 ops.scale(x), ops.scale(x, 3), ops.scale(factor=1, x=x[::2]), ops.twice(x), ops.scale.default.tags
@@ -69,11 +70,18 @@ def test_operators_compile_into_one_graph(ops):
     def work(x):
         out = torch.empty_like(x)
         ops.scale_out(ops.twice(x), 3, out=out)
-        return ops.shaped(out, 2) + ops.symbolic(x, x.shape[0])
+        return ops.shaped(out, 2) + 2 * x.shape[0]
 
     compiled = torch.compile(work, backend="aot_eager", fullgraph=True, dynamic=True)
     for size in (2, 5):
         assert compiled(torch.ones(size)).tolist() == [24 + 2 * size] * size
+
+
+def test_a_symbolic_result_is_right_at_each_size(ops):
+    """It is a plain number by the time that it is returned, so the graph breaks there."""
+    compiled = torch.compile(lambda x: x + ops.symbolic(x, x.shape[0]), backend="aot_eager", dynamic=True)
+    for size in (2, 5):
+        assert compiled(torch.zeros(size)).tolist() == [2 * size] * size
 
 
 def test_a_device_has_its_own_kernel(ops, driver):

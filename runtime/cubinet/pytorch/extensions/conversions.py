@@ -22,14 +22,16 @@ import torch
 
 from .callees import reads_only
 
+_is_sequence = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object)(("PySequence_Check", ctypes.pythonapi))
+
 
 class _SequenceTest(type):
     def __instancecheck__(cls, value: object) -> bool:
-        return hasattr(type(value), "__getitem__") and not isinstance(value, dict)
+        return bool(_is_sequence(value))
 
 
 class Sequence(metaclass=_SequenceTest):
-    """What Python's C API calls a sequence: anything with items but a dict, such as a tensor."""
+    """What Python's C API calls a sequence. A NumPy array is one, and a tensor is not."""
 
 
 # In the order of `pybind11::detail::Type`.

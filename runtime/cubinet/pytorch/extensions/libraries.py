@@ -15,7 +15,7 @@ from torch.library import Library
 
 from .callees import reads_only
 
-# The signatures of the kernels whose operators have not been defined yet, by library and then by name.
+# The name and the signature of each kernel that came before its operator's schema.
 _unchecked: weakref.WeakKeyDictionary[Library, list[tuple[str, str]]] = weakref.WeakKeyDictionary()
 # For a PyTorch that lacks a tag, the nearest that it has. It would do nothing with the other tags that it lacks.
 _OLDER_TAGS = {"needs_exact_strides": "needs_fixed_stride_order"}

@@ -18,8 +18,7 @@ Value key_name(c10::DispatchKey key) {
 // Schemas
 
 std::string name_of(const SchemaType& type) {
-    if (!type.item) return type.text;
-    return name_of(*type.item) + (type.size ? "[" + std::to_string(type.size) + "]" : type.text);
+    return type.item ? name_of(*type.item) + type.text : type.text;
 }
 
 std::string names_of(const SchemaType* const* types) {

@@ -16,7 +16,6 @@ namespace cubinet {
 struct SchemaType {
     const char* text;
     const SchemaType* item = nullptr;
-    size_t size = 0;  // of a list, if that is fixed
 };
 
 // Each has its `type`, `Object box(const T&)`, and `unbox(cubinet_object*)`, whose result converts to a T.
@@ -111,7 +110,6 @@ struct Boxing<c10::List<Item>> : Boxing<std::vector<Item>> {
 
 template <class Item, size_t Size>
 struct Boxing<std::array<Item, Size>> : Boxing<std::vector<Item>> {
-    static constexpr SchemaType type = {"[]", &Boxing<Item>::type, Size};
     static std::array<Item, Size> unbox(cubinet_object* boxed) {
         std::vector<Object> given = items_in(boxed);
         TORCH_CHECK(given.size() == Size, "expected a list of ", Size, " elements, but got ", given.size());

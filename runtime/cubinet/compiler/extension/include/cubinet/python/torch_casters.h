@@ -103,7 +103,8 @@ class type_caster<c10::ArrayRef<Item>> {
         return true;
     }
     static handle cast(c10::ArrayRef<Item> source, return_value_policy policy, handle parent) {
-        return cast_items<Item>(source, policy, parent).release();
+        object items = cast_items<Item>(source, policy, parent);
+        return std::is_same_v<Item, int64_t> ? tuple(items).release() : items.release();  // sizes are a tuple
     }
 
 private:

@@ -47,7 +47,8 @@ def show(tensor: torch.Tensor, type_name: str, line_size: int) -> str:
     if numbers.dim() <= 2:
         return _matrix(numbers.reshape(len(numbers), -1).tolist(), line_size, "") + footer
     parts = []
-    for index in itertools.product(*map(range, numbers.shape[:-2])):
+    for backwards in itertools.product(*map(range, reversed(numbers.shape[:-2]))):
+        index = backwards[::-1]  # the first index changes fastest
         place = "".join(f"{at + 1}," for at in index)
         parts.append(f"({place}.,.) = \n{_matrix(numbers[index].tolist(), line_size, ' ')}")
     return "\n".join(parts) + footer

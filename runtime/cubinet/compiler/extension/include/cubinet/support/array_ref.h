@@ -38,6 +38,10 @@ public:
     template <class Container, class Pointer = decltype(std::declval<Container&>().data()),
               class = std::enable_if_t<std::is_same_v<Pointer, T*> || std::is_same_v<Pointer, const T*>>>
     constexpr ArrayRef(const Container& items) : data_(items.data()), size_(items.size()) {}
+    // From items that each hold nothing but a T, as SymInt holds an int64_t.
+    template <class Container, std::enable_if_t<std::is_same_v<typename Container::value_type::Plain, T>, int> = 0,
+              class = decltype(std::declval<const Container&>().data())>
+    ArrayRef(const Container& items) : data_(reinterpret_cast<const T*>(items.data())), size_(items.size()) {}
 
     constexpr const T* data() const { return data_; }
     constexpr size_t size() const { return size_; }

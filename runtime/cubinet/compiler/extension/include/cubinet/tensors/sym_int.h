@@ -10,6 +10,8 @@ namespace c10 {
 // Arithmetic and comparisons are those of the integer that it converts to.
 class SymInt {
 public:
+    using Plain = int64_t;  // lets an IntArrayRef view an array of these
+
     SymInt(int64_t value = 0) : value_(value) {}
     operator int64_t() const { return value_; }
 

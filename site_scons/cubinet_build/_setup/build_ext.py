@@ -74,7 +74,9 @@ class BuildExtension(build_ext):  # type: ignore[misc]
             with _one_at_a_time:
                 self._build_with_cubinet(ext)
         except Error as error:
-            failure = type(error)(f"cannot build {ext.name}: {error}")
+            failure = error
+            if not str(error).startswith(("cannot build", "cannot compile")):  # which go on to name the extension
+                failure = type(error)(f"cannot build {ext.name}: {error}")
             RUN.failures.append(failure)
             raise CompileError(str(failure)) from None  # which setuptools prints with no traceback
 

@@ -122,3 +122,33 @@ struct Four {
 };
 
 __global__ void overrun_param(const __grid_constant__ Four four, int n, int* out) { *out = four.items[n]; }
+
+#define OF_THREE(index, text) asm(text ";" : "=r"(out[index]) : "r"(a), "r"(b), "r"(c))
+
+__global__ void video(unsigned a, unsigned b, unsigned c, unsigned *out) {
+    OF_THREE(0, "vadd.s32.s32.s32 %0, %1.h1, %2.h0");
+    OF_THREE(1, "vsub.s32.u32.u32 %0, %1.b1, %2.h1");
+    OF_THREE(2, "vadd.u32.u32.u32.sat %0.b2, %1.b2, %2.b1, %3");
+    OF_THREE(3, "vabsdiff.s32.s32.s32.add %0, %1.b1, %2.b1, %3");
+    OF_THREE(4, "vmin.s32.s32.s32.max %0, %1, %2, %3");
+    OF_THREE(5, "vmad.s32.s32.u32.po.shr7 %0, %1.b1, %2.h0, %3");
+    OF_THREE(6, "slct.u32.s32 %0, %2, %3, %1");
+    OF_THREE(7, "set.ge.u32.s32 %0, %1, %2");
+    OF_THREE(8, "set.ge.u32.u32 %0, %1, %2");
+    OF_THREE(9, "set.lt.f32.s32 %0, %1, %2");
+    OF_THREE(10, "set.lt.u32.f16x2 %0, %1, %3");
+    OF_THREE(11, "vadd.u32.s32.s32.sat.min %0, %1, %2.h0, %3");
+}
+
+__global__ void hinted(const int *in, int *out) {
+    __shared__ __align__(16) int staged[4];
+    unsigned long long policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+    unsigned target = __cvta_generic_to_shared(staged);
+    asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2; cp.async.wait_all;"
+                 :
+                 : "r"(target), "l"(in), "l"(policy)
+                 : "memory");
+    for (int i = 0; i < 4; i++)
+        asm volatile("red.global.add.L2::cache_hint.s32 [%0], %1, %2;" : : "l"(out + i), "r"(staged[i]), "l"(policy));
+}

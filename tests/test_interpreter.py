@@ -121,6 +121,29 @@ def test_integer_instructions(device):
     assert np.transpose(got).tolist() == [wanted(x[i], x[i ^ 1]) for i in range(40)]
 
 
+def test_video_instructions_and_selections(device):
+    got = device.run("video", 1, 0xFFFE8005, 0x00037F02, 0x11223344, shape=12, dtype=np.uint32)
+    wanted = [
+        -2 + 0x7F02,
+        0x80 - 3,
+        0x11FF3344,  # 0xFE + 0x7F, saturated
+        0x11223344 + 0x80 + 0x7F,
+        0x11223344,
+        (-0x80 * 0x7F02 + 0x11223344 + 1) >> 7,
+        0x11223344,
+        0,
+        0xFFFFFFFF,
+        0x3F800000,  # 1.0
+        0x0000FFFF,  # the upper half is NaN
+        0,  # the first sum is negative
+    ]
+    assert got == wanted
+
+
+def test_a_cache_policy_is_no_size_and_no_operand(device):
+    assert device.run("hinted", 1, device.put([1, 2, 3, 4]), shape=4) == [1, 2, 3, 4]
+
+
 def test_rounding(device):
     x = np.random.default_rng(0).uniform(-5, 5, 40)
     exp, sin, residue, down, up, whole, doubled = device.run(

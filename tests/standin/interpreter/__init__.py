@@ -8,7 +8,7 @@ Each instruction is a function of `frame`, the call that is running, and `op`, t
 has the active threads, by their index in the block. An instruction's first operand is its destination, as in PTX.
 """
 
-from . import floats, integers, matrices, moves, warps  # noqa: F401 (they fill the instruction table)
+from . import floats, integers, matrices, moves, video, warps  # noqa: F401 (they fill the instruction table)
 from .execution import run
 from .fault import Code, Fault
 

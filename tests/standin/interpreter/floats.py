@@ -140,7 +140,7 @@ COMPARISONS = {
 UNORDERED = {"equ": "ne", "neu": "eq", "ltu": "ge", "leu": "gt", "gtu": "le", "geu": "lt", "nan": "num"}
 
 
-@instruction("setp", " ".join([*COMPARISONS, *UNORDERED, *LOGIC, "ftz"]), FLOAT)
+@instruction("setp set", " ".join([*COMPARISONS, *UNORDERED, *LOGIC, "ftz"]), FLOAT)
 def compare(frame, op):
     """Compare two floating-point values, and set predicates."""
     test = op.modifiers[0]

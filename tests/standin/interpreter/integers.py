@@ -5,7 +5,7 @@ import operator
 
 import numpy as np
 
-from .formats import BITS
+from .formats import BITS, PAIRS
 from .parser import Register
 from .table import INTEGER, instruction
 
@@ -224,10 +224,22 @@ def scan_bits(frame, op):
     frame.set_bits(op.operands[0], result)
 
 
-def set_predicates(frame, op, holds):
-    """Finish a setp: combine its result with a predicate if it has one, and write the destination `p` or `p|q`.
+def _set_register(frame, op, results):
+    """Write a set's result, in which truth is 1.0 or else all ones. Each of a packed pair's results gets a half."""
+    type_name = op.types[0]
+    if type_name not in INTEGER:
+        frame.put(op.operands[0], type_name, np.array(results if op.type in PAIRS else results[0], np.float64))
+    elif op.type in PAIRS:
+        frame.set_bits(op.operands[0], results[0] * 0xFFFF + results[1] * 0xFFFF0000)
+    else:
+        frame.set_bits(op.operands[0], results[0] * (2 ** BITS[type_name] - 1))
 
-    `q` gets the opposite of `p`. For a packed pair, `holds` has two rows, and each destination gets one.
+
+def set_predicates(frame, op, holds):
+    """Finish a setp or a set: combine its result with a predicate if it has one, and write the destination.
+
+    A setp's is `p` or `p|q`, where `q` gets the opposite of `p`. For a packed pair, `holds` has two rows, and each
+    destination gets one.
     """
     results = list(holds) if holds.ndim == 2 else [holds, ~holds]
     logic = op.choice(LOGIC)
@@ -235,14 +247,16 @@ def set_predicates(frame, op, holds):
         predicate = frame.bits(op.operands[3], 1)
         results = [LOGIC[logic](result, predicate) for result in results]
     target = op.operands[0]
-    if isinstance(target, tuple):
+    if op.name == "set":
+        _set_register(frame, op, results)
+    elif isinstance(target, tuple):
         frame.set_bits(target[0], results[0])
         frame.set_bits(target[1], results[1])
     else:
         frame.set_bits(target, results[0])
 
 
-@instruction("setp", " ".join([*COMPARISONS, *LOGIC]), INTEGER)
+@instruction("setp set", " ".join([*COMPARISONS, *LOGIC]), INTEGER)
 def compare(frame, op):
     """Compare two integers, and set predicates."""
     a, b = (frame.get(operand, op.type) for operand in op.operands[1:3])

@@ -11,7 +11,7 @@ from .table import instruction
 SPACES = "global const shared(::cta)? local param(::entry|::func)?"
 # Accesses happen one after another, and there are no caches, so these change nothing.
 ORDERING = "weak volatile relaxed acquire release acq_rel sc cta cluster gpu gl sys"
-CACHING = r"nc ca cg cs lu cv wb wt L1::\w+ L2::\d+B L2::evict_\w+"
+CACHING = r"nc ca cg cs lu cv wb wt L1::\w+ L2::\d+B L2::evict_\w+ L2::cache_hint"
 
 
 def space_of(op):
@@ -70,6 +70,15 @@ def select(frame, op):
     frame.set_bits(target, np.where(frame.bits(predicate, 1), frame.bits(if_true, bits), frame.bits(if_false, bits)))
 
 
+@instruction("slct", types={"s32", "f32"})
+def select_by_sign(frame, op):
+    """Choose the first of two values if a third is zero or more, and else the second."""
+    target, first, second, deciding = op.operands
+    bits = BITS[op.types[0]]
+    takes_first = frame.get(deciding, op.type) >= 0
+    frame.set_bits(target, np.where(takes_first, frame.bits(first, bits), frame.bits(second, bits)))
+
+
 @instruction("cvta", f"to {SPACES}", {"u64"})
 def convert_address(frame, op):
     """Turn an address in a space into a generic one, or with .to, the other way round."""
@@ -124,7 +133,7 @@ ATOMICS = {
 }
 
 
-@instruction("atom red", f"{SPACES} {ORDERING} noftz {' '.join(ATOMICS)}", _DATA)
+@instruction("atom red", f"{SPACES} {ORDERING} L2::cache_hint noftz {' '.join(ATOMICS)}", _DATA)
 def atomic(frame, op):
     """Update memory for one thread after another, and give each the value that it found.
 
@@ -135,6 +144,8 @@ def atomic(frame, op):
     else:
         target = "_"  # red discards the old value
         address, *operands = op.operands
+    if op.has("L2::cache_hint"):
+        operands.pop()  # the policy
     space, addresses = _locate(frame, op, address)
     dtype = UNSIGNED[BITS[op.type]]
     sources = [frame.get(operand, op.type) for operand in operands]
@@ -160,6 +171,12 @@ def nothing(frame, op):
     """Do nothing. Every access and every earlier launch is already complete, so there is nothing to wait for."""
 
 
+@instruction("createpolicy", r"fractional range global L2::evict_\w+", {"b64"})
+def create_policy(frame, op):
+    """Make a policy for the caches, which no access reads."""
+    frame.set_bits(op.operands[0], 0)
+
+
 @instruction("cp", f"async shared(::cta)? global {CACHING}")
 def copy(frame, op):
     """Copy from global to shared memory, for `cp.async [target], [source], size`. What is not read is zeroed."""
@@ -178,9 +195,10 @@ def copy(frame, op):
 
 def _bytes_to_read(frame, op, size):
     """Return how much each thread's cp.async reads. A fourth operand is that number, or a predicate for "nothing"."""
-    if len(op.operands) == 3:
+    operands = op.operands[:-1] if op.has("L2::cache_hint") else op.operands  # without the policy
+    if len(operands) == 3:
         return frame.bits(size, 32)
-    limit = op.operands[3]
+    limit = operands[3]
     if isinstance(limit, Register) and limit.bits == 1:
         return np.where(frame.bits(limit, 1), 0, size)
     return frame.bits(limit, 32)

@@ -53,6 +53,15 @@ class Negated:
     predicate: Register
 
 
+@dataclass
+class Part:
+    """The operand register.b0 or register.h1: a byte or a half, whose lowest bit is `start`."""
+
+    whole: object
+    start: int
+    bits: int
+
+
 # What means nothing here: both kinds of comment, debugging lines such as `.loc 1 5 3`, and strings.
 _COMMENT = re.compile(r'//[^\n]*|/\*.*?\*/|^\s*\.(?:loc|file)\s[^\n]*|"[^"\n]*"', re.DOTALL | re.MULTILINE)
 # A definition up to its brace: `.func (.param .b32 result) name(.param .b32 x) {`
@@ -67,6 +76,8 @@ _INSTRUCTION = re.compile(r"(?:@(!?[%\w$]+)\s+)?([\w.:]+)\s*(.*)")
 _OPERAND = re.compile(r"\[[^]]*\]|\{[^}]*\}|\([^)]*\)|[^,\s][^,]*")
 # The base and the offset of `[%rd1+-4]`. The offset may be empty.
 _ADDRESS = re.compile(r"\[\s*([^-+\s]+)[\s+]*(.*?)\s*\]")
+# The register, the unit and the index of `%r1.b3` or `%r1.h0`.
+_PART = re.compile(r"(.+)\.([bh])([0-3])")
 # At the start of a line, and so outside any function: `.extern .shared .align 16 .b8 tile[];`
 _MODULE_SHARED = re.compile(r"^(?:\.\w+ +)?(\.shared\s[^;]*);", re.MULTILINE)
 
@@ -127,6 +138,10 @@ def _operand(text, scope):
         return tuple(_operand(item, scope) for item in text.split("|"))
     if text[0] == "!":
         return Negated(_operand(text[1:], scope))
+    part = _PART.fullmatch(text)
+    if part:
+        bits = 8 if part[2] == "b" else 16
+        return Part(_operand(part[1], scope), start=bits * int(part[3]), bits=bits)
     if text[0] in "-0123456789":
         return _number(text)
     if text == "WARP_SZ":

@@ -50,7 +50,7 @@ def test_load_inline_binds_functions_and_launches_kernels(tmp_path, driver):
         "torch::Tensor step(torch::Tensor x);",
         cuda,
         functions={"step": 'Adds a "step".'},
-        extra_cuda_cflags=["-O2 -DSTEP=2"],
+        extra_cuda_cflags=["-O2 -DSTEP=2", "-arch=compute_90"],  # the stand-in runs only PTX
         build_directory=tmp_path,
     )
     assert module.step(torch.ones(3, device="cuda")).tolist() == [3, 3, 3]

@@ -67,6 +67,18 @@ FUNCTION(resize) {
     return tuple({before.value(), sizes_of(second)});
 }
 
+// Gives the sizes of what a function makes, from after its handle has given way to those of tensors made from it.
+FUNCTION(sizes_of_replaced) {
+    TensorHandle tensor = TensorHandle::from(given[0].call());
+    Value sizes = sizes_of(tensor);
+    for (int round = 0; round < 3; round++) {
+        tensor = TensorHandle::from(Object(tensor.value()).attribute("t").call());
+        tensor = TensorHandle::from(Object(tensor.value()).attribute("flatten").call());
+        tensor.view();
+    }
+    return Object(sizes);
+}
+
 FUNCTION(keep) {
     static TensorHandle kept;
     if (given.arguments->count) kept = given.tensor(0);

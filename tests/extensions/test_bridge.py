@@ -183,6 +183,13 @@ def test_no_view_goes_stale(viewer):
     viewer.keep(None)
 
 
+def test_sizes_last_while_their_tensor_does(probe):
+    kept = torch.empty(2, 3)
+    assert list(probe.sizes_of_replaced(lambda: kept)) == [2, 3]
+    # This one lives only as the base of a view.
+    assert list(probe.sizes_of_replaced(lambda: torch.empty(1, 3))) == [1, 3]
+
+
 class Watcher(TorchFunctionMode):
     def __torch_function__(self, *args, **keywords):
         raise AssertionError("a mode saw the call")

@@ -1,7 +1,7 @@
 /* The ways into a library: its functions, and the destructors of those and of its capsules. */
 #pragma once
 
-#include "threads.h"
+#include "views.h"
 
 static const cubinet_api api;
 
@@ -18,6 +18,7 @@ static int enter(cubinet_library *library, cubinet_call *call, bool exclusive) {
     int ending = library->entry(call);
     if (thread->frame.parked) PyEval_RestoreThread(thread->frame.parked);
     thread->frame = outer;
+    if (!outer.library) recycle_retired_views(thread);
     set_turn(thread, had_turn);
     return ending;
 }

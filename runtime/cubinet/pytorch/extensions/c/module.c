@@ -76,7 +76,8 @@ static PyMethodDef functions[] = {
 PyMODINIT_FUNC PyInit__bridge(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_bridge", .m_size = -1, .m_methods = functions};
     dtype_name = PyUnicode_InternFromString("dtype");
-    PyObject *module = dtype_name ? PyModule_Create(&definition) : NULL;
+    use_count_name = dtype_name ? PyUnicode_InternFromString("_use_count") : NULL;
+    PyObject *module = use_count_name ? PyModule_Create(&definition) : NULL;
     if (module && PyModule_AddStringConstant(module, "SOURCES", SOURCES)) Py_CLEAR(module);
     renew_turn();
     pthread_atfork(NULL, NULL, renew_turn);

@@ -37,6 +37,7 @@ typedef struct {
     bool has_turn;
     bool is_guest; /* a library started this thread, and whoever has the turn may be waiting for it */
     PyObject *error;
+    struct View *retired_views; /* see `free_view` */
 } Thread;
 
 static _Thread_local Thread this_thread;

@@ -8,15 +8,16 @@
 enum { INLINE_DIMENSIONS = 6 };
 enum { DLPACK_CPU = 1, TORCH_CPU = 0, TORCH_CUDA = 1, TORCH_BYTE = 0, TORCH_CHAR = 1 };
 
-typedef struct {
+typedef struct View {
     cubinet_tensor tensor;
+    struct View *next_retired;
     int64_t capacity;
     int64_t *numbers; /* room for `capacity` sizes, and as many strides */
     int64_t inline_numbers[2 * INLINE_DIMENSIONS];
 } View;
 
 static const Exchange *exchange; /* null if PyTorch has none */
-static PyObject *dtype_name;
+static PyObject *dtype_name, *use_count_name;
 static View *spare_views[16]; /* freed, and kept for reuse */
 static size_t spare_count;
 
@@ -35,14 +36,45 @@ static int new_view(cubinet_object *object, cubinet_tensor **made) {
     return leave_with_status(&visit, 1);
 }
 
-static void free_view(cubinet_tensor *tensor) {
-    VISIT();
-    View *view = (View *)tensor;
-    Py_DECREF(OBJECT(tensor->object));
+static void recycle_view(View *view) {
     if (view->numbers != view->inline_numbers) PyMem_Free(view->numbers);
     if (spare_count < sizeof spare_views / sizeof *spare_views) spare_views[spare_count++] = view;
     else PyMem_Free(view);
+}
+
+/* Whether anything but one reference keeps a tensor alive. Older PyTorch counts its own uses apart from Python's. */
+static bool has_other_owners(PyObject *tensor) {
+    if (Py_REFCNT(tensor) > 1) return true;
+    PyObject *count = PyObject_CallMethodObjArgs(tensor, use_count_name, NULL);
+    bool is_alone = count && PyLong_AsLong(count) == 1;
+    Py_XDECREF(count);
+    PyErr_Clear();
+    return !is_alone;
+}
+
+/* PyTorch's `sizes()` and `strides()` are good while the tensor lives, as in `s = x.sizes(); x = x.reshape(-1);`. So the
+ * view of a tensor that lives on keeps its numbers until the thread's outermost callback returns. */
+static void free_view(cubinet_tensor *tensor) {
+    VISIT();
+    View *view = (View *)tensor;
+    Thread *thread = visit.thread;
+    bool must_last = thread->frame.library && tensor->sizes && has_other_owners(OBJECT(tensor->object));
+    Py_DECREF(OBJECT(tensor->object));
+    if (must_last) {
+        view->next_retired = thread->retired_views;
+        thread->retired_views = view;
+    } else {
+        recycle_view(view);
+    }
     end_visit(&visit);
+}
+
+static void recycle_retired_views(Thread *thread) {
+    while (thread->retired_views) {
+        View *view = thread->retired_views;
+        thread->retired_views = view->next_retired;
+        recycle_view(view);
+    }
 }
 
 /* Other threads may be using a view while it is read again, so each field is only ever given its right value. */

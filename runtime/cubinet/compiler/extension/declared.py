@@ -6,17 +6,13 @@ Working out which operators a source can name is slow, and a build with nothing 
 from __future__ import annotations
 
 import functools
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ...base import Malformed, digest, parse_json, record_key, to_json
 from ...store import LocalStore
 from .headers import header_texts
-
-# PyTorch's umbrella headers bring this one, which doubles the time of a small unit.
-_COMPLEX_MATH = "#include <cubinet/numbers/complex_math.h>\n"
-_NEEDS_COMPLEX_MATH = re.compile(r"complex|thrust", re.IGNORECASE)
+from .pruning import pruned
 
 
 def headers_for(sources: Sequence[bytes]) -> dict[str, str]:
@@ -37,13 +33,7 @@ def _plainest() -> dict[str, str]:
 
 
 def _texts_for(sources: list[str]) -> dict[str, str]:
-    texts = header_texts(sources)
-    if any(map(_NEEDS_COMPLEX_MATH.search, sources)):
-        return texts
-    for name, text in texts.items():
-        if not name.startswith("cubinet/"):
-            texts[name] = text.replace(_COMPLEX_MATH, "")
-    return texts
+    return pruned(header_texts(sources), sources)
 
 
 def _remembered(fields: list[tuple[str, str]], make: Callable[[], dict[str, str]]) -> dict[str, str]:

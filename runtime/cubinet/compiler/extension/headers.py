@@ -19,6 +19,7 @@ from .wrappers import operator_headers
 
 _CODE = Path(__file__).with_name("include")
 _NAMES = Path(__file__).with_name("header_names")
+_CALL_NO_OPERATORS = ("abi.h", "bridge/", "nn/", "numbers/", "operators/", "python/", "support/", "umbrellas/")
 
 
 def header_texts(sources: Iterable[str] | None = None) -> dict[str, str]:
@@ -43,7 +44,10 @@ def _own_words() -> frozenset[str]:
 
 
 def _may_call_operators(name: str) -> bool:
-    return name.startswith("cubinet/") and not name.startswith(("cubinet/operators/", "cubinet/nn/"))
+    """Tell whether a header's words count. Python's objects and the numbers have functions with operators' names."""
+    if name == "cubinet/python/torch_casters.h":
+        return True
+    return name.startswith("cubinet/") and not name.removeprefix("cubinet/").startswith(_CALL_NO_OPERATORS)
 
 
 @functools.cache

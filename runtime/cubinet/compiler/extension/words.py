@@ -15,6 +15,7 @@ _TOKEN = re.compile(
 _SPLICE = re.compile(r"\\[ \t]*\r?\n")
 # The operator, and the macros for it that come from headers which are not among the sources.
 _PASTES = re.compile(r"##|%:%:|CONCAT|PASTE|_CAT\d*$")
+_STANDARD_NAME = re.compile(r"\bstd\b(?:\s*::\s*(\w+))?")
 
 
 class Words:
@@ -39,3 +40,11 @@ class Words:
 def words_in(text: str) -> frozenset[str]:
     """Return the names, numbers and pasting operators in a source."""
     return frozenset(word for _, word in _TOKEN.findall(_SPLICE.sub("", text)))
+
+
+@functools.lru_cache(maxsize=2048)
+def standard_names_in(text: str) -> frozenset[str]:
+    """Return each name that follows `std::` in a source. Any other use, as in `using namespace std`, gives ""."""
+    if "std" not in words_in(text):
+        return frozenset()
+    return frozenset(_STANDARD_NAME.findall(_SPLICE.sub("", text)))

@@ -1,0 +1,83 @@
+"""The umbrella headers drop what a source cannot need, and nothing else."""
+
+import re
+
+import pytest
+
+from cubinet.compiler.extension.headers import header_texts
+from cubinet.compiler.extension.pruning import CHEAP_NAMES, STANDARD_NAMES, pruned
+from workspace import real_nvcc
+
+from .support import CUDA_OPTIONS, run_in, write
+
+UMBRELLA = "#include <torch/extension.h>\n"
+
+
+def headers_for(source):
+    return pruned(header_texts([source]), [source])
+
+
+def reached(source):
+    """Return all that torch/extension.h includes for a source, as far as cubinet's own headers tell."""
+    texts = headers_for(source)
+    found, waiting = set(), ["torch/extension.h"]
+    while waiting:
+        name = waiting.pop()
+        if name not in found:
+            found.add(name)
+            waiting += re.findall(r"(?m)^#include <(.+)>", texts.get(name, ""))
+    return found
+
+
+@pytest.mark.parametrize(
+    ("source", "header"),
+    [
+        ("AT_DISPATCH_FLOATING_TYPES_AND_HALF", "cuda_fp16.h"),
+        ("x.data_ptr<at::BFloat16>()", "cubinet/numbers/half.h"),
+        ("#ifdef __CUDA_FP16_TYPES_EXIST__", "cuda_fp16.h"),
+        ("c10::bit_cast<int>(x)", "cubinet/numbers/narrow.h"),
+        ("thrust::abs(z)", "cubinet/numbers/complex_math.h"),
+        ("PYBIND11_MODULE(a, m) {}", "cubinet/python/collections.h"),
+        ("py::object x;", "cubinet/pybind.h"),
+        ("TORCH_LIBRARY(a, m) {}", "cubinet/library.h"),
+        ("at::CUDAGeneratorImpl* x;", "cubinet/state/generators.h"),
+        ("std :: cout << 1", "iostream"),
+        ("sort(v.begin(), v.end())", "algorithm"),
+        ("std::normal_distribution<> x;", "random"),
+        ("using namespace std;", "random"),
+        ("#define STANDARD(name) std::name", "random"),
+    ],
+)
+def test_a_costly_header_is_there_only_for_a_source_that_can_need_it(source, header):
+    assert header in reached(source)
+    assert header not in reached("std::vector<at::Tensor> tensors;  // half of a python")
+
+
+def compile_with(folder, source, texts):
+    write(folder, {**texts, "unit.cu": source})
+    run_in(folder, real_nvcc(), "-cuda", "-std=c++17", *CUDA_OPTIONS, "-I.", "unit.cu")
+
+
+def uses(names):
+    namespaces = ("chrono", "this_thread")
+    lines = [f"using namespace std::{name};" if name in namespaces else f"using std::{name};" for name in names.split()]
+    return "\n".join([*lines, ""])
+
+
+@pytest.mark.slow
+def test_the_cheap_names_need_none_of_the_costly_headers(tmp_path):
+    compile_with(tmp_path, f"{UMBRELLA}namespace own {{\n{uses(CHEAP_NAMES)}}}\n", headers_for(""))
+
+
+@pytest.mark.slow
+def test_every_header_compiles_for_a_source_that_names_nothing(tmp_path):
+    texts = headers_for("")
+    by_text = {text: name for name, text in texts.items() if not name.startswith("cubinet/")}
+    compile_with(tmp_path, "".join(f"#include <{name}>\n" for name in by_text.values()), texts)
+
+
+@pytest.mark.slow
+def test_each_standard_name_is_in_the_header_that_it_is_listed_under(tmp_path):
+    for header, names in STANDARD_NAMES.items():
+        write(tmp_path, {"unit.cpp": f"#include <{header}>\n{uses(names)}"})
+        run_in(tmp_path, "g++", "-fsyntax-only", "-std=c++17", "unit.cpp")

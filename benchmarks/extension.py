@@ -16,8 +16,8 @@ from results import Measurement, timed_rows
 from workloads import include_options
 
 _EXAMPLE = ROOT / "examples" / "cutlass"
-_PYTORCH = "2.13"
-_PEER = f"PyTorch {_PYTORCH} extension"
+PYTORCH = "2.14"
+_PEER = f"PyTorch {PYTORCH} extension"
 
 
 def extension(bench: Bench) -> list[Measurement]:
@@ -25,7 +25,7 @@ def extension(bench: Bench) -> list[Measurement]:
     the same source as a stripped torch.utils.cpp_extension module, built by setuptools and Ninja on the same cores.
     Each is timed once. Both wheels are then called on the same tensors in one process, on the stand-in driver:
     medians of the processor time of 25 interleaved batches. The extension's launch is only counted, and reaches
-    neither the CUDA runtime nor the driver, which favours it. It needs ./dev toolchains --only torch-2.13."""
+    neither the CUDA runtime nor the driver, which favours it. It needs the PyTorch of ./dev test --full."""
     python = pytorch_python()
     store = bench.fresh("empty")
     our_times, our_wheel = _with_cubinet(bench, store, "ours")
@@ -42,11 +42,27 @@ def extension(bench: Bench) -> list[Measurement]:
 
 
 def pytorch_python() -> Path:
-    """Return the Python of the environment with PyTorch that `./dev toolchains` makes."""
+    """Return the Python of the environment with PyTorch that `./dev test --full` makes."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    python = cache / "cubinet-dev" / f"torch-{_PYTORCH}" / "bin" / "python"
-    require(python.exists(), f"there is no {python}; ./dev toolchains --only torch-{_PYTORCH} makes it")
+    python = cache / "cubinet-dev" / f"torch-{PYTORCH}" / "bin" / "python"
+    require(python.exists(), f"there is no {python}; ./dev toolchains --only torch-{PYTORCH} makes it")
     return python
+
+
+def builder_variables(bench: Bench) -> dict[str, object]:
+    """Return the variables with which PyTorch's builder uses the bench's toolkit and cores, for sm_80 code and PTX."""
+    toolkit = Path(bench.toolchain["nvcc"]["path"]).parent.parent
+    libraries = bench.fresh("libraries")
+    runtimes = sorted(toolkit.glob("lib*/libcudart.so.*"))
+    if runtimes:
+        (libraries / "libcudart.so").symlink_to(runtimes[0])  # the toolkit's wheels lack the linker's name
+    return {
+        "CUDA_HOME": toolkit,
+        "LIBRARY_PATH": libraries,
+        "MAX_JOBS": bench.jobs,
+        "TORCH_CUDA_ARCH_LIST": "8.0+PTX",
+        "TORCH_NO_COMPILER_WRAPPER": 1,  # or it compiles in sccache's server, whose time is not counted
+    }
 
 
 def _with_cubinet(bench: Bench, store: Path, name: str, *options: str) -> tuple[Times, Path]:
@@ -65,19 +81,7 @@ def _with_pytorch(bench: Bench, python: Path) -> tuple[Times, Path]:
     folder = shutil.copytree(HERE / "pytorch_gemm", bench.fresh("theirs"), dirs_exist_ok=True)
     shutil.copy(_EXAMPLE / "ampere.cu", folder)
     manifest = yaml.safe_load((_EXAMPLE / "ampere.yaml").read_text())
-    toolkit = Path(bench.toolchain["nvcc"]["path"]).parent.parent
-    libraries = bench.fresh("libraries")
-    runtimes = sorted(toolkit.glob("lib*/libcudart.so.*"))
-    if runtimes:
-        (libraries / "libcudart.so").symlink_to(runtimes[0])  # the toolkit's wheels lack the linker's name
-    env = {
-        "CUDA_HOME": toolkit,
-        "LIBRARY_PATH": libraries,
-        "MAX_JOBS": bench.jobs,
-        "TORCH_CUDA_ARCH_LIST": "8.0+PTX",
-        "TORCH_NO_COMPILER_WRAPPER": 1,  # or it compiles in sccache's server, whose time is not counted
-        "GEMM_OPTIONS": shlex.join([*manifest["options"], *include_options(manifest)]),
-    }
+    env = builder_variables(bench) | {"GEMM_OPTIONS": shlex.join([*manifest["options"], *include_options(manifest)])}
     run = bench.run(python, "setup.py", "bdist_wheel", cwd=folder, env=env)
     return run.times, next(folder.glob("dist/*.whl"))
 

@@ -55,8 +55,8 @@ def launch(bench: Bench) -> list[Measurement]:
 def tensors(bench: Bench) -> list[Measurement]:
     """Launches axpy with two PyTorch tensors, on the stand-ins for the driver and the runtime. The peer of
     apache-tvm-ffi is a C function that takes the tensors' addresses and the current stream, checks nothing else, and
-    calls cuLaunchKernel. Medians of the processor time of 25 interleaved batches. It needs
-    ./dev toolchains --only torch-2.13."""
+    calls cuLaunchKernel. Medians of the processor time of 25 interleaved batches. It needs the PyTorch of
+    ./dev test --full."""
     python = pytorch_python()
     flags = _tvm_ffi_flags(bench, python)
     env = bench.standin | {"LD_PRELOAD": import_standin().build_runtime(bench.fresh("site"))}

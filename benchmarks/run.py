@@ -19,6 +19,7 @@ import farm
 import host_code
 import jit
 import launches
+import pytorch_projects
 import results
 import scaling
 import soak
@@ -45,7 +46,12 @@ BENCHMARKS = {
     "launch": launches.launch,
     "farm": farm.farm,
 }
-ON_REQUEST = {"extension": extension.extension, "tensors": launches.tensors, "soak": soak.soak}
+ON_REQUEST = {
+    "pytorch": pytorch_projects.pytorch,
+    "extension": extension.extension,
+    "tensors": launches.tensors,
+    "soak": soak.soak,
+}
 ALL = BENCHMARKS | ON_REQUEST
 
 
@@ -64,7 +70,7 @@ def parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument(
-        "names", nargs="*", metavar="NAME", help="what to run (default: all but extension, tensors and soak)"
+        "names", nargs="*", metavar="NAME", help=f"what to run (default: all but {', '.join(ON_REQUEST)})"
     )
     kind = parser.add_mutually_exclusive_group()
     kind.add_argument("--quick", action="store_true", help="use small sizes, to try the benchmarks; saves nothing")

@@ -1,0 +1,16 @@
+// The binding of a small extension, written as most are.
+#include <torch/extension.h>
+
+torch::Tensor add(const torch::Tensor& a, const torch::Tensor& b);
+
+// What every such function does before it launches. It launches nothing, so that only the binding is timed.
+torch::Tensor allocate(const torch::Tensor& a, const torch::Tensor& b) {
+    TORCH_CHECK(a.sizes() == b.sizes(), "the shapes differ: ", a.sizes(), " and ", b.sizes());
+    TORCH_CHECK(a.is_contiguous() && b.is_contiguous(), "the tensors must be contiguous");
+    return torch::empty_like(a);
+}
+
+PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
+    m.def("add", &add, "Adds two tensors.");
+    m.def("allocate", &allocate, "Returns room for the sum of two tensors.");
+}

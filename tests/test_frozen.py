@@ -11,7 +11,7 @@ from blake3 import blake3
 
 import cubinet
 import cubinet_build
-from cubinet_build import _cli, _manifest, _scons
+from cubinet_build import _cli, _manifest, _scons, cpp_extension
 from launch.support import DeviceArray
 from workspace import ROOT
 
@@ -52,6 +52,7 @@ def surface():
     kernel = cubinet.open(FROZEN / "format1.cubinet").kernel("plain")
     for value in kernel, kernel.image("sm_80"), cubinet.open(FROZEN / "format2.cubinet").launcher("shift"):
         yield from (f"cubinet.{type(value).__name__}.{name}" for name in vars(value) if name[0] != "_")
+    yield from (f"cpp_extension.{name}" for name in cpp_extension.__all__)  # their signatures are PyTorch's
     yield described("env.KernelBundle", _scons.kernel_bundle)
     yield described("env.KernelWheel", _scons.kernel_wheel)
     yield from flags(_cli.make_parser(), "cubinet")

@@ -27,7 +27,7 @@ TOOLKITS = ROOT / "runtime/cubinet/compiler/toolchain/toolkits.py"  # run by its
 THIS_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 WORK_FOLDER = ROOT / "build" / "gpu" / f"python{THIS_PYTHON}"
 
-REQUIRED = ("blake3", "packaging", "pyyaml", "scons", "urllib3", "pytest")
+REQUIRED = ("blake3", "packaging", "pyyaml", "scons", "setuptools", "urllib3", "pytest")
 TOOLKIT = "cuda-toolkit[nvcc,nvrtc,cccl,cudart,crt,nvvm]"
 CUTLASS = "nvidia-cutlass"  # only its headers are used
 PYCUDA_HEADERS = "cuda-toolkit[cudart,crt,profiler]"

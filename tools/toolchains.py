@@ -3,9 +3,11 @@
   nvcc-X.Y     the tests marked `recipe`, on that CUDA toolkit; nvcc-13 is the newest 13.x
   python-X.Y   the quick tests, on the oldest and the newest Python
   torch-X.Y    tests/pytorch and tests/extensions, on that CUDA build of PyTorch, in an environment of about 5 GB
+  one-wheel    one wheel of examples/extension, on the oldest PyTorch and Python, and on the newest PyTorch
   no-native    the quick tests, with every launch made in Python, as where there is no C compiler
 
-The CUDA 12 toolkits and the Pythons come from conda-forge, through micromamba. All is kept in the XDG cache folder.
+The CUDA 12 toolkits, the Pythons and the oldest PyTorch, which is a CPU build, come from conda-forge, through
+micromamba. All is kept in the XDG cache folder.
 """
 
 from __future__ import annotations
@@ -15,13 +17,20 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
+import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cubinet-dev"
 
 PYTORCH_RELEASES = {"torch-2.11": "2.11.0", "torch-2.13": "2.13.0", "torch-2.14": "2.14.1"}
-TARGETS = ("nvcc-12.4", "nvcc-12.9", "nvcc-13", "python-3.10", "python-3.15", *PYTORCH_RELEASES, "no-native")
+NEWEST_PYTORCH = list(PYTORCH_RELEASES)[-1]
+OLDEST_FOR_EXTENSIONS = ("python=3.10", "pytorch=2.6.0=cpu_generic*", "blake3", "numpy", "pytest")
+TARGETS = (
+    *("nvcc-12.4", "nvcc-12.9", "nvcc-13", "python-3.10", "python-3.15"),
+    *(*PYTORCH_RELEASES, "one-wheel", "no-native"),
+)
 IN_PARALLEL = ("-n", "auto", "--dist=loadfile", "--no-loadscope-reorder")  # as in ./dev
 NO_TESTS_CHOSEN = 5  # an exit status of pytest's
 QUICK_TESTS = ("dev", "test", *IN_PARALLEL)
@@ -96,12 +105,26 @@ def check_pytorch(folder: Path, release: str, pytest_arguments: list[str]) -> No
         "CUBINET_NVCC": real_nvcc(),
     }
     # Each folder sets PyTorch up in its own way, for the life of a process.
-    for tests in "tests/pytorch", "tests/extensions":
+    for tests in ["tests/pytorch"], ["tests/extensions"], ["tests/gpu/test_extension.py", "--gpu", "--rehearse"]:
         try:
-            run(python, "-m", "pytest", "-q", tests, *pytest_arguments, **environment)
+            run(python, "-m", "pytest", "-q", *tests, *pytest_arguments, **environment)
         except subprocess.CalledProcessError as error:
             if not (pytest_arguments and error.returncode == NO_TESTS_CHOSEN):
                 raise
+
+
+def check_one_wheel(pythons: list[Path], pytest_arguments: list[str]) -> None:
+    """Build the example extension once, and run its tests for the CPU with each Python and its PyTorch."""
+    example = ROOT / "examples" / "extension"
+    with tempfile.TemporaryDirectory() as scratch:
+        site = Path(scratch, "site")
+        run(sys.executable, "-m", "cubinet_build", "wheel", example, "--arch", "compute_80", "-o", scratch)
+        with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
+            wheel.extractall(site)
+        path = os.pathsep.join([str(site), str(ROOT / "runtime")])
+        for python in pythons:
+            run(python, "-c", "import sys, torch; print('Python', sys.version.split()[0], 'with', torch.__version__)")
+            run(python, "-m", "pytest", "-q", example / "tests", "-k", "not cuda", *pytest_arguments, PYTHONPATH=path)
 
 
 def check(target: str, pytest_arguments: list[str]) -> None:
@@ -115,6 +138,10 @@ def check(target: str, pytest_arguments: list[str]) -> None:
         run(python, *QUICK_TESTS, *pytest_arguments, DEV_VENV=f"{folder}-venv")
     elif kind == "torch":
         check_pytorch(folder, PYTORCH_RELEASES[target], pytest_arguments)
+    elif target == "one-wheel":
+        oldest = from_conda_forge(folder, "python", *OLDEST_FOR_EXTENSIONS)
+        newest = install_pytorch(CACHE / NEWEST_PYTORCH, PYTORCH_RELEASES[NEWEST_PYTORCH])
+        check_one_wheel([oldest, newest], pytest_arguments)
     else:
         run(sys.executable, *QUICK_TESTS, *pytest_arguments, CUBINET_NATIVE="off")
 

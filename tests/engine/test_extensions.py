@@ -146,6 +146,12 @@ def test_one_error_lists_all_that_is_left_out(ws):
     ]
 
 
+def test_what_the_bindings_lack_is_named(ws):
+    names = ["IValue", "TensorImpl", "torch::nn::Module", "py::bind_vector", "py::array_t", "PYBIND11_OVERRIDE_PURE"]
+    ws.write({"src/a.cpp": "".join(f"{name} x;\n" for name in [*names, "std::array", "py::buffered", "MyIValue"])})
+    assert sorted(re.findall(r"(?m)^    (.*), at", ws.failure())) == sorted(names)
+
+
 def test_one_error_lists_all_that_the_link_lacks(ws):
     declarations = 'extern "C" int cublasSgemm_v2(), cudaUnheardOf();\nint missing(int);\n'
     ws.write({"src/a.cpp": declarations + "int x = cublasSgemm_v2() + cudaUnheardOf() + missing(1);\n"})

@@ -12,6 +12,7 @@ import cubinet
 import standin
 from cubinet.base import debug
 from cubinet.compiler import IGNORED_VARIABLES
+from cubinet_build import cpp_extension
 from launch.support import DeviceArray
 from manual import DOCS, blocks, follow
 from test_frozen import surface
@@ -19,10 +20,11 @@ from workspace import ROOT, Workspace
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(DOCS.rglob("*.md"))]
 PORTING = "tutorials/porting.md"
+EXTENSION = "tutorials/extension.md"  # tests/extensions follows it
 WITH_EXAMPLES = [
     name
     for name in (os.path.relpath(page, DOCS) for page in PAGES)
-    if name != PORTING and (blocks(name, "sh") or blocks(name, "python"))
+    if name not in (PORTING, EXTENSION) and (blocks(name, "sh") or blocks(name, "python"))
 ]
 
 
@@ -51,6 +53,16 @@ def test_the_first_tutorial_shows_the_starters_kernel(ws):
     ws.cli("init", "starter")
     [kernel] = blocks("tutorials/first-kernel.md", "cpp")
     assert kernel in (ws / "starter/scale.cuh").read_text()
+
+
+def test_the_extensions_tutorial_shows_the_examples_bindings():
+    [bindings] = blocks(EXTENSION, "cpp")
+    assert bindings in (ROOT / "examples/extension/csrc/bindings.cpp").read_text()
+
+
+def test_the_reference_of_setup_has_every_name_of_the_builder():
+    page = reference("setup.md")
+    assert [name for name in cpp_extension.__all__ if f"`{name}`" not in page] == []
 
 
 def test_the_tutorials_wheel_gives_numpys_results(ws, driver, monkeypatch):
@@ -129,6 +141,7 @@ def test_the_reference_of_variables_has_just_those_that_are_read():
     page = reference("environment.md")
     rows = set(re.findall(r"(?m)^\| `([\w-]+)` \|", page))
     variables = {line for line in surface() if line.startswith("CUBINET_")}
+    variables -= {"CUBINET_INIT", "CUBINET_NAME"}  # macros of _setup/importer.cpp
     assert rows == variables | set(debug.FLAGS)
     assert [name for name in IGNORED_VARIABLES if f"`{name}`" not in page] == []
 

@@ -25,6 +25,8 @@ _LIBRARIES = {
     "nvrtc": "NVRTC",
 }
 
+_PYBIND = "(py|pybind11)::"
+
 # For each part that is left out, a pattern for the names of its functions, types and headers.
 _PARTS = {
     "C++ autograd": (
@@ -37,6 +39,21 @@ _PARTS = {
         r"torch/csrc/(stable|inductor/aoti_torch)/[\w/.]+|torch::stable::\w+|aoti_torch_\w+|STABLE_TORCH_LIBRARY\w*"
     ),
     "TorchScript": r"torch::jit::\w+|torch::class_|CustomClassHolder",
+    "PyTorch's boxed calls": (r"IValue|(c10|torch)::(Dict|Stack)|makeFromBoxed\w+|callBoxed\w*|redispatch(Boxed)?"),
+    "PyTorch's internals": (
+        r"(Tensor|Storage)Impl|unsafeGet(Tensor|Storage)Impl|at::cuda::CUDAGraph|CUDA_tensor_apply\d"
+        r"|(to|from)DLPack|TORCH_DSA_\w+|THCNumerics|at::_ops::\w+"
+    ),
+    "PyTorch's C++ modules": r"torch::nn::(Module|Cloneable)|TORCH_MODULE|torch::(optim|nested)::\w+",
+    "pybind11's arrays and buffers": (
+        rf"{_PYBIND}(array(_t)?|buffer(_info|_protocol)?|dtype|vectorize)|def_buffer|PYBIND11_NUMPY_DTYPE"
+        r"|pybind11/eigen[\w/]*\.h"
+    ),
+    "pybind11's trampolines": r"PYBIND11_OVER(RIDE|LOAD)\w*",
+    "other parts of pybind11": (
+        rf"{_PYBIND}(bind_(vector|map)|native_enum|smart_holder|classh|scoped_[oe]stream_redirect"
+        r"|add_ostream_redirect|eval(_file)?|exec|scoped_interpreter)|PYBIND11_EMBEDDED_MODULE"
+    ),
     **{library: rf"{prefix}[A-Z]\w*" for prefix, library in _LIBRARIES.items()},
     "PyTorch's handles of libraries": r"getCurrentCUDA(Blas|Sparse|Solver)\w*|cuda::blas::\w+|getCudnnHandle",
     "cuRAND's host API": r"curand(Create|Destroy|Generate|Set)\w*",

@@ -23,7 +23,8 @@ EXTENSION_KEYS = ("sources", "options", "cxx_options", "include_dirs", "defines"
 
 _SUFFIXES = (".cu", ".cpp", ".cc", ".cxx", ".c")
 _STANDARD = "-std=c++17"
-_SUPPORT_OPTIONS = (_STANDARD,)
+# Every first build compiles the library. This takes a quarter less time than -O2, and a call is about as fast.
+_SUPPORT_OPTIONS = (_STANDARD, "-Xcompiler=-O1")
 
 # What PyTorch's builder adds for a .cu file.
 _CUDA_DEFINES = (

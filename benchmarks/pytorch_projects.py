@@ -37,8 +37,9 @@ def pytorch(bench: Bench) -> list[Measurement]:
     once with an empty store, and once with a store that has only cubinet's own objects, as any earlier extension
     leaves it. The other builds have such a store too. The empty .cu file is a whole build, with the header and
     without: medians of 3. The project of kernels is 48 of CUB's block sorts and has no header of PyTorch; it is built
-    once. The call checks two tensors and returns empty_like of one, in both builds of the small extension, in one
-    process on the stand-in driver: medians of 25 interleaved batches. It needs the PyTorch of ./dev test --full."""
+    once. Each call takes two tensors and allocates one, and the one with torch::empty_like also checks them. Both
+    builds of the small extension are called in one process, on the stand-in driver: medians of 25 interleaved batches.
+    It needs the PyTorch of ./dev test --full."""
     their_small = _with_pytorch(bench, "their-small", _SMALL)
     their_kernels = _with_pytorch(bench, "their-kernels", _KERNELS)
 
@@ -60,8 +61,7 @@ def pytorch(bench: Bench) -> list[Measurement]:
         Measurement("small extension, after another", second.times.cpu, _BUILDER, small_time, faster=6),
         Measurement("empty .cu with torch/extension.h", with_header.cpu, "one without", without.cpu, times=2.5),
         Measurement("extension of kernels alone", kernels.times.cpu, _BUILDER, their_kernels.times.cpu, times=1.15),
-        Measurement("call that allocates a CUDA tensor", calls["cuda"][0], "pybind11", calls["cuda"][1], times=2),
-        Measurement("call that allocates a CPU tensor", calls["cpu"][0], "pybind11", calls["cpu"][1], times=2),
+        *(Measurement(f"call with {way}", ours, "pybind11", theirs, times=2) for way, (ours, theirs) in calls.items()),
     ]
 
 
@@ -105,7 +105,7 @@ def _build_text(bench: Bench, text: str, store: Path) -> Times:
 
 
 def _time_calls(bench: Bench, ours: _Build, theirs: _Build) -> dict[str, list[float]]:
-    """Return the processor seconds of a call of each build, by the tensors' device."""
+    """Return the processor seconds of a call of each build, by the way that it allocates."""
     env = bench.standin | {
         "LD_PRELOAD": import_standin().build_runtime(bench.fresh("site")),
         "PYTHONPATH": os.pathsep.join([str(theirs.folder), str(ROOT / "runtime")]),

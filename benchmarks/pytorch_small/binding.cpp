@@ -10,7 +10,11 @@ torch::Tensor allocate(const torch::Tensor& a, const torch::Tensor& b) {
     return torch::empty_like(a);
 }
 
+// The quickest way for PyTorch's own build: ATen's factories do less than those in `torch::`.
+at::Tensor allocate_in_aten(const at::Tensor& a, const at::Tensor& b) { return at::empty(a.sizes(), b.options()); }
+
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
     m.def("add", &add, "Adds two tensors.");
     m.def("allocate", &allocate, "Returns room for the sum of two tensors.");
+    m.def("allocate_in_aten", &allocate_in_aten);
 }

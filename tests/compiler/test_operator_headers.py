@@ -44,3 +44,8 @@ def test_a_family_has_only_what_is_named():
     assert " inv(" in text
     assert " eigh(" not in text
     assert "functional.h" not in text
+
+
+@pytest.mark.parametrize("name", ["ATen/Functions.h", "ATen/MethodOperators.h", "ATen/Operators.h"])
+def test_each_of_atens_lists_of_operators_brings_them_in(name):
+    assert "#include <cubinet/operators/all.h>" in header_texts([""])[name]

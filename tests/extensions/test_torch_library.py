@@ -59,8 +59,7 @@ def ops():
     return operators
 
 
-def test_operators_pass_opcheck(ops, monkeypatch):
-    monkeypatch.setattr(torch.Tensor, "is_pinned", lambda tensor: False)  # the stand-in cannot be asked
+def test_operators_pass_opcheck(ops):
     torch.library.opcheck(ops.scale.default, (torch.ones(3, requires_grad=True), 3.0))
     torch.library.opcheck(ops.scale_out.default, (torch.ones(3), 3.0), {"out": torch.ones(3)})
     torch.library.opcheck(ops.shaped.default, (torch.ones(3), 3.0))

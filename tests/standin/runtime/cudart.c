@@ -63,6 +63,22 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char *name, void **function, 
     return (cudaError_t)cuGetProcAddress(name, function, version, flags, (CUdriverProcAddressQueryResult *)result);
 }
 
+/* Memory that CUDA does not know is no error: it has the type 0, which is cudaMemoryTypeUnregistered. */
+cudaError_t cudaPointerGetAttributes(struct cudaPointerAttributes *attributes, const void *pointer) {
+    unsigned is_managed;
+    CUpointer_attribute names[] = {
+        CU_POINTER_ATTRIBUTE_MEMORY_TYPE,  CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
+        CU_POINTER_ATTRIBUTE_HOST_POINTER, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+    };
+    void *values[] = {
+        &attributes->type, &attributes->device, &attributes->devicePointer, &attributes->hostPointer, &is_managed,
+    };
+    TRY(enter());
+    TRY(cuPointerGetAttributes(sizeof names / sizeof *names, names, values, (CUdeviceptr)pointer));
+    if (is_managed) attributes->type = cudaMemoryTypeManaged;
+    return cudaSuccess;
+}
+
 FORWARD(cudaDeviceSynchronize, (void), cuCtxSynchronize())
 FORWARD(cudaDeviceGetStreamPriorityRange, (int *least, int *greatest), cuCtxGetStreamPriorityRange(least, greatest))
 

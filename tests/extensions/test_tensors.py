@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from cubinet.pytorch.extensions import generators
+from cubinet.pytorch.extensions.helpers import generators
 
 from . import support
 

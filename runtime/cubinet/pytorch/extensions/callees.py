@@ -53,9 +53,9 @@ def find_helper(name: str, parameters: None) -> Target:
     module_name, _, function_name = name.rpartition(".")
     missing = NotImplementedError(f"the extension needs {name}, which this cubinet lacks; upgrade cubinet")
     try:
-        module = importlib.import_module(f".{module_name}", __package__)
+        module = importlib.import_module(f".helpers.{module_name}", __package__)
     except ModuleNotFoundError as error:
-        if error.name == f"{__package__}.{module_name}":
+        if error.name == f"{__package__}.helpers.{module_name}":
             raise missing from None
         raise
     if not hasattr(module, function_name):

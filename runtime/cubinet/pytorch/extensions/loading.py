@@ -104,7 +104,8 @@ def _set_up() -> None:
     """Give the C module all that it calls."""
     import torch
 
-    from . import _bridge, callees, constants, views
+    from . import _bridge, callees, constants
+    from .helpers import views
 
     _bridge.set_up(
         torch.Tensor,

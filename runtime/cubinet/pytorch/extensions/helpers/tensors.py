@@ -6,7 +6,7 @@ import ctypes
 
 import torch
 
-from .callees import reads_only
+from ..callees import reads_only
 
 _Base = torch._C.TensorBase  # C++ does not see what a subclass overrides
 

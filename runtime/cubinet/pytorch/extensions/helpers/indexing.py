@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import torch
 
-from .callees import reads_only
+from ..callees import reads_only
 
 
 @reads_only

@@ -13,7 +13,7 @@ from collections.abc import Callable
 import torch
 from torch.library import Library
 
-from .callees import reads_only
+from ..callees import reads_only
 
 # The name and the signature of each kernel that came before its operator's schema.
 _unchecked: weakref.WeakKeyDictionary[Library, list[tuple[str, str]]] = weakref.WeakKeyDictionary()

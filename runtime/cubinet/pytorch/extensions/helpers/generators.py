@@ -7,7 +7,7 @@ import threading
 
 import torch
 
-from .callees import reads_only
+from ..callees import reads_only
 
 _HAS_PHILOX_STATE = hasattr(torch.Generator, "philox_state")
 

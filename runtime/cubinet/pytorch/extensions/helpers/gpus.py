@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import torch
 
-from .callees import reads_only
+from ..callees import reads_only
 
 _CUDA = 1  # the number of the device's type
 

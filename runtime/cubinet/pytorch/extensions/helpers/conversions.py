@@ -20,7 +20,7 @@ from typing import SupportsComplex, SupportsFloat, SupportsIndex, SupportsInt
 
 import torch
 
-from .callees import reads_only
+from ..callees import reads_only
 
 _is_sequence = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object)(("PySequence_Check", ctypes.pythonapi))
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import torch
 
-from .callees import reads_only
+from ..callees import reads_only
 
 
 class _Format(NamedTuple):

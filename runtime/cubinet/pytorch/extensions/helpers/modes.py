@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 
 import torch
 
-from .callees import reads_only
+from ..callees import reads_only
 
 default_dtype = reads_only(torch.get_default_dtype)
 

@@ -141,7 +141,6 @@ def test_the_reference_of_variables_has_just_those_that_are_read():
     page = reference("environment.md")
     rows = set(re.findall(r"(?m)^\| `([\w-]+)` \|", page))
     variables = {line for line in surface() if line.startswith("CUBINET_")}
-    variables -= {"CUBINET_INIT", "CUBINET_NAME"}  # macros of _setup/importer.cpp
     assert rows == variables | set(debug.FLAGS)
     assert [name for name in IGNORED_VARIABLES if f"`{name}`" not in page] == []
 

@@ -1,6 +1,6 @@
 // The file that Python imports for an extension, `_C.so`. It returns the module in the bundle beside it:
 //
-//     cubinet.open("_C.cubinet").extension(CUBINET_NAME)
+//     cubinet.open("_C.cubinet").extension(MODULE_NAME)
 //
 // A file of Python could do that, but many packages look for their extension's shared object, and give it to
 // torch.ops.load_library. This one suits every Python: it includes none of Python's headers, and looks up by name the
@@ -42,7 +42,7 @@ Object* load(Object* /* spec */, void* /* definition */) {
   memcpy(bundle + length, ".cubinet", sizeof ".cubinet");
 
   Object* cubinet = python<Object*>("PyImport_ImportModule", "cubinet");
-  return call_and_release(call_and_release(cubinet, "open", "y", bundle), "extension", "s", CUBINET_NAME);
+  return call_and_release(call_and_release(cubinet, "open", "y", bundle), "extension", "s", MODULE_NAME);
 }
 
 // Loads the module only for the operators that it registers. Returns -1 with an exception set if that fails.
@@ -103,12 +103,12 @@ long header_size() {
 
 }  // namespace
 
-extern "C" __attribute__((visibility("default"))) Object* CUBINET_INIT() {
+extern "C" __attribute__((visibility("default"))) Object* MODULE_INIT() {
   alignas(16) static char object[128 + sizeof(Definition)];
   long offset = header_size();
   if (offset < 0) return nullptr;
   auto* definition = reinterpret_cast<Definition*>(object + offset);
-  definition->name = CUBINET_NAME;
+  definition->name = MODULE_NAME;
   definition->slots = slots;
   return python<Object*>("PyModuleDef_Init", object);
 }

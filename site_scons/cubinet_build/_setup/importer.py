@@ -31,7 +31,7 @@ def write_importer(name: str, path: str) -> None:
     if not _MODULE_NAME.fullmatch(name):
         raise ArgumentError("that is no name of a module; use letters, digits and '_', with '.' after each package")
     tools = toolchain()
-    defines = [f'-DCUBINET_NAME="{name}"', f"-DCUBINET_INIT=PyInit_{name.rpartition('.')[2]}"]
+    defines = [f'-DMODULE_NAME="{name}"', f"-DMODULE_INIT=PyInit_{name.rpartition('.')[2]}"]
     with tempfile.TemporaryDirectory(prefix="cubinet-") as folder:
         built = os.path.join(folder, "importer.so")
         command = [tools.host, *_OPTIONS, *defines, _SOURCE, "-o", built]

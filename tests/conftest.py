@@ -91,9 +91,10 @@ def shared_compiles(recordings, monkeypatch):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def session_store(tmp_path_factory):
+def session_store(tmp_path_factory, recordings):
     """A store for the fixtures that outlive a test."""
     os.environ["CUBINET_CACHE"] = str(tmp_path_factory.mktemp("store"))
+    os.environ[replay.RUNTIME_VARIABLE] = str(recordings / "runtime")
 
 
 @pytest.fixture(autouse=True)

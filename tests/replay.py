@@ -14,9 +14,13 @@ Three rules keep a recording from hiding a fault:
 - No test gets one recording twice, and a fixture that outlives a test gets none. So two builds that a test compares
   come from two runs of the compiler.
 
+cubinet's own CUDA runtime takes longer to compile than most tests' launchers, and is the same for them all. So the
+whole run has one more store, which holds only that. A build with no store or a chosen compiler does without.
+
 `python replay.py MODULE ...` is `python -m MODULE ...` with this sharing.
 """
 
+import functools
 import hashlib
 import json
 import os
@@ -27,17 +31,33 @@ import tempfile
 from pathlib import Path
 
 from cubinet.compiler import Runner
+from cubinet.compiler.host.cache import StepCache
+from cubinet.store import LocalStore
 
 # The folder of the test that is running, under RECORDINGS. Without it, nothing is shared.
 TEST_VARIABLE = "REPLAY_TEST"
+RUNTIME_VARIABLE = "REPLAY_RUNTIME"  # the store for the runtime
 RECORDINGS = "recordings"  # in the folder that holds all the tests' own
 
 _run_for_real = Runner.run
+_obtain_for_real = StepCache.obtain
 
 
 def install():
     """Send every program that cubinet starts in this process through the recordings."""
     Runner.run = _run
+    StepCache.obtain = _obtain
+
+
+def _obtain(cache, key, runner, run_step):
+    """Do what `StepCache.obtain` does, but look for the runtime in the run's store before compiling it."""
+    is_shared = RUNTIME_VARIABLE in os.environ and not {"CUBINET_NVCC", "CUBINET_CXX"} & os.environ.keys()
+    if is_shared and cache._store and key == cache.key("runtime", []):
+        store = LocalStore()
+        store.root = os.environ[RUNTIME_VARIABLE]
+        of_the_run = StepCache(store, cache._toolchain, cache._checker.toolkit)
+        run_step = functools.partial(_obtain_for_real, of_the_run, key, runner, run_step)
+    return _obtain_for_real(cache, key, runner, run_step)
 
 
 def _run(runner, command, folder, environment):

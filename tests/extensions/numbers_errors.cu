@@ -25,6 +25,18 @@ FUNCTION(fail) {
     return number(kind);
 }
 
+// Logs with the given level in force, and gives the one from before.
+FUNCTION(log_under) {
+    int before = FLAGS_caffe2_log_level;
+    FLAGS_caffe2_log_level = int(given[0].read().integer);
+    VLOG(1) << "verbose";
+    LOG(INFO) << "info";
+    LOG(WARNING) << "warning";
+    LOG(ERROR) << "error";
+    FLAGS_caffe2_log_level = before;
+    return number(before);
+}
+
 FUNCTION(warn) {
     for (int i = 0; i < 2; i++) {
         TORCH_WARN("always ", i);

@@ -70,6 +70,13 @@ def test_each_check_raises_its_exception(errors, capfd):
     assert re.fullmatch(r"\[W numbers_errors.cu:\d+\] kind 9\n", capfd.readouterr().err)
 
 
+def test_the_log_level_drops_what_is_below_it(errors, capfd):
+    messages = ["verbose", "info", "warning", "error"]
+    for level in range(-1, 4):
+        assert errors.log_under(level) == 1
+        assert re.findall(r"\] (\w+)", capfd.readouterr().err) == messages[level + 1 :]
+
+
 def test_warnings_are_pythons_and_name_the_caller(errors):
     with pytest.warns(UserWarning) as caught:
         errors.warn()

@@ -8,6 +8,20 @@
 #include <cstring>
 #include <sstream>
 
+static int first_log_level() {
+    const char* names[] = {"INFO", "WARNING", "ERROR", "FATAL"};
+    const char* numbers[] = {"0", "1", "2", "3"};
+    const char* wanted = getenv("TORCH_CPP_LOG_LEVEL");
+    for (int level = 0; wanted && level <= c10::GLOG_FATAL; level++)
+        if (!strcasecmp(wanted, names[level]) || !strcmp(wanted, numbers[level])) return level;
+    return c10::GLOG_WARNING;
+}
+
+int FLAGS_caffe2_log_level = c10::GLOG_WARNING;
+
+// This runs before the project's own initialisers, which may log or set the level.
+__attribute__((constructor(101))) static void read_log_level() { FLAGS_caffe2_log_level = first_log_level(); }
+
 namespace c10 {
 
 Error::Error(std::string message, const std::string&, const void*) : message_(std::move(message)) {}
@@ -56,7 +70,8 @@ LogMessage::LogMessage(Level level, const char* file, int line)
 
 LogMessage::~LogMessage() noexcept(false) {
     bool part_has_thrown = std::uncaught_exceptions() > exceptions_before_;
-    if (level_ == LEVEL_INFO || part_has_thrown) return;
+    bool is_dropped = level_ < LEVEL_FATAL && level_ < FLAGS_caffe2_log_level;
+    if (is_dropped || part_has_thrown) return;
     if (level_ == LEVEL_THROW) throw c10::Error(text_.text());
     const char* slash = strrchr(file_, '/');
     fprintf(stderr, "[%c %s:%d] %s\n", "IWEF"[level_], slash ? slash + 1 : file_, line_, text_.text().c_str());

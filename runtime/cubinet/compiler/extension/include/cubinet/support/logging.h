@@ -3,12 +3,22 @@
 
 #include <cubinet/errors.h>
 
+// The least level that is logged. Each extension has its own, which starts as $TORCH_CPP_LOG_LEVEL says, or at WARNING.
+extern int FLAGS_caffe2_log_level;
+
+namespace c10 {
+
+constexpr int GLOG_INFO = 0, GLOG_WARNING = 1, GLOG_ERROR = 2, GLOG_FATAL = 3;
+inline void ShowLogInfoToStderr() { FLAGS_caffe2_log_level = GLOG_INFO; }
+
+}  // namespace c10
+
 namespace cubinet {
 
 // Gathers a message, and acts on it at the end of the statement.
 class LogMessage {
 public:
-    // INFO is dropped, WARNING and ERROR go to the standard error, FATAL then aborts, and THROW is a `c10::Error`.
+    // A message goes to the standard error if its level is logged. FATAL then aborts, and THROW is a `c10::Error`.
     enum Level { LEVEL_INFO, LEVEL_WARNING, LEVEL_ERROR, LEVEL_FATAL, LEVEL_THROW };
 
     LogMessage(Level level, const char* file, int line);
@@ -77,7 +87,13 @@ T&& not_null(T&& pointer, const char* text) {
 #define DLOG(level) CUBINET_IF_DEBUG CUBINET_LOG(LEVEL_##level)
 #endif
 #ifndef VLOG
-#define VLOG(verbosity) CUBINET_LOG_UNLESS(LEVEL_INFO, true)
+#define VLOG(verbosity) CUBINET_LOG_UNLESS(LEVEL_INFO, FLAGS_caffe2_log_level > -(verbosity))
+#endif
+#ifndef VLOG_IS_ON
+#define VLOG_IS_ON(verbosity) (FLAGS_caffe2_log_level <= -(verbosity))
+#endif
+#ifndef VLOG_IF
+#define VLOG_IF(verbosity, condition) CUBINET_LOG_UNLESS(LEVEL_INFO, !(VLOG_IS_ON(verbosity) && (condition)))
 #endif
 #ifndef CHECK
 #define CHECK(condition) CUBINET_LOG_UNLESS(LEVEL_FATAL, condition) << "Check failed: " #condition " "

@@ -13,7 +13,9 @@ from extension import PYTORCH, builder_variables, pytorch_python
 from results import Measurement
 
 _BUILDER = f"PyTorch {PYTORCH}'s builder"
-_SMALL = [HERE / "pytorch_small" / "binding.cpp", HERE / "pytorch_small" / "add.cu"]
+# The binding must be linked first, and so sort first. Or the peer would call the unoptimised copies of inline functions
+# that nvcc leaves in the other object, and take twice as long.
+_SMALL = [HERE / "pytorch_small" / "binding.cpp", HERE / "pytorch_small" / "kernel.cu"]
 _KERNELS = [HERE / "kernels" / "block_sorts.cu"]
 _SETUP = """\
 from setuptools import setup

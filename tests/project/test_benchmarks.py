@@ -16,7 +16,7 @@ from workspace import ROOT
 BENCHMARKS = ROOT / "benchmarks"
 PROBES = BENCHMARKS / "probes"
 PHASES = runpy.run_path(str(PROBES / "victim.py"))["PHASES"]
-NEED_PYTORCH = {"gemm", "tensors"}
+NEED_PYTORCH = {"allocate", "gemm", "tensors"}
 
 
 def import_in(folder, names):

@@ -142,7 +142,7 @@ TensorIndex::TensorIndex(const char* dots) : TensorIndex(Ellipsis) {
     return stream << slice.start().expect_int() << ':' << slice.stop().expect_int() << ':' << slice.step().expect_int();
 }
 
-// Calls a helper of pytorch/extensions/indexing.py, which says how each kind of index is described.
+// Calls a helper of pytorch/extensions/helpers/indexing.py, which says how each kind of index is described.
 static cubinet::Object call_with(cubinet::Callee& helper, const Tensor& self, ArrayRef<TensorIndex> indices,
                                  const cubinet::Value& assigned) {
     namespace value = cubinet::value;

@@ -100,7 +100,7 @@ typedef struct cubinet_value {
  * the library was built, without types, and with a space between two: "self other alpha=1". So they can be matched with
  * another PyTorch's. If they are null, the arguments are taken to be in the order of the running PyTorch's schema.
  *
- * A helper's name is "module.function", in the package cubinet.pytorch.extensions. Its parameters are null. */
+ * A helper's name is "module.function", in the package pytorch.extensions.helpers. Its parameters are null. */
 typedef struct cubinet_callee {
     const char* name;
     const char* parameters;

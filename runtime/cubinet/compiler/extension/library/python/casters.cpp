@@ -1,4 +1,4 @@
-// Conversions from Python. The usual cases are read here, and pytorch/extensions/conversions.py has the others.
+// Conversions from Python. The usual cases are read here, and pytorch/extensions/helpers/conversions.py has the others.
 #include <cubinet/python/torch_casters.h>
 
 #include "calls.h"

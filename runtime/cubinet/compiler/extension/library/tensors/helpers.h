@@ -1,4 +1,4 @@
-// Short ways to call the helpers in pytorch/extensions.
+// Short ways to call the functions in pytorch/extensions/helpers.
 #pragma once
 
 #include <cubinet/bridge/object.h>

@@ -1,4 +1,4 @@
-// TORCH_LIBRARY and its kin. pytorch/extensions/libraries.py does the registering.
+// TORCH_LIBRARY and its kin. pytorch/extensions/helpers/libraries.py does the registering.
 #pragma once
 
 #include <cubinet/dispatcher/boxing.h>

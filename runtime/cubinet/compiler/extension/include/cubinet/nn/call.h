@@ -1,4 +1,4 @@
-// Calls a function of torch.nn.functional, through pytorch/extensions/functional.py.
+// Calls a function of torch.nn.functional, through pytorch/extensions/helpers/functional.py.
 #pragma once
 
 #include <cubinet/nn/option.h>

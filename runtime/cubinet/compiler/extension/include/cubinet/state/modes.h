@@ -5,7 +5,7 @@
 
 namespace cubinet {
 
-// Enters one of the context managers that pytorch/extensions/modes.py names, and leaves it on dying.
+// Enters one of the context managers that pytorch/extensions/helpers/modes.py names, and leaves it on dying.
 class Scope {
 public:
     explicit Scope(const char* name, Value argument = value::none());

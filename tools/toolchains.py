@@ -19,6 +19,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -104,13 +105,20 @@ def check_pytorch(folder: Path, release: str, pytest_arguments: list[str]) -> No
         "LD_LIBRARY_PATH": str(standin.build().parent),  # where Triton looks for the driver
         "CUBINET_NVCC": real_nvcc(),
     }
-    # Each folder sets PyTorch up in its own way, for the life of a process.
-    for tests in ["tests/pytorch"], ["tests/extensions"], ["tests/gpu/test_extension.py", "--gpu", "--rehearse"]:
-        try:
-            run(python, "-m", "pytest", "-q", *tests, *pytest_arguments, **environment)
-        except subprocess.CalledProcessError as error:
-            if not (pytest_arguments and error.returncode == NO_TESTS_CHOSEN):
-                raise
+
+    def run_tests(tests: list[str]) -> subprocess.CompletedProcess[str]:
+        """Run pytest, and print its report in one piece."""
+        command = [python, "-m", "pytest", "-q", *tests, *pytest_arguments]
+        result = subprocess.run(command, cwd=ROOT, env={**os.environ, **environment}, capture_output=True, text=True)
+        print(f"-- {tests[0]}\n{result.stdout}{result.stderr}", flush=True)
+        return result
+
+    # Each of these sets PyTorch up in its own way, for the life of a process.
+    selections = [["tests/pytorch"], ["tests/extensions"], ["tests/gpu/test_extension.py", "--gpu", "--rehearse"]]
+    with ThreadPoolExecutor() as pool:
+        for result in pool.map(run_tests, selections):
+            if not (pytest_arguments and result.returncode == NO_TESTS_CHOSEN):
+                result.check_returncode()
 
 
 def check_one_wheel(pythons: list[Path], pytest_arguments: list[str]) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib.metadata
 import importlib.util
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -48,7 +47,7 @@ def declared_requirements(project: str) -> list[str]:
                 requirements += tomllib.load(file).get("build-system", {}).get("requires", [])
         except tomllib.TOMLDecodeError as error:
             raise ArgumentError(f"{path}: {error}") from None
-    if not any(re.match(r"setuptools\s*[<=~]", requirement) for requirement in requirements):
+    if not any(_caps_setuptools(_parse(requirement)) for requirement in requirements):
         requirements.append("setuptools>=77")  # the first that reads all of a recent pyproject.toml
     with open(os.path.join(project, "setup.py"), "rb") as script:
         if b"pkg_resources" in script.read():
@@ -79,6 +78,13 @@ def _parse(text: str) -> Requirement:
         return Requirement(text)
     except InvalidRequirement as error:
         raise ArgumentError(f"the project's build requirement '{text}' is not valid: {error}") from None
+
+
+def _caps_setuptools(requirement: Requirement) -> bool:
+    """Tell whether a requirement sets a newest version of setuptools, in any of its clauses."""
+    if canonicalize_name(requirement.name) != "setuptools" or not _applies(requirement):
+        return False
+    return any(clause.operator not in (">", ">=", "!=") for clause in requirement.specifier)
 
 
 def _applies(requirement: Requirement) -> bool:

@@ -58,6 +58,16 @@ def compile_with(folder, source, texts):
     run_in(folder, real_nvcc(), "-cuda", "-std=c++17", *CUDA_OPTIONS, "-I.", "unit.cu")
 
 
+@pytest.mark.parametrize(
+    ("header", "call"),
+    [("torch/extension.h", "abs(-0.5f)"), ("torch/extension.h", "sqrt(0.5f)"), ("torch/types.h", "abs(-0.5f)")],
+)
+def test_unqualified_mathematics_keeps_floats_as_under_pytorchs_headers(tmp_path, header, call):
+    source = f"#include <{header}>\nstatic_assert(std::is_same_v<decltype({call}), float>);\n"
+    write(tmp_path, {**headers_for(source), "unit.cpp": source})
+    run_in(tmp_path, "g++", "-fsyntax-only", "-std=c++17", "-I.", "unit.cpp")
+
+
 def uses(names):
     namespaces = ("chrono", "this_thread")
     lines = [f"using namespace std::{name};" if name in namespaces else f"using std::{name};" for name in names.split()]

@@ -8,6 +8,7 @@ extern "C++" {  // a source may include this inside `extern "C"`
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/types.h>

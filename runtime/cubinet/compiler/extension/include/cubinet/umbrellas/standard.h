@@ -1,6 +1,8 @@
 // The standard headers that PyTorch's bring in, and that projects have come to rely on. No other header needs this one.
 #pragma once
 
+#include <stdlib.h>  // without it, an unqualified abs(-0.5f) is the int 0
+
 #include <algorithm>
 #include <array>
 #include <atomic>

@@ -243,6 +243,16 @@ def test_the_quick_ways_to_allocate_agree_with_the_operators(probe):
             assert (made.shape, made.stride(), made.dtype) == (expected.shape, expected.stride(), expected.dtype)
 
 
+@pytest.mark.filterwarnings("ignore:torch.set_default_tensor_type")
+def test_no_device_is_the_cpu_whatever_the_default_tensor_type(probe):
+    torch.set_default_tensor_type(torch.cuda.FloatTensor)
+    try:
+        for name, args in {"empty.memory_format": [[2]], "zeros": [[2]], "empty_strided": [[2], [1]]}.items():
+            assert probe.operate(name, None, *args, None, None, None, None).device.type == "cpu"
+    finally:
+        torch.set_default_tensor_type(torch.FloatTensor)
+
+
 @pytest.mark.parametrize("device", ["cpu", "cuda", "cuda:1", "meta"])
 def test_empty_is_the_same_on_later_calls(probe, driver, device):
     def facts(x):

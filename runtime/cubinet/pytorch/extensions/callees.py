@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import importlib
 import sys
 from collections.abc import Callable
@@ -89,7 +90,10 @@ def find_operator(name: str, parameters: str | None) -> Target:
         owner = torch._C.TensorBase if packet.startswith("new_") else torch._C._VariableFunctions
         if names[positional - 1] == "size":  # by position, PyTorch first tries it as the first of several integers
             positional -= 1
-        return Target(getattr(owner, packet), positional, tuple(names[positional:]), True, False, packet == "empty")
+        function = getattr(owner, packet)
+        if "self" not in names:  # C++ means the CPU by no device, whatever Python's default tensor type is
+            function = functools.partial(function, device=torch.device("cpu"))
+        return Target(function, positional, tuple(names[positional:]), True, False, packet == "empty")
     skips_none = all(argument.has_default_value() and argument.default_value is None for argument in by_name)
     return Target(operator._op, positional, tuple(names[positional:]), skips_none, changes_tensors)
 

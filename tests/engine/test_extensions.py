@@ -221,6 +221,16 @@ def test_a_jit_takes_a_listed_target_if_host_code_reads_the_list(ws):
     assert "a 7.5 GPU can run none of compute_80" in str(compiled_for(ws.bundle, 75))
 
 
+def test_an_older_gpu_gets_no_jit_that_could_leave_a_kernel_empty(ws):
+    ws.write({"src/k.cu": KERNEL + "#ifdef __CUDA_ARCH__\n#endif\n"})
+    ws.build()
+    assert compiled_for(ws.bundle, 75).arch == "sm_75"
+    ws.write({"src/k.cu": KERNEL + "#if __CUDA_ARCH__ >= 800\n#endif\n"})
+    ws.build()
+    assert "its code depends on __CUDA_ARCH__, and a 7.5 GPU can run none" in str(compiled_for(ws.bundle, 75))
+    assert compiled_for(ws.bundle, 90).arch == "sm_90"
+
+
 def test_a_source_gets_the_operators_and_costly_headers_that_it_names():
     def seen_by(source):
         texts = headers_for([source])

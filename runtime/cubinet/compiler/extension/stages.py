@@ -26,6 +26,9 @@ from ..probes.unit import DEFINES
 from ..toolchain import Workspace
 from .job import CUDA_RUNTIME, CudaSourceJob, SourceJob, SupportJob
 
+_ASKS_IF_DEVICE = re.compile(rb"(defined|ifn?def)\W*__CUDA_ARCH__")  # as in `#ifdef __CUDA_ARCH__`
+_OWN_HEADER = re.compile(r"\d+/cubinet/")  # as a snapshot names it
+
 _NOT_FOR_C = re.compile(r"(?m)^cc1: warning: command.line option .* but not for C\n")
 
 
@@ -95,21 +98,39 @@ def _compile_unlisted(compiler: UnitCompiler, work: Workspace, job: CudaSourceJo
     assert job.library
     listed = job.library.targets
     runnable = [virtual for virtual in listed if not virtual.obstacle(arch.capability)]
+    if not runnable and _has_code_for_some_targets(job):
+        raise _needs_a_listed_target(job, arch, "its code depends on __CUDA_ARCH__")
     if not _host_code_changes(compiler, work, job, arch.virtual):
         if not runnable:
             return _compile_cuda(compiler, work, job, [arch])
         with contextlib.suppress(Rejected):
             return _compile_cuda(compiler, work, job, [arch])
     if not runnable:
-        raise Rejected(
-            f"error: the host code of {job.name} depends on its list of targets (__CUDA_ARCH_LIST__), and a "
-            f"{dotted(arch.capability)} GPU can run none of {', '.join(map(str, listed))}; "
-            f"build the extension again with {arch} among its targets",
-            general=True,
-        )
+        raise _needs_a_listed_target(job, arch, "its host code depends on the list of targets (__CUDA_ARCH_LIST__)")
     virtual = min(runnable, key=Arch.preference)
     fitting = virtual if arch.ptx else Arch(ptx=False, capability=arch.capability, source=str(virtual))
     return _compile_cuda(compiler, work, job, [fitting])
+
+
+def _has_code_for_some_targets(job: CudaSourceJob) -> bool:
+    """Tell whether the project reads the value of `__CUDA_ARCH__`. On an older GPU, its kernels may well be empty."""
+    snapshot = job.snapshot
+    for name, file in snapshot.files.items():
+        text = _ASKS_IF_DEVICE.sub(b"", snapshot.sources.content(file.digest))
+        if b"__CUDA_ARCH__" in text and not _OWN_HEADER.match(name):
+            return True
+    return False
+
+
+def _needs_a_listed_target(job: CudaSourceJob, arch: Arch, reason: str) -> Rejected:
+    """Return the refusal to compile for a GPU that can run none of the targets that the extension was built for."""
+    assert job.library
+    listed = ", ".join(map(str, job.library.targets))
+    return Rejected(
+        f"error: {job.name} cannot be compiled on the spot, since {reason}, and a {dotted(arch.capability)} GPU can "
+        f"run none of {listed}; build the extension again with {arch} among its targets",
+        general=True,
+    )
 
 
 def _host_code_changes(compiler: UnitCompiler, work: Workspace, job: CudaSourceJob, virtual: Arch) -> bool:

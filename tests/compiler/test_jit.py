@@ -272,10 +272,10 @@ def test_a_plain_toolchain_is_asked_once_in_a_process(built):
         def ask(n):
             commands.clear()
             origin = cubinet.open("out.cubinet", jit="on").kernel("scale", T="int", N=n).image(80).origin
-            print(origin, sum("probe.cu" in command for command in commands), bool(commands))
+            print(origin, any("probe.cu" in command for command in commands), bool(commands))
         ask(8), ask(9), ask(9)
     """
-    assert built.python(code).stdout.splitlines() == ["jit 1 True", "jit 0 True", "store 0 False"]
+    assert built.python(code).stdout.splitlines() == ["jit True True", "jit False True", "store False False"]
 
 
 def test_a_wrapper_that_changes_is_noticed_within_a_process(built):

@@ -119,8 +119,8 @@ def test_the_extension_calls_the_driver_as_the_header_says(tmp_path):
 
 def test_every_call_and_number_matches_the_header(tmp_path):
     paths = [*ROOT.glob("runtime/**/*.py"), *ROOT.glob("site_scons/**/*.py")]
-    # That file only sorts the header's functions by their names, and calls none.
-    source = "".join(path.read_text() for path in paths if path.name != "runtime_object.py")
+    # These call nothing. One sorts the header's functions by their names, and the other names libraries such as cuBLAS.
+    source = "".join(path.read_text() for path in paths if path.name not in ("runtime_object.py", "left_out.py"))
     assert set(DRIVER_NAME.findall(source)) - TYPE_NAMES == set(PROTOTYPES)
     lines = ["#include <cstddef>", "#include <cudaTypedefs.h>"]
     # The symbol with the plain name is the first version, but the header gives that name to a later one.

@@ -6,7 +6,12 @@ Files and tests are named as pytest names them, relative to this folder.
 # A test that uses one of these fixtures is slow. The quick tests need no server.
 SERVER_FIXTURES = {"nginx", "seaweed"}
 
-SLOW_FILES = {"engine/test_farm.py", "project/test_results.py"}
+SLOW_FILES = {
+    "compiler/test_host_variables.py",
+    "engine/test_extensions.py",
+    "engine/test_farm.py",
+    "project/test_results.py",
+}
 
 # Random searches, long series of like cases, and rare situations that take many compiles. Each is slow, but for the
 # cases that are listed, which stay quick.

@@ -117,7 +117,8 @@ class Model:
             assert x.get() == values[name] + variant
 
 
-@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 7))])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(1, 7))
 def test_random_manifests_gpus_and_launches(tmp_path, pycuda, driver, seed):
     rng = random.Random(seed)
     kernels = {name: random_keys(rng, name) for name in KERNELS}

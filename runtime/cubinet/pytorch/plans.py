@@ -79,6 +79,8 @@ def plan_call(handle: Traceable, form: Form, trace: Trace) -> Plan:
     if trace.is_export:
         return Plan(f"torch.export cannot record a call of {handle!r}; {USE_AN_OPERATOR}")
     tensors = trace.tensors
+    if any(map(torch._C._functorch.is_functorch_wrapped_tensor, tensors)):  # its derivative would miss the call
+        return Plan(f"cubinet cannot put a call of {handle!r} under one of torch.func's transforms in a graph")
     indices = range(len(tensors))
     gpu = _gpu_of(tensors)
     signature = _signature_on(handle, gpu)

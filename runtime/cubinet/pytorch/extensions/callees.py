@@ -92,7 +92,7 @@ def find_operator(name: str, parameters: str | None) -> Target:
             positional -= 1
         function = getattr(owner, packet)
         if "self" not in names:  # C++ means the CPU by no device, whatever Python's default tensor type is
-            function = functools.partial(function, device=torch.device("cpu"))
+            function = functools.update_wrapper(functools.partial(function, device=torch.device("cpu")), function)
         return Target(function, positional, tuple(names[positional:]), True, False, packet == "empty")
     skips_none = all(argument.has_default_value() and argument.default_value is None for argument in by_name)
     return Target(operator._op, positional, tuple(names[positional:]), skips_none, changes_tensors)

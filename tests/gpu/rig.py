@@ -87,7 +87,10 @@ class Rig:
             kernel.launch(grid, block, *args, **options)
             if self.gpu.standin and not self._is_capturing(options.get("stream") or 0):
                 self._check_record(kernel, grid, block, args, options)
-        assert last_loaded(kernel).driver.name == self.driver, describe(kernel)
+        loaded = last_loaded(kernel)
+        # A kernel with globals has just one module, and only libcuda can make every kind of launch from it.
+        expected = "libcuda" if loaded.image._globals else self.driver
+        assert loaded.driver.name == expected, describe(kernel)
 
     def _is_capturing(self, stream):
         status = c_int()

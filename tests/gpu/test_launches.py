@@ -103,7 +103,7 @@ def test_globals_set_before_and_after_loading(rig, either):
             assert_form(kernel, form)
     for kernel in kernels.values():
         launches = np.frombuffer(read(rig.gpu, *kernel.global_address("launches")), np.float32)
-        rig.compare(kernel, launches, [2], "launches, which each kernel counts in a module of its own")
+        rig.compare(kernel, launches, [4], "launches, which both kernels count in one variable")
 
 
 def test_shared_memory_up_to_the_limit(rig, bundle):

@@ -18,7 +18,7 @@ SLOW_FILES = {
 SLOW_BUT_FOR = {
     "compiler/test_cccl.py::test_a_copy_of_the_toolkits": ["flat"],
     "compiler/test_headers.py::test_random_projects_read_the_same_headers_as_under_nvcc": ["0", "1"],
-    "compiler/test_host.py::test_an_unoptimised_build_and_an_nvcc_with_no_shortcut_give_the_same_kernels": [],
+    "compiler/test_host.py::test_an_unoptimised_build_gives_the_same_kernels": [],
     "compiler/test_jit.py::test_nvrtc_is_the_last_resort_and_is_keyed_apart": [],
     "compiler/test_jit.py::test_on_a_poor_file_system": ["locks do nothing"],
     "compiler/test_link.py::test_the_machine_code_is_plain_nvccs": ["options0"],

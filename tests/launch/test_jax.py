@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 import cubinet
-from cubinet.arguments.libraries import jax
+from cubinet.drivers import cuda
 
 from .support import Array, capture
 from .test_dlpack import Producer
@@ -79,15 +79,24 @@ def test_an_array_is_never_written(axpy):
 
 
 def test_an_array_lives_until_the_gpu_has_passed_the_launch(axpy, driver, monkeypatch):
+    is_waiting = threading.Event()
     gpu_is_done = threading.Event()
-    wait_for = jax._wait_for
-    monkeypatch.setattr(jax, "_wait_for", lambda item: gpu_is_done.wait(60) and wait_for(item))
+    synchronize = cuda.library().cuEventSynchronize
+
+    def synchronize_late(event):
+        is_waiting.set()
+        gpu_is_done.wait(60)
+        return synchronize(event)
+
+    monkeypatch.setattr(cuda.library(), "cuEventSynchronize", synchronize_late)
     x = JaxArray()
     released = when_released(x)
     axpy.launch(1, 1, x, None, 1, 1, stream=77)
     del x
-    assert not released.is_set()
+    assert is_waiting.wait(60)
+    was_held = not released.is_set()
     gpu_is_done.set()
+    assert was_held
     assert released.wait(60)
     steps = [(step.kind, step.stream) for step in driver.operations]
     assert steps == [("launch", 77), ("record", 77), ("event_synchronize", None)]

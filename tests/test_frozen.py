@@ -37,6 +37,14 @@ def flags(parser, prefix):
                 yield from flags(child, f"{prefix} {name}")
 
 
+def members(path, kind):
+    """Yield the methods, properties and fields that a class has from cubinet."""
+    for owner in kind.__mro__:
+        for name, member in vars(owner).items():
+            if owner.__module__.startswith("cubinet") and not name.startswith("_"):
+                yield described(f"{path}.{name}", member) if callable(member) else f"{path}.{name}"
+
+
 def surface():
     """Yield each name, option, manifest key and environment variable that users can rely on."""
     for package in cubinet, cubinet_build:
@@ -46,7 +54,7 @@ def surface():
             if inspect.isclass(value):
                 exception_bases = [base.__name__ for base in value.__bases__ if issubclass(base, Exception)]
                 yield f"{path}({', '.join(exception_bases)})"
-                yield from (described(f"{path}.{key}", item) for key, item in vars(value).items() if key[0] != "_")
+                yield from members(path, value)
             else:
                 yield described(path, value)
     kernel = cubinet.open(FROZEN / "format1.cubinet").kernel("plain")

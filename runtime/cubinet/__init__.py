@@ -30,11 +30,17 @@ from .model import Image
 
 if TYPE_CHECKING:
     from .api.arrays import strided, tensor_map
+    from .api.entries import EntryInfo
     from .api.jit import jit
     from .api.launcher import Launcher
 else:
     __getattr__ = on_demand(
-        __name__, strided="api.arrays", tensor_map="api.arrays", jit="api.jit", Launcher="api.launcher"
+        __name__,
+        strided="api.arrays",
+        tensor_map="api.arrays",
+        EntryInfo="api.entries",
+        jit="api.jit",
+        Launcher="api.launcher",
     )
 
     def __dir__():
@@ -50,6 +56,7 @@ __all__ = [
     "BundleError",
     "CompileError",
     "DriverError",
+    "EntryInfo",
     "Error",
     "Image",
     "JitWarning",

@@ -129,6 +129,7 @@ def test_the_reference_of_python_has_every_name_with_its_signature():
             continue
         # The page writes `kernel.launch(grid, ...)` for `cubinet.Kernel.launch(self, grid, ...)`.
         written = re.sub(r"^cubinet\.([A-Z]\w+)\.", lambda owner: f"{owner[1].lower()}.", line)
+        written = written.replace("entryinfo.", "info.")
         written = re.sub(r"\(self(, )?|(?<=Bundle|lWheel)\(env, ", "(", written)
         a_class = re.fullmatch(r"cubinet\.([A-Z]\w+)\(.*\)", line)
         spellings = {a_class[1], f"cubinet.{a_class[1]}"} if a_class else {written}

@@ -6,10 +6,11 @@ needed: `stored`, `misses` and `miss_log` on a miss, and each of the rest by the
 
 from ..base import TYPE_CHECKING, on_demand
 
-# `Bundle` names the class as `api.Launcher`, so that its annotations resolve, though a hit does not import it.
+# `Bundle` writes `api.Launcher` and the like, so that its annotations resolve, though a hit does not import them.
 if TYPE_CHECKING:
+    from .entries import EntryInfo
     from .launcher import Launcher
 else:
-    __getattr__ = on_demand(__name__, Launcher="launcher")
+    __getattr__ = on_demand(__name__, EntryInfo="entries", Launcher="launcher")
 
-__all__ = ["Launcher"]
+__all__ = ["EntryInfo", "Launcher"]

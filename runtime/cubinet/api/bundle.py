@@ -3,26 +3,30 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from types import ModuleType
 
 import cubinet.api as api  # for `api.Launcher`, which is imported on first use
 
-from ..base import TYPE_CHECKING, Any, ArgumentError, BundleError, KernelNotFound, debug, settings, suggest
+from ..base import TYPE_CHECKING, Any, ArgumentError, BundleError, KernelNotFound, abbreviate, debug, settings, suggest
 from ..formats import BundleReader, Placement
 from ..model import Entry, Variant, dtype_name
 from ..pytorch import compiling, shielded
-from .kernel import Handle, Kernel, VariantHandle
+from .kernel import Handle, InstanceHelp, Kernel, VariantHandle
 from .lookup import KernelGroup
 
 if TYPE_CHECKING:
     from typing import Protocol, TypeVar
 
+    from .entries import Entries
+
     _Handle = TypeVar("_Handle", Kernel, api.Launcher)
 else:
     Protocol = object
 
+_NAMES_IN_REPR = 8
 _KEY_LENGTH = 64
 _HEX_DIGITS = "0123456789abcdefABCDEF"
 
@@ -82,6 +86,7 @@ class Bundle(Handle):
     """
 
     __module__ = "cubinet"
+    __doc__ = InstanceHelp(__doc__)
 
     def __init__(self, reader: BundleReader, group: KernelGroup) -> None:
         super().__init__()
@@ -93,7 +98,24 @@ class Bundle(Handle):
         self._launchers: dict[tuple[object, ...], api.Launcher] = {}
 
     def __repr__(self) -> str:
-        return f"<cubinet.Bundle {self._reader.label}>"
+        text = f"cubinet.Bundle {self._reader.label}"
+        with contextlib.suppress(BundleError):
+            text += f": {abbreviate(self._entries, _NAMES_IN_REPR)}"
+        return f"<{text}>"
+
+    def _help(self) -> list[str | None]:
+        return [f"{self._reader.label} has these entries, with their listed values:\n\n{self._entries.help_text()}"]
+
+    @property
+    def entries(self) -> Mapping[str, api.EntryInfo]:
+        """The kernels, launchers and extensions by name, each with its kind, its parameters and their listed values."""
+        return self._entries
+
+    @functools.cached_property
+    def _entries(self) -> Entries:
+        from .entries import Entries
+
+        return Entries(self._reader)
 
     @shielded
     def kernel(self, name: str, /, **params: object) -> Kernel:

@@ -5,9 +5,10 @@ Its base classes serve bundles and launchers too. They have no module of their o
 
 from __future__ import annotations
 
+import contextlib
 import functools
 
-from ..base import TYPE_CHECKING, Any, ArgumentError, debug
+from ..base import TYPE_CHECKING, Any, ArgumentError, CompileError, Error, debug
 from ..formats import Placement
 from ..model import UNDEFINED, Image, Size, Variant, dotted, parse_gpu
 from ..pytorch import CallSignature, compiling, enrol, refuse_tracers, shielded
@@ -18,12 +19,36 @@ if TYPE_CHECKING:
 
     from ..launch import KernelLoader
 
+# What a variant with no targets is compiled for, to learn its declaration. Every toolkit knows the first. The others
+# are tried for code that may need one architecture's own features.
+_GPUS_TO_ASK = (90, 100, 120)
+
+
+class InstanceHelp:
+    """A class's `__doc__`, which for an instance starts with what that one is. `help` then shows this."""
+
+    def __init__(self, text: str | None) -> None:
+        self._text = text
+
+    def __get__(self, handle: Handle | None, owner: type | None = None) -> str | None:
+        if handle is None:
+            return self._text
+        from inspect import cleandoc
+
+        with contextlib.suppress(Error):  # the bundle is damaged
+            return "\n\n".join(cleandoc(part) for part in [*handle._help(), self._text] if part)
+        return self._text
+
 
 class Handle:
     """Stands for an open file and loaded modules: a copy is the object itself, and it stays in its process."""
 
     def __init__(self) -> None:
         self._token = enrol(self)
+
+    def _help(self) -> list[str | None]:
+        """Return the paragraphs that `help` shows for this object, ahead of its class's."""
+        raise NotImplementedError
 
     def __copy__(self) -> Handle:
         return self
@@ -47,13 +72,74 @@ class VariantHandle(Handle):
         params = variant.entry.params(variant.values)
         self.params = {name: None if value == UNDEFINED else value for name, value in params.items()}
         self._variant = variant
+        self._placements = placements
         self._group = group
+        self._images: dict[int, Image] = {}  # by GPU: those that were asked for with no context
         # This takes a GPU and a driver's version. It is no method, since a loader keeps it, and would then keep the
         # handle, and so the bundle's file, until the next collection of cycles.
         self._look_up = functools.partial(Lookup, group, variant, placements)
 
     def __repr__(self) -> str:
-        return f"<cubinet.{type(self).__name__} {self._variant}>"
+        text = f"cubinet.{type(self).__name__} {self._variant}"
+        with contextlib.suppress(Error):  # the bundle is damaged
+            known = self._declaration(brief=True)
+            if known:
+                text += f": {known}"
+        return f"<{text}>"
+
+    @property
+    def signature(self) -> str:
+        """The C++ declaration, such as `void scale<float, 2>(float* x, float a)`. It needs no GPU.
+
+        Only the compiler knows it. So a variant that was neither prebuilt nor used yet is compiled, with the errors of
+        `Kernel.image`.
+        """
+        if not self._declaration():
+            self._compile_for_any_gpu()
+        return self._declaration()
+
+    def _declaration(self, brief: bool = False) -> str:
+        """Return the C++ declaration if it is known without a compile, and otherwise ""."""
+        from ..model import declaration
+
+        if self._placements and self._group.reader:
+            facts = self._group.reader.facts(self._placements[0])
+            return declaration(self._variant, facts.params, facts.launcher, brief)
+        images = list(self._images.values())
+        if "_loader" in vars(self):
+            images += [loaded.image for loaded in list(vars(self)["_loader"].loaded.values())]
+        if images:
+            return declaration(self._variant, images[0].params, images[0]._launcher, brief)
+        return ""
+
+    def _compile_for_any_gpu(self) -> None:
+        """Get an image for one of the entry's targets, or raise the first error."""
+        entry = self._variant.entry
+        targets = self._variant.archs or entry.requires or entry.archs
+        gpus = [max(target.capability for target in targets)] if targets else _GPUS_TO_ASK
+        try:
+            self._image(gpus[0])
+        except CompileError:
+            if not entry.specific:
+                raise
+            for gpu in gpus[1:]:
+                with contextlib.suppress(Error):
+                    self._image(gpu)
+                    return
+            raise
+
+    def _image(self, gpu: int) -> Image:
+        """Return the best image for a GPU of this capability, with any driver."""
+        if gpu not in self._images:
+            best = next(iter(self._look_up(gpu, None)))
+            image = self._images.setdefault(gpu, best)  # one for all, if threads race
+            debug.log("ld", "%s on %s: chose %s from %s", self._variant, dotted(gpu), image.arch, image.origin)
+        return self._images[gpu]
+
+    def _help_with(self, method: str, docstring: str | None) -> list[str | None]:
+        """Return the paragraphs of `_help`: the declaration, and then what is said of the `method` that runs it."""
+        known = self._declaration() or f"{self._variant} is not compiled yet. Its `signature` gives its parameters."
+        return [known, method, docstring]
 
 
 class _Patchable(type):
@@ -81,11 +167,12 @@ class Kernel(VariantHandle, metaclass=_Patchable):
     """
 
     __module__ = "cubinet"
+    __doc__ = InstanceHelp(__doc__)
     _kind = "kernel"
 
-    def __init__(self, variant: Variant, placements: list[Placement] | None, group: KernelGroup) -> None:
-        super().__init__(variant, placements, group)
-        self._images: dict[int, Image] = {}  # by GPU
+    def _help(self) -> list[str | None]:
+        usage = "launch(grid, block, *args, shared=0, stream=None, cluster=None, cooperative=False, pdl=False)"
+        return self._help_with(usage, _OWN_LAUNCH.__doc__)
 
     @functools.cached_property
     def _loader(self) -> KernelLoader:
@@ -117,12 +204,7 @@ class Kernel(VariantHandle, metaclass=_Patchable):
             CompileError: The compiler rejected it.
             BundleError: The bundle is damaged.
         """
-        gpu = parse_gpu(arch)
-        if gpu not in self._images:
-            best = next(iter(self._look_up(gpu, None)))
-            image = self._images.setdefault(gpu, best)  # one for all, if threads race
-            debug.log("ld", "%s on %s: chose %s from %s", self._variant, dotted(gpu), image.arch, image.origin)
-        return self._images[gpu]
+        return self._image(parse_gpu(arch))
 
     def function(self) -> Any:
         """Load the kernel in the current context, and return the driver's own object for it.

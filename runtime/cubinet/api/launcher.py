@@ -6,7 +6,7 @@ import functools
 
 from ..base import TYPE_CHECKING, Any
 from ..pytorch import CallSignature, compiling, refuse_tracers, shielded
-from .kernel import VariantHandle
+from .kernel import InstanceHelp, VariantHandle
 
 if TYPE_CHECKING:
     from ..launch import LauncherLoader
@@ -25,7 +25,11 @@ class Launcher(VariantHandle):
     """
 
     __module__ = "cubinet"
+    __doc__ = InstanceHelp(__doc__)
     _kind = "launcher"
+
+    def _help(self) -> list[str | None]:
+        return self._help_with("launcher(*args, stream=None, **keywords)", _OWN_CALL.__doc__)
 
     @functools.cached_property
     def _loader(self) -> LauncherLoader:

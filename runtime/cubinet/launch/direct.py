@@ -69,6 +69,6 @@ def _direct_subclass(base: type[_Base], is_kernel: bool) -> type[_Base]:
 
     if base not in _subclasses:
         subclass = _native.direct_class(base, is_kernel)
-        subclass.__doc__ = base.__doc__
+        subclass.__doc__ = vars(base).get("__doc__")  # as it is stored, since it may be a descriptor
         _subclasses.setdefault(base, subclass)
     return cast("type[_Base]", _subclasses[base])

@@ -9,6 +9,7 @@ from .params import Bits, Param, Pointee, Size, array_of, parameter_types
 from .table import DEPTH_LIMIT, EncodedImage, Table, checked_type, encode_table
 
 if TYPE_CHECKING:
+    from .declarations import declaration
     from .elf import HostRequirements, Section, Symbol, elf_sections, elf_symbols, host_requirements
     from .library_types import dtype_of_type, library_type, plain_spelling, pointee_spelling, recognised
     from .state import FIXED, HOST, READS, SET, WRITES, connected, copies_can_differ, jit_may_copy, row_to_add
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 else:
     __getattr__ = on_demand(
         __name__,
+        declaration="declarations",
         HostRequirements="elf",
         Section="elf",
         Symbol="elf",
@@ -81,6 +83,7 @@ __all__ = [
     "connected",
     "copies_can_differ",
     "cuda_version",
+    "declaration",
     "dotted",
     "dtype_name",
     "dtype_of_code",

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import cubinet
 from cubinet.compiler import default_jobs
 
-__all__ = ["build", "default_jobs", "generate"]
+__all__ = ["build", "default_jobs", "generate", "load"]
 
 
 def generate(env: Any, **_: object) -> None:
@@ -35,11 +37,46 @@ def build(
     from ._engine import BuildRequest, BuildSettings, Progress
     from ._manifest import parse_targets
 
-    if isinstance(manifests, str | os.PathLike):
-        manifests = [manifests]
-    paths = [os.fspath(path) for path in manifests]
+    paths = _manifest_paths(manifests)
     settings = BuildSettings(mode=mode, ship_sources=ship_sources, dask=dask)
     progress = Progress(sys.stderr)
     summary = BuildRequest(paths, parse_targets(archs), os.fspath(output), settings, progress).run(jobs)
     progress.line(str(summary))
     return Path(output)
+
+
+def load(
+    manifests: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    *,
+    archs: str | Iterable[str] | None = None,
+    mode: str | None = None,
+    ship_sources: bool = True,
+    jobs: int | None = None,
+    dask: str | None = None,
+    jit: str | None = None,
+    driver: str | None = None,
+) -> cubinet.Bundle:
+    """Return the `Bundle` of one manifest or several, as their sources are now. It compiles only what has changed.
+
+    `jit` and `driver` are as for `cubinet.open`, and the other keywords as for `build`. The bundle is kept in the local
+    store. Call this again after an edit: a `Bundle` that it returned before keeps its code.
+    """
+    from ._engine import BuildSettings, load_bundle
+    from ._manifest import parse_targets
+
+    settings = BuildSettings(mode=mode, ship_sources=ship_sources, dask=dask)
+    open_bundle = functools.partial(cubinet.open, jit=jit, driver=driver)
+    return load_bundle(_manifest_paths(manifests), parse_targets(archs), settings, jobs, open_bundle)
+
+
+def _manifest_paths(manifests: object) -> list[str]:
+    """Return the paths in an argument that is one path or several."""
+    items: Iterable[object] = [manifests]
+    if isinstance(manifests, Iterable) and not isinstance(manifests, str | bytes | os.PathLike):
+        items = manifests
+    paths = []
+    for item in items:
+        if not isinstance(item, str | bytes | os.PathLike):
+            raise cubinet.ArgumentError(f"expected the path of a manifest, got {type(item).__name__}")
+        paths.append(os.fsdecode(item))
+    return paths

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from cubinet.base import on_demand
 
+from .loading import load_bundle
 from .progress import Progress
 from .record import BuildRecord, load_record, save_record, why_outdated
 from .request import BuildRequest
@@ -32,6 +33,7 @@ __all__ = [
     "changed_fields",
     "changed_files",
     "check_mode",
+    "load_bundle",
     "load_record",
     "save_record",
     "why_outdated",

@@ -7,14 +7,18 @@ from .zip import ZipReader, write_zip
 if TYPE_CHECKING:
     from .bundle_writer import BundleContents, encode_entry, read_contents, write_bundle
     from .listing import ForcedInclude
+    from .wheels import open_bundle, open_bundles, split_wheel_path
 else:
     __getattr__ = on_demand(
         __name__,
-        ForcedInclude="listing",
         BundleContents="bundle_writer",
         encode_entry="bundle_writer",
         read_contents="bundle_writer",
         write_bundle="bundle_writer",
+        ForcedInclude="listing",
+        open_bundle="wheels",
+        open_bundles="wheels",
+        split_wheel_path="wheels",
     )
 
 __all__ = [
@@ -26,10 +30,11 @@ __all__ = [
     "Placement",
     "ZipReader",
     "encode_entry",
-    "listing",
-    "misses",
+    "open_bundle",
+    "open_bundles",
     "read_contents",
     "select_placements",
+    "split_wheel_path",
     "write_bundle",
     "write_zip",
 ]

@@ -7,27 +7,29 @@ from collections.abc import Iterable, Sequence
 
 from cubinet.model import Arch, Variant
 
-Cells = Sequence[object]  # one row of a table
+from .._terminal import Cells, Heading, Page, Row, Style, Styled, with_severities
+
+__all__ = ["Cells", "Heading", "Row", "Styled", "describe", "paint", "paragraph", "table", "under_heading", "warn"]
 
 
 def warn(message: str) -> None:
     """Print a warning, apart from the command's result."""
-    print(f"cubinet: warning: {message}", file=sys.stderr)
+    print(with_severities(f"cubinet: warning: {message}", sys.stderr), file=sys.stderr)
 
 
-def table(header: Sequence[str], rows: Sequence[Cells], numeric_from: int | None = None) -> str:
-    """Return aligned columns, with `-` for None. Those from `numeric_from` on are aligned to the right."""
-    texts = [list(header)]
-    for row in rows:
-        texts.append(["-" if cell is None else str(cell) for cell in row])
-    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
-    aligners = [str.ljust for _ in header[:numeric_from]]
-    aligners += [str.rjust for _ in header[len(aligners) :]]
-    lines = []
-    for row_texts in texts:
-        cells = [align(text, width) for align, text, width in zip(aligners, row_texts, widths, strict=True)]
-        lines.append("  ".join(cells).rstrip())
-    return "\n".join(lines)
+def table(header: Sequence[str], rows: Sequence[Row], numeric_from: int | None = None) -> str:
+    """Return columns that fit the width, with `-` for None. Those from `numeric_from` on are aligned to the right."""
+    return Page(sys.stdout).table(header, rows, numeric_from)
+
+
+def paragraph(text: str, style: Style | None = None) -> str:
+    """Return sentences of a result. A terminal gets them wrapped, and in the colour of `style`."""
+    return Page(sys.stdout).paragraph(text, style)
+
+
+def paint(text: str, style: Style) -> str:
+    """Return some words of a result, which a terminal gets in the colour of `style`."""
+    return Page(sys.stdout).paint(text, style)
 
 
 def under_heading(heading: Cells, rows: Iterable[Cells]) -> list[Cells]:

@@ -1,0 +1,28 @@
+"""What people see: tables, colours and live progress on a terminal, and the same words, plain, in a log.
+
+Only this layer imports Rich, and only once a command has something to draw on a terminal.
+"""
+
+from typing import TYPE_CHECKING
+
+from cubinet.base import on_demand
+
+from .styles import Style, for_programs, has_colour, is_terminal, with_severities
+
+if TYPE_CHECKING:
+    from .tables import Cells, Heading, Page, Row, Styled
+else:
+    __getattr__ = on_demand(__name__, Cells="tables", Heading="tables", Page="tables", Row="tables", Styled="tables")
+
+__all__ = [
+    "Cells",
+    "Heading",
+    "Page",
+    "Row",
+    "Style",
+    "Styled",
+    "for_programs",
+    "has_colour",
+    "is_terminal",
+    "with_severities",
+]

@@ -30,6 +30,8 @@ __all__ = [
     "Placement",
     "ZipReader",
     "encode_entry",
+    "listing",
+    "misses",
     "open_bundle",
     "open_bundles",
     "read_contents",

@@ -34,8 +34,10 @@ def joined(results: dict[str, Result]) -> Result:
         return next(iter(results.values()))
     data = []
     for name, result in results.items():
-        items = result.data if isinstance(result.data, list) else [result.data]
-        data += [{"bundle": name} | item for item in items]
+        if isinstance(result.data, list):
+            data += [{"bundle": name, **item} for item in result.data]
+        elif isinstance(result.data, dict):
+            data.append({"bundle": name, **result.data})
 
     def text() -> str:
         from .display import paint

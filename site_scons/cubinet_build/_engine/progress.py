@@ -1,31 +1,27 @@
-"""What a build tells its user: one line that rewrites itself on a terminal, or plain lines in a log; and a summary."""
+"""What a build tells its user: its progress, live on a terminal or as plain lines in a log, and a summary."""
 
 from __future__ import annotations
 
-import os
-import shutil
 import threading
 from typing import NamedTuple, TextIO
 
 from cubinet.base import count, show_size
 from cubinet.compiler import split_log
 
-_ERASE_LINE = "\r\x1b[K"
+from .._terminal import State, status_for
 
 
 class Progress:
     """Shows how many images are done, out of `total`, and prints messages above that. Threads may share it."""
 
-    def __init__(self, stream: TextIO, quiet: bool = False) -> None:
-        """With `quiet`, only messages are printed."""
+    def __init__(self, stream: TextIO, quiet: bool = False, *, is_alone: bool = False) -> None:
+        """With `quiet`, only messages are printed. `is_alone` says that nothing else will print on `stream`."""
         self.total = 0
-        self._stream = stream
+        self._status = status_for(stream, is_alone)
         self._quiet = quiet
-        self._is_terminal = stream.isatty() and os.environ.get("TERM") != "dumb"
         self._lock = threading.RLock()
         self._done = 0
         self._running: list[str] = []
-        self._status = ""  # the line that a terminal shows last
         self._warnings_shown: set[str] = set()  # the main line of each
 
     def started(self, task: str) -> None:
@@ -39,7 +35,7 @@ class Progress:
         with self._lock:
             self._running.remove(task)
             self._done += image_count
-            if self._is_terminal:
+            if self._status.is_drawn:
                 self._redraw()
             elif not self._quiet:
                 self.line(f"[{self._done}/{self.total}] {task}: {outcome}")
@@ -61,28 +57,14 @@ class Progress:
                     self.line(message.text.rstrip())
 
     def line(self, text: str) -> None:
-        """Print a line, above the status line if one is shown."""
+        """Print a line, above whatever shows the work."""
         with self._lock:
-            if self._status:
-                self._write(f"{_ERASE_LINE}{text}\n{self._status}")
-            else:
-                self._write(f"{text}\n")
+            self._status.print(text)
 
     def _redraw(self) -> None:
-        """Replace a terminal's status line. It is cut to the width, as a line that wraps cannot be erased."""
-        if self._quiet or not self._is_terminal:
-            return
-        self._status = ""
-        if self._running:
-            status = f"[{self._done}/{self.total}] {'; '.join(self._running)}"
-            self._status = status[: shutil.get_terminal_size().columns - 1]
-        self._write(_ERASE_LINE + self._status)
-
-    def _write(self, text: str) -> None:
-        """Write `text` at once, with escapes for any character that the stream's encoding lacks."""
-        encoding = getattr(self._stream, "encoding", None) or "utf-8"
-        self._stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
-        self._stream.flush()
+        """Show what is running now."""
+        if not self._quiet:
+            self._status.show(State(self._done, self.total, list(self._running)))
 
 
 class Summary(NamedTuple):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from cubinet.base import on_demand
 
+from .status import Relay, State, status_for
 from .styles import Style, for_programs, has_colour, is_terminal, with_severities
 
 if TYPE_CHECKING:
@@ -18,11 +19,14 @@ __all__ = [
     "Cells",
     "Heading",
     "Page",
+    "Relay",
     "Row",
+    "State",
     "Style",
     "Styled",
     "for_programs",
     "has_colour",
     "is_terminal",
+    "status_for",
     "with_severities",
 ]

@@ -86,6 +86,35 @@ def test_the_bundle_has_one_library_and_no_object(built):
     assert listed["pkg._C:k.cu"]["images"][0]["shared"] == 256
 
 
+def flip_a_bit(path, position):
+    data = bytearray(path.read_bytes())
+    data[position] ^= 1
+    path.write_bytes(data)
+
+
+def test_a_damaged_library_is_never_loaded_and_verify_notices_any_damage(built, tmp_path):
+    path = tmp_path / "damaged.cubinet"
+    members = zipfile.ZipFile(built.bundle).infolist()
+    for member in (member for member in members if member.filename.startswith("images/")):
+        shutil.copy(built.bundle, path)
+        flip_a_bit(path, member.header_offset + 30 + len(member.filename) + member.compress_size // 2)
+        built.cli("verify", path, status=1)
+        if member.filename.endswith(".so"):
+            with pytest.raises(cubinet.BundleError, match=f"member {member.filename} is damaged"):
+                cubinet.open(path).extension("pkg._C")
+    assert {member.filename.rpartition(".")[2] for member in members} >= {"so", "fatbin"}
+
+
+def test_damaged_objects_in_the_store_are_never_linked(built, ws, store):
+    """The entries of cubinet's own library are left whole, since they take long to compile."""
+    marks = [b"never_called", b"seven", b"4fill"]  # in the names of the three sources' functions
+    ours = [entry for entry in store.glob("*/*/*") if any(mark in entry.read_bytes() for mark in marks)]
+    for entry in ours:
+        flip_a_bit(entry, entry.stat().st_size // 2)
+    assert ws.build()["compiled"] == 3
+    assert ws.bundle.read_bytes() == built.bundle.read_bytes()
+
+
 def test_coverage_judges_only_device_code(built):
     rows = built.json("coverage", built.bundle, "--gpu=8.6,9.0", status=1)
     assert [(row["name"], row["runs"]) for row in rows] == [("pkg._C:k.cu", "native"), ("pkg._C:k.cu", "jit")]

@@ -39,7 +39,14 @@ _PATIENCE_SECONDS = 120
 
 # For each version of the project, the number that replaces VERSION in a source. It is 0 in the sources not named.
 # The store mostly has the first two versions, and the others are there to be compiled.
-_VERSIONS = {"old": {}, "new": {"plain": 1}, "plain": {"plain": 2}, "linked": {"linked": 1}, "host": {"launcher": 1}}
+_VERSIONS = {
+    "old": {},
+    "new": {"plain": 1},
+    "plain": {"plain": 2},
+    "linked": {"linked": 1},
+    "host": {"launcher": 1},
+    "extension": {"extension": 1},
+}
 _STORED = ("old", "new")
 
 
@@ -58,21 +65,25 @@ _AIMS = [
     _Aim("linking device code", "linked", 35),
     _Aim("compiling host code", "host", 45),
     _Aim("linking host code", "host", 15),
-    _Aim("publishing to the store", None, 160),
+    _Aim("compiling an extension", "extension", 40),
+    _Aim("linking an extension", "extension", 15),
+    _Aim("publishing to the store", None, 150),
     _Aim("publishing to the store", "plain", 50),
     _Aim("publishing to the store", "linked", 15),
     _Aim("publishing to the store", "host", 5),
-    _Aim("writing the bundle", None, 285),
-    _Aim("elsewhere", None, 250),
+    _Aim("publishing to the store", "extension", 10),
+    _Aim("writing the bundle", None, 260),
+    _Aim("elsewhere", None, 220),
 ]
 _PHASES = list(dict.fromkeys(aim.phase for aim in _AIMS))
 
 
 def soak(bench: Bench, seed: int = 0, kills: int | None = None) -> list[Measurement]:
-    """Kills 1,000 builds of plain kernels, linked kernels and launchers with SIGKILL, each at a random moment of one
-    phase. They run through scons and the command, in two checkouts that move among five versions and share a store,
-    which is sometimes cleared. Meanwhile 16 readers get images and call launchers, four of them also unlisted ones.
-    All code, layouts and results, and the bundle after every build, killed or whole, must equal a clean build's."""
+    """Kills 1,000 builds of plain kernels, linked kernels, launchers and an extension with SIGKILL, each at a random
+    moment of one phase. They run through scons and the command, in two checkouts that move among six versions and
+    share a store, which is sometimes cleared. Meanwhile 16 readers get images, call launchers and read the extension's
+    library, and four of them also ask for unlisted variants. All code, layouts and results, and the bundle after every
+    build, killed or whole, must equal a clean build's."""
     kills = kills or bench.size(1000, 24)
     clean = _CleanBuilds(bench)
     store = bench.fresh("soak-store")
@@ -136,6 +147,7 @@ def _rows(tally: collections.Counter[str]) -> list[Measurement]:
         **{f"images read from {origin}, all right": tally[origin] for origin in ("bundle", "store", "jit")},
         "of them linked, with a struct": tally["linked"],
         "of them launchers, called with a struct": tally["launcher"],
+        "of them the extension's, with its library": tally["extension"],
     }
     return [Measurement(f"soak: {what}", count, unit="count") for what, count in counts.items()]
 
@@ -189,7 +201,12 @@ def _require_distinct_versions(answers: dict[str, dict]) -> None:
         prefix = f"{entry} 90 0 "  # for sm_90, with N=0
         return {str(answer[fact]) for question, answer in answers.items() if question.startswith(prefix)}
 
-    must_differ = {"plain": ["code"], "linked": ["code", "layout"], "launcher": ["code", "host code", "layout"]}
+    must_differ = {
+        "plain": ["code"],
+        "linked": ["code", "layout"],
+        "launcher": ["code", "host code", "layout"],
+        "extension": ["code", "host code"],
+    }
     alike = []
     for entry, facts in must_differ.items():
         alike += [(entry, fact) for fact in facts if len(values_of(entry, fact)) < 2]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import cubinet
 from cubinet.model import Param
 
-REQUESTS = [("plain", 80), ("plain", 90), ("linked", 90), ("launcher", 90)]  # an entry and a GPU
+REQUESTS = [("plain", 80), ("plain", 90), ("linked", 90), ("launcher", 90), ("extension", 90)]  # an entry and a GPU
 
 
 class BundleReply(NamedTuple):
@@ -23,6 +23,8 @@ class BundleReply(NamedTuple):
 
 def ask(bundle: cubinet.Bundle, entry: str, gpu: int, value: str) -> BundleReply:
     """Get the image of one variant for one GPU, and describe it. A launcher is also called, on the stand-in driver."""
+    if entry == "extension":
+        return _ask_extension(bundle, gpu, value)
     result = None
     if entry == "launcher":
         handle = bundle.launcher(entry, N=value)
@@ -39,6 +41,19 @@ def ask(bundle: cubinet.Bundle, entry: str, gpu: int, value: str) -> BundleReply
         "result": result,
     }
     return BundleReply(f"{entry} {gpu} {value} {handle.key}", answer, image.origin)
+
+
+def _ask_extension(bundle: cubinet.Bundle, gpu: int, value: str) -> BundleReply:
+    """Describe the extension's library and its one image. To run it would take PyTorch."""
+    reader = bundle._reader
+    listed = {variant.entry.name: (variant, placements) for variant, placements in reader.variants()}
+    _, [host] = listed["extension"]
+    source, [device] = listed["extension:extension.cu"]
+    answer: dict[str, object] = {
+        "code": hashlib.sha256(reader.image(device).fatbin).hexdigest(),
+        "host code": hashlib.sha256(reader.image(host)._host).hexdigest(),
+    }
+    return BundleReply(f"extension {gpu} {value} {source.key}", answer, "bundle")
 
 
 def _layout(param: Param) -> list[object]:

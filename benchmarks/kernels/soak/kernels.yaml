@@ -4,3 +4,5 @@ kernels:
   linked: {source: linked.cu, template: {N: [0, 1, 2, 3]}, link: offset.cu}
 launchers:
   launcher: {source: launcher.cu, template: {N: [0, 1, 2, 3]}}
+extensions:
+  extension: {sources: [extension.cu, start.cpp]}

@@ -6,6 +6,7 @@ from .zip import ZipReader, write_zip
 
 if TYPE_CHECKING:
     from .bundle_writer import BundleContents, encode_entry, read_contents, write_bundle
+    from .least_driver import DriverNeeds, driver_needs
     from .listing import ForcedInclude
     from .wheels import open_bundle, open_bundles, split_wheel_path
 else:
@@ -15,20 +16,24 @@ else:
         encode_entry="bundle_writer",
         read_contents="bundle_writer",
         write_bundle="bundle_writer",
-        ForcedInclude="listing",
         open_bundle="wheels",
         open_bundles="wheels",
         split_wheel_path="wheels",
+        DriverNeeds="least_driver",
+        driver_needs="least_driver",
+        ForcedInclude="listing",
     )
 
 __all__ = [
     "ROOT",
     "BundleContents",
     "BundleReader",
+    "DriverNeeds",
     "ForcedInclude",
     "ListedVariant",
     "Placement",
     "ZipReader",
+    "driver_needs",
     "encode_entry",
     "listing",
     "misses",

@@ -260,6 +260,22 @@ class BundleReader:
                 variants += [self._decode_variant(key, row) for key, row in self._bucket(member).items()]
         return sorted(variants, key=lambda listed: natural_order(listed.variant))
 
+    def target_sets(self) -> set[frozenset[tuple[Arch, int]]]:
+        """Return each set of targets that some variant has, with their least drivers. No variant is decoded."""
+        with self.reading(ROOT):
+            images = expect(self._images, [_IMAGE])
+            targets = {index: (parse_arch(arch), driver) for index, (arch, driver, _) in enumerate(images)}
+        target_sets = set()
+        for member in self._bucket_members("variants"):
+            with self.reading(member):
+                rows = parse_json(self.member(member), dict).values()
+                try:
+                    shards = {tuple([index for index, _ in row[3]]) for row in rows}
+                    target_sets |= {frozenset(targets[index] for index in indices) for indices in shards}
+                except (LookupError, TypeError, ValueError):
+                    raise Malformed("a variant's images are wrong") from None
+        return target_sets
+
     def _decode_variant(self, key: str, row: object) -> ListedVariant:
         """Decode a variant's row in its bucket."""
         name, values, skipped, places = expect(row, _VARIANT)

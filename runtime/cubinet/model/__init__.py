@@ -10,6 +10,7 @@ from .table import DEPTH_LIMIT, EncodedImage, Table, checked_type, encode_table
 
 if TYPE_CHECKING:
     from .declarations import declaration
+    from .driver_versions import OLDEST_DRIVER, cuda_of_release, driver_for_ptx, driver_name, ptx_of_driver
     from .elf import HostRequirements, Section, Symbol, elf_sections, elf_symbols, host_requirements
     from .library_types import dtype_of_type, library_type, plain_spelling, pointee_spelling, recognised
     from .state import FIXED, HOST, READS, SET, WRITES, connected, copies_can_differ, jit_may_copy, row_to_add
@@ -18,6 +19,11 @@ else:
     __getattr__ = on_demand(
         __name__,
         declaration="declarations",
+        OLDEST_DRIVER="driver_versions",
+        cuda_of_release="driver_versions",
+        driver_for_ptx="driver_versions",
+        driver_name="driver_versions",
+        ptx_of_driver="driver_versions",
         HostRequirements="elf",
         Section="elf",
         Symbol="elf",
@@ -50,6 +56,7 @@ __all__ = [
     "HOST",
     "HOST_ARCH",
     "MODES",
+    "OLDEST_DRIVER",
     "READS",
     "RESOURCES",
     "SCALAR_CODES",
@@ -82,9 +89,12 @@ __all__ = [
     "checked_type",
     "connected",
     "copies_can_differ",
+    "cuda_of_release",
     "cuda_version",
     "declaration",
     "dotted",
+    "driver_for_ptx",
+    "driver_name",
     "dtype_name",
     "dtype_of_code",
     "dtype_of_type",
@@ -104,6 +114,7 @@ __all__ = [
     "parse_gpu",
     "plain_spelling",
     "pointee_spelling",
+    "ptx_of_driver",
     "recognised",
     "row_to_add",
     "spell",

@@ -63,7 +63,7 @@ def _join(pieces: list[CompiledShard]) -> CompiledShard:
     return CompiledShard(
         parts=[part for piece in pieces for part in piece.parts],
         sizes=[size for piece in pieces for size in piece.sizes],
-        least_driver=pieces[0].least_driver,
+        least_driver=max(piece.least_driver for piece in pieces),
         system_headers=SystemHeaders.merged([piece.system_headers for piece in pieces]),
         warnings="".join(piece.warnings for piece in pieces),
         dtypes={value: dtype for piece in pieces for value, dtype in piece.dtypes.items()},

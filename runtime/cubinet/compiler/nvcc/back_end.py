@@ -18,7 +18,9 @@ from ..probes.ptx import Ptx
 from ..toolchain import Workspace, gencode
 from .front_end import QUIET, Translated, translate_for_optimiser, with_kernels_for_lines
 from .link import link, optimise, runtime_calls, undefined
+from .ptx_version import write_with_oldest_label
 
+_ZSTANDARD_BY_DEFAULT = 13000  # from this toolkit on; drivers before CUDA 12.4 cannot read that compression
 _FATBIN_HEADER = struct.Struct("<6xHQ")  # its own size, and the size of what follows
 
 
@@ -51,21 +53,36 @@ class BackEnd:
             pruned = self._pruned_units
             links = self._options.links
 
-        if links and not arch.ptx:
+        if arch.ptx:
+            return self._pack_ptx(pruned.texts[0], arch, report)
+        if links:
             report += self._assemble_and_link(pruned, arch)
             source = "unit.cubin"
         else:
             source = "unit.ptx"
             self._work.write(source, pruned.texts[0])
-            if arch.ptx:
-                self._require_whole(Ptx(pruned.texts[0]), arch)
 
-        whole_program = self._options._replace(relocatable=False).nvcc_words
-        report += self._nvcc(arch, "-fatbin", *whole_program, *pruned.arguments, "-Xfatbin", "-compress-all", source)
+        report += self._pack(arch, source, *pruned.arguments)
         fatbin = self._read_fatbin()
-        cubin = None if arch.ptx else next(self._work.folder.glob("unit*.cubin")).read_bytes()
+        cubin = next(self._work.folder.glob("unit*.cubin")).read_bytes()
         keep_assembly(arch, pruned.texts[0], cubin)
         return Assembled(fatbin, cubin, report)
+
+    def _pack_ptx(self, text: str, arch: Arch, report: str) -> Assembled:
+        """Return the code for a PTX target, in a form that the oldest possible driver takes."""
+        text = write_with_oldest_label(self._work, "unit.ptx", text, arch)
+        self._require_whole(Ptx(text), arch)
+        compression = []
+        if self._work.toolchain.cuda >= _ZSTANDARD_BY_DEFAULT and not self._options.sets_compress_mode:
+            compression = ["--compress-mode=speed"]  # which is LZ4
+        report += self._pack(arch, "unit.ptx", *compression)
+        keep_assembly(arch, text, None)
+        return Assembled(self._read_fatbin(), None, report)
+
+    def _pack(self, arch: Arch, source: str, *arguments: str) -> str:
+        """Make `unit.fatbin` of `source`, and return the tools' report."""
+        whole_program = self._options._replace(relocatable=False).nvcc_words
+        return self._nvcc(arch, "-fatbin", *whole_program, *arguments, "-Xfatbin", "-compress-all", source)
 
     def _needs_merging(self, arch: Arch) -> bool:
         """Return whether the units are to become one module before they are assembled, as -dlto has it."""
@@ -131,7 +148,9 @@ class BackEnd:
 
     def _nvcc(self, arch: Arch, *arguments: str) -> str:
         """Run one step, and return the tools' report. Without --keep, -G would give other bytes each time."""
-        status, report = self._work.nvcc("--keep", "-gencode", gencode(arch), *arguments, QUIET, "-Xptxas", "-v")
+        # A fatbin keeps the options for ptxas beside its PTX, and the driver would get them.
+        statistics = () if arch.ptx else ("-Xptxas", "-v")
+        status, report = self._work.nvcc("--keep", "-gencode", gencode(arch), *arguments, QUIET, *statistics)
         if status:
             raise Rejected(with_kernels_for_lines(self._work, without_statistics(report)))
         return report

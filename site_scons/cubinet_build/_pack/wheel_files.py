@@ -1,4 +1,4 @@
-"""The content of each file in a wheel: its module, its bundle, and the three files of `.dist-info`."""
+"""The content of each file in a wheel: its module, its stubs, its bundle, and the three files of `.dist-info`."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from cubinet.base import BundleError, abbreviate, count
 from cubinet.compiler import Snapshot
 from cubinet.formats import BundleContents, BundleReader, ListedVariant, read_contents, write_bundle
 from cubinet.model import Arch
+
+from .stubs import EXTENSION_STUB, package_stub
 
 _BUNDLE_SIZE_LIMIT = 0xFFFFFFFE  # the largest member that `write_zip` can describe
 _MODULE = '''\
@@ -27,9 +29,9 @@ __all__ = ["open"]
 
 
 @cache
-def open(**options):
+def open(jit=None, driver=None):
     """The bundle of kernels, opened once. Takes the options of `cubinet.open`."""
-    return cubinet.open(files(__name__) / "kernels.cubinet", **options)
+    return cubinet.open(files(__name__) / "kernels.cubinet", jit, driver)
 '''
 
 
@@ -62,6 +64,16 @@ def extension_modules(package: str, reader: BundleReader) -> dict[str, bytes]:
 def module_text(version: str) -> bytes:
     """Return the `__init__.py` that opens the bundle."""
     return _MODULE.format(version=version).encode()
+
+
+def typing_files(package: str, reader: BundleReader) -> dict[str, bytes]:
+    """Return, by their paths, the files that tell type checkers and editors what `package` holds."""
+    entries = reader.entries()
+    files = {f"{package}/py.typed": b"", f"{package}/__init__.pyi": package_stub(entries).encode()}
+    for entry in entries:
+        if entry.name == entry.extension and entry.name.startswith(f"{package}."):
+            files[f"{entry.name.replace('.', '/')}.pyi"] = EXTENSION_STUB.encode()
+    return files
 
 
 def repacked_bundle(reader: BundleReader, archs: tuple[Arch, ...]) -> bytes:

@@ -151,8 +151,7 @@ def test_with_no_context_and_no_arrays_the_gpu_in_use_is_meant(built, pycuda, dr
 def test_modules_outlive_their_bundle_and_copies_are_the_original(built, contexts, driver):
     kernel = built.open().kernel("lookup", N=0)
     assert copy.deepcopy({"kernel": kernel})["kernel"] is kernel
-    with pytest.raises(cubinet.ArgumentError, match="cannot be pickled"):
-        pickle.dumps(kernel)
+    assert pickle.loads(pickle.dumps(kernel)) is kernel
     address = kernel.global_address("table")
     del kernel
     gc.collect()

@@ -374,8 +374,7 @@ def test_a_kept_launch_is_copied_and_pickled_as_a_bound_method_is(built, context
         for copied in copy.copy(launch), copy.deepcopy(launch):
             assert (copied.__self__, repr(copied)) == (launch.__self__, repr(python))
             copied(1, 1, None, None, 1, 1)
-        with pytest.raises(cubinet.ArgumentError, match="cannot be pickled"):
-            pickle.dumps(launch)
+        assert pickle.loads(pickle.dumps(launch)).__self__ is launch.__self__
     assert len(driver.launches) == 4
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from types import ModuleType
 
 import cubinet.api as api  # for `api.Launcher`, which is imported on first use
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from typing import Protocol, TypeVar
 
     from .entries import Entries
+    from .pickling import Reduction
 
     _Handle = TypeVar("_Handle", Kernel, api.Launcher)
 else:
@@ -63,7 +64,11 @@ def open(path: str | bytes | os.PathLike[str] | _Resource, jit: str | None = Non
     jit_policy = settings.jit_policy(jit)
     with debug.phase("open"):
         reader = _open_reader(path)
-    return Bundle(reader, KernelGroup(reader, None, jit_policy, driver))
+    origin = _Origin(reader, not isinstance(path, str | bytes | os.PathLike), {"jit": jit, "driver": driver})
+    return Bundle(reader, KernelGroup(reader, None, jit_policy, driver), origin)
+
+
+open.__module__ = "cubinet"  # the name that pickles have
 
 
 def _open_reader(path: str | bytes | os.PathLike[str] | _Resource) -> BundleReader:
@@ -79,23 +84,66 @@ def _open_reader(path: str | bytes | os.PathLike[str] | _Resource) -> BundleRead
         raise BundleError(f"{path}: cannot open the bundle: {error}") from None
 
 
+class _Origin:
+    """How a bundle was opened. A pickle has it once for the bundle and all its variants, and loads it as the bundle."""
+
+    def __init__(self, reader: BundleReader, is_resource: bool, options: Mapping[str, str | None]) -> None:
+        self.path = _lasting_path(reader.label)
+        self.is_resource = is_resource
+        self.options = options
+        self.digest = reader.digest
+        self.opener: Callable[[], object] | None = None  # what gives the bundle again, if `open` is not the way
+
+    def __reduce__(self) -> Reduction:
+        from .pickling import reduce_origin
+
+        return reduce_origin(self, open)
+
+    def reduce_variant(self, handle: VariantHandle) -> Reduction:
+        """Return the pickle of one of the bundle's kernels or launchers."""
+        from .pickling import reduce_variant
+
+        return reduce_variant(self, handle)
+
+
+def _lasting_path(path: str) -> str:
+    """Return a path that means the same from any working folder. Links stay, since they may be pointed elsewhere."""
+    try:
+        if os.pardir in path.split(os.sep):  # after a link, `..` does not undo the last step
+            folder, name = os.path.split(path)
+            return os.path.join(os.path.realpath(folder), name)
+        return os.path.abspath(path)
+    except (OSError, ValueError):  # the working folder has been deleted, or this is some object's text
+        return path
+
+
 class Bundle(Handle):
     """An open bundle, which gives kernels and launchers by name. Get it from `cubinet.open`.
 
-    Threads and CUDA contexts may share it. A copy is the bundle itself, and it cannot be pickled.
+    Threads and CUDA contexts may share it. A copy is the bundle itself, and a pickle says where it is.
     """
 
     __module__ = "cubinet"
     __doc__ = InstanceHelp(__doc__)
 
-    def __init__(self, reader: BundleReader, group: KernelGroup) -> None:
+    def __init__(self, reader: BundleReader, group: KernelGroup, origin: _Origin) -> None:
         super().__init__()
         self._reader = reader
         self._group = group
+        self._origin = origin
         self._by_key: dict[str, Kernel | api.Launcher] = {}  # all that it has handed out
         # The same by the arguments that asked for them, so that a repeated request is one look-up.
         self._kernels: dict[tuple[object, ...], Kernel] = {}
         self._launchers: dict[tuple[object, ...], api.Launcher] = {}
+
+    def __reduce__(self) -> Reduction:
+        from .pickling import reduce_bundle
+
+        return reduce_bundle(self)
+
+    def _pickle_as(self, opener: Callable[[], Bundle]) -> None:
+        """Have pickles call `opener`, which must itself pickle, in place of opening the file."""
+        self._origin.opener = opener
 
     def __repr__(self) -> str:
         text = f"cubinet.Bundle {self._reader.label}"
@@ -238,7 +286,7 @@ class Bundle(Handle):
 
     def _hand_out(self, variant: Variant, placements: list[Placement] | None) -> Kernel | api.Launcher:
         """Return the one kernel or launcher of `variant`, which is new unless it was asked for before."""
-        handle = _class_for(variant.entry)(variant, placements, self._group)
+        handle = _class_for(variant.entry)(variant, placements, self._group, self._origin.reduce_variant)
         return self._by_key.setdefault(variant.key, handle)
 
     def by_key(self, key: str) -> Any:
@@ -256,13 +304,14 @@ class Bundle(Handle):
         """
         if isinstance(key, str) and len(key) == _KEY_LENGTH and not key.strip(_HEX_DIGITS):
             handle = self._by_key.get(key.lower())
-            if handle:
-                return handle
-            listed = self._reader.variant(key.lower())
+            listed = None if handle else self._reader.variant(key.lower())
             if listed and listed.variant.entry.extension:
                 raise self._wrong_kind(listed.variant.entry)
             if listed:
-                return self._hand_out(listed.variant, listed.placements)
+                handle = self._hand_out(listed.variant, listed.placements)
+            if handle:
+                handle._is_pinned = True
+                return handle
         raise KernelNotFound(f"{self._reader.label} has no variant with the key {key!r}; any source edit changes keys")
 
     def set_global(self, name: str, data: object) -> None:

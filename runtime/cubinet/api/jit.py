@@ -32,6 +32,9 @@ class _Declared(NamedTuple):
     templates: list[list[str | None]]  # the names of its template parameters, in each of its declarations
 
 
+# The arguments of `_jit`, as a pickle has them.
+_Call = tuple[str, str, str, list[str] | None, dict[str, str], str | list[str], dict[str, str], bool]
+
 # By the digest of the sources, the function and the macros.
 _declarations: dict[tuple[str, str, tuple[tuple[str, str], ...]], _Declared] = {}
 # By variant key, whether the target is specific, and the include dirs that the sources were read from.
@@ -69,20 +72,34 @@ def jit(
         CompileError: A header that an earlier compile took from the system has since appeared in an include dir.
             Errors in the source itself are raised when the kernel is first used.
     """
-    from ..compiler import parse_options
-
-    debug.configure()
-    settings.jit_policy()  # to refuse a wrong CUBINET_JIT at once, as `open` does
     has_order = not isinstance(options, Mapping | Set)
     if has_order and isinstance(options, Iterable | None) and not isinstance(options, str):
         options = list(options or ())  # it may be an iterator, which can be read only once
     _check_arguments(text, function, template, defines, options, headers)
+    words = options if isinstance(options, str) else list(options)
+    return _jit(os.curdir, text, function, template, defines or {}, words, dict(headers or {}), bool(specific))
 
-    parsed = parse_options(options if isinstance(options, str) else list(options))
+
+def _jit(
+    folder: str,
+    text: str,
+    function: str,
+    template: Iterable[object] | Mapping[str, object] | None,
+    defines: Mapping[str, object],
+    options: str | list[str],
+    headers: dict[str, str],
+    specific: bool,
+) -> Kernel | Launcher:
+    """Do as `jit` does, with checked arguments. Relative paths among the options start from `folder`."""
+    from ..compiler import parse_options
+
+    debug.configure()
+    settings.jit_policy()  # to refuse a wrong CUBINET_JIT at once, as `open` does
+    parsed = parse_options(options, lambda path: os.path.isdir(os.path.join(folder, path)))
     for note in parsed.notes:
         warn_caller(note.text)
-    macros = _macros(defines or {}, parsed)
-    snapshot = _scan(text, dict(headers or {}), parsed)
+    macros = _macros(defines, parsed)
+    snapshot = _scan(text, headers, parsed, folder)
     declared = _declared(snapshot, canonical(function), macros)
     if isinstance(template, Mapping):
         template = _in_order(template, function, declared)
@@ -92,7 +109,10 @@ def jit(
     request = (variant.key, variant.entry.specific, snapshot.origin.identity if snapshot.origin else ())
     if request not in _kernels:
         kind = Launcher if declared.is_launcher else Kernel
-        kernel = kind(variant, None, KernelGroup(None, snapshot, "on", None))
+        if parsed.include_dirs or parsed.forced:
+            folder = os.path.abspath(folder)
+        call = (folder, text, function, arguments, macros, options, headers, specific)
+        kernel = kind(variant, None, KernelGroup(None, snapshot, "on", None), lambda _: (restore, (call, variant.key)))
         _kernels.setdefault(request, _KeptKernel(kernel, snapshot))  # one for all, if threads race
     kept = _kernels[request]
     if parsed.include_dirs:
@@ -100,6 +120,14 @@ def jit(
         for system_headers, toolkit in kept.snapshot.checked:
             snapshot.check(system_headers, toolkit)
     return kept.kernel
+
+
+def restore(call: _Call, key: str) -> Kernel | Launcher:
+    """Make a pickled call again. Users' checkpoints name this function, so it keeps its name and its parameters."""
+    kernel = _jit(*call)
+    if kernel.key != key:
+        warn_caller(f"the headers of {kernel.name} have changed since it was pickled; the present ones will be used")
+    return kernel
 
 
 def _check_arguments(
@@ -172,14 +200,16 @@ def _macros(defines: Mapping[str, object], options: Options) -> dict[str, str]:
     return {name: value for name, value in sorted(macros.items()) if value is not None}
 
 
-def _scan(text: str, headers: dict[str, str], options: Options) -> Snapshot:
+def _scan(text: str, headers: dict[str, str], options: Options, folder: str) -> Snapshot:
     """Return the snapshot of `text`, with all that it includes from `headers` and from the options' include dirs."""
     from ..compiler import ScanOptions, scan_texts
 
     try:
-        folders = [folder._replace(path=os.path.abspath(folder.path)) for folder in options.include_dirs]
-        forced = [header.within(".", os.path.isfile) for header in options.forced]
-        return scan_texts(text, headers, folders, ScanOptions(forced=tuple(forced)))
+        include_dirs = []
+        for include_dir in options.include_dirs:
+            include_dirs.append(include_dir._replace(path=os.path.abspath(os.path.join(folder, include_dir.path))))
+        forced = [header.within(folder, os.path.isfile) for header in options.forced]
+        return scan_texts(text, headers, include_dirs, ScanOptions(forced=tuple(forced)))
     except ManifestError as error:  # there is no manifest here, so the call is at fault
         raise ArgumentError(str(error)) from None
 

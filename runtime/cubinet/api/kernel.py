@@ -7,17 +7,17 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections.abc import Callable
 
-from ..base import TYPE_CHECKING, Any, ArgumentError, CompileError, Error, debug
+from ..base import TYPE_CHECKING, Any, CompileError, Error, debug
 from ..formats import Placement
 from ..model import UNDEFINED, Image, Size, Variant, dotted, parse_gpu
 from ..pytorch import CallSignature, compiling, enrol, refuse_tracers, shielded
 from .lookup import KernelGroup, Lookup
 
 if TYPE_CHECKING:
-    from typing import NoReturn
-
     from ..launch import KernelLoader
+    from .pickling import Reduction
 
 # What a variant with no targets is compiled for, to learn its declaration. Every toolkit knows the first. The others
 # are tried for code that may need one architecture's own features.
@@ -41,7 +41,7 @@ class InstanceHelp:
 
 
 class Handle:
-    """Stands for an open file and loaded modules: a copy is the object itself, and it stays in its process."""
+    """Stands for an open file and loaded modules: a copy is the object itself, and a pickle is a reference."""
 
     def __init__(self) -> None:
         self._token = enrol(self)
@@ -56,16 +56,21 @@ class Handle:
     def __deepcopy__(self, memo: object) -> Handle:
         return self
 
-    def __reduce__(self) -> NoReturn:
-        raise ArgumentError(f"{self!r} cannot be pickled; open the bundle in each process, and send a kernel's key")
-
 
 class VariantHandle(Handle):
     """A kernel or a launcher: one variant of an entry, whose image is chosen and loaded on demand."""
 
     _kind: str  # "kernel" or "launcher": the word in messages, and the method of `Bundle` that gives it
+    _is_pinned = False  # it has been asked for by its key, so its pickle stands for no other sources
 
-    def __init__(self, variant: Variant, placements: list[Placement] | None, group: KernelGroup) -> None:
+    def __init__(
+        self,
+        variant: Variant,
+        placements: list[Placement] | None,
+        group: KernelGroup,
+        reduce: Callable[[VariantHandle], Reduction],
+    ) -> None:
+        """`reduce` makes its pickle, which only whoever hands it out can."""
         super().__init__()
         self.key = variant.key
         self.name = variant.entry.name
@@ -74,10 +79,14 @@ class VariantHandle(Handle):
         self._variant = variant
         self._placements = placements
         self._group = group
+        self._reduce = reduce
         self._images: dict[int, Image] = {}  # by GPU: those that were asked for with no context
         # This takes a GPU and a driver's version. It is no method, since a loader keeps it, and would then keep the
         # handle, and so the bundle's file, until the next collection of cycles.
         self._look_up = functools.partial(Lookup, group, variant, placements)
+
+    def __reduce__(self) -> Reduction:
+        return self._reduce(self)
 
     def __repr__(self) -> str:
         text = f"cubinet.{type(self).__name__} {self._variant}"
@@ -158,7 +167,7 @@ class Kernel(VariantHandle, metaclass=_Patchable):
     """One variant of a CUDA kernel. Get it from `Bundle.kernel`, `Bundle.by_key` or `cubinet.jit`.
 
     It is loaded on its first use in each CUDA context, and compiled then if it was not prebuilt for that GPU. Threads
-    and contexts may share it. A copy is the kernel itself, and it cannot be pickled.
+    and contexts may share it. A copy is the kernel itself, and a pickle refers to it.
 
     Attributes:
         name: The name of its entry.

@@ -16,7 +16,7 @@ class Launcher(VariantHandle):
     """One variant of a C++ host function that launches kernels. Get it from `Bundle.launcher`, and call it.
 
     It is loaded on its first call in each CUDA context, and compiled then if it was not prebuilt for that GPU. Threads
-    and contexts may share it. A copy is the launcher itself, and it cannot be pickled.
+    and contexts may share it. A copy is the launcher itself, and a pickle refers to it.
 
     Attributes:
         name: The name of its entry.

@@ -5,7 +5,7 @@ whether it is `compiling`, and if so has `recording` put the call in the graph. 
 """
 
 from ..base import TYPE_CHECKING, on_demand
-from .tracing import CallSignature, compiling, enrol, refuse_tracers, shielded
+from .tracing import CallSignature, compiling, enrol, enrolled_handles, refuse_tracers, shielded
 
 if TYPE_CHECKING:
     from .extensions import load_extension
@@ -28,6 +28,7 @@ __all__ = [
     "DeferredTensorMap",
     "compiling",
     "enrol",
+    "enrolled_handles",
     "load_extension",
     "look_up",
     "may_go_direct",

@@ -48,6 +48,12 @@ def enrolled_as(token: str) -> object:
     return _enrolled[token]()
 
 
+def enrolled_handles() -> list[object]:
+    """Return the bundles, kernels and launchers that are alive."""
+    handles = [reference() for reference in list(_enrolled.values())]  # a copy, since other threads may add
+    return [handle for handle in handles if handle is not None]
+
+
 def compiling() -> bool:
     """Return whether `torch.compile` is tracing the caller. If it is, it reads another function in place of this."""
     return False

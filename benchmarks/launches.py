@@ -53,10 +53,10 @@ def launch(bench: Bench) -> list[Measurement]:
 
 
 def tensors(bench: Bench) -> list[Measurement]:
-    """Launches axpy with two PyTorch tensors, on the stand-ins for the driver and the runtime. The peer of
-    apache-tvm-ffi is a C function that takes the tensors' addresses and the current stream, checks nothing else, and
-    calls cuLaunchKernel. Medians of the processor time of 25 interleaved batches. It needs the PyTorch of
-    ./dev test --full."""
+    """Launches axpy with two PyTorch tensors, on the stand-ins for the driver and the runtime. cubinet must raise
+    the version of the one that is written. The peer of apache-tvm-ffi is a C function that takes the tensors' addresses
+    and the current stream, checks nothing else, raises no version, and calls cuLaunchKernel. Medians of the processor
+    time of 25 interleaved batches. It needs the PyTorch of ./dev test --full."""
     python = pytorch_python()
     flags = _tvm_ffi_flags(bench, python)
     env = bench.standin | {"LD_PRELOAD": import_standin().build_runtime(bench.fresh("site"))}
@@ -64,7 +64,7 @@ def tensors(bench: Bench) -> list[Measurement]:
     work = "checked launch, PyTorch tensors"
     return [
         Measurement(work, seconds["native"], _PYTHON_PATH, seconds["python"], faster=6),
-        Measurement(work, seconds["native"], _TVM_FFI, seconds["tvm-ffi"]),
+        Measurement(work, seconds["native"], _TVM_FFI, seconds["tvm-ffi"], times=1.5),
         Measurement("launcher call, PyTorch tensors", seconds["launcher"], _TVM_FFI, seconds["tvm-ffi"]),
     ]
 

@@ -4,10 +4,22 @@ from __future__ import annotations
 
 import json
 import sys
+import timeit
 
 import torch
 import tvm_ffi
 from calls import bare_library, loaded, measure, timer
+
+
+def _require_versions(ways: dict[str, timeit.Timer], x: torch.Tensor, y: torch.Tensor) -> None:
+    """Exit unless each of cubinet's ways raises the version of the tensor that is written, and of no other."""
+    for label, way in ways.items():
+        before = (x._version, y._version)
+        way.timeit(3)
+        raised = (x._version - before[0], y._version - before[1])
+        if label != "tvm-ffi" and raised != (0, 3):
+            sys.exit(f"three calls by the way '{label}' raised the versions of x and y by {raised}")
+
 
 if __name__ == "__main__":
     path, library, calls = sys.argv[1:]
@@ -23,4 +35,5 @@ if __name__ == "__main__":
         "launcher": timer(call, **native, **tensors),
         "tvm-ffi": timer(call, run_axpy=tvm_ffi.load_module(library).run_axpy, **tensors),
     }
+    _require_versions(ways, **tensors)
     print(json.dumps(measure({"tensors": ways}, int(calls))))

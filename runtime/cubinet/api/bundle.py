@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from types import ModuleType
 
@@ -39,7 +40,7 @@ class _Resource(Protocol):
 
 
 def open(path: str | bytes | os.PathLike[str] | _Resource, jit: str | None = None, driver: str | None = None) -> Bundle:
-    """Open a bundle. It needs no GPU and no compiler, and never looks at the working sources.
+    """Open a bundle. It needs no GPU and no compiler, and only an editable install's looks at the working sources.
 
     A file that is opened again shares the modules, the host code and so the variables of its earlier `Bundle`s.
 
@@ -75,6 +76,7 @@ def _open_reader(path: str | bytes | os.PathLike[str] | _Resource) -> BundleRead
     """Return a reader of the file at `path`, or of a resource's bytes."""
     if isinstance(path, str | bytes | os.PathLike):
         name = os.fsdecode(path)
+        _refresh_if_editable(name)
         return BundleReader(name, name)
     if not hasattr(path, "read_bytes"):
         raise ArgumentError(f"expected a path or an importlib.resources object, got {type(path).__name__}")
@@ -82,6 +84,18 @@ def _open_reader(path: str | bytes | os.PathLike[str] | _Resource) -> BundleRead
         return BundleReader(path.read_bytes(), str(path))
     except (OSError, KeyError) as error:  # a ZIP file raises KeyError for a member that it lacks
         raise BundleError(f"{path}: cannot open the bundle: {error}") from None
+
+
+def _refresh_if_editable(path: str) -> None:
+    """Bring the bundle of an editable install up to date.
+
+    The `.pth` file of such an install leaves a function in `sys`, so that Python's start need not import cubinet.
+    """
+    refreshers = getattr(sys, "cubinet_editable_bundles", None)
+    if refreshers:
+        refresh = refreshers.get(os.path.realpath(path))
+        if refresh:
+            refresh()
 
 
 class _Origin:

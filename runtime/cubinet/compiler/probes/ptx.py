@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ...base import CompileError
@@ -46,6 +46,7 @@ _ADDRESS_MOVE = re.compile(rf"\tmov\.[ub]64\s+%\w+, ({_NAME});")
 _FILE = re.compile(r'\n(?P<start>\s?\.file\s+(?P<number>\d{1,9}) )"(?P<path>[^\n]*)"[^\n"]*')  # .file 1 "k.cu", 0, 0
 _EXPORT_COMMENT = re.compile(r"\n\t// \.(?:globl|weak)\t[^\n]*")
 _DEBUG_ADDRESS = re.compile(rf"\n\.b64 ({_NAME})")
+_DEBUG_SECTION = re.compile(r"\n\s*\.section\s+\.debug_\w+\s*\{[^}]*\}")
 _DATA_ROW = re.compile(r"\.b(8|16|32|64) ([^\n]*)")  # .b8 1,2,3
 _NOT_CODE = re.compile(r"//.*|^\s*\.(?:loc|file)\b.*", re.MULTILINE)
 _INSTRUCTION = re.compile(
@@ -267,6 +268,20 @@ class Ptx:
     def renamed(self, names: Mapping[str, str]) -> Ptx:
         """Return the module with other `names` for some symbols. It is for reading, and not for ptxas."""
         return Ptx(_WHOLE_SYMBOL.sub(lambda word: names.get(word[0], word[0]), self.text))
+
+    def excerpt(self, kernels: Iterable[str]) -> str:
+        """Return the module with only `kernels` and the functions and variables that they reach, to be read."""
+        uses = self.bodies() | self.initial_values()
+        reached = set(kernels)
+        waiting = list(reached)
+        while waiting:
+            found = symbols_in(uses.get(waiting.pop(), "")) - reached
+            reached |= found
+            waiting += found
+        headers = [*_KERNEL.finditer(self.text), *_FUNCTION.finditer(self.text)]
+        cuts = [(header.start(), self._end_of(header)) for header in headers if header["name"] not in reached]
+        cuts += [variable.span() for name, variable in self._variables.items() if name not in reached]
+        return _DEBUG_SECTION.sub("", _without(self.text, cuts))
 
     def _unused_kernels(self, wanted: Container[str]) -> set[str]:
         """Return the kernels that are not `wanted`, unless their address is taken."""

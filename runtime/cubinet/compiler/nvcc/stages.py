@@ -24,6 +24,7 @@ from ..probes.uses import Uses
 from ..toolchain import Workspace, gencode
 from .audit import audit
 from .back_end import BackEnd
+from .fatbin import least_driver_for
 from .front_end import Translated, describe_structs, source_options, translate, write_sources
 from .preprocessed import digest_preprocessed
 from .queries import asked_headers, queries_of
@@ -54,7 +55,7 @@ def make_images(
     uses = Uses(functions.modules)
     warnings = translated.warnings + _neighbours_warning(job, uses.depend_on_neighbours(functions.kernel_groups))
     warnings += functions.learn_layouts(functools.partial(describe_structs, work, job, translated.main_text, virtual))
-    preprocessed_digest = _reusable_digest(job, translated.preprocessed)
+    preprocessed_digest = reusable_digest(job, translated.preprocessed)
 
     back_end = back_end or BackEnd(work, job, translated, wanted=set().union(*functions.kernel_groups))
     shards = []
@@ -65,7 +66,7 @@ def make_images(
         except Rejected as error:
             raise error.traced_to(functions.kernel_groups) from None
         report = assembled.report if options.wants_statistics else without_statistics(assembled.report)
-        least_driver = work.toolchain.least_driver(arch, sets_compress_mode=options.sets_compress_mode)
+        least_driver = least_driver_for(assembled.fatbin, work.toolchain)
         shard = CompiledShard(
             parts=[functions.image(arch, least_driver, assembled)],
             sizes=[len(job.instances)],
@@ -95,10 +96,10 @@ def run_preprocessor(work: Workspace, job: Job, virtual: Arch, earlier: Collecti
             return "", ""
         warnings += log
         texts += work.preprocessed()
-    return _reusable_digest(job, texts), warnings
+    return reusable_digest(job, texts), warnings
 
 
-def _reusable_digest(job: Job, preprocessed: list[bytes]) -> str:
+def reusable_digest(job: Job, preprocessed: list[bytes]) -> str:
     """Return a digest of the job's `preprocessed` texts, or "" if they alone do not decide its image."""
     if job.compile_options.has_line_table:  # which holds the sources' line numbers and sizes
         return ""

@@ -135,6 +135,7 @@ def test_every_folder_has_its_place():
         "cubinet.compiler.host.separate",
         "cubinet.pytorch.extensions",
         "cubinet.pytorch.extensions.helpers",
+        "cubinet_build._cli.show",
         "cubinet_build._scan.host",
         "cubinet_build._scan.inputs",
     }

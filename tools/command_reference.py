@@ -20,6 +20,13 @@ Every command takes `--help`, and `--json` to print its result as JSON and nothi
 
 The exit status is 0 if all is well, 1 if the build or the check failed, and 2 for bad usage or a bad manifest.
 
+A wheel will do wherever a bundle is read, whichever tool packed it. If it holds several bundles, `list`, `verify`,
+`coverage` and `diff` report on each, and their JSON is one list whose items have a `bundle`. A path into the wheel,
+such as `dist/mylib.whl/mylib/kernels.cubinet`, names one of them.
+
+Tables fit the terminal's width, or 80 columns in a pipe, and cut nothing off. Only a terminal gets colours and live
+progress; see the [variables](environment.md#the-terminal) that decide this.
+
 A command replaces only an empty file or the kind that it writes, even a damaged one: `build` a bundle, `wheel` a wheel
 of cubinet's, and `misses` its own manifest. Any other file is left alone, whatever its name.
 """
@@ -59,6 +66,8 @@ def _list_item(argument: argparse.Action) -> str:
         value = "|".join(argument.choices)
     if argument.nargs == "+":
         value = f"{value}..."
+    elif argument.nargs == "*":
+        value = f"[{value}]..."
 
     if not argument.option_strings:
         spellings = [value]

@@ -37,7 +37,7 @@ def test_plan_needs_no_compiler_and_agrees_with_list(fleet):
     image = fleet.open().by_key(planned[0]["key"]).image("sm_80")
     facts = listed[0]["images"][0]
     assert (facts["registers"], facts["size"], facts["spills"]) == (image.registers, len(image.fatbin), 0)
-    assert f"scale(T=float, N=1)  {planned[0]['key'][:12]}  sm_80" in fleet.cli("list", "out.cubinet").stdout
+    assert f"scale(T=float, N=1)  {planned[0]['key'][:12]}\n  sm_80" in fleet.cli("list", "out.cubinet").stdout
     assert fleet.cli("plan", "kernels.yaml").stdout.endswith("\n4 variants\n")
 
 

@@ -38,7 +38,15 @@ if TYPE_CHECKING:
     from .sources.search import has_compiler_headers
     from .sources.snapshot import Snapshot, plain_name
     from .sources.walk import ScanOptions
-    from .toolchain import IGNORED_VARIABLES, Fingerprint, Runner, Toolchain, default_jobs, find_toolchain
+    from .toolchain import (
+        IGNORED_VARIABLES,
+        Fingerprint,
+        Runner,
+        Toolchain,
+        default_jobs,
+        find_toolchain,
+        find_toolkits,
+    )
     from .worker import Reply, Request, compile_job, pack_snapshot, request_for, requirements, vet_worker
 else:
     __getattr__ = on_demand(
@@ -110,6 +118,7 @@ else:
         Toolchain="toolchain",
         default_jobs="toolchain",
         find_toolchain="toolchain",
+        find_toolkits="toolchain",
         Reply="worker",
         Request="worker",
         compile_job="worker",
@@ -165,6 +174,7 @@ __all__ = [
     "explain",
     "find_compiler",
     "find_toolchain",
+    "find_toolkits",
     "fingerprint_of",
     "has_compiler_headers",
     "instances_of",

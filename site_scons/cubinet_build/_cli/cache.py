@@ -7,6 +7,7 @@ from argparse import Namespace
 from cubinet.base import parse_size, settings, show_size
 from cubinet.store import LocalStore
 
+from .display import Styled, paragraph, table
 from .result import Result
 
 
@@ -15,13 +16,13 @@ def info(arguments: Namespace) -> Result:
     store = LocalStore()
     limit = settings.store_size()
     sizes = [entry.size for entry in store.entries()]
-    lines = [
-        f"folder   {store.root}",
-        f"entries  {len(sizes):,}",
-        f"size     {show_size(sum(sizes))} of {show_size(limit)}",
+    rows = [
+        (Styled("folder", "faint"), store.root),
+        (Styled("entries", "faint"), f"{len(sizes):,}"),
+        (Styled("size", "faint"), f"{show_size(sum(sizes))} of {show_size(limit)}"),
     ]
     data = {"path": store.root, "entries": len(sizes), "size": sum(sizes), "max_size": limit}
-    return Result(data, lambda: "\n".join(lines))
+    return Result(data, lambda: table((), rows))
 
 
 def trim(arguments: Namespace) -> Result:
@@ -45,4 +46,4 @@ def _shrink_to(limit: int) -> Result:
     data = {"path": store.root, "removed": len(removed), "freed": freed, "size": left}
     message = f"freed {show_size(freed)} in {store.root}; {show_size(left)} left"
     # A running build may have filled it again, so it only counts as a failure if nothing could be deleted.
-    return Result(data, lambda: message, passed=left <= limit or bool(removed))
+    return Result(data, lambda: paragraph(message), passed=left <= limit or bool(removed))

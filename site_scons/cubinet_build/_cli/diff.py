@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from cubinet.base import abbreviate, count, show_size
 from cubinet.compiler import Snapshot
-from cubinet.formats import BundleReader, ListedVariant
+from cubinet.formats import BundleReader, ListedVariant, open_bundle, open_bundles
 from cubinet.model import RESOURCES, Entry
 
 from .._engine import changed_fields, changed_files
-from .display import describe, table
-from .result import Result
+from .display import Heading, Row, Styled, describe, grouped_table, paint, paragraph, table
+from .result import Result, joined
 
 _REPEATED_LABELS = ("option", "define", "global", "constant")  # in the record of a variant's key
 
@@ -38,9 +38,39 @@ class _Differences(NamedTuple):
 
 
 def diff(arguments: Namespace) -> Result:
-    """Compare two bundles. A difference is no failure."""
-    old = BundleReader(arguments.old, arguments.old)
-    new = BundleReader(arguments.new, arguments.new)
+    """Compare two bundles, or those that have the same place in two wheels. A difference is no failure."""
+    olds = open_bundles(arguments.old, arguments.old)
+    news = open_bundles(arguments.new, arguments.new)
+    if len(olds) == len(news) == 1:
+        return _diff_pair(olds[0], news[0])
+
+    old_by_member = _by_member(olds, arguments.old)
+    new_by_member = _by_member(news, arguments.new)
+    if "" in old_by_member or "" in new_by_member:  # one side is a single bundle, so the other must be one too
+        return _diff_pair(open_bundle(arguments.old, arguments.old), open_bundle(arguments.new, arguments.new))
+    results = {}
+    for member in sorted(old_by_member | new_by_member):
+        if member not in new_by_member:
+            results[member] = _only_in(arguments.old)
+        elif member not in old_by_member:
+            results[member] = _only_in(arguments.new)
+        else:
+            results[member] = _diff_pair(old_by_member[member], new_by_member[member])
+    return joined(results)
+
+
+def _by_member(readers: list[BundleReader], path: str) -> dict[str, BundleReader]:
+    """Index the bundles at `path` by their names in that wheel. One that `path` itself names has an empty name."""
+    return {reader.label.removeprefix(path).removeprefix("/"): reader for reader in readers}
+
+
+def _only_in(wheel: str) -> Result:
+    """Return the result for a bundle that the other wheel lacks."""
+    return Result({"only_in": wheel}, lambda: paragraph(f"only in {wheel}"))
+
+
+def _diff_pair(old: BundleReader, new: BundleReader) -> Result:
+    """Compare two bundles."""
     differences = _compare(old, new)
     return Result(_as_json(differences), lambda: _report(differences, old, new))
 
@@ -195,10 +225,10 @@ def _report(differences: _Differences, old: BundleReader, new: BundleReader) -> 
 def _sections(differences: _Differences) -> list[str]:
     """Return the paragraphs of the report, leaving out those that would be empty."""
     inputs = [f"{change} (in {abbreviate(names)})" if names else change for change, names in differences.inputs.items()]
-    added = [f"+ {listed.variant}" for listed in differences.added]
-    removed = [f"- {listed.variant}" for listed in differences.removed]
+    added = [Styled(f"+ {listed.variant}", "good") for listed in differences.added]
+    removed = [Styled(f"- {listed.variant}", "bad") for listed in differences.removed]
     sections = [
-        _titled("inputs", inputs),
+        _titled("inputs", [Styled(change, None) for change in inputs]),
         _titled(f"added {count(len(added), 'variant')}", added),
         _titled(f"removed {count(len(removed), 'variant')}", removed),
         _resource_table(differences.changed),
@@ -210,23 +240,31 @@ def _sections(differences: _Differences) -> list[str]:
     return [section for section in sections if section]
 
 
-def _titled(title: str, lines: list[str]) -> str:
+def _titled(title: str, lines: list[Styled]) -> str:
     """Return `lines` indented under `title`, or nothing if there are none."""
     if not lines:
         return ""
-    return "\n  ".join([f"{title}:", *lines])
+    return "\n".join([paint(f"{title}:", "name"), *(paragraph(f"  {text}", style) for text, style in lines)])
 
 
 def _resource_table(changed: list[_ChangedVariant]) -> str:
-    """Return a table with a row for each variant and target whose resources changed, or nothing."""
-    rows = []
+    """Return a table with each variant whose resources changed, and under it a row for each such target, or nothing."""
+    used = {name for _, resources in changed for changes in resources.values() for name in changes}
+    names = [name for name in RESOURCES if name in used]
+    rows: list[Row] = []
     for listed, resources in changed:
+        if resources:
+            rows.append(Heading(str(listed.variant)))
         for arch, changes in resources.items():
-            cells = {name: f"{before} -> {after}" for name, (before, after) in changes.items()}
-            rows.append((listed.variant, arch, *(cells.get(name, "") for name in RESOURCES)))
+            rows.append((arch, *(_change(*changes[name]) if name in changes else "" for name in names)))
     if not rows:
         return ""
-    return table(("variant", "arch", *RESOURCES), rows, numeric_from=2)
+    return grouped_table("variant", ("arch", *names), rows, numeric_from=1)
+
+
+def _change(before: int | None, after: int | None) -> Styled:
+    """Return the cell for one resource, of which less is better."""
+    return Styled(f"{before} -> {after}", "good" if (after or 0) < (before or 0) else "doubtful")
 
 
 def _size_table(sizes: dict[str, tuple[int, int]]) -> str:

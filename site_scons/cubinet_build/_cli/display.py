@@ -9,7 +9,19 @@ from cubinet.model import Arch, Variant
 
 from .._terminal import Cells, Heading, Page, Row, Style, Styled, with_severities
 
-__all__ = ["Cells", "Heading", "Row", "Styled", "describe", "paint", "paragraph", "table", "under_heading", "warn"]
+__all__ = [
+    "Cells",
+    "Heading",
+    "Row",
+    "Styled",
+    "describe",
+    "grouped_table",
+    "paint",
+    "paragraph",
+    "table",
+    "under_heading",
+    "warn",
+]
 
 
 def warn(message: str) -> None:
@@ -20,6 +32,14 @@ def warn(message: str) -> None:
 def table(header: Sequence[str], rows: Sequence[Row], numeric_from: int | None = None) -> str:
     """Return columns that fit the width, with `-` for None. Those from `numeric_from` on are aligned to the right."""
     return Page(sys.stdout).table(header, rows, numeric_from)
+
+
+def grouped_table(groups: str, header: Sequence[str], rows: Sequence[Row], numeric_from: int) -> str:
+    """Return a table whose rows are indented under headings. `groups` says what those are, above the `header`."""
+    indented: list[Row] = []
+    for row in rows:
+        indented.append(row if isinstance(row, Heading) else (f"  {row[0]}", *row[1:]))
+    return f"{paint(groups, 'faint')}\n{table((f'  {header[0]}', *header[1:]), indented, numeric_from)}"
 
 
 def paragraph(text: str, style: Style | None = None) -> str:

@@ -6,7 +6,7 @@ import importlib.metadata
 import os
 import platform
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import cubinet
@@ -17,11 +17,10 @@ from cubinet.launch import why_not_native
 from cubinet.model import cuda_version, dotted
 from cubinet.store import LocalStore, redact
 
-from .display import table
+from .display import Cells, Styled, table
 from .result import Result
 
 _FINGERPRINT_DIGITS = 16  # that the table shows
-_PROGRAM = "{version} at {path}, from {found_by}"  # how it shows a compiler
 
 
 class _Finding(NamedTuple):
@@ -48,11 +47,11 @@ def doctor(arguments: Namespace) -> Result:
     }
     python = platform.python_version()
     data: dict[str, object] = {"cubinet": cubinet.__version__, "python": python}
-    rows = []
+    rows: list[Cells] = [(Styled("cubinet", "name"), f"{cubinet.__version__} on Python {python}")]
     for name, finding in findings.items():
         data[name] = finding.data
-        rows += finding.rows
-    return Result(data, lambda: table(("cubinet", f"{cubinet.__version__} on Python {python}"), rows))
+        rows += [(Styled(label, "name"), value) for label, value in finding.rows]
+    return Result(data, lambda: table((), rows))
 
 
 def _setting(label: str, value: object) -> _Finding:
@@ -65,7 +64,12 @@ def _or_why_not(label: str, find: Callable[[], _Finding]) -> _Finding:
     try:
         return find()
     except Error as error:
-        return _Finding({"error": str(error)}, [(label, f"none: {error}")])
+        return _Finding({"error": str(error)}, [(label, Styled(f"none: {error}", "doubtful"))])
+
+
+def _program_rows(label: str, program: Mapping[str, object]) -> list[tuple[str, object]]:
+    """Return a compiler's version and how it was found, and under that its path."""
+    return [(label, f"{program['version']}, from {program['found_by']}"), ("", Styled(str(program["path"]), "faint"))]
 
 
 def _toolchain(store: LocalStore) -> _Finding:
@@ -75,8 +79,8 @@ def _toolchain(store: LocalStore) -> _Finding:
     host = {"version": toolchain.host_version, "path": toolchain.host, "found_by": toolchain.host_how}
     fingerprint = fingerprint_of(Nvcc(toolchain)).partition(" ")[2]  # without the compiler's name
     rows: list[tuple[str, object]] = [
-        ("nvcc", _PROGRAM.format_map(nvcc)),
-        ("host compiler", _PROGRAM.format_map(host)),
+        *_program_rows("nvcc", nvcc),
+        *_program_rows("host compiler", host),
         ("fingerprint", fingerprint[:_FINGERPRINT_DIGITS]),
     ]
     return _Finding({"nvcc": nvcc, "host": host, "fingerprint": fingerprint}, rows)
@@ -86,7 +90,7 @@ def _nvrtc(store: LocalStore) -> _Finding:
     """Report the compiler that a JIT uses where there is no nvcc."""
     nvrtc = Nvrtc.find(store)
     data = {"version": nvrtc.version, "path": nvrtc.path, "found_by": nvrtc.found_by}
-    return _Finding(data, [("NVRTC", _PROGRAM.format_map(data))])
+    return _Finding(data, _program_rows("NVRTC", data))
 
 
 def _driver() -> _Finding:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from cubinet.base import ArgumentError, abbreviate
 
+from .display import paint, paragraph
 from .result import Result
 
 _FILES = ("kernels.yaml", "scale.cuh", "run.py", "SConstruct", "manifest.schema.json")
@@ -26,8 +27,9 @@ def init(arguments: Namespace) -> Result:
     for path in paths:
         path.write_bytes((starter / path.name).read_bytes())
 
-    lines = [f"wrote {', '.join(_FILES)}. Next:"]
+    commands = ["cubinet build kernels.yaml -o build/kernels.cubinet", "python run.py"]
     if folder != Path("."):
-        lines.append(f"  cd {shlex.quote(str(folder))}")
-    lines += ["  cubinet build kernels.yaml -o build/kernels.cubinet", "  python run.py"]
+        commands.insert(0, f"cd {shlex.quote(str(folder))}")
+    lines = [paragraph(f"wrote {', '.join(_FILES)}. Next:")]
+    lines += [f"  {paint(command, 'command')}" for command in commands]
     return Result({"files": [str(path) for path in paths]}, lambda: "\n".join(lines))

@@ -6,19 +6,35 @@ Each command names its handler as `module.function`, and that module is only imp
 from __future__ import annotations
 
 import argparse
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 
 import cubinet
 from cubinet.model import MODES
 
-_EXIT_STATUS = "exit status: 0 fine, 1 the build or the check failed, 2 bad usage or a bad manifest"
+_EXIT_STATUS = "exit status: 0 fine, 1 the build or the check failed, 2 bad usage or manifest"
+
+
+class _CommandParser(ArgumentParser):
+    """Lets a command's `NAME=VALUE` words follow its options, which older versions of argparse refuse."""
+
+    def parse_known_args(  # type: ignore[override]
+        self, args: list[str] | None = None, namespace: Namespace | None = None
+    ) -> tuple[Namespace, list[str]]:
+        """Parse the words of one command, and return those that are left over."""
+        parsed, unknown = super().parse_known_args(args, namespace)
+        if hasattr(parsed, "values"):
+            parsed.values = [*parsed.values, *(word for word in unknown if not word.startswith("-"))]
+            unknown = [word for word in unknown if word.startswith("-")]
+        return parsed, unknown
 
 
 class _Commands:
     """The subcommands of one parser."""
 
     def __init__(self, parser: ArgumentParser, title: str, metavar: str) -> None:
-        self._subparsers = parser.add_subparsers(title=title, metavar=metavar, required=True)
+        self._subparsers = parser.add_subparsers(
+            title=title, metavar=metavar, required=True, parser_class=_CommandParser
+        )
 
     def add(self, name: str, handler: str, summary: str, example: str) -> ArgumentParser:
         """Add a command, with the options that all commands have, and return its parser."""
@@ -61,6 +77,7 @@ def make_parser() -> ArgumentParser:
     _add_build(commands)
     _add_plan(commands)
     _add_list(commands)
+    _add_show(commands)
     _add_verify(commands)
     _add_coverage(commands)
     _add_diff(commands)
@@ -77,7 +94,7 @@ def _take_manifests(command: ArgumentParser) -> None:
         "manifests",
         nargs="+",
         metavar="MANIFEST",
-        help="the YAML manifests to read; a bundle stands for the manifests that it was built from",
+        help="the YAML manifests to read; a bundle or a wheel stands for the manifests that it was built from",
     )
     command.add_argument(
         "--arch",
@@ -89,7 +106,7 @@ def _take_manifests(command: ArgumentParser) -> None:
 
 def _take_bundle(command: ArgumentParser) -> None:
     """Add the argument of a command that reads one bundle."""
-    command.add_argument("bundle", metavar="BUNDLE", help="a bundle that `cubinet build` wrote")
+    command.add_argument("bundle", metavar="BUNDLE", help="a bundle, or a wheel that holds some")
 
 
 def _take_jobs(command: ArgumentParser) -> None:
@@ -163,6 +180,30 @@ def _add_list(commands: _Commands) -> None:
     _take_bundle(commands.add("list", "listing.list_", summary, example="list kernels.cubinet"))
 
 
+def _add_show(commands: _Commands) -> None:
+    """Add `cubinet show`."""
+    summary = "show one variant's signature, layouts and resources, or its code"
+    example = "show kernels.cubinet scale T=float BLOCK=256 --arch sm_90 --sass"
+    command = commands.add("show", "show.show", summary, example)
+    add = command.add_argument
+    _take_bundle(command)
+    add("entry", metavar="ENTRY", help="a kernel, a launcher or an extension; or a variant or a key as `list` shows it")
+    add(
+        "values",
+        nargs="*",
+        default=[],
+        metavar="NAME=VALUE",
+        help="enough template arguments and defines to choose one variant; `null` leaves a define undefined",
+    )
+    add("--arch", metavar="A", help="show only the target A, or else the image that such a GPU would run")
+    add("--ptx", action="store_true", help="print the PTX of its kernels")
+    add(
+        "--sass",
+        action="store_true",
+        help="print their machine code, with nvdisasm from a toolkit or from the package nvidia-cuda-nvdisasm",
+    )
+
+
 def _add_verify(commands: _Commands) -> None:
     """Add `cubinet verify`."""
     summary = "check every byte of a bundle"
@@ -198,8 +239,8 @@ def _add_diff(commands: _Commands) -> None:
     """Add `cubinet diff`."""
     summary = "show what changed between two bundles, and its effect"
     command = commands.add("diff", "diff.diff", summary, example="diff old.cubinet new.cubinet")
-    command.add_argument("old", metavar="OLD", help="the earlier bundle")
-    command.add_argument("new", metavar="NEW", help="the later bundle")
+    command.add_argument("old", metavar="OLD", help="the earlier bundle or wheel")
+    command.add_argument("new", metavar="NEW", help="the later bundle or wheel")
 
 
 def _add_wheel(commands: _Commands) -> None:

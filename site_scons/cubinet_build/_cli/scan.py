@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import shlex
 import sys
 from argparse import Namespace
-from collections.abc import Callable
 
 from cubinet.base import ArgumentError, abbreviate, count, show_path
 
+from .._engine import Progress
 from .._manifest import parse_targets
-from .._scan import ScanSource, find_entries, manifest_text, read_sources
-from .display import warn
+from .._scan import find_entries, manifest_text, read_sources
+from .display import paint, warn
 from .result import Result
 
 
@@ -31,7 +30,9 @@ def scan(arguments: Namespace) -> Result:
         warn(warning)
 
     notes: list[str] = []  # about the kernels; the manifest gets these as comments
-    entries = find_entries(sources, notes, _progress_printer(len(named)), with_launchers=arguments.launchers)
+    progress = Progress(sys.stderr, is_alone=True)
+    progress.total = len(named) * (2 if arguments.launchers else 1)
+    entries = find_entries(sources, notes, progress.step, with_launchers=arguments.launchers)
     notes = list(dict.fromkeys(notes))
     for note in notes:
         warn(note)
@@ -48,19 +49,9 @@ def scan(arguments: Namespace) -> Result:
     counts = [count(len(entries) - launcher_count, "kernel"), count(variant_count, "variant")]
     if arguments.launchers:
         counts.insert(1, count(launcher_count, "launcher"))
-    message = f"{path}: {', '.join(counts)}. Next:\n  cubinet build {shlex.quote(path)} -o build/kernels.cubinet"
+    command = f"cubinet build {shlex.quote(path)} -o build/kernels.cubinet"
+    message = f"{path}: {', '.join(counts)}. Next:\n  {paint(command, 'command')}"
     return Result(data, lambda: message)
-
-
-def _progress_printer(total: int) -> Callable[[ScanSource], None]:
-    """Return a function that prints a line for each of `total` finished sources, if a terminal shows it."""
-    numbers = itertools.count(1)
-
-    def print_progress(source: ScanSource) -> None:
-        if sys.stderr.isatty():
-            print(f"[{next(numbers)}/{total}] {show_path(source.path)}", file=sys.stderr)
-
-    return print_progress
 
 
 def _create(path: str, text: str) -> None:

@@ -16,7 +16,8 @@ from cubinet.store import LocalStore
 
 from .._engine import Build, BuildSettings, Progress, changed_fields
 from .._manifest import load_plan
-from .result import Result
+from .display import paragraph
+from .result import Result, for_each_bundle
 
 
 class _Sample(NamedTuple):
@@ -27,22 +28,27 @@ class _Sample(NamedTuple):
 
 
 def verify(arguments: Namespace) -> Result:
+    """Check a bundle, or each in a wheel."""
+    return for_each_bundle(arguments.bundle, lambda reader: _verify_bundle(reader, arguments))
+
+
+def _verify_bundle(reader: BundleReader, arguments: Namespace) -> Result:
     """Run the checks that are asked for. Damage, or a rebuild that differs, raises an error."""
-    reader = BundleReader(arguments.bundle, arguments.bundle)
     member_count = check_bundle(reader)
     message = f"{reader.label} is whole: {count(member_count, 'member')} checked"
     jobs = default_jobs() if arguments.jobs is None else arguments.jobs
     if arguments.rebuild:
-        _check_rebuild(reader, arguments.bundle, jobs)
+        _check_rebuild(reader, jobs)
         message += ", and a rebuild gave the same bytes"
     data = {"ok": True, "members": member_count, "rebuilt": arguments.rebuild}
     if not arguments.jit:
-        return Result(data, lambda: message)
+        return Result(data, lambda: paragraph(message, "good"))
 
     compiler = Nvrtc.find(LocalStore())
     failed, untried = _try_jit(reader, compiler, jobs)
     total = len(_with_device_code(reader))
-    lines = [message, f"{compiler} compiles {total - len(failed) - len(untried)} of its {total} entries"]
+    verdict = f"{compiler} compiles {total - len(failed) - len(untried)} of its {total} entries"
+    lines = [paragraph(message, "good"), paragraph(verdict, "bad" if failed else "good")]
     lines += [f"{name} was not tried: it lists no variant, and lacks defaults" for name in untried]
     lines += [f"\n{name} cannot be compiled: {reason}" for name, reason in failed.items()]
     data["ok"] = not failed
@@ -93,9 +99,10 @@ def _check_zip_records(reader: BundleReader, names: list[str]) -> None:
         raise BundleError(f"{reader.label} is damaged: it goes on after its ZIP directory")
 
 
-def _check_rebuild(reader: BundleReader, path: str, jobs: int) -> None:
-    """Build the bundle at `path` from its own sources, without the store, and raise an error if a byte differs."""
-    build = Build(load_plan([path]), path, BuildSettings(use_store=False), Progress(sys.stderr))
+def _check_rebuild(reader: BundleReader, jobs: int) -> None:
+    """Build a bundle from its own sources, without the store, and raise an error if a byte differs."""
+    path = reader.label
+    build = Build(load_plan([path]), path, BuildSettings(use_store=False), Progress(sys.stderr, is_alone=True))
     changes = changed_fields(reader.toolchain, build.toolchain)
     if changes:
         raise ToolchainError(
@@ -127,13 +134,16 @@ def _try_jit(reader: BundleReader, compiler: Nvrtc, jobs: int) -> tuple[dict[str
         return {entry.name: "the bundle has no sources" for entry in _with_device_code(reader)}, []
     samples = {name: each for name, each in _choose_samples(reader).items() if not each.variant.entry.is_for_host}
     runner = Runner()
+    progress = Progress(sys.stderr, is_alone=True)
+    progress.total = len(samples)
 
     def snapshot_of(digest: str) -> Snapshot:
         return Snapshot(*reader.sources(digest))
 
     def compile_sample(name: str) -> None:
         request = JitRequest([samples[name].variant], snapshot_of, reader.mode, lambda _: None)
-        try_compile(compiler, request, _gpu_to_try(samples[name], compiler), runner)
+        with progress.step(name):
+            try_compile(compiler, request, _gpu_to_try(samples[name], compiler), runner)
 
     failed = {}
     with runner.parallel(compile_sample, list(samples), jobs) as finished:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
+from collections.abc import Iterator
 from typing import NamedTuple, TextIO
 
 from cubinet.base import count, show_size
@@ -40,6 +42,18 @@ class Progress:
             elif not self._quiet:
                 self.line(f"[{self._done}/{self.total}] {task}: {outcome}")
 
+    @contextlib.contextmanager
+    def step(self, task: str) -> Iterator[None]:
+        """Show `task` as running inside the block, and then count it as one. A log gets no line for it."""
+        self.started(task)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._running.remove(task)
+                self._done += 1
+                self._redraw()
+
     def warning(self, text: str) -> None:
         """Print one of cubinet's own warnings."""
         self.line(f"cubinet: warning: {text}")
@@ -64,7 +78,8 @@ class Progress:
     def _redraw(self) -> None:
         """Show what is running now."""
         if not self._quiet:
-            self._status.show(State(self._done, self.total, list(self._running)))
+            total = max(self.total, self._done + len(self._running))  # some steps cannot be foreseen
+            self._status.show(State(self._done, total, list(self._running)))
 
 
 class Summary(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +23,8 @@ from .linking import find_conflict, find_globals, find_linked, used_on_device, w
 from .naming import Unnamed, unique_names
 from .targets import all_targets, oldest
 
+_Step = Callable[[str], AbstractContextManager[None]]
+
 
 class ScannedEntry(NamedTuple):
     """An entry of the manifest that is to be written."""
@@ -38,11 +41,11 @@ class ScannedEntry(NamedTuple):
 
 
 def find_entries(
-    sources: Sequence[ScanSource], notes: list[str], on_done: Callable[[ScanSource], None], with_launchers: bool = False
+    sources: Sequence[ScanSource], notes: list[str], step: _Step, with_launchers: bool = False
 ) -> dict[str, ScannedEntry]:
     """Return the entries by name, in the order of their sources.
 
-    `notes` gets what is left out, and why. `on_done` is called as each source has been compiled.
+    `notes` gets what is left out, and why. Each compile runs inside a `step`, which is told what it is.
     """
     toolchain = find_toolchain(LocalStore())
     spares = [source for source in sources if source.is_spare]
@@ -53,14 +56,15 @@ def find_entries(
     runner = Runner()
 
     def take(source: ScanSource) -> Inventory:
-        return take_inventory(source, toolchain, runner, known, with_host=with_launchers)
+        with step(show_path(source.path)):
+            return take_inventory(source, toolchain, runner, known, with_host=with_launchers)
 
-    inventories = _take_inventories(sources, take, runner, on_done)
+    inventories = _take_inventories(sources, take, runner)
     launchers = [SourceLaunchers({}, [], []) for _ in inventories]
     if with_launchers:
         finder = _finder_with_spares(inventories, spares, take, notes)
         finder.keep_variables_together(notes)
-        launchers = _try_launchers(finder, inventories, Nvcc(toolchain), runner)
+        launchers = _try_launchers(finder, inventories, Nvcc(toolchain), runner, step)
 
     duplicates = _DuplicateFilter()
     for inventory, its_launchers in zip(inventories, launchers, strict=True):
@@ -117,7 +121,6 @@ def _take_inventories(
     sources: Sequence[ScanSource],
     take: Callable[[ScanSource], Inventory],
     runner: Runner,
-    on_done: Callable[[ScanSource], None],
 ) -> list[Inventory]:
     """Compile the sources side by side. If some fail, raise one error that has the message of each."""
     inventories = {}
@@ -128,7 +131,6 @@ def _take_inventories(
                 inventories[source] = future.result()
             except CompileError as error:
                 errors[source] = str(error)
-            on_done(source)
     if errors:
         raise CompileError("\n".join(errors[source] for source in sources if source in errors))
     return [inventories[source] for source in sources]
@@ -164,12 +166,13 @@ def _unqualified_name(symbol: str) -> str:
 
 
 def _try_launchers(
-    finder: LauncherFinder, inventories: list[Inventory], compiler: Nvcc, runner: Runner
+    finder: LauncherFinder, inventories: list[Inventory], compiler: Nvcc, runner: Runner, step: _Step
 ) -> list[SourceLaunchers]:
     """Return the launchers of each source, which are compiled side by side."""
 
     def launchers_of(index: int) -> SourceLaunchers:
-        return finder.launchers_of(inventories[index], compiler, runner)
+        with step(f"the launchers of {show_path(inventories[index].source.path)}"):
+            return finder.launchers_of(inventories[index], compiler, runner)
 
     with runner.parallel(launchers_of, range(len(inventories)), default_jobs()) as finished:
         results = {index: future.result() for index, future in finished}

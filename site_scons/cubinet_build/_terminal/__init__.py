@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from cubinet.base import on_demand
 
 from .status import Relay, State, status_for
-from .styles import Style, for_programs, has_colour, is_terminal, with_severities
+from .styles import Style, for_programs, highlighted, with_severities
 
 if TYPE_CHECKING:
     from .tables import Cells, Heading, Page, Row, Styled
@@ -25,8 +25,7 @@ __all__ = [
     "Style",
     "Styled",
     "for_programs",
-    "has_colour",
-    "is_terminal",
+    "highlighted",
     "status_for",
     "with_severities",
 ]

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from .board import Board
 
 # A command sets this to its own process id, for a script whose output it passes on and whose progress it draws.
-_RELAY_VARIABLE = "_CUBINET_RELAY"
+_RELAY_VARIABLE = "_RELAY_PROGRESS_TO"
 _RELAY_MARK = "\x1ecubinet:"  # starts a line that holds a `State`
 _ERASE_LINE = "\r\x1b[K"
 

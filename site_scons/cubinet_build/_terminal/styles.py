@@ -18,6 +18,7 @@ _CODES: dict[Style, str] = {"good": "32", "doubtful": "33", "bad": "1;31", "name
 _SEVERITY_STYLES: dict[str, Style] = {"error": "bad", "warning": "doubtful", "note": "command"}
 # As in `cubinet: error:`, `k.cu(3): warning #177-D:` and `k.cpp:3:1: fatal error:`.
 _SEVERITY = r"(?m)^(\S.*?: |)((?:fatal |catastrophic )?(error|warning|note)(?: #\d+(?:-D)?)?:)"
+_INSTRUCTION = r"( +(?:/\*\w+\*/ +)?)((?:@\S+ )?)([A-Za-z][\w.:]*)(.*)"  # address, predicate, operation, operands
 _USUAL_WIDTH = 80
 
 _is_for_programs = False
@@ -68,3 +69,20 @@ def with_severities(text: str, stream: TextIO) -> str:
     if not has_colour(stream):
         return text
     return re.sub(_SEVERITY, lambda match: match[1] + coloured(match[2], _SEVERITY_STYLES[match[3]]), text)
+
+
+def highlighted(assembly: str, stream: TextIO) -> str:
+    """Return PTX or disassembled code, with its headings, labels and operations coloured for `stream`."""
+    if not has_colour(stream):
+        return assembly
+    lines = []
+    for line in assembly.split("\n"):
+        instruction = re.match(_INSTRUCTION, line)
+        if instruction:
+            address, predicate, operation, operands = instruction.groups()
+            lines.append(coloured(address, "faint") + predicate + coloured(operation, "command") + operands)
+        elif line.endswith(":") or line.startswith("// "):
+            lines.append(coloured(line, "name"))
+        else:
+            lines.append(line)
+    return "\n".join(lines)

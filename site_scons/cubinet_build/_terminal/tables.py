@@ -140,7 +140,9 @@ class Page:
     def _has_room(self, text: str, start: int) -> bool:
         """Tell whether `text` reads well when it is wrapped in the columns from `start` on."""
         room = self.width - start
-        return room >= _LEAST_FOR_PROSE and all(_columns(word) <= room for word in text.split())
+        longest = max(map(_columns, text.split()), default=0)
+        must_be_split = self._is_terminal and longest > self.width - _INDENT
+        return room >= _LEAST_FOR_PROSE and (longest <= room or must_be_split)
 
     def _block(self, cell: Styled, start: int) -> list[str]:
         """Return a cell as lines that all begin at the column `start`."""
@@ -148,7 +150,7 @@ class Page:
         return [" " * start + self.paint(piece, cell.style) for piece in pieces]
 
     def _wrap(self, text: str, width: int) -> list[str]:
-        """Wrap a cell's text. A log has no edge, so there even the longest word stays whole."""
+        """Wrap a cell's text. A log has no edge, so there even the longest path stays whole."""
         return list(_wrap(text, width, splits_words=self._is_terminal))
 
 
@@ -170,20 +172,35 @@ def _columns(text: str) -> int:
 
 
 def _wrap(text: str, width: int, splits_words: bool) -> Iterator[str]:
-    """Yield the lines of `text`, broken at spaces, and by choice after a semicolon, so that each clause stays whole."""
-    while _columns(text) > max(width, 1):
-        fitting = min(max(width, 1), len(text) - 1)
-        while fitting > 1 and _columns(text[:fitting]) > width:
-            fitting -= 1
-        space = text.rfind("; ", width // 3, fitting + 1) + 1 or text.rfind(" ", 1, fitting + 1)
-        if space < 0 and not splits_words:
-            space = text.find(" ", fitting)
-        if space > 0:
-            yield text[:space].rstrip()
-            text = text[space:].lstrip(" ")
-        elif splits_words and fitting:
-            yield text[:fitting]
-            text = text[fitting:]
-        else:
+    """Yield the lines of `text`. A word that no line can hold is left too long, unless this `splits_words`."""
+    width = max(width, 1)
+    while _columns(text) > width:
+        end = _end_of_line(text, width, splits_words)
+        if end == len(text):
             break
+        yield text[:end].rstrip()
+        text = text[end:].lstrip(" ")
     yield text
+
+
+def _end_of_line(text: str, width: int, splits_words: bool) -> int:
+    """Return where to break `text`, which is longer than `width`."""
+    fitting = min(width, len(text))
+    while fitting > 1 and _columns(text[:fitting]) > width:
+        fitting -= 1
+    clause = text.rfind("; ", width // 3, fitting + 1)
+    if clause > 0:
+        return clause + 1
+    space = text.rfind(" ", 1, fitting + 1)
+    next_word = text[space + 1 :].partition(" ")[0]
+    if space > 0 and _columns(next_word) <= width:
+        return space
+
+    # The next word must be split or stick out. A C++ name can be split between its parts, and on a terminal a path.
+    for joint in ("<", "::", "/") if splits_words else ("<", "::"):
+        found = text.rfind(joint, max(space, width // 3), fitting)
+        if found > 0:
+            return found + len(joint)
+    if splits_words:
+        return fitting
+    return space if space > 0 else len(next_word)

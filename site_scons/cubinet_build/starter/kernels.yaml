@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=manifest.schema.json
 version: 1
-archs: [sm_80, sm_90, compute_80]  # sm_* is machine code; compute_* is PTX, for newer GPUs
+archs: [sm_80, sm_90, compute_75]  # sm_* is machine code; compute_* is PTX, for other GPUs and older drivers
 options: [-std=c++17]
 
 kernels:

@@ -20,7 +20,7 @@ def test_the_tutorial(ws, driver, monkeypatch):
     ws.env["CUBINET_CACHE"] = str(CACHE / "store")
     follow(PAGE, ws)
     [wheel] = (ws / "dist").iterdir()
-    assert wheel.name.startswith("swiglu-0.1-py3-none-manylinux_")
+    assert wheel.name.startswith("swiglu-0.1-py3-none-manylinux_2_24_")
 
     # Of the wheel's targets, this GPU takes only the PTX, which is what the stand-in can run.
     monkeypatch.syspath_prepend(ws / "site")

@@ -125,3 +125,27 @@ def test_git_works_in_the_copy_and_changes_only_that(ws):
 def test_scripts_and_sources_are_told_of_one_version():
     headers = "".join(path.read_text() for path in (ROOT / "runtime/cubinet/compiler/extension/include").rglob("*.h"))
     assert ".".join(re.findall(r"#define TORCH_VERSION_(?:MAJOR|MINOR|PATCH) (\d+)", headers)) == TORCH_VERSION
+
+
+CHATTY = """
+    import os, warnings, setuptools
+    from torch.utils.cpp_extension import BuildExtension, CppExtension
+    class Last(BuildExtension):
+        def run(self):
+            warnings.warn("the script's own warning")
+            if os.environ.get("FAIL"):
+                raise SystemExit("the script's own failure")
+            super().run()
+    extensions = [CppExtension("x", ["x.cpp"])]
+    setuptools.setup(name="x", py_modules=["y"], ext_modules=extensions, cmdclass={"build_ext": Last})
+"""
+
+
+@pytest.mark.slow
+def test_the_log_of_setuptools_is_shown_only_if_the_script_fails(ws):
+    write_project(ws, "x", {"setup.py": CHATTY, "x.cpp": "", "y.py": ""})
+    failed = ws.cli("wheel", "x", "-o", "dist", env={"FAIL": "1"}, status=1).stderr
+    assert failed.index("copying y.py") < failed.index("the script's own failure")
+    built = ws.cli("wheel", "x", "-o", "dist").stderr
+    assert "the script's own warning" in built
+    assert not re.search(r"(?m)^(running|copying|creating|adding|writing) ", built)

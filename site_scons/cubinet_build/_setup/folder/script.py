@@ -20,6 +20,7 @@ from cubinet.base import ArgumentError, Error, abbreviate
 
 from ..loading import AT_RUN_TIME
 from ..run import RUN
+from .held_log import HeldLog
 from .requirements import USUALLY_THERE, provide
 
 # A variable that a script reads, and whose name suggests that it turns extensions on or off.
@@ -102,10 +103,15 @@ def main() -> None:
     """Run the step that the command line names, and write its answer."""
     _, step, work = sys.argv
     os.umask(0o022)  # a wheel records the mode of each file
+    log = HeldLog(os.getcwd())
+    log.start()
     answer: dict[str, object]
     try:
         answer = {"result": _run_step(step, work)}
     except Error as error:
         answer = {"error": str(error), "kind": type(error).__name__}
+    except (Exception, SystemExit):  # the script's own, which may make sense only with the steps that led to it
+        log.show()
+        raise
     with open(os.path.join(work, "answer.json"), "w", encoding="utf-8") as file:
         json.dump(answer, file)

@@ -17,6 +17,8 @@ _BUILDER = f"PyTorch {PYTORCH}'s builder"
 # that nvcc leaves in the other object, and take twice as long.
 _SMALL = [HERE / "pytorch_small" / "binding.cpp", HERE / "pytorch_small" / "kernel.cu"]
 _KERNELS = [HERE / "kernels" / "block_sorts.cu"]
+_HEADER = "#include <torch/extension.h>\n"
+_USES_A_TENSOR = "int64_t count(torch::Tensor x) { return x.numel(); }\n"
 _SETUP = """\
 from setuptools import setup
 from torch.utils.cpp_extension import BuildExtension, CUDAExtension
@@ -38,10 +40,11 @@ def pytorch(bench: Bench) -> list[Measurement]:
     and takes processor time. The small one has a .cpp and a .cu file that both include torch/extension.h. It is built
     once with an empty store, and once with a store that has only cubinet's own objects, as any earlier extension
     leaves it. The other builds have such a store too. The empty .cu file is a whole build, with the header and
-    without: medians of 3. The project of kernels is 48 of CUB's block sorts and has no header of PyTorch; it is built
-    once. Each call takes two tensors and allocates one, and the one with torch::empty_like also checks them. Both
-    builds of the small extension are called in one process, on the stand-in driver: medians of 25 interleaved batches.
-    It needs the PyTorch of ./dev test --full."""
+    without: medians of 3. A source gets only the headers that it can need, so it is also built with one function that
+    takes a tensor. The project of kernels is 48 of CUB's block sorts and has no header of PyTorch; it is built once.
+    Each call takes two tensors and allocates one, and the one with torch::empty_like also checks them. Both builds of
+    the small extension are called in one process, on the stand-in driver: medians of 25 interleaved batches. It needs
+    the PyTorch of ./dev test --full."""
     their_small = _with_pytorch(bench, "their-small", _SMALL)
     their_kernels = _with_pytorch(bench, "their-kernels", _KERNELS)
 
@@ -49,9 +52,10 @@ def pytorch(bench: Bench) -> list[Measurement]:
     seed = bench.fresh("seed")
     _build_text(bench, "int seed;\n", seed)
     second = _with_cubinet(bench, "second", _SMALL, _copy_of(bench, seed))
-    with_header, without = medians(
+    with_header, with_tensor, without = medians(
         bench.size(3, 1),
-        lambda: _build_text(bench, "#include <torch/extension.h>\n", _copy_of(bench, seed)),
+        lambda: _build_text(bench, _HEADER, _copy_of(bench, seed)),
+        lambda: _build_text(bench, _HEADER + _USES_A_TENSOR, _copy_of(bench, seed)),
         lambda: _build_text(bench, "\n", _copy_of(bench, seed)),
     )
     kernels = _with_cubinet(bench, "kernels", _KERNELS, _copy_of(bench, seed))
@@ -62,6 +66,7 @@ def pytorch(bench: Bench) -> list[Measurement]:
         Measurement("small extension, empty store", cold.times.cpu, _BUILDER, small_time, faster=6),
         Measurement("small extension, after another", second.times.cpu, _BUILDER, small_time, faster=6),
         Measurement("empty .cu with torch/extension.h", with_header.cpu, "one without", without.cpu, times=2.5),
+        Measurement("the same, with a tensor in use", with_tensor.cpu, "one without", without.cpu, times=2.5),
         Measurement("extension of kernels alone", kernels.times.cpu, _BUILDER, their_kernels.times.cpu, times=1.15),
         *(Measurement(f"call with {way}", ours, "pybind11", theirs, times=2) for way, (ours, theirs) in calls.items()),
     ]

@@ -4,13 +4,16 @@
 #include <ATen/OpMathType.h>
 #include <ATen/ceil_div.h>
 #include <ATen/core/TensorAccessor.h>
+#include <ATen/cuda/AsmUtils.cuh>
 #include <ATen/cuda/Atomic.cuh>
 #include <ATen/cuda/DeviceUtils.cuh>
+#include <ATen/cuda/NumericLimits.cuh>
 #include <ATen/cuda/detail/IntegerDivider.cuh>
 #include <ATen/cuda/detail/KernelUtils.h>
 #include <ATen/native/cuda/KernelUtils.cuh>
 #include <ATen/native/cuda/block_reduce.cuh>
 #include <c10/cuda/CUDAMathCompat.h>
+#include <c10/util/MathConstants.h>
 #include <c10/util/complex.h>
 
 #define KERNEL(name, parameters, ...) extern "C" __global__ void name parameters { __VA_ARGS__; }
@@ -73,6 +76,11 @@ REALS(shuffle, x[0] = WARP_SHFL_DOWN(x[1], 1); f[0] = WARP_SHFL_XOR(f[1], n) + W
 REALS(block_sum, x[0] = reduce::BlockReduceSum(x[1], x + 2))
 REALS(block_max, x[0] = reduce::BlockReduceMax(x[1], x + 2))
 REALS(classify, f[0] = at::_isnan(x[0]); f[1] = at::_isinf(x[1]))
+#define BOUNDS using L = at::numeric_limits<T>; x[0] = L::lower_bound(); x[1] = L::upper_bound(); x[2] = L::lowest()
+REALS(bounds, BOUNDS)
+INTEGERS(bounds, BOUNDS)
+REALS(pi, constexpr T pi = c10::pi<T>; x[0] = pi)
+FOR(unsigned, unsigned, lanes, x[0] = at::cuda::getLaneMaskLt(); x[1] = at::cuda::getLaneMaskGe())
 FOR(float, float, fast, x[0] = at::exp(x[1]) + at::log1p(x[2]); x[3] = compat::max(compat::rsqrt(x[4]), x[5]))
 FOR(float, float, loop, CUDA_KERNEL_LOOP(i, n) x[i] = at::round_up(i, n))
 KERNEL(divide, (at::cuda::detail::IntDivider<unsigned> by, unsigned* x), x[0] = by.divmod(x[1]).mod)

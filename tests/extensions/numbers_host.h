@@ -4,15 +4,24 @@
 #include <ATen/Dispatch_v2.h>
 #include <ATen/OpMathType.h>
 #include <ATen/core/TensorAccessor.h>
+#include <ATen/cuda/detail/OffsetCalculator.cuh>
+#include <ATen/div_rtn.h>
 #include <c10/core/ScalarTypeToTypeMeta.h>
 #include <c10/util/BFloat16-math.h>
+#include <c10/util/CallOnce.h>
 #include <c10/util/DimVector.h>
 #include <c10/util/Logging.h>
+#include <c10/util/MathConstants.h>
 #include <c10/util/OptionalArrayRef.h>
+#include <c10/util/ScopeExit.h>
 #include <c10/util/TypeCast.h>
+#include <c10/util/Unroll.h>
 #include <c10/util/accumulate.h>
 #include <c10/util/complex.h>
+#include <c10/util/env.h>
 #include <c10/util/irange.h>
+#include <c10/util/overloaded.h>
+#include <c10/util/ssize.h>
 
 #include <map>
 #include <sstream>
@@ -151,6 +160,36 @@ inline void containers() {
     SHOW(packed.transpose(0, 3).size(0));
 }
 
+void helpers() {
+    for (int a : {-7, -6, 0, 6, 7}) SHOW(div_rtn(a, 3), div_rtn(a, -3));
+    RUN(report << std::hexfloat; for (double constant : {
+        c10::e<double>, c10::euler<double>, c10::frac_1_pi<double>, c10::frac_1_sqrt_pi<double>,
+        c10::frac_sqrt_2<double>, c10::frac_sqrt_3<double>, c10::golden_ratio<double>, c10::ln_10<double>,
+        c10::ln_2<double>, c10::log_10_e<double>, c10::log_2_e<double>, c10::pi<double>, c10::sqrt_2<double>,
+        c10::sqrt_3<double>}) report << constant << " "; report << std::defaultfloat;);
+
+    c10::once_flag flag;
+    for (int attempt : {0, 1, 2}) RUN(c10::call_once(flag, [](int n) { report << n; TORCH_CHECK(n, "no"); }, attempt););
+    RUN(auto first = c10::make_scope_exit([] { report << "once"; }); auto second = std::move(first););
+    RUN(auto guard = c10::make_scope_exit([] { report << "never"; }); guard.release(););
+    RUN(c10::ForcedUnroll<3>()([](auto i, int step) { report << i * step; }, 2););
+    auto kind = c10::overloaded([](int) { return "int"; }, [](double) { return "double"; });
+    SHOW(kind(1), kind(1.0), c10::ssize("abc"), c10::ssize(std::vector<int>(2)) - 3);
+
+    const char* name = "NUMBERS_SWITCH";
+    c10::utils::set_env(name, "0");
+    c10::utils::set_env(name, "1", false);
+    SHOW(c10::utils::has_env(name), *c10::utils::get_env(name), *c10::utils::check_env(name));
+    c10::utils::unset_env(name);
+    SHOW(c10::utils::has_env(name), c10::utils::check_env(name).has_value());
+
+    int64_t sizes[] = {3, 2, 4}, dense[] = {4, 12, 24}, reversed[] = {-16, 0, 2}, widths[] = {4, 2};
+    const int64_t* strides[] = {dense, reversed};
+    OffsetCalculator<2, uint32_t, true> offsets(3, sizes, strides, widths);
+    for (uint32_t i : {0, 5, 23}) SHOW(offsets.get(i)[0], offsets.get(i)[1], TrivialOffsetCalculator<2>().get(i)[1]);
+    RUN(OffsetCalculator<1>(26, sizes, strides););
+}
+
 inline std::string numbers_report() {
 #define NARROW(Type, Name) narrow_type<Type>(#Name);
     NARROW(at::Half, Half) NARROW(at::BFloat16, BFloat16) AT_FORALL_FLOAT8_TYPES(NARROW)
@@ -162,5 +201,6 @@ inline std::string numbers_report() {
     complex_numbers();
     checks();
     containers();
+    helpers();
     return report.str();
 }

@@ -2,8 +2,11 @@
 #include <ATen/cuda/CUDAContext.h>
 #include <ATen/cuda/CUDAGeneratorImpl.h>
 #include <c10/cuda/CUDAGuard.h>
+#include <torch/csrc/autograd/VariableTypeUtils.h>
 #include <torch/extension.h>
 
+#include <ATen/cuda/AsmUtils.cuh>
+#include <ATen/cuda/CUDAApplyUtils.cuh>
 #include <ATen/cuda/CUDAGraphsUtils.cuh>
 #include <ATen/cuda/detail/IndexUtils.cuh>
 
@@ -50,7 +53,22 @@ at::Tensor differentiate(at::Tensor x) {
     return x.grad();
 }
 
+unsigned blocks_for(uint64_t elements) {
+    dim3 grid;
+    TORCH_CHECK(at::cuda::getApplyGrid<2>(elements, grid, 0));
+    return grid.x;
+}
+
+void check_and_touch(at::Tensor x) {
+    TORCH_CHECK_TENSOR_ALL(x > 0, "not positive");
+    torch::autograd::increment_version(x);
+}
+
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, module) {
+    module.def("blocks_for", &blocks_for);
+    module.def("check_and_touch", &check_and_touch);
+    module.def("get_bits", &at::cuda::Bitfield<unsigned>::getBitfield);
+    module.def("set_bits", &at::cuda::Bitfield<uint64_t>::setBitfield);
     module.def("borrow", &borrow);
     module.def("differentiate", &differentiate);
     module.def("draw", &draw);

@@ -5,7 +5,8 @@ import re
 import pytest
 
 from cubinet.compiler.extension.headers import header_texts
-from cubinet.compiler.extension.pruning import CHEAP_NAMES, STANDARD_NAMES, pruned
+from cubinet.compiler.extension.pruning import CHEAP_NAMES, STANDARD_NAMES, declared_names, pruned
+from cubinet_build._manifest import load_plan
 from workspace import real_nvcc
 
 from .support import CUDA_OPTIONS, run_in, write
@@ -41,6 +42,13 @@ def reached(source):
         ("py::object x;", "cubinet/pybind.h"),
         ("TORCH_LIBRARY(a, m) {}", "cubinet/library.h"),
         ("at::CUDAGeneratorImpl* x;", "cubinet/state/generators.h"),
+        ("at::globalContext()", "cubinet/state/context.h"),
+        ("torch::NoGradGuard guard;", "cubinet/state/modes.h"),
+        ("at::parallel_reduce(a)", "cubinet/state/parallel.h"),
+        ("torch::from_blob(a)", "cubinet/tensors/from_data.h"),
+        ("#define CHECKED(x) at::check##x\nCHECKED(Dim)", "cubinet/tensors/checks.h"),
+        ("at::MemOverlap::No", "cubinet/tensors/shapes.h"),
+        ("c10::once_flag flag;", "cubinet/support/once.h"),
         ("std :: cout << 1", "iostream"),
         ("sort(v.begin(), v.end())", "algorithm"),
         ("std::normal_distribution<> x;", "random"),
@@ -51,6 +59,41 @@ def reached(source):
 def test_a_costly_header_is_there_only_for_a_source_that_can_need_it(source, header):
     assert header in reached(source)
     assert header not in reached("std::vector<at::Tensor> tensors;  // half of a python")
+
+
+@pytest.mark.parametrize(
+    ("source", "header"),
+    [
+        ("torch::Tensor x;", "cubinet/tensor.h"),
+        ("using namespace at;", "cubinet/tensor.h"),
+        ("void f() { TORCH_CHECK(true); }", "cubinet/errors.h"),
+        ("void f() { LOG(INFO); }", "cubinet/support/logging.h"),
+        ("#define JOIN(a, b) a##b\nJOIN(a, t)", "cubinet/tensor.h"),
+        ("#if CUDA_VERSION > 12000", "cuda.h"),
+        ("std::vector<int> numbers;", "vector"),
+    ],
+)
+def test_a_file_of_kernels_alone_gets_nothing_of_tensors(source, header):
+    assert header in reached(UMBRELLA + source)
+    assert header not in reached(UMBRELLA + "__global__ void kernel(float* x) { *x = max(*x, 0.0f); }")
+
+
+def test_the_builders_own_defines_keep_nothing(tmp_path):
+    manifest = "{archs: [sm_80], extensions: {m: {sources: [a.cu]}}}"
+    write(tmp_path, {"a.cu": UMBRELLA + "std::vector<at::Tensor> tensors;", "kernels.yaml": manifest})
+    plan = load_plan([str(tmp_path / "kernels.yaml")])
+    [snapshot] = [snapshot for snapshot in plan.snapshots.values() if snapshot.mains[0].endswith("a.cu")]
+    texts = {name.partition("/")[2]: snapshot.sources.content(file.digest) for name, file in snapshot.files.items()}
+    assert "cubinet/numbers/half.h" not in texts
+    assert b"inline" not in texts["cubinet/operators/functions.h"]
+
+
+def test_what_a_header_declares_is_found():
+    names = declared_names(header_texts([""])["cubinet/state/parallel.h"])
+    assert names == {
+        *("get_num_threads", "set_num_threads", "get_num_interop_threads", "get_thread_num", "in_parallel_region"),
+        *("init_num_threads", "divup", "GRAIN_SIZE", "Chunk", "parallel_for", "parallel_reduce"),
+    }
 
 
 def compile_with(folder, source, texts):
@@ -68,6 +111,13 @@ def test_unqualified_mathematics_keeps_floats_as_under_pytorchs_headers(tmp_path
     run_in(tmp_path, "g++", "-fsyntax-only", "-std=c++17", "-I.", "unit.cpp")
 
 
+def test_common_macros_of_projects_may_come_before_the_headers(tmp_path):
+    macros = "".join(f"#define {name} 1\n" for name in ["DEVICE", "DTYPE", "FORMAT", "GRAD", "HOST", "LAYOUT"])
+    source = f"{macros}#include <torch/types.h>\nat::Tensor x;\n"
+    write(tmp_path, {**headers_for(source), "unit.cpp": source})
+    run_in(tmp_path, "g++", "-fsyntax-only", "-std=c++17", "-I.", "unit.cpp")
+
+
 def uses(names):
     namespaces = ("chrono", "this_thread")
     lines = [f"using namespace std::{name};" if name in namespaces else f"using std::{name};" for name in names.split()]
@@ -76,12 +126,13 @@ def uses(names):
 
 @pytest.mark.slow
 def test_the_cheap_names_need_none_of_the_costly_headers(tmp_path):
-    compile_with(tmp_path, f"{UMBRELLA}namespace own {{\n{uses(CHEAP_NAMES)}}}\n", headers_for(""))
+    compile_with(tmp_path, f"{UMBRELLA}namespace own {{\n{uses(CHEAP_NAMES)}}}\n", headers_for("std::size_t"))
 
 
 @pytest.mark.slow
-def test_every_header_compiles_for_a_source_that_names_nothing(tmp_path):
-    texts = headers_for("")
+@pytest.mark.parametrize("source", ["", "at::Tensor x;"])
+def test_every_header_compiles_for_a_source_that_names_little(tmp_path, source):
+    texts = headers_for(source)
     by_text = {text: name for name, text in texts.items() if not name.startswith("cubinet/")}
     compile_with(tmp_path, "".join(f"#include <{name}>\n" for name in by_text.values()), texts)
 

@@ -118,6 +118,23 @@ def test_backward(kernels):
     assert kernels.differentiate(torch.ones(2, requires_grad=True)).tolist() == [3, 3]
 
 
+def test_a_grid_covers_the_elements_as_far_as_the_gpu_allows(kernels):
+    assert [kernels.blocks_for(count) for count in (1024, 1025, 2**60)] == [1, 2, 2**31 - 1]
+
+
+def test_fields_of_bits(kernels):
+    assert [kernels.get_bits(0xABCD1234, *field) for field in [(4, 8), (0, 32), (32, 4)]] == [0x23, 0xABCD1234, 0]
+    assert kernels.set_bits(0x1234, 0xFAB, 4, 8) == 0x1AB4
+
+
+def test_a_check_of_every_element_and_a_new_version(kernels):
+    x = torch.ones(2)
+    kernels.check_and_touch(x)
+    assert x._version == 1
+    with pytest.raises(RuntimeError, match="not positive"):
+        kernels.check_and_touch(torch.tensor([1, 0]))
+
+
 def test_symbolic_sizes_are_integers(kernels):
     assert kernels.count_symbolically(torch.ones(3)) == 8
 

@@ -14,12 +14,11 @@ import functools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from .words import Words, words_in
+from .words import Words
 from .wrappers import operator_headers
 
 _CODE = Path(__file__).with_name("include")
 _NAMES = Path(__file__).with_name("header_names")
-_CALL_NO_OPERATORS = ("abi.h", "bridge/", "nn/", "numbers/", "operators/", "python/", "support/", "umbrellas/")
 
 
 def header_texts(sources: Iterable[str] | None = None) -> dict[str, str]:
@@ -27,27 +26,11 @@ def header_texts(sources: Iterable[str] | None = None) -> dict[str, str]:
 
     `sources` are the texts of a unit, of the headers of its own that it may include, and of its macros' definitions on
     the command line. Only the operators that those can name are declared. Without `sources`, all are, which is slow to
-    compile.
+    compile. So cubinet's own headers call none, and leave that to the files in `library`.
     """
     if sources is None:
         return _fixed_texts() | operator_headers(lambda name: True)
-    words = Words(sources)
-    own_words = _own_words()
-    return _fixed_texts() | operator_headers(functools.cache(lambda name: name in own_words or words.can_spell(name)))
-
-
-@functools.cache
-def _own_words() -> frozenset[str]:
-    """Return the words of cubinet's headers that may call operators."""
-    texts = [text for name, text in _fixed_texts().items() if _may_call_operators(name)]
-    return frozenset[str]().union(*map(words_in, texts))
-
-
-def _may_call_operators(name: str) -> bool:
-    """Tell whether a header's words count. Python's objects and the numbers have functions with operators' names."""
-    if name == "cubinet/python/torch_casters.h":
-        return True
-    return name.startswith("cubinet/") and not name.removeprefix("cubinet/").startswith(_CALL_NO_OPERATORS)
+    return _fixed_texts() | operator_headers(functools.cache(Words(sources).can_spell))
 
 
 @functools.cache

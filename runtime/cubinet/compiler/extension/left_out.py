@@ -33,7 +33,9 @@ _PARTS = {
         r"AutogradContext|(torch::)?autograd::(Function|Node|backward|grad)"
         r"|torch/(csrc/)?autograd[\w/]*\.h"
     ),
-    "TensorIterator": r"ATen/[\w/]*(TensorIterator\w*|Loops)\.(h|cuh)|TensorIterator\w*",
+    "TensorIterator": (
+        r"ATen/[\w/]*(TensorIterator\w*|Loops)\.(h|cuh)|TensorIterator\w*|make_(element_)?offset_calculator"
+    ),
     "c10d": r"(torch/csrc/distributed|c10d)/[\w/.]+|c10d::\w+",
     "the stable ABI": (
         r"torch/csrc/(stable|inductor/aoti_torch)/[\w/.]+|torch::stable::\w+|aoti_torch_\w+|STABLE_TORCH_LIBRARY\w*"
@@ -42,7 +44,7 @@ _PARTS = {
     "PyTorch's boxed calls": (r"IValue|(c10|torch)::(Dict|Stack)|makeFromBoxed\w+|callBoxed\w*|redispatch(Boxed)?"),
     "PyTorch's internals": (
         r"(Tensor|Storage)Impl|unsafeGet(Tensor|Storage)Impl|at::cuda::CUDAGraph|CUDA_tensor_apply\d"
-        r"|(to|from)DLPack|TORCH_DSA_\w+|THCNumerics|at::_ops::\w+"
+        r"|(to|from)DLPack|TORCH_DSA_\w+|THCNumerics|at::_ops::\w+|c10::(intrusive_ptr\w*|make_intrusive)"
     ),
     "PyTorch's C++ modules": r"torch::nn::(Module|Cloneable)|TORCH_MODULE|torch::(optim|nested)::\w+",
     "pybind11's arrays and buffers": (
@@ -61,8 +63,9 @@ _PARTS = {
 _ANY_PART = re.compile(rf"\b(?:{'|'.join(_PARTS.values())})\b")
 _OTHER_HEADERS = "other headers of PyTorch and pybind11"
 
-_PYTORCH_HEADER = re.compile(r"(torch|ATen|c10d?|caffe2|THC?|pybind11)(/\w[\w.-]*)+")
-_LIBRARY_HEADER = re.compile(rf"({'|'.join(_LIBRARIES)})\w*\.h")
+_PYTORCH_HEADER = re.compile(r"(torch|ATen|c10d?|caffe2|THC?|pybind11)(/\w[\w.+-]*)+")
+_LIBRARY_HEADER = re.compile(rf"({'|'.join(_LIBRARIES)})\w*\.h|curand\.h")
+_CURAND_DEVICE_HEADER = re.compile(r"curand_\w+\.h")  # which needs no library, but is a package of its own
 _LEFT_OUT = "cubinet_lacks_this_header"
 
 _LINE_MARKER = re.compile(r'(?m)^# (\d+) "(.*)"([ \d]*)\n')  # as in `# 12 "0/k.cu" 2`
@@ -84,6 +87,9 @@ def placeholder_for(header: str) -> str | None:
         return f"typedef char {_LEFT_OUT}[-1];\n"
     if _LIBRARY_HEADER.fullmatch(header):  # many sources include these and use nothing of them
         return f"#if __has_include_next(<{header}>)\n#include_next <{header}>\n#endif\n"
+    if _CURAND_DEVICE_HEADER.fullmatch(header):
+        lacking = f'#error "this CUDA toolkit has no {header}; to add it, pip install nvidia-curand"'
+        return f"#if __has_include_next(<{header}>)\n#include_next <{header}>\n#else\n{lacking}\n#endif\n"
     return None
 
 

@@ -11,7 +11,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from .words import standard_names_in, words_in
+from .words import Words, standard_names_in, words_in
 
 
 class _Part(NamedTuple):
@@ -39,6 +39,22 @@ _PARTS = (
     _Part(("cubinet/library.h",), _LIBRARY),
     _Part(("cubinet/state/generators.h",), r"(?i:generator|philox|mutex)"),
 )
+
+_ATEN = "cubinet/umbrellas/aten.h"
+_EVERY_STANDARD = "cubinet/umbrellas/standard.h"
+# Parts of ATen/ATen.h that few sources use. Each stays if a source has one of the names that it declares.
+_SELDOM_USED = (
+    *("state/context.h", "state/guards.h", "state/modes.h", "state/parallel.h", "support/once.h"),
+    *("tensors/checks.h", "tensors/from_data.h", "tensors/shapes.h"),
+)
+# The rest of it, which a source reaches through one of these namespaces, a macro, or a name from cuda.h.
+_CORE = (
+    *("numbers/dispatch.h", "operators/torch.h", "support/accessors.h", "support/logging.h", "support/ranges.h"),
+    *("support/small_vector.h", "tensor.h"),
+)
+_LEADS_TO_CORE = re.compile(r"(?m)^(at|c10|caffe2|cubinet|detail|torch)$|^(CU|cu[A-Z]|cuuint|cubinet_|FLAGS_)")
+# What the core includes, for a source that needs nothing else of it.
+_UNDER_CORE = ("array", "optional", "ostream", "stdexcept", "string", "tuple", "vector")
 
 # The costly standard headers, each with the names that need it. Its functions can be found without `std::`.
 STANDARD_NAMES = {
@@ -87,6 +103,13 @@ CHEAP_NAMES = """
 """
 
 _INCLUDE = re.compile(r"(?m)^#include <(.+)>\n")
+_INCLUDED_PATH = re.compile(r"(?m)^[ \t]*#[ \t]*include[ \t]*<[^>\n]*>")
+_MACRO = re.compile(r"(?m)^#define (\w+)")
+# cubinet's headers indent all but what a namespace declares: a type, an alias or a constant, or a function.
+_DECLARATION = re.compile(
+    r"(?m)^(?:#define|struct|class|enum class) (\w+)|^(?:using|constexpr) [^=;(]*?(\w+)(?: =|;)"
+    r"|^(?!template)\w[^(\n]*?(\w+)\("
+)
 
 
 def pruned(texts: Mapping[str, str], sources: Sequence[str]) -> dict[str, str]:
@@ -98,11 +121,41 @@ def pruned(texts: Mapping[str, str], sources: Sequence[str]) -> dict[str, str]:
         if not re.search(part.words, lines, re.MULTILINE):
             unneeded.update(part.headers)
 
-    @functools.cache  # most of PyTorch's names have the same text as others
-    def prune(text: str) -> str:
-        return _INCLUDE.sub(lambda line: "" if line[1] in unneeded else line[0], text)
+    unneeded_in_aten = unneeded | _unneeded_parts_of_aten(texts, sources)
 
-    return {name: prune(text) if _is_umbrella(name) else text for name, text in texts.items()}
+    @functools.cache  # most of PyTorch's names have the same text as others
+    def prune(text: str, is_all_of_aten: bool) -> str:
+        dropped = unneeded_in_aten if is_all_of_aten else unneeded
+        return _INCLUDE.sub(lambda line: "" if line[1] in dropped else line[0], text)
+
+    return {
+        name: prune(text, _has_all_of_aten(name, text)) if _is_umbrella(name) else text for name, text in texts.items()
+    }
+
+
+def declared_names(text: str) -> set[str]:
+    """Return the macros of one of cubinet's headers, and the names that it adds to namespaces."""
+    return {"".join(groups) for groups in _DECLARATION.findall(text)}
+
+
+def _unneeded_parts_of_aten(texts: Mapping[str, str], sources: Sequence[str]) -> set[str]:
+    """Return what the widest umbrellas can do without. Narrower ones keep it, since cubinet's headers include those."""
+    code = [_INCLUDED_PATH.sub("", source) for source in sources]
+    words = Words(code)
+    own_texts = [text for name, text in texts.items() if name.startswith("cubinet/")]
+    macros = [macro for text in own_texts for macro in _MACRO.findall(text)]
+    if not words.pastes and not _LEADS_TO_CORE.search("\n".join(words)) and not any(map(words.can_spell, macros)):
+        unneeded = {f"cubinet/{header}" for header in (*_CORE, *_SELDOM_USED)}
+        if not any(map(standard_names_in, code)):
+            unneeded.update(_UNDER_CORE)
+        return unneeded
+    seldom_used = [f"cubinet/{header}" for header in _SELDOM_USED]
+    return {header for header in seldom_used if not any(map(words.can_spell, declared_names(texts[header])))}
+
+
+def _has_all_of_aten(name: str, text: str) -> bool:
+    """Tell whether a header is one of the widest umbrellas, such as ATen/ATen.h, or is only included by those."""
+    return name in (_ATEN, _EVERY_STANDARD) or f"<{_ATEN}>" in text
 
 
 def _is_umbrella(name: str) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import posixpath
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from .declared import headers_for
 from .left_out import placeholder_for
 
 _PREFIX = f"{OWN_HEADERS.path}/"
+_MACRO_NAME = re.compile(r"(?m)^#define \w+")
 
 
 def support_sources() -> list[str]:
@@ -41,7 +43,8 @@ def scan_source(
     """
     paths = IncludeWalk(_WithOwnHeaders(files, {}), source, _searched(include_dirs), headers, options).paths.values()
     paths_read = sorted(set(paths))
-    texts = headers_for([macros.encode("utf-8", "replace"), *map(files.content, paths_read)])
+    values = _MACRO_NAME.sub("", macros)  # to define __CUDA_NO_HALF_OPERATORS__ is no use of `half`
+    texts = headers_for([values.encode("utf-8", "replace"), *map(files.content, paths_read)])
 
     named = {include for path in paths_read for include in files.includes(path)}
     # A source that asks whether there is such a header must hear that there is none.

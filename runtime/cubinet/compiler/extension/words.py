@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 _TOKEN = re.compile(
     r"//.*|/\*[\s\S]*?\*/"
@@ -22,18 +22,28 @@ class Words:
     """The words of some sources, outside their comments and literals."""
 
     def __init__(self, texts: Iterable[str]) -> None:
-        self._words = frozenset[str]().union(*map(words_in, texts))
-        self._pastes = any(map(_PASTES.search, self._words))
+        self._words = frozenset[str]().union(*map(_words_that_can_name, texts))
+        self.pastes = any(map(_PASTES.search, self._words))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._words)
 
     def can_spell(self, name: str) -> bool:
         """Return whether `name` is one of the words, or a macro might paste it together from them."""
-        if not self._pastes:
+        if not self.pastes:
             return name in self._words
         ends = [0]  # of the beginnings of the name that can be spelled
         for end in range(1, len(name) + 1):
             if any(name[start:end] in self._words for start in ends):
                 ends.append(end)
         return ends[-1] == len(name)
+
+
+def _words_that_can_name(text: str) -> frozenset[str]:
+    """Return a source's words, without `std` if that is always the namespace, and so never the operator."""
+    if "" in standard_names_in(text):
+        return words_in(text)
+    return words_in(text) - {"std"}
 
 
 @functools.lru_cache(maxsize=2048)  # the units of an extension share most of their headers

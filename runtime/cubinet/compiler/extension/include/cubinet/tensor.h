@@ -146,6 +146,7 @@ Variable make_variable(const at::Tensor& data, bool requires_grad = false, bool 
 namespace impl {
 void bump_version(const Variable& tensor);
 }
+inline void increment_version(const Variable& tensor) { impl::bump_version(tensor); }
 }  // namespace torch::autograd
 
 // The definitions of the operators, which need all of the above.

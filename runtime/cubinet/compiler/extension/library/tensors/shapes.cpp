@@ -314,3 +314,5 @@ void check_dim_size(const Tensor& tensor, int64_t dimensions, int64_t dim, int64
 }
 
 }  // namespace at
+
+bool cubinet::is_all_true(const at::Tensor& tensor) { return tensor.all().item<bool>(); }

@@ -176,10 +176,7 @@ namespace c10 {
 
 inline caffe2::TypeMeta scalarTypeToTypeMeta(ScalarType type) { return caffe2::TypeMeta::fromScalarType(type); }
 inline ScalarType typeMetaToScalarType(caffe2::TypeMeta type) { return type.id(); }
-inline std::optional<ScalarType> optTypeMetaToScalarType(std::optional<caffe2::TypeMeta> type) {
-    if (!type) return std::nullopt;
-    return type->id();
-}
+std::optional<ScalarType> optTypeMetaToScalarType(std::optional<caffe2::TypeMeta> type);
 inline bool operator==(ScalarType a, caffe2::TypeMeta b) { return a == b.id(); }
 inline bool operator!=(ScalarType a, caffe2::TypeMeta b) { return a != b.id(); }
 inline bool operator==(caffe2::TypeMeta a, ScalarType b) { return a.id() == b; }

@@ -94,4 +94,8 @@ bool check_device(TensorList tensors);
 
 }  // namespace at
 
-#define TORCH_CHECK_TENSOR_ALL(condition, ...) TORCH_CHECK((condition).all().template item<bool>(), __VA_ARGS__);
+namespace cubinet {
+bool is_all_true(const at::Tensor& tensor);
+}
+
+#define TORCH_CHECK_TENSOR_ALL(condition, ...) TORCH_CHECK(::cubinet::is_all_true(condition), __VA_ARGS__);

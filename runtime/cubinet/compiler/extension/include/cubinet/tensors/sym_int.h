@@ -18,7 +18,7 @@ public:
     int64_t expect_int() const { return value_; }
     int64_t guard_int(const char*, int64_t) const { return value_; }
     int64_t as_int_unchecked() const { return value_; }
-    std::optional<int64_t> maybe_as_int() const { return value_; }
+    std::optional<int64_t> maybe_as_int() const;
     bool is_symbolic() const { return false; }
     bool is_heap_allocated() const { return false; }
     bool has_hint() const { return true; }
@@ -46,7 +46,7 @@ using SymIntArrayRef = IntArrayRef;
 
 inline IntArrayRef asIntArrayRefUnchecked(SymIntArrayRef numbers) { return numbers; }
 inline IntArrayRef asIntArrayRefSlow(SymIntArrayRef numbers, const char*, int64_t) { return numbers; }
-inline std::optional<IntArrayRef> asIntArrayRefSlowOpt(SymIntArrayRef numbers) { return numbers; }
+std::optional<IntArrayRef> asIntArrayRefSlowOpt(SymIntArrayRef numbers);
 inline SymIntArrayRef fromIntArrayRefSlow(IntArrayRef numbers) { return numbers; }
 inline SymIntArrayRef fromIntArrayRefUnchecked(IntArrayRef numbers) { return numbers; }
 inline SymIntArrayRef fromIntArrayRefKnownNonNegative(IntArrayRef numbers) { return numbers; }

@@ -18,7 +18,7 @@ from cubinet.base import (
 )
 from cubinet.compiler import ProjectFiles, Snapshot
 from cubinet.cxx import template_parameters
-from cubinet.formats import BundleReader
+from cubinet.formats import BundleReader, open_bundles, split_wheel_path
 from cubinet.model import Arch, Entry, Values
 
 from .nodes import Node
@@ -57,7 +57,7 @@ def load_plan(paths: Iterable[str], archs: tuple[Arch, ...] = (), files: Project
 
 def is_bundle(path: str) -> bool:
     """Tell a bundle from a manifest, by its name or else by its first bytes."""
-    if path.endswith(".cubinet"):
+    if path.endswith(".cubinet") or split_wheel_path(path)[0]:
         return True
     if not os.path.isfile(path) or not os.access(path, os.R_OK):  # a pipe can be read only once
         return False
@@ -75,7 +75,7 @@ def _read_inputs(plan: Plan, paths: Iterable[str], archs_overridden: bool) -> tu
     for path in by_real_path.values():
         located = plan.files.locate(path) or path
         if is_bundle(located):
-            bundles.append(BundleReader(located, show_path(located)))
+            bundles += open_bundles(located, show_path(located))
             plan.basis.mark_incomplete()
         else:
             manifests.append(load_manifest(path, plan.basis, archs_overridden))

@@ -53,8 +53,10 @@ def test_one_name_in_two_folders_and_the_keywords(project, monkeypatch):
     assert value(load("kernels.yaml")) == 1
     monkeypatch.chdir("other")
     assert value(load("kernels.yaml")) == 2
+    kernel = load("kernels.yaml", archs="sm_90", jit="off").kernel("scale", T="int", N=1)
+    assert kernel.image(90).origin == "bundle"
     with pytest.raises(cubinet.KernelNotFound):
-        value(load("kernels.yaml", archs="sm_90", jit="off"))
+        kernel.image(75)
     with pytest.raises(cubinet.ArgumentError, match="expected the path of a manifest, got NoneType"):
         load(None)
 

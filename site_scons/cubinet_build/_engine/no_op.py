@@ -40,6 +40,7 @@ class NoOpCheck:
             "warnings about archs": getattr(archs, "notes", ()),
             "mode": build_settings.mode,
             "ship_sources": build_settings.ship_sources,
+            "presets": build_settings.presets,
             "shared store": settings.shared_store_url(),
             "shared store's secret": settings.shared_store_secret(),
             "shared store is writable": settings.shared_store_is_writable(),

@@ -90,7 +90,7 @@ class BuildRequest:
         """Read the manifests, and expand them into variants."""
         from .._manifest import load_plan
 
-        return load_plan(self._manifests, self._archs, files)
+        return load_plan(self._manifests, self._archs, files, self._settings.presets)
 
     def start(self, plan: Plan) -> Build:
         """Start a build of `plan`, which finds what is left to compile."""

@@ -9,6 +9,8 @@ from cubinet.base import ArgumentError, suggest
 from cubinet.compiler import IGNORED_VARIABLES
 from cubinet.model import MODES
 
+from .._manifest import Presets
+
 
 class BuildSettings(NamedTuple):
     """The choices that the command, the SCons tool and `cubinet_build.build` all offer."""
@@ -18,6 +20,7 @@ class BuildSettings(NamedTuple):
     dask: str | None = None  # the address of a scheduler, to compile on its workers
     use_store: bool = True  # if false, every image is compiled again, and none is kept
     dry_run: bool = False  # if true, nothing is fetched, queued or recorded
+    presets: Presets = Presets()
 
 
 def check_mode(mode: str | None) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from cubinet.base import on_demand
 
-from .basis import PlanInputs
+from .basis import PlanInputs, Presets
 from .targets import parse_targets, split_targets
 
 if TYPE_CHECKING:
@@ -44,6 +44,7 @@ __all__ = [
     "TOP_KEYS",
     "Plan",
     "PlanInputs",
+    "Presets",
     "cxx_text",
     "decode_text",
     "is_bundle",

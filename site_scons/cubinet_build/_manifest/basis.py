@@ -22,6 +22,16 @@ _RECORD = ([[str]], [(_SCAN_INPUTS, [str])])
 _Answer = TypeVar("_Answer")
 
 
+class Presets(NamedTuple):
+    """What a surrounding build gives to every manifest, as SCons's `CPPPATH` and `CPPDEFINES` do."""
+
+    include_dirs: tuple[str, ...] = ()  # absolute; they follow those at a manifest's top, and need not exist
+    defines: tuple[tuple[str, str], ...] = ()  # names and values, which a manifest's own replace
+
+
+NO_PRESETS = Presets()
+
+
 class ScanInputs(NamedTuple):
     """What a snapshot is scanned from, by absolute path."""
 
@@ -35,8 +45,9 @@ class ScanInputs(NamedTuple):
 class PlanInputs:
     """Planning's only way to the file system. It notes each question that it is asked, with its answer."""
 
-    def __init__(self, files: ProjectFiles) -> None:
+    def __init__(self, files: ProjectFiles, presets: Presets = NO_PRESETS) -> None:
         self.files = files
+        self.presets = presets
         self.scans: dict[ScanInputs, Snapshot] = {}
         self.is_whole = True  # the plan depends on nothing but what is noted here
         self._answers: dict[tuple[str, ...], None] = {}  # in order: a question, its arguments, and its answer's digest

@@ -8,16 +8,16 @@ from cubinet.base import ArgumentError, ManifestError, abbreviate
 from cubinet.compiler import ProjectFiles, Snapshot
 from cubinet.model import Arch, Entry, Values, Variant
 
-from .basis import PlanInputs
+from .basis import PlanInputs, Presets
 from .nodes import Node
 
 
 class Plan:
     """Entries, their variants and their snapshots, and where each was asked for. `planner` fills it."""
 
-    def __init__(self, files: ProjectFiles) -> None:
+    def __init__(self, files: ProjectFiles, presets: Presets) -> None:
         self.files = files
-        self.basis = PlanInputs(files)
+        self.basis = PlanInputs(files, presets)
         self.modes: set[str] = set()  # of the bundles that the plan comes from
         self.warnings: list[str] = []
         self.entries: list[Entry] = []

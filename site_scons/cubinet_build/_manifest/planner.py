@@ -21,6 +21,7 @@ from cubinet.cxx import template_parameters
 from cubinet.formats import BundleReader, open_bundles, split_wheel_path
 from cubinet.model import Arch, Entry, Values
 
+from .basis import NO_PRESETS, Presets
 from .nodes import Node
 from .order import matched_order
 from .plan import Plan
@@ -32,10 +33,12 @@ from .values import likely_mistakes
 _ZIP_MAGIC = b"PK\3\4"
 
 
-def load_plan(paths: Iterable[str], archs: tuple[Arch, ...] = (), files: ProjectFiles | None = None) -> Plan:
+def load_plan(
+    paths: Iterable[str], archs: tuple[Arch, ...] = (), files: ProjectFiles | None = None, presets: Presets = NO_PRESETS
+) -> Plan:
     """Return the plan of the manifests and bundles at `paths`. `archs`, if any, replace their top-level targets."""
     debug.configure()
-    plan = Plan(files or ProjectFiles())
+    plan = Plan(files or ProjectFiles(), presets)
     with debug.phase("plan"):
         manifests, bundles = _read_inputs(plan, paths, archs_overridden=bool(archs))
         if isinstance(archs, Targets):

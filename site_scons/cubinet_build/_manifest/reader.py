@@ -73,7 +73,7 @@ def load_manifest(path: str, basis: PlanInputs, archs_overridden: bool) -> Manif
     notes: list[str] = []
     shared = SharedKeyReader(basis, paths, notes, archs_overridden)
     shared.parse_all_options([root, *(pair.value for pair in kernels + launchers + extensions)])
-    top = shared.read(fields)
+    top = shared.with_presets(shared.read(fields))
     reader = _EntryReader(basis, paths, notes, shared, top)
     drafts = [reader.read(key, node, launcher=False) for key, node in kernels]
     drafts += [reader.read(key, node, launcher=True) for key, node in launchers]

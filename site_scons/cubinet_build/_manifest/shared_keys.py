@@ -105,6 +105,13 @@ class SharedKeyReader:
             settings = settings._replace(shard=whole_number(fields["shard"], "shard", least=1))
         return settings
 
+    def with_presets(self, top: SharedSettings) -> SharedSettings:
+        """Return a manifest's `top` settings with what the surrounding build adds."""
+        presets = self._basis.presets
+        folders = [IncludeDir(path) for path in presets.include_dirs if self._basis.is_folder(path)]
+        defines = [(name, ListedValues([value], is_default=True)) for name, value in presets.defines]
+        return top._replace(include_dirs=(*top.include_dirs, *folders), defines=(*defines, *top.defines))
+
     def _with_options(self, settings: SharedSettings, node: Node) -> SharedSettings:
         """Return `settings` with all that the options at `node` add."""
         options = self._parsed_options[node]

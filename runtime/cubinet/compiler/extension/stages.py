@@ -17,6 +17,7 @@ from ..host.tables import greatest_resources
 from ..job import Job
 from ..nvcc.audit import audit
 from ..nvcc.back_end import BackEnd
+from ..nvcc.fatbin import least_driver_for
 from ..nvcc.front_end import Translated, write_sources
 from ..nvcc.queries import asked_headers
 from ..probes.assembly import Assembly, without_statistics
@@ -161,7 +162,7 @@ def _image(
     kernels = {symbol: assembly.resources(symbol) for symbol in symbols}
     facts = with_resources(Facts(job.name, (), {}, {}, unit_kernels=kernels), greatest_resources(kernels))
     options = job.compile_options
-    least_driver = work.toolchain.least_driver(arch, sets_compress_mode=options.sets_compress_mode)
+    least_driver = least_driver_for(assembled.fatbin, work.toolchain)
     image = EncodedImage(encode_table(arch, least_driver, assembled.fatbin, b"", [facts]), assembled.fatbin)
     report = assembled.report if options.wants_statistics else without_statistics(assembled.report)
     return CompiledShard([image], [1], least_driver, system_headers, device.warnings + report, {})

@@ -16,6 +16,7 @@ from cubinet.base import ArgumentError, CompileError, settings, show_path
 from cubinet.model import Arch
 
 from ..._pack import WHEEL, Write, publish
+from ..._terminal import Relay
 from ..loading import AT_RUN_TIME
 from ..targets import ARCH_LIST, as_arch_list, listed_targets
 from ..toolkit import toolchain
@@ -75,10 +76,11 @@ class _Script:
         """Run one step of `script`. Its output goes to standard error; if `is_quiet`, only when it fails."""
         answer_path = os.path.join(self._work, "answer.json")
         held = []
+        relay = Relay(sys.stderr)
         with subprocess.Popen(
             [sys.executable, "-c", _START, step, self._work],
             cwd=self._copy,
-            env=self._environment,
+            env=self._environment if is_quiet else self._environment | relay.variables,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -91,13 +93,15 @@ class _Script:
                     if is_quiet:
                         held.append(line)
                     else:
-                        sys.stderr.write(line)
+                        relay.line(line)
             except BaseException:
                 process.send_signal(signal.SIGINT)  # on which a build ends its compilers
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     process.wait(10)
                 process.kill()
                 raise
+            finally:
+                relay.close()
         if not os.path.exists(answer_path):
             sys.stderr.writelines(held)
             raise CompileError(f"{self._shown} stopped before it made a wheel; its own message is above")

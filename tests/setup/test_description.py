@@ -12,7 +12,7 @@ from cubinet_build._setup.targets import as_arch_list, choose_targets
 from cubinet_build._setup.version import TorchVersion
 
 PLAIN = Description("pkg._C", ["k.cu"], [], {}, [], [], [])
-DEFAULT = "sm_75 sm_80 sm_90 sm_100 sm_120 compute_80"
+DEFAULT = "sm_75 sm_80 sm_90 sm_100 sm_120 compute_75 compute_80 compute_90 compute_100 compute_120"
 
 
 @pytest.fixture(autouse=True)

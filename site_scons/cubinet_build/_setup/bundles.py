@@ -46,10 +46,12 @@ def build_bundle(
         _build(description, archs, folder, output, progress, jobs)
     except CompileError as error:
         # Many projects need Ampere, and only say so in their README.
-        if not (choice and choice.is_default and str(TURING) in str(error)):
+        names_turing = str(TURING) in str(error) or str(TURING.virtual) in str(error)
+        if not (choice and choice.is_default and names_turing):
             raise
         progress.line(f"{description.name}: it does not compile for {TURING}; trying the other default targets")
-        _build(description, [arch for arch in archs if arch != TURING], folder, output, progress, jobs)
+        newer = [arch for arch in archs if arch.capability != TURING.capability]
+        _build(description, newer, folder, output, progress, jobs)
         progress.warning(f"{description.name} has no code for {TURING}, for which it does not compile")
 
 

@@ -17,8 +17,8 @@ from .toolkit import toolchain
 ARCH_LIST = "TORCH_CUDA_ARCH_LIST"
 TURING = Arch(False, 75)
 
-# Machine code for each family of GPUs, and PTX for the Tegra parts and for those to come.
-_PORTABLE = "sm_75 sm_80 sm_90 sm_100 sm_120 compute_80"
+# Machine code for each family of GPUs, and the same as PTX: for older drivers, the Tegra parts and GPUs to come.
+_PORTABLE = "7.5+PTX 8.0+PTX 9.0+PTX 10.0+PTX 12.0+PTX"
 _NAMED_GPUS = {
     "kepler": "3.5+PTX",
     "kepler+tesla": "3.7",

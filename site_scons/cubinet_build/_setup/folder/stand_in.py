@@ -79,7 +79,7 @@ def _gpus() -> list[int]:
     """Return the capability of each GPU that the script is told of, oldest first."""
     choice = choose_targets(RUN.archs, (), warn=lambda message: None)
     # Scripts refuse Turing, or leave out kernels for it. That is no loss to risk for a target that nobody asked for.
-    archs = [arch for arch in choice.archs if not (choice.is_default and arch == TURING)]
+    archs = [arch for arch in choice.archs if not (choice.is_default and arch.capability == TURING.capability)]
     return sorted({arch.capability for arch in archs})
 
 

@@ -10,7 +10,9 @@ from typing import Any
 import SCons.Node
 import SCons.Node.Alias
 import SCons.Node.FS
+import SCons.Scanner
 import SCons.Script
+import SCons.Subst
 
 # SCons has no annotations.
 Environment = Any
@@ -157,6 +159,27 @@ def path_to_read(node: SConsNode) -> str:
 def is_under(node: SConsNode, folder: SConsNode) -> bool:
     """Return whether `node` is `folder`, or lies in it."""
     return bool(node.is_under(folder))
+
+
+def search_path(
+    env: Environment, name: str, folder: SConsNode, target: SConsNode, sources: list[SConsNode]
+) -> list[str]:
+    """Return the folders of a variable such as `CPPPATH`, as seen from `folder`.
+
+    A variant dir's copies may be stale, so its sources come first. For a script in a variant dir they replace it.
+    """
+    paths = []
+    for node in SCons.Scanner.FindPathDirs(name)(env, folder, [target], sources):
+        paths.append(str(node.srcnode().abspath))
+        if folder.srcnode() is folder:
+            paths.append(str(node.abspath))
+    return list(dict.fromkeys(paths))
+
+
+def command_text(env: Environment, text: str, target: SConsNode, sources: list[SConsNode]) -> str:
+    """Return what SCons would give a shell for `text` in a command."""
+    lines = env.subst_list(text, SCons.Subst.SUBST_CMD, target=[target], source=sources)
+    return " ".join(word for line in lines for word in SCons.Subst.escape_list(line, env["ESCAPE"]))
 
 
 def literal_file(env: Environment, path: str) -> SConsNode:

@@ -36,6 +36,7 @@ from .internals import (
     rebuild,
     spare_from_cleaning,
 )
+from .presets import presets_of
 
 if TYPE_CHECKING:
     from .._engine import Build, ShardImage, Task
@@ -116,7 +117,8 @@ class PlanStep(OutputCheck):
         self._manifests = manifests
         self._archs = archs
         self._settings = settings
-        self._folders = [env.Dir("."), *(manifest.dir for manifest in manifests)]
+        self._script_folder = env.Dir(".")
+        self._folders = [self._script_folder, *(manifest.dir for manifest in manifests)]
         self._runners = _runners_to_cancel()
         self.forget()
 
@@ -182,7 +184,8 @@ class PlanStep(OutputCheck):
         if self._cached_request is None:
             manifests = [node.srcnode().abspath for node in self._manifests]
             output = show_path(self.output.abspath)
-            settings = self._settings._replace(dry_run=_is_dry_run())
+            presets = presets_of(self._env, self._script_folder, self.output, self._manifests)
+            settings = self._settings._replace(dry_run=_is_dry_run(), presets=presets)
             self._cached_request = BuildRequest(manifests, self._archs, output, settings, self._progress)
         return self._cached_request
 

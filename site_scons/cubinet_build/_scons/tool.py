@@ -7,12 +7,15 @@ from collections.abc import Callable, Iterable, Iterator
 
 import SCons.Errors
 
+from cubinet.base import suggest
 from cubinet.model import Arch
 
 from .._engine import BuildSettings, check_mode
 from .._manifest import parse_targets
 from .internals import Environment, SConsNode, has_builder, literal_file, literal_folder, unsigned_action
 from .steps import PlanStep, without_traceback
+
+_BUNDLE_KEYWORDS = ("archs", "mode", "ship_sources", "dask", "CPPPATH", "CPPDEFINES")
 
 
 def kernel_bundle(
@@ -23,8 +26,16 @@ def kernel_bundle(
     mode: str | None = None,
     ship_sources: bool = True,
     dask: str | None = None,
+    **overrides: object,
 ) -> object:
-    """Declare the bundle `target`, which is built from the manifests `source`."""
+    """Declare the bundle `target`, which is built from the manifests `source`.
+
+    `overrides` are construction variables for this call alone, such as `CPPDEFINES`.
+    """
+    for name in overrides:
+        if not name.isupper():
+            raise SCons.Errors.UserError(f"KernelBundle has no keyword '{name}'; {suggest(name, _BUNDLE_KEYWORDS)}")
+    env = env.Override(overrides)
     output = _single_file(env, target, "KernelBundle's target")
     manifests = _files(env, source)
     if isinstance(mode, str):

@@ -14,6 +14,10 @@ from cubinet.compiler import default_jobs
 
 __all__ = ["build", "default_jobs", "generate", "load"]
 
+# SCons finds the tool by name through a file that is installed among its own. This is for an SCons that lies elsewhere.
+if "SCons.Tool" in sys.modules:
+    sys.modules.setdefault("SCons.Tool.cubinet", sys.modules[__name__])
+
 
 def generate(env: Any, **_: object) -> None:
     """Add `KernelBundle` and `KernelWheel` to an SCons environment."""
@@ -21,6 +25,11 @@ def generate(env: Any, **_: object) -> None:
 
     env.AddMethod(kernel_bundle, "KernelBundle")
     env.AddMethod(kernel_wheel, "KernelWheel")
+
+
+def exists(env: object) -> bool:
+    """Tell SCons that the tool can be used. Only a build needs a compiler."""
+    return True
 
 
 def build(
@@ -61,12 +70,25 @@ def load(
     `jit` and `driver` are as for `cubinet.open`, and the other keywords as for `build`. The bundle is kept in the local
     store. Call this again after an edit: a `Bundle` that it returned before keeps its code.
     """
-    from ._engine import BuildSettings, load_bundle
+    from ._engine import BuildSettings
     from ._manifest import parse_targets
+    from ._other_builds import load_bundle
 
     settings = BuildSettings(mode=mode, ship_sources=ship_sources, dask=dask)
     open_bundle = functools.partial(cubinet.open, jit=jit, driver=driver)
-    return load_bundle(_manifest_paths(manifests), parse_targets(archs), settings, jobs, open_bundle)
+    paths = _manifest_paths(manifests)
+    targets = parse_targets(archs)
+    bundle = load_bundle(paths, targets, settings, jobs, open_bundle)
+
+    # The store may drop the file, so a pickle makes this call again.
+    lasting_paths = [os.path.join(os.getcwd(), path) for path in paths]
+    names = [str(target) for target in targets]
+    bundle._pickle_as(
+        functools.partial(
+            load, lasting_paths, archs=names, mode=mode, ship_sources=ship_sources, jit=jit, driver=driver
+        )
+    )
+    return bundle
 
 
 def _manifest_paths(manifests: object) -> list[str]:

@@ -61,6 +61,11 @@ def test_one_name_in_two_folders_and_the_keywords(project, monkeypatch):
         load(None)
 
 
+def test_opening_a_manifest_points_to_load(project):
+    with pytest.raises(cubinet.BundleError, match=r"a manifest, not a bundle.*cubinet_build\.load\("):
+        cubinet.open(project / "kernels.yaml")
+
+
 def test_the_bundle_is_the_stores_to_lose(project, store, monkeypatch):
     manifest = project / "kernels.yaml"
     load(manifest)

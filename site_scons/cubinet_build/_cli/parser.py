@@ -166,6 +166,7 @@ def _add_build(commands: _Commands) -> None:
     )
     add("--no-sources", action="store_true", help="leave the sources out of the bundle, which rules out a JIT compile")
     add("--dask", metavar="ADDRESS", help="compile on the Dask cluster whose scheduler is at ADDRESS")
+    add("--depfile", metavar="FILE", help="also write a make rule with every input to FILE, for Make, Ninja or CMake")
 
 
 def _add_plan(commands: _Commands) -> None:

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 from cubinet.base import on_demand
 
-from .loading import load_bundle
-from .progress import Progress
+from .progress import Progress, Summary
 from .record import BuildRecord, load_record, save_record, why_outdated
 from .request import BuildRequest
 from .settings import BuildSettings, check_mode
@@ -29,11 +28,11 @@ __all__ = [
     "BuildSettings",
     "Progress",
     "ShardImage",
+    "Summary",
     "Task",
     "changed_fields",
     "changed_files",
     "check_mode",
-    "load_bundle",
     "load_record",
     "save_record",
     "why_outdated",

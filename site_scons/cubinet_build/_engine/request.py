@@ -46,8 +46,10 @@ class BuildRequest:
         self._no_op = NoOpCheck(self._store, manifests, archs, settings)
         self._has_warned = False
 
-    def run(self, jobs: int | None, keep_going: bool = False, files: ProjectFiles | None = None) -> Summary:
-        """Bring the output up to date, with `jobs` compiles at once."""
+    def run(
+        self, jobs: int | None, keep_going: bool = False, files: ProjectFiles | None = None, plan: Plan | None = None
+    ) -> Summary:
+        """Bring the output up to date, with `jobs` compiles at once. A caller that has the `plan` already passes it."""
         if jobs is None:
             jobs = default_jobs()
         if files is None:
@@ -56,7 +58,7 @@ class BuildRequest:
             summary = self.unchanged(files)
             if summary:
                 return summary
-        build = self.start(self.plan(files))
+        build = self.start(plan or self.plan(files))
         return build.run(jobs, keep_going)
 
     def unchanged(self, files: ProjectFiles) -> Summary | None:

@@ -19,10 +19,8 @@ from cubinet.base import ArgumentError, BundleError, abbreviate, record_key, sho
 from cubinet.model import Arch
 from cubinet.store import LocalStore
 
+from .._engine import BuildRequest, BuildSettings, Progress
 from .._pack import BUNDLE
-from .progress import Progress
-from .request import BuildRequest
-from .settings import BuildSettings
 
 
 def load_bundle(

@@ -1,0 +1,126 @@
+"""`cubinet build --depfile`, and the examples that use it under the real Make, Ninja and CMake."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import cubinet
+from manual import blocks
+from workspace import MANIFEST, ROOT, SCALE, Workspace, real_nvcc
+
+ALWAYS = "cubinet-checks-every-time"
+PATH = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+needs_make = pytest.mark.skipif(not shutil.which("make"), reason="make is not installed")
+
+
+def inputs(ws):
+    """Build, and return the words of the rule after its target."""
+    ws.build("--depfile", "out.d")
+    rule, *empty_rules = (ws / "out.d").read_text().replace(" \\\n  ", "\0").splitlines()
+    target, *words = rule.split("\0")
+    assert target == "out.cubinet:"
+    assert empty_rules == [f"{word}:" for word in words]
+    return words
+
+
+def relative(words):
+    return {word for word in words if not word.startswith("/")}
+
+
+def test_the_rule_has_every_input_whether_or_not_there_was_work(ws):
+    manifest = MANIFEST + "    include_dirs: [first, second]\n    headers: ['listed/**/*.h']\n"
+    ws.write({"kernels.yaml": manifest, "k.cu": '#include "a b#$.h"\n#include <b.h>\n' + SCALE, "unused.h": ""})
+    ws.write({"a b#$.h": "", "first/unused.h": "", "second/b.h": "", "listed/deep/c.h": ""})
+    words = inputs(ws)
+    files = {"kernels.yaml", "k.cu", r"a\ b\#$$.h", "second/b.h", "listed/deep/c.h"}
+    assert relative(words) == files | {"first", "listed", "listed/deep"}
+    assert real_nvcc() in words
+    assert any(word.endswith("/cuda_runtime.h") for word in words)
+
+    (ws / "out.d").unlink()
+    os.utime(ws.bundle, (1, 1))
+    assert inputs(ws) == words
+    assert ws.bundle.stat().st_mtime_ns >= (ws / "out.d").stat().st_mtime_ns
+    assert ws.build("--depfile", "out.d")["compiled"] == 0
+    assert inputs(ws) == words
+
+
+def test_a_name_that_make_would_misread_makes_the_rule_always_run(ws):
+    ws.write({"k.cu": '#include "a=b.h"\n' + SCALE, "a=b.h": ""})
+    assert relative(inputs(ws)) == {"kernels.yaml", "k.cu", ALWAYS}
+
+
+def test_an_edit_during_the_build_is_newer_than_the_bundle(ws):
+    ws.wrap_nvcc(f"echo >> {ws / 'k.cu'}")
+    inputs(ws)
+    assert ws.bundle.stat().st_mtime_ns < (ws / "k.cu").stat().st_mtime_ns
+
+
+def test_it_replaces_no_other_file(ws):
+    assert "will not overwrite kernels.yaml, which is no depfile" in ws.failure("--depfile=kernels.yaml", status=2)
+    assert "name another depfile" in ws.failure("--depfile=./out.cubinet", status=2)
+    assert (ws / "kernels.yaml").read_text() == MANIFEST
+
+
+def test_the_manual_shows_the_examples():
+    assert blocks("how-to/build.md", "make") == [(ROOT / "examples/make/Makefile").read_text()]
+    assert blocks("how-to/build.md", "cmake") == [(ROOT / "examples/cmake/CMakeLists.txt").read_text()]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "generator", [pytest.param(None, marks=needs_make), pytest.param("Unix Makefiles", marks=needs_make), "Ninja"]
+)
+def test_the_examples_build_just_when_an_input_changes(tmp_path, generator):
+    ws = Workspace(tmp_path / "my prójèct")
+    shutil.copytree(ROOT / "examples" / ("cmake" if generator else "make"), ws.root, dirs_exist_ok=True)
+    bundle = ws / "build/kernels.cubinet"
+    # With the other characters CMake runs the command every time.
+    header = {None: "odd/a b#$:é.h", "Unix Makefiles": "odd/a b#$é.h", "Ninja": "odd/a bé.h"}[generator]
+
+    def run(*command):
+        done = subprocess.run(command, cwd=ws.root, env={**os.environ, "PATH": PATH}, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    def builds():
+        return "variants" in (run("cmake", "--build", "build") if generator else run("make"))
+
+    def changed(name):
+        """Make a file newer than the bundle, even where the clock has not ticked since."""
+        while (ws / name).stat().st_mtime_ns <= bundle.stat().st_mtime_ns:
+            os.utime(ws / name)
+
+    def value():
+        return cubinet.open(bundle).kernel("fill", T="int").image(80).constants["value"]
+
+    ws.edit("kernels.yaml", "    source:", "    constants: {value: VALUE}\n    headers: [more/*.h]\n    source:")
+    ws.write({header: "#define VALUE 1\n", "more/a.h": ""})
+    ws.edit("index.cuh", "#pragma once\n", f'#include "{header}"\n')
+    if generator:
+        run("cmake", "-G", generator, "-B", "build")
+    assert builds()
+    assert not builds()
+
+    ws.edit(header, "1", "2")
+    changed(header)
+    assert builds()
+    assert value() == 2
+    changed("fill.cu")
+    assert builds()
+    assert not builds()
+
+    ws.write({"more/new.h": "// a new header\n"})
+    changed("more")
+    assert builds()
+    assert b"a new header" in bundle.read_bytes()
+
+    (ws / header).unlink()
+    ws.edit("index.cuh", f'#include "{header}"', "#define VALUE 3")
+    changed("index.cuh")
+    assert builds()
+    assert value() == 3

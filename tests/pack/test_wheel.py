@@ -21,6 +21,22 @@ def test_a_wheel_holds_the_same_bundle_or_the_one_that_a_build_for_its_targets_g
     assert packed("--arch=90") == ws.bundle.read_bytes()
 
 
+def test_the_command_says_what_source_it_ships_and_which_driver_it_needs(ws):
+    theirs = "/* Copyright (c) 2017 - 2025 Acme Corp. All rights reserved.\n * copyright notice, and so on */\n"
+    ws.write({"vendor/acme/a.h": theirs + '#include "b.h"\n', "vendor/acme/b.h": theirs, "vendor/acme/unused.h": "//"})
+    ws.write({"k.cu": "#include <acme/a.h>\n" + SCALE, "kernels.yaml": MANIFEST + "include_dirs: [vendor]"})
+    command = "wheel", "out.cubinet", "--name=k", "--version=1", "-o", "dist"
+    least_driver = ws.build()["least_driver"]
+    size = 2 * len(theirs) + len('#include "b.h"\n')
+    printed = ws.cli(*command).stdout
+    assert f"(CUDA {least_driver}) or newer" in printed
+    assert f"it ships 3 source files ({size + (ws / 'k.cu').stat().st_size} B)" in printed
+    assert f"2 files ({size} B) from include dirs: acme/\n" in printed
+    assert ws.json(*command)["sources"]["by_copyright"] == {"Acme Corp": {"files": 2, "size": size}}
+    ws.build("--no-sources")
+    assert "it ships no source files\n" in ws.cli(*command).stdout
+
+
 def install(ws):
     """Unpack the bundle's wheel in `site`, and return its extra's lines."""
     wheel = ws.json("wheel", "out.cubinet", "--name=my-kernels", "--version=1", "-o", "dist")["wheel"]

@@ -6,9 +6,11 @@ import os
 from argparse import Namespace
 
 from cubinet.base import ArgumentError, show_size
+from cubinet.formats import driver_needs, open_bundles
 
 from .._manifest import parse_targets
-from .._pack import Wheel
+from .._pack import Wheel, shipped_sources
+from .display import paint, paragraph
 from .result import Result
 
 
@@ -28,8 +30,7 @@ def _from_project(arguments: Namespace) -> Result:
             "--name and --version are for a bundle; a project's wheel has those that its setup.py gives"
         )
     path = build_project(arguments.source, parse_targets(arguments.arch), arguments.output)
-    size = os.path.getsize(path)
-    return Result({"wheel": path, "size": size}, lambda: f"{path}: {show_size(size)}")
+    return _report(path, module=None)
 
 
 def _from_bundle(arguments: Namespace) -> Result:
@@ -41,6 +42,20 @@ def _from_bundle(arguments: Namespace) -> Result:
     packer = Wheel(arguments.name, arguments.version, parse_targets(arguments.arch))
     path = os.path.join(arguments.output, packer.filename(arguments.source))
     packer.write(arguments.source, path)
+    return _report(path, packer.module)
+
+
+def _report(path: str, module: str | None) -> Result:
+    """Say what the wheel at `path` needs and ships. `module` is its package, if cubinet generated that."""
     size = os.path.getsize(path)
-    message = f"{path}: {show_size(size)}; use it with `import {packer.module}; {packer.module}.open()`"
-    return Result({"wheel": path, "module": packer.module, "size": size}, lambda: message)
+    readers = open_bundles(path, path)
+    needs = max(map(driver_needs, readers), key=lambda needs: needs.least)
+    sources = shipped_sources(readers)
+    data = {"wheel": path, "size": size, "least_driver": needs.as_json(), "sources": sources.as_json()}
+    lines = [f"{path}: {show_size(size)}", paragraph(f"it {needs}"), *sources.lines()]
+    if module:
+        data["module"] = module
+        if sources.from_include_dirs.files or sources.by_copyright:
+            lines.append("  `cubinet build --no-sources` leaves them all out")
+        lines.append("use it with " + paint(f"`import {module}; {module}.open()`", "command"))
+    return Result(data, lambda: "\n".join(lines))

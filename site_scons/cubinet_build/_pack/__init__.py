@@ -8,8 +8,10 @@ from .output import BUNDLE, WHEEL, Kind, Write, publish
 
 if TYPE_CHECKING:
     from .manylinux import platform_tag
+    from .shipped import shipped_sources
     from .wheel import Wheel
 else:
-    __getattr__ = on_demand(__name__, Wheel="wheel", platform_tag="manylinux")  # most builds make no wheel
+    # Most builds make no wheel.
+    __getattr__ = on_demand(__name__, Wheel="wheel", platform_tag="manylinux", shipped_sources="shipped")
 
-__all__ = ["BUNDLE", "WHEEL", "Kind", "Wheel", "Write", "platform_tag", "publish"]
+__all__ = ["BUNDLE", "WHEEL", "Kind", "Wheel", "Write", "platform_tag", "publish", "shipped_sources"]

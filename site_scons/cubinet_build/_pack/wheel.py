@@ -8,7 +8,7 @@ import re
 
 import cubinet
 from cubinet.base import ArgumentError, file_digest, show_path
-from cubinet.formats import BundleReader, write_zip
+from cubinet.formats import BundleReader, open_bundle, write_zip
 from cubinet.model import Arch
 
 from .manylinux import platform_tag
@@ -35,7 +35,7 @@ class Wheel:
 
     def filename(self, bundle: str) -> str:
         """Return the name of the wheel's file for the bundle at this path. Host code gives it a platform's tag."""
-        reader = BundleReader(bundle, show_path(bundle))
+        reader = open_bundle(bundle, show_path(bundle))
         return f"{self._stem}-py3-none-{self._platform(reader)}.whl"
 
     @property
@@ -60,11 +60,12 @@ class Wheel:
         """Write the wheel of `bundle` to `path`, and return its digest. All that goes in is checked on the way."""
         from . import wheel_files  # a build with nothing to do need not import the bundle's writer
 
-        reader = BundleReader(bundle, show_path(bundle))
+        reader = open_bundle(bundle, show_path(bundle))
         dist_info = f"{self._stem}.dist-info"
         files = {
             f"{self.module}/__init__.py": wheel_files.module_text(self.version),
             f"{self.module}/kernels.cubinet": wheel_files.repacked_bundle(reader, self.archs),
+            **wheel_files.typing_files(self.module, reader),
             **wheel_files.extension_modules(self.module, reader),
             f"{dist_info}/METADATA": wheel_files.metadata(self.name, self.version, reader),
             f"{dist_info}/WHEEL": wheel_files.wheel_tags(self._platform(reader)),

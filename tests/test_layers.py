@@ -34,9 +34,11 @@ BELOW = {
     "cubinet_build._engine": ["cubinet_build._manifest", "cubinet_build._pack", "cubinet_build._terminal"],
     "cubinet_build._scan": ["cubinet_build._manifest"],
     "cubinet_build._setup": ["cubinet_build._engine"],
-    "cubinet_build._cli": ["cubinet_build._setup", "cubinet_build._scan"],
+    "cubinet_build._other_builds": ["cubinet_build._engine"],
+    "cubinet_build._hatch": ["cubinet_build._other_builds"],
+    "cubinet_build._cli": ["cubinet_build._other_builds", "cubinet_build._setup", "cubinet_build._scan"],
     "cubinet_build._scons": ["cubinet_build._engine"],
-    "cubinet_build": ["cubinet_build._cli", "cubinet_build._scons"],
+    "cubinet_build": ["cubinet_build._cli", "cubinet_build._hatch", "cubinet_build._scons"],
 }
 # The folders within the compiler. Each may import those before it, and the modules that lie beside them.
 COMPILER_FOLDERS = ["toolchain", "options", "sources", "probes", "nvcc", "host", "extension", "nvrtc"]

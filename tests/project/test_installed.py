@@ -4,6 +4,7 @@ import importlib.metadata
 import json
 import os
 import platform
+import runpy
 import shutil
 import subprocess
 import sys
@@ -13,11 +14,26 @@ from pathlib import Path
 import pytest
 import uv
 
+import cubinet
 import standin
 from manual import blocks
-from workspace import ROOT, real_nvcc
+from workspace import MANIFEST, ROOT, SCALE, Workspace, real_nvcc
 
-DEPENDENCIES = ("blake3", "packaging", "PyYAML", "SCons", "typing_extensions", "urllib3")
+DEPENDENCIES = (
+    *("blake3", "packaging", "PyYAML", "SCons", "typing_extensions", "urllib3"),
+    *("rich", "markdown-it-py", "mdurl", "pygments"),
+)
+BUILD_TOOLS = (
+    "build",
+    "editables",
+    "hatchling",
+    "pathspec",
+    "pluggy",
+    "pyproject_hooks",
+    "tomlkit",
+    "trove_classifiers",
+)
+UV_OFFLINE = ("--offline", "--no-cache", "--no-index")
 EXTENSION = "cubinet/launch/_native.abi3.so"
 C_MODULES = {EXTENSION, "cubinet/pytorch/extensions/_bridge.abi3.so"}
 
@@ -89,10 +105,10 @@ def launch_path(*folders, native="on"):
     return json.loads(run(sys.executable, "-m", "cubinet_build", "doctor", "--json", **env))["launches"]
 
 
-def test_the_wheel_holds_the_two_packages_and_nothing_else(wheel):
+def test_the_wheel_holds_the_two_packages_and_the_scons_tool(wheel):
     sources = [path for top in ("runtime", "site_scons") for path in (ROOT / top).rglob("*") if path.is_file()]
     expected = {str(Path(*path.relative_to(ROOT).parts[1:])) for path in sources if "__pycache__" not in path.parts}
-    assert contents(wheel) == expected | C_MODULES
+    assert contents(wheel) == expected | C_MODULES | {"SCons/Tool/cubinet.py"}
     assert {"cubinet/py.typed", "cubinet_build/starter/SConstruct"} < expected
     assert wheel.name.endswith(f"-cp310-abi3-linux_{platform.machine()}.whl")
 
@@ -151,7 +167,7 @@ def test_the_whole_story(wheel, tmp_path):
         pip("--python", scripts / "python", "install", wheel)
     log = tmp_path / "misses.jsonl"
 
-    def cubinet(line):
+    def command(line):
         return run(author / "cubinet", *line.split(), cwd=project, CUBINET_NVCC=real_nvcc())
 
     def serve(block, status=0):
@@ -159,9 +175,9 @@ def test_the_whole_story(wheel, tmp_path):
         return run(server / "python", "-c", APPLICATION, block, status=status, CUBINET_MISSES=str(log), **bare)
 
     project.mkdir()
-    cubinet("init")
-    cubinet("build kernels.yaml -o build/kernels.cubinet")
-    cubinet("wheel build/kernels.cubinet --name my-kernels --version 0.1 -o dist")
+    command("init")
+    command("build kernels.yaml -o build/kernels.cubinet")
+    command("wheel build/kernels.cubinet --name my-kernels --version 0.1 -o dist")
     run(author / "python", "-m", "SCons", "-c", cwd=project)
     assert "0 images compiled, 3 cached" in run(author / "python", "-m", "SCons", cwd=project, CUBINET_NVCC=real_nvcc())
     [first_release] = project.glob("dist/*-0.1-*")
@@ -169,12 +185,11 @@ def test_the_whole_story(wheel, tmp_path):
     assert serve(256) == "bundle\n"
     assert "KernelNotFound: no image of scale(T=float, BLOCK=64)" in serve(64, status=1)
 
-    assert "1 row, 1 new" in cubinet(f"misses {log} -o extra.yaml")
-    cubinet("build kernels.yaml extra.yaml -o build/kernels.cubinet")
-    cubinet("wheel build/kernels.cubinet --name my-kernels --version 0.2 -o dist")
+    assert "1 row, 1 new" in command(f"misses {log} -o extra.yaml")
+    command("build kernels.yaml extra.yaml -o build/kernels.cubinet")
+    command("wheel build/kernels.cubinet --name my-kernels --version 0.2 -o dist")
     [second_release] = project.glob("dist/*-0.2-*")
-    offline = "--offline", "--no-cache", "--no-index"
-    run(uv.find_uv_bin(), "pip", "install", *offline, "-p", server / "python", second_release)
+    run(uv.find_uv_bin(), "pip", "install", *UV_OFFLINE, "-p", server / "python", second_release)
     assert serve(64) == "bundle\n"
     assert "BLOCK=64: sm_90 from bundle" in run(author / "python", "run.py", cwd=project)
 
@@ -207,12 +222,78 @@ def test_cutlass_and_cub_give_numpys_results_where_there_is_no_compiler(wheel, w
     assert printed == "gemm matches NumPy\nsum matches NumPy\n"
 
 
-def test_a_bundle_as_package_data_in_the_authors_own_wheel(ws, tmp_path):
-    """The files are those that the manual shows."""
-    ws.write(blocks("how-to/ship.md", named=True))
-    ws.cli("build", "kernels.yaml", "-o", "mylib/kernels.cubinet")
-    ws.write({".gitignore": "*.cubinet"})
-    pip("wheel", ws.root, "--no-build-isolation", "-w", tmp_path)
-    code = "import mylib; print(mylib.__file__, mylib.kernels.kernel('scale', T='int', N=1).image(80).origin)"
-    [built] = tmp_path.glob("mylib-*.whl")
-    assert run(sys.executable, "-c", code, cwd="/", PYTHONPATH=str(built)) == f"{built}/mylib/__init__.py bundle\n"
+def test_scons_finds_the_tool_by_its_name_alone(wheel, ws, tmp_path):
+    author = environment(tmp_path / "author")
+    run(uv.find_uv_bin(), "pip", "install", *UV_OFFLINE, "-p", author / "python", wheel)
+    ws.write({"SConstruct": 'Environment(tools=["cubinet"]).KernelBundle("out.cubinet", "kernels.yaml")'})
+    assert "4 variants" in run(author / "python", "-m", "SCons", cwd=ws.root, CUBINET_NVCC=real_nvcc())
+
+
+def test_cubinets_own_wheel_gets_the_tag_that_auditwheel_finds(wheel, tmp_path):
+    tool = runpy.run_path(str(ROOT / "tools/own_wheel.py"))
+    tagged = tool["with_manylinux_tag"](Path(shutil.copy(wheel, tmp_path)))
+    tag = tagged.stem.partition("-cp310-abi3-")[2]
+    assert tag.startswith("manylinux_2_")
+    assert contents(tagged) == contents(wheel)
+    assert f'tag: "{tag}"' in " ".join(run(sys.executable, "-m", "auditwheel", "show", tagged).split())
+
+
+@pytest.fixture(scope="module")
+def developer(wheel, tmp_path_factory):
+    """The Python of an environment with cubinet and the build tools, and an nvcc that tests name."""
+    scripts = environment(tmp_path_factory.mktemp("developer") / "env", *BUILD_TOOLS)
+    run(uv.find_uv_bin(), "pip", "install", *UV_OFFLINE, "-p", scripts / "python", wheel)
+    return scripts / "python"
+
+
+def own_package(ws, layout):
+    """Write the manual's project, in which git ignores the bundle and the kernels too."""
+    files = blocks("how-to/ship.md", named=True)
+    assert f'"cubinet>={cubinet.__version__.rpartition(".")[0]}"' in files["pyproject.toml"]
+    ws.write({"pyproject.toml": files["pyproject.toml"], f"{layout}/mylib/__init__.py": files["mylib/__init__.py"]})
+    ws.write({"kernels.yaml": MANIFEST + "    constants: {value: VALUE}\n", "k.cu": '#include "a.h"\n' + SCALE})
+    ws.write({"a.h": "#define VALUE 1\n", ".gitignore": "*.cubinet\n*.h\n"})
+
+
+USE_MYLIB = """\
+import mylib
+image = mylib.kernels.kernel("scale", T="int", N=1).image(80)
+print("value", image.constants["value"], "from", image.origin)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("front_end", "layout"), [("pip", "."), ("build", "src"), ("uv", ".")])
+def test_the_hook_puts_the_bundle_in_the_authors_own_wheel(developer, ws, front_end, layout):
+    """`build` and `uv` make an sdist, and the wheel from that."""
+    own_package(ws, layout)
+    pip_options = "--no-index", "--no-deps", "--no-build-isolation"
+    command = {
+        "pip": [sys.executable, "-m", "pip", "--python", developer, "wheel", *pip_options, "-w", "dist", "."],
+        "build": [developer, "-m", "build", "--no-isolation", "--skip-dependency-check"],
+        "uv": [uv.find_uv_bin(), "build", *UV_OFFLINE, "--no-build-isolation", "-p", developer],
+    }
+    run(*command[front_end], cwd=ws.root, CUBINET_NVCC=real_nvcc())
+    built = ws / "dist/mylib-1.0-py3-none-any.whl"
+    assert (
+        run(developer, "-c", USE_MYLIB, cwd="/", PYTHONPATH=str(built), CUBINET_NVCC="none") == "value 1 from bundle\n"
+    )
+    assert not list(ws.root.rglob("*.cubinet"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("layout", [".", "src"])
+def test_an_editable_install_never_runs_a_stale_kernel(developer, tmp_path, layout):
+    ws = Workspace(tmp_path / "my prójèct's")
+    own_package(ws, layout)
+    options = *UV_OFFLINE, "--no-deps", "--no-build-isolation", "--reinstall", "-p", developer
+    run(uv.find_uv_bin(), "pip", "install", *options, "-e", ws.root, CUBINET_NVCC=real_nvcc())
+
+    def use(nvcc, status=0):
+        return run(developer, "-c", USE_MYLIB, cwd="/", CUBINET_NVCC=nvcc, status=status)
+
+    assert run(developer, "-c", "import sys; print('cubinet' in sys.modules)") == "False\n"
+    assert use("none") == "value 1 from bundle\n"
+    ws.edit("a.h", "1", "2")
+    assert "kernels.cubinet is out of date, and cannot be built again" in use("none", status=1)
+    assert use(real_nvcc()).startswith("value 2 from bundle\n")

@@ -131,7 +131,7 @@ def test_an_image_runs_only_where_nvidia_says(gpu, cuda, image, arch, kind, acce
 
 
 def test_an_old_driver_refuses_new_code(gpu, cuda, image):
-    gpu.configure(driver=11080)
+    gpu.configure(driver=12040)
     gpu.create_context()
     assert try_load(cuda, image("compute_80")) == PTX_TOO_NEW
     assert try_load(cuda, image("sm_90")) == INVALID_IMAGE

@@ -2,6 +2,7 @@
 
 It parses real images, refuses what a driver refuses, and records launches. It runs no kernel until
 `execute(True)`, and then only PTX, on an interpreter.
+An older driver lacks the functions that came later, and refuses newer PTX, machine code and compression.
 Call `load()` before importing PyCUDA. For a subprocess, put `build().parent` on LD_LIBRARY_PATH,
 and describe the machine with STANDIN_GPUS ("9.0,8.6") and STANDIN_DRIVER ("13000").
 """
@@ -31,7 +32,7 @@ __all__ = ["Launch", "Operation", "Standin", "TensorMap", "build", "build_runtim
 
 _SONAME = "libcuda.so.1"
 _SOURCES = Path(__file__).resolve().parent
-_FLAGS = ["-O2", "-shared", "-fPIC", "-pthread", "-D_GNU_SOURCE", "-Wl,-Bsymbolic"]
+_FLAGS = ["-O2", "-shared", "-fPIC", "-pthread", "-D_GNU_SOURCE", "-Wl,-Bsymbolic,--hash-style=both"]
 # The driver's signatures are given, and an initializer that leaves fields out means them to be zero.
 _WARNINGS = ["-Wall", "-Wextra", "-Werror", "-Wno-unused-parameter", "-Wno-missing-field-initializers"]
 _INTERPRETER = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_char_p)

@@ -23,6 +23,7 @@ EXPORT CUresult standin_configure(const char *capabilities, int driver) {
     memcpy(gpus, parsed, sizeof gpus);
     gpu_count = count;
     driver_version = driver;
+    hide_functions_after(driver);
     return CUDA_SUCCESS;
 }
 
@@ -139,6 +140,7 @@ CUresult cuDeviceComputeCapability(int *major, int *minor, CUdevice device) {
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
     ENTER_DEVICE(device, value);
+    REQUIRE(driver_version > 12040 || (int)attribute <= LAST_ATTRIBUTE_OF_CUDA_12_4, INVALID_VALUE);
     int capability = gpus[device];
 #define ANSWER(name, answer) case CU_DEVICE_ATTRIBUTE_##name: *value = (answer); return CUDA_SUCCESS
     switch (attribute) {

@@ -19,7 +19,7 @@ typedef struct __attribute__((packed)) {
     uint64_t flags, reserved, plain_size;
 } Entry;
 
-enum { KIND_PTX = 1, KIND_CUBIN = 2, MAX_IMAGE = 1 << 30 };
+enum { KIND_PTX = 1, KIND_CUBIN = 2, MAX_IMAGE = 1 << 30, ZSTD_DRIVER = 12040 };
 enum { FLAG_LZ4 = 0x2000, FLAG_ZSTD = 0x8000, FLAG_A = 0x100000, FLAG_F = 0x200000 };
 
 Kernel *add_kernel(Image *image, const char *symbol, size_t length) {
@@ -140,11 +140,12 @@ static CUresult parse_entry(const Entry *entry, int capability, Image *image) {
     free(plain);
     TRY(status);
     REQUIRE(image->target.capability == (int)entry->capability, INVALID_IMAGE);
+    if (entry->kind == KIND_PTX) image->least_driver = MAX(image->least_driver, ptx_driver(entry->major, entry->minor));
     image->target = target_of(entry); /* a cubin does not say that it is an `f` target */
     return CUDA_SUCCESS;
 }
 
-static CUresult parse_fatbin(const uint8_t *data, int capability, Image *image) {
+static CUresult parse_fatbin(const uint8_t *data, int capability, int driver, Image *image) {
     Bytes header = {data, 16}, entries = {data + 16, field(header, 8, 8)};
     REQUIRE(field(header, 4, 2) == 1 && field(header, 6, 2) == header.size, INVALID_IMAGE);
     REQUIRE(entries.size && is_mapped(entries.data, entries.size), INVALID_IMAGE);
@@ -159,12 +160,13 @@ static CUresult parse_fatbin(const uint8_t *data, int capability, Image *image) 
         if (runs_on(target, capability) && (!best || rank(target) > rank(target_of(best)))) best = entry;
     }
     REQUIRE(best, NO_BINARY_FOR_GPU);
+    REQUIRE(!(best->flags & FLAG_ZSTD) || driver >= ZSTD_DRIVER, INVALID_IMAGE);
     return parse_entry(best, capability, image);
 }
 
 /* The caller frees the image even on failure. */
 CUresult read_image(const void *data, int capability, int driver, Image *image) {
-    if (!strncmp(data, "\x50\xed\x55\xba", 4)) TRY(parse_fatbin(data, capability, image));
+    if (!strncmp(data, "\x50\xed\x55\xba", 4)) TRY(parse_fatbin(data, capability, driver, image));
     else if (!strncmp(data, ELFMAG, SELFMAG)) TRY(parse_cubin((Bytes){data, cubin_size(data)}, image));
     else if (strstr(data, ".version")) TRY(parse_ptx(data, capability, image));
     else return CUDA_ERROR_INVALID_IMAGE;

@@ -183,7 +183,7 @@ static CUresult parse_kernel(Token *token, int capability, const Variables *shar
 }
 
 /* PTX 9.1 came with CUDA 13.1, and so on, except that 8.6 to 8.8 came with 12.7 to 12.9. */
-static int least_driver(int major, int minor) { return (major + 4) * 1000 + (minor + (major == 8 && minor >= 6)) * 10; }
+int ptx_driver(int major, int minor) { return (major + 4) * 1000 + (minor + (major == 8 && minor >= 6)) * 10; }
 
 CUresult parse_ptx(const char *text, int capability, Image *image) {
     Token token = {image->text = strdup(text), 0};
@@ -194,7 +194,7 @@ CUresult parse_ptx(const char *text, int capability, Image *image) {
     REQUIRE(accept(&token, ".target") && !strncmp(token.text, "sm_", 3), INVALID_PTX);
     char last = token.text[token.length - 1];
     image->target = (Target){true, atoi(token.text + 3), last == 'a' || last == 'f' ? last : 0};
-    image->least_driver = least_driver(major, minor);
+    image->least_driver = ptx_driver(major, minor);
 
     Variables shared = {0};
     while (token.length) {

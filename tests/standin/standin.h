@@ -40,6 +40,7 @@ enum { REGISTER_FILE = 65536, MAX_PITCH = INT32_MAX, GREATEST_PRIORITY = -5 };
 extern pthread_mutex_t mutex;
 extern _Atomic bool initialized;
 extern int driver_version, gpu_count;
+enum { LAST_ATTRIBUTE_OF_CUDA_12_4 = 134 };
 extern int gpus[MAX_GPUS]; /* compute capabilities: 86 is 8.6 */
 
 static inline void unlock(int *unused) { pthread_mutex_unlock(&mutex); }
@@ -49,6 +50,10 @@ typedef struct { int threads, blocks, shared, reserved; } Capacity;
 
 Capacity capacity(int capability);
 int shared_limit(int capability);
+
+/* entry_point.c */
+
+void hide_functions_after(int driver);
 
 /* context.c */
 
@@ -136,6 +141,7 @@ void set_param(Kernel *kernel, unsigned index, Param param);
 size_t cubin_size(const void *data);
 bool is_mapped(const void *data, size_t size);
 CUresult parse_cubin(Bytes cubin, Image *image);
+int ptx_driver(int major, int minor);
 CUresult parse_ptx(const char *text, int capability, Image *image);
 void initialize_global(const Image *image, const Global *global);
 

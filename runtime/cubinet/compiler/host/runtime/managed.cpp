@@ -21,14 +21,39 @@ CUmemLocation for_driver(cudaMemLocation location) {
     return converted;
 }
 
+// Before CUDA 12.2 a driver has only the first versions. They take a device's number, and know no NUMA nodes.
+using FirstPrefetch = CUresult (*)(CUdeviceptr, size_t, CUdevice, CUstream);
+using FirstAdvise = CUresult (*)(CUdeviceptr, size_t, CUmem_advise, CUdevice);
+
+bool is_numbered(cudaMemLocation location) {
+    return location.type == cudaMemLocationTypeDevice || location.type == cudaMemLocationTypeHost;
+}
+
+CUdevice number_of(cudaMemLocation location) {
+    return location.type == cudaMemLocationTypeHost ? CU_DEVICE_CPU : location.id;
+}
+
+bool ignores_location(cudaMemoryAdvise advice) {
+    return advice == cudaMemAdviseSetReadMostly || advice == cudaMemAdviseUnsetReadMostly ||
+           advice == cudaMemAdviseUnsetPreferredLocation;
+}
+
 cudaError_t prefetch(const void* pointer, size_t size, cudaMemLocation to, unsigned flags, cudaStream_t stream) {
     TRY(begin_work(&stream));
-    return report(DRIVER(cuMemPrefetchAsync_v2)(on_device(pointer), size, for_driver(to), flags, stream));
+    CUdeviceptr address = on_device(pointer);
+    CUresult status = DRIVER(cuMemPrefetchAsync_v2)(address, size, for_driver(to), flags, stream);
+    if (is_too_old(status) && is_numbered(to) && !flags)
+        status = DRIVER_FUNCTION(FirstPrefetch, "cuMemPrefetchAsync", context)(address, size, number_of(to), stream);
+    return report(status);
 }
 
 cudaError_t advise(const void* pointer, size_t size, cudaMemoryAdvise advice, cudaMemLocation location) {
     auto converted = static_cast<CUmem_advise>(advice);
-    return report(DRIVER(cuMemAdvise_v2)(on_device(pointer), size, converted, for_driver(location)));
+    CUdeviceptr address = on_device(pointer);
+    CUresult status = DRIVER(cuMemAdvise_v2)(address, size, converted, for_driver(location));
+    if (is_too_old(status) && (is_numbered(location) || ignores_location(advice)))
+        status = DRIVER_FUNCTION(FirstAdvise, "cuMemAdvise", context)(address, size, converted, number_of(location));
+    return report(status);
 }
 
 }  // namespace

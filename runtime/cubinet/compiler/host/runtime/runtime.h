@@ -220,6 +220,9 @@ inline void* driver_function(void** found, const char* name, Need need) {
     return known && (need == Need::driver || state().has_context) ? known : find_function(found, name, need);
 }
 
+// Tells whether a call of `DRIVER(...)` failed because the driver lacks that version of the function.
+inline bool is_too_old(CUresult status) { return static_cast<cudaError_t>(status) == cudaErrorCallRequiresNewerDriver; }
+
 inline CUdeviceptr on_device(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
 
 }  // namespace cubinet

@@ -151,9 +151,16 @@ API(cudaStreamIsCapturing)(cudaStream_t stream, cudaStreamCaptureStatus* status)
 API(cudaStreamGetCaptureInfo)(cudaStream_t stream, cudaStreamCaptureStatus* status, unsigned long long* id,
                               cudaGraph_t* graph, const cudaGraphNode_t** nodes, const cudaGraphEdgeData** edges,
                               size_t* count) {
-    return report(DRIVER(cuStreamGetCaptureInfo)(named(stream), reinterpret_cast<CUstreamCaptureStatus*>(status),
-                                                 reinterpret_cast<cuuint64_t*>(id), graph, nodes,
-                                                 reinterpret_cast<const CUgraphEdgeData**>(edges), count));
+    auto drivers_status = reinterpret_cast<CUstreamCaptureStatus*>(status);
+    auto drivers_id = reinterpret_cast<cuuint64_t*>(id);
+    CUresult result = DRIVER(cuStreamGetCaptureInfo)(named(stream), drivers_status, drivers_id, graph, nodes,
+                                                     reinterpret_cast<const CUgraphEdgeData**>(edges), count);
+    // The version that gives the edges came with CUDA 12.3.
+    using Second = CUresult (*)(CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*, const CUgraphNode**, size_t*);
+    if (is_too_old(result) && !edges)
+        result = DRIVER_FUNCTION(Second, "cuStreamGetCaptureInfo_v2", context)(named(stream), drivers_status,
+                                                                               drivers_id, graph, nodes, count);
+    return report(result);
 }
 #else
 API(cudaStreamGetCaptureInfo)(cudaStream_t stream, cudaStreamCaptureStatus* status, unsigned long long* id,

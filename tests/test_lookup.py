@@ -56,14 +56,16 @@ def test_the_best_image_is_chosen_and_the_driver_takes_it(built, driver, name, g
 def test_with_jit_off_each_image_has_its_reason(built):
     with pytest.raises(cubinet.KernelNotFound) as caught:
         built.open(jit="off").kernel("family", T="float").image("7.5")
-    assert str(caught.value) == (
-        "no image of family(T=float, N=4) for a 7.5 GPU: sm_100f needs 10.0 or newer; sm_86 needs 8.6 or newer; "
-        "sm_80 needs 8.0 or newer; compute_90 needs 9.0 or newer; compute_80 needs 8.0 or newer; JIT is off"
-    )
+    assert str(caught.value).splitlines() == [
+        "no image of family(T=float, N=4) for a 7.5 GPU:",
+        "  sm_100f needs 10.0 or newer; sm_86 needs 8.6 or newer; sm_80 needs 8.0 or newer",
+        "  compute_90 needs 9.0 or newer; compute_80 needs 8.0 or newer; JIT is off",
+        "To fix it: build the bundle again with the target sm_75",
+    ]
 
 
 def test_ptx_newer_than_the_driver_is_passed_over(built, driver, tmp_path):
-    """No toolkit is older than 13.0 with the same major version, so the bundle is made to claim 13.5."""
+    """No kernel here needs a later PTX than that of CUDA 13.0, so the bundle is made to claim 13.5."""
     forgery = Forgery(built.bundle)
     for image in forgery.root["images"]:
         if image[0].startswith("compute"):

@@ -63,7 +63,7 @@ def test_coverage_gives_the_reason_for_each_gap(fleet):
     old_driver = fleet.cli("coverage", "out.cubinet", "--gpu=80", "--driver=11.8", status=1)
     assert "needs a driver for CUDA" in old_driver.stdout
     assert "H100, H200, GH200" in fleet.cli("coverage", "out.cubinet", status=1).stdout
-    assert "such as 12.8" in fleet.cli("coverage", "out.cubinet", "--driver", "580.65", status=2).stderr
+    assert "such as 12.8" in fleet.cli("coverage", "out.cubinet", "--driver", "newest", status=2).stderr
 
 
 def test_coverage_with_native_fails_for_ptx(ws):

@@ -130,7 +130,9 @@ def test_without_any_compiler_the_error_says_what_to_install(built, monkeypatch)
     monkeypatch.setenv("CUBINET_NVCC", "none")
     monkeypatch.setattr("cubinet.compiler.nvrtc.compiler.installs", list)
     assert miss(built, 1).origin == "bundle"
-    with pytest.raises(cubinet.ToolchainError, match=r"N=9.*install cubinet's 'nvcc' extra.*'nvrtc' extra"):
+    with pytest.raises(
+        cubinet.ToolchainError, match=r'N=9.*\n.*found no NVRTC\nTo fix it: pip install "cubinet\[nvrtc\]"'
+    ):
         miss(built)
 
 

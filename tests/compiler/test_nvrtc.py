@@ -154,8 +154,8 @@ def test_where_nvrtc_is_found(site, tmp_path, library, runtime, crt, cccl):
 def test_one_that_the_driver_can_run_is_picked(pytorch, driver):
     driver.configure(driver=12040)
     kernel = cubinet.jit(f"{KERNEL}// for an old driver", "k")
-    with pytest.raises(cubinet.ToolchainError, match=r"NVRTC 13\.0 is too new .* CUDA 12\.4; .*'nvrtc-cu12' extra"):
-        kernel.function()
+    kernel.launch(1, 1, None)
+    assert driver.launches[0].arch == "compute_90"  # since this driver takes none of CUDA 13's machine code
     add_library(pytorch / "nvidia/cuda_nvrtc/lib", "12.9")
     assert [str(find_compiler(LocalStore(), 90, version)) for version in (12040, 13000)] == ["NVRTC 12.9", "NVRTC 13.0"]
 

@@ -136,7 +136,7 @@ class Lookup:
             self.reject(reason)
         for placement in usable:
             yield reader.image(placement)
-        self.group.misses.log.record_miss(self.variant, self._gpu, is_listed=self._placements is not None)
+        self.group.misses.log.record_miss(self.variant, self._gpu, self.as_miss().gap(reader))
 
     def reject(self, reason: str) -> None:
         """Note why an image will not do."""
@@ -154,4 +154,7 @@ class Lookup:
         """Return what the stores and the compiler must know of this search, as far as it has come."""
         from .misses import MissedVariant
 
-        return MissedVariant(self.group.misses, self.variant, self._gpu, self._driver_version, tuple(self.reasons))
+        reasons = tuple(self.reasons)
+        return MissedVariant(
+            self.group.misses, self.variant, self._placements, self._gpu, self._driver_version, reasons
+        )

@@ -9,15 +9,13 @@ The compiler is imported only where it is used, since a process with JIT off can
 from __future__ import annotations
 
 import functools
-import os
-import sys
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from ..base import Error, JitWarning, KernelNotFound, ToolchainError, debug, settings, warn_caller
-from ..formats import BundleReader
-from ..model import Entry, Image, Values, Variant, connected, dotted
-from .miss_log import MissRecorder
+from ..base import Error, JitWarning, KernelNotFound, ToolchainError, debug, settings, warn_caller, with_reasons
+from ..formats import BundleReader, Placement, select_placements
+from ..model import Entry, Image, Values, Variant, connected, dotted, driver_name
+from .miss_log import Gap, MissRecorder, find_gap
 from .sharing import Sharing
 
 if TYPE_CHECKING:
@@ -25,21 +23,79 @@ if TYPE_CHECKING:
 
 
 class MissedVariant:
-    """A variant that its bundle could not serve on one machine. `driver_version` is None for any driver."""
+    """A variant that its bundle could not serve on one machine.
+
+    `placements` is None if the bundle does not list the variant, and `driver_version` is None for any driver.
+    """
 
     def __init__(
-        self, handler: MissHandler, variant: Variant, gpu: int, driver_version: int | None, reasons: Sequence[str]
+        self,
+        handler: MissHandler,
+        variant: Variant,
+        placements: Sequence[Placement] | None,
+        gpu: int,
+        driver_version: int | None,
+        reasons: Sequence[str],
     ) -> None:
         self.handler = handler
         self.variant = variant
         self.gpu = gpu
         self.driver_version = driver_version
-        self.reasons = reasons  # why each image that was passed over will not do
+        self._placements = placements
+        # Where an image suits the GPU, it does not help to know why the others do not.
+        suiting, unsuiting = select_placements(placements or (), gpu, None)
+        self.reasons = [reason for reason in reasons if not (suiting and reason in unsuiting)]
 
-    def error(self, kind: type[Error], last_reason: str) -> Error:
-        """Return an error of this `kind` that gives every reason."""
-        reasons = "; ".join([*self.reasons, last_reason])
-        return kind(f"no image of {self.variant} for a {dotted(self.gpu)} GPU: {reasons}")
+    def gap(self, reader: BundleReader) -> Gap:
+        """Return what the bundle lacks."""
+        return find_gap(reader, self.variant, self._placements, self.gpu, self.driver_version)
+
+    def why_not_compiled(self) -> KernelNotFound | None:
+        """Return the error to raise if no compile may be tried."""
+        unavailable = self.variant.entry.why_unavailable(self.gpu)
+        if unavailable:
+            return KernelNotFound(self._message([unavailable], None))
+        no_jit = self.handler.why_no_jit()
+        if no_jit:
+            return KernelNotFound(self._message([no_jit], self._remedy_without_jit()))
+        return None
+
+    def toolchain_error(self, error: ToolchainError) -> ToolchainError:
+        """Return the error to raise where the compilers could not serve, with the remedy for this machine."""
+        from ..compiler import BeyondNvrtc, DriverTooOld, NothingCompiles, how_to_get_compiler, needs_nvcc
+
+        reader = self.handler.reader
+        if isinstance(error, DriverTooOld):
+            return ToolchainError(self._message([str(error)], _upgrade_to(error.needs)))
+        if not isinstance(error, NothingCompiles | BeyondNvrtc):  # a broken toolchain's error has its own advice
+            return ToolchainError(self._message([f"cannot compile it: {error}"], None))
+        entry = self.variant.entry
+        wants_nvcc = needs_nvcc(entry, self.handler.snapshot(entry.snapshot))
+        remedy = how_to_get_compiler(wants_nvcc, self.gpu, self.driver_version, reader.label if reader else None)
+        return ToolchainError(self._message(error.causes, remedy))
+
+    def _remedy_without_jit(self) -> str | None:
+        """Return what would let this machine run the variant with no compile, if that is known."""
+        if not self.handler.reader:
+            return "unset CUBINET_JIT"
+        gap = self.gap(self.handler.reader)
+        if gap.is_listed and gap.target:
+            return _upgrade_to(gap.needs) if gap.needs else None
+        changes = []
+        if not gap.is_listed:
+            changes.append("this variant")
+        if "arch" in gap.missing:
+            target = self.variant.entry.jit_target(self.gpu)
+            changes.append(f"the target {target.virtual if gap.driver else target}")
+        return f"build the bundle again with {' and '.join(changes)}"
+
+    def _message(self, last_reasons: Sequence[str], remedy: str | None) -> str:
+        heading = f"no image of {self.variant} for a {dotted(self.gpu)} GPU"
+        return with_reasons(heading, [*self.reasons, *last_reasons], remedy)
+
+
+def _upgrade_to(driver_version: int) -> str:
+    return f"upgrade to {driver_name(driver_version)} or newer"
 
 
 Outcomes = dict[MissedVariant, Image | Error]
@@ -194,7 +250,7 @@ class MissHandler:
             if isinstance(outcome, Image):
                 outcome = self._keep_compiled(miss, outcome)
             elif isinstance(outcome, ToolchainError):
-                outcome = ToolchainError(f"{outcome}{_install_hint(self.reader)}")
+                outcome = miss.toolchain_error(outcome)
             outcomes[miss] = outcome
         return outcomes
 
@@ -212,9 +268,9 @@ def compile_misses(misses: Sequence[MissedVariant]) -> list[Image | Error]:
     outcomes: Outcomes = {}
     by_handler: dict[MissHandler, list[MissedVariant]] = {}
     for miss in misses:
-        obstacle = miss.variant.entry.why_unavailable(miss.gpu) or miss.handler.why_no_jit()
-        if obstacle:
-            outcomes[miss] = miss.error(KernelNotFound, obstacle)
+        error = miss.why_not_compiled()
+        if error:
+            outcomes[miss] = error
         else:
             by_handler.setdefault(miss.handler, []).append(miss)
     if by_handler:
@@ -226,33 +282,12 @@ def _compile(by_handler: dict[MissHandler, list[MissedVariant]], gpu: int, drive
     """Compile the misses of several bundles in parallel."""
     from ..compiler import compile_requests
 
-    outcomes: Outcomes = {}
     requests = [handler.request_for(misses) for handler, misses in by_handler.items()]
     try:
         results = compile_requests(requests, gpu, driver_version)
     except ToolchainError as error:  # there is no compiler for this machine
-        for handler, misses in by_handler.items():
-            reason = f"cannot compile it: {error}{_install_hint(handler.reader)}"
-            outcomes |= {miss: miss.error(ToolchainError, reason) for miss in misses}
-        return outcomes
+        return {miss: miss.toolchain_error(error) for misses in by_handler.values() for miss in misses}
+    outcomes: Outcomes = {}
     for (handler, misses), by_key in zip(by_handler.items(), results, strict=True):
         outcomes |= handler.keep_results(misses, by_key)
     return outcomes
-
-
-def _install_hint(reader: BundleReader | None) -> str:
-    """Return a sentence that names the `jit` extra of the distribution that installed the bundle, if it has one."""
-    if not reader:
-        return ""
-    from importlib.metadata import distributions
-
-    path = os.path.abspath(reader.label)
-    for site in map(os.path.abspath, sys.path):
-        if not path.startswith(site + os.sep):
-            continue
-        installed_name = path.removeprefix(site + os.sep)
-        for distribution in distributions(path=[site]):
-            has_extra = "jit" in distribution.metadata.get_all("Provides-Extra", [])
-            if has_extra and installed_name in map(str, distribution.files or ()):
-                return f'. To get the compiler that this bundle needs: pip install "{distribution.name}[jit]"'
-    return ""

@@ -16,7 +16,7 @@ from .errors import (
 from .imports import TYPE_CHECKING, Any, NamedTuple, on_demand
 from .keys import digest, file_digest, record, record_key, record_lines, to_json
 from .schema import Malformed, Maybe, expect, parse_json
-from .wording import abbreviate, count, parse_size, show_path, show_size, suggest
+from .wording import abbreviate, count, parse_size, show_path, show_size, suggest, with_reasons
 
 __all__ = [
     "TYPE_CHECKING",
@@ -54,4 +54,5 @@ __all__ = [
     "suggest",
     "to_json",
     "warn_caller",
+    "with_reasons",
 ]

@@ -12,6 +12,7 @@ _PREFIXES = ("", "K", "M", "G", "T")
 _SIZE_PATTERN = r"([0-9]{1,15}(?:\.[0-9]+)?) ?([KMGT]?)(?:I?B)?"  # 500, 500M, 10GB or 1.5 GIB
 _COMPARED_LENGTH = 200  # of an unknown word, since comparing a huge one is slow
 _LISTED_CHOICES = 16
+_LINE_WIDTH = 100
 
 
 def show_size(size: float) -> str:
@@ -55,6 +56,19 @@ def abbreviate(items: Iterable[object], limit: int = 4) -> str:
     if len(texts) > limit:
         return f"{listed} and {len(texts) - limit} more"
     return listed
+
+
+def with_reasons(heading: str, reasons: Iterable[str], remedy: str | None = None) -> str:
+    """Return an error's text: the heading, the reasons on as few short lines as will hold them, and any remedy."""
+    lines: list[str] = []
+    for reason in dict.fromkeys(reasons):
+        if lines and len(f"{lines[-1]}; {reason}") <= _LINE_WIDTH:
+            lines[-1] += f"; {reason}"
+        else:
+            lines.append(f"  {reason}")
+    if remedy:
+        lines.append(f"To fix it: {remedy}")
+    return "\n".join([f"{heading}:", *lines])
 
 
 def count(number: int, noun: str) -> str:

@@ -4,7 +4,7 @@ from ..base import TYPE_CHECKING, on_demand
 
 # Each module is imported on demand, so that a build with nothing to do loads few of them.
 if TYPE_CHECKING:
-    from .choice import find_compiler, target_for
+    from .choice import DriverTooOld, NothingCompiles, find_compiler, target_for
     from .diagnostics import split_log
     from .extension.job import CUDA_RUNTIME, SourceJob, SupportJob
     from .extension.left_out import Use, describe_uses
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .local import Nvcc
     from .messages import Explainer, explain, warnings_for_user, with_user_paths
     from .nvcc.survey import Surveyor
-    from .nvrtc.compiler import Nvrtc
+    from .nvrtc.compiler import BeyondNvrtc, Nvrtc
     from .obtain import Supplier, look_up, obtain_shard
     from .options.actions import Options, RefusedOptions
     from .options.defines import define_name, parse_define
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from .probes.ptx import Ptx, symbols_in
     from .probes.state import states_of
     from .probes.uses import READ_ONLY
+    from .remedies import how_to_get_compiler, needs_nvcc
     from .reuse import remember_image, reuse_images
     from .shards import Shard, plan_shards, stages_for
     from .sources.files import ProjectFiles
@@ -51,6 +52,8 @@ if TYPE_CHECKING:
 else:
     __getattr__ = on_demand(
         __name__,
+        DriverTooOld="choice",
+        NothingCompiles="choice",
         find_compiler="choice",
         target_for="choice",
         split_log="diagnostics",
@@ -60,7 +63,6 @@ else:
         Use="extension.left_out",
         describe_uses="extension.left_out",
         ObjectFile="extension.link",
-        OWN_HEADERS="options.include_dirs",
         scan_source="extension.sources",
         support_sources="extension.sources",
         Rejected="failure",
@@ -80,6 +82,7 @@ else:
         warnings_for_user="messages",
         with_user_paths="messages",
         Surveyor="nvcc.survey",
+        BeyondNvrtc="nvrtc.compiler",
         Nvrtc="nvrtc.compiler",
         Supplier="obtain",
         look_up="obtain",
@@ -88,6 +91,7 @@ else:
         RefusedOptions="options.actions",
         define_name="options.defines",
         parse_define="options.defines",
+        OWN_HEADERS="options.include_dirs",
         IncludeDir="options.include_dirs",
         parse_command="options.parser",
         parse_options="options.parser",
@@ -100,6 +104,8 @@ else:
         symbols_in="probes.ptx",
         states_of="probes.state",
         READ_ONLY="probes.uses",
+        how_to_get_compiler="remedies",
+        needs_nvcc="remedies",
         remember_image="reuse",
         reuse_images="reuse",
         Shard="shards",
@@ -133,14 +139,17 @@ __all__ = [
     "IGNORED_VARIABLES",
     "OWN_HEADERS",
     "READ_ONLY",
+    "BeyondNvrtc",
     "CompileOptions",
     "Compiler",
+    "DriverTooOld",
     "Explainer",
     "Fingerprint",
     "HostJob",
     "IncludeDir",
     "JitRequest",
     "Job",
+    "NothingCompiles",
     "Nvcc",
     "Nvrtc",
     "ObjectFile",
@@ -177,9 +186,11 @@ __all__ = [
     "find_toolkits",
     "fingerprint_of",
     "has_compiler_headers",
+    "how_to_get_compiler",
     "instances_of",
     "is_host_function",
     "look_up",
+    "needs_nvcc",
     "obtain_shard",
     "pack_snapshot",
     "parse_command",

@@ -5,58 +5,76 @@ from __future__ import annotations
 import contextlib
 
 from ..base import ToolchainError
-from ..model import Arch, cuda_version, dotted, obstacle
+from ..model import OLDEST_DRIVER, Arch, driver_name
 from ..store import LocalStore
 from .local import Nvcc
-from .nvrtc.compiler import Nvrtc
+from .nvrtc.compiler import NoNvrtc, Nvrtc
 from .toolchain import NoCompiler, find_toolchain
 
 
-def find_compiler(store: LocalStore, gpu: int | None = None, driver_version: int | None = None) -> Nvcc | Nvrtc:
-    """Return nvcc, unless there is none, or it cannot serve this GPU and driver and an NVRTC can.
+class NothingCompiles(ToolchainError):
+    """This machine has no compiler for a miss. `causes` says so of each, with no advice."""
 
-    Raise `ToolchainError`, with the reason for each, if neither will do.
+    def __init__(self, *causes: str) -> None:
+        super().__init__("; ".join(causes))
+        self.causes = causes
+
+
+class DriverTooOld(ToolchainError):
+    """What the compiler makes of a miss needs the driver `needs`, or a newer one."""
+
+    def __init__(self, what: str, needs: int) -> None:
+        super().__init__(f"{what} needs {driver_name(needs)}")
+        self.needs = needs
+
+
+def find_compiler(store: LocalStore, gpu: int | None = None, driver_version: int | None = None) -> Nvcc | Nvrtc:
+    """Return nvcc, unless there is none, or it cannot serve this GPU and an NVRTC can.
+
+    Raise `ToolchainError` if neither will do.
     """
+    if driver_version and driver_version < OLDEST_DRIVER:
+        raise DriverTooOld("all that cubinet compiles", OLDEST_DRIVER)
     try:
         nvcc = Nvcc(find_toolchain(store))
-    except NoCompiler as no_nvcc:
-        try:
-            return Nvrtc.find(store, gpu, driver_version)
-        except ToolchainError as no_nvrtc:
-            raise ToolchainError(f"{no_nvcc}; {no_nvrtc}") from None
-    if not gpu:
-        return nvcc
+    except NoCompiler as error:
+        no_nvcc, _, _advice = str(error).partition("; ")
+    else:
+        unfit = _why_unfit(nvcc, gpu)
+        if not unfit:
+            return nvcc
+        no_nvcc = unfit
 
-    native = Arch(ptx=False, capability=gpu)
     try:
-        target_for(nvcc, native, driver_version)
-        return nvcc
-    except ToolchainError as unfit_nvcc:
-        try:
-            nvrtc = Nvrtc.find(store, gpu, driver_version)
-            target_for(nvrtc, native, driver_version)
-            return nvrtc
-        except ToolchainError as no_nvrtc:
-            raise ToolchainError(f"{unfit_nvcc}; {no_nvrtc}") from None
+        nvrtc = Nvrtc.find(store, gpu, driver_version)
+    except NoNvrtc as error:
+        raise NothingCompiles(no_nvcc, *error.causes) from None
+    unfit = _why_unfit(nvrtc, gpu)
+    if unfit:
+        raise NothingCompiles(no_nvcc, unfit)
+    return nvrtc
 
 
 def target_for(compiler: Nvcc | Nvrtc, wanted: Arch, driver_version: int | None) -> Arch:
     """Return `wanted`, or for a GPU that the compiler does not know, the best older target that runs on it.
 
-    Raise `ToolchainError` if the compiler has none, or the driver is too old for what it would make.
+    A driver that is too old for the compiler's machine code gets that target's PTX. Raise `ToolchainError` if the
+    compiler has no target for the GPU.
     """
-    gpu = wanted.capability
     arch = wanted
-    if gpu not in compiler.capabilities():
+    if wanted.capability not in compiler.capabilities():
         arch = _best_older_target(compiler, wanted) or wanted
+    if driver_version and driver_version < compiler.least_driver(arch):
+        arch = arch.virtual
     compiler.require(arch)
-    least_driver = compiler.least_driver(arch)
-    if driver_version and obstacle(arch, least_driver, gpu, driver_version):
-        raise ToolchainError(
-            f"what {compiler} makes for a {dotted(gpu)} GPU needs a driver for CUDA {cuda_version(least_driver)}, "
-            f"not {cuda_version(driver_version)}"
-        )
     return arch
+
+
+def _why_unfit(compiler: Nvcc | Nvrtc, gpu: int | None) -> str | None:
+    """Say why `compiler` has no target for `gpu`, or return None if it has one. Any older GPU's PTX would do."""
+    if gpu and all(gpu < known for known in compiler.capabilities()):
+        return f"{compiler} cannot compile for sm_{gpu}"
+    return None
 
 
 def _best_older_target(compiler: Nvcc | Nvrtc, wanted: Arch) -> Arch | None:

@@ -386,6 +386,11 @@ def _open_zip(source: str | bytes, label: str) -> ZipReader:
     except OSError as error:
         raise BundleError(f"{label}: cannot open the bundle: {error.strerror}") from None
     except ValueError as error:
+        if label.lower().endswith((".yaml", ".yml")):
+            raise BundleError(
+                f"{label}: this is a manifest, not a bundle; cubinet_build.load({label!r}) builds and opens it, "
+                "and `cubinet build` makes a bundle of it"
+            ) from None
         raise BundleError(f"{label}: not a cubinet bundle: {error}") from None
     try:
         archive.locate(ROOT)

@@ -19,7 +19,9 @@ from typing import NamedTuple
 from ..base import Malformed, Maybe, expect, locks, parse_json, to_json
 
 FORMAT = 1
-_RECORD = {"name": str, "params": {str: str}, "gpu": str, "missing": [str], "failed": Maybe(bool)}
+_OPTIONAL = {"failed": Maybe(bool), "target": Maybe(str), "driver": Maybe(int), "needs": Maybe(int)}
+_RECORD = {"name": str, "params": {str: str}, "gpu": str, "missing": [str], **_OPTIONAL}
+_TARGET = r"(compute_\d{2,3}[af]?:)?(sm|compute)_[1-9]\d\d?[af]?"  # sm_90a
 _GPU = r"sm_\d+[af]?"  # sm_90
 _LINE_LIMIT = 1 << 20
 _REMEMBERED_LINE_LIMIT = 1024
@@ -40,6 +42,10 @@ class Miss(NamedTuple):
     gpu: str
     missing: list[str]  # "variant", "arch" or both
     failed: bool = False  # with nothing missing: the compile that followed an earlier record was rejected
+    # Where an architecture is missing:
+    target: str | None = None  # a target of the entry's that suits the GPU, and yet did not serve
+    driver: int | None = None  # the machine's driver, if that is too old for `target` or the bundle's machine code
+    needs: int | None = None  # the oldest that is not
 
 
 class NewerFormat(Exception):
@@ -49,8 +55,9 @@ class NewerFormat(Exception):
 def append(path: str, miss: Miss) -> None:
     """Add a record to the log at `path`, which is created if need be. Raise `OSError` if that fails."""
     fields = {"format": FORMAT, **miss._asdict()}
-    if not miss.failed:
-        del fields["failed"]
+    for name in _OPTIONAL:
+        if not fields[name]:
+            del fields[name]
     line = to_json(fields) + b"\n"
 
     os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
@@ -106,6 +113,9 @@ def _decode(line: str) -> Miss:
         raise NewerFormat
     expect(fields, _RECORD)
     miss = Miss(fields["name"], fields["params"], fields["gpu"], fields["missing"], bool(fields.get("failed")))
+    miss = miss._replace(target=fields.get("target"), driver=fields.get("driver"), needs=fields.get("needs"))
+    if bool(miss.driver) != bool(miss.needs) or (miss.target and not re.fullmatch(_TARGET, miss.target, re.ASCII)):
+        raise Malformed("its driver or its target is wrong")
     if not (miss.missing or miss.failed) or not {"variant", "arch"}.issuperset(miss.missing):
         raise Malformed("it does not say what was missing")
     if fields["format"] < 1 or not miss.name or not re.fullmatch(_GPU, miss.gpu, re.ASCII):

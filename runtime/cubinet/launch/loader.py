@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Generic, Protocol, TypeVar
 
-from ..base import DriverError, KernelNotFound, debug
+from ..base import DriverError, KernelNotFound, debug, with_reasons
 from ..drivers import AnyDriver, Refused, choose_driver, cuda
 from ..model import Image, Variant, cuda_version, dotted
 from .copies import SecondCopy
@@ -121,8 +121,7 @@ class Loader(Generic[_Loaded]):
 
     def all_refused_error(self, reasons: list[str]) -> DriverError:
         """Return the error for when the driver has refused even what was just compiled."""
-        return DriverError(
-            f"cannot load {self._label} on a {dotted(cuda.capability(cuda.current_device()))} GPU: "
-            f"{'; '.join(reasons)}. This driver supports CUDA {cuda_version(cuda.driver_version())}; "
-            "if the compiler's major version is newer, upgrade the driver"
-        )
+        heading = f"cannot load {self._label} on a {dotted(cuda.capability(cuda.current_device()))} GPU"
+        version = cuda_version(cuda.driver_version())
+        advice = f"this driver supports CUDA {version}; if the compiler is newer, upgrade the driver"
+        return DriverError(with_reasons(heading, [*reasons, advice]))

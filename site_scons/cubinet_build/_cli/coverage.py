@@ -8,12 +8,22 @@ from collections import Counter
 from typing import NamedTuple
 
 from cubinet.base import ArgumentError, abbreviate, count
-from cubinet.formats import BundleReader, Placement, select_placements
-from cubinet.model import dotted
+from cubinet.formats import BundleReader, Placement, driver_needs, select_placements
+from cubinet.model import (
+    OLDEST_DRIVER,
+    Arch,
+    Entry,
+    cuda_of_release,
+    cuda_version,
+    dotted,
+    driver_name,
+    host_requirements,
+)
 
 from .._manifest import split_targets
-from .display import Cells, table, under_heading
-from .result import Result
+from .._terminal import Style
+from .display import Cells, Styled, paragraph, table, under_heading
+from .result import Result, for_each_bundle
 
 # The products of each compute capability. These are checked unless --gpu is given.
 _CURRENT_GPUS = {
@@ -32,9 +42,11 @@ _CURRENT_GPUS = {
 _OLDER_GPUS = {60: ("P100",), 70: ("V100",)}
 _RTX_SERIES = r"RTX \d0"  # a name that stands for several products: `RTX 40` for `RTX 4090`
 _CUDA_VERSION = r"(?P<major>[1-9][0-9]?)(?:\.(?P<minor>[0-9]{1,2})(?:\.[0-9]+)?)?"  # `13`, `12.8` or `12.8.1`
+_RELEASE = r"[rR]?(?P<number>[1-9][0-9]{2})(?:\.[0-9]+){0,2}"  # `580`, `R580` or `580.65.06`
 
 # The ways in which a variant can run, from best to worst: as --json calls them, and as the table does.
 _WAYS = {"native": "machine code", "ptx": "PTX", "jit": "JIT"}
+_STYLES: dict[str, Style] = {"native": "good", "ptx": "doubtful", "jit": "bad"}
 
 _TargetSets = Counter[tuple[Placement, ...]]  # how many of an entry's variants have each set of targets
 
@@ -47,6 +59,8 @@ class _Outcome(NamedTuple):
     counts: dict[str, int]  # of its variants, for each of the ways
     archs: list[str]  # of the images that would run
     reasons: list[str]  # why some variants get no machine code
+    driver: int  # the oldest that takes the images that would run, or 0 if there are none
+    least_driver: int  # the oldest under which each of those variants still has some image
 
     @property
     def ways(self) -> list[str]:
@@ -62,6 +76,8 @@ class _Outcome(NamedTuple):
             **self.counts,
             "archs": self.archs,
             "reasons": self.reasons,
+            "driver": cuda_version(self.driver) if self.driver else None,
+            "least_driver": cuda_version(self.least_driver) if self.least_driver else None,
         }
 
     def summary(self) -> str:
@@ -77,23 +93,37 @@ class _Outcome(NamedTuple):
 
 def coverage(arguments: Namespace) -> Result:
     """Judge each entry on each GPU. Fail if any needs a JIT, or with --native if any would run PTX."""
-    reader = BundleReader(arguments.bundle, arguments.bundle)
     gpus = _parse_gpus(arguments.gpu) if arguments.gpu else list(_CURRENT_GPUS)
     driver_version = _parse_driver_version(arguments.driver) if arguments.driver else None
+    failing_ways = ("jit", "ptx") if arguments.native else ("jit",)
+    return for_each_bundle(arguments.bundle, lambda reader: _judge_bundle(reader, gpus, driver_version, failing_ways))
+
+
+def _judge_bundle(
+    reader: BundleReader, gpus: list[int], driver_version: int | None, failing_ways: tuple[str, ...]
+) -> Result:
+    """Judge one bundle. `driver_version` is None for the newest driver."""
     target_sets = _count_target_sets(reader)
+    entries = [entry for entry in reader.entries() if not entry.is_for_host]
     outcomes = []
     for gpu in gpus:
-        for entry in reader.entries():
-            if not entry.is_for_host and not entry.why_unavailable(gpu):
+        for entry in entries:
+            if not entry.why_unavailable(gpu):
                 outcomes.append(_judge(entry.name, target_sets[entry.name], gpu, driver_version))
-    failing_ways = ("jit", "ptx") if arguments.native else ("jit",)
     gaps = [outcome for outcome in outcomes if outcome.ways[-1] in failing_ways]
 
     def text() -> str:
-        entry_count = sum(not entry.is_for_host for entry in reader.entries())
-        rows = [row for gpu in gpus for row in _gpu_rows(gpu, outcomes, entry_count)]
+        rows = [row for gpu in gpus for row in _gpu_rows(gpu, outcomes, len(entries))]
+        notes = [
+            *_notes_on_drivers(reader, gpus, outcomes, driver_version),
+            *_notes_on_requirements(entries, gpus),
+            *_notes_on_host_code(reader),
+        ]
         verdict = _verdict(gaps, failing_ways, reader.has_sources)
-        return f"{table(('GPU', '', 'entry', 'runs', 'why not machine code'), rows)}\n\n{verdict}"
+        lines = [table(("GPU", "", "entry", "runs", "why not machine code"), rows), ""]
+        lines += map(paragraph, notes)
+        lines.append(paragraph(verdict, "bad" if gaps else "good"))
+        return "\n".join(lines)
 
     return Result([outcome.as_json() for outcome in outcomes], text, passed=not gaps)
 
@@ -112,30 +142,36 @@ def _judge(name: str, target_sets: _TargetSets, gpu: int, driver_version: int | 
     counts = dict.fromkeys(_WAYS, 0)
     archs = set()
     reasons = []
+    driver = least_driver = 0
     if not target_sets:
         reasons.append("the entry lists no variant")
     for placements, variant_count in target_sets.items():
         usable, obstacles = select_placements(placements, gpu, driver_version)
+        suiting, other_gpus = select_placements(placements, gpu, None)
+        if len(usable) < len(suiting):  # then the driver is the cause, and the targets for other GPUs are beside it
+            obstacles = [obstacle for obstacle in obstacles if obstacle not in other_gpus]
         if not usable:
             counts["jit"] += variant_count
             reasons += obstacles or ["exclude or requires leaves no image"]
             continue
         best = usable[0].arch
         archs.add(str(best))
+        driver = max(driver, usable[0].least_driver)
+        least_driver = max(least_driver, min(placement.least_driver for placement in usable))
         if best.ptx:
             counts["ptx"] += variant_count
             reasons += obstacles or ["only PTX was built"]
         else:
             counts["native"] += variant_count
-    return _Outcome(gpu, name, counts, sorted(archs), list(dict.fromkeys(reasons)))
+    return _Outcome(gpu, name, counts, sorted(archs), list(dict.fromkeys(reasons)), driver, least_driver)
 
 
 def _gpu_rows(gpu: int, outcomes: list[_Outcome], entry_count: int) -> list[Cells]:
     """Return a row for each entry on `gpu`, or one row if all of the bundle's entries fare alike."""
-    names_by_fate: dict[tuple[str, str], list[str]] = {}
+    names_by_fate: dict[tuple[Styled, str], list[str]] = {}
     for outcome in outcomes:
         if outcome.gpu == gpu:
-            fate = outcome.summary(), "; ".join(outcome.reasons)
+            fate = Styled(outcome.summary(), _STYLES[outcome.ways[-1]]), "; ".join(outcome.reasons)
             names_by_fate.setdefault(fate, []).append(outcome.name)
     rows = []
     for fate, names in names_by_fate.items():
@@ -143,6 +179,56 @@ def _gpu_rows(gpu: int, outcomes: list[_Outcome], entry_count: int) -> list[Cell
             names = [f"all {entry_count}"]
         rows += [(name, *fate) for name in names]
     return under_heading((dotted(gpu), ", ".join(_CURRENT_GPUS.get(gpu, ()))), rows)
+
+
+def _notes_on_drivers(
+    reader: BundleReader, gpus: list[int], outcomes: list[_Outcome], driver_version: int | None
+) -> list[str]:
+    """Say which driver the table is for, and what older ones get."""
+    needs = driver_needs(reader, gpus=gpus)
+    assumed = max((outcome.driver for outcome in outcomes), default=0)
+    notes = []
+    if driver_version:
+        notes.append(f"The table is for {driver_name(driver_version)}.")
+    elif assumed:
+        notes.append(f"The table assumes {driver_name(assumed)} or newer; --driver shows another.")
+    if needs.least:
+        notes.append(f"The bundle {needs}.")
+
+    # Machine code alone is the usual reason for needing more than the oldest driver.
+    without_ptx = set()
+    for targets in reader.target_sets():
+        for gpu in gpus:
+            runnable = [arch for arch, _ in targets if not arch.is_host and not arch.obstacle(gpu)]
+            if runnable and not any(arch.ptx for arch in runnable):
+                without_ptx.add(min(runnable, key=Arch.preference).virtual)
+    if without_ptx and needs.for_machine_code > OLDEST_DRIVER:
+        notes.append(
+            "Some of it is machine code with no PTX, so older drivers and later kinds of GPU need a JIT. "
+            f"To serve those drivers, add {abbreviate(sorted(without_ptx), len(without_ptx))} to archs."
+        )
+    elif without_ptx:
+        notes.append("Some of it is machine code with no PTX, so later kinds of GPU need a JIT.")
+    if any("jit" in outcome.ways for outcome in outcomes) and reader.has_sources:
+        notes.append("A JIT needs a compiler on that machine.")
+    return notes
+
+
+def _notes_on_requirements(entries: list[Entry], gpus: list[int]) -> list[str]:
+    """Say which entries the table leaves out, because their `requires` rules out a GPU."""
+    names_by_gpus: dict[str, list[str]] = {}
+    for entry in entries:
+        lacking = [dotted(gpu) for gpu in gpus if entry.why_unavailable(gpu)]
+        if lacking:
+            names_by_gpus.setdefault(", ".join(lacking), []).append(entry.name)
+    return [f"'requires' rules out {abbreviate(names)} on {lacking}." for lacking, names in names_by_gpus.items()]
+
+
+def _notes_on_host_code(reader: BundleReader) -> list[str]:
+    """Say which processors the host code is for, since the Jetson and Grace parts are Arm's."""
+    with reader.reading("with host code"):
+        machines = sorted({host_requirements(library).machine for library in reader.host_code()})
+    return [f"Its host code runs only on {machine} Linux." for machine in machines]
 
 
 def _verdict(gaps: list[_Outcome], failing_ways: tuple[str, ...], has_sources: bool) -> str:
@@ -181,8 +267,15 @@ def _capabilities_named(text: str) -> list[int]:
 
 
 def _parse_driver_version(text: str) -> int:
-    """Return a CUDA version as the driver numbers it: 12080 for `12.8`."""
+    """Return a driver's CUDA version as it numbers that: 12080 for `12.8`, and for its own release, `570.86.10`."""
     version = re.fullmatch(_CUDA_VERSION, text)
-    if not version:
-        raise ArgumentError(f"--driver takes the CUDA version that nvidia-smi shows, such as 12.8, not '{text}'")
-    return int(version["major"]) * 1000 + int(version["minor"] or 0) * 10
+    if version:
+        return int(version["major"]) * 1000 + int(version["minor"] or 0) * 10
+    release = re.fullmatch(_RELEASE, text)
+    of_release = cuda_of_release(int(release["number"])) if release else None
+    if not of_release:
+        raise ArgumentError(
+            "--driver takes what nvidia-smi shows: the driver's release, from 450 on, such as 570, "
+            f"or its CUDA version, such as 12.8; not '{text}'"
+        )
+    return of_release

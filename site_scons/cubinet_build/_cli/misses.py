@@ -5,14 +5,16 @@ from __future__ import annotations
 import os
 from argparse import Namespace
 from collections import Counter
+from typing import NamedTuple
 
 from cubinet.base import ArgumentError, Malformed, abbreviate, count
 from cubinet.formats import misses as miss_log
+from cubinet.model import OLDEST_DRIVER, cuda_version, driver_name, parse_arch
 
 from .._manifest import cxx_text, decode_text, load_yaml
 from .._pack import Kind, publish
 from .._scan import flow_text
-from .display import table, warn
+from .display import paragraph, table, warn
 from .result import Result
 
 _SIGNATURE = "# Written by `cubinet misses`"  # only a file that starts so is overwritten
@@ -24,6 +26,41 @@ _DAMAGED_LINES_SHOWN = 4
 _MissedVariant = tuple[str, tuple[tuple[str, str], ...]]  # an entry's name, and its parameters in sorted order
 
 
+class _Gap(NamedTuple):
+    """Why a kind of machine had no image. The log's format describes the fields, which are empty or 0 if absent."""
+
+    gpu: str
+    target: str
+    needs: int
+    driver: int
+
+    def advice(self, entries: str) -> str:
+        """Return a line that says what is wrong for these entries, and what to do."""
+        if not self.driver and not self.target:
+            return f"missing architecture: no image of {entries} runs on {self.gpu}; add it to archs"
+        if not self.driver:
+            return (
+                f"unused target: {self.target} of {entries} did not serve on {self.gpu}; "
+                "either the driver refused it, or 'exclude' leaves the variant out"
+            )
+        problem = f"old driver: no image of {entries} runs on {self.gpu} under {driver_name(self.driver)}"
+        target = parse_arch(self.target or self.gpu)
+        if not self.target:
+            return f"{problem}; add {target.virtual} to archs"
+        upgrade = f"upgrade to {driver_name(self.needs)}"
+        if target.ptx or self.driver < OLDEST_DRIVER:
+            return f"{problem}; {upgrade}"
+        return f"{problem}; add {target.virtual} to archs, or {upgrade}"
+
+    def as_json(self) -> dict[str, str | None]:
+        """Return it as --json shows it."""
+        return {
+            "target": self.target or None,
+            "driver": cuda_version(self.driver) if self.driver else None,
+            "needs": cuda_version(self.needs) if self.needs else None,
+        }
+
+
 class _Tally:
     """The counts of what some logs hold."""
 
@@ -31,6 +68,7 @@ class _Tally:
         self.variants: Counter[_MissedVariant] = Counter()  # how often each was not in the bundle
         self.failures: Counter[_MissedVariant] = Counter()  # how often each did not compile
         self.entries_by_gpu: dict[str, Counter[str]] = {}  # how often each entry had no image for the GPU
+        self.entries_by_gap: dict[_Gap, set[str]] = {}
         self.damaged_lines = 0
 
     def add_log(self, path: str) -> None:
@@ -69,6 +107,8 @@ class _Tally:
             self.variants[variant] += 1
         if "arch" in miss.missing:
             self.entries_by_gpu.setdefault(miss.gpu, Counter())[miss.name] += 1
+            gap = _Gap(miss.gpu, miss.target or "", miss.needs or 0, miss.driver or 0)
+            self.entries_by_gap.setdefault(gap, set()).add(miss.name)
 
     def take_out_failed(self) -> list[_MissedVariant]:
         """Remove and return the variants that failed to compile each time they were missed. They would fail a build."""
@@ -109,7 +149,13 @@ def _as_json(path: str, tally: _Tally, failed: list[_MissedVariant]) -> dict[str
         variants.append({"name": name, "params": dict(params), "count": times})
     archs = []
     for gpu, entries in sorted(tally.entries_by_gpu.items()):
-        archs.append({"arch": gpu, "entries": sorted(entries), "count": entries.total()})
+        arch = {"arch": gpu, "entries": sorted(entries), "count": entries.total()}
+        causes = [
+            gap.as_json() for gap in sorted(tally.entries_by_gap) if gap.gpu == gpu and (gap.target or gap.driver)
+        ]
+        if causes:
+            arch["causes"] = causes
+        archs.append(arch)
     return {
         "manifest": path,
         "variants": variants,
@@ -125,8 +171,8 @@ def _report_lines(tally: _Tally, failed: list[_MissedVariant]) -> list[str]:
     if tally.variants:
         rows = [(_label(variant), times) for variant, times in tally.variants.most_common()]
         lines += [table(("variant", "misses"), rows, numeric_from=1), ""]
-    for gpu, entries in sorted(tally.entries_by_gpu.items()):
-        lines.append(f"missing architecture: no image of {abbreviate(sorted(entries))} runs on {gpu}; add it to archs")
+    for gap, entries in sorted(tally.entries_by_gap.items()):
+        lines.append(paragraph(gap.advice(abbreviate(sorted(entries)))))
     lines += [f"left out, as it did not compile: {_label(variant)}" for variant in failed]
     return lines
 

@@ -219,7 +219,7 @@ def _add_verify(commands: _Commands) -> None:
 def _add_coverage(commands: _Commands) -> None:
     """Add `cubinet coverage`."""
     summary = "show what each GPU would run"
-    example = "coverage kernels.cubinet --gpu 9.0 --driver 13.0"
+    example = "coverage kernels.cubinet --gpu 9.0 --driver 580"
     command = commands.add("coverage", "coverage.coverage", summary, example)
     add = command.add_argument
     _take_bundle(command)
@@ -230,7 +230,11 @@ def _add_coverage(commands: _Commands) -> None:
         help="check the GPU A, which is a compute capability such as 9.0 or a name such as H100; may be repeated "
         "(default: every generation from the T4 on)",
     )
-    add("--driver", metavar="VERSION", help="assume a driver for this CUDA version, as nvidia-smi shows it")
+    add(
+        "--driver",
+        metavar="VERSION",
+        help="assume this driver: its release, such as 580, or its CUDA version, such as 13.0 (default: the newest)",
+    )
     add(
         "--native", action="store_true", help="fail if a GPU would run PTX, and not only if it would need a JIT compile"
     )

@@ -20,6 +20,8 @@ from .front_end import QUIET, Translated, translate_for_optimiser, with_kernels_
 from .link import link, optimise, runtime_calls, undefined
 from .ptx_version import write_with_oldest_label
 
+NEEDS_MACHINE_CODE = "is in the device runtime, which cannot be linked with PTX"
+
 _ZSTANDARD_BY_DEFAULT = 13000  # from this toolkit on; drivers before CUDA 12.4 cannot read that compression
 _FATBIN_HEADER = struct.Struct("<6xHQ")  # its own size, and the size of what follows
 
@@ -142,7 +144,7 @@ class BackEnd:
         if not calls:
             raise Rejected(log)
         raise Rejected(
-            f"error: {calls[0]} is in the device runtime, which cannot be linked with PTX; "
+            f"error: {calls[0]} {NEEDS_MACHINE_CODE}; "
             f"build this entry for machine code alone, with its own 'archs' or 'exclude: {{arch: {arch}}}'"
         )
 

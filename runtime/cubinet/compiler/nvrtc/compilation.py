@@ -13,6 +13,7 @@ from ...store import CompiledShard
 from ..failure import Rejected
 from ..job import Job
 from ..nvcc.back_end import keep_assembly
+from ..nvcc.ptx_version import labelled
 from ..options.record import CompileOptions
 from ..probes.assembly import Assembled
 from ..probes.layouts import KEEP_ALL_TYPES
@@ -84,6 +85,8 @@ class Compilation:
         if self._arch.ptx:
             wanted = None if self._options.debug else set(output.symbols)
             ptx = parsed.cleaned(wanted, lambda path: path.removeprefix(f"{self._folder}/"))
+            if self._install.ptx_label:
+                ptx = labelled(ptx, self._install.ptx_label)
             assembled = Assembled(ptx.encode() + b"\0", None, "")
         else:
             ptx = output.ptx

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import os
 from collections.abc import Iterator
 
 from ...base import CompileError, ToolchainError, record_key
-from ...model import Arch, cuda_version
+from ...model import Arch, ptx_of_driver
 from ...store import CompiledShard, LocalStore
 from ..halving import compile_halving
 from ..job import Job, Stage
 from ..sources.includes import includes
-from ..toolchain import INSTALL_HINT, Fingerprint, Runner, work_folder
+from ..toolchain import Fingerprint, Runner, work_folder
 from .compilation import Compilation
 from .installs import OLDEST, Install, extra_for, installs
 from .library import NvrtcLibrary
@@ -22,6 +23,22 @@ from .precompiled import SINCE, fixed_path
 _FAMILIES_SINCE = (12, 9)  # the first NVRTC that has targets such as sm_100f
 
 _loaded: dict[Install, Nvrtc] = {}
+
+
+class NoNvrtc(ToolchainError):
+    """No copy of NVRTC can be used. `causes` says why, with no advice."""
+
+    def __init__(self, causes: list[str], advice: str) -> None:
+        super().__init__("; ".join([*causes, advice]))
+        self.causes = causes
+
+
+class BeyondNvrtc(ToolchainError):
+    """A job needs nvcc. `causes` says why."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.causes = [cause]
 
 
 class Nvrtc:
@@ -50,28 +67,41 @@ class Nvrtc:
 
     @classmethod
     def find(cls, store: LocalStore, gpu: int | None = None, driver_version: int | None = None) -> Nvrtc:
-        """Return the first copy that knows `gpu` and whose code the driver can run.
+        """Return the first copy that knows `gpu`, preferring those whose machine code the driver can run.
 
-        If none knows the GPU, return the one that comes closest. Raise `ToolchainError` if none will do at all.
+        If none knows the GPU, return the one that comes closest. Raise `NoNvrtc` if none will do at all.
         """
         reasons = []
         usable = []
-        for install in installs():
+        for install in sorted(installs(), key=lambda install: _is_newer(install, driver_version)):
             try:
-                _check_version(install, driver_version)
+                _check_version(install)
                 nvrtc = cls._load(store, install)
             except ToolchainError as error:
                 reasons.append(str(error))
                 continue
+            if driver_version and _is_newer(install, driver_version):
+                nvrtc = nvrtc._for_older_driver(driver_version)
             if gpu is None or gpu in nvrtc.capabilities():
                 return nvrtc
             usable.append(nvrtc)
         if usable and gpu is not None:
             return max(usable, key=lambda nvrtc: nvrtc._newest_gpu_before(gpu))
 
-        why = "; ".join(dict.fromkeys(reasons)) or "found no NVRTC"
         major = driver_version // 1000 if driver_version else None
-        raise ToolchainError(f"{why}; for JIT alone, {extra_for(major)} is enough")
+        causes = list(dict.fromkeys(reasons)) or ["found no NVRTC"]
+        raise NoNvrtc(causes, f"for JIT alone, {extra_for(major)} is enough")
+
+    def _for_older_driver(self, driver_version: int) -> Nvrtc:
+        """Return this compiler, but labelling its PTX as that driver's own.
+
+        NVRTC cannot tell which version its PTX needs. The driver checks each feature against the label.
+        """
+        major, minor = ptx_of_driver(driver_version)
+        nvrtc = copy.copy(self)
+        nvrtc._install = self._install._replace(ptx_label=(major, minor))
+        nvrtc.fields = [*self.fields, ("PTX label", f"{major}.{minor}")]
+        return nvrtc
 
     @classmethod
     def _load(cls, store: LocalStore, install: Install) -> Nvrtc:
@@ -110,11 +140,9 @@ class Nvrtc:
         """Compile `job` for the only target in `archs`. It starts no process, so `runner` is not used."""
         if "host" in job.stages:
             what = "a launcher" if job.kind == "launchers" else "an extension's source"
-            raise ToolchainError(
-                f"{what} has host code, which {self} cannot compile. That is NVRTC's limit; {INSTALL_HINT}"
-            )
+            raise BeyondNvrtc(f"{what} has host code, which {self} cannot compile. That is NVRTC's limit")
         if job.snapshot.linked:
-            raise ToolchainError(f"the entry has files to link, which {self} cannot do; {INSTALL_HINT}")
+            raise BeyondNvrtc(f"the entry has files to link, which {self} cannot do")
         return compile_halving(self._compile_unit, job, archs)
 
     def _compile_unit(self, job: Job, archs: list[Arch]) -> list[CompiledShard]:
@@ -129,12 +157,15 @@ class Nvrtc:
             return [Compilation(self._install, self._library, job, arch, folder, None).run()]
 
 
-def _check_version(install: Install, driver_version: int | None) -> None:
-    """Raise `ToolchainError` if a copy of NVRTC is too old for cubinet, or too new for the driver."""
+def _check_version(install: Install) -> None:
+    """Raise `ToolchainError` if a copy of NVRTC is too old for cubinet."""
     if install.version < OLDEST:
         raise ToolchainError(f"{install} is older than {OLDEST[0]}.{OLDEST[1]}, the oldest that cubinet supports")
-    if driver_version and driver_version // 1000 < install.version[0]:
-        raise ToolchainError(f"{install} is too new for this driver, which is for CUDA {cuda_version(driver_version)}")
+
+
+def _is_newer(install: Install, driver_version: int | None) -> bool:
+    """Return whether a copy of NVRTC is of a later major version than the driver, which then takes only PTX."""
+    return driver_version is not None and driver_version // 1000 < install.version[0]
 
 
 @contextlib.contextmanager

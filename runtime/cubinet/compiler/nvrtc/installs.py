@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...model import Arch
+from ...model import Arch, driver_for_ptx
 from ..toolchain.toolkits import BY_CUDA_12_WHEELS, BY_DISTRIBUTION, Toolkit, find_toolkits, package_folders
 
 OLDEST = (12, 2)  # older ones reject the probes' initialisers
@@ -30,6 +30,7 @@ class Install(NamedTuple):
     include_dirs: tuple[str, ...]
     lacking: tuple[str, ...]  # the parts of the toolkit's headers that this machine has none of
     found_by: str
+    ptx_label: tuple[int, int] | None = None  # the version to give its PTX in place of its own, for an older driver
 
     def __str__(self) -> str:
         return f"NVRTC {self.version[0]}.{self.version[1]}"
@@ -37,9 +38,11 @@ class Install(NamedTuple):
     def least_driver(self, arch: Arch) -> int:
         """Return the oldest driver that can load its image for `arch`.
 
-        Machine code runs on any driver of its major version. PTX needs one as new as its toolkit.
+        Machine code runs on any driver of its major version. PTX needs one as new as its label.
         """
         major, minor = self.version
+        if arch.ptx and self.ptx_label:
+            return driver_for_ptx(*self.ptx_label)
         if arch.ptx:
             return major * 1000 + minor * 10
         return major * 1000

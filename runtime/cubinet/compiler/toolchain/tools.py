@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Iterator
 
 from ...base import CompileError, ToolchainError
-from ...model import Arch, parse_arch
+from ...model import OLDEST_DRIVER, Arch, parse_arch
 from ...store import TOOLKIT, LocalStore, Memo
 from .discovery import INSTALL_HINT, find_host_compiler, find_nvcc
 from .fingerprint import Fingerprint
@@ -27,7 +27,6 @@ IGNORED_VARIABLES = ("NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS", "NVCC_CCBIN", "C
 _PASSED_VARIABLES = ("PATH", "LD_LIBRARY_PATH", "HOME")
 
 _OLDEST_NVCC = 12
-_COMPRESS_MODE_DRIVER = 12040  # the first that can read what --compress-mode writes
 _FULL_DISK_BYTES = 1 << 20
 _QUOTED_OUTPUT = 2000  # characters from the end of a broken program's output
 _DEVICE_PROGRAMS = ("nvcc", "cicc", "ptxas", "fatbinary", "libdevice.10.bc")
@@ -293,17 +292,14 @@ class Toolchain:
             raise ToolchainError(f"nvcc {self.version} does not say what -arch={name} stands for; list the targets")
         return sorted(targets)
 
-    def least_driver(self, arch: Arch, sets_compress_mode: bool = False) -> int:
+    def least_driver(self, arch: Arch) -> int:
         """Return the oldest driver that can load this nvcc's image for `arch`.
 
-        Machine code runs on any driver of its major version. PTX needs one as new as its toolkit.
+        Machine code runs on any driver of its major version. PTX needs a newer one only for the features that it uses.
         """
         if arch.ptx:
-            return self.cuda
-        first_of_major = self.cuda // 1000 * 1000
-        if sets_compress_mode:
-            return max(first_of_major, _COMPRESS_MODE_DRIVER)
-        return first_of_major
+            return OLDEST_DRIVER
+        return self.cuda // 1000 * 1000
 
 
 def gencode(arch: Arch) -> str:

@@ -24,7 +24,7 @@ from .dlpack import BorrowedArray
 from .errors import BadArgument
 from .libraries import cuda_python, jax, pycuda, pytorch
 from .libraries.afterwards import Afterwards
-from .libraries.current_streams import DEFAULT_STREAM, streams_made_current
+from .libraries.current_streams import DEFAULT_STREAM, TORCH_STREAM, streams_made_current
 
 _HANDLE_LIMIT = 1 << 64
 _CAPTURE_ACTIVE = 1  # from cuda.h
@@ -36,7 +36,16 @@ def call_stream(streams: Streams, device: int, native: Callable[[object, int], o
     `native` is a driver's `stream` method. If it is given, return what it makes of the stream instead of the handle.
     When that is NotImplemented, nothing has been made to wait. Once the call is made, pass `streams` to `finish_call`.
     """
-    # Every launch in Python runs this loop, which is why it sorts the entries in one pass and keeps no record.
+    # The commonest call has only tensors, and so nothing to choose between or to wait for.
+    if streams[0] is None and len(streams) > 1 and streams[1] is TORCH_STREAM:
+        for entry in streams[2:]:
+            if entry is not TORCH_STREAM and type(entry) is not Afterwards:
+                break
+        else:
+            handle = TORCH_STREAM.handle_on(device)
+            return native(handle, handle) if native else handle
+
+    # Other launches in Python run this loop, which is why it sorts the entries in one pass and keeps no record.
     libraries: list[CurrentStream] = []
     named: list[object] = []
     borrowed: list[BorrowedArray] = []

@@ -13,6 +13,7 @@ from ..errors import BadArgument
 from .afterwards import Afterwards
 from .current_streams import TORCH_STREAM
 
+_LARGEST_STORAGE = 1 << 44  # 16 TiB, which none ever had. Most addresses are higher
 _NOT_CONTIGUOUS = "the tensor is not dense and contiguous"
 _NO_STORAGE = (
     "the tensor has no storage, as when it is a DTensor or a FakeTensor, is under vmap, or its storage was resized "
@@ -54,7 +55,7 @@ def read_tensor(converter: ParamConverter, tensor: Any, streams: Streams) -> int
     except RuntimeError:
         raise BadArgument(_NO_STORAGE) from None
     # A view of no storage has its offset for an address.
-    if address <= tensor.storage_offset() * tensor.element_size() and tensor.numel():
+    if address < _LARGEST_STORAGE and address <= tensor.storage_offset() * tensor.element_size() and tensor.numel():
         raise BadArgument(_NO_STORAGE)
     if address % converter.pointee.align:
         raise misaligned(converter.pointee)
@@ -82,8 +83,12 @@ def note_written(array: object, streams: Streams) -> None:
 
 def _raise_version(tensor: object) -> None:
     """Tell autograd that a tensor has changed, and with it its base and all its views."""
-    try:  # noqa: SIM105
-        sys.modules["torch"].autograd.graph.increment_version(tensor)
+    torch = sys.modules["torch"]
+    try:
+        try:
+            torch._C._increment_version((tensor,))
+        except (AttributeError, TypeError):  # another release has only the public way, which takes twice as long
+            torch.autograd.graph.increment_version(tensor)
     except RuntimeError:  # it was made in inference mode, so it has no version, and autograd cannot have saved it
         pass
 

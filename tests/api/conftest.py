@@ -11,7 +11,8 @@ template <class T, int N> __global__ void scale(T* x, T a) { x[threadIdx.x] *= a
 template <class A, class B> struct Pair { A first; B second; };
 struct a_type_with_a_name_that_is_long_enough_to_fill_most_of_a_line {};
 using Long = Pair<a_type_with_a_name_that_is_long_enough_to_fill_most_of_a_line, int>;
-__global__ void rows(float (*table)[4], const int* __restrict__ n, char) {}
+namespace { struct Hidden { int x; }; }
+__global__ void rows(float (*table)[4], const int* __restrict__ n, Hidden) {}
 __global__ void lengthy(const Long* pair) {}
 template <int... N> __global__ void pack() {}
 template <class T> int run(T* x, int (*callback)(int*), cudaStream_t stream, int n = 7) { return n; }

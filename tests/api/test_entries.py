@@ -55,7 +55,7 @@ def test_the_signatures_of_stored_bundles():
 
 def test_a_name_stands_where_cxx_puts_it(built):
     bundle = built.open(jit="off")
-    assert bundle.kernel("rows").signature == "void rows(float (*table)[4], const int* n, char)"
+    assert bundle.kernel("rows").signature == "void rows(float (*table)[4], const int* n, Hidden)"
     assert bundle.launcher("run").signature == RUN
 
 
@@ -68,7 +68,7 @@ def test_a_repr_cuts_a_long_type_short(built):
 def test_help_shows_the_parameters_and_how_to_pass_them(built, driver):
     bundle = built.open()
     assert repr(bundle).endswith("out.cubinet: lengthy, odd name's, rows, run, scale>")
-    for line in "kernel('scale', T=..., N=...)", "T: float, int\n", "N: 2, 16 (may be left out)", RUN:
+    for line in "kernel('scale', T=..., N=...)", "T: 'float', 'int'\n", "N: '2', '16' (may be left out)", RUN:
         assert line in help_of(bundle)
     text = help_of(bundle.kernel("scale", T="int"))
     assert "\n    void ns::scale<int, 2>(int* x, int a)\n" in text

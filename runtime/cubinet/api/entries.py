@@ -95,7 +95,7 @@ class Entries(Mapping[str, EntryInfo]):
         lines = [f"{info.kind}({', '.join([repr(info.name), *keywords])})"]
         for name, values in info.params.items():
             default = " (may be left out)" if name in info.defaults else ""
-            lines.append(f"{name}: {abbreviate(values, _VALUES_IN_HELP)}{default}")
+            lines.append(f"{name}: {abbreviate(map(repr, values), _VALUES_IN_HELP)}{default}")
         built = [listed for listed in self._variants.get(info.name, ()) if listed.placements]
         if built and info.kind != "extension":
             variant, placements = built[0]

@@ -18,6 +18,7 @@ _USUAL_NAMES = {
     "cudaError": "cudaError_t",
     "cudaError_enum": "CUresult",
 }
+_ANONYMOUS_NAMESPACE = re.compile(r"\b_GLOBAL__N_\w+::")  # nvcc gives each a name, which no source can use
 _ENDS_IN_POINTER = re.compile(r"[*&](\s*(const|volatile|__restrict__))*\s*\Z")
 _COMMA_OR_CHARACTER = re.compile(r"('(?:\\.|[^'])+')|,")
 _LONGEST_BRIEF_TYPE = 60
@@ -61,7 +62,7 @@ def _spaced(text: str) -> str:
 
 def _spelling(param: Param, brief: bool) -> str:
     """Return the name of a parameter's type."""
-    spelling = _USUAL_NAMES.get(param.type, param.type)
+    spelling = _ANONYMOUS_NAMESPACE.sub("", _USUAL_NAMES.get(param.type, param.type))
     if not brief or len(spelling) <= _LONGEST_BRIEF_TYPE:
         return spelling
     outside = [spelling[index] for index in _outside_angle_brackets(spelling)]

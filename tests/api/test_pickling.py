@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 
 import cubinet
+import cubinet_build
 from launch.support import DeviceArray
 from workspace import ROOT
 
@@ -166,3 +167,14 @@ def test_stored_pickles_still_load(monkeypatch):
     assert kernel is bundle.kernel("fill", W=2, WIDE=None)
     assert launcher is bundle.launcher("shift")
     assert text is cubinet.jit("template <int N> __global__ void kept() {}", "kept", [1], {"A": 2})
+
+
+def test_what_load_gave_is_built_again_if_the_store_has_lost_it(ws, store, monkeypatch):
+    monkeypatch.chdir(ws.root)
+    kernel = cubinet_build.load("kernels.yaml", archs="compute_80", jit="off").kernel("scale", T="int", N=1)
+    data = pickle.dumps(kernel)
+    monkeypatch.chdir(ws.root.parent)
+    assert pickle.loads(data) is kernel
+    shutil.rmtree(store)
+    code = f"import pickle; kernel = pickle.loads({data!r}); print(kernel.key, kernel.image(90).arch)"
+    assert ws.python(code, cwd=ws.root.parent).stdout.split() == [kernel.key, "compute_80"]

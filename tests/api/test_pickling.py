@@ -113,6 +113,7 @@ def test_a_change_of_the_bundle_is_never_silent(ws):
         pickle.loads(by_name)
 
 
+@pytest.mark.slow
 def test_a_bundle_that_has_moved_is_found_once_it_is_open(ws):
     ws.edit("k.cu", "scale(", "/* no other test has this bundle open */ scale(")
     ws.build("--arch=compute_80")
@@ -169,6 +170,7 @@ def test_stored_pickles_still_load(monkeypatch):
     assert text is cubinet.jit("template <int N> __global__ void kept() {}", "kept", [1], {"A": 2})
 
 
+@pytest.mark.slow
 def test_what_load_gave_is_built_again_if_the_store_has_lost_it(ws, store, monkeypatch):
     monkeypatch.chdir(ws.root)
     kernel = cubinet_build.load("kernels.yaml", archs="compute_80", jit="off").kernel("scale", T="int", N=1)

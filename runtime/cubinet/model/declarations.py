@@ -18,7 +18,7 @@ _USUAL_NAMES = {
     "cudaError": "cudaError_t",
     "cudaError_enum": "CUresult",
 }
-_ANONYMOUS_NAMESPACE = re.compile(r"\b_GLOBAL__N_\w+::")  # nvcc gives each a name, which no source can use
+_ANONYMOUS_NAMESPACE = re.compile(r"(\b_GLOBAL__N_\w+|<unnamed>)::")  # in host code, and in a kernel
 _ENDS_IN_POINTER = re.compile(r"[*&](\s*(const|volatile|__restrict__))*\s*\Z")
 _COMMA_OR_CHARACTER = re.compile(r"('(?:\\.|[^'])+')|,")
 _LONGEST_BRIEF_TYPE = 60

@@ -135,6 +135,7 @@ def test_every_folder_has_its_place():
         "cubinet.arguments.libraries",
         "cubinet.arguments.records",
         "cubinet.compiler.host.separate",
+        "cubinet.compiler.probes.device_c",
         "cubinet.pytorch.extensions",
         "cubinet.pytorch.extensions.helpers",
         "cubinet_build._cli.show",

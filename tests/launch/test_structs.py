@@ -263,13 +263,14 @@ def test_a_bundle_without_layouts_takes_bytes_and_says_to_rebuild(built, driver,
         kernel.launch(1, 1, EVERYTHING)
 
 
-def test_only_a_shard_with_a_struct_pays_for_layouts(ws):
+def test_only_a_shard_with_an_unusual_struct_pays_for_layouts(ws):
     compiles = ws.count_compiles()
-    ws.write({"k.cu": "struct S { int x; };\ntemplate <class T, int N> __global__ void scale(T a, float4* s) {}"})
-    ws.edit("kernels.yaml", "[float, int]", "[float3, dim3]")
+    structs = "struct Usual { int x; };\nstruct Wide { __int128 x; };\n"
+    ws.write({"k.cu": structs + "template <class T, int N> __global__ void scale(T a, float4* s) {}"})
+    ws.edit("kernels.yaml", "[float, int]", "[float3, Usual]")
     ws.build()
     assert compiles() == 1
-    ws.edit("kernels.yaml", "dim3", "S")
+    ws.edit("kernels.yaml", "Usual", "Wide")
     ws.build()
     assert compiles() == 3
 

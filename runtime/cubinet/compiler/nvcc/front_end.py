@@ -12,6 +12,7 @@ from ...model import Arch
 from ..failure import Rejected, for_each_unit
 from ..job import Job
 from ..options.record import CompileOptions
+from ..probes.device_c.answers import DeviceC
 from ..probes.layouts import KEEP_ALL_TYPES
 from ..probes.ptx import Ptx
 from ..probes.tables import kernel_symbols
@@ -25,6 +26,11 @@ _PTX_FILE = "front.ptx"
 DEPFILE = "unit.d"
 _HOST_OPTIONS_FILE = "host.rsp"
 _LAYOUTS_UNIT = "cubinet_layouts.cup"  # nvcc takes a .cup file to be preprocessed already
+_DEVICE_C = "front.gpu"
+# cicc writes the device code as C only if it is asked for the host's two files too.
+_WRITE_C = ("-Xcicc", f"--gen_device_file_name,{_DEVICE_C},--gen_c_file_name,front.c,--stub_file_name,front.stub.c")
+# Options that change the sizes or the signs of types, or how structs are laid out, in ways that the C does not show.
+_CHANGES_LAYOUTS = re.compile(r"short[-_](enums|wchar)|pack[-_](struct|align)|signed[-_]|bitfields|^-Xcicc|^-Xcudafe")
 _PTXAS_ERROR = re.compile(r"(?m)^ptxas (error|fatal)")
 _PTX_LINE = re.compile(r"(?m)^ptxas (?P<file>\w+\.ptx), line (?P<line>\d+); (?P<message>.*)")
 
@@ -49,7 +55,10 @@ def translate(work: Workspace, job: Job, virtual: Arch) -> Translated:
 
     def translate_unit(unit: str) -> str:
         """Keep what the front end makes of one unit, and return its warnings."""
-        warnings = _run(work, job, unit, job.compile_options, _to_ptx(virtual))
+        arguments = _to_ptx(virtual)
+        if unit == UNIT:
+            arguments += _WRITE_C
+        warnings = _run(work, job, unit, job.compile_options, arguments)
         modules.append(Ptx(work.read(_PTX_FILE)))
         depfiles.append(work.read(DEPFILE))
         preprocessed.extend(work.preprocessed())
@@ -92,6 +101,14 @@ def translate_for_optimiser(work: Workspace, job: Job, unit: str, virtual: Arch)
     target = f"arch={virtual},code={str(virtual).replace('compute', 'lto')}"
     _run(work, job, unit, options, ["-fatbin", "--keep", "-gencode", target, "-o", output])
     return output
+
+
+def read_device_c(work: Workspace, job: Job, main_text: str) -> DeviceC | None:
+    """Return the C that `translate` left of the main unit, or None if there is none that tells of its structs."""
+    path = work.folder / _DEVICE_C
+    if not path.exists() or any(map(_CHANGES_LAYOUTS.search, job.compile_options.nvcc_words)):
+        return None
+    return DeviceC(path.read_bytes(), main_text)
 
 
 def describe_structs(work: Workspace, job: Job, main_text: str, virtual: Arch, questions: list[LayoutQuestion]) -> str:

@@ -25,7 +25,7 @@ from ..toolchain import Workspace, gencode
 from .audit import audit
 from .back_end import BackEnd
 from .fatbin import least_driver_for
-from .front_end import Translated, describe_structs, source_options, translate, write_sources
+from .front_end import Translated, describe_structs, read_device_c, source_options, translate, write_sources
 from .preprocessed import digest_preprocessed
 from .queries import asked_headers, queries_of
 
@@ -54,7 +54,10 @@ def make_images(
 
     uses = Uses(functions.modules)
     warnings = translated.warnings + _neighbours_warning(job, uses.depend_on_neighbours(functions.kernel_groups))
-    warnings += functions.learn_layouts(functools.partial(describe_structs, work, job, translated.main_text, virtual))
+    warnings += functions.learn_layouts(
+        functools.partial(describe_structs, work, job, translated.main_text, virtual),
+        functools.partial(read_device_c, work, job, translated.main_text),
+    )
     preprocessed_digest = reusable_digest(job, translated.preprocessed)
 
     back_end = back_end or BackEnd(work, job, translated, wanted=set().union(*functions.kernel_groups))

@@ -4,12 +4,21 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable
+from typing import NamedTuple
 
 from ...model import SCALAR_CODES, Param, Pointee, library_type, plain_spelling, pointee_spelling, recognised
 
 _SORTS = ("struct", "bool", "int", "uint", "float", "void", "pointer", "reference")  # as `probes.h` numbers them
 # The type's sort and size; then the sort, size and alignment of what it points to, and whether that is const.
 DESCRIPTION_NUMBERS = struct.Struct("<II4xIIII4x")
+_EXTENTS = struct.Struct("<4xII4xII")
+
+
+class Extent(NamedTuple):
+    """The size and the alignment of a type."""
+
+    size: int
+    align: int
 
 
 def described_type(description: bytes, respell: Callable[[str], str] = str) -> Param:
@@ -24,6 +33,12 @@ def described_type(description: bytes, respell: Callable[[str], str] = str) -> P
     return Param(None, name, size, None, kind if kind in SCALAR_CODES else "struct")
 
 
+def described_extent(description: bytes, of_pointee: bool) -> Extent:
+    """Return the extent of the type that a probe describes, or of what that points to."""
+    size, align, target_size, target_align = _EXTENTS.unpack_from(description)
+    return Extent(target_size, target_align) if of_pointee else Extent(size, align)
+
+
 def spelled_type(pretty_function: bytes) -> str:
     """Return `float` for a `__PRETTY_FUNCTION__` such as `auto f() [with T = float]`."""
     text = pretty_function.rstrip(b"\0").decode("utf-8", "replace")
@@ -32,7 +47,7 @@ def spelled_type(pretty_function: bytes) -> str:
 
 
 def needs_layout(param: Param) -> bool:
-    """Return whether a type is or points to a struct whose members only the debug information can give."""
+    """Return whether a type is or points to a struct whose members are yet to be found."""
     if param.pointee:
         pointee = recognised(param).pointee
         return pointee is not None and pointee.kind == "struct"
@@ -40,7 +55,7 @@ def needs_layout(param: Param) -> bool:
 
 
 def with_layout(param: Param, layout: Param | None) -> Param:
-    """Return a probe's type with what the debug information adds to it, if that is known and their sizes agree."""
+    """Return a probe's type with what its layout adds to it, if that is known and their sizes agree."""
     if layout is None or layout.size != param.size:
         return param
     if not param.pointee:

@@ -101,6 +101,8 @@ class Die:
 class DebugEntries:
     """The entries in a section `.debug_info`. Each is read, with its children, when it is first asked for."""
 
+    describes_host_code = True
+
     def __init__(self, info: bytes, abbreviations: bytes) -> None:
         self.entries: dict[int, Die] = {}  # by offset
         self.files: dict[int, str] = {}  # that they were declared in, by number, where those are known
@@ -170,6 +172,8 @@ class DebugEntries:
 
 class PtxDwarf(DebugEntries):
     """The debug information in a module of PTX. It has no index, so all of it is read at once."""
+
+    describes_host_code = False
 
     def __init__(self, ptx: Ptx) -> None:
         with _as_bad_layout():

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol
 
 from ...base import Malformed
 from ...cxx import demangled
@@ -35,7 +35,7 @@ _ALIASES = (Tag.TYPEDEF, Tag.CONST, Tag.VOLATILE, Tag.RESTRICT)  # they leave a 
 _NUMBER_KINDS = {2: "bool", 4: "float", 5: "int", 6: "int", 7: "uint", 8: "uint", 16: "uint"}  # by DW_ATE_ encoding
 # The namespace of a library's types, by the folder that declares them.
 _LIBRARIES = {"cutlass": "cutlass", "thrust": "thrust", "c10": "c10", "headeronly": "c10", "cuda/std": "cuda::std"}
-_QUALIFIER = re.compile(r"\b\w+(<[^<>]*>)?::")  # as in `ns::` and `Outer<int>::`
+_NAME_PART = re.compile(r"::|[\w$]+|.")
 _BASE_MEMBERS = ("__b_", "__v_")  # EDG's prefixes for a base, and for a virtual one
 _SHORTENED_BASE = "__SO__"  # EDG's prefix for a base whose tail padding holds other members
 _VTABLE_POINTERS = ("__vptr", "_vptr.", "_vptr$")  # as EDG, gcc and clang name them
@@ -51,13 +51,32 @@ class _Member(NamedTuple):
     bases: tuple[str, ...]
 
 
-def read_layouts(ptx: Ptx, count: int) -> list[Param]:
-    """Return the answer to each of `count` questions, or raise `BadLayout`."""
+class Entries(Protocol):
+    """Entries that describe types: some debug information, or what stands in for it."""
+
+    describes_host_code: bool
+    files: dict[int, str]
+
+    def type_of(self, die: Die) -> Die:
+        """Return what `die` is, points to or holds."""
+
+    def name_of(self, die: Die) -> str:
+        """Return the name of a type."""
+
+
+def read_layouts(ptx: Ptx, count: int, rename: Callable[[int, DebugEntries, Die], None] | None = None) -> list[Param]:
+    """Return the answer to each of `count` questions, or raise `BadLayout`.
+
+    `rename` first gets each question's number, and the entry that has its type.
+    """
     dwarf = PtxDwarf(ptx)
     reader = TypeReader(dwarf)
     structs = {die.name: die for die in dwarf.entries.values() if die.children}
     try:
         members = [structs[f"cubinet_layout{number}"].children[0] for number in range(count)]
+        if rename:
+            for number, member in enumerate(members):
+                rename(number, dwarf, member)
         return [reader.describe(member, depth=0) for member in members]
     except Malformed as error:
         raise BadLayout(str(error)) from None
@@ -68,9 +87,8 @@ def read_layouts(ptx: Ptx, count: int) -> list[Param]:
 class TypeReader:
     """Turns entries into `Param`s. Each struct is read once, however many others hold it."""
 
-    def __init__(self, dwarf: DebugEntries, follows_pointers: bool = True) -> None:
+    def __init__(self, dwarf: Entries, follows_pointers: bool = True) -> None:
         self._dwarf = dwarf
-        self._knows_host_functions = not isinstance(dwarf, PtxDwarf)
         self._structs: dict[Die, Param] = {}
         # What lies behind a pointer is read by a second reader, which follows no pointers: a list points to itself.
         self._behind_pointers = TypeReader(dwarf, follows_pointers=False) if follows_pointers else None
@@ -84,6 +102,9 @@ class TypeReader:
             return self._pointer(die, depth)
         if die.tag == Tag.ARRAY:
             lengths = _array_lengths(die)
+            while self.type_of(die)[0].tag == Tag.ARRAY:  # its element is the typedef of an array
+                die, _ = self.type_of(die)
+                lengths += _array_lengths(die)
             element = self.describe(die, depth + max(1, len(lengths)))
             return array_of(element, lengths)
         if die.tag in (Tag.STRUCTURE, Tag.CLASS, Tag.UNION):
@@ -143,7 +164,7 @@ class TypeReader:
             lengths = _array_lengths(target)
             declarator = "(*)" + "".join(f"[{length}]" for length in lengths)
             target, is_const = self.type_of(target)
-        if target.tag == Tag.FUNCTION_TYPE and self._knows_host_functions:
+        if target.tag == Tag.FUNCTION_TYPE and self._dwarf.describes_host_code:
             return Param(None, self._function_spelling(target), _POINTER_SIZE, 0, "pointer", ANY_FUNCTION)
         if target.tag == Tag.POINTER:
             innermost, _ = self.type_of(target)
@@ -270,7 +291,20 @@ def _number_kind(die: Die) -> str:
 
 def _unqualified(name: str) -> str:
     """Return a demangled name as CUDA 13 would have given it."""
-    return _QUALIFIER.sub("", name).replace(", ", ",")
+    parts: list[str] = []
+    starts = [0]  # for each bracket that is open, where the last name within it starts
+    for part in _NAME_PART.findall(name.replace(", ", ",").replace("> >", ">>").replace("> >", ">>")):
+        if part == "::":
+            del parts[starts[-1] :]
+            continue
+        if part in ("<", "("):
+            starts.append(len(parts) + 1)
+        elif part in (">", ")"):
+            starts[1:] = starts[1:-1]
+        else:
+            starts[-1] = len(parts)
+        parts.append(part)
+    return "".join(parts)
 
 
 def _base_name(name: str) -> str:

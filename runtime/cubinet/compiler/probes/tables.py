@@ -16,8 +16,10 @@ from ..failure import Rejected
 from ..instances import Instance
 from ..job import Job
 from .assembly import Assembled, Assembly
-from .descriptions import described_type, needs_layout, spelled_type, with_layout
-from .dwarf import BadLayout
+from .descriptions import described_extent, described_type, needs_layout, spelled_type, with_layout
+from .device_c.answers import DeviceC
+from .device_c.source_lines import Doubt
+from .dwarf import BadLayout, DebugEntries, Die
 from .effects import DeviceEffects
 from .layouts import read_layouts
 from .names import SourceNames
@@ -130,23 +132,55 @@ class ProbedKernels:
             message = f"{instance.expression} is not a kernel: the source defines no such __global__ function"
             raise Rejected(message, index)
 
-    def learn_layouts(self, compile_for_debug: Callable[[list[LayoutQuestion]], str]) -> str:
-        """Find the members of any structs, from the PTX of a second unit. Return a warning if that fails, else "".
+    def learn_layouts(
+        self,
+        compile_for_debug: Callable[[list[LayoutQuestion]], str],
+        read_device_c: Callable[[], DeviceC | None] = lambda: None,
+    ) -> str:
+        """Find the members of any structs. Return a warning if that fails, else "".
 
-        Plain nvcc has no need of that unit, so nothing about it may fail the build.
+        Most are in the C that the front end wrote. The rest take the PTX of a second unit. Plain nvcc has no need of
+        that unit, so nothing about it may fail the build.
         """
         if not self._questions:
             return ""
-        questions = list(self._questions.values())
-        try:
-            with debug.phase(f"layouts, {len(questions)} structs"):
-                layouts = read_layouts(Ptx(compile_for_debug(questions)), len(questions))
-        except Rejected as error:
-            return _layouts_warning(error.log)
-        except BadLayout as error:
-            return _layouts_warning(str(error))
-        self._layouts = dict(zip(self._questions, layouts, strict=True))
+        with debug.phase(f"layouts, {len(self._questions)} structs"):
+            device_c = read_device_c()
+            if device_c:
+                self._learn_from_c(device_c)
+            try:
+                self._learn_from_debug_information(compile_for_debug, device_c)
+            except Rejected as error:
+                return _layouts_warning(error.log)
+            except BadLayout as error:
+                return _layouts_warning(str(error))
         return ""
+
+    def _learn_from_c(self, device_c: DeviceC) -> None:
+        for probe, question in self._questions.items():
+            param = self._type(probe)
+            is_pointer = param.pointee is not None
+            try:
+                extent = described_extent(self._ptx.data(probe), of_pointee=is_pointer)
+                self._layouts[probe] = device_c.layout(question, is_pointer, extent)
+            except Doubt as doubt:
+                debug.log("phases", "%s takes a second run of the front end: %s", param.type, doubt)
+
+    def _learn_from_debug_information(
+        self, compile_for_debug: Callable[[list[LayoutQuestion]], str], device_c: DeviceC | None
+    ) -> None:
+        """Answer the questions that are still open."""
+        probes = [probe for probe in self._questions if probe not in self._layouts]
+        if not probes:
+            return
+        questions = [self._questions[probe] for probe in probes]
+
+        def rename(number: int, dwarf: DebugEntries, holder: Die) -> None:
+            if device_c:
+                device_c.lend_names(questions[number], dwarf, holder)
+
+        layouts = read_layouts(Ptx(compile_for_debug(questions)), len(questions), rename)
+        self._layouts.update(zip(probes, layouts, strict=True))
 
     def _facts(self, index: int) -> Facts:
         """Return all that is known of an instance before it is assembled."""
@@ -166,8 +200,8 @@ class ProbedKernels:
         """Read the probes of one instance."""
         constants = self._read_constants(index, instance)
         symbols = self._read_global_symbols(index, instance)
-        params = self._read_params(index, instance, type_list) if type_list else []
-        return _Answers(symbol, params, constants, symbols, self._read_variables(index, instance))
+        params = self._read_params(index, instance, symbol, type_list) if type_list else []
+        return _Answers(symbol, params, constants, symbols, self._read_variables(index, instance, symbols))
 
     def _read_type(self, name: str | None, probe: str, question: LayoutQuestion) -> _Described:
         """Read the type that `probe` describes. If it is a struct, keep the `question` that asks for its layout."""
@@ -176,26 +210,28 @@ class ProbedKernels:
             self._questions.setdefault(probe, question)
         return _Described(param, probe)
 
-    def _read_params(self, index: int, instance: Instance, type_list: str) -> list[_Described]:
+    def _read_params(self, index: int, instance: Instance, symbol: str, type_list: str) -> list[_Described]:
         """Read an instance's parameters. Most variants of a template have the same ones as some other variant."""
         signature = (bare_name(instance.expression), type_list)
         if signature not in self._signatures:
             probes = self._ptx.pointers(type_list)
             names = self._names.parameters(instance, len(probes))
-            self._signatures[signature] = [
-                self._read_type(names[position], probe, LayoutQuestion(index, position, is_global=False))
-                for position, probe in enumerate(probes)
-            ]
+            params = []
+            for position, probe in enumerate(probes):
+                question = LayoutQuestion(index, position, is_global=False, symbol=symbol)
+                params.append(self._read_type(names[position], probe, question))
+            self._signatures[signature] = params
         return self._signatures[signature]
 
-    def _read_variables(self, index: int, instance: Instance) -> dict[str, _Variable]:
+    def _read_variables(self, index: int, instance: Instance, symbols: dict[str, str]) -> dict[str, _Variable]:
         """Read the types of an instance's globals. One whose size does not add up is left without a type."""
         variables = {}
         for position, name in enumerate(instance.globals):
             [type_list] = self._ptx.pointers(f"cubinet_probe_v{index}_{position}")
             address_probe, element_probe = self._ptx.pointers(type_list)
             address = self._type(address_probe)
-            element = self._read_type(None, element_probe, LayoutQuestion(index, position, is_global=True))
+            question = LayoutQuestion(index, position, is_global=True, symbol=symbols[name])
+            element = self._read_type(None, element_probe, question)
             lengths = _array_lengths(address.type)
             size = math.prod(lengths) * element.param.size
             if size > 0 and address.pointee and address.pointee.size == size:

@@ -51,6 +51,7 @@ class LayoutQuestion(NamedTuple):
     instance: int
     position: int
     is_global: bool
+    symbol: str  # of the kernel, or of the global
 
 
 def unit_text(sources: Sequence[str], instances: Sequence[Instance], pointers: bool = True) -> str:
@@ -126,7 +127,7 @@ def layouts_text(unit: str, questions: Sequence[LayoutQuestion]) -> str:
     """
     naming, _, _ = unit.rpartition(_END_OF_NAMING)
     lines = [naming]
-    for number, (index, position, is_global) in enumerate(questions):
+    for number, (index, position, is_global, _) in enumerate(questions):
         if is_global:
             which = f"1, cubinet_scope{index}::cubinet_v{position}"
         else:

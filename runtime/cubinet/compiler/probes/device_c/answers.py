@@ -1,0 +1,98 @@
+"""Answers questions about layouts from the C, where the probes bear the answer out."""
+
+from __future__ import annotations
+
+from ....base import Malformed
+from ....model import Param
+from ..descriptions import Extent
+from ..dwarf import BadLayout, DebugEntries, Die, Tag
+from ..layouts import TypeReader
+from ..unit import LayoutQuestion
+from .declarations import CType, Declarations
+from .entries import BASE_MEMBER, SHORTENED_BASE, CEntries
+from .source_lines import Doubt, SourceLines
+
+
+class DeviceC:
+    """The C that cicc wrote, and the preprocessed unit that it was made from."""
+
+    def __init__(self, content: bytes, preprocessed: str) -> None:
+        self._declarations = Declarations(content)
+        self._entries = CEntries(self._declarations, SourceLines(preprocessed))
+        self._reader = TypeReader(self._entries)
+        self._named: set[Die] = set()
+
+    def layout(self, question: LayoutQuestion, is_pointer: bool, extent: Extent) -> Param:
+        """Return the layout of a struct, or of a pointer to one. `extent` is that struct's. Raise `Doubt`."""
+        try:
+            ctype = self._type_asked_about(question)
+            struct = self._plain(ctype)
+            if is_pointer != (struct.kind == "pointer"):
+                raise Doubt("the C passes it in another way")
+            laid = self._entries.lay_out(struct.inner if is_pointer and struct.inner else struct)
+            if Extent(laid.size or 1, laid.align) != extent:
+                raise Doubt(f"its size and alignment are {tuple(extent)}, and not {laid.size, laid.align}")
+            return self._reader.describe(self._entries.holder_of(self._entries.lay_out(ctype).die), depth=0)
+        except (BadLayout, Malformed, RecursionError) as error:
+            raise Doubt(str(error)) from None
+
+    def lend_names(self, question: LayoutQuestion, dwarf: DebugEntries, holder: Die) -> None:
+        """Give the structs in some debug information the C's names, so that a type is spelled alike from either.
+
+        `holder` has the type that `question` is about. Debug information keeps the typedefs in a template's arguments.
+        """
+        try:
+            pending = [(self._type_asked_about(question), holder)]
+        except Doubt:
+            return
+        while pending:
+            ctype, holder = pending.pop()
+            try:
+                pending += self._lend_name(ctype, dwarf, holder)
+            except Doubt:
+                continue
+
+    def _lend_name(self, ctype: CType, dwarf: DebugEntries, holder: Die) -> list[tuple[CType, Die]]:
+        """Name the struct that `holder` is, holds or points to. Return its members, each as both describe it."""
+        ctype = self._plain(ctype)
+        while ctype.inner:
+            ctype = self._plain(ctype.inner)
+        die = dwarf.type_of(holder)
+        while die.tag not in (Tag.STRUCTURE, Tag.CLASS, Tag.UNION, Tag.NONE):
+            die = dwarf.type_of(die)
+        if ctype.kind != "record" or die.tag == Tag.NONE or die in self._named:
+            return []
+        self._named.add(die)
+        die.name = self._entries.name_for(ctype.name)
+
+        members = (ctype.record or self._declarations.record(ctype.name)).members
+        types = {member.name: member.type for member in members}
+        anonymous = [member.type for member in members if member.type.record]
+        pairs = []
+        for child in die.children:
+            if not child.name:
+                if anonymous and dwarf.type_of(child).tag in (Tag.STRUCTURE, Tag.UNION):
+                    pairs.append((anonymous.pop(0), child))
+            elif child.name in types:
+                pairs.append((types[child.name], child))
+            elif child.name.startswith(BASE_MEMBER):
+                pairs.append((CType("record", SHORTENED_BASE + child.name.removeprefix(BASE_MEMBER)), child))
+        return pairs
+
+    def _type_asked_about(self, question: LayoutQuestion) -> CType:
+        """Return the type of a parameter, or that of a global without its array bounds."""
+        if question.is_global:
+            ctype = self._plain(self._declarations.variable(question.symbol))
+            while ctype.kind == "array" and ctype.inner:
+                ctype = self._plain(ctype.inner)
+            return ctype
+        parameters = self._declarations.parameters(question.symbol)
+        if question.position >= len(parameters):
+            raise Doubt(f"{question.symbol} has too few parameters")
+        return parameters[question.position]
+
+    def _plain(self, ctype: CType) -> CType:
+        """Return the type behind any typedefs."""
+        while ctype.kind == "typedef":
+            ctype = self._declarations.typedef(ctype.name).type
+        return ctype

@@ -1,0 +1,150 @@
+"""Tells which built-in type a declaration has. The C has `long long` for `__int128`, and an integer for some enums."""
+
+from __future__ import annotations
+
+import platform
+import re
+from typing import NamedTuple
+
+from ....cxx import demangled
+from .declarations import Declaration, Declarations
+from .source_lines import Doubt, SourceLines, words_of
+
+_BOOLEAN = 2  # these are DWARF's encodings
+_FLOAT = 4
+_SIGNED = 5
+_UNSIGNED = 7
+IS_X86 = platform.machine() == "x86_64"  # elsewhere `char` may have no sign, and bit-fields have other rules
+
+
+class Number(NamedTuple):
+    """A built-in type or an enum, as the debug information would describe it. Its alignment is its size."""
+
+    name: str
+    size: int
+    encoding: int | None  # None for an enum
+
+
+_BOOL = Number("__nv_bool", 1, _BOOLEAN)
+_CHAR = Number("char", 1, _SIGNED)
+_NUMBERS = [
+    _BOOL,
+    _CHAR,
+    Number("signed char", 1, _SIGNED),
+    Number("unsigned char", 1, _UNSIGNED),
+    Number("short", 2, _SIGNED),
+    Number("unsigned short", 2, _UNSIGNED),
+    Number("int", 4, _SIGNED),
+    Number("unsigned int", 4, _UNSIGNED),
+    Number("long", 8, _SIGNED),
+    Number("unsigned long", 8, _UNSIGNED),
+    Number("long long", 8, _SIGNED),
+    Number("unsigned long long", 8, _UNSIGNED),
+    Number("float", 4, _FLOAT),
+    Number("double", 8, _FLOAT),
+]
+_BY_SPELLING = {f"signed {number.name}": number for number in _NUMBERS} | {number.name: number for number in _NUMBERS}
+_BY_SPELLING["unsigned"] = _BY_SPELLING["unsigned int"]
+# The typedefs that the compiler itself declares.
+COMPILERS_TYPEDEFS = {
+    "__nv_bool": _BOOL,
+    "__int128_t": Number("__int128", 16, _SIGNED),
+    "__uint128_t": Number("unsigned __int128", 16, _UNSIGNED),
+}
+
+# A keyword that no bracket follows is part of the declared type itself, and not one of its template arguments.
+_LONG_LONG = re.compile(r"\blong\s+(?:\w+\s+)*long\b[^<>]*$")
+_INTEGER = re.compile(r"\b(?:bool|char|char(?:8|16|32)_t|wchar_t|short|int|long|signed|unsigned)\b[^<>]*$")
+_EXACT_WIDTH = re.compile(r"\b(?:u?int\d+_t|size_t)\b[^<>]*$")
+_ALIAS = re.compile(r"\busing\s+[\w$]+\s*=(.*)")
+_NOT_THE_TYPE = ("const", "volatile", "__restrict__", "__restrict")
+
+
+class NumberReader:
+    """Finds the types behind the C's spellings. Its methods raise `Doubt`."""
+
+    def __init__(self, declarations: Declarations, source: SourceLines) -> None:
+        self._declarations = declarations
+        self._source = source
+
+    def declared(self, spelling: str, declaration: Declaration, owner: str) -> Number:
+        """Return the type that `declaration` spells so. `owner` is the C's name of its struct, or of the typedef."""
+        number = _BY_SPELLING.get(spelling)
+        if number is None or (number is _CHAR and not IS_X86):
+            raise Doubt(f"the type {spelling} is unknown")
+        if number.encoding == _FLOAT:
+            return number
+        types = self._written_types(declaration)
+        if declaration.width is not None:
+            return _of_bit_field(number, types)
+        is_long_long = "long long" in number.name
+        if types and all(map((_LONG_LONG if is_long_long else _INTEGER).search, types)):
+            return number
+        enum = self._fixed_enum(types, owner)
+        if enum is not None:
+            return Number(enum, number.size, None)
+        if is_long_long:
+            raise Doubt(f"{declaration.name} could be an __int128")
+        return number
+
+    def _written_types(self, declaration: Declaration) -> list[str]:
+        """Return the type that the source gives a name, for each statement on its line that seems to declare it."""
+        name = demangled(declaration.name).rpartition("::")[2]
+        types = []
+        for statement in self._source.statements(declaration.place, name):
+            alias = _ALIAS.search(statement)
+            if alias and words_of(alias[0])[1] == name:
+                types.append(alias[1])
+                continue
+            declarator = re.search(rf"(?<![\w$]){re.escape(name)}\s*(?:$|[\[,:=)]|__attribute__|alignas)", statement)
+            if declarator:
+                types.append(statement[: declarator.start()])
+        return types
+
+    def _fixed_enum(self, types: list[str], owner: str) -> str | None:
+        """Return the name of the enum that a declaration has, if its integer stands for one."""
+        enums = self._source.fixed_enums
+        named = {word for text in types for word in words_of(text) if word in enums}
+        if "<" in demangled(owner) or demangled(owner).startswith("_Z"):  # a template's parameter may be an enum
+            if named or any(f"{len(enum)}{enum}" in owner for enum in enums):
+                raise Doubt(f"an integer in {owner} could be an enum")
+            return None
+        if not named and types and not all(map(_is_blank, types)):
+            return None
+        last_words = {word for text in types for word in _type_words(text)[-1:]}
+        if len(named) != 1 or last_words != named:
+            raise Doubt(f"an integer in {owner} could be an enum")
+        [enum] = named
+        if enums[enum]:
+            raise Doubt(f"{enum} has an alignment of its own")
+        return self._declarations.name_of_enum(enum)
+
+
+def padding_type(spelling: str) -> Number:
+    """Return the type of a bit-field that has no name, and so cannot be looked up. Only its size matters."""
+    if spelling not in _BY_SPELLING or "long long" in spelling:
+        raise Doubt(f"a bit-field without a name has the type {spelling}")
+    return _BY_SPELLING[spelling]
+
+
+def _of_bit_field(number: Number, types: list[str]) -> Number:
+    """Return the type of a bit-field. The C gives each a sign, and spells `bool` and every enum as an integer."""
+    if len(types) == 1 and IS_X86:
+        words = words_of(types[0])
+        if _INTEGER.search(types[0]) and "bool" in words:
+            return _BOOL
+        if _INTEGER.search(types[0]) and "char" in words and not {"signed", "unsigned"}.intersection(words):
+            return _CHAR
+        if _LONG_LONG.search(types[0]):
+            return number
+        if "long long" not in number.name and (_INTEGER.search(types[0]) or _EXACT_WIDTH.search(types[0])):
+            return number
+    raise Doubt("a bit-field's type is not plain")
+
+
+def _type_words(text: str) -> list[str]:
+    return [word for word in words_of(text) if word not in _NOT_THE_TYPE]
+
+
+def _is_blank(text: str) -> bool:
+    return not _type_words(text)

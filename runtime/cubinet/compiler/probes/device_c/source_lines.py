@@ -1,0 +1,92 @@
+"""Looks in a preprocessed unit for what cicc's C does not say. That C gives the file and line of each declaration."""
+
+from __future__ import annotations
+
+import bisect
+import functools
+import re
+from typing import NamedTuple
+
+_MARKER = re.compile(r'\n# (\d+) "([^\n]*)"[^\n"]*')
+# `enum class Mode : char`. With no word boundary at its start, the search is many times faster.
+_FIXED_ENUM = re.compile(r"enum\s([^;:{}]*(?:::\w+\s*)*):(?!:)")
+_CLASS_HEAD = re.compile(r"\b(?:struct|class|union)\b([^;{]*)(\{?)")
+_WORD = re.compile(r"[\w$]+")
+_END_OF_STATEMENT = re.compile(r"[;{}]")
+
+
+class Doubt(Exception):
+    """The C does not settle a layout, so the compiler must be asked. The argument says why."""
+
+
+class Place(NamedTuple):
+    """Where something is declared."""
+
+    file: str
+    line: int
+
+
+class _Stretch(NamedTuple):
+    """The text between two line markers."""
+
+    first_line: int
+    start: int
+    end: int
+
+
+class SourceLines:
+    """A preprocessed unit."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        markers = list(_MARKER.finditer(text))
+        self._starts = [marker.end() + len("\n") for marker in markers]
+        self._files = [marker[2] for marker in markers]
+        ends = [marker.start() for marker in markers[1:]] + [len(text)]
+        self._stretches: dict[str, list[_Stretch]] = {}
+        for marker, start, end in zip(markers, self._starts, ends, strict=False):
+            self._stretches.setdefault(marker[2], []).append(_Stretch(int(marker[1]), start, end))
+        self._lines_of = functools.cache(self._read_lines)
+
+    def line(self, place: Place) -> str:
+        """Return the text of a line. It can come in pieces, or several times if its file does."""
+        return " ".join(self._lines_of(place.file).get(place.line, ()))
+
+    def statements(self, place: Place, name: str) -> list[str]:
+        """Return what one line has of each statement that holds the word `name`."""
+        statements = _END_OF_STATEMENT.split(self.line(place))
+        return [statement for statement in statements if name in statement and name in words_of(statement)]
+
+    def may_name_bases(self, place: Place) -> bool:
+        """Return whether a class that is defined at `place` could have bases. It has none if its line shows that."""
+        heads = _CLASS_HEAD.findall(self.line(place).replace("::", ""))
+        return not heads or any(":" in head or not brace for head, brace in heads)
+
+    @functools.cached_property
+    def fixed_enums(self) -> dict[str, bool]:
+        """The names of the enums that are given an integer type. With each, whether it has an alignment of its own."""
+        enums: dict[str, bool] = {}
+        for head in _FIXED_ENUM.findall(self._text):
+            words = words_of(head)
+            if words:
+                is_aligned = any("align" in word for word in words[:-1])
+                enums[words[-1]] = enums.get(words[-1], False) or is_aligned
+        return enums
+
+    @functools.cached_property
+    def files_that_overlap_members(self) -> set[str]:
+        """The files that use `[[no_unique_address]]`."""
+        uses = re.finditer("no_unique_address", self._text)
+        return {self._files[bisect.bisect(self._starts, use.start()) - 1] for use in uses if self._files}
+
+    def _read_lines(self, file: str) -> dict[int, list[str]]:
+        lines: dict[int, list[str]] = {}
+        for first_line, start, end in self._stretches.get(file, ()):
+            for number, line in enumerate(self._text[start:end].split("\n"), first_line):
+                lines.setdefault(number, []).append(line)
+        return lines
+
+
+def words_of(text: str) -> list[str]:
+    """Return the identifiers, keywords and numbers in `text`."""
+    return _WORD.findall(text)

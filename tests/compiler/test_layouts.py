@@ -1,0 +1,193 @@
+"""Layouts that are read from the front end's C equal those in the debug information of a second run."""
+
+import random
+import re
+from pathlib import Path
+
+import pytest
+
+from cubinet.compiler.probes.device_c.answers import DeviceC
+from cubinet.compiler.probes.device_c.source_lines import Doubt
+from workspace import ROOT, Workspace
+
+pytestmark = pytest.mark.recipe
+
+SOURCE = Path(__file__).with_suffix(".cu").read_text()
+
+
+def structs_in(namespace):
+    body = re.search(rf"namespace {namespace} {{\n(.*?)\n}}\n", SOURCE, re.DOTALL)[1]
+    return [f"{namespace}::{name}" for name in re.findall(r"(?m)^(?:struct|union) (?:\S+\) )?(\w+)", body)]
+
+
+def manifest_for(types, more=""):
+    return f"archs: compute_80\nkernels:\n  by_value: {{source: k.cu, shard: 999, template: {{T: {types}}}}}\n{more}"
+
+
+class BothWays:
+    """Builds a project as usual, and again with every layout from the debug information."""
+
+    def __init__(self, ws):
+        self.doubted = {}  # why a struct took the second run, by the symbol of its kernel or global
+        read = DeviceC.layout
+
+        def read_and_note(device_c, question, *facts):
+            try:
+                return read(device_c, question, *facts)
+            except Doubt as reason:
+                self.doubted[question.symbol] = str(reason)
+                raise
+
+        def doubt(*_):
+            raise Doubt("the test asks for the second run")
+
+        bundles = []
+        for name, layout in ("cheap", read_and_note), ("slow", doubt):
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(DeviceC, "layout", layout)
+                result = ws.cli("build", "kernels.yaml", "-o", f"{name}.cubinet", env={"CUBINET_CACHE": ws / name})
+            assert "layouts are unknown" not in result.stderr
+            ws.bundle = ws / f"{name}.cubinet"
+            bundles.append((ws.open(), ws.bundle.read_bytes()))
+        (self.cheap, self.cheap_bytes), (self.slow, self.slow_bytes) = bundles
+
+    def image(self, entry, **values):
+        """Return a variant's image, which must have the same parameters either way."""
+        cheap, slow = (bundle.kernel(entry, **values).image("compute_80") for bundle in (self.cheap, self.slow))
+        assert list(map(spelled_out, cheap.params)) == list(map(spelled_out, slow.params)), values
+        return cheap
+
+
+def spelled_out(param):
+    """Return all that is known of a type, in a form whose differences pytest can show."""
+    parts = [*(param.members or ()), param.element, param.pointee and param.pointee.layout]
+    own = (
+        param.name,
+        param.type,
+        param.size,
+        param.offset,
+        param.kind,
+        param.bits,
+        param.pointee and param.pointee[:5],
+    )
+    return [own, *(spelled_out(part) for part in parts if part)]
+
+
+@pytest.fixture(scope="module")
+def both(tmp_path_factory):
+    manifest = manifest_for(structs_in("cheap") + structs_in("slow"), "  by_pointer: {source: k.cu, globals: table}")
+    return BothWays(Workspace(tmp_path_factory.mktemp("layouts"), {"k.cu": SOURCE, "kernels.yaml": manifest}))
+
+
+@pytest.mark.parametrize("name", structs_in("cheap"))
+def test_a_usual_struct_takes_no_second_run(both, name):
+    assert both.doubted.get(both.image("by_value", T=name).symbol) is None
+
+
+@pytest.mark.parametrize("name", structs_in("slow"))
+def test_what_the_c_leaves_open_takes_a_second_run(both, name):
+    image = both.image("by_value", T=name)
+    assert image.symbol in both.doubted
+    assert image.params[0].fields
+
+
+def test_pointers_and_globals_take_no_second_run(both):
+    image = both.image("by_pointer")
+    assert all(param.pointee.layout for param in image.params[:3])
+    assert len(both.doubted) == len(structs_in("slow"))
+
+
+def test_the_bundles_are_the_same(both):
+    assert both.cheap_bytes == both.slow_bytes
+
+
+def test_nested_types_are_spelled_without_namespaces_or_typedefs(both):
+    fields = both.image("by_value", T="cheap::Arrays").params[0].fields
+    assert [field.type for field in fields[:2]] == ["int[2][3]", "Array<Array<long,2>,3>"]
+    assert both.image("by_value", T="cheap::Typedefs").params[0].fields[3].type == "int[2][3]"
+
+
+def test_a_layout_that_the_probes_contradict_is_not_used(ws, monkeypatch):
+    read = DeviceC.__init__
+
+    def read_with_a_narrower_member(device_c, content, preprocessed):
+        read(device_c, content.replace(b"double first;", b"float first; float spurious;"), preprocessed)
+
+    monkeypatch.setattr(DeviceC, "__init__", read_with_a_narrower_member)
+    source = "struct S { double first; float second[2]; };\ntemplate <class T> __global__ void by_value(T value) {}"
+    ws.write({"k.cu": source, "kernels.yaml": manifest_for(["S"])}).build()
+    [param] = ws.open().kernel("by_value", T="S").image("compute_80").params
+    assert [field.name for field in param.fields] == ["first", "second"]
+
+
+MEMBER_TYPES = (
+    *("char", "short", "int", "unsigned", "long", "long long", "float", "double", "bool", "uint16_t", "const int*"),
+    *("float2", "float4", "char3", "Empty", "Plain", "Small", "__int128"),
+)
+BIT_FIELD_TYPES = {"char": 8, "unsigned char": 8, "short": 16, "int": 32, "unsigned": 32, "long": 64, "bool": 1}
+
+
+def random_member(chance, name, structs):
+    if chance.random() < 0.2:
+        kind, bits = chance.choice(list(BIT_FIELD_TYPES.items()))
+        if chance.random() < 0.2:
+            return f"{kind} : {chance.randint(0, bits)};"
+        return f"{kind} {name} : {chance.randint(1, bits)};"
+    if chance.random() < 0.05:
+        return f"union {{ {chance.choice(MEMBER_TYPES)} {name}a; {chance.choice(MEMBER_TYPES)} {name}b; }};"
+    kind = chance.choice(structs if structs and chance.random() < 0.3 else MEMBER_TYPES)
+    bounds = chance.choice(["", "", "", "[1]", "[3]", "[2][2]"])
+    return f"{kind} {name}{bounds}{chance.choice([''] * 15 + [' __attribute__((aligned(8)))'])};"
+
+
+def random_family(chance, prefix, aligns_empty_structs):
+    """Return the names and the definitions of a few structs. Each may hold those before it, or derive from them."""
+    names = []
+    lines = []
+    for number in range(4):
+        name = f"{prefix}_{number}"
+        members = [random_member(chance, f"m{number}{index}", names) for index in range(chance.randint(0, 3))]
+        bases = [base for base in [*names, "Empty", "Tail"] if chance.random() < 0.15]
+        if aligns_empty_structs and chance.random() < 0.05:
+            bases.append("AlignedEmpty")
+        constructor = chance.choice(["", f"{name}();"])
+        attribute = chance.choice([""] * 12 + ["alignas(32)", "__attribute__((packed))"])
+        if not members and not aligns_empty_structs:
+            attribute = ""
+        packing = chance.choice([""] * 12 + ["1", "2", "4"])
+        head = f"struct {attribute} {name} {': ' if bases else ''}{', '.join(bases)}"
+        lines += [f"#pragma pack({packing})", f"{head} {{ {' '.join(members)} {constructor} }};", "#pragma pack()"]
+        names.append(name)
+    # Whatever room its member takes, a holder has the same size and alignment. So the probes cannot tell of a mistake.
+    lines += [f"struct In{name} {{ char c; {name} held; char next; alignas(1024) char last; }};" for name in names]
+    return [f"In{name}" for name in names], lines
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("seed", "aligns_empty_structs"), [(1, False), (2, True)])
+def test_random_structs_are_the_same_either_way(ws, seed, aligns_empty_structs):
+    """One empty struct that is aligned casts doubt on many that have bases, so the first unit has none."""
+    chance = random.Random(seed)
+    names = []
+    lines = [SOURCE]
+    for number in range(100):
+        family, definitions = random_family(chance, f"S{number}", aligns_empty_structs)
+        names += family
+        lines += definitions
+    both = BothWays(ws.write({"k.cu": "\n".join(lines), "kernels.yaml": manifest_for(names)}))
+    for name in names:
+        both.image("by_value", T=name)
+    assert both.cheap_bytes == both.slow_bytes
+    assert len(both.doubted) < 0.6 * len(names)
+
+
+@pytest.mark.slow
+def test_cutlasss_params_take_no_second_run(ws):
+    example = ROOT / "examples" / "cutlass"
+    manifest = (example / "gemm.yaml").read_text().replace("sm_80", "compute_80")
+    manifest = re.sub(r'.*"example::Gemm<cutlass::half_t.*\n', "", manifest)
+    both = BothWays(ws.write({"gemm.cuh": (example / "gemm.cuh").read_text(), "kernels.yaml": manifest}))
+    [params] = both.image("gemm", GEMM="example::Gemm<cutlass::bfloat16_t, 64, 64, 4>").params
+    assert not both.doubted
+    assert {field.name: field.type for field in params.fields}["params_A"] == "Params"
+    assert both.cheap_bytes == both.slow_bytes

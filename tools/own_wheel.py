@@ -16,6 +16,7 @@ from pathlib import Path
 from cubinet_build._pack import platform_tag
 
 ROOT = Path(__file__).resolve().parent.parent
+_BUILD = "import hatchling.build, sys; hatchling.build.build_wheel(sys.argv[1])"
 
 
 def with_manylinux_tag(wheel: Path) -> Path:
@@ -37,8 +38,8 @@ def main() -> None:
     parser.add_argument("folder", nargs="?", type=Path, default="dist", help="where to write it (default: dist)")
     folder = parser.parse_args().folder
     with tempfile.TemporaryDirectory() as scratch:
-        command = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", scratch]
-        subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.DEVNULL)
+        command = [sys.executable, "-c", _BUILD, scratch]
+        subprocess.run(command, cwd=ROOT, check=True)
         [built] = Path(scratch).glob("*.whl")
         wheel = with_manylinux_tag(built)
         folder.mkdir(parents=True, exist_ok=True)

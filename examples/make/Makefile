@@ -1,5 +1,6 @@
-# The depfile names the sources and headers, so this rule need not.
-build/kernels.cubinet: kernels.yaml
+# The depfile names the sources and headers. If it is lost, its empty rule has the command run again.
+build/kernels.cubinet: kernels.yaml build/kernels.d
 	cubinet build kernels.yaml -o $@ --depfile build/kernels.d
 
+build/kernels.d:
 -include build/kernels.d

@@ -124,3 +124,7 @@ def test_the_examples_build_just_when_an_input_changes(tmp_path, generator):
     changed("index.cuh")
     assert builds()
     assert value() == 3
+    if not generator:
+        (ws / "build/kernels.d").unlink()
+        assert builds()
+        assert not builds()

@@ -96,13 +96,14 @@ def test_a_resource_inside_a_zip_opens(built, tmp_path):
 def test_a_look_up_reads_one_bucket(ws, monkeypatch):
     copies = "".join(f"  copy{n}: *k\n" for n in range(500))
     ws.write({"kernels.yaml": MANIFEST.replace("scale:", "scale: &k\n    function: scale") + copies})
-    assert ws.build() | {"size": 0} == {
+    assert ws.build() | {"size": 0, "least_driver": ""} == {
         "bundle": "out.cubinet",
         "variants": 2004,
         "compiled": 1,
         "cached": 0,
         "fetched": 0,
         "size": 0,
+        "least_driver": "",
     }
     read = []
     original = ZipReader.read

@@ -61,7 +61,9 @@ def load_bundle(
 
 def _bundle_key(manifests: Sequence[str], archs: tuple[Arch, ...], settings: BuildSettings) -> str:
     """Return the key of the one bundle that is kept for these arguments. An edit replaces it."""
-    fields = [("manifest", os.path.join(os.getcwd(), path)) for path in manifests]
+    fields = []
+    for folder, name in map(os.path.split, manifests):
+        fields.append(("manifest", os.path.join(os.path.realpath(folder), name)))  # its paths start from that folder
     fields += [("arch", str(arch)) for arch in archs]
     fields += [("mode", str(settings.mode)), ("ship_sources", str(settings.ship_sources))]
     return record_key("loaded bundle 1", fields)

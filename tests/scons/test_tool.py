@@ -182,7 +182,8 @@ def test_a_terminal_gets_one_live_line_and_each_warning_once(ws):
     ws.write({"k.cu": SCALE + "__global__ void other() { int idle; }", "SConstruct": SCONSTRUCT})
     ws.edit("kernels.yaml", "[sm_80]", "[sm_80, sm_90]")
     master, terminal = pty.openpty()
-    build = ws.start("-m", "SCons", "-Q", stdout=terminal, stderr=subprocess.STDOUT, env={"TERM": "xterm"})
+    plain = {"TERM": "xterm", "NO_COLOR": "1"}
+    build = ws.start("-m", "SCons", "-Q", stdout=terminal, stderr=subprocess.STDOUT, env=plain)
     assert build.wait() == 0
     os.close(terminal)
     screen = os.read(master, 1 << 16).decode()

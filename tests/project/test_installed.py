@@ -222,6 +222,7 @@ def test_cutlass_and_cub_give_numpys_results_where_there_is_no_compiler(wheel, w
     assert printed == "gemm matches NumPy\nsum matches NumPy\n"
 
 
+@pytest.mark.slow
 def test_scons_finds_the_tool_by_its_name_alone(wheel, ws, tmp_path):
     author = environment(tmp_path / "author")
     run(uv.find_uv_bin(), "pip", "install", *UV_OFFLINE, "-p", author / "python", wheel)
@@ -229,6 +230,7 @@ def test_scons_finds_the_tool_by_its_name_alone(wheel, ws, tmp_path):
     assert "4 variants" in run(author / "python", "-m", "SCons", cwd=ws.root, CUBINET_NVCC=real_nvcc())
 
 
+@pytest.mark.slow
 def test_cubinets_own_wheel_gets_the_tag_that_auditwheel_finds(wheel, tmp_path):
     tool = runpy.run_path(str(ROOT / "tools/own_wheel.py"))
     tagged = tool["with_manylinux_tag"](Path(shutil.copy(wheel, tmp_path)))

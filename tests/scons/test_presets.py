@@ -1,5 +1,7 @@
 """The tool by its name, and what `CPPPATH` and `CPPDEFINES` give to the kernels."""
 
+import pytest
+
 import cubinet
 from workspace import MANIFEST, SCALE
 
@@ -33,6 +35,7 @@ def test_defines_in_each_form_are_what_a_compiler_would_get(ws):
     assert ws.constant() == 4
 
 
+@pytest.mark.slow
 def test_folders_in_each_form_and_from_a_variant_dir(ws):
     script = """
         Import("env")

@@ -136,7 +136,7 @@ CHATTY = """
             if os.environ.get("FAIL"):
                 raise SystemExit("the script's own failure")
             super().run()
-    extensions = [CppExtension("x", ["x.cpp"])]
+    extensions = [CppExtension("x", ["x.cpp"], extra_compile_args=["-fopenmp"])]
     setuptools.setup(name="x", py_modules=["y"], ext_modules=extensions, cmdclass={"build_ext": Last})
 """
 
@@ -148,4 +148,19 @@ def test_the_log_of_setuptools_is_shown_only_if_the_script_fails(ws):
     assert failed.index("copying y.py") < failed.index("the script's own failure")
     built = ws.cli("wheel", "x", "-o", "dist").stderr
     assert "the script's own warning" in built
+    assert "warning: x is built without OpenMP" in built
     assert not re.search(r"(?m)^(running|copying|creating|adding|writing) ", built)
+
+
+@pytest.mark.slow
+def test_relocatable_device_code_is_refused_with_the_way_out(ws):
+    script = """
+        import setuptools, torch.utils.cpp_extension as builder
+        extension = builder.CUDAExtension("x", ["x.cu"], dlink=True, extra_compile_args={"nvcc": ["-rdc=true"]})
+        setuptools.setup(name="x", ext_modules=[extension])
+    """
+    write_project(ws, "x", {"setup.py": script, "x.cu": ""})
+    assert ws.cli("wheel", "x", "-o", "dist", "--arch=80", status=2).stderr.endswith(
+        "cannot build x: x asks for -rdc or -dlto, but each source of an extension has device code of its own; "
+        "remove that option, and move the device functions and variables that files share into headers\n"
+    )

@@ -24,6 +24,17 @@ class ScriptProgress(Progress):
     def __init__(self, stream: TextIO) -> None:
         super().__init__(stream)
         self.errors: list[str] = []
+        self.manifest = ""  # the path of the one that is being built
+
+    def warning(self, text: str) -> None:
+        """Print a warning."""
+        super().warning(self.without_place(text))
+
+    def without_place(self, text: str) -> str:
+        """Return a message without the line of the manifest that it names, since the user wrote none."""
+        if not self.manifest:
+            return text
+        return re.sub(rf"(?m)^.*{re.escape(os.path.basename(self.manifest))}(:\d+)*: ", "", text)
 
     def error(self, text: str) -> None:
         """Keep an error for later."""
@@ -81,14 +92,13 @@ def _build(
     if not os.path.exists(manifest):
         with atomic.replacing(manifest) as file:
             file.write(text)
+    progress.manifest = manifest
     try:
         summary = BuildRequest([manifest], (), output, BuildSettings(), progress).run(jobs)
     except Error as error:
         parts = [text for text in (*progress.errors, str(error)) if not text.endswith("the errors are above")]
         message = "\n\n".join(parts)
         progress.errors.clear()
-        # The user wrote no manifest, so a line of it is no help.
-        place = rf"(?m)^.*{re.escape(os.path.basename(manifest))}(:\d+)*: "
         kind = ArgumentError if isinstance(error, ManifestError) else type(error)
-        raise kind(re.sub(place, "", message)) from None
+        raise kind(progress.without_place(message)) from None
     progress.line(str(summary._replace(bundle=description.name)))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
+import gc
 import importlib
 import json
 import os
@@ -14,6 +16,7 @@ from collections.abc import Iterator, Sequence
 import cubinet
 from cubinet.base import debug
 
+from .._terminal import for_programs, with_severities
 from .parser import make_parser
 from .result import Result
 
@@ -22,13 +25,18 @@ __all__ = ["main", "make_parser"]
 _FAILED = 1
 _BAD_INPUT = 2
 _SIGNALLED = 128  # as in a shell, the signal's number is added
+_OBJECTS_PER_COLLECTION = 50_000  # with Python's 700, the collector keeps going over what the imports have just made
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status.
 
     A process may call this many times. Each call uses the streams, environment and folder of that moment.
+    With no `argv`, the command is the process's own, and all that it does.
     """
+    if argv is None:
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        atexit.register(gc.freeze)  # which spares the collections of Python's shutdown
     try:
         arguments = make_parser().parse_args(argv)
     except SystemExit as stop:  # argparse has printed the help, the version or a usage error
@@ -37,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")  # a file's name need not be valid in the stream's encoding
     try:
-        with _sigterm_interrupts():
+        with _sigterm_interrupts(), for_programs(arguments.json):
             result = _run_handler(arguments)
             _print_result(result, arguments.json)
         return 0 if result.passed else _FAILED
@@ -86,7 +94,8 @@ def _print_result(result: Result, as_json: bool) -> None:
 def _print_error(error: BaseException, as_json: bool) -> None:
     """Print an error for people, and with `as_json` also for the program that reads the standard output."""
     message = str(error) or "out of memory"
-    print(f"cubinet: error: {message}", file=sys.stderr)
+    text = f"cubinet: error: {message}"
+    print(text if as_json else with_severities(text, sys.stderr), file=sys.stderr)
     if as_json:
         _print_json({"error": message})
 

@@ -8,10 +8,12 @@ from typing import ClassVar
 from ...model import Arch
 from ..job import Job, Library, Stage
 from ..options.record import CompileOptions, compile_options
+from ..sources import special_functions
 from .unit import host_unit_text
 
 _HOST_SUFFIXES = (".cpp", ".cc", ".cxx")
 _DEVICE_CODE = re.compile(rb"\b__(?:global|device|constant)__\b|<<<")
+_STANDARD_OPTION = re.compile(r"-std(?!\s*:)")
 
 
 class HostJob(Job):
@@ -58,16 +60,31 @@ class HostJob(Job):
         return SeparateHostJob(*self)
 
     def prelude(self) -> str:
-        """Return the macros that come before all else, with every target of the library in `__CUDA_ARCH_LIST__`.
+        """Return the macros that come before all else."""
+        omission = special_functions.OMISSION if self._omits_special_functions() else ""
+        return f"{self._arch_list()}{omission}{super().prelude()}"
+
+    def _arch_list(self) -> str:
+        """Return the lines that put every target of the library in `__CUDA_ARCH_LIST__`.
 
         CUB puts that list in its kernels' names, and picks its policies by it. So each target must see the whole of it,
         as in one run of nvcc for them all.
         """
         if not self.library:
-            return super().prelude()
+            return ""
         numbers = sorted({10 * target.capability for target in self.library.targets})
         arch_list = ",".join(map(str, numbers))
-        return f"#undef __CUDA_ARCH_LIST__\n#define __CUDA_ARCH_LIST__ {arch_list}\n{super().prelude()}"
+        return f"#undef __CUDA_ARCH_LIST__\n#define __CUDA_ARCH_LIST__ {arch_list}\n"
+
+    def _omits_special_functions(self) -> bool:
+        """Return whether the units are spared the costliest part of `<cmath>`. A debugger's user may want it all."""
+        if self.compile_options.has_line_table:
+            return False
+        generated = [super().prelude(), *(_STANDARD_OPTION.sub("", word) for word in self.options)]
+        for instance in self.instances:
+            generated += [instance.expression, *instance.signature, *instance.globals]
+            generated += [text for _, text in (*instance.bindings, *instance.constants)]
+        return special_functions.can_omit(self.snapshot, generated)
 
     def unit_text(self) -> str:
         """Return the translation unit that holds the job's instances."""

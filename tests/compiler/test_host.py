@@ -12,8 +12,8 @@ import pytest
 
 from cubinet.base import BundleError, Malformed, to_json
 from cubinet.compiler import Rejected, Runner, find_toolchain
-from cubinet.compiler.host.programs import host_programs
-from cubinet.compiler.host.runtime_object import RUNTIME_FOLDER, runtime_digest, write_runtime
+from cubinet.compiler.host.programs import host_programs, runtime_digest
+from cubinet.compiler.host.runtime_object import RUNTIME_FOLDER, write_whole_runtime
 from cubinet.compiler.toolchain import Workspace
 from cubinet.model import elf_sections, host_requirements
 from cubinet.store import LocalStore
@@ -123,7 +123,7 @@ def test_the_runtime_compiles_with_warnings_as_errors():
     toolchain = find_toolchain(LocalStore())
     with toolchain.workspace() as folder:
         work = Workspace(toolchain, Runner(), Path(folder))
-        write_runtime(work)
+        write_whole_runtime(work)
         options = ["-Wno-deprecated-gpu-targets", "-O2", "-Xcompiler", "-Wall,-Wextra,-Werror"]
         assert work.nvcc("-c", *options, f"{RUNTIME_FOLDER}/all.cc") == (0, "")
 

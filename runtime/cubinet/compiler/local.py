@@ -1,4 +1,7 @@
-"""`Nvcc`, the compiler on this machine. It picks the recipe for a job, and runs it in a new work folder."""
+"""`Nvcc`, the compiler on this machine. It picks the recipe for a job, and runs it in a new work folder.
+
+Each recipe is imported when a job first needs it. Most builds use one, and a build with nothing to do uses none.
+"""
 
 from __future__ import annotations
 
@@ -7,28 +10,24 @@ import functools
 import threading
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..base import CompileError, debug
 from ..model import HOST_ARCH, Arch, EncodedImage
 from ..store import CompiledShard, LocalStore
 from .extension.job import SourceJob
-from .extension.left_out import Use, may_have_uses, uses_in
-from .extension.link import ObjectFile, link_extension
-from .extension.stages import host_image, never_reuse, run_source_stages, stage_source
 from .failure import Rejected
 from .halving import compile_halving
-from .host.cache import StepCache
 from .host.job import HostJob
-from .host.library import HostLibraries
-from .host.programs import host_programs
-from .host.runtime_object import runtime_digest
-from .host.stages import run_host_preprocessor, run_host_stages
+from .host.programs import host_programs, runtime_digest
 from .job import RECIPE, Job, Stage
 from .nvcc.audit import HeadersChanged
-from .nvcc.link import link_files
-from .nvcc.stages import run_preprocessor, run_stages
 from .toolchain import Fingerprint, Runner, Toolchain, Workspace
+
+if TYPE_CHECKING:
+    from .extension.left_out import Use
+    from .extension.link import ObjectFile
+    from .host.library import HostLibraries
 
 _ATTEMPTS = 4  # at one unit, while an installer is still changing the toolchain's headers
 
@@ -75,6 +74,8 @@ class Nvcc:
 
     @functools.cached_property
     def _link_fields(self) -> list[tuple[str, str]]:
+        from .nvcc.link import link_files
+
         return [("device linker", _digest_of(list(link_files(self.toolchain).values())))]
 
     def capabilities(self) -> list[int]:
@@ -113,11 +114,17 @@ class Nvcc:
 
     def link(self, name: str, objects: list[ObjectFile], runtime: bytes, runner: Runner) -> EncodedImage:
         """Return the image that holds the library of the extension `name`. Raise `CompileError`."""
+        from .extension.link import link_extension
+        from .extension.stages import host_image
+
         with self._workspace(runner) as work, debug.phase(f"link, {name}"):
             return host_image(name, HOST_ARCH, link_extension(work, name, objects, runtime))
 
     def left_out(self, job: SourceJob, runner: Runner) -> list[Use]:
         """Return a source's uses of what cubinet leaves out. There are none to tell if it cannot be preprocessed."""
+        from .extension.left_out import may_have_uses, uses_in
+        from .extension.stages import stage_source
+
         if not may_have_uses(job.snapshot):
             return []
         with self._workspace(runner) as work:
@@ -131,15 +138,24 @@ class Nvcc:
     def _recipe(self, job: Job) -> _Recipe:
         """Return the stages for this kind of job."""
         if not isinstance(job, HostJob):
+            from .nvcc.stages import run_preprocessor, run_stages
+
             return _Recipe(run_stages, run_preprocessor)
         libraries = self._host_libraries()
         if isinstance(job, SourceJob):
+            from .extension.stages import never_reuse, run_source_stages
+
             return _Recipe(functools.partial(run_source_stages, libraries.cache), never_reuse)
+        from .host.stages import run_host_preprocessor, run_host_stages
+
         return _Recipe(
             functools.partial(run_host_stages, libraries), functools.partial(run_host_preprocessor, libraries)
         )
 
     def _host_libraries(self) -> HostLibraries:
+        from .host.cache import StepCache
+        from .host.library import HostLibraries
+
         with self._lock:
             if self._libraries is None:
                 store = None if self._afresh or "force-recomp" in debug.flags else LocalStore()
@@ -152,6 +168,8 @@ class Nvcc:
         for _ in range(_ATTEMPTS):
             with self._workspace(runner) as work, contextlib.suppress(HeadersChanged):
                 return self._recipe(job).compile(work, job, archs)
+            if self._libraries:
+                self._libraries.cache.recent.forget()
         raise CompileError("the toolkit's or the system's headers keep changing; try again once they are installed")
 
     @contextlib.contextmanager

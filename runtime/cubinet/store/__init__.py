@@ -3,7 +3,7 @@
 from ..base import TYPE_CHECKING, on_demand
 from .headers import PRESENT, SYSTEM_HEADERS_SHAPE, TOOLKIT, HeaderChecker, SystemHeaders
 from .local import LocalStore
-from .memo import Memo, WatchedFiles
+from .memo import Memo, WatchedFiles, file_mark
 from .shard import CompiledShard
 from .stores import TRANSFERS, StoredShard, Stores
 
@@ -31,5 +31,6 @@ __all__ = [
     "SystemHeaders",
     "WatchedFiles",
     "add_to_catalogues",
+    "file_mark",
     "redact",
 ]

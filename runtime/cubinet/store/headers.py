@@ -85,7 +85,7 @@ class HeaderChecker:
             if not self._matches(path, digest):
                 return path
         for path in absent:
-            if os.path.isfile(path):
+            if _has_entry(path) and os.path.isfile(path):
                 return path
         passed.keep(True, watched)
         return None
@@ -113,11 +113,22 @@ class HeaderChecker:
 
     def _witness(self, path: str) -> str:
         """Return what must change for a file to appear at `path`: the nearest folder, or a link that leads nowhere."""
-        parent = os.path.dirname(path)
+        parent = _parent(path)
         while not self._is_folder(parent):
             path = parent
-            parent = os.path.dirname(path)
-        return path if os.path.lexists(path) else parent
+            parent = _parent(path)
+        return path if _has_entry(path) else parent
+
+
+# A record has thousands of paths that lead nowhere. These take a fraction of the time of `dirname` and `lexists`.
+
+
+def _parent(path: str) -> str:
+    return path.rpartition("/")[0] or "/"
+
+
+def _has_entry(path: str) -> bool:
+    return os.access(path, os.F_OK, effective_ids=True, follow_symlinks=False)
 
 
 def _digest_if_readable(path: str) -> str | None:

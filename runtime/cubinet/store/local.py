@@ -79,6 +79,10 @@ class LocalStore:
         except (OSError, MemoryError):
             return None
 
+    def has(self, key: str) -> bool:
+        """Return whether there is an entry for `key`. It may yet turn out to be damaged."""
+        return self.root is not None and os.path.isfile(self.path(key))
+
     def put(self, key: str, payload: bytes, quiet: bool = False) -> bool:
         """Write an entry, and return whether that worked. With `quiet`, a failure gives no warning."""
         try:

@@ -9,7 +9,6 @@ from cubinet.base import CompileError
 from cubinet.compiler import (
     CUDA_RUNTIME,
     Nvcc,
-    ObjectFile,
     Runner,
     Shard,
     SourceJob,
@@ -28,6 +27,8 @@ def link_extension(
     plan: Plan, variant: Variant, objects: Iterable[tuple[Shard, bytes]], compiler: Nvcc, runner: Runner
 ) -> EncodedImage:
     """Return the library of the extension whose own `variant` this is. `objects` has each one that it needs."""
+    from cubinet.compiler import ObjectFile  # which other builds need not import
+
     runtime = b""
     ordered = {}
     for shard, data in objects:

@@ -333,7 +333,8 @@ class Tasks:
         """Return the code of a finished image. If the store was trimmed meanwhile, it is compiled again."""
         if image.unstored_code:
             return image.unstored_code
-        stored = self._stores.find(image.key, shared=False)
+        # This build has compiled it or checked its headers, and the next one will check them again.
+        stored = self._stores.find(image.key, shared=False, check_headers=False)
         if stored is None:
             [stored] = self._obtain(Task([image]))
         if _parts_of(stored.compiled) != image.parts:

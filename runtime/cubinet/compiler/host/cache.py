@@ -8,12 +8,13 @@ An entry is a line of JSON, and then the step's main output.
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from ...base import Malformed, parse_json, record_key, to_json
 from ...store import SYSTEM_HEADERS_SHAPE, HeaderChecker, LocalStore, SystemHeaders
-from ..toolchain import Runner
+from ..toolchain import Runner, Steps, Workspace
 
 NO_HEADERS = SystemHeaders((), ())
 _SUMMARY = {"stub": str, "warnings": str, "source": str, "headers": SYSTEM_HEADERS_SHAPE}
@@ -29,10 +30,42 @@ class StepOutput(NamedTuple):
     system_headers: SystemHeaders = NO_HEADERS  # what the step read beside the input that its key covers
 
 
+class Preprocessed(NamedTuple):
+    """What the preprocessor made of one unit."""
+
+    text: bytes
+    depfile: str  # a make rule, with all that it read
+    warnings: str
+    started: float  # a header that has changed since may not be as the text has it
+
+
+class RecentTexts(threading.local):
+    """The device code that this thread last preprocessed: the units of one job, for one target.
+
+    After an edit, those are preprocessed to see whether an image can be reused, and the compile goes on from there.
+    """
+
+    def __init__(self) -> None:
+        self._setting: tuple[str, ...] = ()
+        self._by_unit: dict[tuple[str, ...], Preprocessed] = {}
+
+    def under(self, setting: tuple[str, ...]) -> dict[tuple[str, ...], Preprocessed]:
+        """Return the table of the texts that were made in this `setting`, and drop those of any other."""
+        if setting != self._setting:
+            self._setting = setting
+            self.forget()
+        return self._by_unit
+
+    def forget(self) -> None:
+        """Drop the texts, as when a header has changed."""
+        self._by_unit = {}
+
+
 class StepCache:
     """The steps' outputs in the local store. With no `store`, they last only as long as this object.
 
     `toolchain` has the fields that tell one compiler from another, and `toolkit` is the folder of its headers.
+    It serves one build, or one round of misses.
     """
 
     def __init__(self, store: LocalStore | None, toolchain: list[tuple[str, str]], toolkit: str | None) -> None:
@@ -40,10 +73,24 @@ class StepCache:
         self._toolchain = toolchain
         self._checker = HeaderChecker(store, toolkit) if store else None
         self._unstored: dict[str, StepOutput] = {}
+        self._dry_runs: dict[tuple[str, ...], Steps] = {}
+        self.recent = RecentTexts()
+
+    def steps(self, work: Workspace, *arguments: str) -> Steps:
+        """Return the steps of an nvcc command. nvcc is asked once, however many sources have that command."""
+        if arguments not in self._dry_runs:
+            self._dry_runs[arguments] = Steps(work, *arguments)
+        return self._dry_runs[arguments].moved_to(work)
 
     def key(self, step: str, fields: Iterable[tuple[str, str]]) -> str:
         """Return the key of a step with this input."""
         return record_key("host step 1", [("step", step), *self._toolchain, *fields])
+
+    def may_have(self, key: str) -> bool:
+        """Return whether there is an entry for `key`, without reading it."""
+        if self._store is None:
+            return key in self._unstored
+        return self._store.has(key)
 
     def obtain(self, key: str, runner: Runner, run_step: Callable[[], StepOutput]) -> StepOutput:
         """Return the output for `key`. `run_step` is called if there is none, once for all who ask together."""

@@ -1,21 +1,42 @@
-"""Finds the programs and libraries that only host code depends on, so that its keys can cover them."""
+"""Finds the programs, libraries and sources that only host code depends on, so that its keys can cover them.
+
+A build with nothing to do needs these too, so this module imports none of the stages.
+"""
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import shutil
+from pathlib import Path
 
-from ...base import ToolchainError
+from ...base import ToolchainError, record_key
 from ...store import LocalStore, Memo, WatchedFiles
 from ..toolchain import Runner, Toolchain
+from .flags import ALL_OPTIONS
 
+_RUNTIME_SOURCES = Path(__file__).with_name("runtime")
 _BINUTILS = ("as", "ld.bfd")
 _LINKER_INPUTS = (
     *("crti.o", "crtn.o", "crtbeginS.o", "crtendS.o"),
     *("libgcc.a", "libc_nonshared.a", "libc.so.6", "libm.so.6", "libstdc++.so"),
 )
 _NVCC_FOLDER = re.compile(r"(?m)^#\$ _HERE_=(.*)$")  # in what `nvcc --dryrun` prints
+
+
+@functools.cache
+def runtime_sources() -> dict[str, str]:
+    """Return the text of each of the runtime's files, in the order of their names."""
+    paths = [path for path in _RUNTIME_SOURCES.rglob("*") if path.suffix in (".h", ".cpp", ".inc", ".ld")]
+    texts = {path.relative_to(_RUNTIME_SOURCES).as_posix(): path.read_text("utf-8") for path in paths}
+    return dict(sorted(texts.items()))
+
+
+@functools.cache
+def runtime_digest() -> str:
+    """Return a key for the runtime's sources, and the options that host code is built with."""
+    return record_key("host runtime 1", [("options", ALL_OPTIONS), *runtime_sources().items()])
 
 
 def host_programs(toolchain: Toolchain, store: LocalStore) -> list[str]:

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import functools
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
-from ...base import ToolchainError, record_key
-from ...model import elf_sections, elf_symbols
+from ...base import ToolchainError
+from ...model import OLDEST_DRIVER, elf_sections, elf_symbols
 from ..nvcc.audit import audit
 from ..nvcc.front_end import QUIET
 from ..toolchain import Toolchain, Workspace
 from .cache import StepCache, StepOutput
-from .flags import ALL_OPTIONS, code_options
+from .flags import code_options
+from .programs import runtime_sources
 
-SOURCES = Path(__file__).with_name("runtime")
 RUNTIME_FOLDER = "cubinet_host"  # where the sources are in a work folder
 RUNTIME_OBJECT = "cubinet_runtime.o"
 
@@ -27,27 +27,31 @@ _QUEUES_NOTHING = re.compile(r"cuStream(Get|Set|Is|Copy|End|Update)|cuOccupancy"
 _WRAPPER_PREFIX = "__wrap_"  # as the linker's --wrap wants it
 
 
-@functools.cache
-def runtime_digest() -> str:
-    """Return a key for the runtime's sources, and the options that host code is built with."""
-    return record_key("host runtime 1", [("options", ALL_OPTIONS), *_sources().items()])
-
-
 def write_runtime(work: Workspace) -> None:
-    """Write the runtime's sources. Launch stubs and the linker need some, even where the runtime is reused."""
-    for name, text in _sources().items():
-        (work.folder / RUNTIME_FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
-        work.write(f"{RUNTIME_FOLDER}/{name}", text)
+    """Write those of the runtime's files that launch stubs and the linker need."""
+    _write_files(work, [name for name in runtime_sources() if name.startswith("stubs/") or name.endswith(".ld")])
+
+
+def write_whole_runtime(work: Workspace) -> None:
+    """Write all that the runtime is compiled from."""
+    _write_files(work, runtime_sources())
     error_names = [f"ERROR_NAME({name})\n" for name in _error_names(work.toolchain)]
     work.write(f"{RUNTIME_FOLDER}/error_names.inc", "".join(error_names))
     work.write(f"{RUNTIME_FOLDER}/redirections.inc", "".join(_redirections(work.toolchain)))
+    work.write(f"{RUNTIME_FOLDER}/changes.inc", "".join(_changes(work.toolchain)))
     # The files are compiled as one, since most of the time goes to the toolkit's headers.
-    includes = [f'#include "{name}"\n' for name in _sources() if name.endswith(".cpp")]
+    includes = [f'#include "{name}"\n' for name in runtime_sources() if name.endswith(".cpp")]
     work.write(f"{RUNTIME_FOLDER}/all.cc", "".join(includes))
 
 
+def _write_files(work: Workspace, names: Iterable[str]) -> None:
+    for name in names:
+        (work.folder / RUNTIME_FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
+        work.write(f"{RUNTIME_FOLDER}/{name}", runtime_sources()[name])
+
+
 def runtime_object(work: Workspace, cache: StepCache) -> StepOutput:
-    """Return the compiled runtime, which all of a toolchain's libraries share. Call `write_runtime` first."""
+    """Return the compiled runtime, which all of a toolchain's libraries share."""
     return cache.obtain(cache.key("runtime", []), work.runner, lambda: _compile(work))
 
 
@@ -59,6 +63,7 @@ def wrapped_functions(runtime: bytes) -> list[str]:
 
 def _compile(work: Workspace) -> StepOutput:
     """Compile the runtime in a work folder."""
+    write_whole_runtime(work)
     words = [*code_options(work.toolchain), "-MD", "-MF", "runtime.d", "-MT", "runtime"]
     arguments = ["-c", "-O2", "-std=c++17", QUIET, "-Xcompiler", ",".join(words)]
     status, log = work.nvcc(*arguments, f"{RUNTIME_FOLDER}/all.cc", "-o", RUNTIME_OBJECT)
@@ -66,14 +71,6 @@ def _compile(work: Workspace) -> StepOutput:
         raise ToolchainError(f"{work.toolchain} cannot compile the runtime for launchers:\n{log}")
     system_headers = audit(work, None, [work.read("runtime.d")])
     return StepOutput((work.folder / RUNTIME_OBJECT).read_bytes(), system_headers=system_headers)
-
-
-@functools.cache
-def _sources() -> dict[str, str]:
-    """Return the text of each of the runtime's files, in the order of their names."""
-    paths = [path for path in SOURCES.rglob("*") if path.suffix in (".h", ".cpp", ".inc", ".ld")]
-    texts = {path.relative_to(SOURCES).as_posix(): path.read_text("utf-8") for path in paths}
-    return dict(sorted(texts.items()))
 
 
 def _error_names(toolchain: Toolchain) -> list[str]:
@@ -96,6 +93,13 @@ def _redirections(toolchain: Toolchain) -> list[str]:
                 symbol = name if number == 1 else f"{name}_v{number}"
                 rows.append(f"REDIRECT({name}, {since}, {symbol}, {use})\n")
     return rows
+
+
+def _changes(toolchain: Toolchain) -> list[str]:
+    """Return a row for each version of a driver's function that some supported driver lacks."""
+    functions = _DRIVER_FUNCTION.findall(_read_header(toolchain, "cudaTypedefs.h"))
+    versions = sorted({(name, int(since)) for name, since, _ in functions})
+    return [f'{{"{name}", {since}}},\n' for name, since in versions if since > OLDEST_DRIVER]
 
 
 def _use_of_streams(name: str, parameters: str) -> str | None:

@@ -12,7 +12,7 @@ from ..job import Job
 from ..nvcc.audit import audit
 from ..nvcc.front_end import Translated, write_sources
 from ..nvcc.queries import asked_headers
-from ..nvcc.stages import make_images, run_preprocessor
+from ..nvcc.stages import make_images, reusable_digest
 from ..toolchain import Workspace
 from .job import HostJob, SeparateHostJob
 from .library import HostLibraries, HostLibrary
@@ -56,14 +56,19 @@ def run_host_preprocessor(
     """
     assert isinstance(job, HostJob)
     job = libraries.arrange(job, virtual, work.runner)
-    device_digest, warnings = run_preprocessor(work, job, virtual, earlier)
+    compiler = UnitCompiler(work, job, libraries.cache)
+    try:
+        units = [compiler.device_text(name, virtual) for name in write_sources(work, job, job.unit_text())]
+    except Rejected:
+        return "", ""
+    device_digest = reusable_digest(job, [unit.text for unit in units])
     if not device_digest or (earlier is not None and not any(known.startswith(device_digest) for known in earlier)):
         return "", ""
     try:
         library = libraries.get(job.whole(virtual), work.runner)
     except Rejected:
         return "", ""
-    return _with_library(device_digest, library), warnings
+    return _with_library(device_digest, library), "".join(unit.warnings for unit in units)
 
 
 def _with_library(device_digest: str, library: HostLibrary) -> str:

@@ -1,6 +1,6 @@
 """Compiles one unit of a host library by nvcc's own steps, each of which is run only where it is needed.
 
-    for each target      preprocess, cicc                the unit's PTX, and its launch stubs
+    for each target      preprocess, cicc                the unit's PTX, and for one target its launch stubs
     once for them all    preprocess, cudafe++, g++ -c    its object file, with the stubs of one target
 
 That is all the work of `nvcc -c` too, but for the fatbin, which the object does without.
@@ -11,6 +11,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 from ...base import digest
@@ -19,9 +20,9 @@ from ..failure import Rejected
 from ..nvcc.audit import audit
 from ..nvcc.front_end import DEPFILE, rejection, source_options
 from ..nvcc.preprocessed import digest_preprocessed
-from ..probes.unit import UNIT
+from ..probes.unit import DEFINES, UNIT
 from ..toolchain import RefusedCommand, Steps, Workspace, gencode
-from .cache import StepCache, StepOutput
+from .cache import Preprocessed, StepCache, StepOutput
 from .flags import code_options
 from .job import HostJob
 from .runtime_object import RUNTIME_FOLDER
@@ -53,19 +54,47 @@ class UnitCompiler:
         self._cache = cache
         self._options = job.compile_options
 
+    def device_text(self, unit: str, virtual: Arch) -> Preprocessed:
+        """Return a unit's device side as the preprocessor leaves it. This thread may have it already."""
+        steps = self._device_steps(unit, virtual)
+        command = steps.with_option("-E")
+        texts = self._cache.recent.under((self._job.snapshot.digest, self._work.read(DEFINES), str(virtual)))
+        question = (self._work.read(unit), *command)
+        if question not in texts:
+            texts[question] = self._preprocess(steps, command, unit)
+        self._work.inputs_read_since = min(self._work.inputs_read_since, texts[question].started)
+        return texts[question]
+
     def device_code(self, unit: str, virtual: Arch) -> CompiledUnit:
-        """Translate a unit to PTX. Its output also has the launch stubs."""
+        """Translate a unit to PTX. Its output also has the launch stubs, if anything will read them."""
         stem = _stem(unit)
-        # cicc writes stubs only along with the device code as C, which is of no use here and can be very large.
-        outputs = f"--stub_file_name,{stem}.cudafe1.stub.c,--gen_c_file_name,{stem}.c,--gen_device_file_name,{stem}.gpu"
-        steps = self._steps("-ptx", unit, virtual, "-Xcicc", f"{_same_names(unit)},{outputs}", "-o", "front.ptx")
+        steps = self._device_steps(unit, virtual)
+        preprocessed = self.device_text(unit, virtual)
+        key = self._key(unit, preprocessed, [("device", str(virtual))])
+        has_stubs = self._needs_stubs(virtual) or self._cache.may_have(key)
+        if not has_stubs:
+            key = self._cache.key("without stubs", [("step", key)])
 
         def translate() -> StepOutput:
-            warnings = self._run(steps, steps.of_program("cicc"), unit)
-            ptx = (self._work.folder / "front.ptx").read_bytes()
-            return StepOutput(ptx, self._work.read(f"{stem}.cudafe1.stub.c"), warnings)
+            self._output_of(steps.with_option("-E")).write_bytes(preprocessed.text)
+            cicc, *arguments = steps.of_program("cicc")
+            if has_stubs:
+                # cicc writes stubs only along with the device code as C, which is of no use here and can be very large.
+                arguments += ["--stub_file_name", f"{stem}.cudafe1.stub.c"]
+                arguments += ["--gen_c_file_name", f"{stem}.c", "--gen_device_file_name", f"{stem}.gpu"]
+            warnings = self._run(steps, [cicc, *arguments], unit)
+            stub = self._work.read(f"{stem}.cudafe1.stub.c") if has_stubs else ""
+            return StepOutput((self._work.folder / "front.ptx").read_bytes(), stub, warnings)
 
-        return self._compile(steps, steps.with_option("-E"), unit, [("device", str(virtual))], translate)
+        return self._compile(key, preprocessed, translate)
+
+    def _needs_stubs(self, virtual: Arch) -> bool:
+        """Return whether a target's stubs are read. The library has the lead's, and several units are judged by all."""
+        library = self._job.library
+        return library is None or virtual == library.lead or bool(self._job.device_files)
+
+    def _device_steps(self, unit: str, virtual: Arch) -> Steps:
+        return self._steps("-ptx", unit, virtual, "-Xcicc", _same_names(unit), "-o", "front.ptx")
 
     def host_code(self, unit: str, virtual: Arch, stub: str) -> CompiledUnit:
         """Compile the host side of a CUDA unit, with the launch stubs that `device_code` gave for `virtual`."""
@@ -88,7 +117,8 @@ class UnitCompiler:
             system_headers = audit(self._work, self._job.snapshot, [stub_headers])
             return StepOutput(self._object(stem), warnings=warnings, system_headers=system_headers)
 
-        return self._compile(steps, steps.with_option("-E"), unit, [("stub", stub)], compile_object)
+        preprocessed = self._preprocess(steps, steps.with_option("-E"), unit)
+        return self._compile(self._key(unit, preprocessed, [("stub", stub)]), preprocessed, compile_object)
 
     def plain_host_code(self, unit: str, virtual: Arch) -> CompiledUnit:
         """Compile a `.cpp` unit, which only the host compiler sees."""
@@ -99,7 +129,8 @@ class UnitCompiler:
             warnings = self._run(steps, compile_command, unit)
             return StepOutput(self._object(_stem(unit)), warnings=warnings)
 
-        return self._compile(steps, _only_preprocessing(compile_command, unit), unit, [], compile_object)
+        preprocessed = self._preprocess(steps, _only_preprocessing(compile_command, unit), unit)
+        return self._compile(self._key(unit, preprocessed, []), preprocessed, compile_object)
 
     def preprocessed(self, unit: str, virtual: Arch) -> bytes:
         """Return a unit's host side as the preprocessor leaves it."""
@@ -107,7 +138,7 @@ class UnitCompiler:
         is_cuda = unit.endswith(".cu")
         command = steps.with_option("-E") if is_cuda else _only_preprocessing(steps.with_option("-c"), unit)
         self._run(steps, command, unit)
-        return (self._work.folder / command[command.index("-o") + 1]).read_bytes()
+        return self._output_of(command).read_bytes()
 
     def _steps(self, action: str, unit: str, virtual: Arch, *arguments: str) -> Steps:
         """Ask nvcc for its steps. Without --keep, the names of their files would hold a process id."""
@@ -116,30 +147,31 @@ class UnitCompiler:
         target = [] if virtual.is_host else ["-gencode", gencode(virtual)]
         common = ["--keep", *target, *level, *source_options(self._job, self._options)]
         try:
-            return Steps(self._work, action, *common, *arguments, unit)
+            return self._cache.steps(self._work, action, *common, *arguments, unit)
         except RefusedCommand as error:
             raise Rejected(str(error), general=True) from None
 
-    def _compile(
-        self,
-        steps: Steps,
-        preprocess: list[str],
-        unit: str,
-        fields: list[tuple[str, str]],
-        run_step: Callable[[], StepOutput],
-    ) -> CompiledUnit:
-        """Preprocess a unit, and call `run_step` unless the cache has its output for that text and these `fields`."""
-        warnings = steps.warnings + self._run(steps, preprocess, unit)
-        depfile = self._work.read(DEPFILE)
-        text = (self._work.folder / preprocess[preprocess.index("-o") + 1]).read_bytes()
-        exact = digest(text)
-        significant = exact if self._options.has_line_table else digest_preprocessed([text])
+    def _preprocess(self, steps: Steps, command: list[str], unit: str) -> Preprocessed:
+        """Run the preprocessor's step."""
+        started = (self._work.folder / UNIT).stat().st_ctime
+        warnings = steps.warnings + self._run(steps, command, unit)
+        return Preprocessed(self._output_of(command).read_bytes(), self._work.read(DEPFILE), warnings, started)
+
+    def _key(self, unit: str, preprocessed: Preprocessed, fields: list[tuple[str, str]]) -> str:
+        """Return the key of the step that compiles a text, and takes these `fields` beside it."""
+        text = preprocessed.text
+        significant = digest(text) if self._options.has_line_table else digest_preprocessed([text])
         options = " ".join(self._options.nvcc_words)
-        key = self._cache.key(unit, [("options", options), ("text", significant), *fields])
+        return self._cache.key(unit, [("options", options), ("text", significant), *fields])
+
+    def _compile(self, key: str, preprocessed: Preprocessed, run_step: Callable[[], StepOutput]) -> CompiledUnit:
+        """Call `run_step`, unless the cache has its output under `key`."""
+        exact = digest(preprocessed.text)
         output = self._cache.obtain(key, self._work.runner, lambda: run_step()._replace(source=exact))
+        warnings = preprocessed.warnings
         if output.source == exact:  # else lines have moved since, and the warnings would point to the wrong ones
             warnings += output.warnings
-        return CompiledUnit(key, output, text, depfile, warnings)
+        return CompiledUnit(key, output, preprocessed.text, preprocessed.depfile, warnings)
 
     def _run(self, steps: Steps, command: list[str], unit: str) -> str:
         """Run one step, and return its warnings."""
@@ -147,6 +179,9 @@ class UnitCompiler:
         if status:
             raise rejection(self._work, self._job, unit, log)
         return log
+
+    def _output_of(self, command: list[str]) -> Path:
+        return self._work.folder / command[command.index("-o") + 1]
 
     def _object(self, stem: str) -> bytes:
         return (self._work.folder / f"{stem}.o").read_bytes()

@@ -6,15 +6,16 @@ lists only the files that it read. So their includes are followed again here, al
 
 from __future__ import annotations
 
-import functools
 import os
 import posixpath
 import re
+import stat
 import time
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from ...base import digest
-from ...store import PRESENT, SystemHeaders
+from ...store import PRESENT, SystemHeaders, file_mark
 from ..failure import Rejected
 from ..probes.unit import UNIT
 from ..sources.includes import Include, computes_include, computes_query, includes, macro_names
@@ -25,7 +26,16 @@ from ..toolchain import Workspace
 _RULE_WORD = re.compile(r"(?:\\[ #]|\S)+")
 _RULE_ESCAPE = re.compile(r"\\([ #])|\$(\$)")
 
-_includes_by_digest: dict[str, list[Include]] = {}  # of the toolchain's headers, which every compile reads again
+
+class _Header(NamedTuple):
+    """What was found in one of the toolchain's headers."""
+
+    digest: str
+    includes: list[Include]
+    changed: float  # its ctime
+
+
+_headers_by_mark: dict[str, _Header] = {}  # since every compile reads most of them again
 
 
 class HeadersChanged(Exception):
@@ -41,28 +51,29 @@ def audit(
     `snapshot` is None if the compile had none of the project's folders on its include path. `asked` has the
     queries whose names macros gave, as far as the preprocessor has told them.
     """
-    started = (work.folder / UNIT).stat().st_ctime
+    started = min((work.folder / UNIT).stat().st_ctime, work.inputs_read_since)
     staged: dict[str, bytes] = {}  # the text of each file that was read in the work folder
-    digests: dict[str, str] = {}  # of each that was read elsewhere
+    headers: dict[str, _Header] = {}  # each that was read elsewhere
     for path in _dependencies(work, depfiles):
         if posixpath.isabs(path) or path.startswith(".."):
-            digests[path] = _read_system_header(work, path, started)
+            headers[path] = _system_header(work, path, started)
         else:
             staged[path] = (work.folder / path).read_bytes()
 
-    includes_of = {path: _includes_by_digest[content] for path, content in digests.items()}
+    includes_of = {path: header.includes for path, header in headers.items()}
     includes_of |= {path: list(includes(text, wrapped=True)) for path, text in staged.items()}
-    search = _Search(work, snapshot, includes_of)
+    search = _Search(work, snapshot, includes_of, started)
     search.retrace(staged, asked)
+    digests = {path: header.digest for path, header in headers.items()}
     digests |= dict.fromkeys(search.present, PRESENT)
 
     recorded_name = work.toolchain.recorded_name
     read = [(recorded_name(path), content) for path, content in digests.items()]
     # Many headers were missed in the same folders, so each set of folders is stored once.
-    missed_in: dict[tuple[str, ...], list[str]] = {}
-    for header, folders in sorted(search.missed.items()):
-        missed_in.setdefault(tuple(sorted(map(recorded_name, folders))), []).append(header)
-    missed = [(folders, tuple(headers)) for folders, headers in missed_in.items()]
+    missed_in: dict[frozenset[str], list[str]] = {}
+    for name, folders in sorted(search.missed.items()):
+        missed_in.setdefault(frozenset(folders), []).append(name)
+    missed = [(tuple(sorted(map(recorded_name, folders))), tuple(names)) for folders, names in missed_in.items()]
     return SystemHeaders(tuple(sorted(read)), tuple(sorted(missed)))
 
 
@@ -73,11 +84,16 @@ def _dependencies(work: Workspace, depfiles: Iterable[str]) -> set[str]:
         text = os.fsdecode(rule.encode("utf-8", "surrogateescape"))
         _, _, prerequisites = text.replace("\\\n", " ").partition(":")
         words.update(_RULE_WORD.findall(prerequisites))
-    return {work.toolchain.resolve(_RULE_ESCAPE.sub(r"\1\2", word)) for word in words}
+    return {work.toolchain.resolve(_unescaped(word)) for word in words}
 
 
-def _read_system_header(work: Workspace, path: str, started: float) -> str:
-    """Return the digest of one of the toolchain's headers, and note its includes. The compile began at `started`."""
+def _unescaped(word: str) -> str:
+    """Return the path that a word of a make rule stands for. Few have anything to replace, and that is slow."""
+    return _RULE_ESCAPE.sub(r"\1\2", word) if _RULE_ESCAPE.search(word) else word
+
+
+def _system_header(work: Workspace, path: str, started: float) -> _Header:
+    """Return one of the toolchain's headers as the compile saw it, which began at `started`."""
     if not any(path.startswith(folder + "/") for folder in work.toolchain.search_path):
         raise Rejected(
             f"the compiler read {path}, which is outside the snapshot, so no key would cover it; add its "
@@ -85,37 +101,49 @@ def _read_system_header(work: Workspace, path: str, started: float) -> str:
             "computes that name)",
             general=True,
         )
+    mark, is_trusted = file_mark(path)
+    header = _headers_by_mark.get(mark) or _read_header(path)
+    if started < header.changed <= time.time():
+        raise HeadersChanged
+    if is_trusted:
+        _headers_by_mark[mark] = header
+    return header
+
+
+def _read_header(path: str) -> _Header:
     with open(path, "rb") as file:
         text = file.read()
-        if started < os.fstat(file.fileno()).st_ctime <= time.time():
-            raise HeadersChanged
-    content = digest(text)
-    if content not in _includes_by_digest:
-        _includes_by_digest[content] = list(includes(text, wrapped=True))
-    return content
+        changed = os.fstat(file.fileno()).st_ctime
+    return _Header(digest(text), list(includes(text, wrapped=True)), changed)
 
 
 class _Search:
     """The preprocessor's search for headers, done again. The snapshot's folders are relative, and the rest absolute."""
 
-    def __init__(self, work: Workspace, snapshot: Snapshot | None, includes_of: dict[str, list[Include]]) -> None:
-        """`includes_of` has each file that the compile read, and the headers that it names."""
+    def __init__(
+        self, work: Workspace, snapshot: Snapshot | None, includes_of: dict[str, list[Include]], started: float
+    ) -> None:
+        """`includes_of` has each file that the compile read, and the headers that it names. It began at `started`."""
+        self._started = started
         self.missed: dict[str, set[str]] = {}  # for a header's name, the folders that lacked it
         self.present: set[str] = set()  # the toolchain's files that a `__has_include` found, and that were not read
         self._includes_of = includes_of
         self._explained: set[str] = set()  # the files that some `#include` led to
-        self._exists = functools.cache(lambda path: os.path.isfile(os.path.join(work.folder, path)))
+        self._work_folder = str(work.folder)
+        self._existence: dict[str, bool] = {}
         self._angled_path = _angled_search_path(work, snapshot) if snapshot else work.toolchain.search_path
         self._path = [*snapshot.folders_of("quote"), *self._angled_path] if snapshot else self._angled_path
 
     def retrace(self, staged: dict[str, bytes], asked: Iterable[Include]) -> None:
         """Repeat every search of the compile. `staged` has the text of the files that it read in the work folder."""
         self._search(".", Include("cuda_runtime.h", quoted=True, is_next=False, is_query=False))  # nvcc adds this one
-        searched = set()  # for speed: most lines repeat a search that does not depend on their file
+        searched = set()  # for speed: most lines repeat a search that depends at most on their file's folder
         for includer, named in self._includes_of.items():
+            folder = includer.rpartition("/")[0]
             for include in named:
-                if include.quoted or include.is_next or include not in searched:
-                    searched.add(include)
+                question = (include, folder if include.quoted else "")
+                if include.is_next or question not in searched:
+                    searched.add(question)
                     self._search(includer, include)
         self._retrace_computed(staged, asked)
 
@@ -162,10 +190,32 @@ class _Search:
     def _first_match(self, folders: list[str], name: str) -> tuple[list[str], str]:
         """Return the folders before the first that has `name`, and its path there, which is "" if none has it."""
         for position, folder in enumerate(folders):
-            path = posixpath.join(folder, name)
+            path = f"{folder.removesuffix('/')}/{name}"
             if self._exists(path):
                 return folders[:position], posixpath.normpath(path)
         return folders, ""
+
+    def _exists(self, path: str) -> bool:
+        """Tell whether there is a file at `path`, which is looked at only once."""
+        if path not in self._existence:
+            self._existence[path] = self._look_for(path)
+        return self._existence[path]
+
+    def _look_for(self, path: str) -> bool:
+        """Tell whether there is a file at `path`. Raise `HeadersChanged` if the compiler may have found none yet."""
+        is_staged = not path.startswith("/")
+        absolute = f"{self._work_folder}/{path}" if is_staged else path
+        try:
+            # Mostly there is nothing, which `access` says in half the time of `stat`.
+            if not os.access(absolute, os.F_OK, effective_ids=True):
+                return False
+            status = os.stat(absolute)
+        except (OSError, ValueError):
+            return False
+        is_file = stat.S_ISREG(status.st_mode)
+        if is_file and not is_staged and self._started < status.st_ctime <= time.time():
+            raise HeadersChanged
+        return is_file
 
     def _routes(self, includer: str, include: Include) -> list[list[str]]:
         """Return the lists of folders that the preprocessor may have searched for `include`.

@@ -24,6 +24,9 @@ _RAW_STRING = re.compile(rb'R"(?=(([^\s()\\]{0,16})\((?s:.*?)\)\2".*))')  # with
 _VERBATIM = re.compile(rb"""("(?:[^"\\\n]|\\.)*"\w*|'.*|\n#.*)""")
 _PUNCTUATION = [b"(", b")", b"{", b"}", b"[", b"]", b";", b",", b"\0"]  # none can join the token beside it
 
+_REMEMBERED = 256
+_digests: dict[str, str] = {}  # by that of the exact text, which a job's steps and its image both ask about
+
 
 class _Marker(NamedTuple):
     """What counts of a line marker. The file shows in `__builtin_FILE`, and a system header's warnings are silenced."""
@@ -34,8 +37,16 @@ class _Marker(NamedTuple):
 
 def digest_preprocessed(texts: Iterable[bytes]) -> str:
     """Return one digest for all the texts that the preprocessor made of a job."""
-    digests = [digest(b"\0".join(_significant_parts(text))) for text in texts]
-    return digest("".join(digests).encode())
+    return digest("".join(map(_significant_digest, texts)).encode())
+
+
+def _significant_digest(text: bytes) -> str:
+    exact = digest(text)
+    significant = _digests.get(exact) or digest(b"\0".join(_significant_parts(text)))
+    if len(_digests) >= _REMEMBERED:
+        _digests.clear()
+    _digests[exact] = significant
+    return significant
 
 
 def project_text(text: bytes) -> bytes:

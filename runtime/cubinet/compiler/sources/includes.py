@@ -79,8 +79,8 @@ def includes(text: bytes, wrapped: bool = False) -> Iterator[Include]:
     """Yield each header that `text` names. With `wrapped`, a macro such as `LIB_HAS_INCLUDE` counts as a query."""
     text = _normalised(text)
     directives = [match for match in _DIRECTIVE.finditer(text) if _starts_line(text, match.start())]
-    queries = list(_QUERY.finditer(text))
-    if wrapped:
+    queries = list(_QUERY.finditer(text)) if b"__has_include" in text else []
+    if wrapped and b"HAS_INCLUDE" in text:
         queries += _WRAPPED_QUERY.finditer(text)
     for match in directives + queries:
         next_suffix, header = match.groups()
@@ -146,7 +146,14 @@ def _words_behind(text: str, definitions: dict[str, list[str]]) -> set[str]:
 
 def _normalised(text: bytes) -> bytes:
     """Return `text` with its continued lines joined, and with `#` for the digraph and the trigraph that mean it."""
-    return _CONTINUATION.sub(b"", text).replace(b"%:", b"#").replace(b"??=", b"#")
+    # A search for one byte is many times faster than one for several.
+    if b"\\" in text:
+        text = _CONTINUATION.sub(b"", text)
+    if b"%" in text:
+        text = text.replace(b"%:", b"#")
+    if b"?" in text:
+        text = text.replace(b"??=", b"#")
+    return text
 
 
 def _starts_line(text: bytes, position: int) -> bool:

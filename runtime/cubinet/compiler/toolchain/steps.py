@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import re
 import shlex
@@ -36,6 +37,12 @@ class Steps:
             else:
                 program, *words = shlex.split(line)
                 self._commands.append([_VARIABLE.sub(lambda name: self._environment[name[1]], program), *words])
+
+    def moved_to(self, work: Workspace) -> Steps:
+        """Return the same steps for another work folder. Only --orig_src_path_name still names the first one."""
+        steps = copy.copy(self)
+        steps._work = work
+        return steps
 
     def of_program(self, name: str) -> list[str]:
         """Return the first command that runs the program `name`, such as "cicc"."""

@@ -248,7 +248,8 @@ class Toolchain:
 
     def require(self, arch: Arch) -> None:
         """Raise `ToolchainError` unless this nvcc can compile for `arch`."""
-        if arch in self._supported:
+        is_plain = not arch.suffix and not arch.source
+        if arch in self._supported or (is_plain and arch.capability in self.capabilities):
             return
         supported: Memo[bool] = Memo(LocalStore(), f"nvcc has {arch}", self.fields, shape=bool)
         if not supported.recall():

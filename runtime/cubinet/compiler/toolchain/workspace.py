@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import shlex
@@ -47,6 +48,7 @@ class Workspace:
         self.toolchain = toolchain
         self.runner = runner
         self.folder = folder
+        self.inputs_read_since = math.inf  # if it takes over a text that was preprocessed elsewhere, when that began
 
     def write(self, name: str, text: str) -> None:
         """Write a file. It gets a fixed mtime, because ptxas records that of each file in its line table."""

@@ -35,6 +35,8 @@ def modules_in(code: bytes, is_ptx: bool) -> Iterator[bytes]:
                 raise Malformed("its code is no fatbin")
             offset += header_size
             end = offset + size
+            if end > len(code):
+                raise Malformed("its fatbin is cut short")
             while offset < end:
                 kind, header_size, size, packed_size, flags, unpacked_size = _ITEM.unpack_from(code, offset)
                 if header_size < _ITEM.size:

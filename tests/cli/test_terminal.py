@@ -17,7 +17,7 @@ from workspace import MANIFEST, ROOT, SCALE
 SAMPLE = ROOT / "tests" / "frozen" / "format2.cubinet"
 BUILD = ("build", "kernels.yaml", "-o", "out.cubinet")
 COLOUR = rb"\x1b\[[\d;]*m"
-WARNS = "__global__ void other(int* red) {\n  int idle = red[/*:smile: [/bold]*/ 0], spare;\n}\n"
+WARNS = "__global__ void other() {\n  /* :smile: [/bold] */ int spare;\n}\n"
 
 
 class Terminal(io.StringIO):
@@ -52,7 +52,7 @@ def test_progress_is_live_and_leaves_only_the_messages(ws):
         assert screen.colour_of("warning #177") == "brown"
     warning, source, caret = text.split("\n")[:3]
     assert warning == 'k.cu(3): warning #177-D: variable "spare" was declared but never referenced'
-    assert source.strip() == "int idle = red[/*:smile: [/bold]*/ 0], spare;"
+    assert source.strip() == "/* :smile: [/bold] */ int spare;"
     assert caret.index("^") == source.index("spare")
     assert "2 images compiled" in text
     assert not re.search(r"\d:\d\d|for sm_\d0", text)
@@ -148,6 +148,8 @@ def test_a_long_cell_runs_on_and_prose_goes_under_its_row():
         "    and so on",
         "表" + " " * 50 + "short",
     ]
+    lines = Page(io.StringIO()).table(("name", "why"), [("x" * 50, reasons), ("y", "short")]).split("\n")
+    assert lines[:2] + lines[-2:] == ["name", "    why", "y", "    short"]
 
 
 CELLS = st.lists(st.sampled_from(["a", "[b]", " ", "; ", "::", "<", "/", "long" * 9, "\n"]), max_size=20).map("".join)

@@ -71,10 +71,19 @@ class Page:
         columns = list(zip(*(row for row in body if not isinstance(row, Heading)), strict=True))
         text_count = len(columns[:numeric_from])
         widths = self._fit([{_columns(cell.text) for cell in column} for column in columns], text_count)
+        # A title must be where its cells are, so under a header either all of the last column moves down, or none.
+        is_prose = bool(header) and text_count == len(columns)
+        last_start = sum(widths[:-1]) + _GAP * (len(widths) - 1)
+        goes_under = is_prose and not all(self._has_room(cell.text, last_start) for cell in columns[-1])
+
         lines: list[str] = []
         for row in body:
             if isinstance(row, Heading):
                 lines += self._heading_lines(row)
+            elif goes_under:
+                lines += self._row_lines(row[:-1], widths[:-1], text_count)
+                if row[-1].text:
+                    lines += self._block(Styled(row[-1].text, row[-1].style or "faint"), _INDENT)
             else:
                 lines += self._row_lines(row, widths, text_count)
         return "\n".join(lines)
@@ -138,8 +147,10 @@ class Page:
         return lines
 
     def _has_room(self, text: str, start: int) -> bool:
-        """Tell whether `text` reads well when it is wrapped in the columns from `start` on."""
+        """Tell whether `text` fits the columns from `start` on, or reads well when it is wrapped there."""
         room = self.width - start
+        if not text or _columns(text) <= room:
+            return True
         longest = max(map(_columns, text.split()), default=0)
         must_be_split = self._is_terminal and longest > self.width - _INDENT
         return room >= _LEAST_FOR_PROSE and (longest <= room or must_be_split)
@@ -188,9 +199,10 @@ def _end_of_line(text: str, width: int, splits_words: bool) -> int:
     fitting = min(width, len(text))
     while fitting > 1 and _columns(text[:fitting]) > width:
         fitting -= 1
-    clause = text.rfind("; ", width // 3, fitting + 1)
-    if clause > 0:
-        return clause + 1
+    for mark in "; ", ": ":  # so that a clause stays whole
+        clause = text.rfind(mark, width // 2, fitting + 1)
+        if clause > 0:
+            return clause + 1
     space = text.rfind(" ", 1, fitting + 1)
     next_word = text[space + 1 :].partition(" ")[0]
     if space > 0 and _columns(next_word) <= width:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
+from cubinet.base import KernelNotFound
 from cubinet.compiler import Ptx
 from cubinet.formats import BundleReader, ListedVariant, Placement
 from cubinet.model import parse_arch
@@ -56,7 +57,7 @@ def _listings(chosen: Chosen, arch: str | None, kind: str) -> Iterator[_Listing]
         raise no_image(chosen, _NAMES[kind], arch, advice)
     images = [(listed, placement) for listed, placement in images if reader.facts(placement).kernels]
     if not images:
-        raise no_image(chosen, "kernel", arch)
+        raise KernelNotFound(f"{chosen.listed.variant} has no kernel, and so no {_NAMES[kind]}")
     for listed, placement in images:
         yield _Listing(str(listed.variant), str(placement.arch), kind, _code(reader, placement))
 

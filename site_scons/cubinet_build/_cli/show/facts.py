@@ -127,8 +127,11 @@ def _sections(part: _Part) -> Iterator[str]:
     yield from _layout_tables(part)
     yield _constant_table(part.targets)
     yield _variable_table(facts)
+    if not any(target.facts.kernels for target in part.targets):
+        yield "It launches no kernel."
+        return
     if facts.launcher:
-        yield _kernel_table(part.targets) or "It launches no kernel."
+        yield _kernel_table(part.targets)
     else:
         rows: list[Cells] = []
         for target in part.targets:

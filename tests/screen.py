@@ -10,6 +10,7 @@ import termios
 
 import pyte
 
+_LOCAL_MODES = 3  # their place in a terminal's attributes
 _PATIENCE_SECONDS = 600  # for any one piece of output
 
 
@@ -22,6 +23,9 @@ class Screen:
         self._stream = pyte.ByteStream(self._screen)
         self._master, terminal = os.openpty()
         fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("HHHH", 24, columns, 0, 0))
+        modes = termios.tcgetattr(terminal)
+        modes[_LOCAL_MODES] |= termios.NOFLSH  # else Ctrl-C discards whatever output has not been read yet
+        termios.tcsetattr(terminal, termios.TCSANOW, modes)
         settings = {"TERM": "xterm", "NO_COLOR": None, "COLUMNS": None, "LINES": None, "PYTHONUTF8": 1, **(env or {})}
         streams = {"stdin": terminal, "stdout": terminal, "stderr": terminal}
         self._process = ws.start(

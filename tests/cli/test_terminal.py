@@ -17,7 +17,7 @@ from workspace import MANIFEST, ROOT, SCALE
 SAMPLE = ROOT / "tests" / "frozen" / "format2.cubinet"
 BUILD = ("build", "kernels.yaml", "-o", "out.cubinet")
 COLOUR = rb"\x1b\[[\d;]*m"
-WARNS = "__global__ void other() {\n  /* :smile: [/bold] */ int spare;\n}\n"
+WARNS = "const int bold = 1; __global__ void other() {\n  int spare[bold];\n}\n"
 
 
 class Terminal(io.StringIO):
@@ -52,22 +52,24 @@ def test_progress_is_live_and_leaves_only_the_messages(ws):
         assert screen.colour_of("warning #177") == "brown"
     warning, source, caret = text.split("\n")[:3]
     assert warning == 'k.cu(3): warning #177-D: variable "spare" was declared but never referenced'
-    assert source.strip() == "/* :smile: [/bold] */ int spare;"
+    assert source.strip() == "int spare[bold];"
     assert caret.index("^") == source.index("spare")
     assert "2 images compiled" in text
     assert not re.search(r"\d:\d\d|for sm_\d0", text)
 
 
+@pytest.mark.slow
 def test_ctrl_c_leaves_one_line_even_without_colour_on_a_narrow_terminal(ws):
     hold_compiles(ws)
     with Screen(ws, *BUILD, columns=30, env={"NO_COLOR": 1}) as screen:
-        screen.wait_for(lambda text: text.endswith("scale (4 variants..."))
+        screen.wait_for(lambda text: re.search(r"\d:(?!00)\d\d  scale \(4 variants\.\.\.$", text))
         screen.press(b"\x03")
         assert screen.finish(status=130).replace("^C", "").strip() == "cubinet: interrupted"
         assert screen.has_cursor
     assert not re.search(COLOUR, screen.raw)
 
 
+@pytest.mark.slow
 def test_json_is_plain_on_a_terminal_and_only_a_drawing_imports_rich(ws):
     ws.write({"blocked/rich/__init__.py": "raise SystemExit('imported Rich')"})
     ws.env["PYTHONPATH"] = ws / "blocked"

@@ -60,6 +60,7 @@ def test_diff_pairs_the_bundles_of_two_wheels_by_their_place(ws):
     assert "old.whl holds 2 bundles; name one of them:\n  old.whl/lib/a.cubinet\n" in message
 
 
+@pytest.mark.slow
 def test_a_wheel_is_rebuilt_and_retargeted(ws):
     ws.build()
     pack(ws, "lib.whl", {"lib/k.cubinet": ws.bundle.read_bytes()})

@@ -1,24 +1,29 @@
 """Set up and run the tests that need a GPU. Other arguments go to pytest, as in `-k cluster`.
 
-What they need is installed under build/gpu/, and this Python's own NumPy, PyTorch and CuPy stay in view.
+A smoke test comes first. Each result is printed as it comes, and saved. What cannot run is reported as not run.
+Packages are installed under build/gpu/, and this Python's own NumPy, PyTorch, CuPy and JAX stay in view.
+
 For a machine with no network:
 
-    ./dev gpu --download build/wheels --python-version 3.12    on a connected one, of the same processor type
-    ./dev gpu --wheels build/wheels                            there, after copying the checkout and that folder
+    ./dev gpu --prepare --python-version 3.12 --arch sm_90    on a connected one, of the same processor type
+    ./dev gpu                                                 there, with the checkout, build/wheels and build/prebuilt
 
-build/demo.cubinet is tested as it is if it matches the sources, and is otherwise built first.
+Whatever build/prebuilt lacks, or has from other sources, is built there first and kept.
 """
 
 from __future__ import annotations
 
 import argparse
+import ast
 import importlib.util
 import os
+import re
 import runpy
 import shutil
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -26,8 +31,13 @@ CONSTRAINTS = ROOT / "constraints.txt"
 TOOLKITS = ROOT / "runtime/cubinet/compiler/toolchain/toolkits.py"  # run by its path: cubinet may not be installed
 THIS_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 WORK_FOLDER = ROOT / "build" / "gpu" / f"python{THIS_PYTHON}"
+WHEELS = ROOT / "build" / "wheels"
+PREBUILT = ROOT / "build" / "prebuilt"
+STAMP = "downloaded"  # in a folder of wheels; its first line is the Python that they are for
 
-REQUIRED = ("blake3", "packaging", "pyyaml", "scons", "setuptools", "urllib3", "pytest")
+# Python 3.10 has no tomllib, and this list reads as Python too.
+_DEPENDENCIES = re.search(r"^dependencies = (\[.*?\])$", (ROOT / "pyproject.toml").read_text(), re.M | re.S)
+REQUIRED = (*ast.literal_eval(_DEPENDENCIES[1]), "ninja", "pytest", "setuptools")
 TOOLKIT = "cuda-toolkit[nvcc,nvrtc,cccl,cudart,crt,nvvm]"
 CUTLASS = "nvidia-cutlass"  # only its headers are used
 PYCUDA_HEADERS = "cuda-toolkit[cudart,crt,profiler]"
@@ -61,13 +71,24 @@ def add_pycuda(python: Path, folder: Path) -> list[Path]:
     pip(python, "install", "-c", CONSTRAINTS, PYCUDA_HEADERS)
     wheel_dir = python.parent.parent / "wheel"
     if subprocess.call([python, ROOT / "tools" / "build_pycuda.py", "--wheel-dir", wheel_dir]):
-        say("PyCUDA did not build (it needs g++ and Python's headers), so its tests will skip")
+        say("PyCUDA did not build (it needs g++ and Python's headers), so its tests will not run")
         return []
     return [Path(shutil.copy(wheel, folder)) for wheel in wheel_dir.glob("*.whl")]
 
 
+def pins(version: str, toolkit: bool) -> str:
+    """Return the text of the stamp in a folder of wheels."""
+    return f"{version}\n{REQUIRED} {CUTLASS} {toolkit}\n{CONSTRAINTS.read_text()}"
+
+
 def download(folder: Path, version: str, toolkit: bool) -> None:
     """Fill `folder` with the wheels that the tests need on Python `version`, and the `toolkit`'s if asked."""
+    stamp = folder / STAMP
+    if stamp.exists():  # so the wheels are this script's own
+        if stamp.read_text() == pins(version, toolkit):
+            return
+        for path in *folder.glob("*.whl"), stamp:
+            path.unlink()
     folder.mkdir(parents=True, exist_ok=True)
     wanted: list[str | Path] = [*REQUIRED, "numpy"]
     if toolkit:
@@ -80,14 +101,13 @@ def download(folder: Path, version: str, toolkit: bool) -> None:
             python = Path(scratch, "bin", "python")
             wanted += add_pycuda(python, folder)
         else:
-            say(f"PATH has no python{version} to build PyCUDA with, so its tests will skip")
+            say(f"PATH has no python{version} to build PyCUDA with, so its tests will not run")
             if version == "3.10":  # pip judges pytest's conditions by the Python that runs it
                 wanted += ["exceptiongroup", "tomli"]
         for_target = ["--python-version", version, "--only-binary", ":all:"]
         pip(python, "download", "-c", CONSTRAINTS, *for_target, "--dest", folder, *wanted)
         pip(python, "download", "-c", CONSTRAINTS, *for_target, "--dest", folder, "--no-deps", CUTLASS)
-    sizes = [wheel.stat().st_size for wheel in folder.glob("*.whl")]
-    say(f"{folder} has {len(sizes)} wheels for Python {version}, {sum(sizes) / 2**20:.0f} MiB in all")
+    stamp.write_text(pins(version, toolkit))
 
 
 def has_nvcc() -> bool:
@@ -98,16 +118,17 @@ def has_nvcc() -> bool:
     return any(shutil.which(program) for program in programs if program)
 
 
-def fetch(toolkit: bool) -> Path:
-    """Return a folder of wheels for this machine, which is downloaded once for each set of pins."""
-    folder = WORK_FOLDER / "wheels"
-    pins = f"{REQUIRED} {CUTLASS} {toolkit}\n{CONSTRAINTS.read_text()}"
-    stamp = folder / "downloaded"
-    if not stamp.exists() or stamp.read_text() != pins:
-        shutil.rmtree(folder, ignore_errors=True)
-        download(folder, THIS_PYTHON, toolkit)
-        stamp.write_text(pins)
-    return folder
+def wheels_for_here(toolkit: bool) -> Path:
+    """Return a folder of wheels for this machine: those that were brought along, or else a download."""
+    stamp = WHEELS / STAMP
+    if stamp.exists():
+        version = stamp.read_text().partition("\n")[0]
+        if version != THIS_PYTHON:
+            say(f"{WHEELS.relative_to(ROOT)} is for Python {version}, so Python {THIS_PYTHON} needs wheels of its own")
+        elif has_wheel(WHEELS, "nvidia_cuda_nvcc") or not toolkit:
+            return WHEELS
+    download(WORK_FOLDER / "wheels", THIS_PYTHON, toolkit or not has_nvcc())
+    return WORK_FOLDER / "wheels"
 
 
 def has_wheel(wheels: Path, project: str) -> bool:
@@ -137,9 +158,9 @@ def install(wheels: Path) -> Path:
     record = f"{wanted}\n{names}"
     stamp = site / "installed"
     if not stamp.exists() or stamp.read_text() != record:
-        say(f"installing {', '.join(wanted)} into {site.relative_to(ROOT)}")
+        say(f"installing from {wheels} into {site.relative_to(ROOT)}")
         shutil.rmtree(site, ignore_errors=True)
-        source: list[str | Path] = ["--no-index", "--find-links", wheels]
+        source: list[str | Path] = ["--no-index", "--no-compile", "--find-links", wheels]
         try:
             pip(sys.executable, "install", *source, "--no-warn-conflicts", "--target", site, *wanted)
             if has_wheel(wheels, "nvidia_cutlass"):
@@ -150,58 +171,108 @@ def install(wheels: Path) -> Path:
     return site
 
 
-def run_suite(site: Path, pytest_arguments: list[str], bench: bool) -> int:
-    """Run the GPU tests with the packages in `site`, then the benchmark if asked. Return the exit status."""
-    path = [ROOT / "runtime", ROOT / "site_scons", site, os.environ.get("PYTHONPATH")]
+def run_with(site: Path, *arguments: str | Path) -> int:
+    """Run this Python in the checkout, with the packages in `site`. Return the exit status."""
+    path = [ROOT / "runtime", ROOT / "site_scons", ROOT / "tests", site, os.environ.get("PYTHONPATH")]
     environment = {
         **os.environ,
+        "PATH": os.pathsep.join([os.environ.get("PATH", os.defpath), str(site / "bin")]),
         "PYTHONPATH": os.pathsep.join(str(folder) for folder in path if folder),
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",  # the machine's plugins were installed for another pytest
     }
-
-    def run(*arguments: str) -> int:
-        return subprocess.call([sys.executable, *arguments], cwd=ROOT, env=environment)
-
-    run("tools/build_native.py")
-    run("-m", "cubinet_build", "doctor")  # for whoever reads the log; the tests decide what is a failure
-    status = run("-m", "pytest", "tests/gpu", "--gpu", "-q", "--tb=short", *pytest_arguments)
-    bench_status = run("benchmarks/gpu.py") if bench else 0
-    return status or bench_status
+    return subprocess.call([sys.executable, *arguments], cwd=ROOT, env=environment)
 
 
-def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
-    """Return this script's own options, and the arguments that are left for pytest."""
+def report_size(*folders: Path) -> None:
+    """Say what must travel beside the checkout, and how large it is."""
+    for folder in folders:
+        size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+        say(f"take {os.path.relpath(folder)} along: {size / 2**20:.1f} MiB")
+
+
+def prepare(options: argparse.Namespace, runner_arguments: list[str]) -> int:
+    """Collect the wheels, and make the builds that can travel. Return the exit status."""
+    download(WHEELS, options.python_version or THIS_PYTHON, options.toolkit)
+    site = install(wheels_for_here(toolkit=not has_nvcc()))
+    status = run_with(site, "-m", "gpu.runner", "--prepare", options.arch or "sm_90", *runner_arguments)
+    report_size(WHEELS, PREBUILT)
+    return status
+
+
+def run_suite(options: argparse.Namespace, runner_arguments: list[str]) -> int:
+    """Install, run the GPU tests, and then the benchmark if asked. Return the exit status."""
+    with ThreadPoolExecutor() as pool:
+        pool.submit(subprocess.call, [sys.executable, ROOT / "tools" / "build_native.py"])
+        site = install(options.wheels or wheels_for_here(options.toolkit))
+    minutes = options.minutes
+    if minutes is None:
+        minutes = 0 if options.rehearse else 9
+    if options.rehearse:
+        runner_arguments = ["--rehearse", *runner_arguments]
+    status = run_with(site, "-m", "gpu.runner", f"--minutes={minutes}", *runner_arguments)
+    if options.bench:
+        demo = PREBUILT / "demo" / "out.cubinet"
+        status = run_with(site, "benchmarks/gpu.py", *([demo] if demo.exists() else [])) or status
+    return status
+
+
+def make_parser() -> argparse.ArgumentParser:
+    """Return the parser of this script's own options."""
     parser = argparse.ArgumentParser(
         "./dev gpu", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
     )
+    add = parser.add_argument
+    add("--results", type=Path, metavar="DIR", help="save log.txt and results.jsonl here (default: build/gpu/results)")
+    add("--minutes", type=float, metavar="N", help="then stop, and sum up (default: 9; 0 means never)")
+    add("--jobs", type=int, metavar="N", help="run so many builds, and processes of tests, at once")
+    add("--rehearse", action="store_true", help="run on the stand-in, with no GPU, and by default with no time limit")
+    add("--bench", action="store_true", help="run benchmarks/gpu.py after the tests")
     where = parser.add_mutually_exclusive_group()
-    where.add_argument("--download", type=Path, metavar="DIR", help="collect the wheels here, and run nothing")
-    where.add_argument("--wheels", type=Path, metavar="DIR", help="install only from here, with no network")
-    parser.add_argument("--python-version", metavar="X.Y", help="with --download: the GPU machine's Python")
-    parser.add_argument("--toolkit", action="store_true", help="also download nvcc and NVRTC, which are large")
-    parser.add_argument("--bench", action="store_true", help="run benchmarks/gpu.py after the tests")
-    options, pytest_arguments = parser.parse_known_args()
-    if options.python_version and not options.download:
-        parser.error("--python-version goes with --download")
-    if options.download and (options.bench or pytest_arguments):
-        parser.error("--download runs nothing, so it takes neither --bench nor arguments for pytest")
+    where.add_argument("--prepare", action="store_true", help="fill build/wheels and build/prebuilt, and run nothing")
+    where.add_argument("--download", type=Path, metavar="DIR", help="only collect the wheels, in this folder")
+    where.add_argument("--wheels", type=Path, metavar="DIR", help="install only from this folder")
+    add("--python-version", metavar="X.Y", help="with --prepare or --download: the GPU machine's Python")
+    add("--arch", metavar="sm_XY", help="with --prepare: its GPU (default: sm_90)")
+    add("--toolkit", action="store_true", help="also download nvcc and NVRTC, which are large")
+    return parser
+
+
+def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
+    """Return this script's own options, and the arguments for tests/gpu/runner.py, which include pytest's."""
+    parser = make_parser()
+    options, others = parser.parse_known_args()
+    if options.python_version and not (options.prepare or options.download):
+        parser.error("--python-version goes with --prepare or --download")
+    if options.arch and not (options.prepare and re.fullmatch(r"sm_\d+", options.arch)):
+        parser.error("--arch goes with --prepare, and takes a GPU such as sm_90")
+    if (options.prepare or options.download) and (options.bench or options.rehearse):
+        parser.error("--prepare and --download run nothing, so they take neither --bench nor --rehearse")
+    if options.download and others:
+        parser.error("--download runs nothing, so it takes no arguments for pytest")
     if options.wheels and options.toolkit:
-        parser.error("--toolkit goes with --download; --wheels installs the toolkit if the folder has it")
-    return options, pytest_arguments
+        parser.error("--toolkit does not go with --wheels, which installs the toolkit if the folder has it")
+    if options.jobs is not None:
+        if options.jobs < 1:
+            parser.error("--jobs must be at least 1")
+        others.append(f"--jobs={options.jobs}")
+    if options.results:
+        others.append(f"--results={options.results.resolve()}")
+    return options, others
 
 
 def main() -> int:
-    """Download the wheels, or install them and run the tests. Return the exit status."""
-    options, pytest_arguments = parse_arguments()
+    """Prepare for another machine, or run the tests on this one. Return the exit status."""
+    options, runner_arguments = parse_arguments()
     try:
         if options.download:
             download(options.download, options.python_version or THIS_PYTHON, options.toolkit)
+            report_size(options.download)
             return 0
-        wheels = options.wheels or fetch(toolkit=options.toolkit or not has_nvcc())
-        site = install(wheels)
+        if options.prepare:
+            return prepare(options, runner_arguments)
+        return run_suite(options, runner_arguments)
     except (OSError, subprocess.CalledProcessError) as error:
         sys.exit(f"gpu: cannot set up: {error}")
-    return run_suite(site, pytest_arguments, options.bench)
 
 
 if __name__ == "__main__":

@@ -76,8 +76,8 @@ def run_on_host(operator, *args, **keywords):
 
 
 @functools.cache
-def install():
-    """Replace the kernels, for as long as the result lives. The stand-in must be loaded."""
+def install(run=run_on_host):
+    """Replace the kernels by `run`, for as long as the result lives. The stand-in must be loaded."""
     torch.cuda.init()
     library = torch.library.Library("aten", "IMPL")
     has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
@@ -89,5 +89,5 @@ def install():
                 continue
             if packet == "copy_" or (has_kernel(name, "CUDA") and has_kernel(name, "CPU")):
                 operator = getattr(getattr(torch.ops.aten, packet), overload or "default")
-                library.impl(operator, functools.partial(run_on_host, operator), "CUDA")
+                library.impl(operator, functools.partial(run, operator), "CUDA")
     return library

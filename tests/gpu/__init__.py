@@ -1,4 +1,6 @@
-"""The tests that need a GPU. `./dev gpu` sets them up and runs them.
+"""The tests that need a GPU. `./dev gpu` sets them up, and runs them through `runner.py`.
+
+They also run under plain pytest, one after another and with no time limits:
 
     pytest tests/gpu --gpu              on the first GPU
     pytest tests/gpu --gpu --rehearse   on the stand-in, which checks each launch, and computes results only from PTX

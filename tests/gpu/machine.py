@@ -1,12 +1,18 @@
 """The GPU under test, reached through ctypes alone, and the comparison of results.
 
 This shares no code with cubinet's drivers, so that a mistake there cannot hide itself.
+`python -m gpu.machine [--rehearse]` describes the GPU in JSON.
 """
 
 import ctypes
+import json
+import os
+import sys
 from ctypes import byref, c_char_p, c_int
 
 import numpy as np
+
+import standin
 
 # Values of CUdevice_attribute.
 MULTIPROCESSORS = 16
@@ -14,16 +20,23 @@ MAJOR = 75
 MINOR = 76
 MAX_SHARED_OPT_IN = 97
 
+PAUSE = 100_000_000  # cycles, or about 50 ms: far longer than the host takes to queue the next launch
+
 
 class CudaError(Exception):
     """One of the suite's own driver calls failed. A kernel's fault shows up this way."""
 
 
+class NoGpu(Exception):
+    """There is no driver, or it has no GPU."""
+
+
 class Machine:
     """Device 0. `standin` is the stand-in's controls in a rehearsal, and otherwise None."""
 
-    def __init__(self, standin=None):
-        self.standin = standin
+    def __init__(self, controls=None):
+        self.standin = controls
+        self.pause = 0 if controls else PAUSE  # for which to hold up a stream; the stand-in does all work at once
         self.library = ctypes.CDLL("libcuda.so.1")
         self.call("cuInit", 0)
         name = ctypes.create_string_buffer(256)
@@ -35,6 +48,13 @@ class Machine:
 
     def __str__(self):
         return f"{self.name} ({self.arch}), driver for CUDA {self.version // 1000}.{self.version % 1000 // 10}"
+
+    @property
+    def description(self):
+        """What a run's results are to be taken for."""
+        if self.standin:
+            return f"{self}, in a rehearsal: PTX is interpreted, and for machine code no results are compared"
+        return str(self)
 
     def call(self, function, *arguments):
         """Call a function of the driver, and raise CudaError if it fails."""
@@ -72,6 +92,22 @@ class Machine:
             raise AssertionError(f"{where}: {problem}")
 
 
+def find_machine(rehearse):
+    """Return the GPU, or the stand-in with its interpreter on."""
+    controls = None
+    if rehearse:
+        controls = standin.load()
+        controls.execute(True, skip_machine_code=True)
+        os.environ["LD_LIBRARY_PATH"] = str(standin.build().parent)  # for the programs that tests start
+    try:
+        machine = Machine(controls)
+    except (OSError, CudaError) as error:
+        raise NoGpu(f"no GPU: {error}") from None
+    if not controls and hasattr(machine.library, "standin_configure"):
+        raise NoGpu("no GPU: libcuda.so.1 is the stand-in, which needs --rehearse")
+    return machine
+
+
 def difference(got, wanted, relative=0.0, absolute=0.0):
     """Say how many values differ and where the first is, or return None if none does."""
     wrong = np.argwhere(~np.isclose(got, wanted, relative, absolute, equal_nan=True))
@@ -94,6 +130,15 @@ def describe(kernel):
     params = ", ".join(f"{name}={value}" for name, value in kernel.params.items())
     variant = f"{kernel.name}({params})"
     loaded = last_loaded(kernel)
-    if loaded:
-        return f"{variant} [{loaded.image.arch} from {loaded.image.origin}, through {loaded.driver.name}]"
-    return f"{variant} [not loaded]"
+    if not loaded:
+        return f"{variant} [not loaded]"
+    driver = loaded.driver.name if hasattr(loaded, "driver") else "libcuda"  # which a launcher always uses
+    return f"{variant} [{loaded.image.arch} from {loaded.image.origin}, through {driver}]"
+
+
+if __name__ == "__main__":
+    try:
+        found = find_machine("--rehearse" in sys.argv)
+    except NoGpu as reason:
+        sys.exit(str(reason))
+    print(json.dumps({"arch": found.arch, "version": found.version, "description": found.description}))

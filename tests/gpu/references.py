@@ -218,3 +218,7 @@ CHECKS = {
     check.__name__: check
     for check in (axpy, unary, binary, cast, block_sum, row_reduce, row_scan, transpose, stencil, wmma_gemm)
 }
+
+# The launchers of sources/routes.cu that set y to 2x + 1. The first few neither wait nor make a stream or a thread.
+CAPTURABLE_ROUTES = ["named_stream", "default_streams", "scratch_memory", "driver_function"]
+ROUTES = [*CAPTURABLE_ROUTES, "forked_stream", "blocking_stream", "other_thread", "host_memory", "host_function"]

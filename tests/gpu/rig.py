@@ -149,11 +149,24 @@ class LibCudaRig(Rig):
         return self.raw_stream()
 
 
+class PrimaryRig(LibCudaRig):
+    """The context that PyTorch, CuPy and JAX use."""
+
+    def create(self):
+        self._context = c_void_p()
+        self.gpu.call("cuDevicePrimaryCtxRetain", byref(self._context), 0)
+        self.gpu.call("cuCtxPushCurrent_v2", self._context)
+
+    def destroy(self):
+        """It is not released, since it takes long to make again."""
+        self.gpu.call("cuCtxPopCurrent_v2", byref(c_void_p()))
+
+
 class PyCudaRig(Rig):
     driver = "pycuda"
 
     def create(self):
-        self._binding = pytest.importorskip("pycuda.driver")
+        self._binding = pytest.importorskip("pycuda.driver", reason="needs PyCUDA")
         self._binding.init()
         self._context = self._binding.Device(0).make_context()
 
@@ -173,4 +186,4 @@ class PyCudaRig(Rig):
         return self._binding.Stream(NON_BLOCKING)
 
 
-RIGS = {"libcuda": LibCudaRig, "pycuda": PyCudaRig}
+RIGS = {"primary": PrimaryRig, "libcuda": LibCudaRig, "pycuda": PyCudaRig}

@@ -1,49 +1,35 @@
-"""The wheel of examples/extension. A rehearsal needs a CUDA build of PyTorch, so `./dev test --full` makes one."""
+"""Extensions among PyTorch's own kernels: the wheel of examples/extension, and sources/ops.cpp."""
 
 import importlib
-import zipfile
+import shutil
 
 import numpy as np
 import pytest
 
-import standin
-from workspace import ROOT
+import cubinet
 
-from .conftest import cli, require_compiler
+from . import among_pytorch
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.time_limit(150)]  # a process's first `torch.compile` is slow
 
 N = 1000
+FUNCTIONS = ["among_operators", "on_another_stream"]
 
 
 @pytest.fixture(scope="module")
-def torch(gpu):
-    reason = "an extension does not run on the stand-in without PyTorch" if gpu.standin else "needs PyTorch"
-    torch = pytest.importorskip("torch", minversion="2.6", reason=reason)
-    if not torch.cuda.is_available():
-        pytest.skip(f"PyTorch {torch.__version__} cannot use {gpu}")
-    if gpu.standin:
-        from cubinet.pytorch import shielded
-        from extensions import on_cpu
-
-        shielded(standin.Standin._interpret)
-        shielded(on_cpu.run_on_host)
-        on_cpu.install()
-    return torch
-
-
-@pytest.fixture(scope="module")
-def swiglu(gpu, torch, tmp_path_factory):
-    """The example's function. A rehearsal gets PTX, which it can run."""
-    require_compiler("nvcc")
-    folder = tmp_path_factory.mktemp("extension")
-    cli("wheel", ROOT / "examples" / "extension", "--arch", "compute_80" if gpu.standin else gpu.arch, "-o", folder)
-    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
-        wheel.extractall(folder / "site")
+def swiglu(_torch, swiglu_wheel, runnable, tmp_path_factory):
+    """The example's function."""
+    site = shutil.copytree(swiglu_wheel, tmp_path_factory.mktemp("extension") / "site")
+    shutil.copy(runnable(swiglu_wheel / "swiglu" / "_C.cubinet"), site / "swiglu" / "_C.cubinet")
     with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(folder / "site")
+        patch.syspath_prepend(site)
         patch.setenv("CUBINET_JIT", "off")
         yield importlib.import_module("swiglu").swiglu
+
+
+@pytest.fixture
+def ops(torch, ops_by_cubinet, runnable):
+    return cubinet.open(runnable(ops_by_cubinet), jit="off").extension("by_cubinet")
 
 
 def inputs(torch, dtype):
@@ -65,24 +51,66 @@ def test_the_function_and_the_operator(torch, swiglu, dtype, tolerance):
     check(torch.ops.swiglu.swiglu(gate[::3], up[::3]), gate[::3], up[::3], tolerance)
 
 
-def test_a_call_is_captured(torch, swiglu):
-    """A graph records a launch only if it goes to the stream that PyTorch made current."""
-    gate, up = inputs(torch, torch.float32)
-    swiglu(gate, up)
+@pytest.fixture
+def operator(torch, swiglu):
+    """A function that returns 2x + 1 through the example's operator. With this beta, the sigmoid is exactly 1."""
+    return lambda x: torch.ops.swiglu.swiglu(torch.full_like(x, 2), x, 100.0) + 1
+
+
+def test_the_operator_on_streams(gpu, torch, operator):
+    among_pytorch.check_on_streams(torch, gpu, operator)
+
+
+def test_the_operator_is_captured(torch, operator):
+    among_pytorch.check_captured(torch, operator)
+
+
+@pytest.mark.parametrize("mode", ["default", "reduce-overhead"])
+def test_the_operator_is_compiled(torch, compile_whole, operator, mode):
+    among_pytorch.check_compiled(torch, compile_whole, operator, mode)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_function_on_streams(gpu, torch, ops, name):
+    among_pytorch.check_on_streams(torch, gpu, getattr(ops, name))
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_function_is_captured(torch, ops, name):
+    among_pytorch.check_captured(torch, getattr(ops, name))
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_function_in_a_backward_pass(torch, ops, name):
+    among_pytorch.check_in_backward(torch, getattr(ops, name))
+
+
+def test_a_variable_is_shared_by_streams_and_graphs(torch, ops):
+    ops.append(0)
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        result = swiglu(gate, up)
-    gate.neg_()
+        ops.append(1)
     graph.replay()
-    check(result, gate, up)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        assert ops.append(2).item() == 12
+    graph.replay()
+    assert ops.append(3).item() == 1213
 
 
-def test_the_operator_is_compiled(gpu, torch, swiglu):
-    backend = "aot_eager" if gpu.standin else "inductor"  # whose own kernels the stand-in cannot run
+def test_kernels_draw_from_pytorchs_generator(torch, ops):
+    torch.cuda.init()
+    torch.cuda.manual_seed(7)
+    assert [ops.draw().tolist() for _ in range(2)] == [[7, 0], [7, 8]]
+    assert torch.cuda.default_generators[0].get_offset() == 16
 
-    @torch.compile(fullgraph=True, backend=backend)
-    def f(gate, up):
-        return torch.ops.swiglu.swiglu(gate + 1, up)
 
-    gate, up = inputs(torch, torch.float32)
-    check(f(gate, up), gate + 1, up)
+def test_each_replay_draws_new_numbers(torch, ops):
+    states = {tuple(ops.draw().tolist())}
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        state = ops.draw()
+    for _ in range(2):
+        graph.replay()
+        states.add(tuple(state.tolist()))
+    assert len(states) == 3

@@ -35,11 +35,11 @@ def bundle(probes):
 
 
 @pytest.fixture(params=["machine_code", "ptx"])
-def either(request):
+def either(request, probes, only_ptx):
     """The probes in one form, and how the loaded architecture's name must start."""
     if request.param == "ptx":
-        return request.getfixturevalue("probes_ptx"), "compute_"
-    return request.getfixturevalue("probes"), "sm_"
+        return only_ptx(probes), "compute_"
+    return probes, "sm_"
 
 
 def assert_form(kernel, prefix):

@@ -5,11 +5,12 @@ import pytest
 
 import cubinet
 
+from .builds import listing
 from .conftest import require_compiler
 from .machine import CudaError, describe, last_loaded
 from .references import CHECKS, WEIGHTS
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.time_limit(120)]
 
 UNLISTED = {
     "block_sum": {"T": "__nv_bfloat16", "BLOCK": 96, "UNROLL": 3},
@@ -20,10 +21,9 @@ UNLISTED = {
 NEEDED_HEADERS = {"block_sum": "cccl", "wmma_gemm": "crt"}  # which PyTorch's wheels leave out
 
 
-@pytest.fixture(autouse=True)
-def ampere_or_later(gpu):
-    if gpu.capability < 80:
-        pytest.skip(f"the demonstration library starts at sm_80, and this is {gpu}")
+@pytest.fixture(scope="module")
+def demo_variants(demo):
+    return listing("list", demo)
 
 
 def open_demo(path, rig, jit):
@@ -69,8 +69,8 @@ def test_prebuilt(rig, demo, demo_variants, entry):
 
 
 @pytest.mark.parametrize("entry", CHECKS)
-def test_from_ptx(rig, demo_ptx, demo_variants, entry):
-    [arch] = check_all(rig, demo_ptx, demo_variants, entry)
+def test_from_ptx(rig, demo, only_ptx, demo_variants, entry):
+    [arch] = check_all(rig, only_ptx(demo), demo_variants, entry)
     assert arch.startswith("compute_")
 
 

@@ -83,13 +83,18 @@ def test_the_pycuda_example_launches_its_kernel(sample):
 
 
 @pytest.mark.slow
-def test_the_gpu_suite_rehearses_on_the_stand_in(sample):
-    """It leaves out most tests that compile. `pytest tests/gpu --gpu --rehearse` runs them all."""
-    compiles = "test_launchers or compiled_and_then_stored or from_text or (over_aligned and pycuda and ptx)"
-    chosen = f"not ({compiles}) or (compiled_and_then_stored and libcuda and nvrtc and transpose)"
-    out = sample.run(*SUITE, "--rehearse", f"--bundle={sample.bundle}", "-k", chosen).stdout
-    assert "no results were compared" in out
-    assert int(re.search(r"(\d+) passed", out)[1]) > 70
+def test_the_gpu_suite_rehearses_on_the_stand_in(sample, tmp_path):
+    """It leaves out PyTorch, and the tests that cost most. `./dev gpu --rehearse` runs them all."""
+    left_out = [
+        "test_pytorch or extension or test_builders or (test_arrays and not (example and pycuda))",
+        "ampere or hopper or cubs_sum or from_text or a_miss or (over_aligned and pycuda and ptx)",
+        "(compiled_and_then_stored and not (libcuda and nvrtc and transpose))",
+        "(program_expects and not (copies or events or launches or destructors))",
+    ]
+    options = [f"--bundle={sample.bundle}", f"--builds={tmp_path / 'builds'}", "-k", f"not ({' or '.join(left_out)})"]
+    out = sample.run(*SUITE, "--rehearse", *options).stdout
+    assert "no results are compared" in out
+    assert int(re.search(r"(\d+) passed", out)[1]) > 110
     assert all("does not run on the stand-in" in line for line in out.splitlines() if line.startswith("SKIPPED"))
 
 

@@ -79,7 +79,6 @@ __global__ void rotate(float* scratch, float* out) {
   if (threadIdx.x == 0) out[blockIdx.x] = scratch[(blockIdx.x + 1) % gridDim.x];
 }
 
-
 // As ArrayFire passes an array.
 struct View { float* ptr; long long dims[2], strides[2]; };
 
@@ -112,9 +111,12 @@ __global__ void load_box(const __grid_constant__ CUtensorMap map, int row, int c
                  ::"r"(to), "l"(&map), "r"(column), "r"(row), "r"(at) : "memory");
   }
   __syncthreads();
-  for (unsigned done = 0; !done;)
-    asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], 0; selp.u32 %0, 1, 0, p; }"
+  // A map that gives too few bytes would leave the barrier open for ever, so the wait ends after about two seconds.
+  unsigned done = 0;
+  for (const long long start = clock64(); !done && clock64() - start < 4'000'000'000;)
+    asm volatile("{ .reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], 0; selp.u32 %0, 1, 0, p; }"
                  : "=r"(done) : "r"(at) : "memory");
+  if (!done) __trap();
   out[threadIdx.x] = box[threadIdx.x];
 #endif
 }

@@ -235,7 +235,7 @@ def test_cubinets_own_wheel_gets_the_tag_that_auditwheel_finds(wheel, tmp_path):
     tool = runpy.run_path(str(ROOT / "tools/own_wheel.py"))
     tagged = tool["with_manylinux_tag"](Path(shutil.copy(wheel, tmp_path)))
     tag = tagged.stem.partition("-cp310-abi3-")[2]
-    assert tag.startswith("manylinux_2_")
+    assert tag.startswith("manylinux_2_17_")
     assert contents(tagged) == contents(wheel)
     assert f'tag: "{tag}"' in " ".join(run(sys.executable, "-m", "auditwheel", "show", tagged).split())
 

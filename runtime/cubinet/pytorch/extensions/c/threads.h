@@ -8,7 +8,6 @@
 #define Py_LIMITED_API 0x030A0000
 #include <Python.h>
 #include <pthread.h>
-#include <semaphore.h>
 #include <stdbool.h>
 
 #include "../../../compiler/extension/include/cubinet/abi.h"
@@ -50,24 +49,42 @@ static void raise_epoch(void) { __atomic_store_n(&epoch, epoch + 1, __ATOMIC_REL
 
 static struct {
     bool is_taken;
-    int waiters;
-    sem_t wake;
+    bool is_wanted;
+    /* A waiter sleeps until `wakings` changes. A semaphore would do, but would tie cubinet's wheel to glibc 2.34. */
+    uint64_t wakings;
+    pthread_mutex_t lock;
+    pthread_cond_t woken;
 } turn;
+
+static void wake_waiters(void) {
+    turn.is_wanted = false;
+    pthread_mutex_lock(&turn.lock);
+    turn.wakings++;
+    pthread_cond_broadcast(&turn.woken);
+    pthread_mutex_unlock(&turn.lock);
+}
+
+static void sleep_until_woken(void) {
+    uint64_t seen = turn.wakings;
+    turn.is_wanted = true;
+    Py_BEGIN_ALLOW_THREADS
+    pthread_mutex_lock(&turn.lock);
+    while (turn.wakings == seen) pthread_cond_wait(&turn.woken, &turn.lock);
+    pthread_mutex_unlock(&turn.lock);
+    Py_END_ALLOW_THREADS
+}
 
 static inline void give_turn(Thread *thread) {
     if (!thread->has_turn) return;
     thread->has_turn = turn.is_taken = false;
-    for (; turn.waiters; turn.waiters--) sem_post(&turn.wake);
+    if (turn.is_wanted) wake_waiters();
 }
 
 static inline void take_turn(Thread *thread) {
     if (thread->has_turn) return;
     while (turn.is_taken) {
         if (!Py_IsInitialized()) return; /* Python may have ended the thread that has it */
-        turn.waiters++;
-        Py_BEGIN_ALLOW_THREADS
-        while (sem_wait(&turn.wake) && errno == EINTR) {}
-        Py_END_ALLOW_THREADS
+        sleep_until_woken();
     }
     thread->has_turn = turn.is_taken = true;
 }
@@ -80,8 +97,9 @@ static void set_turn(Thread *thread, bool wanted) {
 /* For the start, and for a forked child, which lacks any other thread that had the turn or wanted it. */
 static void renew_turn(void) {
     turn.is_taken = this_thread.has_turn;
-    turn.waiters = 0;
-    sem_init(&turn.wake, 0, 0);
+    turn.is_wanted = false;
+    pthread_mutex_init(&turn.lock, NULL);
+    pthread_cond_init(&turn.woken, NULL);
 }
 
 /* Visits: the time that a library spends in one of our functions */

@@ -268,3 +268,13 @@ def test_a_source_gets_the_operators_and_costly_headers_that_it_names():
     for _ in "made", "remembered":
         assert seen_by(b"x.logcumsumexp(0)") == (True, False)
         assert seen_by(b"c10::complex<float> z;") == (False, True)
+
+
+def test_show_gives_an_extensions_sources_kernels_and_code(built):
+    shown = built.json("show", "out.cubinet", "pkg._C")
+    assert [source["name"] for source in shown["sources"]] == ["pkg._C:c.c", "pkg._C:h.cpp", "pkg._C:k.cu"]
+    for entry in "pkg._C", "pkg._C:k.cu":
+        assert re.search(r"\nfill\(int\*\)\n  sm_80 +\d+ +256 ", built.cli("show", "out.cubinet", entry).stdout)
+        assert "BAR.SYNC" in built.cli("show", "out.cubinet", entry, "--sass").stdout
+    assert "has no PTX" in built.cli("show", "out.cubinet", "pkg._C", "--ptx", status=1).stderr
+    assert "has no kernel" in built.cli("show", "out.cubinet", "pkg._C:h.cpp", "--sass", status=1).stderr

@@ -29,7 +29,7 @@ class BothWays:
 
     def __init__(self, ws):
         self.doubted = {}  # why a struct took the second run, by the symbol of its kernel or global
-        read = DeviceC.layout
+        read = DeviceC._checked_layout
 
         def read_and_note(device_c, question, *facts):
             try:
@@ -44,7 +44,7 @@ class BothWays:
         bundles = []
         for name, layout in ("cheap", read_and_note), ("slow", doubt):
             with pytest.MonkeyPatch.context() as patch:
-                patch.setattr(DeviceC, "layout", layout)
+                patch.setattr(DeviceC, "_checked_layout", layout)
                 result = ws.cli("build", "kernels.yaml", "-o", f"{name}.cubinet", env={"CUBINET_CACHE": ws / name})
             assert "layouts are unknown" not in result.stderr
             ws.bundle = ws / f"{name}.cubinet"

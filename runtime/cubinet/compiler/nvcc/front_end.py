@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ...base import debug
 from ...formats import listing
@@ -12,13 +12,15 @@ from ...model import Arch
 from ..failure import Rejected, for_each_unit
 from ..job import Job
 from ..options.record import CompileOptions
-from ..probes.device_c.answers import DeviceC
 from ..probes.layouts import KEEP_ALL_TYPES
 from ..probes.ptx import Ptx
 from ..probes.tables import kernel_symbols
 from ..probes.unit import DEFINES, UNIT, LayoutQuestion, layouts_text, linked_units
 from ..sources.snapshot import FORCED
 from ..toolchain import TOOLKIT_LINK, Workspace, gencode
+
+if TYPE_CHECKING:
+    from ..probes.device_c.answers import DeviceC
 
 QUIET = "-Wno-deprecated-gpu-targets"  # the manifest chose the target, so nvcc's opinion of it is noise
 
@@ -105,6 +107,8 @@ def translate_for_optimiser(work: Workspace, job: Job, unit: str, virtual: Arch)
 
 def read_device_c(work: Workspace, job: Job, main_text: str) -> DeviceC | None:
     """Return the C that `translate` left of the main unit, or None if there is none that tells of its structs."""
+    from ..probes.device_c.answers import DeviceC  # which a unit with no struct need not import
+
     path = work.folder / _DEVICE_C
     if not path.exists() or any(map(_CHANGES_LAYOUTS.search, job.compile_options.nvcc_words)):
         return None

@@ -7,7 +7,7 @@ import math
 import re
 import struct
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ...base import debug
 from ...cxx import bare_name
@@ -16,9 +16,7 @@ from ..failure import Rejected
 from ..instances import Instance
 from ..job import Job
 from .assembly import Assembled, Assembly
-from .descriptions import described_extent, described_type, needs_layout, spelled_type, with_layout
-from .device_c.answers import DeviceC
-from .device_c.source_lines import Doubt
+from .descriptions import described_type, needs_layout, spelled_type, with_layout
 from .dwarf import BadLayout, DebugEntries, Die
 from .effects import DeviceEffects
 from .layouts import read_layouts
@@ -27,6 +25,9 @@ from .ptx import Ptx
 from .state import with_state
 from .unit import LayoutQuestion, named_types
 from .uses import Uses
+
+if TYPE_CHECKING:
+    from .device_c.answers import DeviceC
 
 _ARRAY_BOUNDS = re.compile(r"\(\*\)((?:\[\d+\])+)")  # `[2][3]` in `float (*)[2][3]`
 
@@ -157,14 +158,11 @@ class ProbedKernels:
         return ""
 
     def _learn_from_c(self, device_c: DeviceC) -> None:
+        """Answer the questions that the C settles."""
         for probe, question in self._questions.items():
-            param = self._type(probe)
-            is_pointer = param.pointee is not None
-            try:
-                extent = described_extent(self._ptx.data(probe), of_pointee=is_pointer)
-                self._layouts[probe] = device_c.layout(question, is_pointer, extent)
-            except Doubt as doubt:
-                debug.log("phases", "%s takes a second run of the front end: %s", param.type, doubt)
+            layout = device_c.layout(question, self._ptx.data(probe))
+            if layout:
+                self._layouts[probe] = layout
 
     def _learn_from_debug_information(
         self, compile_for_debug: Callable[[list[LayoutQuestion]], str], device_c: DeviceC | None

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ....base import Malformed
+from ....base import Malformed, debug
 from ....model import Param
-from ..descriptions import Extent
+from ..descriptions import Extent, described_extent, described_type
 from ..dwarf import BadLayout, DebugEntries, Die, Tag
 from ..layouts import TypeReader
 from ..unit import LayoutQuestion
@@ -22,19 +22,26 @@ class DeviceC:
         self._reader = TypeReader(self._entries)
         self._named: set[Die] = set()
 
-    def layout(self, question: LayoutQuestion, is_pointer: bool, extent: Extent) -> Param:
-        """Return the layout of a struct, or of a pointer to one. `extent` is that struct's. Raise `Doubt`."""
+    def layout(self, question: LayoutQuestion, description: bytes) -> Param | None:
+        """Return the layout of the struct or the pointer that a probe describes, or None if the C leaves it open."""
+        param = described_type(description)
+        is_pointer = param.pointee is not None
         try:
-            ctype = self._type_asked_about(question)
-            struct = self._plain(ctype)
-            if is_pointer != (struct.kind == "pointer"):
-                raise Doubt("the C passes it in another way")
-            laid = self._entries.lay_out(struct.inner if is_pointer and struct.inner else struct)
-            if Extent(laid.size or 1, laid.align) != extent:
-                raise Doubt(f"its size and alignment are {tuple(extent)}, and not {laid.size, laid.align}")
-            return self._reader.describe(self._entries.holder_of(self._entries.lay_out(ctype).die), depth=0)
-        except (BadLayout, Malformed, RecursionError) as error:
-            raise Doubt(str(error)) from None
+            return self._checked_layout(question, is_pointer, described_extent(description, of_pointee=is_pointer))
+        except (Doubt, BadLayout, Malformed, RecursionError) as reason:
+            debug.log("phases", "%s takes a second run of the front end: %s", param.type, reason)
+            return None
+
+    def _checked_layout(self, question: LayoutQuestion, is_pointer: bool, extent: Extent) -> Param:
+        """Return a layout, or raise `Doubt` unless the struct comes out with the `extent` that the compiler gave."""
+        ctype = self._type_asked_about(question)
+        struct = self._plain(ctype)
+        if is_pointer != (struct.kind == "pointer"):
+            raise Doubt("the C passes it in another way")
+        laid = self._entries.lay_out(struct.inner if is_pointer and struct.inner else ctype)
+        if Extent(laid.size or 1, laid.align) != extent:
+            raise Doubt(f"its size and alignment are {tuple(extent)}, and not {laid.size, laid.align}")
+        return self._reader.describe(self._entries.holder_of(self._entries.lay_out(ctype).die), depth=0)
 
     def lend_names(self, question: LayoutQuestion, dwarf: DebugEntries, holder: Die) -> None:
         """Give the structs in some debug information the C's names, so that a type is spelled alike from either.

@@ -16,11 +16,12 @@ from typing import Literal, NamedTuple
 from .source_lines import Doubt, Place
 
 _END_OF_DECLARATIONS = b'\n#include "common_functions.h"'  # the functions' bodies follow, and are most of the file
-_RECORD = re.compile(r"\n(?:struct|union) ([\w$]+) \{")
-_ENUM = re.compile(r"\nenum ([\w$]+) \{")
-_TYPEDEF = re.compile(r"\ntypedef [^\n]*?([\w$]+)(?:[)\[(][^\n]*| __attribute__[^\n]*)?;(?=\n)")
-_KERNEL = re.compile(r"__global__ [^\n]*?\bvoid ([\w$]+)\(")
-_VARIABLE = re.compile(r"__var_used__ (?=[^\n(]*?([\w$]+)(?:\[\d+\])*(?: __attribute__[^\n]*)?;\n)")
+# Names run to thousands of letters, so these pass over whole words, with the simplest tests for each letter.
+_RECORD = re.compile(r"\n(?:struct|union) ([^ ;]+) \{")
+_ENUM = re.compile(r"\nenum ([^ ;]+) \{")
+_TYPEDEF = re.compile(r"\ntypedef [^\n]*")
+_KERNEL = re.compile(r"__global__ (?:[^ \n]* )*?void ([^(]+)\(")
+_VARIABLE = re.compile(r"__var_used__ ([^\n]*)")
 # A struct that holds only padding, and any bit-fields of no width.
 _PADDED_EMPTY = re.compile(r"\{(?:\n#[^\n]*\n[a-z ]*: 0;)*char __nv_no_debug_dummy_end_padding\w*\[(\d+)\];\}")
 _MARKER = re.compile(r'\n# (?P<line>\d+) "(?P<file>[^\n]*)"[^\n"]*')
@@ -79,9 +80,9 @@ class Declarations:
         self._text = content[: content.find(_END_OF_DECLARATIONS) + 1].decode("utf-8", "surrogateescape")
         self._definitions = {match[1]: match.start() for match in _RECORD.finditer(self._text)}
         self._enums = {match[1]: match.start() for match in _ENUM.finditer(self._text)}
-        self._typedefs = {match[1]: match.start() for match in _TYPEDEF.finditer(self._text)}
+        self._typedefs = {_declared_name(match[0]): match.start() for match in _TYPEDEF.finditer(self._text)}
         self._kernels = {match[1]: match.end() for match in _KERNEL.finditer(self._text)}
-        self._variables = {match[1]: match.end() for match in _VARIABLE.finditer(self._text)}
+        self._variables = {_declared_name(match[1]): match.start(1) for match in _VARIABLE.finditer(self._text)}
         self._records: dict[str, Record] = {}
         # A base that is empty leaves no trace in the struct that has it, but its alignment still holds there.
         self.sizes_of_empty_structs = {int(size) for size in _PADDED_EMPTY.findall(self._text)}
@@ -129,6 +130,13 @@ class Declarations:
         if name not in starts:
             raise Doubt(f"{name} is not defined")
         return _Parser(self._text, starts[name])
+
+
+def _declared_name(line: str) -> str:
+    """Return `x` for a line such as `typedef int x[2];` or `typedef void (*x)(int);`."""
+    for mark in " __attribute__", ";", ")", "[":
+        line = line.partition(mark)[0]
+    return line.rpartition(" ")[2].lstrip("(*")
 
 
 class _Parser:

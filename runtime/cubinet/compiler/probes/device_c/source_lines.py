@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import bisect
 import functools
 import re
 from typing import NamedTuple
@@ -26,26 +25,16 @@ class Place(NamedTuple):
     line: int
 
 
-class _Stretch(NamedTuple):
-    """The text between two line markers."""
-
-    first_line: int
-    start: int
-    end: int
-
-
 class SourceLines:
     """A preprocessed unit."""
 
     def __init__(self, text: str) -> None:
         self._text = text
-        markers = list(_MARKER.finditer(text))
-        self._starts = [marker.end() + len("\n") for marker in markers]
-        self._files = [marker[2] for marker in markers]
-        ends = [marker.start() for marker in markers[1:]] + [len(text)]
-        self._stretches: dict[str, list[_Stretch]] = {}
-        for marker, start, end in zip(markers, self._starts, ends, strict=False):
-            self._stretches.setdefault(marker[2], []).append(_Stretch(int(marker[1]), start, end))
+        # Each marker gives the file and the line of the stretch that follows it, which starts with a newline.
+        parts = _MARKER.split(text)
+        self._first_lines = parts[1::3]
+        self._files = parts[2::3]
+        self._stretches = parts[3::3]
         self._lines_of = functools.cache(self._read_lines)
 
     def line(self, place: Place) -> str:
@@ -76,13 +65,13 @@ class SourceLines:
     @functools.cached_property
     def files_that_overlap_members(self) -> set[str]:
         """The files that use `[[no_unique_address]]`."""
-        uses = re.finditer("no_unique_address", self._text)
-        return {self._files[bisect.bisect(self._starts, use.start()) - 1] for use in uses if self._files}
+        pairs = zip(self._files, self._stretches, strict=True)
+        return {file for file, stretch in pairs if "no_unique_address" in stretch}
 
     def _read_lines(self, file: str) -> dict[int, list[str]]:
         lines: dict[int, list[str]] = {}
-        for first_line, start, end in self._stretches.get(file, ()):
-            for number, line in enumerate(self._text[start:end].split("\n"), first_line):
+        for index in [index for index, name in enumerate(self._files) if name == file]:
+            for number, line in enumerate(self._stretches[index].split("\n")[1:], int(self._first_lines[index])):
                 lines.setdefault(number, []).append(line)
         return lines
 

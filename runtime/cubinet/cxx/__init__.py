@@ -11,7 +11,14 @@ if TYPE_CHECKING:
     from .declarations import DeclaredParameter, FunctionDeclaration, parse_declaration
     from .demangling import demangled
     from .expressions import bare_name, binding_class, is_pack, template_argument, with_packs, with_template_arguments
-    from .search import SourceDeclaration, agreed_names, are_kernels, find_declarations, template_parameters
+    from .search import (
+        SourceDeclaration,
+        SourceSearch,
+        agreed_names,
+        are_kernels,
+        find_declarations,
+        template_parameters,
+    )
 else:
     __getattr__ = on_demand(
         __name__,
@@ -30,6 +37,7 @@ else:
         with_packs="expressions",
         with_template_arguments="expressions",
         SourceDeclaration="search",
+        SourceSearch="search",
         agreed_names="search",
         are_kernels="search",
         find_declarations="search",
@@ -42,6 +50,7 @@ __all__ = [
     "FunctionDeclaration",
     "Group",
     "SourceDeclaration",
+    "SourceSearch",
     "agreed_names",
     "are_kernels",
     "bare_name",

@@ -6,6 +6,7 @@ name, and only the text around each place is decoded and parsed.
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -16,8 +17,10 @@ from .tokens import tokens
 
 _BYTES_BEFORE = 4000  # how far from its name a declaration may start
 _BYTES_AFTER = 8192  # and end
+_USUAL_BYTES_BEFORE = 256
 _USUAL_BYTES_AFTER = 512
 _RESULT_LENGTH = 400  # the characters before a name that are searched for a result type
+_SEARCHES_BEFORE_INDEX = 100  # which take about as long as making it
 _UNKNOWN_PARAMETERS = ["(", "...", ")"]
 
 # A comment, a preprocessor directive, or a literal that could be mistaken for one. ^ would be far slower than \n.
@@ -42,6 +45,7 @@ _ANY_RESULT = (
 )
 
 _OPENING_BRACKET = re.compile(rb"\s*\(")
+_NAME_BEFORE_BRACKET = rb"\b(\w+)\s*\("
 _WORD_START = re.compile(rb"(?<!\w)")
 _END_OF_STATEMENT = re.compile(r";[\s}]*\n")  # at the end of a line, so that it is not in a string
 _REACHES_BODY = re.compile(r"[^;{}]*\{")  # as `int n) {` does, and `int n);` does not
@@ -59,19 +63,45 @@ class SourceDeclaration(NamedTuple):
     offset: int  # of its name
 
 
-def find_declarations(sources: Iterable[bytes], function: str, launcher: bool) -> list[SourceDeclaration]:
-    """Return the declarations of `function`, preferring `__global__` ones for a kernel and others for a launcher."""
-    name = bare_name(function)
-    if not (name.isascii() and name.isidentifier()):
-        return []
-    declarations = []
-    for content in sources:
-        for offset in _find_before_bracket(content, name.encode()):
+class SourceSearch:
+    """Finds declarations in some sources. Once it has been asked about many functions, it makes an index of them."""
+
+    def __init__(self, sources: Iterable[bytes]) -> None:
+        self._sources = list(sources)
+        self._searches = 0
+
+    def declarations(self, function: str, launcher: bool) -> list[SourceDeclaration]:
+        """Return the declarations of `function`: any `__global__` ones for a kernel, and any others for a launcher."""
+        name = bare_name(function)
+        if not (name.isascii() and name.isidentifier()):
+            return []
+        declarations = []
+        for content, offset in self._places_of(name.encode()):
             declaration = _read_declaration(content, offset, name, launcher)
             if declaration:
                 declarations.append(declaration)
-    of_wanted_kind = [declaration for declaration in declarations if declaration.is_kernel != launcher]
-    return of_wanted_kind or declarations
+        of_wanted_kind = [declaration for declaration in declarations if declaration.is_kernel != launcher]
+        return of_wanted_kind or declarations
+
+    def _places_of(self, name: bytes) -> list[tuple[bytes, int]]:
+        """Return each source and offset at which `name` is a whole word, and is followed by `(`."""
+        self._searches += 1
+        if self._searches > _SEARCHES_BEFORE_INDEX:
+            return self._index.get(name, [])
+        return [(content, offset) for content in self._sources for offset in _find_before_bracket(content, name)]
+
+    @functools.cached_property
+    def _index(self) -> dict[bytes, list[tuple[bytes, int]]]:
+        index: dict[bytes, list[tuple[bytes, int]]] = {}
+        for content in self._sources:
+            for match in re.finditer(_NAME_BEFORE_BRACKET, content):
+                index.setdefault(match[1], []).append((content, match.start()))
+        return index
+
+
+def find_declarations(sources: Iterable[bytes], function: str, launcher: bool) -> list[SourceDeclaration]:
+    """Return the declarations of `function`, preferring `__global__` ones for a kernel and others for a launcher."""
+    return SourceSearch(sources).declarations(function, launcher)
 
 
 def are_kernels(declarations: list[SourceDeclaration]) -> bool:
@@ -164,16 +194,23 @@ def _read_declaration(content: bytes, offset: int, name: str, launcher: bool) ->
 
 def _statement_before(content: bytes, offset: int) -> str:
     """Return the text between the last `;` or brace and `offset`."""
-    before = content[max(0, offset - _BYTES_BEFORE) : offset]
-    if offset > _BYTES_BEFORE:
+    text = _text_before(content, offset, _USUAL_BYTES_BEFORE)
+    if not _END_OF_STATEMENT.search(text):
+        text = _text_before(content, offset, _BYTES_BEFORE)
+    last_mark = max(text.rfind(mark) for mark in ";{}")
+    return text[last_mark + 1 :]
+
+
+def _text_before(content: bytes, offset: int, size: int) -> str:
+    """Return the text of up to `size` bytes that end at `offset`, without comments."""
+    before = content[max(0, offset - size) : offset]
+    if offset > size:
         # The cut may have fallen inside a comment, so drop the rest of its line, and of a block comment.
         before = before.split(b"\n", 1)[-1]
         first_part, comment_end, rest = before.partition(b"*/")
         if comment_end and b"/*" not in first_part:
             before = rest
-    text = _without_comments(before)
-    last_mark = max(text.rfind(mark) for mark in ";{}")
-    return text[last_mark + 1 :]
+    return _without_comments(before)
 
 
 def _text_after(content: bytes, offset: int) -> str:

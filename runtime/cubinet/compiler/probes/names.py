@@ -6,7 +6,7 @@ import functools
 import re
 from collections.abc import Mapping, Sequence
 
-from ...cxx import SourceDeclaration, agreed_names, are_kernels, bare_name, find_declarations, tokens
+from ...cxx import SourceDeclaration, SourceSearch, agreed_names, are_kernels, bare_name, find_declarations, tokens
 from ...model import Param
 from ..instances import Instance
 from ..sources.snapshot import Snapshot
@@ -59,7 +59,7 @@ class SourceNames:
     """Reads the declarations of functions. Each function's are searched for once."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        self._find = functools.cache(functools.partial(find_declarations, snapshot.contents().values()))
+        self._find = functools.cache(SourceSearch(snapshot.contents().values()).declarations)
 
     def parameters(self, instance: Instance, count: int) -> list[str | None]:
         """Return the names of a function's `count` parameters, with None wherever the sources do not make it plain."""

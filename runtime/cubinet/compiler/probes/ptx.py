@@ -108,7 +108,11 @@ class Ptx:
         return {header["name"]: self.text[header.end("name") : self._end_of(header)] for header in self._definitions()}
 
     def bodies(self) -> dict[str, str]:
-        """Return the body of each function and kernel."""
+        """Return the body of each function and kernel. The caller must not change the result."""
+        return self._bodies
+
+    @functools.cached_property
+    def _bodies(self) -> dict[str, str]:
         functions = filter(_has_body, _FUNCTION.finditer(self.text))
         return {header["name"]: self._body(header) for header in (*functions, *self._definitions())}
 

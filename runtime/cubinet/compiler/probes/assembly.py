@@ -22,6 +22,8 @@ _NVLINK_FIGURES = {
     "shared": re.compile(r"(\d+) bytes smem"),
 }
 _NVLINK_KERNEL = re.compile(r"nvlink info\s*: Function properties for '(.*)':\n(.*)")
+_MANY_KERNELS = 64
+_SMALL_KERNEL_BYTES = 2048  # of PTX, on average
 _STATISTICS_LINE = re.compile(r"(?m)^((ptxas|nvlink) info\s*:.*|\s+\d+ bytes stack frame.*)\n")
 
 
@@ -30,7 +32,7 @@ class Assembled(NamedTuple):
 
     fatbin: bytes
     cubin: bytes | None  # None for a PTX target
-    report: str  # from `ptxas -v`, and then from `nvlink -v`
+    report: str  # from `ptxas -v`, and then from `nvlink -v`; the code of `has_only_light_kernels` may lack the figures
     units: tuple[Assembled, ...] = ()  # if each has a module of its own; `fatbin` is then all of theirs
 
 
@@ -41,6 +43,9 @@ class Assembly:
         self._ptx = ptx
         self._cubin = None if assembled.cubin is None else Cubin(assembled.cubin)
         self._resources = _reported_resources(assembled.report)
+        if self._cubin and not self._resources and not self._cubin.uses_stack():
+            for kernel, registers in self._cubin.registers().items():
+                self._resources[kernel] = {"registers": registers, "stack": 0, "shared": 0, "spills": 0}
         self.units = [Assembly(ptx, unit) for unit in assembled.units]  # only for their resources
 
     def offsets(self, kernel: str, count: int) -> list[int | None]:
@@ -57,6 +62,16 @@ class Assembly:
         if kernel not in self._resources:
             raise _disagreement(kernel)
         return self._resources[kernel] | {"code": len(self._cubin.code(kernel))}
+
+
+def has_only_light_kernels(ptx: str) -> bool:
+    """Return whether a module is many small kernels whose cubin will tell all their figures, unless one spills.
+
+    `ptxas -v` takes a quarter of a millisecond for each kernel, which is a fifth of all that ptxas spends on these.
+    """
+    count = ptx.count(".entry ")
+    is_light = count >= _MANY_KERNELS and len(ptx) <= count * _SMALL_KERNEL_BYTES
+    return is_light and not any(word in ptx for word in (".shared", ".local", ".func"))
 
 
 def without_statistics(report: str) -> str:

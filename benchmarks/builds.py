@@ -3,31 +3,48 @@
 from __future__ import annotations
 
 import json
+import re
 import shlex
+import subprocess
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import workloads
-from bench import Bench, Times, medians, require
+from bench import CUBINET, Bench, Times, medians, require
 from results import Measurement, timed_rows
 from workloads import Workload
 
 # The names of the peers.
 _EACH = "one nvcc per variant, Ninja"
 _UNIT = "one unit, nvcc --threads"
+_PHASE = re.compile(r"(?m)^cubinet\.phases: (front end|layouts), .*: ([\d.]+) ms$")
+
+
+class _Phases(NamedTuple):
+    """The seconds that two stages of one shard's compile took."""
+
+    front_end: float
+    layouts: float
 
 
 def cold(bench: Bench) -> list[Measurement]:
     """Builds variants of a CUB block reduction for sm_80 and sm_90, with default settings and an empty store.
-    The peers make compressed fatbins of the same instantiations on the same cores. Ninja is timed once, in
-    full; the others are medians of five interleaved runs."""
+    The peer makes a compressed fatbin of the same instantiations on the same cores. Medians of five interleaved
+    runs."""
     workload = _cub(bench)
     work = f"cold build, {len(workload.instantiations())} CUB variants"
     ours, unit = medians(bench.size(5, 1), _cold(bench, workload), _one_unit(bench, workload))
-    return [
-        *timed_rows(work, ours, _EACH, _one_each(bench, workload), wall={"faster": 30, "headline": True}),
-        *timed_rows(work, ours, _UNIT, unit, cpu={"times": 1.2}, wall={"headline": True}),
-    ]
+    return timed_rows(work, ours, _UNIT, unit, cpu={"times": 1.1}, wall={"headline": True})
+
+
+def cold_each(bench: Bench) -> list[Measurement]:
+    """Builds the same CUB variants. The peer is Ninja with one nvcc for each, which takes about ten minutes, and
+    is timed once. cubinet is the median of three runs."""
+    workload = _cub(bench)
+    work = f"cold build, {len(workload.instantiations())} CUB variants"
+    [ours] = medians(bench.size(3, 1), _cold(bench, workload))
+    return timed_rows(work, ours, _EACH, _one_each(bench, workload), wall={"faster": 30, "headline": True})
 
 
 def light(bench: Bench) -> list[Measurement]:
@@ -42,21 +59,43 @@ def light(bench: Bench) -> list[Measurement]:
     rows = []
     for work, workload in cases.items():
         ours, unit = medians(bench.size(5, 1), _cold(bench, workload), _one_unit(bench, workload))
-        rows += timed_rows(work, ours, _UNIT, unit, cpu={"times": 2})
+        rows += timed_rows(work, ours, _UNIT, unit, cpu={"times": 1.3})
     return rows
 
 
 def cutlass(bench: Bench) -> list[Measurement]:
-    """Builds CUTLASS GEMMs for sm_80, with default settings and an empty store. The peers make compressed fatbins
-    of the same instantiations on the same cores. Ninja is timed once; the others are medians of five interleaved
-    runs."""
+    """Builds CUTLASS GEMMs for sm_80, with default settings and an empty store. The peer makes a compressed fatbin
+    of the same instantiations. Medians of five interleaved runs."""
     workload = workloads.cutlass(bench.size(8, 2))
     work = f"cold build, {len(workload.instantiations())} CUTLASS GEMMs"
     ours, unit = medians(bench.size(5, 1), _cold(bench, workload), _one_unit(bench, workload))
-    return [
-        *timed_rows(work, ours, _EACH, _one_each(bench, workload), wall={"faster": 1, "headline": True}),
-        *timed_rows(work, ours, _UNIT, unit, wall={"times": 0.85}),
+    return timed_rows(work, ours, _UNIT, unit, wall={"times": 0.85})
+
+
+def cutlass_each(bench: Bench) -> list[Measurement]:
+    """Builds the same GEMMs. The peer is Ninja with one nvcc for each, on the same cores, and is timed once.
+    cubinet is the median of three runs."""
+    workload = workloads.cutlass(bench.size(8, 2))
+    work = f"cold build, {len(workload.instantiations())} CUTLASS GEMMs"
+    [ours] = medians(bench.size(3, 1), _cold(bench, workload))
+    return timed_rows(work, ours, _EACH, _one_each(bench, workload), wall={"faster": 1, "headline": True})
+
+
+def layouts(bench: Bench) -> list[Measurement]:
+    """Builds one kernel that takes structs, with an empty store, and compares two of the phases that CUBINET_DEBUG
+    times. The front end writes the C that the layouts are read from, as it does under plain nvcc. The last struct
+    is one that needs a second run of the front end. Medians of three runs."""
+    cases = [
+        ("a small kernel", workloads.structs("step"), 0.1),
+        ("a CUTLASS GEMM", workloads.cutlass(1), 0.1),
+        ("a packed bit-field", workloads.structs("unpack"), None),
     ]
+    rows = []
+    for kernel, workload, bar in cases:
+        [phases] = medians(bench.size(3, 1), _phases(bench, workload))
+        work = f"struct layouts, {kernel}"
+        rows.append(Measurement(work, phases.layouts, "the shard's front end", phases.front_end, times=bar))
+    return rows
 
 
 def one_ptx(bench: Bench) -> list[Measurement]:
@@ -136,6 +175,22 @@ def _cold(bench: Bench, workload: Workload) -> Callable[[], Times]:
         variants = len(workload.instantiations()) or len(workload.manifest["kernels"])
         require(counts["variants"] == variants and not counts["cached"], f"not a cold build: {counts}")
         return run.times
+
+    return contender
+
+
+def _phases(bench: Bench, workload: Workload) -> Callable[[], _Phases]:
+    """Return a contender that builds a workload of one shard with an empty store, and reads its phases' times."""
+
+    def contender() -> _Phases:
+        folder = workload.check_out(bench.fresh("checkout"))
+        env = {"CUBINET_CACHE": bench.fresh("empty"), "CUBINET_DEBUG": "phases"}
+        command = (*CUBINET, "build", "kernels.yaml", "-o", "kernels.cubinet")
+        build = bench.start(*command, cwd=folder, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+        _, log = build.communicate()
+        phases = _PHASE.findall(log)
+        require(not build.returncode and len(phases) == 2, f"not one cold shard with structs:\n{log}")
+        return _Phases(*(float(milliseconds) / 1000 for _, milliseconds in phases))
 
     return contender
 

@@ -28,8 +28,11 @@ from bench import ROOT, Bench, Failure, open_bench
 # A benchmark's docstring is its method, in --help and in the saved results.
 BENCHMARKS = {
     "cold": builds.cold,
+    "cold-each": builds.cold_each,
     "light": builds.light,
     "cutlass": builds.cutlass,
+    "cutlass-each": builds.cutlass_each,
+    "layouts": builds.layouts,
     "launchers": host_code.launchers,
     "one-ptx": builds.one_ptx,
     "edits": builds.edits,

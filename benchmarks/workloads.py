@@ -96,6 +96,12 @@ def cutlass(count: int) -> Workload:
     return Workload(example / "gemm.cuh", manifest, "{GEMM}::Params")
 
 
+def structs(kernel: str) -> Workload:
+    """Return one of the small kernels that take structs."""
+    manifest = {"version": 1, "archs": ["sm_90"], "options": [], "kernels": {kernel: {"source": "structs.cu"}}}
+    return Workload(HERE / "kernels" / "structs.cu", manifest, signature="")
+
+
 def tiny(count: int, entries: int = 1, archs: Iterable[str] = ("sm_90",), **settings: object) -> Workload:
     """Return `count` variants in each of the entries tiny0, tiny1 and so on, which share their instantiations."""
     entry = {"source": "tiny.cuh", "function": "tiny", "template": {"N": list(range(count))}}

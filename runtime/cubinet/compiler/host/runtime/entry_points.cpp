@@ -77,6 +77,20 @@ bool is_symbol(const char* name, const char* symbol) {
     return !name[length] || !strcmp(name + length, "_ptsz") || !strcmp(name + length, "_ptds");
 }
 
+// Each version of a function that came after the oldest driver. The build lists them from cudaTypedefs.h.
+const struct {
+    const char* name;
+    int since;
+} changes[] = {
+#include "changes.inc"
+};
+
+bool changes_between(const char* name, int older, int newer) {
+    for (const auto& change : changes)
+        if (older < change.since && change.since <= newer && !strcmp(name, change.name)) return true;
+    return false;
+}
+
 CUresult first_get_proc_address(const char* name, void** function, int version, cuuint64_t flags) {
     CUresult status = cuGetProcAddress(name, function, version, flags, nullptr);
     return status || *function ? status : CUDA_ERROR_NOT_FOUND;
@@ -86,6 +100,17 @@ CUresult first_get_proc_address(const char* name, void** function, int version, 
 
 DEFINE(CUresult, cuGetProcAddress)(const char* name, void** function, int version, cuuint64_t flags,
                                    CUdriverProcAddressQueryResult* result) {
+    // Code asks for its toolkit's version, which an older driver refuses even where the function is the same.
+    int drivers;
+    if (name && function && version <= CUDA_VERSION && !DEVICE(cuDriverGetVersion)(&drivers) && drivers < version) {
+        if (changes_between(name, drivers, version)) {
+            *function = nullptr;
+            if (!result) return CUDA_ERROR_NOT_FOUND;
+            *result = CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT;
+            return CUDA_SUCCESS;
+        }
+        version = drivers;
+    }
     CUresult status = DEVICE(cuGetProcAddress)(name, function, version, flags, result);
     if (status || !*function) return status;
     if (!strcmp(name, "cuGetProcAddress")) {
@@ -132,8 +157,5 @@ API(cudaGetDriverEntryPointByVersion)(const char* name, void** function, unsigne
 
 API(cudaGetDriverEntryPoint)(const char* name, void** function, unsigned long long flags,
                              cudaDriverEntryPointQueryResult* result) {
-    int newest;  // a driver refuses a version above its own
-    TRY(cudaDriverGetVersion(&newest));
-    int version = newest < CUDART_VERSION ? newest : CUDART_VERSION;
-    return cudaGetDriverEntryPointByVersion(name, function, version, flags, result);
+    return cudaGetDriverEntryPointByVersion(name, function, CUDART_VERSION, flags, result);
 }

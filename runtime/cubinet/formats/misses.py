@@ -16,12 +16,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..base import Malformed, Maybe, expect, locks, parse_json, to_json
+from ..base import ArgumentError, Malformed, Maybe, expect, locks, parse_json, to_json
+from ..model import parse_arch
 
 FORMAT = 1
 _OPTIONAL = {"failed": Maybe(bool), "target": Maybe(str), "driver": Maybe(int), "needs": Maybe(int)}
 _RECORD = {"name": str, "params": {str: str}, "gpu": str, "missing": [str], **_OPTIONAL}
-_TARGET = r"(compute_\d{2,3}[af]?:)?(sm|compute)_[1-9]\d\d?[af]?"  # sm_90a
 _GPU = r"sm_\d+[af]?"  # sm_90
 _LINE_LIMIT = 1 << 20
 _REMEMBERED_LINE_LIMIT = 1024
@@ -114,13 +114,23 @@ def _decode(line: str) -> Miss:
     expect(fields, _RECORD)
     miss = Miss(fields["name"], fields["params"], fields["gpu"], fields["missing"], bool(fields.get("failed")))
     miss = miss._replace(target=fields.get("target"), driver=fields.get("driver"), needs=fields.get("needs"))
-    if bool(miss.driver) != bool(miss.needs) or (miss.target and not re.fullmatch(_TARGET, miss.target, re.ASCII)):
-        raise Malformed("its driver or its target is wrong")
+    if miss.target or miss.driver or miss.needs:
+        _check_cause(miss)
     if not (miss.missing or miss.failed) or not {"variant", "arch"}.issuperset(miss.missing):
         raise Malformed("it does not say what was missing")
     if fields["format"] < 1 or not miss.name or not re.fullmatch(_GPU, miss.gpu, re.ASCII):
         raise Malformed("its format, its name or its GPU is wrong")
     return miss
+
+
+def _check_cause(miss: Miss) -> None:
+    """Raise `Malformed` unless the fields that say why an architecture is missing make sense."""
+    try:
+        parse_arch(miss.target or miss.gpu)
+    except ArgumentError:
+        raise Malformed("its target is wrong") from None
+    if bool(miss.driver) != bool(miss.needs):
+        raise Malformed("it has only one of the two drivers")
 
 
 _decode_and_remember = functools.lru_cache(maxsize=4096)(_decode)  # a fleet logs the same few lines over and over

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 import cubinet
 from cubinet.base import BundleError, abbreviate, count
-from cubinet.compiler import Snapshot
+from cubinet.compiler import Snapshot, needs_nvcc
 from cubinet.formats import BundleContents, BundleReader, ListedVariant, read_contents, write_bundle
 from cubinet.model import Arch
 
@@ -136,22 +136,17 @@ def _compilers_for_misses(reader: BundleReader) -> list[str]:
     """Return those of cubinet's own extras that install a compiler which the bundle's misses need."""
     entries = reader.entries()
     with_host_code = [entry for entry in entries if entry.launcher or entry.extension]
-    snapshots = [Snapshot(*reader.sources(digest)) for digest in {entry.snapshot for entry in entries}]
+    by_snapshot = {entry.snapshot: entry for entry in entries}
     extras = []
-    if with_host_code or any(map(_is_beyond_nvrtc, snapshots)):
+    if with_host_code or any(
+        needs_nvcc(entry, Snapshot(*reader.sources(digest))) for digest, entry in by_snapshot.items()
+    ):
         extras.append("nvcc")
     if len(with_host_code) < len(entries):
-        # A bundle of CUDA 12 is for drivers that cannot run the code of CUDA 13.
+        # A bundle of CUDA 12 is for drivers that cannot run the machine code of CUDA 13.
         is_cuda_12 = reader.toolchain.get("nvcc", "").startswith("12.")
         extras.append("nvrtc-cu12" if is_cuda_12 else "nvrtc")
     return extras
-
-
-def _is_beyond_nvrtc(snapshot: Snapshot) -> bool:
-    """Tell whether these sources need nvcc, because they are linked or have a launch in them."""
-    if snapshot.linked:
-        return True
-    return any(b"<<<" in snapshot.sources.content(snapshot.files[name].digest) for name in snapshot.mains)
 
 
 def wheel_tags(platform: str) -> bytes:

@@ -1,6 +1,7 @@
 """Run the tests on what `./dev test` does not use.
 
   nvcc-X.Y     the tests marked `recipe`, on that CUDA toolkit; nvcc-13 is the newest 13.x
+  old-ptxas    the newest toolkit's PTX of the demonstration kernels and the examples, on CUDA 12's ptxas
   python-X.Y   the quick tests, on the oldest and the newest Python
   torch-X.Y    tests/pytorch and tests/extensions, on that CUDA build of PyTorch, in an environment of about 5 GB
   one-wheel    one wheel of examples/extension, on the oldest PyTorch and Python, and on the newest PyTorch
@@ -13,6 +14,7 @@ micromamba. All is kept in the XDG cache folder.
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
 import shutil
 import subprocess
@@ -29,7 +31,7 @@ PYTORCH_RELEASES = {"torch-2.11": "2.11.0", "torch-2.13": "2.13.0", "torch-2.14"
 NEWEST_PYTORCH = list(PYTORCH_RELEASES)[-1]
 OLDEST_FOR_EXTENSIONS = ("python=3.10", "pytorch=2.6.0=cpu_generic*", "blake3", "numpy", "pytest")
 TARGETS = (
-    *("nvcc-12.4", "nvcc-12.9", "nvcc-13", "python-3.10", "python-3.15"),
+    *("nvcc-12.4", "nvcc-12.9", "nvcc-13", "old-ptxas", "python-3.10", "python-3.15"),
     *(*PYTORCH_RELEASES, "one-wheel", "no-native"),
 )
 IN_PARALLEL = ("-n", "auto", "--dist=loadfile", "--no-loadscope-reorder")  # as in ./dev
@@ -65,6 +67,20 @@ def install_nvcc(folder: Path, version: str) -> Path:
     return folder / "nvidia" / "cu13" / "bin" / "nvcc"
 
 
+def install_ptxas(version: str) -> Path:
+    """Return the ptxas of a CUDA 12 release, such as "12.4". It is installed aside, since tests may ask at once."""
+    folder = CACHE / f"ptxas-{version}"
+    ptxas = folder / "nvidia" / "cuda_nvcc" / "bin" / "ptxas"
+    if not ptxas.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+            draft = Path(scratch, "ptxas")
+            pip_install(sys.executable, "--no-deps", "--target", draft, f"nvidia-cuda-nvcc-cu12=={version}.*")
+            with contextlib.suppress(OSError):  # another process was first
+                draft.rename(folder)
+    return ptxas
+
+
 def install_pytorch(folder: Path, release: str) -> Path:
     """Make `folder` an environment with a CUDA build of PyTorch and the tests' packages. Return its Python."""
     python = folder / "bin" / "python"
@@ -89,7 +105,14 @@ def check_nvcc(nvcc: Path, pytest_arguments: list[str]) -> None:
     """Run the recipe's tests with another nvcc."""
     run(nvcc, "--version")
     command = [sys.executable, "-m", "pytest", "-q", *IN_PARALLEL, "-m", "recipe", *pytest_arguments]
-    run(*command, CUBINET_NVCC=str(nvcc), STANDIN_DRIVER="13990")  # a driver that takes any toolkit's PTX
+    run(*command, CUBINET_NVCC=str(nvcc))
+
+
+def check_old_ptxas(nvcc: Path, pytest_arguments: list[str]) -> None:
+    """Check that CUDA 12's assemblers and drivers take what `nvcc` builds."""
+    tests = ["tests/compiler/test_old_ptxas.py", "tests/test_old_drivers.py"]
+    command = [sys.executable, "-m", "pytest", "-q", "-m", "", *tests, *pytest_arguments]
+    run(*command, CUBINET_NVCC=str(nvcc), OLD_PTXAS_ON_EVERYTHING="1")
 
 
 def check_pytorch(folder: Path, release: str, pytest_arguments: list[str]) -> None:
@@ -141,6 +164,8 @@ def check(target: str, pytest_arguments: list[str]) -> None:
     folder = CACHE / target
     if kind == "nvcc":
         check_nvcc(install_nvcc(folder, version), pytest_arguments)
+    elif target == "old-ptxas":
+        check_old_ptxas(install_nvcc(CACHE / "nvcc-13", "13"), pytest_arguments)
     elif kind == "python":
         python = from_conda_forge(folder, "python", f"python={version}")
         run(python, *QUICK_TESTS, *pytest_arguments, DEV_VENV=f"{folder}-venv")

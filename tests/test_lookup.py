@@ -153,6 +153,9 @@ def test_the_public_docstrings_explain_each_parameter_and_result():
     for kind in cubinet.Bundle, cubinet.Kernel:
         functions += [method for name, method in vars(kind).items() if not name.startswith("_")]
     for function in functions:
+        if not callable(function):  # a property
+            assert function.__doc__, function
+            continue
         signature = inspect.signature(function)
         for name in signature.parameters.keys() - {"self"}:
             assert f"{name}: " in function.__doc__, (function, name)

@@ -29,7 +29,15 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cubi
 
 PYTORCH_RELEASES = {"torch-2.11": "2.11.0", "torch-2.13": "2.13.0", "torch-2.14": "2.14.1"}
 NEWEST_PYTORCH = list(PYTORCH_RELEASES)[-1]
-OLDEST_FOR_EXTENSIONS = ("python=3.10", "pytorch=2.6.0=cpu_generic*", "blake3", "numpy", "pytest")
+OLDEST_FOR_EXTENSIONS = (
+    "python=3.10",
+    "pytorch=2.6.0=cpu_generic*",
+    "blake3",
+    "numpy",
+    "pytest",
+    "pyyaml",
+    "setuptools",
+)
 TARGETS = (
     *("nvcc-12.4", "nvcc-12.9", "nvcc-13", "old-ptxas", "python-3.10", "python-3.15"),
     *(*PYTORCH_RELEASES, "one-wheel", "no-native"),
@@ -93,6 +101,7 @@ def install_pytorch(folder: Path, release: str) -> Path:
         "blake3",
         "pytest",
         "pyyaml",
+        "rich",
         "scons",
         "setuptools",
         "apache-tvm-ffi",
@@ -137,7 +146,8 @@ def check_pytorch(folder: Path, release: str, pytest_arguments: list[str]) -> No
         return result
 
     # Each of these sets PyTorch up in its own way, for the life of a process.
-    selections = [["tests/pytorch"], ["tests/extensions"], ["tests/gpu/test_extension.py", "--gpu", "--rehearse"]]
+    rehearsal = ["tests/gpu/test_extension.py", "tests/gpu/test_pytorch.py", "--gpu", "--rehearse"]
+    selections = [["tests/pytorch"], ["tests/extensions"], rehearsal]
     with ThreadPoolExecutor() as pool:
         for result in pool.map(run_tests, selections):
             if not (pytest_arguments and result.returncode == NO_TESTS_CHOSEN):

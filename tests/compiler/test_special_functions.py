@@ -1,4 +1,4 @@
-"""Host code that cannot name `std` is spared the special functions of `<cmath>`, and compiles to the same."""
+"""Host code that cannot name the special functions of `<cmath>` is spared them, and compiles to the same."""
 
 import re
 from pathlib import Path
@@ -7,11 +7,13 @@ import pytest
 
 from cubinet.compiler import HostJob, ProjectFiles, Runner, find_toolchain, scan
 from cubinet.compiler.instances import Instance
-from cubinet.compiler.sources.special_functions import INDEPENDENT_HEADERS, OMISSION, can_omit
+from cubinet.compiler.sources.special_functions import INDEPENDENT_HEADERS, OMISSION, THEIR_INCLUDES, mentions_of
 from cubinet.compiler.toolchain import Workspace
 from cubinet.store import LocalStore
 
 PLAIN = """
+#include <cfloat>
+#include <cuda_fp16.h>
 __global__ void kernel(float* x, __half* y) {
   for (int step : {1, 2}) x[step] = isnan(x[0]) ? FLT_MAX : max(sinf(x[0]), pow(x[1], 2.0f)) + __half2float(*y);
 }
@@ -26,30 +28,50 @@ def snapshot_of(folder, source):
     return scan(ProjectFiles(), str(folder / "k.cu"), [str(folder / "inc")])
 
 
-def omits(folder, source="", defines=(), options=(), mode="release", expression="run", constants=()):
+def job_of(folder, source="", defines=(), options=(), mode="release", expression="run", constants=()):
     instance = Instance(expression, (), (), (), constants, (), launcher=True)
-    return OMISSION in HostJob(snapshot_of(folder, source), defines, options, mode, (instance,)).prelude()
+    return HostJob(snapshot_of(folder, source), defines, options, mode, (instance,))
 
 
 @pytest.mark.parametrize(
     "source",
     [
         '#include "own.h"\n#include <listed.h>\n#include <cstdint>\n#include "cuda_fp16.h"',
-        "// std::max\n/* ## std */ float std_dev;",
+        "// std::max\n/* ## std */ float std_dev, beta;",
         "#if __has_include(<vector>)\n#endif",
     ],
 )
-def test_a_source_that_cannot_name_them_does_without(tmp_path, source):
-    assert omits(tmp_path, source, options=("-std=c++20",))
+def test_a_source_that_cannot_name_std_does_without_them_and_their_includes(tmp_path, source):
+    job = job_of(tmp_path, source, options=("-std=c++20",))
+    assert (OMISSION in job.prelude(), THEIR_INCLUDES in job.unit_text()) == (True, False)
 
 
 @pytest.mark.parametrize(
-    "job",
+    "fields",
     [
-        {"source": "int most = std::numeric_limits<int>::max();"},
+        {"source": "#include <vector>\nint most = std::numeric_limits<int>::max();"},
         {"source": '#include "uses.h"'},
         {"source": 'auto url = "a//b"; using namespace std;'},
         {"source": 'auto text = R"("//)"; using namespace std;'},
+        {"defines": (("MOST", "std::max(1, 2)"),)},
+        {"expression": "run<1-std::max(1,2)>"},
+        {"constants": (("most", "std::max(1, 2)"),)},
+    ],
+    ids=str,
+)
+def test_one_that_names_std_keeps_their_includes_unless_a_linked_file_would_lack_them(tmp_path, fields):
+    job = job_of(tmp_path, **fields)
+    assert (OMISSION in job.prelude(), job.unit_text().startswith(THEIR_INCLUDES)) == (True, True)
+    job.snapshot.linked = ["0/own.h"]
+    assert OMISSION not in job.prelude()
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"source": "double x = std::riemann_zeta(2.0);"},
+        {"source": '#include "uses.h"\ndouble x = beta(1, 2);'},
+        {"source": "double x = WAY::beta(1, 2);", "defines": (("WAY", "std"),)},
         {"source": "using namespace s\\\ntd;"},
         {"source": "#define JOIN(a, b) a##b"},
         {"source": "#ifdef __cpp_lib_math_special_functions\n#endif"},
@@ -57,37 +79,40 @@ def test_a_source_that_cannot_name_them_does_without(tmp_path, source):
         {"source": "#include <own.h>"},
         {"source": "#include_next <listed.h>"},
         {"source": "#include WHICH"},
-        {"defines": (("MOST", "std::max(1, 2)"),)},
         {"defines": (("__STDCPP_WANT_MATH_SPEC_FUNCS__", "1"),)},
-        {"expression": "run<1-std::max(1,2)>"},
-        {"constants": (("most", "std::max(1, 2)"),)},
         {"mode": "debug"},
     ],
     ids=str,
 )
-def test_any_other_keeps_them(tmp_path, job):
-    assert not omits(tmp_path, **job)
+def test_any_other_keeps_them(tmp_path, fields):
+    assert OMISSION not in job_of(tmp_path, **fields).prelude()
 
 
 @pytest.mark.slow
 @pytest.mark.recipe
-@pytest.mark.parametrize("standard", ["-std=c++17", "-std=c++20"])
-def test_the_compilers_make_the_same_code_and_lose_only_macros_that_are_looked_for(tmp_path, standard):
+def test_the_compilers_make_the_same_code_and_lose_only_macros_that_are_looked_for(tmp_path):
     toolchain = find_toolchain(LocalStore())
-    source = "".join(f"#include <{name}>\n" for name in sorted(INDEPENDENT_HEADERS)) + PLAIN
-    outcomes = []
-    for prelude in "", OMISSION:
+
+    def outcome(prelude, source):
+        """Return the PTX of a source, and the macros that it ends with, but for include guards."""
         with toolchain.workspace() as folder:
             work = Workspace(toolchain, Runner(), Path(folder))
             work.write("prelude.h", prelude)
             work.write("k.cu", source)
-            options = [standard, "-arch=compute_80", "-Xcompiler", "-include,prelude.h", "k.cu"]
+            options = ["-arch=compute_80", "-Xcompiler", "-include,prelude.h", "k.cu"]
             assert work.nvcc("-c", "--keep", *options) == (0, "")
             _, definitions = work.nvcc("-E", "-Xcompiler", "-dM", *options)
-            outcomes.append((work.read("k.ptx"), set(re.findall(r"(?m)^#define (\w+)", definitions))))
-    (whole_ptx, all_macros), (ptx, macros) = outcomes
-    assert ptx == whole_ptx
-    lost = {name for name in all_macros - macros if not re.fullmatch(r"_[A-Z]\w+_(H|TRAITS)", name)}  # include guards
-    assert "__cpp_lib_math_special_functions" in lost
+            return work.read("k.ptx"), set(re.findall(r"(?m)^#define (?!_[A-Z]\w+_(?:H|TRAITS) )(\w+)", definitions))
+
     empty = snapshot_of(tmp_path, "")
-    assert [name for name in lost if can_omit(empty, [name])] == []
+    whole_ptx, all_macros = outcome("", PLAIN)
+    ptx, macros = outcome(OMISSION, PLAIN)
+    assert ptx == whole_ptx
+    assert [name for name in all_macros - macros if not mentions_of(empty, [name]).std] == []
+
+    ptx, macros = outcome(OMISSION, THEIR_INCLUDES + PLAIN + "int most = std::max(std::numeric_limits<int>::min(), 1);")
+    assert ptx == whole_ptx
+    assert "__cpp_lib_math_special_functions" in all_macros - macros
+    assert [name for name in all_macros - macros if not mentions_of(empty, [name]).reach_them] == []
+
+    outcome(OMISSION, "".join(f"#include <{name}>\n" for name in sorted(INDEPENDENT_HEADERS)))

@@ -80,15 +80,26 @@ class HostJob(Job):
         """Return whether the units are spared the costliest part of `<cmath>`. A debugger's user may want it all."""
         if self.compile_options.has_line_table:
             return False
+        mentions = self._mentions()
+        return not mentions.std or (not mentions.reach_them and self._starts_with_own_text())
+
+    def _mentions(self) -> special_functions.Mentions:
         generated = [super().prelude(), *(_STANDARD_OPTION.sub("", word) for word in self.options)]
         for instance in self.instances:
             generated += [instance.expression, *instance.signature, *instance.globals]
             generated += [text for _, text in (*instance.bindings, *instance.constants)]
-        return special_functions.can_omit(self.snapshot, generated)
+        return special_functions.mentions_of(self.snapshot, ["\n".join(generated)])
+
+    def _starts_with_own_text(self) -> bool:
+        """Return whether the top of this class's `unit_text` comes before all of the project's code."""
+        return self.kind == HostJob.kind and not self.snapshot.linked and not self.snapshot.forced
 
     def unit_text(self) -> str:
         """Return the translation unit that holds the job's instances."""
-        return host_unit_text(self.snapshot.mains, self.instances)
+        text = host_unit_text(self.snapshot.mains, self.instances)
+        if self._omits_special_functions() and self._mentions().std:
+            return special_functions.THEIR_INCLUDES + text
+        return text
 
     def whole(self, virtual: Arch) -> HostJob:
         """Return the job of the whole library, which is the same for all its targets. `virtual` is one of those."""

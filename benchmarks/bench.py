@@ -52,6 +52,7 @@ class CommandResult(NamedTuple):
     times: Times
     memory: int  # peak resident bytes
     output: str
+    errors: str
 
 
 class Bench:
@@ -101,7 +102,7 @@ class Bench:
                 log = (output.read() + errors.read())[-_LOG_TAIL:]
                 raise Failure(f"{shlex.join(child.args)} exited with status {child.returncode}:\n{log}")
             times = Times(wall=seconds, cpu=usage.ru_utime + usage.ru_stime)
-            return CommandResult(times, memory=usage.ru_maxrss * 1024, output=output.read())
+            return CommandResult(times, memory=usage.ru_maxrss * 1024, output=output.read(), errors=errors.read())
 
     def build(self, folder: Path, *options: str, store: Path | None = None) -> tuple[CommandResult, dict[str, int]]:
         """Build a folder's kernels.yaml into its kernels.cubinet. Return the command's result and its counts."""

@@ -26,6 +26,8 @@ class LauncherBuild(NamedTuple):
 _BUILDS = [
     LauncherBuild("a small launcher, one target", "small_launcher.cu", "scale", ["sm_80"], 1.5),
     LauncherBuild("a small launcher, five targets", "small_launcher.cu", "scale", _FIVE_TARGETS, 1.25),
+    LauncherBuild("a small launcher that uses std, one target", "std_launcher.cu", "scale", ["sm_80"], 1.5),
+    LauncherBuild("a small launcher that uses std, five targets", "std_launcher.cu", "scale", _FIVE_TARGETS, 1.25),
     LauncherBuild("a CUB launcher that takes a struct", "cub_launcher.cu", "sum", ["sm_80"], 1.25),
 ]
 _OTHER = LauncherBuild("filling the store", "calls.cu", "run_axpy", ["sm_80"], 0)
@@ -33,8 +35,9 @@ _OTHER = LauncherBuild("filling the store", "calls.cu", "run_axpy", ["sm_80"], 0
 
 def launchers(bench: Bench) -> list[Measurement]:
     """Builds one launcher on one core, from a store that has only served another launcher, and so has cubinet's
-    runtime. The peer is nvcc -c -O2 of the same file for the same targets. Processor time, as medians of five
-    interleaved runs."""
+    runtime. The peer is nvcc -c -O2 of the same file for the same targets. cubinet spares the small launchers the
+    special functions of <cmath>, and the one that does not name std also what those include. Processor time, as
+    medians of five interleaved runs."""
     _build(bench, _OTHER, bench.fresh("with runtime"))
     return [_measure(bench, build) for build in _BUILDS]
 

@@ -14,11 +14,13 @@ import time
 
 import application
 import builds
+import edit_loop
 import extension
 import farm
 import host_code
 import jit
 import launches
+import many_files
 import pytorch_projects
 import results
 import scaling
@@ -34,6 +36,7 @@ BENCHMARKS = {
     "cutlass-each": builds.cutlass_each,
     "layouts": builds.layouts,
     "launchers": host_code.launchers,
+    "load": edit_loop.load,
     "one-ptx": builds.one_ptx,
     "edits": builds.edits,
     "warm": builds.warm,
@@ -52,6 +55,7 @@ BENCHMARKS = {
 ON_REQUEST = {
     "pytorch": pytorch_projects.pytorch,
     "extension": extension.extension,
+    "many-files": many_files.many_files,
     "tensors": launches.tensors,
     "soak": soak.soak,
 }

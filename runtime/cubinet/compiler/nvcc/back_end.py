@@ -13,7 +13,8 @@ from ...base import CompileError, debug
 from ...model import Arch
 from ..failure import Rejected
 from ..job import Job
-from ..probes.assembly import Assembled, without_statistics
+from ..probes.assembly import Assembled, has_only_light_kernels, without_statistics
+from ..probes.cubin import Cubin
 from ..probes.ptx import Ptx
 from ..toolchain import Workspace, gencode
 from .front_end import QUIET, Translated, translate_for_optimiser, with_kernels_for_lines
@@ -64,11 +65,14 @@ class BackEnd:
             source = "unit.ptx"
             self._work.write(source, pruned.texts[0])
 
-        report += self._pack(arch, source, *pruned.arguments)
+        is_light = not links and not self._options.wants_statistics and has_only_light_kernels(pruned.texts[0])
+        own_report = self._pack(arch, source, *pruned.arguments, statistics=not is_light)
+        if is_light and Cubin(self._read_cubin()).uses_stack():  # only ptxas can say how much of it is spills
+            own_report = self._pack(arch, source, *pruned.arguments)
         fatbin = self._read_fatbin()
-        cubin = next(self._work.folder.glob("unit*.cubin")).read_bytes()
+        cubin = self._read_cubin()
         keep_assembly(arch, pruned.texts[0], cubin)
-        return Assembled(fatbin, cubin, report)
+        return Assembled(fatbin, cubin, report + own_report)
 
     def _pack_ptx(self, text: str, arch: Arch, report: str) -> Assembled:
         """Return the code for a PTX target, in a form that the oldest possible driver takes."""
@@ -81,10 +85,11 @@ class BackEnd:
         keep_assembly(arch, text, None)
         return Assembled(self._read_fatbin(), None, report)
 
-    def _pack(self, arch: Arch, source: str, *arguments: str) -> str:
+    def _pack(self, arch: Arch, source: str, *arguments: str, statistics: bool = True) -> str:
         """Make `unit.fatbin` of `source`, and return the tools' report."""
         whole_program = self._options._replace(relocatable=False).nvcc_words
-        return self._nvcc(arch, "-fatbin", *whole_program, *arguments, "-Xfatbin", "-compress-all", source)
+        words = ["-fatbin", *whole_program, *arguments, "-Xfatbin", "-compress-all", source]
+        return self._nvcc(arch, *words, statistics=statistics)
 
     def _needs_merging(self, arch: Arch) -> bool:
         """Return whether the units are to become one module before they are assembled, as -dlto has it."""
@@ -148,14 +153,17 @@ class BackEnd:
             f"build this entry for machine code alone, with its own 'archs' or 'exclude: {{arch: {arch}}}'"
         )
 
-    def _nvcc(self, arch: Arch, *arguments: str) -> str:
+    def _nvcc(self, arch: Arch, *arguments: str, statistics: bool = True) -> str:
         """Run one step, and return the tools' report. Without --keep, -G would give other bytes each time."""
         # A fatbin keeps the options for ptxas beside its PTX, and the driver would get them.
-        statistics = () if arch.ptx else ("-Xptxas", "-v")
-        status, report = self._work.nvcc("--keep", "-gencode", gencode(arch), *arguments, QUIET, *statistics)
+        verbose = ("-Xptxas", "-v") if statistics and not arch.ptx else ()
+        status, report = self._work.nvcc("--keep", "-gencode", gencode(arch), *arguments, QUIET, *verbose)
         if status:
             raise Rejected(with_kernels_for_lines(self._work, without_statistics(report)))
         return report
+
+    def _read_cubin(self) -> bytes:
+        return next(self._work.folder.glob("unit*.cubin")).read_bytes()
 
     def _read_fatbin(self) -> bytes:
         """Read the fatbin, and check its length: on a full disk, nvcc can cut it short and still succeed."""

@@ -70,7 +70,6 @@ def test_each_file_has_its_own_variables_and_plain_nvccs_code_and_is_compiled_al
     assert log.count(" -fatbin ") == 2  # one for each target
     assert image_of(ws, 80)._fatbin_of(0) == image._fatbin_of(0) != image.fatbin
 
-    driver.configure(driver=13990)  # which takes any toolkit's PTX
     driver.execute(True)
     bundle = ws.open()
     for _ in range(2):
@@ -106,7 +105,6 @@ NEEDS = {
 def test_files_that_need_each_other_are_still_linked(ws, driver, need):
     manifest = "archs: compute_80\nlaunchers: {run: {source: a.cu, link: b.cu}}"
     ws.write({"a.cu": NEEDS[need][0], "b.cu": NEEDS[need][1], "kernels.yaml": manifest}).build()
-    driver.configure(driver=13990)
     driver.execute(True)
     driver.create_context()
     assert result_of(driver, ws.open().launcher("run"), 1) == [7]

@@ -100,7 +100,7 @@ def test_every_form_of_launch(request, driver, which):
 @pytest.mark.parametrize("which", ["built", "per_thread"])
 @pytest.mark.parametrize("group", ["functions", "devices", "errors", "memory", "symbols", "streams_and_events"])
 def test_the_runtime(request, driver, which, group):
-    driver.configure(driver=13990)  # which takes any toolkit's PTX
+    driver.configure(driver=13990)  # which the launchers expect to be told
     driver.create_context()
     driver.execute(True)
     line = request.getfixturevalue(which).open()(group, stream=STREAM)

@@ -66,7 +66,6 @@ def test_each_unit_gets_its_own_module_when_it_first_needs_one(driver, work):
 
     code = load_host_code(library.data, find_module)
     no_arguments = (ctypes.c_void_p * 1)()
-    driver.configure(driver=13990)  # which takes any toolkit's PTX
     driver.execute(True)
     for _ in range(2):
         driver.create_context()

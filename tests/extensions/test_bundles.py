@@ -39,7 +39,8 @@ def test_a_launch_with_no_image_is_an_error_with_the_reason(tmp_path, driver):
     module = build(tmp_path, "sm_80").open(jit="off").extension("shipped._C")
     x = torch.ones(2, device="cuda")
     assert module.allocate(x).is_cuda
-    with pytest.raises(cubinet.KernelNotFound, match=r"bridge_device.cu for a 9.0 GPU: sm_80 runs only on 8.x; JIT is"):
+    reason = r"bridge_device.cu for a 9.0 GPU:\n  sm_80 runs only on 8.x; JIT is"
+    with pytest.raises(cubinet.KernelNotFound, match=reason):
         module.increment(x, 0)
 
 

@@ -2,6 +2,7 @@
 
 A catalogue is a JSON object from image key to `[target, toolchain, {variant key prefix: instance}]`. Each entry and
 mode has one, so a miss asks the shared store one question. There, `journal` keeps racing builders from losing rows.
+A source's functions that are no templates share one, as they share an image, since it may have thousands.
 """
 
 from __future__ import annotations
@@ -110,16 +111,16 @@ def add_to_catalogues(stores: Stores, holdings: Iterable[CatalogueItem], mode: s
 
 
 def _rows_by_catalogue(holdings: Iterable[CatalogueItem], mode: str) -> dict[str, _Rows]:
-    """Return the rows for these images, by catalogue key. An image has a row for each entry that it serves."""
+    """Return the rows for these images, by catalogue key. An image has a row in each catalogue of its entries."""
     catalogues: dict[str, _Rows] = {}
     for image in holdings:
         rows_by_entry: dict[str, _CatalogueRow] = {}
         for instance, variants in enumerate(image.variants):
             for entry, _, variant_key, _ in variants:  # unpacked for speed, since there may be 100,000
                 if entry.name not in rows_by_entry:
-                    row = _CatalogueRow(str(image.arch), image.toolchain, {})
-                    rows_by_entry[entry.name] = row
-                    catalogues.setdefault(_catalogue_key(entry, mode), {})[image.key] = row
+                    rows = catalogues.setdefault(_catalogue_key(entry, mode), {})
+                    empty_row = _CatalogueRow(str(image.arch), image.toolchain, {})
+                    rows_by_entry[entry.name] = rows.setdefault(image.key, empty_row)
                 rows_by_entry[entry.name].instances[variant_key[:_PREFIX_DIGITS]] = instance
     return catalogues
 
@@ -168,6 +169,8 @@ def _merge(catalogue: str, change: str) -> str:
 
 def _catalogue_key(entry: Entry, mode: str) -> str:
     """Return the store's key for the catalogue of an entry, in one mode."""
+    if entry.module:
+        return record_key("catalogue 2", [("module", to_json(entry.module).decode()), ("mode", mode)])
     return record_key("catalogue 2", [("family", entry.family()), ("mode", mode)])
 
 

@@ -149,7 +149,9 @@ class _EntryReader:
         sources = [self._paths.source(item) for item in items_of(fields, "source")]
         linked = [self._paths.source(item) for item in items_of(fields, "link")]
         linked_by_real_path = {self._basis.real(path): path for path in linked}
-        in_both = linked_by_real_path.keys() & {self._basis.real(path) for path in sources}
+        in_both = set(linked_by_real_path)
+        if linked:  # resolving links is slow, and a manifest may have thousands of entries
+            in_both &= {self._basis.real(path) for path in sources}
         if in_both:
             raise fields["link"].error(
                 f"{show_path(min(in_both))} is a source of {key.value} already; remove it from 'link'"

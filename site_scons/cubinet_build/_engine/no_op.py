@@ -33,6 +33,7 @@ class NoOpCheck:
     ) -> None:
         self._store = store
         self._cubinet_files = _cubinet_files()
+        self.edited: PlanInputs | None = None  # what `still_hold` last scanned, if that showed an edit
         request = {
             "folder": os.getcwd(),
             "manifests": [os.path.join(os.getcwd(), path) for path in manifests],
@@ -85,11 +86,13 @@ class NoOpCheck:
 
     def still_hold(self, last: Dependencies, files: ProjectFiles) -> bool:
         """Return whether everything that the last build depended on is as it was then."""
+        self.edited = None
         if last.request != self._request:
             return False
         try:
             plan_inputs = PlanInputs(files)
             if not plan_inputs.repeats(last.plan_inputs):
+                self.edited = plan_inputs
                 return False
             toolchain = find_toolchain(self._store)
             return (

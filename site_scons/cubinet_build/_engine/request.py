@@ -18,7 +18,7 @@ from .record import is_intact, load_record
 from .settings import BuildSettings, is_job_count
 
 if TYPE_CHECKING:
-    from .._manifest import Plan
+    from .._manifest import Plan, PlanInputs
     from .build import Build
 
 
@@ -58,7 +58,10 @@ class BuildRequest:
             summary = self.unchanged(files)
             if summary:
                 return summary
-        build = self.start(plan or self.plan(files))
+        scanned = self._no_op.edited
+        if scanned and scanned.files is not files:
+            scanned = None
+        build = self.start(plan or self.plan(files, scanned))
         return build.run(jobs, keep_going)
 
     def unchanged(self, files: ProjectFiles) -> Summary | None:
@@ -88,11 +91,11 @@ class BuildRequest:
             seconds=time.monotonic() - start,
         )
 
-    def plan(self, files: ProjectFiles) -> Plan:
-        """Read the manifests, and expand them into variants."""
+    def plan(self, files: ProjectFiles, scanned: PlanInputs | None = None) -> Plan:
+        """Read the manifests, and expand them into variants. The sources that are `scanned` are not scanned again."""
         from .._manifest import load_plan
 
-        return load_plan(self._manifests, self._archs, files, self._settings.presets)
+        return load_plan(self._manifests, self._archs, files, self._settings.presets, scanned)
 
     def start(self, plan: Plan) -> Build:
         """Start a build of `plan`, which finds what is left to compile."""

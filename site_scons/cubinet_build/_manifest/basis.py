@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import importlib.util
 import os
+from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
 
 from cubinet.base import ManifestError, digest, expect, show_path, suggest
@@ -49,6 +50,7 @@ class PlanInputs:
         self.files = files
         self.presets = presets
         self.scans: dict[ScanInputs, Snapshot] = {}
+        self.earlier_scans: Mapping[ScanInputs, Snapshot] = {}  # of the same `files`, which need not be made again
         self.is_whole = True  # the plan depends on nothing but what is noted here
         self._answers: dict[tuple[str, ...], None] = {}  # in order: a question, its arguments, and its answer's digest
 
@@ -94,7 +96,9 @@ class PlanInputs:
         """Return the snapshot of a source. Entries with equal `inputs` share one scan. Raise `ManifestError`."""
         if inputs not in self.scans:
             source, include_dirs, headers, options, macros = inputs
-            if OWN_HEADERS in include_dirs:
+            if inputs in self.earlier_scans:
+                self.scans[inputs] = self.earlier_scans[inputs]
+            elif OWN_HEADERS in include_dirs:
                 from cubinet.compiler import scan_source  # which a build of kernels need not import
 
                 self.scans[inputs] = scan_source(self.files, source, include_dirs, headers, options, macros)

@@ -21,7 +21,7 @@ from cubinet.cxx import template_parameters
 from cubinet.formats import BundleReader, open_bundles, split_wheel_path
 from cubinet.model import Arch, Entry, Values
 
-from .basis import NO_PRESETS, Presets
+from .basis import NO_PRESETS, PlanInputs, Presets
 from .nodes import Node
 from .order import matched_order
 from .plan import Plan
@@ -34,11 +34,20 @@ _ZIP_MAGIC = b"PK\3\4"
 
 
 def load_plan(
-    paths: Iterable[str], archs: tuple[Arch, ...] = (), files: ProjectFiles | None = None, presets: Presets = NO_PRESETS
+    paths: Iterable[str],
+    archs: tuple[Arch, ...] = (),
+    files: ProjectFiles | None = None,
+    presets: Presets = NO_PRESETS,
+    earlier: PlanInputs | None = None,
 ) -> Plan:
-    """Return the plan of the manifests and bundles at `paths`. `archs`, if any, replace their top-level targets."""
+    """Return the plan of the manifests and bundles at `paths`. `archs`, if any, replace their top-level targets.
+
+    `earlier` may have scanned some sources in the same `files` already.
+    """
     debug.configure()
     plan = Plan(files or ProjectFiles(), presets)
+    if earlier:
+        plan.basis.earlier_scans = earlier.scans
     with debug.phase("plan"):
         manifests, bundles = _read_inputs(plan, paths, archs_overridden=bool(archs))
         if isinstance(archs, Targets):

@@ -3,6 +3,7 @@
 import pytest
 
 from cubinet.compiler.nvcc import back_end
+from cubinet.compiler.sources.special_functions import OMISSION
 from cubinet.store import LocalStore
 
 COUNT = 120  # enough for the figures to come from the cubin, and for the names to come from an index
@@ -65,3 +66,15 @@ def test_each_keeps_its_names_and_the_store_gets_no_file_for_each(ws):
     names = [bundle.kernel(f"k{n}").image("compute_80").params[0].name for n in range(COUNT)]
     assert names == [f"x{n}" for n in range(COUNT)]
     assert len(LocalStore().entries()) < 20
+
+
+def test_a_source_pays_for_the_special_functions_only_if_it_could_name_them(ws):
+    ws.edit("kernels.yaml", "    template:", "    constants: {value: HAS_THEM}\n    template:")
+    ws.edit("k.cu", "template", "#define HAS_THEM 0\ntemplate")
+    defines = ws / "defines"
+    ws.wrap_nvcc(f"cp cubinet_defines.h {defines}")
+    ws.build()
+    assert OMISSION in defines.read_text()
+    ws.edit("k.cu", "HAS_THEM 0", "HAS_THEM sizeof(std::riemann_zetaf(2))")
+    ws.build()
+    assert ws.constant() == 4

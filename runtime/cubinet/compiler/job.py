@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import ClassVar, Literal, NamedTuple, Protocol
 
 from ..base import record_key
@@ -10,10 +11,13 @@ from ..store import CompiledShard
 from .instances import Instance
 from .options.record import CompileOptions, compile_options
 from .probes.unit import defines_text, unit_text
+from .sources import special_functions
 from .sources.snapshot import Snapshot
 from .toolchain import Runner
 
 RECIPE = "3"  # raise it whenever the same job would give other bytes; tests/compiler/test_version.py holds this
+
+_STANDARD_OPTION = re.compile(r"-std(?!\s*:)")
 
 # A stage that only some jobs have. It runs programs of its own, which are in the keys of those jobs alone.
 Stage = Literal["host", "link"]
@@ -65,6 +69,14 @@ class Job(_JobFields):
     def prelude(self) -> str:
         """Return the macros that come before all else."""
         return defines_text(self.defines)
+
+    def mentions(self) -> special_functions.Mentions:
+        """Return what the job's sources, defines, options and instances could spell of the standard library."""
+        generated = [defines_text(self.defines), *(_STANDARD_OPTION.sub("", word) for word in self.options)]
+        for instance in self.instances:
+            generated += [instance.expression, *instance.signature, *instance.globals]
+            generated += [text for _, text in (*instance.bindings, *instance.constants)]
+        return special_functions.mentions_of(self.snapshot, ["\n".join(generated)])
 
     def unit_text(self) -> str:
         """Return the translation unit that holds the job's instances."""

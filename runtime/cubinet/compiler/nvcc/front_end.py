@@ -16,6 +16,7 @@ from ..probes.layouts import KEEP_ALL_TYPES
 from ..probes.ptx import Ptx
 from ..probes.tables import kernel_symbols
 from ..probes.unit import DEFINES, UNIT, LayoutQuestion, layouts_text, linked_units
+from ..sources import special_functions
 from ..sources.snapshot import FORCED
 from ..toolchain import TOOLKIT_LINK, Workspace, gencode
 
@@ -50,7 +51,7 @@ class Translated(NamedTuple):
 
 def translate(work: Workspace, job: Job, virtual: Arch) -> Translated:
     """Write the job's units into the work folder, and translate each to PTX. Raise `Rejected` if one is at fault."""
-    units = write_sources(work, job, job.unit_text())
+    units = write_kernel_sources(work, job)
     modules = []
     depfiles = []
     preprocessed: list[bytes] = []
@@ -72,14 +73,20 @@ def translate(work: Workspace, job: Job, virtual: Arch) -> Translated:
     return Translated(units, modules, main_text, preprocessed, depfiles, warnings)
 
 
-def write_sources(work: Workspace, job: Job, main_unit: str) -> list[str]:
+def write_kernel_sources(work: Workspace, job: Job) -> list[str]:
+    """Do `write_sources` for a job of kernels. One that cannot name `std` is spared the costliest part of `<cmath>`."""
+    needs_all = job.compile_options.has_line_table or job.mentions().std
+    return write_sources(work, job, job.unit_text(), "" if needs_all else special_functions.OMISSION)
+
+
+def write_sources(work: Workspace, job: Job, main_unit: str, macros: str = "") -> list[str]:
     """Write all of the project's that the preprocessor reads. Return the names of the units, the main one first."""
     job.snapshot.stage(str(work.folder))
     units = {UNIT: main_unit, **linked_units(job.device_files)}
     for name, text in units.items():
         work.write(name, text)
     # Defines go in a file, because nvcc would split them at commas and hand them to a shell.
-    work.write(DEFINES, job.prelude() + job.snapshot.forced_text(early=True))
+    work.write(DEFINES, macros + job.prelude() + job.snapshot.forced_text(early=True))
     work.write(FORCED, job.snapshot.forced_text(early=False))
     work.write(_HOST_OPTIONS_FILE, " ".join(map(_escaped, _host_compiler_options(work, job))))
     return list(units)

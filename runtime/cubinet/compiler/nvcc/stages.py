@@ -25,7 +25,7 @@ from ..toolchain import Workspace, gencode
 from .audit import audit
 from .back_end import BackEnd
 from .fatbin import least_driver_for
-from .front_end import Translated, describe_structs, read_device_c, source_options, translate, write_sources
+from .front_end import Translated, describe_structs, read_device_c, source_options, translate, write_kernel_sources
 from .preprocessed import digest_preprocessed
 from .queries import asked_headers, queries_of
 
@@ -90,7 +90,7 @@ def run_preprocessor(work: Workspace, job: Job, virtual: Arch, earlier: Collecti
     `earlier` has the digests that the caller hopes for, if it is after no other.
     """
     arguments = ["-ptx", "--keep", "-gencode", gencode(virtual), *source_options(job, job.compile_options)]
-    units = write_sources(work, job, job.unit_text())
+    units = write_kernel_sources(work, job)
     texts = []
     warnings = ""
     for unit in units:

@@ -17,6 +17,13 @@ PATH = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
 needs_make = pytest.mark.skipif(not shutil.which("make"), reason="make is not installed")
 
 
+@pytest.fixture(autouse=True)
+def outside_make(monkeypatch):
+    """The suite itself may be started by Make."""
+    for name in "MAKELEVEL", "MAKEFLAGS":
+        monkeypatch.delenv(name, raising=False)
+
+
 def inputs(ws):
     """Build, and return the words of the rule after its target."""
     ws.build("--depfile", "out.d")
@@ -52,6 +59,37 @@ def test_the_rule_has_every_input_whether_or_not_there_was_work(ws):
 def test_a_name_that_make_would_misread_makes_the_rule_always_run(ws):
     ws.write({"k.cu": '#include "a=b.h"\n' + SCALE, "a=b.h": ""})
     assert relative(inputs(ws)) == {"kernels.yaml", "k.cu", ALWAYS}
+
+
+def test_a_target_that_make_would_misread_is_refused(ws):
+    command = "build", "kernels.yaml", "-o", "arch=80/out.cubinet", "--depfile", "out.d"
+    assert "a make rule cannot have arch=80/out.cubinet as its target" in ws.cli(*command, status=2).stderr
+
+
+def test_the_folder_of_an_optional_header_is_an_input(ws):
+    ws.write({"k.cu": '#include "sub/a.h"\n' + SCALE, "sub/a.h": '#if __has_include("local.h")\n#endif\n'})
+    assert relative(inputs(ws)) == {"kernels.yaml", "k.cu", "sub/a.h", "sub"}
+
+
+@needs_make
+def test_make_sees_a_new_header_in_the_folder_that_it_writes_to(ws):
+    source = '#include "a.h"\n#include "deep/b.h"\n#include "memory"\n#if __has_include("local.h")\n#endif\n'
+    ws.write({"k.cu": source + SCALE, "inc/a.h": "", "inc/deep/b.h": "", "inc/memory": "", "memory/unused.h": ""})
+    ws.write({"kernels.yaml": MANIFEST + "include_dirs: [inc]\n"})
+    rule = "out.cubinet:\n\tcubinet build kernels.yaml -o $@ --depfile out.d\n-include out.d\n"
+    (ws / "Makefile").write_text(rule)
+
+    def make(*options):
+        return subprocess.run(["make", *options], cwd=ws.root, env={**os.environ, "PATH": PATH}).returncode
+
+    assert make() == 0
+    ws.write({"unrelated.h": "", "inc/unrelated.h": ""})
+    assert make("--question") == 0
+    for name in "a.h", "local.h", "deep/b.h":
+        ws.write({name: ""})
+        os.utime(ws / name, (1, 1))  # as when it is moved here
+        assert make("--question") == 1
+        (ws / name).unlink()
 
 
 def test_an_edit_during_the_build_is_newer_than_the_bundle(ws):

@@ -6,7 +6,10 @@
     kernels.yaml:
     scale.cuh:
 
-The empty rules let Make go on when an input has been deleted. A folder is an input if a new file in it could matter.
+The empty rules let Make go on when an input has been deleted.
+
+A new file matters too, where the plan looked for one in vain. Make is given those names, in a rule that only it can
+read. Ninja and CMake are given the folders.
 """
 
 from __future__ import annotations
@@ -17,6 +20,7 @@ import os
 import re
 import time
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from cubinet.base import ArgumentError, BundleError
 from cubinet.compiler import ProjectFiles, Toolchain, find_toolchain
@@ -28,6 +32,8 @@ from .._pack import Kind, publish
 
 _UNWRITABLE = re.compile(r"[%=;|\\\x00-\x1f]|^~|\)$")  # what Make reads as syntax, and has no escape that Ninja shares
 _NEEDS_BACKSLASH = re.compile("[ #:]")
+_PLAIN_NAME = re.compile(r"[\w./+@-]+")  # which needs no escape in a function of Make's
+_NEVER_EXISTS = "cubinet-checks-every-time"  # an input that has the command run
 _OWN_START = re.compile(rb"[^\n]*: \\\n")  # such as `out.cubinet: \`
 
 
@@ -69,6 +75,11 @@ class Depfile:
         if os.path.realpath(path) == os.path.realpath(output):
             raise ArgumentError(f"the depfile and the bundle are both {path}; name another depfile")
         _DEPFILE.check(path)
+        is_generated = _has_generated_build(os.getcwd()) or _has_generated_build(os.path.dirname(path))
+        # Make would take `a=b/out: x` for a variable, and so see none of the inputs.
+        if _UNWRITABLE.search(output) and not is_generated:
+            raise ArgumentError(f"a make rule cannot have {output} as its target; use a path without = % ; | or \\")
+        self._is_for_make = "MAKELEVEL" in os.environ and not is_generated  # Make sets it for every command
         self._files = NotingFiles()
         # A bundle in a wheel is no file, so the wheel stands for it.
         self._files.found.update(filter(None, (split_wheel_path(manifest)[0] for manifest in manifests)))
@@ -81,6 +92,7 @@ class Depfile:
     def build(self, request: BuildRequest, jobs: int | None, keep_going: bool) -> Summary:
         """Run `request`, and write the rule. It always plans, since only a plan says where it looked for files."""
         plan = request.plan(self._files)
+        absent = set(self._files.absent)  # the build goes on to look for each of the system's headers
         summary = request.run(jobs, keep_going, self._files, plan)
 
         store = LocalStore()
@@ -88,14 +100,15 @@ class Depfile:
         record = load_record(store, self._output)
         if record and record.dependencies:  # a build with nothing to do has not looked at the plan
             system_headers += record.dependencies.system_headers
-        self._write(find_toolchain(store), system_headers)
+        self._write(_toolchain_files(find_toolchain(store), system_headers), absent)
         return summary
 
-    def _write(self, toolchain: Toolchain, system_headers: Iterable[SystemHeaders]) -> None:
+    def _write(self, toolchain_files: list[str], absent: Iterable[str]) -> None:
         """Write the rule, and leave the bundle newer than its inputs, even if it needed no writing."""
-        files = sorted(map(_normal, self._files.found)) + _toolchain_files(toolchain, system_headers)
-        folders = sorted(map(_normal, self._files.folders | self._shadowing_folders()))
-        text = os.fsencode(self._rules(dict.fromkeys(files + folders)))
+        missing_names, missing_folders = self._watched(absent)
+        files = sorted(map(_normal, self._files.found)) + toolchain_files
+        folders = sorted(map(_normal, self._files.folders | missing_folders))
+        text = os.fsencode(self._rules(dict.fromkeys(files + folders)) + self._rule_for_new_files(missing_names))
         if _content(self._path) != text:
             publish(self._path, _DEPFILE, lambda write: write(text))
         try:
@@ -112,22 +125,37 @@ class Depfile:
         except OSError:
             return False
 
-    def _shadowing_folders(self) -> set[str]:
-        """Return the folders in which a new header would be taken in place of one that the project has now.
+    def _watched(self, absent: Iterable[str]) -> tuple[set[str], set[str]]:
+        """Return the names for Make to look for, and the folders that change, if one of the `absent` files appears."""
+        names = set()
+        folders = set()
+        for path in filter(None, map(_first_missing, absent)):
+            name = self._name(path)
+            if self._is_for_make and _PLAIN_NAME.fullmatch(name):
+                names.add(name)
+            else:
+                folders.add(os.path.realpath(os.path.dirname(path)))
+        if not self._is_for_make:
+            # A build that keeps writing to one of its inputs would never be up to date.
+            written = [os.path.dirname(self._output), os.path.dirname(self._path)]
+            if self._is_relative:
+                written.append(os.curdir)
+            folders -= set(map(os.path.realpath, written))
+        return names, folders
 
-        Those where the build itself runs and writes are left out, or Make would never find it up to date.
-        """
-        names = {os.path.basename(path) for path in self._files.found}
-        folders = {_nearest_folder(path) for path in self._files.absent if os.path.basename(path) in names}
-        busy = [os.getcwd(), os.path.dirname(self._output), os.path.dirname(self._path)]
-        return set(map(os.path.realpath, folders)) - set(map(os.path.realpath, busy))
+    def _rule_for_new_files(self, names: set[str]) -> str:
+        """Return a rule that has Make run the command as soon as one of `names` exists, however old it is."""
+        if not names:
+            return ""
+        wildcard = f"$(wildcard {' '.join(sorted(names))})"
+        return f"{_escaped(self._output)}: $(if {wildcard},{_NEVER_EXISTS})\n{_NEVER_EXISTS}:\n"
 
     def _rules(self, paths: Iterable[str]) -> str:
         """Return the text for these inputs. If one cannot be named, a file that never exists takes its place."""
         names = [self._name(path) for path in paths]
         words = [_escaped(name) for name in names if self._can_be_named(name)]
         if len(words) < len(names):
-            words.append("cubinet-checks-every-time")
+            words.append(_NEVER_EXISTS)
         rule = " \\\n  ".join([f"{_escaped(self._output)}:", *words])
         return "".join([f"{rule}\n", *(f"{word}:\n" for word in words)])
 
@@ -173,12 +201,21 @@ def _visible_folders(top: str) -> list[str]:
     return list(entered)
 
 
-def _nearest_folder(path: str) -> str:
-    """Return the folder that changes when a file appears at `path`."""
-    folder = os.path.dirname(path)
-    while not os.path.isdir(folder):
-        folder = os.path.dirname(folder)
-    return folder
+def _has_generated_build(folder: str) -> bool:
+    """Tell whether `folder` is where Ninja builds, or is in CMake's build tree. Make may have started either."""
+    if os.path.exists(os.path.join(folder, "build.ninja")):
+        return True
+    path = Path(folder).absolute()
+    return any(os.path.exists(above / "CMakeCache.txt") for above in (path, *path.parents))
+
+
+def _first_missing(file: str) -> str | None:
+    """Return the first file or folder to be made if `file` is to appear, or None if something is in the way."""
+    path = file
+    while not os.path.isdir(os.path.dirname(path)):
+        path = os.path.dirname(path)
+    is_in_the_way = os.path.exists(path) and not os.path.isfile(file)  # as a folder `memory` is for `<memory>`
+    return None if is_in_the_way else _normal(path)
 
 
 def _normal(path: str) -> str:

@@ -101,6 +101,24 @@ def test_an_sdist_has_what_the_bundle_needs_whatever_git_ignores(project, monkey
         build(project, SdistBuilder)
 
 
+def test_an_sdist_has_the_text_of_a_linked_file(project):
+    project.write({"k.cu": '#include "a.h"\n#include "b.h"\n' + SCALE, "../shared/a.h": "// shared\n"})
+    for name in "a.h", "b.h":
+        (project / name).symlink_to("../shared/a.h")
+    with tarfile.open(build(project, SdistBuilder)) as sdist:
+        headers = [member for member in sdist if member.name.endswith(".h")]
+        assert [member.isfile() for member in headers] == [True, True]
+        assert [sdist.extractfile(member).read() for member in headers] == [b"// shared\n"] * 2
+
+
+def test_an_sdist_takes_no_namesake_for_a_header_above_a_linked_folder(project):
+    project.write({"../shared/src/k.cu": '#include "../a.h"\n' + SCALE, "../shared/a.h": "", "a.h": "// another\n"})
+    (project / "linked").symlink_to("../shared/src")
+    project.edit("kernels.yaml", "k.cu", "linked/k.cu")
+    with pytest.raises(SystemExit, match=r"an sdist cannot hold \.\./shared/a\.h, outside the project's folder"):
+        build(project, SdistBuilder)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -169,3 +187,10 @@ def test_an_editable_bundle_needs_a_compiler_only_after_an_edit(project, monkeyp
         with pytest.raises(cubinet.ToolchainError, match="is out of date, and cannot be built again: there is no nvcc"):
             refresh(*arguments)
         project.edit(name, new, old)
+
+
+def test_an_editable_bundle_says_why_it_needs_a_package_of_headers(project):
+    project.write({"kernels.yaml": MANIFEST + "include_dirs: [{package: only_for_builds}]\n"})
+    message = "editable install, so its manifests must work in this environment too: .* 'only_for_builds' is not"
+    with pytest.raises(cubinet.ManifestError, match=message):
+        refresh(str(project.root), str(project / "mylib/kernels.cubinet"))

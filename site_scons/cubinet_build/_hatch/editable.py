@@ -9,7 +9,7 @@ import math
 import os
 import sys
 
-from cubinet.base import BundleError, Error, ToolchainError, record_key, show_path
+from cubinet.base import BundleError, Error, ManifestError, ToolchainError, record_key, show_path
 from cubinet.formats import BundleReader
 from cubinet.model import Variant
 from cubinet.store import LocalStore
@@ -31,6 +31,10 @@ def refresh(root: str, bundle: str) -> None:
     settings = read_settings(root)
     try:
         build_bundle(settings, bundle)
+    except ManifestError as error:
+        # Without this, a package that only pip's build environment had would seem to be misspelled.
+        reason = "is of an editable install, so its manifests must work in this environment too"
+        raise ManifestError(f"{show_path(bundle)} {reason}: {error}") from None
     except (ToolchainError, BundleError) as error:
         # The compiler may have been only in pip's build environment, and the checkout may be read-only.
         if not _is_current(settings, bundle):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import posixpath
+import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from typing import TypedDict, cast
@@ -131,11 +132,16 @@ class BundleHook(BuildHookInterface):  # type: ignore[type-arg]
         sources = project_sources(self.root, settings)
         if sources.outside:
             raise mistake(
-                f"an sdist cannot hold {abbreviate(sources.outside)}, outside the project's folder; "
-                "link to it from inside, or build only a wheel"
+                f"an sdist cannot hold {abbreviate(sources.outside)}, outside the project's folder or above a link; "
+                "link to a folder that holds it and name it through that, or build only a wheel"
             )
         for name in sources.files:
-            data["force_include"][os.path.join(self.root, name)] = name
+            path = os.path.join(self.root, name)
+            if os.path.islink(path):  # Hatchling would keep the link, which may lead out of the sdist
+                copy = os.path.join(self._scratch.name, "links", name)
+                os.makedirs(os.path.dirname(copy), exist_ok=True)
+                path = shutil.copy(path, copy)
+            data["force_include"][path] = name
         for number, folder in enumerate(sources.include_dirs):
             is_empty = not any(name.startswith(folder + os.sep) for name in sources.files)
             if is_empty and folder != os.curdir:  # a build needs the folder, and an sdist has only files

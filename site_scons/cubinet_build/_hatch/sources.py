@@ -21,7 +21,7 @@ class ProjectSources(NamedTuple):
 
     files: list[str]
     include_dirs: list[str]
-    outside: list[str]  # what a relative path leads to above the project
+    outside: list[str]  # what a relative path leads to above the project, or above a linked folder
 
 
 def project_sources(root: str, settings: HookSettings) -> ProjectSources:
@@ -50,14 +50,9 @@ def project_sources(root: str, settings: HookSettings) -> ProjectSources:
         if not through or _is_within(path, real_root):
             paths.add(path)
 
-    names = _from_root(real_root, paths)
-    folders = _from_root(real_root, include_dirs)
-    outside = [name for name in names + folders if _climbs_out(name)]
-    return ProjectSources(
-        files=[name for name in names if not _climbs_out(name)],
-        include_dirs=[name for name in folders if not _climbs_out(name)],
-        outside=outside,
-    )
+    names, files_outside = _from_root(real_root, paths)
+    folders, folders_outside = _from_root(real_root, include_dirs)
+    return ProjectSources(names, folders, files_outside + folders_outside)
 
 
 def _named_files(plan: Plan) -> list[str]:
@@ -70,22 +65,30 @@ def _named_files(plan: Plan) -> list[str]:
     return paths
 
 
-def _from_root(root: str, paths: Iterable[str]) -> list[str]:
-    """Return, relative to `root`, those of `paths` that are spelled from there, and that no installer put there."""
+def _from_root(root: str, paths: Iterable[str]) -> tuple[list[str], list[str]]:
+    """Return, relative to `root`, those of `paths` that are spelled from there, and that no installer put there.
+
+    The first list has those that a copy of `root` can hold, and the second the rest.
+    """
     installed = [os.path.dirname(cubinet.__file__), os.path.dirname(os.path.dirname(__file__))]
-    names = set()
+    inside = set()
+    outside = set()
     for path in paths:
         if not path.startswith(root + os.sep) or any(_is_within(path, folder) for folder in installed):
             continue
         name = os.path.relpath(path, root)
-        if "site-packages" not in name.split(os.sep):  # as in a .venv in the project
-            names.add(name)
-    return sorted(names)
+        if "site-packages" in name.split(os.sep):  # as in a .venv in the project
+            continue
+        real_path = os.path.realpath(path)
+        if name.partition(os.sep)[0] == os.pardir:
+            outside.add(name)
+        elif os.path.realpath(os.path.join(root, name)) != real_path:
+            # A copy has no links, so there `link/../a.h` would be another file.
+            outside.add(os.path.relpath(real_path, root))
+        else:
+            inside.add(name)
+    return sorted(inside), sorted(outside)
 
 
 def _is_within(path: str, folder: str) -> bool:
     return os.path.normpath(path).startswith(folder + os.sep)
-
-
-def _climbs_out(name: str) -> bool:
-    return name.partition(os.sep)[0] == os.pardir

@@ -28,6 +28,8 @@ class LauncherFacts(NamedTuple):
     uses_cuda: bool = True  # False if it can reach no call of CUDA's, and so needs no context
     # Where each unit has a module of its own: for each unit whose kernels it can launch, the symbol of one of them.
     units: Mapping[str, str] | None = None
+    # For each parameter "", "&" or "&&", as it is declared. A `Param` has what the caller gives, which may be a value.
+    references: tuple[str, ...] = ()
 
 
 class Effects(NamedTuple):

@@ -50,6 +50,7 @@ _LAUNCHER = {
     "enumerators": Maybe({str: int}),
     "uses_cuda": Maybe(bool),
     "units": Maybe({str: str}),
+    "references": Maybe([str]),
 }
 _EFFECTS = {  # what is empty or false is left out
     "calls": Maybe([str]),
@@ -127,6 +128,8 @@ class _SlotEncoder:
             slot["launcher"] = facts.launcher._asdict()
             if facts.launcher.units is None:
                 del slot["launcher"]["units"]
+            if not any(facts.launcher.references):
+                del slot["launcher"]["references"]
             if facts.launcher.result:
                 slot["launcher"]["result"] = self._type_index(facts.launcher.result)
         if facts.unit_kernels is not None:
@@ -325,6 +328,7 @@ class Table:
             enumerators=fields.get("enumerators"),
             uses_cuda=fields.get("uses_cuda") is not False,
             units=fields.get("units"),
+            references=tuple(fields.get("references") or ()),
         )
 
     def _params(self, signature: int, slot: Mapping[str, object]) -> tuple[Param, ...]:

@@ -192,14 +192,20 @@ template <class cubinet_T> struct cubinet_referred<cubinet_T&> { using cubinet_a
 template <class cubinet_T> struct cubinet_unconst { using cubinet_as = cubinet_T; };
 template <class cubinet_T> struct cubinet_unconst<const cubinet_T> { using cubinet_as = cubinet_T; };
 
+// Whether a parameter is declared as a value, with `&` or with `&&`, which `cubinet_given` does not keep.
+template <class cubinet_T> constexpr unsigned char cubinet_ampersands = 0;
+template <class cubinet_T> constexpr unsigned char cubinet_ampersands<cubinet_T&> = 1;
+template <class cubinet_T> constexpr unsigned char cubinet_ampersands<cubinet_T&&> = 2;
+
 template <class cubinet_S, unsigned cubinet_N> struct cubinet_described;
 template <class cubinet_R, class... cubinet_A, unsigned cubinet_N>
 struct cubinet_described<cubinet_shape<cubinet_R, cubinet_A...>, cubinet_N> {
-    // The number of arguments that a call needs, then the parameters, and last the result.
+    // The number of arguments that a call needs, then the parameters, the result, and each one's ampersands.
     struct cubinet_signature_data {
         unsigned cubinet_required = cubinet_N;
         cubinet_texts<typename cubinet_given<cubinet_A>::cubinet_as..., typename cubinet_unconst<cubinet_R>::cubinet_as>
             cubinet_all = {};
+        unsigned char cubinet_references[sizeof...(cubinet_A) + 1] = {cubinet_ampersands<cubinet_A>..., 0};
     };
     // A type through which the debug information leads to the same, behind any reference.
     using cubinet_leads = void (*)(typename cubinet_referred<cubinet_A&>::cubinet_as*..., cubinet_R*);

@@ -167,17 +167,19 @@ def _judge(name: str, target_sets: _TargetSets, gpu: int, driver_version: int | 
 
 
 def _gpu_rows(gpu: int, outcomes: list[_Outcome], entry_count: int) -> list[Cells]:
-    """Return a row for each entry on `gpu`, or one row if all of the bundle's entries fare alike."""
+    """Return the rows for `gpu`. The most entries that fare alike come last, and share a row if no others are left."""
     names_by_fate: dict[tuple[Styled, str], list[str]] = {}
     for outcome in outcomes:
         if outcome.gpu == gpu:
             fate = Styled(outcome.summary(), _STYLES[outcome.ways[-1]]), "; ".join(outcome.reasons)
             names_by_fate.setdefault(fate, []).append(outcome.name)
-    rows = []
-    for fate, names in names_by_fate.items():
-        if len(names) == entry_count and entry_count > 1:
-            names = [f"all {entry_count}"]
-        rows += [(name, *fate) for name in names]
+    groups = sorted(names_by_fate.items(), key=lambda group: len(group[1]))
+    rows: list[Cells] = []
+    for (runs, reasons), names in groups:
+        if len(names) > 1 and len(rows) + len(names) == entry_count:
+            names = [f"the other {len(names)}" if rows else f"all {entry_count}"]
+        rows += [(name, runs, "") for name in names[:-1]]
+        rows.append((names[-1], runs, reasons))  # once, after all that they explain
     return under_heading((dotted(gpu), ", ".join(_CURRENT_GPUS.get(gpu, ()))), rows)
 
 

@@ -102,7 +102,7 @@ def test_a_wrong_choice_says_what_there_is(built, words, status, message):
 def test_the_code_is_the_variants_own_and_its_ptx_assembles_to_its_sass(built, ws):
     ptx = built.cli(*STEP, "--arch", "sm_80", "--ptx", env={"CUBINET_NVCC": "none"}).stdout
     assert ptx.startswith("// step(T=float, N=37): PTX for compute_80\n.version")
-    assert set(re.findall(r"\.entry (\w+)", ptx)) == {SYMBOL}
+    assert re.findall(r"\.entry (\w+)", ptx) == [SYMBOL]
     assert set(re.findall(r"shiftedILi(\d+)", ptx)) == {"37"}
 
     nvcc(ws.write({"shown.ptx": ptx}), "-cubin", "-arch=sm_80", "shown.ptx")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import sys
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
@@ -20,6 +22,8 @@ from .fatbin import modules_in
 
 _NAMES = {"ptx": "PTX", "sass": "machine code"}  # by the option that asks for it
 _EXAMPLES = {"ptx": "compute_80", "sass": "sm_90"}
+_SYMBOL = r"[\w$]+"
+_PROTOTYPE = rf"(?m)^(\.visible |\.weak )?\.entry (?P<name>{_SYMBOL})\s*\([^()]*\)[^;{{]*;"
 
 
 class _Listing(NamedTuple):
@@ -88,7 +92,13 @@ def _ptx(module: bytes, kernels: Collection[str]) -> str:
     ptx = Ptx(module.rstrip(b"\0").decode("utf-8", "replace"))
     if not any(map(ptx.is_kernel, kernels)):
         return ""
-    return _indented(ptx.excerpt(kernels))
+    return _indented(_without_needless_prototypes(ptx.excerpt(kernels)))
+
+
+def _without_needless_prototypes(ptx: str) -> str:
+    """Return PTX without the prototype of each kernel that nothing but its definition names."""
+    mentions = Counter(re.findall(_SYMBOL, ptx))
+    return re.sub(_PROTOTYPE, lambda prototype: "" if mentions[prototype["name"]] == 2 else prototype[0], ptx)
 
 
 def _indented(ptx: str) -> str:

@@ -53,6 +53,11 @@ def test_the_signatures_of_stored_bundles():
     assert second.entries["fill"].params["WIDE"] == ["1", None]
 
 
+def test_opening_a_wheel_says_to_install_it():
+    with pytest.raises(cubinet.BundleError, match="this is a wheel; install it"):
+        cubinet.open(FROZEN / "frozen_kernels-1.0-py3-none-any.whl")
+
+
 def test_a_name_stands_where_cxx_puts_it(built):
     bundle = built.open(jit="off")
     assert bundle.kernel("rows").signature == "void rows(float (*table)[4], const int* n, Hidden)"

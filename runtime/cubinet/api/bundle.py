@@ -77,7 +77,12 @@ def _open_reader(path: str | bytes | os.PathLike[str] | _Resource) -> BundleRead
     if isinstance(path, str | bytes | os.PathLike):
         name = os.fsdecode(path)
         _refresh_if_editable(name)
-        return BundleReader(name, name)
+        try:
+            return BundleReader(name, name)
+        except BundleError:
+            if name.endswith(".whl") and os.path.isfile(name):
+                raise BundleError(f"{name}: this is a wheel; install it, and open the bundle in its package") from None
+            raise
     if not hasattr(path, "read_bytes"):
         raise ArgumentError(f"expected a path or an importlib.resources object, got {type(path).__name__}")
     try:

@@ -1,6 +1,6 @@
 """What people see: tables, colours and live progress on a terminal, and the same words, plain, in a log.
 
-Only this layer imports Rich, and only once a command has something to draw on a terminal.
+Only this layer imports Rich, and only to draw on a terminal or to measure text that is not ASCII.
 """
 
 from typing import TYPE_CHECKING

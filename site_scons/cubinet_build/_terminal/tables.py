@@ -3,11 +3,13 @@
 A terminal and a log get the same layout. If a table is too wide, its widest columns of text are made narrower. A cell
 that is then too long for its column runs on, and the rest of its row follows on the next line. So a name stays in one
 piece, to be read, copied or searched for.
+
+Rich's tables do not serve here. They fold or crop such a name, have no heading that spans the columns, and take most of
+a millisecond for each row, of which a large bundle has a hundred thousand.
 """
 
 from __future__ import annotations
 
-import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TextIO
 
@@ -178,8 +180,9 @@ def _columns(text: str) -> int:
     """Return how many columns `text` takes. A Chinese letter takes two, and an accent that follows its letter none."""
     if text.isascii():
         return len(text)
-    letters = [letter for letter in text if not unicodedata.combining(letter)]
-    return len(letters) + sum(unicodedata.east_asian_width(letter) in "WF" for letter in letters)
+    from rich.cells import cell_len
+
+    return cell_len(text)
 
 
 def _wrap(text: str, width: int, splits_words: bool) -> Iterator[str]:

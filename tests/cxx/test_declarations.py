@@ -58,6 +58,7 @@ def test_values_are_split_by_the_same_rules():
         ("bool small = N < 3", "small", "bool", "N<3"),
         ("int x[4]", "x", "int[4]", ""),
         ("int (&row)[4]", "row", "int(&)[4]", ""),
+        ("int (&&row)[4]", "row", "int(&&)[4]", ""),
         ("float (*op)(int a)", "op", "float(*)(int a)", ""),
         ("[[maybe_unused]] int n __attribute__((unused))", "n", "int", ""),
         ("Ts... rest", "rest", "Ts...", ""),

@@ -138,7 +138,7 @@ def _where_name_would_be(groups: list[Group], length: int) -> int:
     for group in reversed(groups):
         if group[0] not in ("(", "["):
             break
-        if group[:2] in (["(", "*"], ["(", "&"]) and end < length:
+        if group[:2] in (["(", "*"], ["(", "&"], ["(", "&&"]) and end < length:
             return end - 2  # just inside the closing bracket
         end -= len(group)
     return end - 1

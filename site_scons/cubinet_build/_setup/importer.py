@@ -8,7 +8,9 @@ import shutil
 import subprocess
 import tempfile
 
-from cubinet.base import ArgumentError, ToolchainError, atomic
+from cubinet.base import ArgumentError, ToolchainError, atomic, file_digest, record_key
+from cubinet.compiler import Nvcc, Toolchain, fingerprint_of
+from cubinet.store import LocalStore
 
 from .toolkit import toolchain
 
@@ -27,10 +29,24 @@ def bundle_beside(importer: str) -> str:
 
 
 def write_importer(name: str, path: str) -> None:
-    """Write the shared object for the module `name`."""
+    """Write the shared object for the module `name`. The store keeps it, since it is the same for every Python."""
     if not _MODULE_NAME.fullmatch(name):
         raise ArgumentError("that is no name of a module; use letters, digits and '_', with '.' after each package")
     tools = toolchain()
+    fields = [("name", name), ("source", file_digest(_SOURCE)), ("options", " ".join(_OPTIONS))]
+    key = record_key("importer 1", [*fields, ("programs", fingerprint_of(Nvcc(tools), ("host",)))])
+    store = LocalStore()
+    data = store.get(key)
+    if data is None:
+        data = _compile(name, tools)
+        store.put(key, data, quiet=True)
+    store.touch(key)
+    with atomic.replacing(path) as file:
+        file.write(data)
+
+
+def _compile(name: str, tools: Toolchain) -> bytes:
+    """Return the shared object for the module `name`."""
     defines = [f'-DMODULE_NAME="{name}"', f"-DMODULE_INIT=PyInit_{name.rpartition('.')[2]}"]
     with tempfile.TemporaryDirectory(prefix="cubinet-") as folder:
         built = os.path.join(folder, "importer.so")
@@ -38,7 +54,8 @@ def write_importer(name: str, path: str) -> None:
         result = subprocess.run(command, env=tools.environment, capture_output=True, text=True, errors="replace")
         if result.returncode:
             raise ToolchainError(f"{tools.host} cannot compile the file that Python imports:\n{result.stderr}")
-        copy_in_one_step(built, path)
+        with open(built, "rb") as file:
+            return file.read()
 
 
 def copy_in_one_step(source: str, destination: str) -> None:

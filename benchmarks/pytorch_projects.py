@@ -66,7 +66,7 @@ def pytorch(bench: Bench) -> list[Measurement]:
         Measurement("small extension, empty store", cold.times.cpu, _BUILDER, small_time, faster=6),
         Measurement("small extension, after another", second.times.cpu, _BUILDER, small_time, faster=6),
         Measurement("empty .cu with torch/extension.h", with_header.cpu, "one without", without.cpu, times=2.5),
-        Measurement("the same, with a tensor in use", with_tensor.cpu, "one without", without.cpu, times=2.5),
+        Measurement("the same, with a tensor in use", with_tensor.cpu, "one without", without.cpu),
         Measurement("extension of kernels alone", kernels.times.cpu, _BUILDER, their_kernels.times.cpu, times=1.15),
         *(Measurement(f"call with {way}", ours, "pybind11", theirs, times=2) for way, (ours, theirs) in calls.items()),
     ]

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import re
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ...base import Malformed
@@ -33,6 +33,7 @@ class HostSignature(NamedTuple):
 
     params: tuple[Param, ...]
     required: int  # how many of them a call must give; the rest have defaults
+    references: tuple[str, ...]  # for each of them "", "&" or "&&"
     result: Param | None
     enumerators: dict[str, int] | None  # of the result, if that is an enum
 
@@ -54,10 +55,11 @@ def read_signatures(data: bytes, entry_points: Iterable[int]) -> tuple[dict[int,
         place = places[f"cubinet_signature_{number}"]
         content = sections[place.section].data[place.offset :]
         [required] = _WORD.unpack_from(content)
-        *params, result = _descriptions(content, _WORD.size)
+        (*params, result), end = _descriptions(content, _WORD.size)
         signatures[number] = HostSignature(
             params=tuple(debug_information.with_layout(each.param, number, place) for place, each in enumerate(params)),
             required=required,
+            references=tuple("&" * count for count in content[end : end + len(params)]),
             result=None if result.param.type == "void" else result.param,
             enumerators=debug_information.enumerators(number) if result.is_enum else None,
         )
@@ -82,18 +84,19 @@ def constant_objects(data: bytes, names: set[str], may_have_mutable: bool) -> se
     return constants
 
 
-def _descriptions(content: bytes, start: int) -> Iterator[_Description]:
-    """Yield the types that are described from `start` on. Each description is padded to a multiple of 4 bytes."""
+def _descriptions(content: bytes, start: int) -> tuple[list[_Description], int]:
+    """Return the types that are described from `start` on, and where they end. Each is padded to whole words."""
+    descriptions: list[_Description] = []
     while True:
         [how] = _WORD.unpack_from(content, start)
-        if how == _END:
-            return
         start += _WORD.size
+        if how == _END:
+            return descriptions, start
         end = content.index(b"\0", start + DESCRIPTION_NUMBERS.size) + 1
         param = described_type(content[start:end], respell=usual_spelling)
         if how == _FUNCTION_POINTER:
             param = param._replace(pointee=ANY_FUNCTION)
-        yield _Description(param, is_enum=how == _ENUM)
+        descriptions.append(_Description(param, is_enum=how == _ENUM))
         start = end + -end % _WORD.size
 
 

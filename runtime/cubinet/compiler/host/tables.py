@@ -88,6 +88,7 @@ class ProbedLaunchers(ProbedKernels):
             enumerators=signature.enumerators,
             uses_cuda=entry_point in self._library.cuda_users,
             units={label_of(unit): symbol for unit, symbol in places.values()} if assembly.units else None,
+            references=signature.references,
         )
         params = tuple(param._replace(name=name) for param, name in zip(signature.params, names, strict=True))
         effects = self._launcher_effects(index, params)

@@ -13,7 +13,6 @@ from .unit import host_unit_text
 
 _HOST_SUFFIXES = (".cpp", ".cc", ".cxx")
 _DEVICE_CODE = re.compile(rb"\b__(?:global|device|constant)__\b|<<<")
-_STANDARD_OPTION = re.compile(r"-std(?!\s*:)")
 
 
 class HostJob(Job):
@@ -80,15 +79,8 @@ class HostJob(Job):
         """Return whether the units are spared the costliest part of `<cmath>`. A debugger's user may want it all."""
         if self.compile_options.has_line_table:
             return False
-        mentions = self._mentions()
+        mentions = self.mentions()
         return not mentions.std or (not mentions.reach_them and self._starts_with_own_text())
-
-    def _mentions(self) -> special_functions.Mentions:
-        generated = [super().prelude(), *(_STANDARD_OPTION.sub("", word) for word in self.options)]
-        for instance in self.instances:
-            generated += [instance.expression, *instance.signature, *instance.globals]
-            generated += [text for _, text in (*instance.bindings, *instance.constants)]
-        return special_functions.mentions_of(self.snapshot, ["\n".join(generated)])
 
     def _starts_with_own_text(self) -> bool:
         """Return whether the top of this class's `unit_text` comes before all of the project's code."""
@@ -97,7 +89,7 @@ class HostJob(Job):
     def unit_text(self) -> str:
         """Return the translation unit that holds the job's instances."""
         text = host_unit_text(self.snapshot.mains, self.instances)
-        if self._omits_special_functions() and self._mentions().std:
+        if self._omits_special_functions() and self.mentions().std:
             return special_functions.THEIR_INCLUDES + text
         return text
 

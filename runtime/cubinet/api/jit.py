@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
+import sys
 from collections.abc import Iterable, Mapping, Set
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -111,7 +112,9 @@ def _jit(
         kind = Launcher if declared.is_launcher else Kernel
         if parsed.include_dirs or parsed.forced:
             folder = os.path.abspath(folder)
-        call = (folder, text, function, arguments, macros, options, headers, specific)
+        # Many kernels may have equal headers, and one copy serves. A slice is a plain `str`, as `intern` needs.
+        shared_headers = {name: sys.intern(content[:]) for name, content in headers.items()}
+        call = (folder, text, function, arguments, macros, options, shared_headers, specific)
         kernel = kind(variant, None, KernelGroup(None, snapshot, "on", None), lambda _: (restore, (call, variant.key)))
         _kernels.setdefault(request, _KeptKernel(kernel, snapshot))  # one for all, if threads race
     kept = _kernels[request]

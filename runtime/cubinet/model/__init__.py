@@ -9,7 +9,7 @@ from .params import Bits, Param, Pointee, Size, array_of, parameter_types
 from .table import DEPTH_LIMIT, EncodedImage, Table, checked_type, encode_table
 
 if TYPE_CHECKING:
-    from .declarations import declaration
+    from .declarations import declaration, declared_types, type_name
     from .driver_versions import OLDEST_DRIVER, cuda_of_release, driver_for_ptx, driver_name, ptx_of_driver
     from .elf import HostRequirements, Section, Symbol, elf_sections, elf_symbols, host_requirements
     from .library_types import dtype_of_type, library_type, plain_spelling, pointee_spelling, recognised
@@ -19,6 +19,8 @@ else:
     __getattr__ = on_demand(
         __name__,
         declaration="declarations",
+        declared_types="declarations",
+        type_name="declarations",
         OLDEST_DRIVER="driver_versions",
         cuda_of_release="driver_versions",
         driver_for_ptx="driver_versions",
@@ -92,6 +94,7 @@ __all__ = [
     "cuda_of_release",
     "cuda_version",
     "declaration",
+    "declared_types",
     "dotted",
     "driver_for_ptx",
     "driver_name",
@@ -118,4 +121,5 @@ __all__ = [
     "recognised",
     "row_to_add",
     "spell",
+    "type_name",
 ]

@@ -16,6 +16,7 @@ __all__ = [
     "Styled",
     "describe",
     "grouped_table",
+    "page_width",
     "paint",
     "paragraph",
     "table",
@@ -27,6 +28,11 @@ __all__ = [
 def warn(message: str) -> None:
     """Print a warning, apart from the command's result."""
     print(with_severities(f"cubinet: warning: {message}", sys.stderr), file=sys.stderr)
+
+
+def page_width() -> int:
+    """Return the columns that a result should fit."""
+    return Page(sys.stdout).width
 
 
 def table(header: Sequence[str], rows: Sequence[Row], numeric_from: int | None = None) -> str:

@@ -31,7 +31,10 @@ class _Bundle(cubinet.Bundle):
     def entries(self) -> Mapping[Any, cubinet.EntryInfo]: ...
 {methods}
 def open(jit: str | None = None, driver: str | None = None) -> _Bundle:
-    """The bundle of kernels, opened once. Takes the options of `cubinet.open`."""
+    """The bundle of kernels, opened once. Takes the options of `cubinet.open`.
+
+    Type checkers let it take only its own entries' names. Declare it as `cubinet.Bundle` to pass any `str`.
+    """
 '''
 
 # Without this, a type checker would take the module that loads an extension for all that the extension has.

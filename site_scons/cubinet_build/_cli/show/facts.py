@@ -8,9 +8,9 @@ from typing import NamedTuple
 from cubinet.base import count, show_size
 from cubinet.cxx import demangled
 from cubinet.formats import BundleReader, ListedVariant, Placement
-from cubinet.model import RESOURCES, Entry, Facts, Param, Variant, cuda_version, declaration
+from cubinet.model import RESOURCES, Entry, Facts, Param, Variant, cuda_version, declaration, declared_types, type_name
 
-from ..display import Cells, Heading, Row, Styled, describe, grouped_table, paragraph, table
+from ..display import Cells, Heading, Row, Styled, describe, grouped_table, page_width, paragraph, table
 from ..listing import describe_image
 from ..result import Result
 from .choice import Chosen, for_target, no_image
@@ -123,7 +123,7 @@ def _sections(part: _Part) -> Iterator[str]:
         yield "It has no image: 'exclude' or 'requires' leaves it no target."
         return
     facts = part.targets[0].facts
-    yield paragraph(part.signature or "", "command")
+    yield paragraph(declaration(part.variant, facts.params, facts.launcher, width=page_width()), "command")
     yield from _layout_tables(part)
     yield _constant_table(part.targets)
     yield _variable_table(facts)
@@ -172,8 +172,10 @@ def _layout_tables(part: _Part) -> Iterator[str]:
 def _layouts(facts: Facts) -> str:
     """Return the tables of one target's parameters and structs."""
     tables = []
+    rows: list[Row]
     if facts.params and facts.launcher:  # a host function's parameters lie in no one block
-        rows: list[Row] = [(param.name, param.type, param.size) for param in facts.params]
+        types = declared_types(facts.params, facts.launcher)
+        rows = [(param.name, spelling, _given_size(param)) for param, spelling in zip(facts.params, types, strict=True)]
         tables.append(table(("parameter", "type", "size"), rows, numeric_from=2))
     elif facts.params:
         rows = [_field_row(param) for param in facts.params]
@@ -185,11 +187,18 @@ def _layouts(facts: Facts) -> str:
         _find_structs(param, structs)
     rows = []
     for struct in structs.values():
-        rows.append(Heading(struct.type, count(struct.size, "byte")))
+        rows.append(Heading(type_name(struct), count(struct.size, "byte")))
         rows += [_field_row(field) for field in struct.fields]
     if rows:
         tables.append(grouped_table("struct", ("field", "type", "offset", "size"), rows, numeric_from=2))
     return "\n\n".join(tables)
+
+
+def _given_size(param: Param) -> int:
+    """Return the size of what a launcher is given, which for a reference is what that refers to."""
+    if param.kind == "reference" and param.pointee:
+        return param.pointee.size
+    return param.size
 
 
 def _find_structs(param: Param | None, structs: dict[str, Param]) -> None:
@@ -210,7 +219,7 @@ def _find_structs(param: Param | None, structs: dict[str, Param]) -> None:
 
 def _field_row(field: Param) -> Cells:
     """Return the row of a parameter or a field."""
-    spelling = field.type
+    spelling = type_name(field)
     if field.bits:
         spelling += f" : {field.bits.width}, from bit {field.bits.shift}"
     return (field.name, spelling, field.offset, field.size)
@@ -233,7 +242,7 @@ def _variable_table(facts: Facts) -> str:
     rows: list[Cells] = []
     for name in facts.globals:
         variable = facts.variables.get(name)
-        rows.append((name, variable.type, variable.size) if variable else (name, None, None))
+        rows.append((name, type_name(variable), variable.size) if variable else (name, None, None))
     return table(("global", "type", "size"), rows, numeric_from=2) if rows else ""
 
 

@@ -31,7 +31,7 @@ def figures(ws, name, arch):
 
 @pytest.mark.recipe
 def test_the_figures_in_the_cubin_are_those_that_ptxas_reports(ws, monkeypatch):
-    archs = ["sm_80", "sm_120"]
+    archs = ["sm_80", "sm_90"]
     write_kernels(ws, [f"compute_80:{arch}" for arch in archs])
     is_light = back_end.has_only_light_kernels
     verdicts = []

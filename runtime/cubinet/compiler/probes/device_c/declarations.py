@@ -10,9 +10,11 @@ The text is regular: names are mangled, each declaration declares one thing, and
 
 from __future__ import annotations
 
+import functools
 import re
 from typing import Literal, NamedTuple
 
+from ....cxx import demangled
 from .source_lines import Doubt, Place
 
 _END_OF_DECLARATIONS = b'\n#include "common_functions.h"'  # the functions' bodies follow, and are most of the file
@@ -106,11 +108,17 @@ class Declarations:
 
     def name_of_enum(self, identifier: str) -> str:
         """Return the C's name for the one enum that the source calls `identifier`."""
-        ending = f"{len(identifier)}{identifier}"
-        names = [name for name in self._enums if name == identifier or name.endswith((ending, f"{ending}E"))]
+        names = self._enums_by_identifier.get(identifier, [])
         if len(names) != 1:
             raise Doubt(f"{len(names)} enums are called {identifier}")
         return names[0]
+
+    @functools.cached_property
+    def _enums_by_identifier(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name in self._enums:
+            names.setdefault(demangled(name).rpartition("::")[2], []).append(name)
+        return names
 
     def typedef(self, name: str) -> Declaration:
         """Return the declaration of a typedef."""

@@ -26,6 +26,8 @@ _PUNCTUATION = [b"(", b")", b"{", b"}", b"[", b"]", b";", b",", b"\0"]  # none c
 
 _REMEMBERED = 256
 _digests: dict[str, str] = {}  # by that of the exact text, which a job's steps and its image both ask about
+_REMEMBERED_RUNS = 8192
+_run_digests: dict[str, str] = {}  # likewise for each run of code, most of which a library's shards have in common
 
 
 class _Marker(NamedTuple):
@@ -67,7 +69,7 @@ def _significant_parts(text: bytes) -> Iterator[bytes]:
 
     opening, *marked = _WORK_FOLDER_MARKER.split(text)  # each marker adds its file, its flags and the text after it
     yield opening
-    project_code = []
+    project_runs: list[list[bytes]] = []  # the project's code, from each change of file to the next
     place = None
     for file, flags, following in zip(marked[::3], marked[1::3], marked[2::3], strict=True):
         code, outside = _split_at_marker(following)
@@ -76,14 +78,25 @@ def _significant_parts(text: bytes) -> Iterator[bytes]:
             place = marker
             code = b"\n#%s%s%s" % (file, b" 3" if marker.is_system else b"", code)
             yield file
+            project_runs.append([])
         if _PROJECT_FILE.match(file):
-            project_code.append(code)
+            project_runs[-1].append(code)
         else:
             yield code
         if outside:
             place = None
             yield outside
-    yield from _without_spaces(b"".join(project_code))
+    for run in filter(None, project_runs):
+        yield _digest_without_spaces(b"".join(run))
+
+
+def _digest_without_spaces(code: bytes) -> bytes:
+    exact = digest(code)
+    significant = _run_digests.get(exact) or digest(b"\0".join(_without_spaces(code)))
+    if len(_run_digests) >= _REMEMBERED_RUNS:
+        _run_digests.clear()
+    _run_digests[exact] = significant
+    return significant.encode()
 
 
 def _split_at_marker(text: bytes) -> tuple[bytes, bytes]:

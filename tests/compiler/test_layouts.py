@@ -1,13 +1,17 @@
 """Layouts that are read from the front end's C equal those in the debug information of a second run."""
 
+import contextlib
+import os
 import random
 import re
 from pathlib import Path
 
 import pytest
 
+from cubinet.base import Malformed
 from cubinet.compiler.probes.device_c.answers import DeviceC
 from cubinet.compiler.probes.device_c.source_lines import Doubt
+from cubinet.compiler.probes.dwarf import BadLayout
 from workspace import ROOT, Workspace
 
 pytestmark = pytest.mark.recipe
@@ -29,9 +33,17 @@ class BothWays:
 
     def __init__(self, ws):
         self.doubted = {}  # why a struct took the second run, by the symbol of its kernel or global
+        self.inputs = None  # of the reader
+        self.questions = []
+        start = DeviceC.__init__
         read = DeviceC._checked_layout
 
+        def start_and_note(device_c, *inputs):
+            self.inputs = inputs
+            start(device_c, *inputs)
+
         def read_and_note(device_c, question, *facts):
+            self.questions.append((question, *facts))
             try:
                 return read(device_c, question, *facts)
             except Doubt as reason:
@@ -44,6 +56,7 @@ class BothWays:
         bundles = []
         for name, layout in ("cheap", read_and_note), ("slow", doubt):
             with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(DeviceC, "__init__", start_and_note)
                 patch.setattr(DeviceC, "_checked_layout", layout)
                 result = ws.cli("build", "kernels.yaml", "-o", f"{name}.cubinet", env={"CUBINET_CACHE": ws / name})
             assert "layouts are unknown" not in result.stderr
@@ -118,6 +131,22 @@ def test_a_layout_that_the_probes_contradict_is_not_used(ws, monkeypatch):
     ws.write({"k.cu": source, "kernels.yaml": manifest_for(["S"])}).build()
     [param] = ws.open().kernel("by_value", T="S").image("compute_80").params
     assert [field.name for field in param.fields] == ["first", "second"]
+
+
+@pytest.mark.slow
+def test_c_of_another_form_raises_nothing_but_doubt(both):
+    content, preprocessed = both.inputs
+    own_lines = preprocessed[preprocessed.rindex("\n# ", 0, preprocessed.index("struct Empty {};")) :]
+    words = re.findall(rb"\w+|\W", content[: content.index(b"cubinet_probe_anchor")])
+    chance = random.Random(1)
+    for _ in range(int(os.environ.get("PARSER_EXAMPLES", 100))):
+        changed = list(words)
+        for position in chance.sample(range(len(words)), 30):
+            changed[position] = chance.choice([b"", b"0", chance.choice(words)])
+        device_c = DeviceC(b"".join(changed) + content[content.index(b"cubinet_probe_anchor") :], own_lines)
+        for question in both.questions:
+            with contextlib.suppress(Doubt, BadLayout, Malformed, RecursionError):
+                device_c._checked_layout(*question)
 
 
 MEMBER_TYPES = (

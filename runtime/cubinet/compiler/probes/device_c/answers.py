@@ -100,6 +100,6 @@ class DeviceC:
 
     def _plain(self, ctype: CType) -> CType:
         """Return the type behind any typedefs."""
-        while ctype.kind == "typedef":
-            ctype = self._declarations.typedef(ctype.name).type
-        return ctype
+        if ctype.kind != "typedef":
+            return ctype
+        return self._plain(self._declarations.typedef(ctype.name).type)

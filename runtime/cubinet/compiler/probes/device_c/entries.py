@@ -279,7 +279,7 @@ class CEntries:
         """Return one member for a base whose pieces are the first of `placed`. They must lie as they do in the base."""
         record = self._declarations.record(whole_name(name))
         base = self._record(name)
-        if record.packing or record.attributes.packed or len(placed) < len(base.members):
+        if record.packing or record.attributes.packed or not 0 < len(base.members) <= len(placed):
             raise Doubt(f"{name} is packed, or lacks members")
         start = placed[0].bit - base.members[0].bit
         for piece, own in zip(placed, base.members, strict=False):

@@ -89,9 +89,9 @@ def gencode(arch):
     return f"-gencode=arch={arch.replace('sm_', 'compute_')},code={arch}"
 
 
-def build_bundle(folder, manifests, archs=()):
+def build_bundle(folder, manifests, archs=(), options=()):
     toolchain()
-    cli("build", *manifests, *(f"--arch={arch}" for arch in archs), "-o", folder / BUNDLE)
+    cli("build", *manifests, *(f"--arch={arch}" for arch in archs), *options, "-o", folder / BUNDLE)
 
 
 def own_bundle(name):
@@ -119,17 +119,21 @@ def cub_sum(folder, arch):
     build_bundle(folder, [ROOT / "examples/cub/sum.yaml"], [arch, "compute_80"])
 
 
+def cutlass_example(folder, name):
+    """Leave the sources out, since CUTLASS's are 20 MiB."""
+    require("cutlass_library", "the package nvidia-cutlass")
+    build_bundle(folder, [ROOT / f"examples/cutlass/{name}.yaml"], options=["--no-sources"])
+
+
 def ampere_gemm(folder, arch):
     require_ampere(arch)
-    require("cutlass_library", "the package nvidia-cutlass")
-    build_bundle(folder, [ROOT / "examples/cutlass/ampere.yaml"])
+    cutlass_example(folder, "ampere")
 
 
 def hopper_gemm(folder, arch):
     if arch != "sm_90":
         raise CannotBuild(f"needs Hopper, and this is {arch}")
-    require("cutlass_library", "the package nvidia-cutlass")
-    build_bundle(folder, [ROOT / "examples/cutlass/hopper.yaml"])
+    cutlass_example(folder, "hopper")
 
 
 def swiglu_wheel(folder, arch):

@@ -82,7 +82,6 @@ def _torch(gpu):
 
 @pytest.fixture
 def torch(_torch):
-    _torch.compiler.reset()
     yield _torch
     _torch.cuda.synchronize()
 
@@ -90,6 +89,7 @@ def torch(_torch):
 @pytest.fixture
 def compile_whole(gpu, torch):
     """`torch.compile` with no breaks. A rehearsal does without Inductor, whose kernels the stand-in cannot run."""
+    torch.compiler.reset()
 
     def compile_whole(function, mode="default", **keywords):
         if not gpu.standin:

@@ -70,7 +70,10 @@ def test_prebuilt(rig, demo, demo_variants, entry):
 
 @pytest.mark.parametrize("entry", CHECKS)
 def test_from_ptx(rig, demo, only_ptx, demo_variants, entry):
-    [arch] = check_all(rig, only_ptx(demo), demo_variants, entry)
+    variants = [item for item in demo_variants if item["name"] == entry]
+    if rig.gpu.standin:  # whose interpreter would take many minutes for them all
+        variants = variants[:1]
+    [arch] = check_all(rig, only_ptx(demo), variants, entry)
     assert arch.startswith("compute_")
 
 

@@ -8,7 +8,7 @@ import functools
 from ctypes import byref, c_int, c_void_p, pointer
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 import standin
 from cubinet.pytorch import shielded
@@ -38,8 +38,8 @@ class Operators:
     def run(self, operator, *args, **keywords):
         if not torch.cuda.is_current_stream_capturing():
             return on_cpu.run_on_host(operator, *args, **keywords)
-        # These aliases keep only addresses, as a graph does.
-        host_args, host_keywords = tree_map(on_cpu.on_host, (args, keywords))
+        # These aliases keep only addresses, as a graph does. A generator is read at each replay.
+        host_args, host_keywords = tree_map_only((torch.Tensor, torch.device), on_cpu.on_host, (args, keywords))
         if operator._schema.is_mutable:
             result = keywords.get("out", args[0])
         else:
@@ -47,7 +47,8 @@ class Operators:
         outputs = tree_leaves(tree_map(on_cpu.on_host, result))
 
         def replay():
-            for output, value in zip(outputs, tree_leaves(operator(*host_args, **host_keywords)), strict=True):
+            values = operator(*host_args, **tree_map_only(torch.Generator, on_cpu.on_host, host_keywords))
+            for output, value in zip(outputs, tree_leaves(values), strict=True):
                 output.copy_(value)
 
         index = c_int(len(self._captured))

@@ -266,7 +266,8 @@ def rich(tmp_path_factory):
     """Has a launcher, a linked image and a struct's layout."""
     source = """\
         struct Base { short a : 3; };
-        struct Params : Base { union { int i; float f; } u; double d[2]; const int* p; };
+        typedef double Aligned __attribute__((aligned(8)));  // so that the layout comes from debug information
+        struct Params : Base { union { int i; float f; } u; Aligned d[2]; const int* p; };
         __device__ int twice(int);
         __global__ void k(Params p, int* x) { *x = twice(p.a); }
         int run(Params p, int* x) { k<<<1, 1>>>(p, x); return p.u.i; }

@@ -229,18 +229,19 @@ def test_an_extension_is_no_kernel(built):
         built.open().extension("pkg._C:k.cu")
 
 
-def compiled_for(bundle, gpu):
+def compiled_for(bundle, gpu, driver_version=None):
     """Return the image that a miss on `gpu` gives k.cu, or the error."""
     reader = BundleReader(str(bundle), "bundle")
     [variant] = [variant for variant, _ in reader.variants() if variant.entry.unit == "k.cu"]
     request = JitRequest([variant], lambda digest: Snapshot(*reader.sources(digest)), "release", lambda _: None)
-    return compile_requests([request], gpu)[0][variant.key]
+    return compile_requests([request], gpu, driver_version)[0][variant.key]
 
 
 def test_a_jit_takes_the_gpus_own_target_and_keeps_the_kernels_names(built, ws):
     image = compiled_for(built.bundle, 90)
     [listed] = [row for row in built.json("list", built.bundle) if row["name"] == "pkg._C:k.cu"]
     assert (image.arch, list(image._unit_kernels)) == ("sm_90", list(listed["images"][0]["kernels"]))
+    assert compiled_for(built.bundle, 90, 12040).arch == "compute_90"  # that driver takes no machine code of CUDA 13
 
 
 def test_a_jit_takes_a_listed_target_if_host_code_reads_the_list(ws):

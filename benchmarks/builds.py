@@ -59,7 +59,7 @@ def light(bench: Bench) -> list[Measurement]:
     rows = []
     for work, workload in cases.items():
         ours, unit = medians(bench.size(5, 1), _cold(bench, workload), _one_unit(bench, workload))
-        rows += timed_rows(work, ours, _UNIT, unit, cpu={"times": 1.3})
+        rows += timed_rows(work, ours, _UNIT, unit, cpu={"times": 1.3}, wall={"headline": True})
     return rows
 
 
@@ -69,7 +69,7 @@ def cutlass(bench: Bench) -> list[Measurement]:
     workload = workloads.cutlass(bench.size(8, 2))
     work = f"cold build, {len(workload.instantiations())} CUTLASS GEMMs"
     ours, unit = medians(bench.size(5, 1), _cold(bench, workload), _one_unit(bench, workload))
-    return timed_rows(work, ours, _UNIT, unit, wall={"times": 0.85})
+    return timed_rows(work, ours, _UNIT, unit, wall={"times": 0.85, "headline": True})
 
 
 def cutlass_each(bench: Bench) -> list[Measurement]:
@@ -78,7 +78,7 @@ def cutlass_each(bench: Bench) -> list[Measurement]:
     workload = workloads.cutlass(bench.size(8, 2))
     work = f"cold build, {len(workload.instantiations())} CUTLASS GEMMs"
     [ours] = medians(bench.size(3, 1), _cold(bench, workload))
-    return timed_rows(work, ours, _EACH, _one_each(bench, workload), wall={"faster": 1, "headline": True})
+    return timed_rows(work, ours, _EACH, _one_each(bench, workload), wall={"faster": 1})
 
 
 def layouts(bench: Bench) -> list[Measurement]:
@@ -135,7 +135,7 @@ def edits(bench: Bench) -> list[Measurement]:
         after_inserting("#if __CUDA_ARCH__ == 900\n  __syncthreads();\n#endif\n", compiles=1),
     )
     return [
-        *timed_rows("a comment edited", comment, "a cold build", first, wall={"faster": 5, "headline": True}),
+        *timed_rows("a comment edited", comment, "a cold build", first, wall={"faster": 5}),
         *timed_rows("one target's branch edited, of two", branch, "a cold build", first),
     ]
 

@@ -30,11 +30,12 @@ _SECOND_LINE = 0.28
 
 
 def draw(records: list[dict[str, Any]], path: Path) -> None:
-    """Write a chart with one bar for each headline row, from 1x to its ratio, on a logarithmic scale."""
+    """Write a chart with one bar for each headline row, best first, from 1x to its ratio, on a logarithmic scale."""
     rows = [row for record in records for row in record["rows"] if row["headline"]]
     if not rows:
         return
-    ratios = [row["theirs"] / row["ours"] for row in rows]
+    rows.sort(key=_speed_up, reverse=True)
+    ratios = [_speed_up(row) for row in rows]
     low = min(1, *ratios)
     high = max(2, *ratios)
     span = high / low  # on a logarithmic scale, a share of the width is a power of this
@@ -55,9 +56,14 @@ def draw(records: list[dict[str, Any]], path: Path) -> None:
         figure.savefig(path, transparent=True, metadata={"Date": None, "Creator": None})
 
 
+def _speed_up(row: dict[str, Any]) -> float:
+    """Return how many times faster cubinet is than the row's peer. Below 1, it is slower."""
+    return row["theirs"] / row["ours"]
+
+
 def _draw_row(axes: Axes, position: int, row: dict[str, Any], gap: float) -> None:
     """Draw a row's bar, with its name to the left and its figures to the right, a factor of `gap` past its end."""
-    ratio = row["theirs"] / row["ours"]
+    ratio = _speed_up(row)
     if ratio >= 1:
         colour = _FASTER
         verdict = f"{_factor(ratio)} faster"

@@ -21,6 +21,7 @@ class LauncherBuild(NamedTuple):
     function: str
     archs: list[str]
     bar: float  # the most that it may take of nvcc's time
+    headline: bool = False
 
 
 _BUILDS = [
@@ -28,7 +29,7 @@ _BUILDS = [
     LauncherBuild("a small launcher, five targets", "small_launcher.cu", "scale", _FIVE_TARGETS, 1.25),
     LauncherBuild("a small launcher that uses std, one target", "std_launcher.cu", "scale", ["sm_80"], 1.5),
     LauncherBuild("a small launcher that uses std, five targets", "std_launcher.cu", "scale", _FIVE_TARGETS, 1.25),
-    LauncherBuild("a CUB launcher that takes a struct", "cub_launcher.cu", "sum", ["sm_80"], 1.25),
+    LauncherBuild("a CUB launcher that takes a struct", "cub_launcher.cu", "sum", ["sm_80"], 1.25, headline=True),
 ]
 _OTHER = LauncherBuild("filling the store", "calls.cu", "run_axpy", ["sm_80"], 0)
 
@@ -56,7 +57,7 @@ def _measure(bench: Bench, build: LauncherBuild) -> Measurement:
         return bench.run(*compilers, "-c", "-O2", *targets, source, cwd=bench.fresh("checkout")).times
 
     ours, theirs = medians(bench.size(5, 1), with_cubinet, with_nvcc)
-    return Measurement(f"{build.work}: processor time", ours.cpu, "nvcc -c", theirs.cpu, times=build.bar)
+    return Measurement(build.work, ours.cpu, "nvcc -c", theirs.cpu, times=build.bar, headline=build.headline)
 
 
 def _build(bench: Bench, build: LauncherBuild, store: Path) -> Times:

@@ -64,7 +64,7 @@ def tensors(bench: Bench) -> list[Measurement]:
     work = "checked launch, PyTorch tensors"
     return [
         Measurement(work, seconds["native"], _PYTHON_PATH, seconds["python"], faster=6),
-        Measurement(work, seconds["native"], _TVM_FFI, seconds["tvm-ffi"], times=1.5),
+        Measurement(work, seconds["native"], _TVM_FFI, seconds["tvm-ffi"], times=1.5, headline=True),
         Measurement("launcher call, PyTorch tensors", seconds["launcher"], _TVM_FFI, seconds["tvm-ffi"]),
     ]
 

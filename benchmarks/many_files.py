@@ -97,7 +97,7 @@ def many_files(bench: Bench) -> list[Measurement]:
     work = "extension of 100 files"
     return [
         Measurement(f"{work}, no-op", our_no_op.wall, _BUILDER, their_no_op.wall, faster=1),
-        Measurement(f"{work}, one edited", our_edit.wall, _BUILDER, their_edit.wall, faster=1),
+        Measurement(f"{work}, one edited", our_edit.wall, _BUILDER, their_edit.wall, faster=1, headline=True),
         Measurement(f"{work}, for {_SECOND} next: sources compiled", int(compiled[1]), unit="count", limit=0),
         Measurement(f"{work}, for {_SECOND} next", our_second.wall, _BUILDER, their_first.wall),
     ]

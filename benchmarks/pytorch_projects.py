@@ -19,6 +19,7 @@ _SMALL = [HERE / "pytorch_small" / "binding.cpp", HERE / "pytorch_small" / "kern
 _KERNELS = [HERE / "kernels" / "block_sorts.cu"]
 _HEADER = "#include <torch/extension.h>\n"
 _USES_A_TENSOR = "int64_t count(torch::Tensor x) { return x.numel(); }\n"
+_CHARTED_CALL = "torch::empty_like, CUDA"
 _SETUP = """\
 from setuptools import setup
 from torch.utils.cpp_extension import BuildExtension, CUDAExtension
@@ -62,14 +63,20 @@ def pytorch(bench: Bench) -> list[Measurement]:
     calls = _time_calls(bench, cold, their_small)
 
     small_time = their_small.times.cpu
+    charted = {"faster": 6, "headline": True}
     return [
-        Measurement("small extension, empty store", cold.times.cpu, _BUILDER, small_time, faster=6),
-        Measurement("small extension, after another", second.times.cpu, _BUILDER, small_time, faster=6),
+        Measurement("small extension, empty store", cold.times.cpu, _BUILDER, small_time, **charted),
+        Measurement("small extension, after another", second.times.cpu, _BUILDER, small_time, **charted),
         Measurement("empty .cu with torch/extension.h", with_header.cpu, "one without", without.cpu, times=2.5),
         Measurement("the same, with a tensor in use", with_tensor.cpu, "one without", without.cpu),
         Measurement("extension of kernels alone", kernels.times.cpu, _BUILDER, their_kernels.times.cpu, times=1.15),
-        *(Measurement(f"call with {way}", ours, "pybind11", theirs, times=2) for way, (ours, theirs) in calls.items()),
+        *(_call_row(way, ours, theirs) for way, (ours, theirs) in calls.items()),
     ]
+
+
+def _call_row(way: str, ours: float, theirs: float) -> Measurement:
+    """Return the row for one way to allocate. The chart shows the commonest."""
+    return Measurement(f"call with {way}", ours, "pybind11", theirs, times=2, headline=way == _CHARTED_CALL)
 
 
 def _project(bench: Bench, name: str, sources: list[Path]) -> Path:

@@ -56,7 +56,8 @@ static CUresult check_range(CUdeviceptr pointer, size_t size, CUmemLocation loca
 }
 
 static CUmemLocation location_of(CUdevice device) {
-    return (CUmemLocation){device == CU_DEVICE_CPU ? CU_MEM_LOCATION_TYPE_HOST : CU_MEM_LOCATION_TYPE_DEVICE, device};
+    CUmemLocationType type = device == CU_DEVICE_CPU ? CU_MEM_LOCATION_TYPE_HOST : CU_MEM_LOCATION_TYPE_DEVICE;
+    return (CUmemLocation){.type = type, .id = device};  // by name, since later headers put `id` in a union
 }
 
 #undef cuMemPrefetchAsync

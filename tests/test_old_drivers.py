@@ -27,6 +27,19 @@ kernels:
 """
 SOURCE = "template <int N> __global__ void put(int* out) { *out = N; }"
 
+# The newest nvcc itself writes such accesses for a volatile variable. The hint is for a load of CUTLASS's kind.
+LATE_FEATURES = r"""
+__global__ void late(int* out) {
+    int cells[2], value;
+    size_t address = __cvta_generic_to_local(cells);
+    asm volatile("st.volatile.local.u32 [%0+4], %1;" :: "l"(address), "r"(20) : "memory");
+    asm volatile("ld.volatile.local.u32 %0, [%1+4];" : "=r"(value) : "l"(address) : "memory");
+    volatile int own[2] = {1, 2};
+    asm volatile(".pragma \"used_bytes_mask 0xf\"; ld.global.u32 %0, [%1];" : "=r"(cells[0]) : "l"(out));
+    *out = value + own[value / 20];
+}
+"""
+
 # Each call here has a newer version, which CUDA 13's headers choose.
 LAUNCHER = """
 #include <cuda.h>
@@ -124,6 +137,15 @@ def test_a_cuda_12_driver_runs_the_bundles_ptx(built, driver, version):
     assert (*outcome(driver, address), driver.load_attempts) == ("compute_80", 7, 1)
 
 
+def test_volatile_locals_and_hints_need_no_later_driver(ws, driver):
+    ws.write({"k.cu": LATE_FEATURES, "kernels.yaml": "archs: [compute_80]\nkernels: {late: {source: k.cu}}"}).build()
+    address = machine(driver, 12000)
+    ws.open(jit="off").kernel("late").launch(1, 1, address)
+    assert outcome(driver, address) == ("compute_80", 22)
+    shown = ws.cli("show", "out.cubinet", "late", "--ptx").stdout
+    assert "st.volatile.u32 [%generic+4]" in shown  # still volatile
+
+
 def test_a_chosen_compression_counts_towards_the_least_driver(ws, driver):
     ws.write({"k.cu": SOURCE, "kernels.yaml": "kernels: {put: {source: k.cu, template: {N: [7]}}}\n"})
     ws.edit("kernels.yaml", "kernels:", "options: [--compress-mode=size]\nkernels:")
@@ -159,6 +181,14 @@ def test_ptx_that_needs_a_newer_driver_goes_to_an_older_nvrtc_or_says_so(built, 
     monkeypatch.setattr(Nvrtc, "least_driver", lambda *_: 12000)
     monkeypatch.setattr("cubinet.compiler.nvrtc.installs.Install.least_driver", lambda *_: 12000)
     assert "refused sm_80 from jit" in " ".join(error_of(cubinet.DriverError, built.open().kernel("large", N=1)))
+
+
+def test_the_remedy_is_no_later_driver_than_machine_code_needs(built, driver, monkeypatch):
+    monkeypatch.setattr("cubinet.compiler.nvcc.stages.least_driver_for", lambda *_: 13010)  # as for PTX 9.1
+    monkeypatch.setattr("cubinet.compiler.nvrtc.compiler.installs", list)
+    machine(driver, 12040)
+    lines = error_of(cubinet.ToolchainError, built.open().kernel("put", N=91))
+    assert lines[-1] == "To fix it: upgrade to driver 580 (CUDA 13.0) or newer"
 
 
 @pytest.mark.slow
@@ -281,6 +311,22 @@ def test_coverage_states_the_driver(built):
         ("large", "ptx", "12.1", ["only PTX was built"]),
         ("put", "ptx", "12.0", [ON_CUDA_12]),
     ]
+
+
+def test_coverage_plays_no_driver_that_is_older_than_the_gpu(built):
+    command = ["coverage", "out.cubinet", "--gpu", "H100,B200", "--driver", "525"]
+    rows = built.json(*command, status=1)
+    assert [(row["gpu"], row["runs"]) for row in rows if row["name"] == "large"] == [
+        ("sm_90", "jit"),
+        ("sm_100", "ptx"),
+    ]
+    assert "That driver is too old for GPUs of 10.0." in built.cli(*command, status=1).stdout
+
+
+def test_coverage_offers_no_jit_under_cuda_11(built):
+    text = built.cli("coverage", "out.cubinet", "--gpu", "A100", "--driver", "470", status=1).stdout
+    assert "No JIT can help" in text
+    assert "needs a compiler" not in text
 
 
 def test_the_least_driver_is_put_in_words(built):

@@ -31,8 +31,8 @@ if os.environ.get("OLD_PTXAS_ON_EVERYTHING"):
         ("manifests/reduce.yaml", "compute_100", 12070),
         ("manifests/reduce.yaml", "compute_120", 12080),
         ("examples/cub/sum.yaml", "compute_120", 12080),
-        ("examples/cutlass/gemm.yaml", "compute_80", 12030),  # nvcc gives these two a hint that came with PTX 8.3
-        ("examples/cutlass/ampere.yaml", "compute_80", 12030),
+        ("examples/cutlass/gemm.yaml", "compute_80", 12000),
+        ("examples/cutlass/ampere.yaml", "compute_80", 12000),
         ("examples/cutlass/hopper.yaml", "compute_90a", 12000),
         ("examples/extension", "compute_80", 12000),
     ]

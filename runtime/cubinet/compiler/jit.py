@@ -179,7 +179,10 @@ def _images(
     toolchain = fingerprint_of(compiler, shard.job.stages)
     add_to_catalogues(stores, [CatalogueItem(key, arch, toolchain, shard.variants)], shard.job.mode)
     if driver and driver.version < stored.compiled.least_driver:
-        raise DriverTooOld(f"what {compiler} makes of it", stored.compiled.least_driver)
+        needs = stored.compiled.least_driver
+        if driver.version < driver.for_machine_code:  # from that driver on, this PTX is not needed
+            needs = min(needs, driver.for_machine_code)
+        raise DriverTooOld(f"what {compiler} makes of it", needs)
     try:
         return stored.compiled.images("jit" if stored.origin == "compiled" else "store")
     except Malformed:  # the entry has the right checksum but a wrong table, so replace it

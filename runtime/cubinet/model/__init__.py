@@ -10,7 +10,14 @@ from .table import DEPTH_LIMIT, EncodedImage, Table, checked_type, encode_table
 
 if TYPE_CHECKING:
     from .declarations import declaration, declared_types, type_name
-    from .driver_versions import OLDEST_DRIVER, cuda_of_release, driver_for_ptx, driver_name, ptx_of_driver
+    from .driver_versions import (
+        OLDEST_DRIVER,
+        cuda_of_release,
+        driver_for_gpu,
+        driver_for_ptx,
+        driver_name,
+        ptx_of_driver,
+    )
     from .elf import HostRequirements, Section, Symbol, elf_sections, elf_symbols, host_requirements
     from .library_types import dtype_of_type, library_type, plain_spelling, pointee_spelling, recognised
     from .state import FIXED, HOST, READS, SET, WRITES, connected, copies_can_differ, jit_may_copy, row_to_add
@@ -23,6 +30,7 @@ else:
         type_name="declarations",
         OLDEST_DRIVER="driver_versions",
         cuda_of_release="driver_versions",
+        driver_for_gpu="driver_versions",
         driver_for_ptx="driver_versions",
         driver_name="driver_versions",
         ptx_of_driver="driver_versions",
@@ -96,6 +104,7 @@ __all__ = [
     "declaration",
     "declared_types",
     "dotted",
+    "driver_for_gpu",
     "driver_for_ptx",
     "driver_name",
     "dtype_name",

@@ -36,6 +36,8 @@ _RELEASES = {
     13030: 610,
 }
 _CUDA_WITHOUT_NEW_PTX = 12060  # so PTX 8.6 to 8.8 came with CUDA 12.7 to 12.9
+# The CUDA version that brought each compute capability, for those after `OLDEST_DRIVER`.
+_GPUS_SINCE = {100: 12070, 101: 12070, 120: 12080, 103: 12090, 121: 12090, 88: 13000, 110: 13000}
 
 
 def driver_name(version: int) -> str:
@@ -48,6 +50,11 @@ def driver_name(version: int) -> str:
 def cuda_of_release(release: int) -> int | None:
     """Return the newest CUDA version that a release such as 580 is known to support, or None if it is before 11."""
     return max((version for version, first in _RELEASES.items() if first <= release), default=None)
+
+
+def driver_for_gpu(gpu: int) -> int:
+    """Return the oldest driver that knows a compute capability, or 0 if it is not known to be a recent one."""
+    return _GPUS_SINCE.get(gpu, 0)
 
 
 def driver_for_ptx(major: int, minor: int) -> int:

@@ -16,6 +16,7 @@ from cubinet.model import (
     cuda_of_release,
     cuda_version,
     dotted,
+    driver_for_gpu,
     driver_name,
     host_requirements,
 )
@@ -107,9 +108,10 @@ def _judge_bundle(
     entries = [entry for entry in reader.entries() if not entry.is_for_host]
     outcomes = []
     for gpu in gpus:
+        gpus_driver = max(driver_version, driver_for_gpu(gpu)) if driver_version else None
         for entry in entries:
             if not entry.why_unavailable(gpu):
-                outcomes.append(_judge(entry.name, target_sets[entry.name], gpu, driver_version))
+                outcomes.append(_judge(entry.name, target_sets[entry.name], gpu, gpus_driver))
     gaps = [outcome for outcome in outcomes if outcome.ways[-1] in failing_ways]
 
     def text() -> str:
@@ -192,6 +194,12 @@ def _notes_on_drivers(
     notes = []
     if driver_version:
         notes.append(f"The table is for {driver_name(driver_version)}.")
+        later = [dotted(gpu) for gpu in gpus if driver_version < driver_for_gpu(gpu)]
+        if later:
+            notes.append(
+                f"That driver is too old for GPUs of {abbreviate(later, len(later))}. "
+                "Each of those is shown under the first driver that knows it."
+            )
     elif assumed:
         notes.append(f"The table assumes {driver_name(assumed)} or newer; --driver shows another.")
     if needs.least:
@@ -211,7 +219,9 @@ def _notes_on_drivers(
         )
     elif without_ptx:
         notes.append("Some of it is machine code with no PTX, so later kinds of GPU need a JIT.")
-    if any("jit" in outcome.ways for outcome in outcomes) and reader.has_sources:
+    if driver_version and driver_version < OLDEST_DRIVER:
+        notes.append(f"No JIT can help, since all that cubinet compiles needs {driver_name(OLDEST_DRIVER)}.")
+    elif any("jit" in outcome.ways for outcome in outcomes) and reader.has_sources:
         notes.append("A JIT needs a compiler on that machine.")
     return notes
 

@@ -2,6 +2,8 @@
 
 nvcc writes its own version, and a driver refuses any that is newer than itself, whatever the code uses. ptxas checks
 each feature against that line. Given a virtual architecture, it stops after parsing, which costs little.
+
+Two things that nvcc writes for ordinary code would need a later version, and so are put in older terms first.
 """
 
 from __future__ import annotations
@@ -10,7 +12,7 @@ import os
 import re
 import shutil
 
-from ...model import OLDEST_DRIVER, Arch, ptx_of_driver
+from ...model import OLDEST_DRIVER, Arch, driver_for_gpu, ptx_of_driver
 from ..toolchain import Workspace
 
 Version = tuple[int, int]
@@ -18,17 +20,29 @@ Version = tuple[int, int]
 _LABEL = re.compile(r"(?m)^\.version (\d+)\.(\d+)")
 _WANTED = re.compile(r"requires PTX ISA \.version (\d+)\.(\d+)")  # in an error of ptxas's
 _LAST_OF_CUDA_12 = (8, 8)
-# The version that brought each target. This only spares runs of ptxas, which does not say what a target needs.
-_TARGETS_SINCE = {100: (8, 6), 101: (8, 6), 120: (8, 7), 103: (8, 8), 121: (8, 8), 88: (9, 0), 110: (9, 0)}
 _FAMILIES_SINCE = (8, 8)
+
+# A hint for a load of which only a part is used. It came with 8.3, and like any pragma has no effect on the meaning.
+_USED_BYTES_HINT = re.compile(r'\.pragma\s+"used_bytes_mask \w+"\s*;')
+# A use of a volatile local variable, which came with 9.1: `st.volatile.local.f32 [%rd4+8], %f3;`
+_VOLATILE_LOCAL = re.compile(
+    r"\n[ \t]*(?P<access>(?:ld|st)\.volatile)\.local(?P<before>[^;\[]*)"
+    r"\[(?P<base>%rd\d+|%SPL|__local_depot\d+)(?P<after>[^;]*);"
+)
+# The same through a generic address. Without `volatile`, ptxas could fuse the arithmetic on either side of it.
+_VOLATILE_GENERIC = (
+    r"\n\t{ .reg .b64 %generic; cvta.local.u64 %generic, \g<base>; \g<access>\g<before>[%generic\g<after>; }"
+)
 
 
 def labelled(ptx: str, version: Version) -> str:
-    """Return `ptx` with this version in its label, unless it has an older one."""
+    """Return `ptx` in older terms and with this version in its label, unless it has an older one."""
     own = _LABEL.search(ptx)
     if not own or _version(own) <= version:
         return ptx
-    return f"{ptx[: own.start()]}.version {version[0]}.{version[1]}{ptx[own.end() :]}"
+    body = _USED_BYTES_HINT.sub("", ptx[own.end() :])
+    body = _VOLATILE_LOCAL.sub(_VOLATILE_GENERIC, body)
+    return f"{ptx[: own.start()]}.version {version[0]}.{version[1]}{body}"
 
 
 def write_with_oldest_label(work: Workspace, name: str, ptx: str, arch: Arch) -> str:
@@ -48,8 +62,8 @@ def write_with_oldest_label(work: Workspace, name: str, ptx: str, arch: Arch) ->
 
 
 def _first_guess(arch: Arch) -> Version:
-    """Return the oldest version that is worth trying for `arch`."""
-    version = _TARGETS_SINCE.get(arch.capability, ptx_of_driver(OLDEST_DRIVER))
+    """Return the oldest version that is worth trying for `arch`. ptxas does not say which a target needs."""
+    version = ptx_of_driver(max(OLDEST_DRIVER, driver_for_gpu(arch.capability)))
     if arch.suffix == "f":
         return max(version, _FAMILIES_SINCE)
     return version

@@ -21,6 +21,9 @@ enum Wide { wide = 1ll << 40 };
 typedef int Row[3];
 typedef const float ConstFloat;
 typedef int AlignedInt __attribute__((aligned(8)));
+using AlignedAlias = int __attribute__((aligned(8)));
+template <class T> using AlignedLater =
+    T __attribute__((aligned(16)));
 using SmallAlias = Small;
 namespace ns {
 enum class Mode : long { a };
@@ -65,6 +68,9 @@ struct PointsToInt128 { __int128* p; };
 struct HiddenAlignment { char c; OnAlignedEmpty d; float4 v; };
 struct EnumAlignment { char c; AlignedEnum e; float4 v; };
 struct TypedefAlignment { char c; AlignedInt i; float4 v; };
+struct AliasAlignment { char c; AlignedAlias i; float4 v; };
+struct AliasTemplateAlignment { char c; AlignedLater<float> f; alignas(64) char last; };
+struct Int128ByCast { decltype((long long)1 * __int128(1)) a; float4 v; };
 struct WideEnum { Wide w; float4 v; };
 struct EnumInTemplate { ns::Array<Small, 2> a; };
 struct EnumBits { Plain p : 3; };

@@ -166,6 +166,8 @@ class CEntries:
             typedef = self._declarations.typedef(name)
             if typedef.attributes.align or typedef.attributes.packed:  # which a template's argument loses, unlike the C
                 raise Doubt(f"the typedef {name} has an alignment of its own")
+            if self._source.may_align_alias(typedef.place):  # the C omits what stands to the right of `using A =`
+                raise Doubt(f"the alias {name} may have an alignment of its own")
             self._typedefs[name] = self._lay_out(_Written(typedef.type, typedef, name))
         return self._typedefs[name]
 

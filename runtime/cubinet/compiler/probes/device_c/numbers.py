@@ -52,10 +52,10 @@ COMPILERS_TYPEDEFS = {
     "__uint128_t": Number("unsigned __int128", 16, _UNSIGNED),
 }
 
-# A keyword that no bracket follows is part of the declared type itself, and not one of its template arguments.
-_LONG_LONG = re.compile(r"\blong\s+(?:\w+\s+)*long\b[^<>]*$")
-_INTEGER = re.compile(r"\b(?:bool|char|char(?:8|16|32)_t|wchar_t|short|int|long|signed|unsigned)\b[^<>]*$")
-_EXACT_WIDTH = re.compile(r"\b(?:u?int\d+_t|size_t)\b[^<>]*$")
+# A keyword that no bracket follows is part of the declared type itself, and not of a template's argument or a cast.
+_LONG_LONG = re.compile(r"\blong\s+(?:\w+\s+)*long\b[^<>)]*$")
+_INTEGER = re.compile(r"\b(?:bool|char|char(?:8|16|32)_t|wchar_t|short|int|long|signed|unsigned)\b[^<>)]*$")
+_EXACT_WIDTH = re.compile(r"\b(?:u?int\d+_t|size_t)\b[^<>)]*$")
 _ALIAS = re.compile(r"\busing\s+[\w$]+\s*=(.*)")
 _NOT_THE_TYPE = ("const", "volatile", "__restrict__", "__restrict")
 

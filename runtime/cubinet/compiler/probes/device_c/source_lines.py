@@ -10,6 +10,8 @@ _MARKER = re.compile(r'\n# (\d+) "([^\n]*)"[^\n"]*')
 # `enum class Mode : char`. With no word boundary at its start, the search is many times faster.
 _FIXED_ENUM = re.compile(r"enum\s([^;:{}]*(?:::\w+\s*)*):(?!:)")
 _CLASS_HEAD = re.compile(r"\b(?:struct|class|union)\b([^;{]*)(\{?)")
+_ALIGNED_TYPE = re.compile(r"=[^;]*\b(?:alignas|aligned|__aligned__)\s*[(),\]]")
+_MOST_LINES_OF_ALIAS = 200
 _WORD = re.compile(r"[\w$]+")
 _END_OF_STATEMENT = re.compile(r"[;{}]")
 
@@ -50,6 +52,15 @@ class SourceLines:
         """Return whether a class that is defined at `place` could have bases. It has none if its line shows that."""
         heads = _CLASS_HEAD.findall(self.line(place).replace("::", ""))
         return not heads or any(":" in head or not brace for head, brace in heads)
+
+    def may_align_alias(self, place: Place) -> bool:
+        """Return whether an alias at `place` could give its type an alignment, there or on a later line."""
+        text = ""
+        for number in range(place.line, place.line + _MOST_LINES_OF_ALIAS):
+            text += " " + self.line(place._replace(line=number))
+            if text.rstrip().endswith((";", "}")):
+                break
+        return bool(_ALIGNED_TYPE.search(text))
 
     @functools.cached_property
     def fixed_enums(self) -> dict[str, bool]:

@@ -35,6 +35,8 @@ def reached(source):
     [
         ("AT_DISPATCH_FLOATING_TYPES_AND_HALF", "cuda_fp16.h"),
         ("x.data_ptr<at::BFloat16>()", "cubinet/numbers/half.h"),
+        ("AT_DISPATCH_FLOATING_TYPES_AND(torch::kF16)", "cubinet/numbers/half.h"),
+        ("c10::polar(r, angle).real()", "cubinet/numbers/complex_math.h"),
         ("#ifdef __CUDA_FP16_TYPES_EXIST__", "cuda_fp16.h"),
         ("c10::bit_cast<int>(x)", "cubinet/numbers/narrow.h"),
         ("thrust::abs(z)", "cubinet/numbers/complex_math.h"),
@@ -71,6 +73,7 @@ def test_a_costly_header_is_there_only_for_a_source_that_can_need_it(source, hea
         ("#define JOIN(a, b) a##b\nJOIN(a, t)", "cubinet/tensor.h"),
         ("#if CUDA_VERSION > 12000", "cuda.h"),
         ("std::vector<int> numbers;", "vector"),
+        ("void f(std::vector<int> numbers) { std::cout << numbers; }", "cubinet/support/text.h"),
     ],
 )
 def test_a_file_of_kernels_alone_gets_nothing_of_tensors(source, header):
@@ -109,6 +112,40 @@ def test_unqualified_mathematics_keeps_floats_as_under_pytorchs_headers(tmp_path
     source = f"#include <{header}>\nstatic_assert(std::is_same_v<decltype({call}), float>);\n"
     write(tmp_path, {**headers_for(source), "unit.cpp": source})
     run_in(tmp_path, "g++", "-fsyntax-only", "-std=c++17", "-I.", "unit.cpp")
+
+
+RELIES_ON_PYTORCHS_INCLUDES = """
+using namespace at::internal;
+std::bitset<4> bits;
+std::forward_list<int> list;
+std::ostream_iterator<int>* writer;
+std::span<int> view;
+std::stack<int> pile;
+std::type_index kind = typeid(int);
+std::valarray<int> numbers;
+auto counting = std::views::iota(0, 4);
+struct stat status;
+void report(int64_t count, ...) {
+  va_list rest;
+  va_start(rest, count);
+  va_end(rest);
+  timeval now;
+  gettimeofday(&now, nullptr);
+  printf("%" PRId64, count);
+}
+"""
+
+
+@pytest.mark.slow
+def test_a_source_may_rely_on_what_pytorchs_headers_include(tmp_path):
+    source = UMBRELLA + RELIES_ON_PYTORCHS_INCLUDES
+    write(tmp_path, {**headers_for(source), "unit.cpp": source})
+    run_in(tmp_path, "g++", "-fsyntax-only", "-std=c++20", "-I.", "unit.cpp")
+
+
+def test_a_rare_standard_header_is_there_only_for_a_source_that_names_it():
+    assert "valarray" in reached("using namespace std; valarray<int> numbers;")
+    assert "valarray" not in reached("using namespace std;")
 
 
 def test_common_macros_of_projects_may_come_before_the_headers(tmp_path):

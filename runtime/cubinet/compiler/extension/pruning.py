@@ -21,11 +21,11 @@ class _Part(NamedTuple):
     words: str
 
 
-_COMPLEX = r"(?i:complex|thrust)"
+_COMPLEX = r"(?i:complex|thrust)|^polar$"
 _NARROW = (
     rf"{_COMPLEX}|(?i:half|float16|bfloat|bf16|fp16|float8|fp8|reduced_floating)|AT_FORALL|ScalarTypeToCPP|^NV_"
     r"|^(bit_cast|convert|load|signum|is_negative|signs_differ|_isnan|_isinf|round_to_nearest_even)$|f(p?)32_.*bits"
-    r"|^bits_from_|^__h[a-z]|^h2?(exp|log|sin|cos|tanh|r?sqrt|rcp|ceil|floor|rint|trunc)"
+    r"|^kF16$|^bits_from_|^__h[a-z]|^h2?(exp|log|sin|cos|tanh|r?sqrt|rcp|ceil|floor|rint|trunc)"
 )
 _LIBRARY = (
     r"(?i:library|schema|dispatch_?key)|Dispatcher|Operator|CppFunction|AliasAnalysis|TORCH_FN|TORCH_SELECTIVE|^HAS_"
@@ -47,12 +47,15 @@ _SELDOM_USED = (
     *("state/context.h", "state/guards.h", "state/modes.h", "state/parallel.h", "support/once.h"),
     *("tensors/checks.h", "tensors/from_data.h", "tensors/shapes.h"),
 )
-# The rest of it, which a source reaches through one of these namespaces, a macro, or a name from cuda.h.
+# The rest of it. A source reaches that by a namespace, a macro, a name from cuda.h, or printing a container.
 _CORE = (
     *("numbers/dispatch.h", "operators/torch.h", "support/accessors.h", "support/logging.h", "support/ranges.h"),
     *("support/small_vector.h", "tensor.h"),
 )
-_LEADS_TO_CORE = re.compile(r"(?m)^(at|c10|caffe2|cubinet|detail|torch)$|^(CU|cu[A-Z]|cuuint|cubinet_|FLAGS_)")
+_LEADS_TO_CORE = re.compile(
+    r"(?m)^(at|c10|caffe2|cubinet|detail|torch)$|^(CU|cu[A-Z]|cuuint|cubinet_|FLAGS_)"
+    r"|^(cout|cerr|clog)$|(o|f|string)stream$"
+)
 # What the core includes, for a source that needs nothing else of it.
 _UNDER_CORE = ("array", "optional", "ostream", "stdexcept", "string", "tuple", "vector")
 
@@ -91,7 +94,18 @@ STANDARD_NAMES = {
     "unordered_set": "unordered_set",
     "variant": "variant",
 }
-# What the headers that always stay declare in full. Any other name in `std` keeps every standard header.
+# Those that few sources use, with every name that leads to each. No unknown name in `std` keeps them.
+RARE_STANDARD_NAMES = {
+    "bitset": "bitset",
+    "forward_list": "forward_list",
+    "iterator": "istream_iterator istreambuf_iterator ostream_iterator ostreambuf_iterator",
+    "ranges": "ranges views",
+    "span": "span",
+    "stack": "stack",
+    "typeindex": "type_index",
+    "valarray": "valarray",
+}
+# What the headers that always stay declare in full. Any other name in `std` keeps all of `STANDARD_NAMES`.
 CHEAP_NAMES = """
     abort abs array bool_constant ceil conditional conditional_t cos decay decay_t declval enable_if enable_if_t endl
     exception exit exp fabs false_type floor fmax fmin forward get initializer_list int16_t int32_t int64_t int8_t
@@ -165,6 +179,7 @@ def _is_umbrella(name: str) -> bool:
 
 def _unneeded_standard_headers(sources: Sequence[str], words: frozenset[str]) -> set[str]:
     known = set(CHEAP_NAMES.split()).union(*map(str.split, STANDARD_NAMES.values()))
-    if not all(standard_names_in(source) <= known for source in sources):
-        return set()
-    return {header for header, names in STANDARD_NAMES.items() if words.isdisjoint(names.split())}
+    candidates = RARE_STANDARD_NAMES
+    if all(standard_names_in(source) <= known for source in sources):
+        candidates = STANDARD_NAMES | RARE_STANDARD_NAMES
+    return {header for header, names in candidates.items() if words.isdisjoint(names.split())}

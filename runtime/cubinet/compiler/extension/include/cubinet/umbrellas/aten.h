@@ -18,6 +18,7 @@
 namespace at::autocast {}
 namespace at::cuda::detail {}
 namespace at::detail {}
+namespace at::internal {}
 namespace at::native {}
 namespace torch::cuda {}
 namespace torch::detail {}

@@ -1,5 +1,12 @@
-// The C headers that Python.h brings in. They decide what code means: without them, sqrt(0.5f) is a double.
+// The standard headers that Python.h and pybind11 bring in.
 #pragma once
 
-#include <math.h>
+#include <inttypes.h>
+#include <math.h>  // without it, an unqualified sqrt(0.5f) is a double
+#include <stdarg.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/time.h>
+
+#include <forward_list>
+#include <valarray>

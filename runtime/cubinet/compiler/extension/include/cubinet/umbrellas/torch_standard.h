@@ -9,4 +9,5 @@
 #include <fstream>
 #include <queue>
 #include <random>
+#include <stack>
 #include <thread>

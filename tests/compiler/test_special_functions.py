@@ -51,6 +51,7 @@ def test_a_source_that_cannot_name_std_does_without_them_and_their_includes(tmp_
     [
         {"source": "#include <vector>\nint most = std::numeric_limits<int>::max();"},
         {"source": '#include "uses.h"'},
+        {"source": "void start(int* place) { new (place) int; }", "options": ("-std=c++20",)},
         {"source": 'auto url = "a//b"; using namespace std;'},
         {"source": 'auto text = R"("//)"; using namespace std;'},
         {"defines": (("MOST", "std::max(1, 2)"),)},

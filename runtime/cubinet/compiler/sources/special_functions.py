@@ -41,7 +41,8 @@ INDEPENDENT_HEADERS = frozenset(
     ]
 )
 
-_STD = re.compile(rb"\b(?:std|__try|__catch)\b|__gnu_|__cpp_lib|_GLIBCXX|__glibcxx|__throw_|_STL_")
+# From C++20 on, their includes also give host code its placement `new`.
+_STD = re.compile(rb"\b(?:std|new|__try|__catch)\b|__gnu_|__cpp_lib|_GLIBCXX|__glibcxx|__throw_|_STL_")
 _THEIR_NAMES = re.compile(
     rb"\bbeta[fl]?\b|laguerre|legendre|ellint_|bessel|neumann|expint|hermite|riemann_zeta|airy_|hyperg|__detail"
     rb"|__cpp_lib_math|_GLIBCXX_(?:TR1|MATH|BITS_SPECFUN)"

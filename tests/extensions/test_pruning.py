@@ -146,6 +146,7 @@ def test_a_source_may_rely_on_what_pytorchs_headers_include(tmp_path):
 def test_a_rare_standard_header_is_there_only_for_a_source_that_names_it():
     assert "valarray" in reached("using namespace std; valarray<int> numbers;")
     assert "valarray" not in reached("using namespace std;")
+    assert "stack" not in reached("std::vector<at::Tensor> all; auto joined = at::stack(all);")
 
 
 def test_common_macros_of_projects_may_come_before_the_headers(tmp_path):

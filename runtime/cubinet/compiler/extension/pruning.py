@@ -178,8 +178,14 @@ def _is_umbrella(name: str) -> bool:
 
 
 def _unneeded_standard_headers(sources: Sequence[str], words: frozenset[str]) -> set[str]:
+    in_std = frozenset[str]().union(*map(standard_names_in, sources))
+    could_be_in_std = words if "" in in_std else in_std
+    unneeded = _not_named(RARE_STANDARD_NAMES, could_be_in_std)
     known = set(CHEAP_NAMES.split()).union(*map(str.split, STANDARD_NAMES.values()))
-    candidates = RARE_STANDARD_NAMES
-    if all(standard_names_in(source) <= known for source in sources):
-        candidates = STANDARD_NAMES | RARE_STANDARD_NAMES
-    return {header for header, names in candidates.items() if words.isdisjoint(names.split())}
+    if in_std <= known:
+        unneeded |= _not_named(STANDARD_NAMES, words)
+    return unneeded
+
+
+def _not_named(names_by_header: Mapping[str, str], words: frozenset[str]) -> set[str]:
+    return {header for header, names in names_by_header.items() if words.isdisjoint(names.split())}

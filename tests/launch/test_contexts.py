@@ -63,7 +63,7 @@ def test_a_fault_of_the_machine_is_no_reason_to_try_another_image(bundle, driver
         bundle.kernel("axpy").function()
     assert driver.load_attempts == 2
     driver.refuse_loads(2, 200)
-    with pytest.raises(cubinet.KernelNotFound, match=r"refused sm_90 from bundle.*refused compute_80 from bundle"):
+    with pytest.raises(cubinet.KernelNotFound, match=r"(?s)refused sm_90 from bundle.*refused compute_80 from bundle"):
         bundle.kernel("axpy").function()
 
 

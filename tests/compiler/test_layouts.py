@@ -106,7 +106,12 @@ def test_what_the_c_leaves_open_takes_a_second_run(both, name):
 
 @pytest.mark.parametrize(
     ("name", "position", "offset", "size"),
-    [("AliasAlignment", 1, 8, 4), ("AliasTemplateAlignment", 1, 16, 4), ("Int128ByCast", 0, 0, 16)],
+    [
+        ("AliasAlignment", 1, 8, 4),
+        ("AliasTemplateAlignment", 1, 16, 4),
+        ("Int128ByCast", 0, 0, 16),
+        ("HugeEnum", 0, 0, 16),
+    ],
 )
 def test_a_member_whose_type_the_c_misspells_lies_where_nvcc_has_it(both, name, position, offset, size):
     field = both.image("by_value", T=f"slow::{name}").params[0].fields[position]

@@ -80,11 +80,11 @@ class NumberReader:
         is_long_long = "long long" in number.name
         if types and all(map((_LONG_LONG if is_long_long else _INTEGER).search, types)):
             return number
+        if is_long_long:
+            raise Doubt(f"{declaration.name} could be an __int128, or an enum of one")
         enum = self._fixed_enum(types, owner)
         if enum is not None:
             return Number(enum, number.size, None)
-        if is_long_long:
-            raise Doubt(f"{declaration.name} could be an __int128")
         return number
 
     def _written_types(self, declaration: Declaration) -> list[str]:

@@ -86,9 +86,12 @@ def test_a_killed_shard_is_not_halved(ws):
     ids=["interrupt", "terminate", "ctrl-c", "kill", "hang-up", "scons-terminate", "scons-ctrl-c", "scons-kill"],
 )
 def test_an_interrupt_leaves_the_old_bundle_and_no_compiler(slow, command, kill, number):
-    build = slow.start(
-        *command, start_new_session=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    )
+    def heed_signals():
+        """A shell's `&` and `nohup` have their children ignore these."""
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+    build = slow.start(*command, start_new_session=True, preexec_fn=heed_signals)
     slow.wait()
     kill(build.pid, number)
     assert "Traceback" not in build.communicate(timeout=30)[1]

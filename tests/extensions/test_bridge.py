@@ -258,7 +258,7 @@ def test_empty_is_the_same_on_later_calls(probe, driver, device):
     def facts(x):
         return type(x), x.shape, x.stride(), x.dtype, x.device, x.is_inference(), x.untyped_storage().resizable()
 
-    for shape in (3,), (), (0, 2), (2, 3, 4, 5):
+    for shape in (3,), (), (0, 2), (0, 3), (1,) * 7, (0, 3), (2, 3, 4, 5):
         like = torch.empty(shape)
         layouts = [None, torch.contiguous_format] + [torch.channels_last] * (len(shape) == 4)
         for dtype, memory_format in itertools.product([torch.int16, torch.float8_e5m2, None], layouts):

@@ -5,33 +5,31 @@
 
 namespace cubinet::pass {
 
+// Every allocation calls these, so they use only the options' inline methods.
 Value dtype_in(const at::TensorOptions& options) {
-    auto dtype = options.scalar_type_opt();
-    return dtype ? value::numbered(CUBINET_DTYPE, static_cast<int>(*dtype)) : value::none();
+    if (!options.has_dtype()) return value::none();
+    return value::numbered(CUBINET_DTYPE, static_cast<int>(options.dtype().toScalarType()));
 }
 
 Value layout_in(const at::TensorOptions& options) {
-    auto layout = options.layout_opt();
-    return layout ? value::numbered(CUBINET_LAYOUT, static_cast<int>(*layout)) : value::none();
+    return options.has_layout() ? value::numbered(CUBINET_LAYOUT, static_cast<int>(options.layout())) : value::none();
 }
 
 Value device_in(const at::TensorOptions& options) {
-    auto given = options.device_opt();
-    return given ? pass::device(*given) : value::none();
+    return options.has_device() ? pass::device(options.device()) : value::none();
 }
 
 Value pin_memory_in(const at::TensorOptions& options) {
-    auto pinned = options.pinned_memory_opt();
-    return pinned ? value::boolean(*pinned) : value::none();
+    return options.has_pinned_memory() ? value::boolean(options.pinned_memory()) : value::none();
 }
 
 Value memory_format_in(const at::TensorOptions& options, std::optional<at::MemoryFormat> given) {
     if (options.requires_grad())
         throw c10::Error("this operator cannot take options with requires_grad; the factories in torch:: can");
-    if (given && options.memory_format_opt())
+    if (!given && !options.has_memory_format()) return value::none();
+    if (given && options.has_memory_format())
         throw c10::Error("memory_format is given both in the options and as an argument");
-    auto format = given ? given : options.memory_format_opt();
-    return format ? value::numbered(CUBINET_MEMORY_FORMAT, static_cast<int>(*format)) : value::none();
+    return value::numbered(CUBINET_MEMORY_FORMAT, static_cast<int>(given ? *given : *options.memory_format_opt()));
 }
 
 Items::Items(at::ArrayRef<at::Scalar> scalars) : count_(scalars.size()), items_(new Value[count_]) {

@@ -32,6 +32,29 @@ static void keep_maker(PyObject **maker, PyObject *tensor) {
     else *maker = method;
 }
 
+/* Returns a tuple of these sizes. The last one is kept, since a function's outputs often have the same shape. */
+static PyObject *tuple_of_sizes(const int64_t *sizes, int64_t count) {
+    static PyObject *last;
+    static int64_t last_sizes[INLINE_DIMENSIONS], last_count;
+    bool is_same = count == last_count;
+    for (int64_t at = 0; is_same && at < count; at++) is_same = sizes[at] == last_sizes[at];
+    if (is_same) return Py_NewRef(last);
+
+    PyObject *tuple = PyTuple_New(count);
+    for (int64_t at = 0; tuple && at < count; at++) {
+        PyObject *size = PyLong_FromLongLong(sizes[at]);
+        if (size) PyTuple_SetItem(tuple, at, size);
+        else Py_CLEAR(tuple);
+    }
+    if (tuple && count <= INLINE_DIMENSIONS) {
+        Py_XDECREF(last);
+        last = Py_NewRef(tuple);
+        last_count = count;
+        memcpy(last_sizes, sizes, count * sizeof *sizes);
+    }
+    return tuple;
+}
+
 static PyObject *allocate(const Target *empty, const cubinet_value *values, int64_t count) {
     PyObject **maker = maker_for(values, count);
     if (!maker || !*maker) {
@@ -39,13 +62,7 @@ static PyObject *allocate(const Target *empty, const cubinet_value *values, int6
         if (maker && tensor) keep_maker(maker, tensor);
         return tensor;
     }
-    const int64_t *sizes = values[SIZE].pointer;
-    PyObject *arguments = PyTuple_New(values[SIZE].count);
-    for (int64_t at = 0; arguments && at < values[SIZE].count; at++) {
-        PyObject *size = PyLong_FromLongLong(sizes[at]);
-        if (size) PyTuple_SetItem(arguments, at, size);
-        else Py_CLEAR(arguments);
-    }
+    PyObject *arguments = tuple_of_sizes(values[SIZE].pointer, values[SIZE].count);
     PyObject *tensor = arguments ? call_plainly(*maker, arguments, NULL, false) : NULL;
     Py_XDECREF(arguments);
     return tensor;

@@ -142,7 +142,7 @@ Device TensorBase::device() const {
     return Device(static_cast<DeviceType>(now.device_type), static_cast<DeviceIndex>(now.device_index));
 }
 
-TensorOptions TensorBase::options() const { return TensorOptions(scalar_type()).device(device()).layout(layout()); }
+TensorOptions TensorBase::options() const { return TensorOptions(scalar_type(), device(), layout()); }
 
 DeprecatedTypeProperties& Tensor::type() const {
     return getDeprecatedTypeProperties(defined() ? options().backend() : Backend::Undefined, scalar_type());

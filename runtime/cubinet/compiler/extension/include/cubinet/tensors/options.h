@@ -25,6 +25,9 @@ struct TensorOptions {
     TensorOptions(Device device) : device_(device), given_(device_bit) {}
     TensorOptions(DeviceType type) : TensorOptions(Device(type)) {}
     TensorOptions(DeviceType type, int64_t index) : TensorOptions(Device(type, static_cast<DeviceIndex>(index))) {}
+    // PyTorch has no such constructor. It gives a tensor's options in one step.
+    TensorOptions(ScalarType dtype, Device device, Layout layout)
+        : device_(device), dtype_(dtype), layout_(layout), given_(dtype_bit | device_bit | layout_bit) {}
     TensorOptions(const std::string& device) : TensorOptions(Device(device)) {}
     template <size_t Size>
     TensorOptions(const char (&device)[Size]) : TensorOptions(Device(device)) {}

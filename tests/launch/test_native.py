@@ -7,6 +7,7 @@ import ctypes
 import dataclasses
 import gc
 import inspect
+import itertools
 import os
 import pickle
 import sys
@@ -291,12 +292,12 @@ def test_nothing_leaks_and_nothing_is_kept(built, contexts, pycuda, driver):
     driver.record(False)
     tracemalloc.start()
     try:
-        before, counts = usage()
-        after, later_counts = usage()
+        sizes, counts = zip(*(usage() for _ in range(8)), strict=True)
     finally:
         tracemalloc.stop()
-    assert later_counts == counts
-    assert after - before < 1500
+    assert counts[-1] == counts[0]
+    # A leak grows in every round. Python 3.10's own caches grow in some, as each function becomes hot.
+    assert min(after - before for before, after in itertools.pairwise(sizes)) < 1500
     kernel, launcher = weakref.ref(entries["axpy"].__wrapped__.__self__), weakref.ref(entries["run"])
     entries.clear()
     gc.collect()

@@ -20,6 +20,7 @@ from manual import blocks
 from workspace import MANIFEST, ROOT, SCALE, Workspace, real_nvcc
 
 DEPENDENCIES = (
+    *(["tomli"] if sys.version_info < (3, 11) else []),
     *("blake3", "packaging", "PyYAML", "SCons", "typing_extensions", "urllib3"),
     *("rich", "markdown-it-py", "mdurl", "pygments"),
 )

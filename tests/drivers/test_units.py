@@ -10,6 +10,7 @@ from cubinet.compiler.host.cache import StepCache
 from cubinet.compiler.host.flags import code_options
 from cubinet.compiler.host.link import link_library
 from cubinet.compiler.host.runtime_object import RUNTIME_FOLDER, runtime_object, write_runtime
+from cubinet.compiler.nvcc.ptx_version import labelled
 from cubinet.compiler.probes.unit import UNIT
 from cubinet.compiler.toolchain import Workspace
 from cubinet.drivers import cuda, load_host_code
@@ -61,7 +62,8 @@ def test_each_unit_gets_its_own_module_when_it_first_needs_one(driver, work):
     def find_module(unit):
         asked.append(unit)
         module = ctypes.c_void_p()
-        cuda.call("cuModuleLoadData", ctypes.byref(module), (work.folder / f"{unit}.ptx").read_bytes())
+        ptx = labelled(work.read(f"{unit}.ptx"), (8, 0))  # nvcc may be newer than the stand-in driver
+        cuda.call("cuModuleLoadData", ctypes.byref(module), ptx.encode())
         return module.value
 
     code = load_host_code(library.data, find_module)

@@ -77,6 +77,8 @@ class DeviceC:
         anonymous = [member.type for member in members if member.type.record]
         pairs = []
         for child in die.children:
+            if child.tag != Tag.MEMBER:  # such as a base, which from nvcc 13.5 has no name either
+                continue
             if not child.name:
                 if anonymous and dwarf.type_of(child).tag in (Tag.STRUCTURE, Tag.UNION):
                     pairs.append((anonymous.pop(0), child))

@@ -9,10 +9,11 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cubinet
 from bench import HERE, Bench, Times
 
 FILE = HERE / "results.json"
-_PACKAGES = ("cubinet", "distributed", "ninja", "numpy", "nvidia-cutlass", "pycuda", "sccache", "scons")
+_PACKAGES = ("distributed", "ninja", "numpy", "nvidia-cutlass", "pycuda", "sccache", "scons")
 _CPU_MODEL = re.compile(r"^model name\s*: (.*)", re.MULTILINE)  # in /proc/cpuinfo: "model name : AMD EPYC 9R14"
 _KIB = 2**10
 _MIB = 2**20
@@ -134,6 +135,7 @@ def machine(bench: Bench) -> dict[str, Any]:
         "python": platform.python_version(),
         "nvcc": bench.toolchain["nvcc"]["version"],
         "host compiler": bench.toolchain["host"]["version"],
+        "cubinet": cubinet.__version__,  # an editable install's metadata may be older
         **{name: importlib.metadata.version(name) for name in _PACKAGES},
     }
 

@@ -121,7 +121,7 @@ def test_a_command_fits_80_columns_with_the_same_words_in_colour_or_not(argument
     def output(stream):
         monkeypatch.setattr("sys.stdout", stream)
         main(list(map(str, arguments)))
-        return stream.getvalue()
+        return stream.getvalue().replace("`", "")  # Python 3.15's argparse shows these as colour
 
     monkeypatch.setenv("COLUMNS", "80")
     coloured = output(Terminal())

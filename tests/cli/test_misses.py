@@ -57,6 +57,12 @@ def test_each_kind_of_damaged_line_is_counted(ws):
     assert (report["damaged"], [row["count"] for row in report["variants"]]) == (8, [1])
 
 
+def test_a_log_whose_only_record_is_cut_short_is_still_a_log(ws):
+    misses.append(ws / "whole", misses.Miss("scale", {}, "sm_80", ["arch"], driver=12040, needs=13000))
+    ws.write({"log": (ws / "whole").read_bytes()[:30]})
+    assert ws.json("misses", "log", "-o", "x.yaml")["damaged"] == 1
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le"])
 def test_a_log_that_an_editor_saved(tmp_path, encoding):
     (tmp_path / "log").write_bytes((2 * LINE).decode().replace("\n", "\r\n").encode(encoding))
@@ -78,6 +84,6 @@ def test_a_writer_waits_for_no_suspended_one_and_spoils_no_bundle(built, tmp_pat
     with open(tmp_path / "log", "wb") as held:
         fcntl.flock(held, fcntl.LOCK_EX)
         misses.append(tmp_path / "log", miss)
-    assert (tmp_path / "log").read_bytes() == LINE
+    assert (tmp_path / "log").read_bytes() == LINE.replace(b'"format":1', b'"format":2')
     with pytest.raises(OSError, match="it is a bundle"):
         misses.append(built.bundle, miss)

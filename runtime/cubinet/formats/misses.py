@@ -19,7 +19,7 @@ from typing import NamedTuple
 from ..base import ArgumentError, Malformed, Maybe, expect, locks, parse_json, to_json
 from ..model import parse_arch
 
-FORMAT = 1
+FORMAT = 2  # format 1 lacks `target`, `driver` and `needs`, and is read alike
 _OPTIONAL = {"failed": Maybe(bool), "target": Maybe(str), "driver": Maybe(int), "needs": Maybe(int)}
 _RECORD = {"name": str, "params": {str: str}, "gpu": str, "missing": [str], **_OPTIONAL}
 _GPU = r"sm_\d+[af]?"  # sm_90

@@ -20,7 +20,7 @@ from .result import Result
 _SIGNATURE = "# Written by `cubinet misses`"  # only a file that starts so is overwritten
 _HEADER = f"{_SIGNATURE}, which keeps these rows when it runs again, but no comments."
 _MANIFEST = Kind("manifest that `cubinet misses` wrote", lambda _, head: decode_text(head).startswith(_SIGNATURE))
-_RECORD_STARTS = ('{"format":', '{"failed":')  # a line that starts so was a record before it was damaged
+_RECORD_STARTS = ('{"format":', '{"failed":', '{"driver":')  # a line that starts so was a record before its damage
 _DAMAGED_LINES_SHOWN = 4
 
 _MissedVariant = tuple[str, tuple[tuple[str, str], ...]]  # an entry's name, and its parameters in sorted order

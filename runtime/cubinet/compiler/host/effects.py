@@ -7,8 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ...cxx import demangled
-
-_VERSION_SUFFIX = re.compile(r"(_v\d)?(_ptsz|_ptds)?$")  # which the toolkit's macros add
+from .link import CALL_SUFFIX
 
 # What gives the same for the same arguments, or queues work that a CUDA graph can hold. To fail is no effect.
 _PURE = re.compile(
@@ -48,7 +47,7 @@ class HostCalls(NamedTuple):
 
 def judge_calls(symbols: Iterable[str], named_in_strings: set[str]) -> HostCalls:
     """Sort the `symbols` that a launcher needs. `named_in_strings` has the driver's functions that it could look up."""
-    names = {_VERSION_SUFFIX.sub("", symbol) for symbol in symbols if symbol}
+    names = {CALL_SUFFIX.sub("", symbol) for symbol in symbols if symbol}
     look_ups = set(filter(_DRIVER_LOOK_UP.fullmatch, names))
     if look_ups and named_in_strings:
         names = names - look_ups | named_in_strings

@@ -170,6 +170,43 @@ def test_a_launcher_builds_with_defines_in_debug_mode():
     assert platform_tag([built.host]) == f"manylinux_2_17_{os.uname().machine}"
 
 
+@pytest.mark.slow
+def test_a_define_stops_where_the_source_undefines_it():
+    source = """
+        int fast() { return 1; }
+        constexpr int width = WIDTH;
+        #undef pick
+        #undef WIDTH
+        namespace inner {
+        int pick() { return 2; }
+        template <int WIDTH> int all() { return 100 * WIDTH + 10 * fast() + pick(); }
+        }
+        int run() { return inner::all<TWICE(width)>(); }
+    """
+    defines = {"pick": "fast", "WIDTH": "4", "TWICE(x)": "2 * x", "CUDA_API_PER_THREAD_DEFAULT_STREAM": "1"}
+    assert Built(source, ["run"], defines=defines).open()("run") == 812
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("file", "directive"), [("k.cu", ".incbin"), ("more.cpp", ".include")])
+def test_a_file_that_only_the_assembler_would_read_is_refused(ws, file, directive):
+    manifest = "archs: [compute_80]\nlaunchers: {run: {source: k.cu, link: more.cpp}}"
+    ws.write({"kernels.yaml": manifest, "k.cu": "void run() {}", "more.cpp": "", "empty": ""})
+    ws.write({file: f'\nasm("{directive} \\"{ws / "empty"}\\"");\n{(ws / file).read_text()}'})
+    assert f"\n{file}:2: error: {directive} has the assembler read a file" in ws.failure()
+
+
+@pytest.mark.slow
+def test_an_edit_to_a_macro_that_only_a_pragma_uses_compiles_again(ws):
+    manifest = "archs: [compute_80]\nlaunchers: {run: {source: k.cu, link: more.cpp}}"
+    packed = "#define WIDTH 1\n#pragma pack(WIDTH)\nstruct S { char c; int n; };\nint size() { return sizeof(S); }"
+    ws.write({"kernels.yaml": manifest, "k.cu": "int size();\nint run() { return size(); }", "more.cpp": packed})
+    ws.cli("build", "kernels.yaml", "-o", "out.cubinet")
+    ws.edit("more.cpp", "WIDTH 1", "WIDTH 2")
+    log = ws.cli("build", "kernels.yaml", "-o", "out.cubinet", env={"CUBINET_DEBUG": "cc"}).stderr
+    assert re.findall(r" -c .* -o (\S+\.o)\b", log) == ["cubinet_linked_host0.o"]  # only clang then gives other code
+
+
 def test_tags_at_the_edges(built):
     data, machine = built.host, os.uname().machine
     assert platform_tag([]) == "any"

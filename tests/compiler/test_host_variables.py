@@ -1,5 +1,7 @@
 """Which of a launcher's variables count as state, whose users must be built together."""
 
+import pytest
+
 from cubinet.model import HOST
 from hosts import Built
 
@@ -57,6 +59,35 @@ def test_state_is_found_behind_what_an_initialiser_stored():
     assert "heard" in state_of(built, "call_hook") & state_of(built, "was_heard")
     assert {"handle", "handles"} <= state_of(built, "through_members")
     assert state_of(built, "constants") == set()
+
+
+@pytest.mark.slow
+def test_statics_are_shared_by_launchers_that_only_write_them_and_only_read_them(ws):
+    source = """
+        static int count;
+        static struct { int used, unused; } pair;
+        template <int N> void put() { count = N; pair.used += N; }
+        template <int N> int get() { return N * count + pair.used; }
+    """
+    manifest = """
+        archs: [compute_80]
+        launchers:
+          put: &both {source: k.cu, shard: 1, template: {N: [10]}}
+          get: *both
+    """
+    ws.write({"k.cu": source, "kernels.yaml": manifest}).build()
+    bundle = ws.open()
+    bundle.launcher("put", N=10)()
+    assert bundle.launcher("get", N=10)() == 110
+
+
+@pytest.mark.slow
+def test_a_static_is_state_though_another_file_has_a_constant_of_its_name(ws):
+    main = "int bump();\nstatic const int count = rand();\nint run() { return count + bump(); }"
+    linked = "static int count;\nint bump() { return ++count; }"
+    manifest = "archs: [compute_80]\nlaunchers: {run: {source: k.cu, link: more.cpp}}"
+    ws.write({"k.cu": main, "more.cpp": linked, "kernels.yaml": manifest}).build()
+    assert list(ws.open().launcher("run")._signature(80).image._state) == [HOST + "count"]
 
 
 def test_a_const_object_with_a_mutable_member_is_state():

@@ -23,13 +23,18 @@ from ..nvcc.preprocessed import digest_preprocessed
 from ..probes.unit import DEFINES, UNIT
 from ..toolchain import RefusedCommand, Steps, Workspace, gencode
 from .cache import Preprocessed, StepCache, StepOutput
-from .flags import code_options
+from .flags import code_options, keeping_variables
 from .job import HostJob
 from .runtime_object import RUNTIME_FOLDER
 
 # Line markers with no flags. The flag 3 makes what follows a system header, which warning options spare.
 _ANY_MARKER = re.compile(r'(?m)^(# \d+ ".*")$')
 _GENERATED_MARKER = re.compile(r'(?m)^(# \d+ "cubinet_(?:unit|linked\d+)\.cu")$')
+_MARKED_PLACE = re.compile(rb'(?m)^# (?P<line>\d+) "(?P<file>.*)".*\n')
+# In the string of an `asm`, these have the assembler read a file.
+_ASSEMBLER_INCLUDE = re.compile(rb'\.inc(?:bin\b(?=[^\n;]*")|lude(?=\s+\\"))')
+# As in `#pragma pack(push, WIDTH)`. clang expands such a macro when it compiles, but not when it only preprocesses.
+_PACK_BY_MACRO = re.compile(rb"#pragma pack.*?\b(?!push\b|pop\b)[A-Za-z_]")
 # Stubs include a file that would embed the fatbin, and they register it by this name. The linker drops all of that.
 _NO_FATBIN = "static const __fatBinC_Wrapper_t __fatDeviceText = {};\n"
 _FATBIN_HEADER = '#include "fatbinary_section.h"\n'
@@ -101,8 +106,8 @@ class UnitCompiler:
         stem = _stem(unit)
         words = code_options(self._work.toolchain, describes_types=unit == UNIT)
         words.append(f"-I{RUNTIME_FOLDER}/stubs")  # our headers for the stubs come before the toolkit's
-        if self._options.per_thread_stream:  # nvcc does not tell the stubs about --default-stream
-            words.append("-Dcubinet_per_thread")
+        if self._options.per_thread_stream or "CUDA_API_PER_THREAD_DEFAULT_STREAM" in dict(self._job.defines):
+            words.append("-Dcubinet_per_thread")  # the stubs are told of neither
         steps = self._steps("-c", unit, virtual, "-Xcompiler", ",".join(words), "-Xcudafe", _same_names(unit))
 
         def compile_object() -> StepOutput:
@@ -110,7 +115,7 @@ class UnitCompiler:
             self._work.write(f"{stem}.cudafe1.stub.c", "#pragma GCC system_header\n" + _ANY_MARKER.sub(r"\1 3", stub))
             self._work.write(f"{stem}.fatbin.c", _FATBIN_HEADER + _NO_FATBIN)
             lowered = f"{stem}.cudafe1.cpp"
-            self._work.write(lowered, _GENERATED_MARKER.sub(r"\1 3", self._work.read(lowered)))
+            self._work.write(lowered, self._ready_to_compile(self._work.read(lowered)))
             warnings += self._run(steps, steps.with_option("-c"), unit)
             # The stubs include headers that the preprocessor's step has not seen. The large file includes only them.
             stub_headers = self._work.read(DEPFILE).replace(lowered, "")
@@ -118,7 +123,17 @@ class UnitCompiler:
             return StepOutput(self._object(stem), warnings=warnings, system_headers=system_headers)
 
         preprocessed = self._preprocess(steps, steps.with_option("-E"), unit)
+        _refuse_assembler_includes(preprocessed.text)
         return self._compile(self._key(unit, preprocessed, [("stub", stub)]), preprocessed, compile_object)
+
+    def _ready_to_compile(self, lowered: str) -> str:
+        """Return what cudafe++ made of a unit, as the host compiler is to get it.
+
+        The project's defines have done their work, and must not do it again where a source has undefined one.
+        """
+        names = [name.partition("(")[0] for name, _ in self._job.defines]
+        undefines = "".join(f"#undef {name}\n" for name in names)
+        return undefines + keeping_variables(self._work.toolchain, _GENERATED_MARKER.sub(r"\1 3", lowered))
 
     def plain_host_code(self, unit: str, virtual: Arch) -> CompiledUnit:
         """Compile a `.cpp` unit, which only the host compiler sees."""
@@ -130,7 +145,11 @@ class UnitCompiler:
             return StepOutput(self._object(_stem(unit)), warnings=warnings)
 
         preprocessed = self._preprocess(steps, _only_preprocessing(compile_command, unit), unit)
-        return self._compile(self._key(unit, preprocessed, []), preprocessed, compile_object)
+        _refuse_assembler_includes(preprocessed.text)
+        fields = []
+        if _PACK_BY_MACRO.search(preprocessed.text):
+            fields = [("snapshot", self._job.snapshot.digest), ("defines", repr(self._job.defines))]
+        return self._compile(self._key(unit, preprocessed, fields), preprocessed, compile_object)
 
     def preprocessed(self, unit: str, virtual: Arch) -> bytes:
         """Return a unit's host side as the preprocessor leaves it."""
@@ -185,6 +204,20 @@ class UnitCompiler:
 
     def _object(self, stem: str) -> bytes:
         return (self._work.folder / f"{stem}.o").read_bytes()
+
+
+def _refuse_assembler_includes(text: bytes) -> None:
+    """Raise `Rejected` if preprocessed host code has the assembler read a file, since no key would cover that."""
+    directive = _ASSEMBLER_INCLUDE.search(text)
+    if not directive:
+        return
+    *_, marker = _MARKED_PLACE.finditer(text, 0, directive.start())
+    line = int(marker["line"]) + text.count(b"\n", marker.end(), directive.start())
+    raise Rejected(
+        f"{os.fsdecode(marker['file'])}:{line}: error: {directive[0].decode()} has the assembler read a file, and "
+        "cubinet would not notice an edit to it; put the file's content in a header, or pass it from Python",
+        general=True,
+    )
 
 
 def _only_preprocessing(compile_command: list[str], unit: str) -> list[str]:

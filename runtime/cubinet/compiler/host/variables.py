@@ -6,6 +6,7 @@ must come from the same library.
 
 from __future__ import annotations
 
+import collections
 import re
 from typing import NamedTuple
 
@@ -52,7 +53,8 @@ def host_variables(work: Workspace, library: LinkedLibrary, main_object: bytes, 
     candidates = [symbol for symbol in library.reach.writable_data() if _is_the_projects(symbol.name)]
     if not candidates:
         return []
-    names = {_plain_name(symbol.name) for symbol in candidates}
+    counts = collections.Counter(_plain_name(symbol.name) for symbol in candidates)
+    names = {name for name, count in counts.items() if count == 1}  # else one may be another unit's, and not const
     constants = constant_objects(main_object, names, bool(_MUTABLE.search(project_text(main_text))))
     candidates = [symbol for symbol in candidates if _plain_name(symbol.name) not in constants]
     loads = _loads(work, candidates)

@@ -92,6 +92,22 @@ def test_make_sees_a_new_header_in_the_folder_that_it_writes_to(ws):
         (ws / name).unlink()
 
 
+def test_a_folder_that_the_build_writes_to_makes_the_rule_always_run(ws):
+    ws.write({"k.cu": '#include "a.h"\n' + SCALE, "inc/a.h": "", "kernels.yaml": MANIFEST + "include_dirs: [inc]\n"})
+    assert relative(inputs(ws)) == {"kernels.yaml", "k.cu", "inc/a.h", ALWAYS}
+    os.utime(ws.bundle, (1, 1))
+    inputs(ws)
+    assert ws.bundle.stat().st_mtime == 1
+
+
+def test_a_header_that_appears_during_the_build_is_newer_than_the_bundle(ws):
+    ws.write({"k.cu": "#include <a.h>\n" + SCALE, "first/unused.h": "", "second/a.h": ""})
+    ws.write({"kernels.yaml": MANIFEST + "include_dirs: [first, second]\n"})
+    ws.wrap_nvcc(f"touch {ws / 'first'}")
+    inputs(ws)
+    assert ws.bundle.stat().st_mtime_ns < (ws / "first").stat().st_mtime_ns
+
+
 def test_an_edit_during_the_build_is_newer_than_the_bundle(ws):
     ws.wrap_nvcc(f"echo >> {ws / 'k.cu'}")
     inputs(ws)
@@ -109,6 +125,35 @@ def test_the_manual_shows_the_examples():
     assert blocks("how-to/build.md", "cmake") == [(ROOT / "examples/cmake/CMakeLists.txt").read_text()]
 
 
+def run_in(ws, *command):
+    done = subprocess.run(command, cwd=ws.root, env={**os.environ, "PATH": PATH}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def value_in(bundle):
+    return cubinet.open(bundle).kernel("fill", T="int").image(80).constants["value"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("generator", [pytest.param("Unix Makefiles", marks=needs_make), "Ninja"])
+def test_cmake_sees_a_new_header_when_it_builds_among_the_sources(ws, generator):
+    shutil.copytree(ROOT / "examples/cmake", ws.root, dirs_exist_ok=True)
+    ws.edit("kernels.yaml", "    source:", "    constants: {value: VALUE}\n    include_dirs: [inc]\n    source:")
+    ws.edit("index.cuh", "#pragma once\n", '#include "value.h"\n')
+    ws.write({"inc/value.h": "#define VALUE 1\n"})
+    with open(ws / "CMakeLists.txt", "a") as file:
+        file.write('add_custom_command(OUTPUT after COMMAND touch after DEPENDS "${bundle}" COMMENT "what follows")\n')
+        file.write("add_custom_target(last ALL DEPENDS after)\nadd_dependencies(last kernels)\n")
+    run_in(ws, "cmake", "-G", generator, ".")
+    assert "what follows" in run_in(ws, "cmake", "--build", ".")
+    assert "what follows" not in run_in(ws, "cmake", "--build", ".")
+
+    ws.write({"value.h": "#define VALUE 2\n"})
+    assert "what follows" in run_in(ws, "cmake", "--build", ".")
+    assert value_in(ws / "kernels.cubinet") == 2
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "generator", [pytest.param(None, marks=needs_make), pytest.param("Unix Makefiles", marks=needs_make), "Ninja"]
@@ -120,34 +165,26 @@ def test_the_examples_build_just_when_an_input_changes(tmp_path, generator):
     # With the other characters CMake runs the command every time.
     header = {None: "odd/a b#$:é.h", "Unix Makefiles": "odd/a b#$é.h", "Ninja": "odd/a bé.h"}[generator]
 
-    def run(*command):
-        done = subprocess.run(command, cwd=ws.root, env={**os.environ, "PATH": PATH}, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
-
     def builds():
-        return "variants" in (run("cmake", "--build", "build") if generator else run("make"))
+        return "variants" in (run_in(ws, "cmake", "--build", "build") if generator else run_in(ws, "make"))
 
     def changed(name):
         """Make a file newer than the bundle, even where the clock has not ticked since."""
         while (ws / name).stat().st_mtime_ns <= bundle.stat().st_mtime_ns:
             os.utime(ws / name)
 
-    def value():
-        return cubinet.open(bundle).kernel("fill", T="int").image(80).constants["value"]
-
     ws.edit("kernels.yaml", "    source:", "    constants: {value: VALUE}\n    headers: [more/*.h]\n    source:")
     ws.write({header: "#define VALUE 1\n", "more/a.h": ""})
     ws.edit("index.cuh", "#pragma once\n", f'#include "{header}"\n')
     if generator:
-        run("cmake", "-G", generator, "-B", "build")
+        run_in(ws, "cmake", "-G", generator, "-B", "build")
     assert builds()
     assert not builds()
 
     ws.edit(header, "1", "2")
     changed(header)
     assert builds()
-    assert value() == 2
+    assert value_in(bundle) == 2
     changed("fill.cu")
     assert builds()
     assert not builds()
@@ -161,7 +198,7 @@ def test_the_examples_build_just_when_an_input_changes(tmp_path, generator):
     ws.edit("index.cuh", f'#include "{header}"', "#define VALUE 3")
     changed("index.cuh")
     assert builds()
-    assert value() == 3
+    assert value_in(bundle) == 3
     if not generator:
         (ws / "build/kernels.d").unlink()
         assert builds()

@@ -10,6 +10,8 @@ The empty rules let Make go on when an input has been deleted.
 
 A new file matters too, where the plan looked for one in vain. Make is given those names, in a rule that only it can
 read. Ninja and CMake are given the folders.
+
+Where no rule can say all that, it names a file that never exists. The command then always runs, and cubinet decides.
 """
 
 from __future__ import annotations
@@ -88,6 +90,10 @@ class Depfile:
         # CMake would not take a relative name from the working folder, and it gives absolute paths.
         self._is_relative = not any(map(os.path.isabs, [output, *manifests]))
         self._start = time.time_ns()
+        written = [os.path.dirname(output), os.path.dirname(path)]
+        if self._is_relative:
+            written.append(os.curdir)
+        self._written_folders = set(map(os.path.realpath, written))  # whose times the build itself changes
 
     def build(self, request: BuildRequest, jobs: int | None, keep_going: bool) -> Summary:
         """Run `request`, and write the rule. It always plans, since only a plan says where it looked for files."""
@@ -104,20 +110,34 @@ class Depfile:
         return summary
 
     def _write(self, toolchain_files: list[str], absent: Iterable[str]) -> None:
-        """Write the rule, and leave the bundle newer than its inputs, even if it needed no writing."""
+        """Write the rule, and give the bundle the time that the rule needs."""
         missing_names, missing_folders = self._watched(absent)
         files = sorted(map(_normal, self._files.found)) + toolchain_files
         folders = sorted(map(_normal, self._files.folders | missing_folders))
-        text = os.fsencode(self._rules(dict.fromkeys(files + folders)) + self._rule_for_new_files(missing_names))
+        inputs = dict.fromkeys(files + folders)
+        names = [self._name(path) for path in inputs if self._can_be_watched(path)]
+        always_runs = len(names) < len(inputs)
+        if always_runs:
+            names.append(_NEVER_EXISTS)
+        text = os.fsencode(self._rules(names) + self._rule_for_new_files(missing_names))
         if _content(self._path) != text:
             publish(self._path, _DEPFILE, lambda write: write(text))
+        if not always_runs:  # or all that depends on the bundle would be built every time too
+            self._set_bundle_time(folders)
+
+    def _set_bundle_time(self, folders: list[str]) -> None:
+        """Leave the bundle newer than its inputs, even if it needed no writing, unless one has changed meanwhile."""
+        others_folders = [folder for folder in folders if not self._is_written(folder)]
         try:
-            if any(self._changed_during_build(path) for path in self._files.found):
+            if any(map(self._changed_during_build, [*self._files.found, *others_folders])):
                 os.utime(self._output, ns=(self._start, self._start))  # so that the next make builds again
             else:
                 os.utime(self._output)
         except OSError as error:
             raise BundleError(f"cannot set the time of {self._output}: {error.strerror}") from None
+
+    def _is_written(self, path: str) -> bool:
+        return os.path.realpath(path) in self._written_folders
 
     def _changed_during_build(self, path: str) -> bool:
         try:
@@ -135,12 +155,6 @@ class Depfile:
                 names.add(name)
             else:
                 folders.add(os.path.realpath(os.path.dirname(path)))
-        if not self._is_for_make:
-            # A build that keeps writing to one of its inputs would never be up to date.
-            written = [os.path.dirname(self._output), os.path.dirname(self._path)]
-            if self._is_relative:
-                written.append(os.curdir)
-            folders -= set(map(os.path.realpath, written))
         return names, folders
 
     def _rule_for_new_files(self, names: set[str]) -> str:
@@ -150,19 +164,21 @@ class Depfile:
         wildcard = f"$(wildcard {' '.join(sorted(names))})"
         return f"{_escaped(self._output)}: $(if {wildcard},{_NEVER_EXISTS})\n{_NEVER_EXISTS}:\n"
 
-    def _rules(self, paths: Iterable[str]) -> str:
-        """Return the text for these inputs. If one cannot be named, a file that never exists takes its place."""
-        names = [self._name(path) for path in paths]
-        words = [_escaped(name) for name in names if self._can_be_named(name)]
-        if len(words) < len(names):
-            words.append(_NEVER_EXISTS)
+    def _rules(self, names: Iterable[str]) -> str:
+        """Return the rule with these inputs, and an empty rule for each."""
+        words = [_escaped(name) for name in names]
         rule = " \\\n  ".join([f"{_escaped(self._output)}:", *words])
         return "".join([f"{rule}\n", *(f"{word}:\n" for word in words)])
 
-    def _can_be_named(self, name: str) -> bool:
-        """Tell whether Make would take `name` for just this file. It expands one such as `a[1].h` if that matches."""
+    def _can_be_watched(self, path: str) -> bool:
+        """Tell whether a rule that has the input `path` would run just when that changes."""
+        # Ninja and CMake write their own files after the command, so such a folder is always newer than the bundle.
+        if not self._is_for_make and self._is_written(path):
+            return False
+        name = self._name(path)
         if ":" in name and not self._is_relative:  # CMake would pass it to Make without the backslash
             return False
+        # Make expands a name such as `a[1].h` if that matches.
         return not _UNWRITABLE.search(name) and glob.glob(name) in ([], [name])
 
     def _name(self, path: str) -> str:

@@ -30,7 +30,17 @@ if TYPE_CHECKING:
     CUDA_HOME: str | None
 
 __all__ = [
+    "COMMON_NVCC_FLAGS",
     "CUDA_HOME",
+    "HIP_HOME",
+    "IS_HIP_EXTENSION",
+    "IS_WINDOWS",
+    "LIB_EXT",
+    "ROCM_HOME",
+    "ROCM_VERSION",
+    "SUBPROCESS_DECODE_ARGS",
+    "SYCL_HOME",
+    "TORCH_LIB_PATH",
     "BuildExtension",
     "CUDAExtension",
     "CppExtension",
@@ -49,20 +59,17 @@ __all__ = [
     "verify_ninja_availability",
 ]
 
-IS_LINUX = True
-IS_MACOS = IS_WINDOWS = IS_HIP_EXTENSION = False
-ROCM_HOME = ROCM_VERSION = HIP_HOME = SYCL_HOME = None
-CUDNN_HOME = os.environ.get("CUDNN_HOME") or os.environ.get("CUDNN_PATH")
-LIB_EXT = CLIB_EXT = ".so"
-CLIB_PREFIX = "lib"
-EXEC_EXT = ""
-SHARED_FLAG = "-shared"
+# What a build adds for each .cu file. Scripts change or replace this list, most often to get `half`'s operators back.
+COMMON_NVCC_FLAGS = list(_setup.BUILDER_NVCC_FLAGS)
+IS_WINDOWS = False
+IS_HIP_EXTENSION = False
+HIP_HOME = None
+ROCM_HOME = None
+ROCM_VERSION = None
+SYCL_HOME = None
+LIB_EXT = ".so"
 SUBPROCESS_DECODE_ARGS = ()
 TORCH_LIB_PATH = library_paths()[0]
-COMMON_NVCC_FLAGS = _setup.COMMON_NVCC_FLAGS
-COMMON_MSVC_FLAGS: list[str] = []
-COMMON_HIP_FLAGS: list[str] = []
-COMMON_HIPCC_FLAGS: list[str] = []
 
 # PyTorch keeps these private, and scripts use them all the same.
 _TORCH_PATH = os.path.dirname(TORCH_LIB_PATH)

@@ -1,12 +1,15 @@
 """What becomes of the flags, the libraries and the targets that a script gives to PyTorch's builder."""
 
+import json
+import os
 import sysconfig
 
 import pytest
 
 from cubinet import ArgumentError
 from cubinet_build import cpp_extension
-from cubinet_build._manifest import parse_targets
+from cubinet_build._manifest import load_plan, parse_targets
+from cubinet_build._setup.bundles import _FilesWithManifest
 from cubinet_build._setup.description import Description
 from cubinet_build._setup.targets import as_arch_list, choose_targets
 from cubinet_build._setup.version import TorchVersion
@@ -36,19 +39,79 @@ def test_flags_keep_their_meaning_and_lose_what_is_about_linking(ws):
         "sources": [str(ws / "b.cpp"), str(ws / "k.cu")],
         "include_dirs": [str(ws / "inc")],
         "defines": {"N": "4"},
-        "options": ["-O3", "-std=c++17", f"-I{ws / 'inc'}", "-lineinfo", "-DA=1", "-Xcompiler", "-lm", "-Xptxas", "-v"],
+        "options": [*f"-O3 -std=c++17 -I {ws / 'inc'} -lineinfo -DA=1 -Xcompiler -lm -Xptxas -v".split()],
         "cxx_options": ["-include", str(ws / "inc/a.h")],
     }
     assert description.target_flags == ["-gencode=arch=compute_80,code=sm_80", "-arch=sm_90"]
 
 
-def test_a_script_can_take_a_flag_out_of_the_common_ones():
-    before = list(cpp_extension.COMMON_NVCC_FLAGS)
-    try:
-        cpp_extension.COMMON_NVCC_FLAGS.remove("-D__CUDA_NO_HALF_OPERATORS__")
-        assert PLAIN.manifest_entry()["options"] == ["-U__CUDA_NO_HALF_OPERATORS__"]
-    finally:
-        cpp_extension.COMMON_NVCC_FLAGS[:] = before
+def planned(description):
+    """Return the entry of the description's one source, and the names of the files that it can include."""
+    entry = {**description.manifest_entry(), "archs": ["sm_80"]}
+    os.makedirs("build")
+    with open("build/m.yaml", "w") as file:
+        json.dump({"extensions": {description.name: entry}}, file)
+    files = _FilesWithManifest(os.path.abspath("build/m.yaml"))
+    plan = load_plan([files.manifest], (), files)
+    assert not plan.warnings
+    [entry] = [variant.entry for variant in plan.variants if variant.entry.unit]
+    return entry, {os.path.basename(name) for snapshot in plan.basis.scans.values() for name in snapshot.files}
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["-Ia", "-isystem", "b", "--include-path", "c", "-include", "d.h"],
+        ["-Xcompiler", "-Ia", "-Ib,c", "-Xcompiler=-include,d.h"],
+        ["-arch=sm_80 -Ia", '-I"b"', "-Igone -Ic -include d.h"],
+    ],
+)
+def test_paths_in_flags_start_from_the_scripts_folder_whatever_its_name(ws, monkeypatch, flags):
+    folder = "it's a, -b (1);é"
+    files = {"k.cu": '#include <a.h>\n#include <b.h>\n#include "c.h"', "a/a.h": "", "b/b.h": "", "c/c.h": "", "d.h": ""}
+    ws.write({f"{folder}/{name}": text for name, text in files.items()})
+    monkeypatch.chdir(folder)
+    _, names = planned(PLAIN._replace(nvcc_flags=flags))
+    assert names >= {"a.h", "b.h", "c.h", "d.h"}
+
+
+def test_the_host_compilers_own_folders_may_have_spaces(ws):
+    ws.write({"k.cpp": '#include "a.h"\n#include <b.h>', "my a/a.h": "", "my b/b.h": ""})
+    _, names = planned(PLAIN._replace(sources=["k.cpp"], cxx_flags=["-iquote", "my a", "-idirafter", "my b"]))
+    assert names >= {"a.h", "b.h"}
+
+
+def test_an_option_that_shares_a_flag_with_a_target_counts():
+    entry, _ = planned(PLAIN._replace(nvcc_flags=["-gencode arch=compute_80,code=sm_80 --use_fast_math", "-DA=1 - 2"]))
+    assert "--use_fast_math" in entry.options and entry.defaults["A"].replace(" ", "") == "1-2"
+
+
+def test_a_script_can_change_the_common_flags_or_replace_them(monkeypatch):
+    monkeypatch.setattr(cpp_extension, "COMMON_NVCC_FLAGS", list(cpp_extension.COMMON_NVCC_FLAGS))
+    assert "options" not in PLAIN.manifest_entry()
+    cpp_extension.COMMON_NVCC_FLAGS.remove("-D__CUDA_NO_HALF_OPERATORS__")
+    assert PLAIN.manifest_entry()["options"] == ["-U__CUDA_NO_HALF_OPERATORS__"]
+    cpp_extension.COMMON_NVCC_FLAGS = ["--use_fast_math"]
+    entry, _ = planned(PLAIN)
+    assert "--use_fast_math" in entry.options and not any(name.startswith("__CUDA_NO") for name in entry.defaults)
+
+
+def test_the_names_that_scripts_import_describe_cuda_on_linux(ws, monkeypatch):
+    builder = cpp_extension
+    assert builder.IS_WINDOWS is builder.IS_HIP_EXTENSION is False
+    assert builder.HIP_HOME is builder.ROCM_HOME is builder.ROCM_VERSION is builder.SYCL_HOME is None
+    assert builder.LIB_EXT == ".so" and "é".encode().decode(*builder.SUBPROCESS_DECODE_ARGS) == "é"
+    assert [builder.TORCH_LIB_PATH] == builder.library_paths() == [f"{builder._TORCH_PATH}/lib"]
+    assert builder.include_paths() == [f"{builder._TORCH_PATH}/include"]
+    assert builder._find_cuda_home() == builder.CUDA_HOME
+    assert os.access(builder._join_cuda_home("bin", "nvcc"), os.X_OK)
+    monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(ws.root))
+    assert builder._get_build_directory("x", False) == str(ws / "cubinet/x")
+
+
+def test_every_constant_is_listed():
+    names = {name for name in vars(cpp_extension) if name.isupper() and name[0] != "_"}
+    assert names - {"TYPE_CHECKING"} <= set(cpp_extension.__all__)
 
 
 def test_only_a_library_that_would_matter_is_refused():

@@ -7,7 +7,7 @@ from cubinet.base import on_demand
 # Only some of these need setuptools.
 if TYPE_CHECKING:
     from .build_ext import BuildExtension
-    from .description import COMMON_NVCC_FLAGS
+    from .description import BUILDER_NVCC_FLAGS
     from .distribution import watch
     from .folder.project import build_project
     from .interface import (
@@ -35,7 +35,7 @@ else:
     __getattr__ = on_demand(
         __name__,
         BuildExtension="build_ext",
-        COMMON_NVCC_FLAGS="description",
+        BUILDER_NVCC_FLAGS="description",
         watch="distribution",
         CppExtension="interface",
         CUDAExtension="interface",
@@ -60,7 +60,7 @@ else:
     )
 
 __all__ = [
-    "COMMON_NVCC_FLAGS",
+    "BUILDER_NVCC_FLAGS",
     "BuildExtension",
     "CUDAExtension",
     "CppExtension",

@@ -11,6 +11,7 @@ from typing import TextIO
 from blake3 import blake3
 
 from cubinet.base import ArgumentError, CompileError, Error, ManifestError, atomic
+from cubinet.compiler import ProjectFiles
 from cubinet.model import Arch
 
 from .._engine import BuildRequest, BuildSettings, Progress
@@ -39,6 +40,18 @@ class ScriptProgress(Progress):
     def error(self, text: str) -> None:
         """Keep an error for later."""
         self.errors.append(text)
+
+
+class _FilesWithManifest(ProjectFiles):
+    """Shows a manifest as if it lay in the current folder, since the paths in a script's flags start there."""
+
+    def __init__(self, real_manifest: str) -> None:
+        super().__init__()
+        self.manifest = os.path.abspath(os.path.basename(real_manifest))
+        self._real_manifest = real_manifest
+
+    def locate(self, path: str) -> str | None:
+        return self._real_manifest if path == self.manifest else super().locate(path)
 
 
 def build_bundle(
@@ -93,8 +106,9 @@ def _build(
         with atomic.replacing(manifest) as file:
             file.write(text)
     progress.manifest = manifest
+    files = _FilesWithManifest(manifest)
     try:
-        summary = BuildRequest([manifest], (), output, BuildSettings(), progress).run(jobs)
+        summary = BuildRequest([files.manifest], (), output, BuildSettings(), progress).run(jobs, files=files)
     except Error as error:
         parts = [text for text in (*progress.errors, str(error)) if not text.endswith("the errors are above")]
         message = "\n\n".join(parts)

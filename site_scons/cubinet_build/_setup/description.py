@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import glob
+import importlib
 import os
 import re
+import shlex
 import sysconfig
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from cubinet.base import ArgumentError, abbreviate
 
-from .toolkit import TORCH_HEADERS, cuda_home
+from .toolkit import BUILDER, TORCH_HEADERS, cuda_home
 
 _NO_CONVERSIONS = ("HALF_OPERATORS", "HALF_CONVERSIONS", "BFLOAT16_CONVERSIONS", "HALF2_OPERATORS")
-_ALWAYS_ADDED = (*(f"-D__CUDA_NO_{name}__" for name in _NO_CONVERSIONS), "--expt-relaxed-constexpr")
-COMMON_NVCC_FLAGS = list(_ALWAYS_ADDED)  # scripts change this list, most often to get the operators of `half` back
+BUILDER_NVCC_FLAGS = (*(f"-D__CUDA_NO_{name}__" for name in _NO_CONVERSIONS), "--expt-relaxed-constexpr")
 
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".inl")  # scripts list them so that a source distribution has them
 _CUDA_SUFFIXES = (".cu", ".cuh")
@@ -28,6 +30,7 @@ _LINK_OPTIONS = ("-l", "-L", "-Xlinker")
 _PASSING_OPTIONS = ("-Xcompiler", "--compiler-options", "-Xptxas", "--ptxas-options", "-Xfatbin", "-Xcudafe")
 _WITH_VALUE = (*_TARGET_OPTIONS, *_PATH_OPTIONS, *_FILE_OPTIONS, *_LINK_OPTIONS, *_PASSING_OPTIONS, "-D", "-std")
 _JOINED = re.compile(r"(-[IDlL]|-isystem)(.+)", re.DOTALL)
+_BEFORE_OPTION = re.compile(r"\s+(?=-)")
 
 # These choose among the binary interfaces of Python, PyTorch and pybind11, and an extension uses none of those.
 _ABI_MACRO = re.compile(r"(_GLIBCXX_USE_CXX11_ABI|Py_LIMITED_API|PYBIND11_(COMPILER_TYPE|STDLIB|BUILD_ABI))(=.*)?")
@@ -106,25 +109,37 @@ class Description(NamedTuple):
 
 def _changes_to_common_flags() -> list[str]:
     """Return the flags that turn those which every build adds into `COMMON_NVCC_FLAGS` as it is now."""
-    removed = [flag for flag in _ALWAYS_ADDED if flag not in COMMON_NVCC_FLAGS and flag.startswith("-D")]
-    added = [flag for flag in COMMON_NVCC_FLAGS if flag not in _ALWAYS_ADDED]
+    wanted = importlib.import_module(BUILDER).COMMON_NVCC_FLAGS
+    removed = [flag for flag in BUILDER_NVCC_FLAGS if flag not in wanted and flag.startswith("-D")]
+    added = [flag for flag in wanted if flag not in BUILDER_NVCC_FLAGS]
     return [*(flag.replace("-D", "-U", 1) for flag in removed), *added]
 
 
 def _options(flags: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Yield the name and the value of each option that is taken apart here, and any other word with no value."""
-    words = iter(flag.strip() for flag in flags if flag.strip())
-    for word in words:
+    words = deque(flag.strip() for flag in flags if flag.strip())
+    while words:
+        word, *others = _split_after_first_option(words.popleft())
+        words.extendleft(others)
         name, *rest = re.split(r"[= ]", word, maxsplit=1)
         joined = _JOINED.fullmatch(word)
         if name == "--std":
             name = "-std"
-        if name in _WITH_VALUE:
-            yield name, rest[0].strip() if rest else next(words, "")
+        if name in _WITH_VALUE and rest:
+            yield name, rest[0].strip()
+        elif name in _WITH_VALUE:
+            yield name, words.popleft() if words else ""
         elif joined and not word.startswith(("-lineinfo", "-lto", "-ldir", "-link")):
             yield joined[1], joined[2]
         else:
             yield word, ""
+
+
+def _split_after_first_option(flag: str) -> list[str]:
+    """Cut a flag such as `-arch=sm_80 -O3` in two, unless the dash may be part of a value."""
+    if flag.startswith(("-D", *_PASSING_OPTIONS)) or os.path.isdir(_JOINED.sub(r"\2", flag)):
+        return [flag]
+    return _BEFORE_OPTION.split(flag, maxsplit=1)
 
 
 def _compile_flags(flags: Iterable[str]) -> Iterator[str]:
@@ -134,11 +149,14 @@ def _compile_flags(flags: Iterable[str]) -> Iterator[str]:
             continue
         if name in _PATH_OPTIONS:
             if _is_wanted_folder(value):
-                option = {"--include-path": "-I", "--system-include": "-isystem"}.get(name, name)
-                yield option + os.path.abspath(value)
+                yield name
+                yield _quoted_path(value)
+            elif not os.path.isdir(value) and re.search("[,\"']", value):  # a list of folders, or one in quotes
+                yield name
+                yield value
         elif name in _FILE_OPTIONS:
             yield "-include"
-            yield os.path.abspath(value) if os.path.isfile(value) else value
+            yield _quoted_path(value) if os.path.isfile(value) else value
         elif name == "-D":
             if not _ABI_MACRO.fullmatch(value):
                 yield name + value
@@ -148,6 +166,12 @@ def _compile_flags(flags: Iterable[str]) -> Iterator[str]:
             yield name
             if value:
                 yield value
+
+
+def _quoted_path(path: str) -> str:
+    """Return `path` as an option's value, absolute. nvcc splits values at commas outside double quotes."""
+    path = os.path.abspath(path)
+    return shlex.quote(f'"{path}"' if "," in path else path)
 
 
 def _is_wanted_folder(folder: str) -> bool:

@@ -8,6 +8,7 @@ from cubinet.base import ToolchainError
 from cubinet.compiler import Toolchain, find_toolchain
 from cubinet.store import LocalStore
 
+BUILDER = "cubinet_build.cpp_extension"  # which imports this layer, and so is only named
 TORCH_VERSION = "2.14.0"  # as the headers' TORCH_VERSION gives it
 OLDEST_TORCH = "2.6"  # that a built extension runs on
 # Scripts are told that PyTorch's headers are here. There is no such folder: every build has cubinet's own.

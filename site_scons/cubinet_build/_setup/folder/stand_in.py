@@ -17,10 +17,9 @@ from cubinet.model import Arch
 from ..._manifest import parse_targets
 from ..run import RUN
 from ..targets import TURING, choose_targets
-from ..toolkit import TORCH_VERSION, cuda_version
+from ..toolkit import BUILDER, TORCH_VERSION, cuda_version
 from ..version import TorchVersion
 
-_BUILDER = "cubinet_build.cpp_extension"  # which imports this layer, and so is only named
 _PACKAGE = """\
 from cubinet_build._setup.folder.stand_in import install
 
@@ -48,7 +47,7 @@ def install(archs: Sequence[str]) -> None:
     for name, members in _modules().items():
         module = sys.modules.get(name) or _add(name, ModuleType(name))
         vars(module).update(members, __getattr__=_Missing(name))
-    _add("torch.utils.cpp_extension", importlib.import_module(_BUILDER))
+    _add("torch.utils.cpp_extension", importlib.import_module(BUILDER))
 
 
 def _add(name: str, module: ModuleType) -> ModuleType:
@@ -71,7 +70,7 @@ class _Missing:
     def __call__(self, name: str) -> object:
         raise AttributeError(
             f"{self._module}.{name} is not in the stand-in for PyTorch that `cubinet wheel` gives to setup.py; to "
-            f"build with a real PyTorch, have setup.py import from {_BUILDER}, and run `pip wheel --no-build-isolation`"
+            f"build with a real PyTorch, have setup.py import from {BUILDER}, and run `pip wheel --no-build-isolation`"
         )
 
 

@@ -27,7 +27,7 @@ FILES = {
     """,
     "setup.py": """
         import importlib.metadata, pathlib, subprocess, sys, urllib.error, urllib.request
-        import torch
+        import demo, torch
         from setuptools import setup
         from setuptools.dist import Distribution
         from torch.utils.cpp_extension import CUDA_HOME, BuildExtension, CppExtension, CUDAExtension
@@ -54,8 +54,9 @@ FILES = {
             name="demo",
             version=f"1.2+torch{torch.__version__}",
             install_requires=[f"torch=={torch.__version__}", "einops"],
+            extras_require={"old": [f"torch~={torch.__version__}; os_name == 'posix'"]},
             packages=["demo"],
-            package_data={"demo": ["*.json", "*.so"]},
+            package_data={"demo": ["*.json", "*.so", "**/*.pyc"]},
             ext_modules=[
                 CUDAExtension(
                     "demo._C",

@@ -29,16 +29,20 @@ SWALLOWS_ERRORS = """
 @pytest.mark.slow
 def test_an_unedited_project_becomes_the_same_wheel_wherever_it_is(ws):
     write_project(ws, "a/demo")
-    write_project(ws, "b/deeper/other")
+    write_project(ws, "b/deeper/my, prójèct")
     ws.write({"site/torch.py": "raise SystemExit('the installed PyTorch was imported')"})
     before = state_of(ws / "a")
     path = os.pathsep.join([str(ws / "site"), os.environ.get("PYTHONPATH", "")])
-    ws.cli("wheel", "a/demo", "-o", "dist", "--arch=90", env={"PYTHONPATH": path})
+    (ws / "shared").mkdir()
+    ws.cli("wheel", "a/demo", "-o", "dist", "--arch=90", env={"PYTHONPATH": path, "CUBINET_REMOTE": "shared"})
     assert state_of(ws / "a") == before
+    assert any((ws / "shared").iterdir())
 
     wheel = only_wheel(ws / "dist")
     assert re.fullmatch(r"demo-1\.2-py3-none-manylinux_2_\d+_\w+\.whl", wheel.name)
-    assert metadata(wheel).get_all("Requires-Dist") == ["torch>=2.6", "einops", f"cubinet>={cubinet.__version__}"]
+    *always, for_extra = metadata(wheel).get_all("Requires-Dist")
+    assert always == ["torch>=2.6", "einops", f"cubinet>={cubinet.__version__}"]
+    assert for_extra == 'torch>=2.6; os_name == "posix" and extra == "old"'
     files = members(wheel)
     extensions = {"demo/_C.so", "demo/_C.cubinet", "demo_cpu.so", "demo_cpu.cubinet"}
     assert set(files) == {"demo/__init__.py", "demo/gpu.py", "demo/table.json", *extensions}
@@ -46,7 +50,7 @@ def test_an_unedited_project_becomes_the_same_wheel_wherever_it_is(ws):
     assert b"sm_90" in files["demo/_C.cubinet"] and b"sm_80" not in files["demo/_C.cubinet"]
 
     first = wheel.read_bytes()
-    ws.cli("wheel", "b/deeper/other", "-o", "dist", "--arch=90", env={"CUBINET_CACHE": ws / "empty"})
+    ws.cli("wheel", "b/deeper/my, prójèct", "-o", "dist", "--arch=90", env={"CUBINET_CACHE": ws / "empty"})
     assert only_wheel(ws / "dist").read_bytes() == first
 
 
@@ -70,11 +74,13 @@ def test_a_wheel_that_the_script_got_elsewhere_is_not_taken(ws):
         class Fetching(bdist_wheel):
             def run(self):
                 pathlib.Path(self.dist_dir, "x-0-cp311-cp311-linux_x86_64.whl").write_text("fetched")
-        setuptools.setup(name="x", ext_modules=[CppExtension("x", ["x.cpp"])], cmdclass={"bdist_wheel": Fetching})
+        setuptools.setup(ext_modules=[CppExtension("x", ["x.cpp"])], cmdclass={"bdist_wheel": Fetching})
     """
-    write_project(ws, "x", {"setup.py": script, "x.cpp": ""})
+    project = f'[project]\nname = "x"\nversion = "1"\ndependencies = ["torch>={TORCH_VERSION}"]'
+    write_project(ws, "x", {"setup.py": script, "x.cpp": "", "pyproject.toml": project})
     ws.cli("wheel", "x", "-o", "dist")
     assert set(members(only_wheel(ws / "dist"))) == {"x.so", "x.cubinet"}
+    assert metadata(only_wheel(ws / "dist"))["Requires-Dist"] == f"torch>={TORCH_VERSION}"  # which it stated itself
 
 
 def test_a_failure_that_the_script_hides_is_still_one(ws):
@@ -101,7 +107,14 @@ def test_wrong_arguments(ws):
     assert ". has no setup.py" in ws.cli("wheel", ".", "-o", "dist", status=2).stderr
     assert "are for a bundle" in ws.cli("wheel", ".", "-o", "dist", "--name=x", status=2).stderr
     assert "there is no folder or bundle gone" in ws.cli("wheel", "gone", "-o", "dist", status=2).stderr
+    assert "folder, x, and not its setup.py" in ws.cli("wheel", "x/setup.py", "-o", "dist", status=2).stderr
     assert "needs --name and --version" in ws.cli("wheel", "k.cu", "-o", "dist", status=2).stderr
+
+
+def test_a_pyproject_that_is_not_utf8_is_named(ws):
+    write_project(ws, "x", {"setup.py": ""})
+    (ws / "x/pyproject.toml").write_bytes("# é".encode("latin-1"))
+    assert "x/pyproject.toml: 'utf-8' codec can't decode" in ws.cli("wheel", "x", "-o", "dist", status=2).stderr
 
 
 def test_git_works_in_the_copy_and_changes_only_that(ws):

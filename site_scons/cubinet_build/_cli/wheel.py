@@ -18,6 +18,9 @@ def wheel(arguments: Namespace) -> Result:
     """Write the wheel of a folder or of a bundle."""
     if os.path.isdir(arguments.source):
         return _from_project(arguments)
+    folder, name = os.path.split(arguments.source)
+    if name in ("setup.py", "pyproject.toml"):
+        raise ArgumentError(f"name the project's folder, {folder or os.curdir}, and not its {name}")
     return _from_bundle(arguments)
 
 

@@ -15,6 +15,7 @@ import sys
 import urllib.error
 import urllib.request
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from setuptools import Distribution
 from setuptools.errors import BaseError
@@ -30,7 +31,8 @@ from .toolkit import OLDEST_TORCH, TORCH_VERSION
 _WHEEL_MODULES = ("setuptools.command.bdist_wheel", "wheel.bdist_wheel", "wheel._bdist_wheel")
 _MAJOR, _MINOR, _ = TORCH_VERSION.split(".")
 _TORCH_LABEL = re.compile(rf"(torch|pt)\.?{_MAJOR}\.?{_MINOR}")  # in a local version such as `cu130torch2.14`
-_TORCH_PIN = re.compile(rf"(?i)^torch\s*(==|~=|>=)\s*{_MAJOR}\.{_MINOR}\b[^;]*")  # torch==2.14.0
+_TORCH_PIN = re.compile(rf"(?i)\btorch\s*(==|~=|>=)\s*{_MAJOR}\.{_MINOR}\b[^;]*")  # torch==2.14.0
+_REQUIREMENT_FILES = ("setup.py", "setup.cfg", "pyproject.toml", "*requirements*.*", "requirements/*.*")
 
 
 @functools.cache
@@ -51,7 +53,12 @@ def _adapt(distribution: Distribution) -> None:
     requirements = [str(requirement) for requirement in distribution.install_requires or ()]
     if RUN.has_stand_in:
         # What the script made of the stand-in's version is not true of the wheel, which suits every PyTorch.
-        requirements = [_TORCH_PIN.sub(f"torch>={OLDEST_TORCH}", requirement) for requirement in requirements]
+        if not _project_states_pin():
+            requirements = [_without_pin(requirement) for requirement in requirements]
+            distribution.extras_require = distribution.metadata.extras_require = {
+                extra: [_without_pin(str(requirement)) for requirement in listed]
+                for extra, listed in (distribution.extras_require or {}).items()
+            }
         public_version, _, label = distribution.get_version().partition("+")
         if _TORCH_LABEL.search(label):
             distribution.metadata.version = public_version
@@ -67,6 +74,18 @@ def _adapt(distribution: Distribution) -> None:
         distribution.cmdclass["build_ext"] = type("build_ext", bases, {})
     with contextlib.suppress(BaseError):  # an old setuptools has this command only if `wheel` is installed
         distribution.cmdclass["bdist_wheel"] = _wheel_command(distribution.get_command_class("bdist_wheel"))
+
+
+def _project_states_pin() -> bool:
+    """Tell whether the project's own files ask for the stand-in's version in so many words, and so mean it."""
+    paths = [path for pattern in _REQUIREMENT_FILES for path in Path().glob(pattern) if path.is_file()]
+    return any(_TORCH_PIN.search(path.read_text(errors="replace")) for path in paths)
+
+
+def _without_pin(requirement: str) -> str:
+    """Return a requirement, with every PyTorch that the wheel runs on in place of the stand-in's version."""
+    pin = _TORCH_PIN.match(requirement)
+    return f"torch>={OLDEST_TORCH}{requirement[pin.end() :]}" if pin else requirement
 
 
 def _wheel_command(project_command: type) -> type:

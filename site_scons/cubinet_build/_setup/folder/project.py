@@ -133,12 +133,16 @@ def _environment(first_on_path: Sequence[str], archs: Sequence[Arch]) -> dict[st
     store = settings.store_folder()
     if store:
         environment["CUBINET_CACHE"] = store
+    shared_store = settings.shared_store_url()
+    if shared_store and "://" not in shared_store:
+        environment["CUBINET_REMOTE"] = os.path.abspath(os.path.expanduser(shared_store))
     listed = archs or listed_targets()
     if listed:
         environment[ARCH_LIST] = as_arch_list(listed)  # scripts read it too, and know fewer spellings
     environment.setdefault("FORCE_CUDA", "1")  # by which many scripts are told to build their CUDA code
     environment.setdefault("SOURCE_DATE_EPOCH", _EARLIEST_DATE)
     environment["PYTHONHASHSEED"] = "0"  # scripts make lists of sets
+    environment["PYTHONDONTWRITEBYTECODE"] = "1"  # it has the copy's path in it, and a pattern may put it in the wheel
     environment["PYTHONUNBUFFERED"] = "1"
     environment["GIT_OPTIONAL_LOCKS"] = "0"  # or `git status` would rewrite the index of a repository above the copy
     return environment

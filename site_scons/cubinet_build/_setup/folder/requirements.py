@@ -45,7 +45,7 @@ def declared_requirements(project: str) -> list[str]:
         try:
             with open(path, "rb") as file:
                 requirements += tomllib.load(file).get("build-system", {}).get("requires", [])
-        except tomllib.TOMLDecodeError as error:
+        except ValueError as error:  # it is not TOML, or not UTF-8
             raise ArgumentError(f"{path}: {error}") from None
     if not any(_caps_setuptools(_parse(requirement)) for requirement in requirements):
         requirements.append("setuptools>=77")  # the first that reads all of a recent pyproject.toml

@@ -25,7 +25,7 @@ __all__ = ["main", "make_parser"]
 _FAILED = 1
 _BAD_INPUT = 2
 _SIGNALLED = 128  # as in a shell, the signal's number is added
-_OBJECTS_PER_COLLECTION = 50_000  # with Python's 700, the collector keeps going over what the imports have just made
+_OBJECTS_PER_COLLECTION = 500_000  # with Python's 700, the collector keeps going over a plan that holds no garbage
 
 
 def main(argv: Sequence[str] | None = None) -> int:

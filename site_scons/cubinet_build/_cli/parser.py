@@ -15,13 +15,17 @@ _EXIT_STATUS = "exit status: 0 fine, 1 the build or the check failed, 2 bad usag
 
 
 class _CommandParser(ArgumentParser):
-    """Lets a command's `NAME=VALUE` words follow its options, which older versions of argparse refuse."""
+    """Takes what argparse may refuse: `NAME=VALUE` words after options, and a value of --options that starts with -."""
 
     def parse_known_args(  # type: ignore[override]
         self, args: list[str] | None = None, namespace: Namespace | None = None
     ) -> tuple[Namespace, list[str]]:
         """Parse the words of one command, and return those that are left over."""
-        parsed, unknown = super().parse_known_args(args, namespace)
+        words = list(args or ())
+        while "--options" in words[:-1]:
+            place = words.index("--options")
+            words[place : place + 2] = [f"--options={words[place + 1]}"]
+        parsed, unknown = super().parse_known_args(words, namespace)
         if hasattr(parsed, "values"):
             parsed.values = [*parsed.values, *(word for word in unknown if not word.startswith("-"))]
             unknown = [word for word in unknown if word.startswith("-")]

@@ -57,13 +57,10 @@ def scan(arguments: Namespace) -> Result:
 def _create(path: str, text: str) -> None:
     """Write a new file. Never replace one, and leave none that is cut short."""
     os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-    # Without a buffer, a full disk is noticed here, and not when the file is closed.
-    with open(path, "xb", buffering=0) as file:
+    with open(path, "x", encoding="utf-8") as file:
         try:
-            unwritten = memoryview(text.encode())
-            while unwritten:
-                written = file.write(unwritten)
-                unwritten = unwritten[written:]
+            file.write(text)
+            file.flush()
         except BaseException:
             os.unlink(path)
             raise

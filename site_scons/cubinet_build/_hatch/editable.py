@@ -1,6 +1,7 @@
 """Keeps the bundle of an editable install up to date.
 
 The install has a `.pth` file, which leaves a function in `sys` under the bundle's path. `cubinet.open` calls it.
+That file outlives an upgrade of cubinet, so `refresh` keeps its package, its name and its arguments.
 """
 
 from __future__ import annotations

@@ -12,7 +12,7 @@ _STANDARD_ELSEWHERE = """
     mailcap msilib nis nntplib ossaudiodev pipes profiling sitecustomize smtpd sndhdr spwd sunau telnetlib test tomllib
     usercustomize uu xdrlib
 """
-_DEPENDENCIES = ("blake3", "packaging", "pygments", "pyyaml", "rich", "scons", "urllib3", "yaml")
+_DEPENDENCIES = ("blake3", "packaging", "pygments", "pyyaml", "rich", "scons", "tomli", "urllib3", "yaml")
 
 
 def check_module(name: str, module: str) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cubinet.cxx import DeclaredParameter, canonical, tokens
-from cubinet.model import Values
+from cubinet.model import Entry, Values
 
 from .outline import KernelDeclaration
 from .stubs import StubKernel, as_argument_for
@@ -25,7 +25,11 @@ class ManifestFunction(NamedTuple):
 
     def with_signature(self, signature: str | None) -> ManifestFunction:
         """Return the same function with another signature, or with none."""
-        return ManifestFunction(self.name, self.template, signature)
+        return self._replace(signature=signature)
+
+    def as_entry(self, is_launcher: bool = False) -> Entry:
+        """Return an entry that has only what it takes to name the function."""
+        return Entry("", self.name, self.template, (), (), self.signature, (), (), "", launcher=is_launcher)
 
 
 def declaration_of(kernel: StubKernel, line: int, namesakes: list[KernelDeclaration]) -> KernelDeclaration | None:

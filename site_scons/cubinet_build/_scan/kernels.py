@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from cubinet.compiler import Surveyor
-from cubinet.model import Arch, Entry, Values
+from cubinet.model import Arch, Values
 
 from .functions import ManifestFunction, declaration_of, template_function, template_values
 from .outline import KernelDeclaration, Outline
@@ -154,7 +154,7 @@ class KernelDrafts:
         distinct = list(dict.fromkeys(variants))
         if not distinct:
             return
-        verdicts = self._surveyor.accepts([(_as_entry(function), values) for function, values in distinct], target)
+        verdicts = self._surveyor.accepts([(function.as_entry(), values) for function, values in distinct], target)
         for variant, verdict in zip(distinct, verdicts, strict=True):
             self._accepted[variant] = verdict and self._accepted.get(variant, True)
 
@@ -189,11 +189,6 @@ class KernelDrafts:
         listed.codes.setdefault(values, draft.codes[values])
         listed.rows.setdefault(values, set()).update(draft.rows[values])
         listed.targets.update(draft.rows[values])
-
-
-def _as_entry(function: ManifestFunction) -> Entry:
-    """Return an entry that has only what it takes to name `function`."""
-    return Entry("", function.name, function.template, (), (), function.signature, (), (), "")
 
 
 def _label(function: ManifestFunction, values: Values) -> str:

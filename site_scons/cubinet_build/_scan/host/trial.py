@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from cubinet.compiler import HostJob, Nvcc, ProjectFiles, Rejected, Runner, ScanOptions, instances_of, scan
-from cubinet.model import Arch, Entry, Values
+from cubinet.model import Arch, Values
 
 from ..functions import ManifestFunction
 from ..inputs.sources import ScanSource
@@ -49,7 +49,7 @@ class Trial:
 
     def _faults(self, namings: list[Naming], arch: Arch) -> dict[int, str]:
         """Compile the launchers together. Return the log of at least one that fails, by its index, if any does."""
-        instances = [instances_of(_as_entry(function), [values])[0] for function, values in namings]
+        instances = [instances_of(function.as_entry(is_launcher=True), [values])[0] for function, values in namings]
         job = HostJob(self._snapshot, self._settings.defines, self._settings.words, "release", tuple(sorted(instances)))
         try:
             self._compiler.compile(job, [arch], self._runner)
@@ -59,11 +59,6 @@ class Trial:
             faults = error.faults or {error.instance or 0: error.log}
             return {instances.index(job.instances[index]): log for index, log in faults.items()}
         return {}
-
-
-def _as_entry(function: ManifestFunction) -> Entry:
-    """Return an entry that has only what it takes to name the launcher `function`."""
-    return Entry("", function.name, function.template, (), (), function.signature, (), (), "", launcher=True)
 
 
 def _reason(log: str) -> str:

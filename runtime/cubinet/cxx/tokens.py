@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
-import re
 
-from ..base import ArgumentError
+from ..base import TYPE_CHECKING, ArgumentError
+
+if TYPE_CHECKING:
+    import re
 
 LENGTH_LIMIT = 65536
 
@@ -34,6 +36,8 @@ _FORBIDDEN = {
 @functools.cache
 def _token_pattern() -> re.Pattern[str]:
     """Compile the pattern at its first use. Most bundle hits have only names and numbers, and never need it."""
+    import re
+
     return re.compile(_TOKEN)
 
 

@@ -26,6 +26,7 @@ class Launcher(VariantHandle):
 
     __module__ = "cubinet"
     __doc__ = InstanceHelp(__doc__)
+    __slots__ = ("_targets",)  # for the C extension: see `launch/direct.py`
     _kind = "launcher"
 
     def _help(self) -> list[str | None]:
@@ -42,7 +43,8 @@ class Launcher(VariantHandle):
         # The extension stands in for cubinet's own `__call__` alone, and not for a mock or a wrapper.
         is_patched = type(self) is not Launcher or Launcher.__call__ is not _OWN_CALL
         if may_go_direct(self._token) and loader is new_loader and loader.is_native and not is_patched:
-            install_direct_call(self, loader.targets)
+            self._targets = loader.targets
+            install_direct_call(self)
         return loader
 
     def _signature(self, gpu: int) -> CallSignature:

@@ -15,13 +15,12 @@ from ..model import host_requirements
 from . import cuda
 from .protocol import Refused
 
-# The `cubinet_ending` of a call that did not simply return.
+# The `cubinet_ending` of a call that did not simply return. `fail` takes any other for CUBINET_DRIVER_FAILED.
 _LAUNCH_FAILED = 1
 _THREW = 2
 _EXITED = 3
 _HOST_FAILED = 4
 _NO_CONTEXT = 5
-_DRIVER_FAILED = 6
 _ABORTED = 7
 
 _KEPT_FAILURES = 64  # host code can deal with a failure itself, and then no call comes to collect it
@@ -72,6 +71,7 @@ class _CubinetCall(ctypes.Structure):
         ("size", c_int),
         ("status", c_int),
         ("text", c_char_p),
+        ("context", c_uint64),
     )
 
 

@@ -1,6 +1,6 @@
 """What c/module.c defines. The structs of c/plan.h say what each argument is for."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from typing import NoReturn, TypeVar
 
 from ..arguments import Streams
@@ -28,9 +28,9 @@ KEYS: int
 ATTRIBUTES: int
 
 def launch(
-    targets: Mapping[int, object], grid: Size, block: Size, args: tuple[object, ...], shared: int, stream: object, /
+    targets: list[object], grid: Size, block: Size, args: tuple[object, ...], shared: int, stream: object, /
 ) -> object: ...
-def call(targets: Mapping[int, object], args: tuple[object, ...], stream: object, /) -> object: ...
+def call(targets: list[object], args: tuple[object, ...], stream: object, /) -> object: ...
 def direct_class(base: type[_T], is_kernel: bool, /) -> type[_T]: ...
 def field(
     following: object,
@@ -49,6 +49,7 @@ def field(
     /,
 ) -> object: ...
 def kernel(
+    context: int,
     fields: object,
     size: int,
     offsets: tuple[int, ...],
@@ -61,6 +62,7 @@ def kernel(
     /,
 ) -> object: ...
 def launcher(
+    context: int,
     fields: object,
     size: int,
     offsets: tuple[int, ...],

@@ -1,7 +1,7 @@
 """Lets calls of a kernel or a launcher reach the C extension with no Python frame, which would cost as much again.
 
-The extension makes a subclass whose instances are called in C. It reads the instance's `_targets`, which is its
-loader's table, and never changes that. A call that it declines goes on to the Python `__call__` of the base class,
+The extension makes a subclass whose instances are called in C. It reads the instance's slot `_targets`, which is its
+loader's list, and never changes that. A call that it declines goes on to the Python `__call__` of the base class,
 which is also what `inspect` and tracing compilers find.
 """
 
@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from types import MethodType
 from typing import TypeVar, cast
 
@@ -21,9 +21,10 @@ _installed: weakref.WeakValueDictionary[int, DirectLaunch] = weakref.WeakValueDi
 class DirectLaunch:
     """Stands for one kernel's bound `launch`, and looks like it."""
 
+    __slots__ = ("__dict__", "__weakref__", "_targets")
     __wrapped__: Callable[..., None]
 
-    def __init__(self, method: Callable[..., None], targets: Mapping[int, object]) -> None:
+    def __init__(self, method: Callable[..., None], targets: list[object]) -> None:
         functools.update_wrapper(self, method)
         self.__self__ = cast("MethodType", method).__self__
         self._targets = targets
@@ -39,7 +40,7 @@ class DirectLaunch:
         self.__wrapped__(*args, **options)
 
 
-def install_direct_launch(method: Callable[..., None], targets: Mapping[int, object]) -> None:
+def install_direct_launch(method: Callable[..., None], targets: list[object]) -> None:
     """Give the kernel whose bound `launch` is `method` an attribute that hides it, and goes straight to C."""
     launch = _direct_subclass(DirectLaunch, is_kernel=True)(method, targets)
     vars(launch.__self__)["launch"] = launch
@@ -57,9 +58,8 @@ def remove_direct_launches() -> None:
             del attributes["launch"]
 
 
-def install_direct_call(launcher: object, targets: Mapping[int, object]) -> None:
+def install_direct_call(launcher: object) -> None:
     """Make calls of `launcher` go straight to C. Python finds `__call__` only on a class, so it gets another class."""
-    vars(launcher)["_targets"] = targets
     launcher.__class__ = _direct_subclass(type(launcher), is_kernel=False)
 
 

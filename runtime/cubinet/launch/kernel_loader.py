@@ -34,11 +34,11 @@ class KernelLoader(Loader[LoadedKernel]):
     def _bind(self, image: Image, driver: AnyDriver, module: object) -> LoadedKernel:
         return LoadedKernel(self._label, image, driver, module)
 
-    def _native_target(self, loaded: LoadedKernel) -> object:
+    def _native_target(self, loaded: LoadedKernel, context: int) -> object:
         """Describe `loaded` to the extension, whose Python side can be imported only where that is built."""
         from .native import kernel_target
 
-        return kernel_target(loaded)
+        return kernel_target(loaded, context)
 
     def function(self) -> object:
         """Return the driver's own object for the kernel, in the current context."""
@@ -91,7 +91,7 @@ class KernelLoader(Loader[LoadedKernel]):
                 send = loaded.sender_with_attributes(cluster, cooperative, pdl)
                 loaded.launch(grid, block, args, shared, stream, send)
                 return
-            if self.native_launch(self._targets, grid, block, args, shared, stream) is None:
+            if self.native_launch(self.targets, grid, block, args, shared, stream) is None:
                 return
             if loaded.launch(grid, block, args, shared, stream):
                 return

@@ -47,11 +47,11 @@ class LauncherLoader(Loader[LoadedLauncher]):
         code = self._modules.host_code(self._variant, image, functools.partial(self._load_module, image))
         return LoadedLauncher(self._label, image, handle, self._entry.host, code)
 
-    def _native_target(self, loaded: LoadedLauncher) -> object:
+    def _native_target(self, loaded: LoadedLauncher, context: int) -> object:
         """Describe `loaded` to the extension, whose Python side can be imported only where that is built."""
         from .native import launcher_target
 
-        return launcher_target(loaded)
+        return launcher_target(loaded, context)
 
     def _load_module(self, running: Image, unit: str) -> int:
         """Return the module of `unit` for the host code of `running`, in the context that the C++ has made current.
@@ -100,7 +100,7 @@ class LauncherLoader(Loader[LoadedLauncher]):
             loaded = self._load(context)
             if keywords:
                 args = bind_keywords(self._label, loaded.params, args, keywords)
-            result = self.native_call(self._targets, args, stream)
+            result = self.native_call(self.targets, args, stream)
             if result is NotImplemented:
                 return loaded.call(args, stream)
             return result

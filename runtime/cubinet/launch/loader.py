@@ -50,10 +50,9 @@ class Loader(Generic[_Loaded]):
         self._modules = modules
         self._find_candidates = find
         self._loaded: dict[int, _Loaded] = {}  # by context
-        self._targets: dict[int, object] = {}  # by context: the same, as the C extension calls it
         self.loaded: Mapping[int, _Loaded] = self._loaded
-        self.targets: Mapping[int, object] = self._targets
-        # Gives the key of both, to a caller that has imported no driver.
+        self.targets: list[object] = []  # the same, as the C extension calls it; each knows its context
+        # Gives the key of `loaded`, to a caller that has imported no driver.
         self.context_id: Callable[[], int] = cuda.context_id
         self.is_native = why_not_native() is None
 
@@ -61,7 +60,7 @@ class Loader(Generic[_Loaded]):
         """Find the variant in `module`. Raise `Refused` if the image turns out not to do."""
         raise NotImplementedError
 
-    def _native_target(self, loaded: _Loaded) -> object:
+    def _native_target(self, loaded: _Loaded, context: int) -> object:
         """Describe `loaded` to the extension. Return None if its calls must all be made in Python."""
         raise NotImplementedError
 
@@ -89,12 +88,13 @@ class Loader(Generic[_Loaded]):
             except Refused as error:
                 self._reject(image, error, reject)
                 continue
-            loaded = self._loaded.setdefault(context, loaded)  # one for all, if threads race
+            if self._loaded.setdefault(context, loaded) is not loaded:  # one for all, if threads race
+                return self._loaded[context]
             debug.log("ld", "%s: loaded %s from %s through %s", self._label, image.arch, image.origin, driver.name)
             if self.is_native:
-                target = self._native_target(loaded)
+                target = self._native_target(loaded, context)
                 if target:
-                    self._targets.setdefault(context, target)
+                    self.targets.append(target)
             return loaded
         return None
 

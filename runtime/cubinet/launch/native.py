@@ -64,7 +64,7 @@ _NO_STREAM_PARAM = -1
 os.register_at_fork(after_in_child=_native.disconnect)
 
 
-def kernel_target(loaded: LoadedKernel) -> object:
+def kernel_target(loaded: LoadedKernel, context: int) -> object:
     """Return what `_native.launch` looks up by context, or None if this kernel must always be launched in Python."""
     bare_launch = loaded.driver.bare_launch(loaded.function)
     if isinstance(bare_launch, int):  # a CUfunction, which the extension hands to the driver itself
@@ -79,6 +79,7 @@ def kernel_target(loaded: LoadedKernel) -> object:
     if loaded.logs_calls or not _has_room(packer.size, offsets) or not _connect():
         return None
     return _native.kernel(
+        context,
         _linked_fields(loaded.arguments.converters, offsets),
         packer.size,
         tuple(offsets),
@@ -91,7 +92,7 @@ def kernel_target(loaded: LoadedKernel) -> object:
     )
 
 
-def launcher_target(loaded: LoadedLauncher) -> object:
+def launcher_target(loaded: LoadedLauncher, context: int) -> object:
     """Return what `_native.call` looks up by context, or None if this launcher must always be called in Python."""
     addresses = loaded.addresses()
     if loaded.logs_calls or loaded.other_streams or not addresses:
@@ -104,6 +105,7 @@ def launcher_target(loaded: LoadedLauncher) -> object:
     if loaded.stream_position is not None:
         stream_offset = caller_offsets.pop(loaded.stream_position)
     return _native.launcher(
+        context,
         _linked_fields(loaded.arguments.converters, caller_offsets),
         loaded.arguments_size,
         tuple(loaded.offsets),

@@ -8,21 +8,29 @@
 
 /* What kernels and launchers share */
 
-/* Finds the current context's target, if there is one. `end` undoes it either way. */
-static bool begin(Call *call, PyObject *targets, PyObject *stream) {
+/* Gives the current context's target, or null. The newest comes first, since older contexts may be gone. */
+INLINE Target *current_target(PyObject *targets) {
     unsigned long long id;
-    bool has_context = context_id && !may_be_traced() && !context_id(NULL, &id);
-    PyObject *key = has_context ? PyLong_FromUnsignedLongLong(id + 1) : NULL;
-    call->target = key ? (Target *)PyDict_GetItemWithError(targets, key) : NULL;
+    if (!context_id || context_id(NULL, &id)) return NULL;
+    for (Py_ssize_t at = Py_SIZE(targets) - 1; at >= 0; at--) {
+        Target *target = (Target *)PyList_GetItem(targets, at);
+        if (target->context == id + 1) return target;
+    }
+    return NULL;
+}
+
+/* Finds the call's target, if it has one. `end` undoes it either way. */
+INLINE bool begin(Call *call, PyObject *targets, PyObject *stream) {
+    call->has_pytorch = has_pytorch();
+    call->target = call->has_pytorch && may_be_traced() ? NULL : current_target(targets);
     call->stream = stream, call->streams = NULL, call->torch_stream = NULL;
     call->has_tensor = call->uses_default = false;
     call->written_count = 0;
     Py_XINCREF((PyObject *)call->target);
-    Py_XDECREF(key);
     return call->target;
 }
 
-static PyObject *end(Call *call, PyObject *result) {
+INLINE PyObject *end(Call *call, PyObject *result) {
     forget_written(call, 0);
     Py_XDECREF(call->streams);
     Py_XDECREF((PyObject *)call->target);
@@ -31,9 +39,9 @@ static PyObject *end(Call *call, PyObject *result) {
 
 static PyObject *decline(void) { return unusual() == FAILED ? NULL : Py_NewRef(Py_NotImplemented); }
 
-static bool read_arguments(Call *call, PyObject *args, Py_ssize_t first) {
+INLINE bool read_arguments(Call *call, PyObject *args, Py_ssize_t first) {
     Target *target = call->target;
-    if (PyTuple_Size(args) != first + count_from(target->fields)) return false;
+    if (Py_SIZE(args) != first + count_from(target->fields)) return false;
     memset(call->bytes, 0, target->size);
     for (Py_ssize_t at = 0; at < target->count; at++) call->pointers[at] = call->bytes + target->offsets[at];
     for (Field *field = target->fields; field; field = field->next)
@@ -42,7 +50,7 @@ static bool read_arguments(Call *call, PyObject *args, Py_ssize_t first) {
 }
 
 /* Follows a launch that was queued, or a launcher that ran. */
-static bool finish(Call *call) {
+INLINE bool finish(Call *call) {
     raise_versions(call);
     for (Py_ssize_t at = 1; call->streams && at < PyList_Size(call->streams); at++) {
         if (!is_afterwards(PyList_GetItem(call->streams, at))) continue;
@@ -160,7 +168,7 @@ static PyObject *launch_with(PyObject *targets, PyObject *grid, PyObject *block,
 
 /* Launchers */
 
-static PyObject *run_launcher(Call *call) {
+INLINE PyObject *run_launcher(Call *call) {
     Target *target = call->target;
     cubinet_call record = {.host = target->host, .arguments = call->pointers};
     if (!stream_handle(call, &record.stream)) return NULL;

@@ -7,6 +7,8 @@
  */
 #include "calls.h"
 
+#include <structmember.h>
+
 /* The ways in */
 
 static PyObject *launch(PyObject *Py_UNUSED(module), PyObject *const *given, Py_ssize_t count) {
@@ -20,7 +22,7 @@ static PyObject *call_launcher(PyObject *Py_UNUSED(module), PyObject *const *giv
 }
 
 /* Fails on any other keyword. A launcher has no `shared`. */
-static bool read_options(PyObject *options, PyObject **stream, PyObject **shared) {
+INLINE bool read_options(PyObject *options, PyObject **stream, PyObject **shared) {
     PyObject *name, *value;
     for (Py_ssize_t at = 0; options && PyDict_Next(options, &at, &name, &value);) {
         if (name == names.stream) *stream = value;
@@ -30,19 +32,21 @@ static bool read_options(PyObject *options, PyObject **stream, PyObject **shared
     return true;
 }
 
-static PyObject *call_directly(PyObject *self, PyObject *args, PyObject *options, bool is_kernel) {
+/* Where a launcher has its slot `_targets`, and where a kernel's `launch` has. It spares each call a look-up. */
+static Py_ssize_t targets_offset[2];
+
+INLINE PyObject *call_directly(PyObject *self, PyObject *args, PyObject *options, bool is_kernel) {
     PyObject *stream = Py_None, *shared = NULL;
-    if (read_options(options, &stream, is_kernel ? &shared : NULL) && (!is_kernel || PyTuple_Size(args) >= 2)) {
-        PyObject *targets = PyObject_GetAttr(self, names._targets), *result;
-        if (!targets) return NULL;
+    PyObject *targets = *(PyObject **)((char *)self + targets_offset[is_kernel]), *result;
+    bool is_usual = targets && read_options(options, &stream, is_kernel ? &shared : NULL);
+    if (is_usual && (!is_kernel || Py_SIZE(args) >= 2)) {
         if (!is_kernel) result = call_with(targets, args, stream);
         else result = launch_with(targets, PyTuple_GetItem(args, 0), PyTuple_GetItem(args, 1), args, 2, shared, stream);
-        Py_DECREF(targets);
         if (result != Py_NotImplemented) return result;
         Py_DECREF(result);
     }
     PyObject *method = PyObject_GetAttr(self, names.__call__);
-    PyObject *result = method ? PyObject_Call(method, args, options) : NULL;
+    result = method ? PyObject_Call(method, args, options) : NULL;
     Py_XDECREF(method);
     return result;
 }
@@ -60,6 +64,10 @@ static PyObject *direct_class(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *base;
     int is_kernel;
     if (!PyArg_ParseTuple(args, "Op", &base, &is_kernel)) return NULL;
+    const PyMemberDef *slot = PyType_GetSlot((PyTypeObject *)base, Py_tp_members);
+    if (!slot || !slot->name || strcmp(slot->name, "_targets"))
+        return PyErr_Format(PyExc_TypeError, "the first slot of %R must be _targets", base);
+    targets_offset[is_kernel] = slot->offset;
     PyType_Slot slots[] = {{Py_tp_call, is_kernel ? kernel_slot : launcher_slot}, {0}};
     PyType_Spec spec = {is_kernel ? "cubinet.Launch" : "cubinet.Launcher", 0, 0, Py_TPFLAGS_DEFAULT, slots};
     PyObject *made = PyType_FromSpecWithBases(&spec, base), *dict = made ? PyObject_GenericGetDict(made, NULL) : NULL;
@@ -130,16 +138,16 @@ static PyObject *new_field(PyObject *Py_UNUSED(module), PyObject *args) {
 
 static PyObject *new_kernel(PyObject *Py_UNUSED(module), PyObject *args) {
     Target *t = make(sizeof *t, args);
-    return if_valid(t, t && PyArg_ParseTuple(args, "O&nO&iOOO&OO", to_field, &t->fields, &t->size, to_offsets, t,
-                                             &t->device, &t->settle, &t->fail, to_address, &t->function, &t->send,
-                                             &t->allow_shared));
+    return if_valid(t, t && PyArg_ParseTuple(args, "KO&nO&iOOO&OO", &t->context, to_field, &t->fields, &t->size,
+                                             to_offsets, t, &t->device, &t->settle, &t->fail, to_address, &t->function,
+                                             &t->send, &t->allow_shared));
 }
 
 static PyObject *new_launcher(PyObject *Py_UNUSED(module), PyObject *args) {
     Target *t = make(sizeof *t, args);
-    return if_valid(t, t && PyArg_ParseTuple(args, "O&nO&iOOO&O&nOO", to_field, &t->fields, &t->size, to_offsets, t,
-                                             &t->device, &t->settle, &t->fail, to_address, &t->function, to_address,
-                                             &t->host, &t->stream_offset, &t->decode, &t->zero));
+    return if_valid(t, t && PyArg_ParseTuple(args, "KO&nO&iOOO&O&nOO", &t->context, to_field, &t->fields, &t->size,
+                                             to_offsets, t, &t->device, &t->settle, &t->fail, to_address, &t->function,
+                                             to_address, &t->host, &t->stream_offset, &t->decode, &t->zero));
 }
 
 static PyObject *connect_driver(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -204,7 +212,7 @@ PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = PyModule_Create(&definition);
     bool valid = module && (made_type = (PyTypeObject *)PyType_FromSpec(&spec)) &&
                  !PyModule_AddStringConstant(module, "SOURCES", SOURCES);
-    valid = valid && NAME(__call__) && NAME(_targets) && NAME(array) && NAME(dtype) && NAME(gpudata) && NAME(is_conj) &&
+    valid = valid && NAME(__call__) && NAME(array) && NAME(dtype) && NAME(gpudata) && NAME(is_conj) &&
             NAME(shape) && NAME(shared) && NAME(storage_offset) && NAME(stream) && NAME(strides);
     valid = valid && NAME(_C) && NAME(_cuda_getCurrentRawStream) && NAME(_initialized) && NAME(cuda) && NAME(cupy) &&
             NAME(get_current_stream) && NAME(ptr) && NAME(torch);

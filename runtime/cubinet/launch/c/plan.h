@@ -76,7 +76,8 @@ typedef struct Field {
 /* A kernel or a launcher, in one context. */
 typedef struct {
     Made base;
-    Field *fields; /* one for each argument */
+    unsigned long long context; /* as `cuda.context_id` gives it */
+    Field *fields;              /* one for each argument */
     Py_ssize_t size, count;
     uint16_t offsets[MOST_PARAMS]; /* one for each parameter */
     int device;
@@ -101,6 +102,7 @@ typedef struct {
     Target *target;
     PyObject *stream;   /* as it was passed */
     PyObject *streams;  /* arguments.Streams, made only when Python needs it */
+    bool has_pytorch;   /* whether it had been imported when the call began */
     bool has_tensor;    /* whether one has been read here, and not by Python */
     bool uses_default;  /* the same, for an array whose library works on the default stream */
     void *torch_stream; /* PyTorch's current one, if that was asked for with no tensor */
@@ -122,6 +124,6 @@ static struct {
     Py_ssize_t offset; /* of the at::Tensor in its Python object */
 } pytorch;
 static struct {
-    PyObject *__call__, *_C, *_cuda_getCurrentRawStream, *_initialized, *_targets, *array, *cuda, *cupy, *dtype,
+    PyObject *__call__, *_C, *_cuda_getCurrentRawStream, *_initialized, *array, *cuda, *cupy, *dtype,
         *get_current_stream, *gpudata, *is_conj, *ptr, *shape, *shared, *storage_offset, *stream, *strides, *torch;
 } names;

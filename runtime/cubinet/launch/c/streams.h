@@ -46,7 +46,7 @@ static bool cupy_is_on_default_stream(void) {
 }
 
 /* Whether the stream is a number, PyTorch's current one or the default, with nothing to wait for. */
-static bool plain_stream(Call *call, void **handle) {
+INLINE bool plain_stream(Call *call, void **handle) {
     for (Py_ssize_t at = 1; call->streams && at < PyList_Size(call->streams); at++) {
         PyObject *entry = PyList_GetItem(call->streams, at);
         if (entry == default_marker) call->uses_default = true;
@@ -58,7 +58,8 @@ static bool plain_stream(Call *call, void **handle) {
     if (call->has_tensor)
         return !pytorch.exchange->current_stream(DEVICE_CUDA, target->device, handle) &&
                !(*handle && call->uses_default);
-    if (!ask_pytorch(target->device, &call->torch_stream) || !cupy_is_on_default_stream()) return false;
+    if (call->has_pytorch && !ask_pytorch(target->device, &call->torch_stream)) return false;
+    if (!cupy_is_on_default_stream()) return false;
     *handle = call->torch_stream;
     return !*handle || (target->takes_torch_streams && !call->uses_default);
 }
@@ -70,7 +71,7 @@ static PyObject *settled_stream(Call *call) {
     return PyObject_CallFunctionObjArgs(call->target->settle, call->streams, NULL);
 }
 
-static bool stream_handle(Call *call, void **handle) {
+INLINE bool stream_handle(Call *call, void **handle) {
     if (plain_stream(call, handle)) return true;
     PyObject *number = settled_stream(call);
     if (!number) return false;

@@ -260,6 +260,9 @@ void aborts(int size) {
     abort();
 }
 
+// What NVIDIA's runtime says of a grid or a block that no GPU has.
+int bad_shape() { return CUDART_VERSION >= 13000 ? cudaErrorInvalidValue : cudaErrorInvalidConfiguration; }
+
 int bad_launch(int how) {
     void* arguments[] = {&how};
     cudaLaunchConfig_t config = {1, 2000, 0, nullptr, nullptr, 0};
@@ -271,7 +274,7 @@ int bad_launch(int how) {
     case 4: idle<<<1, 2000>>>(0); return cudaGetLastError();
     case 5: idle<<<0, 1>>>(0); return cudaPeekAtLastError();
     case 6: return cudaLaunchKernel(idle_address, 1, 2000, arguments);
-    default: return cudaLaunchKernelEx(&config, idle, 0) == cudaErrorInvalidConfiguration ? 9 : 0;
+    default: return cudaLaunchKernelEx(&config, idle, 0) == bad_shape() ? bad_shape() : 0;
     }
 }
 

@@ -162,7 +162,7 @@ def test_threads_share_one_module_and_keep_their_own_streams_and_errors(built, d
         start.wait()
         for _ in range(100):
             if number % 2:
-                assert call("bad_launch", 5) == 9
+                assert call("bad_launch", 5) == call("bad_shape")
             else:
                 assert call("last_error") == 0
             call("chevrons", 0, number, stream=STREAM + number)
@@ -256,11 +256,13 @@ def test_exit_ends_only_the_call_and_gives_up_its_locks(call):
 def test_a_failed_launch_is_reported_unless_the_launcher_looks(request, driver, which):
     driver.create_context()
     call = request.getfixturevalue(which).open()
+    code = call("bad_shape")
+    name = {1: "cudaErrorInvalidValue", 9: "cudaErrorInvalidConfiguration"}[code]
     for how in range(4):
-        with pytest.raises(DriverError, match=r"failed launch of _Z4idlei: cudaErrorInvalidConfiguration \(9\): inv"):
+        with pytest.raises(DriverError, match=rf"failed launch of _Z4idlei: {name} \({code}\): inv"):
             call("bad_launch", how)
         assert call("last_error") == 0
-    assert [call("bad_launch", how) for how in range(4, 8)] == [9] * 4
+    assert [call("bad_launch", how) for how in range(4, 8)] == [code] * 4
 
 
 def test_an_assert_and_abort_end_only_the_call(call):

@@ -57,7 +57,8 @@ bool is_possible(dim3 grid, dim3 block) {
 cudaError_t submit(cubinet_symbol* symbol, const cudaLaunchConfig_t& config, void** arguments, Form form) {
     CUfunction function;
     TRY(find_kernel(symbol, &function));
-    REQUIRE(is_possible(config.gridDim, config.blockDim), InvalidConfiguration);
+    // From CUDA 13, NVIDIA's runtime leaves this to the driver, whose answer is cudaErrorInvalidValue.
+    REQUIRE(CUDART_VERSION >= 13000 || is_possible(config.gridDim, config.blockDim), InvalidConfiguration);
     CUlaunchConfig to = for_driver(config);
     TRY(begin_work(&to.hStream));
     if (form == Form::configured) return report(DRIVER(cuLaunchKernelEx)(&to, function, arguments, nullptr));

@@ -187,7 +187,28 @@ void per_process() {
     in_pool(0);
 }
 
+// Its handler makes no CUDA call.
+void says_goodbye() {
+    launch();
+    atexit([] { puts("goodbye"); });
+}
+
+// After a fault.
+__global__ void trap() { __trap(); }
+void faults() { trap<<<1, 1>>>(); }
+int waits() { return cudaDeviceSynchronize(); }
+
 // Streams and the smaller calls.
+int forks_and_joins(unsigned flags) {
+    static cudaStream_t side;
+    cudaEvent_t event;
+    if (!side) OK(cudaStreamCreateWithFlags(&side, flags));
+    OK(cudaEventCreate(&event) || cudaEventRecord(event) || cudaStreamWaitEvent(side, event));
+    idle<<<1, 1, 0, side>>>(0);
+    OK(cudaGetLastError() || cudaEventRecord(event, side) || cudaStreamWaitEvent(nullptr, event));
+    return cudaEventDestroy(event);
+}
+
 void two_streams(cudaStream_t first) {
     cudaStream_t second;
     cudaStreamCreate(&second);

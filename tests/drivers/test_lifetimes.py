@@ -23,6 +23,7 @@ pytestmark = pytest.mark.recipe
 SOURCE = Path(__file__).with_suffix(".cu").read_text()
 NAMES = re.findall(r"(?m)^(?:int|void|long) (\w+)\(", SOURCE)
 STREAM = 0x7000_0000_0010
+LAUNCH_FAILURE = 719  # cudaErrorLaunchFailure
 
 # How a worker can fail, by the number that `misbehave` takes.
 FAILURES = {
@@ -125,6 +126,28 @@ def test_destructors_and_handlers_run_at_exit_even_if_the_context_is_gone(run, t
     assert (tmp_path / "out.txt").read_text() == "written0"
 
 
+@pytest.mark.parametrize(("name", "printed"), [("per_process", "freed handler"), ("says_goodbye", "goodbye")])
+def test_the_driver_is_not_passed_a_context_that_was_destroyed_before_the_exit(run, name, printed):
+    """That is how a program with `pycuda.autoinit` ends."""
+    script = f"""
+context = ctypes.c_void_p()
+cuda.call("cuCtxCreate_v2", ctypes.byref(context), 0, 0)
+call({name!r})
+cuda.call("cuCtxDestroy_v2", context)
+"""
+    ended = run(script)
+    assert ended.stdout.split() == printed.split()
+    assert "destroyed context" not in ended.stderr
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_a_kernels_fault_is_what_later_calls_report(built, driver, plain):
+    call = Launchers(built, load_host_code(built.host, built.load_module, f"faulted {plain}", plain=plain))
+    driver.execute(True, sticky=True)
+    call("faults")
+    assert [call("waits"), call("waits")] == [LAUNCH_FAILURE] * 2
+
+
 def test_a_threads_destructors_run_in_its_context_and_end_nothing(built, driver):
     call = built.open()
     before = call("used_memory")
@@ -219,6 +242,17 @@ def test_exit_gives_up_every_kind_of_lock(call):
 def test_streams_that_are_named_do_not_wait_for_each_other(call, driver):
     call("two_streams", STREAM, stream=STREAM)
     assert [operation.kind for operation in driver.operations] == ["launch"] * 4
+
+
+@pytest.mark.parametrize("flags", [0, 1], ids=["blocking", "non_blocking"])
+def test_a_side_stream_can_join_a_capture_and_be_used_again_in_it(call, flags):
+    cuda.call("cuStreamBeginCapture_v2", ctypes.c_void_p(STREAM), 0)
+    assert [call("forks_and_joins", flags, stream=STREAM) for _ in range(2)] == [0, 0]
+    graph = ctypes.c_void_p()
+    nodes = ctypes.c_size_t()
+    cuda.call("cuStreamEndCapture", ctypes.c_void_p(STREAM), ctypes.byref(graph))
+    cuda.call("cuGraphGetNodes", graph, None, ctypes.byref(nodes))
+    assert nodes.value == 2
 
 
 def test_functions_that_are_looked_up_in_the_driver_use_the_calls_stream(call, driver):

@@ -185,15 +185,16 @@ class Standin:
             self._operations.extend(Operation(**json.loads(line)) for line in lines.splitlines())
             return self._operations
 
-    def execute(self, on: bool, *, skip_machine_code: bool = False) -> None:
+    def execute(self, on: bool, *, skip_machine_code: bool = False, sticky: bool = False) -> None:
         """Run each launch before it returns. Machine code cannot be run, and fails unless it is to be skipped.
 
-        A kernel's fault fails that launch, and sets `fault`. Unlike a GPU's, it leaves the context usable.
+        A kernel's fault sets `fault`, fails that launch, and leaves the context usable. With `sticky` it acts as a
+        GPU's does: the launch succeeds, and all later work in the context fails.
         """
         if on:
             importlib.import_module(".interpreter", __name__)  # only now, for NumPy is slow to import
         self._skip_machine_code = skip_machine_code
-        self._library.standin_interpret(self._callback if on else None)
+        self._library.standin_interpret(self._callback if on else None, sticky)
 
     def _interpret(self, request: bytes, ptx: bytes | None) -> int:
         """Run one launch for the library, and return its CUresult. `ptx` is None for machine code.

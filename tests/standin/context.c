@@ -40,7 +40,10 @@ CUresult check_context(CUcontext context) {
     return CUDA_SUCCESS;
 }
 
-CUresult current_context(CUcontext *context) { return check_context(*context = top()); }
+CUresult current_context(CUcontext *context) {
+    TRY(check_context(*context = top()));
+    return (*context)->fault;
+}
 
 static CUcontext unused_handle(void) {
     for (size_t i = first_reusable; i < used; i++)
@@ -57,6 +60,7 @@ static void destroy(CUcontext context) {
     context->id = 0;
     context->cache_config = CU_FUNC_CACHE_PREFER_NONE;
     context->flags = context->peers = 0;
+    context->fault = CUDA_SUCCESS;
 }
 
 void reset_contexts(void) {
@@ -133,13 +137,16 @@ CUresult cuCtxGetCurrent(CUcontext *context) {
     return CUDA_SUCCESS;
 }
 
+/* cuda.h leaves it undefined to pass a destroyed context, and lets even this function report a kernel's fault. */
 CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
     REQUIRE(initialized, NOT_INITIALIZED);
     REQUIRE(id, INVALID_VALUE);
+    if (context != top() && check_context(context) == CUDA_ERROR_CONTEXT_IS_DESTROYED && !context->primary)
+        fputs("the stand-in for libcuda was passed a destroyed context, which could crash a real driver\n", stderr);
     context = context ?: top();
     TRY(check_context(context));
     *id = context->id;
-    return CUDA_SUCCESS;
+    return context->fault;
 }
 
 CUresult cuCtxGetDevice_v2(CUdevice *device, CUcontext context) {
@@ -153,6 +160,7 @@ CUresult cuCtxGetDevice_v2(CUdevice *device, CUcontext context) {
 CUresult cuCtxSynchronize_v2(CUcontext context) {
     ENTER;
     TRY(check_context(context = context ?: top()));
+    TRY(context->fault);
     TRY(refuse_if_any_capture(context));
     note("context_synchronize", NULL, "\"stream\":null,\"device\":%d", context->device);
     return CUDA_SUCCESS;

@@ -147,6 +147,7 @@ static CUresult parse_entry(const Entry *entry, int capability, Image *image) {
 
 static CUresult parse_fatbin(const uint8_t *data, int capability, int driver, Image *image) {
     Bytes header = {data, 16}, entries = {data + 16, field(header, 8, 8)};
+    REQUIRE((uintptr_t)data % 8 == 0, INVALID_IMAGE); /* as nvcc aligns those that it embeds */
     REQUIRE(field(header, 4, 2) == 1 && field(header, 6, 2) == header.size, INVALID_IMAGE);
     REQUIRE(entries.size && is_mapped(entries.data, entries.size), INVALID_IMAGE);
     const Entry *best = NULL;

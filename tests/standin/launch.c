@@ -5,12 +5,14 @@
 typedef CUresult (*Interpreter)(const char *request, const char *ptx);
 
 static Interpreter interpreter;
+static bool faults_stick;
 
 void reset_launches(void) { interpreter = NULL; }
 
-EXPORT void standin_interpret(Interpreter chosen) {
+EXPORT void standin_interpret(Interpreter chosen, bool sticky) {
     LOCK;
     interpreter = chosen;
+    faults_stick = sticky;
 }
 
 static void describe(FILE *out, const Launch *launch, const uint8_t *arguments, CUstream stream) {
@@ -68,7 +70,10 @@ CUresult perform_launch(const Launch *launch, const uint8_t *arguments, CUstream
     FILE *journal = journal_file(&launch_journal);
     if (journal) describe(journal, launch, arguments, stream);
     note("launch", stream, "\"symbol\":\"%s\"", launch->function->kernel->symbol);
-    return interpreter ? interpret(launch, arguments, stream) : CUDA_SUCCESS;
+    CUresult status = interpreter ? interpret(launch, arguments, stream) : CUDA_SUCCESS;
+    if (!faults_stick || status < CUDA_ERROR_ILLEGAL_ADDRESS || status > CUDA_ERROR_LAUNCH_FAILED) return status;
+    context->fault = status;
+    return CUDA_SUCCESS;
 }
 
 static CUresult check_shape(const Launch *launch) {

@@ -82,6 +82,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *data) {
     {
         ENTER_CONTEXT(context);
         REQUIRE(module && data, INVALID_VALUE);
+        if (driver_version < 12030) TRY(check_unsafe_call());
         context_id = context->id;
         capability = gpus[context->device];
         driver = driver_version;
@@ -110,6 +111,7 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *data, unsigned count, 
 CUresult cuModuleUnload(CUmodule module) {
     ENTER_CONTEXT(context);
     TRY(check_module(module, context));
+    TRY(check_unsafe_call());
     unload(module);
     standin_unloads++;
     return CUDA_SUCCESS;

@@ -64,6 +64,7 @@ struct CUctx_st {
     bool primary;
     CUfunc_cache cache_config;
     unsigned flags;
+    _Atomic CUresult fault; /* of a kernel; it fails all later work */
     unsigned peers; /* a bit for each GPU whose memory it may use */
 };
 

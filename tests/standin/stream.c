@@ -79,20 +79,22 @@ CUresult cuCtxGetStreamPriorityRange(int *least, int *greatest) {
     return CUDA_SUCCESS;
 }
 
-#define GETTER(name, Type, member) \
+/* The driver is known to refuse cuStreamGetDevice and cuStreamGetId in a capture, and to allow cuStreamGetCtx. */
+#define GETTER(name, Type, member, is_capturable) \
     CUresult name(CUstream handle, Type *value) { \
         ENTER; \
         CUcontext context = NULL; \
         if (!*link_to(handle)) TRY(current_context(&context)); \
         REQUIRE(value, INVALID_VALUE); \
+        if (!is_capturable) TRY(refuse_if_capturing(handle)); \
         *value = look_up(handle, context).member; \
         return CUDA_SUCCESS; \
     }
 
-GETTER(cuStreamGetFlags, unsigned, flags)
-GETTER(cuStreamGetPriority, int, priority)
-GETTER(cuStreamGetCtx, CUcontext, context)
-GETTER(cuStreamGetDevice, CUdevice, context->device)
+GETTER(cuStreamGetFlags, unsigned, flags, false)
+GETTER(cuStreamGetPriority, int, priority, false)
+GETTER(cuStreamGetCtx, CUcontext, context, true)
+GETTER(cuStreamGetDevice, CUdevice, context->device, false)
 
 #if CUDA_VERSION >= 12050
 CUresult cuStreamGetCtx_v2(CUstream handle, CUcontext *context, CUgreenCtx *green) {

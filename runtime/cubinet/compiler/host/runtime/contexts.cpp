@@ -55,10 +55,10 @@ void set_own_context(State& now, Context context) {
 }
 
 cudaError_t lend(State& now, CUcontext handle) {
-    Context context;
+    Context context = {handle, 0};
     TRY(DEVICE(cuCtxPushCurrent)(handle));
     now.context_is_lent = true;
-    REQUIRE(read_context(&context), ContextIsDestroyed);
+    TRY(DEVICE(cuCtxGetId)(nullptr, &context.id));
     set_own_context(now, context);
     return cudaSuccess;
 }
@@ -76,9 +76,9 @@ CUcontext context_served(const State& worker) {
 }
 
 cudaError_t move_worker(State& worker, CUcontext handle) {
-    Context context;
+    Context context = {handle, 0};
     TRY(DEVICE(cuCtxSetCurrent)(handle));
-    REQUIRE(read_context(&context), ContextIsDestroyed);
+    TRY(DEVICE(cuCtxGetId)(nullptr, &context.id));
     set_own_context(worker, context);
     return cudaSuccess;
 }
@@ -102,7 +102,7 @@ cudaError_t use_any_context(State& now) {
     if (!read_context(&current)) {
         TRY(ask_for_context(now, &current.handle));
         TRY(DEVICE(cuCtxSetCurrent)(current.handle));
-        REQUIRE(read_context(&current), ContextIsDestroyed);
+        TRY(DEVICE(cuCtxGetId)(nullptr, &current.id));
     }
     if (now.context.handle && now.context.id == current.id) return cudaSuccess;
     Lock lock;
@@ -110,10 +110,20 @@ cudaError_t use_any_context(State& now) {
     return cudaSuccess;
 }
 
+// The handle of a destroyed context points to freed memory. So the driver is given it only if nothing else can tell.
+bool still_exists(Context context) {
+    Context current;
+    if (read_context(&current) && current.id == context.id) return true;
+    if (memory_has_vanished(context.id)) return false;
+    unsigned long long id;
+    return !DEVICE(cuCtxGetId)(context.handle, &id) && id == context.id;
+}
+
 bool is_plain_call(const State& now) { return host->is_plain && now.role == Role::caller; }
 
 cudaError_t find_context(State& now) {
-    if (now.context_is_gone) return cudaErrorCudartUnloading;
+    if (context_is_gone()) return cudaErrorCudartUnloading;
+    if (now.has_context) return cudaSuccess;  // it has just been borrowed
     TRY(need_driver(Need::context));
     if (now.role == Role::worker) return follow_calls(now);
     if (is_plain_call(now)) return use_any_context(now);
@@ -150,7 +160,7 @@ void* cubinet::find_function(void** found, const char* name, Need need) {
     return function;
 }
 
-// Returns false if the thread has no context, or one that has been destroyed.
+// Returns false if the thread has no context, or one that has been destroyed or has failed.
 bool cubinet::read_context(Context* context) {
     if (DEVICE(cuCtxGetCurrent)(&context->handle) || !context->handle) return false;
     return !DEVICE(cuCtxGetId)(nullptr, &context->id);
@@ -163,10 +173,15 @@ void cubinet::take_current_context(State& now) {
     if (now.has_context) now.context = current;
 }
 
-// Gives a handler the context that its object was used in, or notes that this no longer exists.
-void cubinet::borrow_context(State& now, Context wanted) {
-    unsigned long long id;
-    now.context_is_gone = DEVICE(cuCtxGetId)(wanted.handle, &id) || id != wanted.id || lend(now, wanted.handle);
+// The first time, this gives a handler the context that its object was used in, if that still exists.
+bool cubinet::context_is_gone() {
+    State& now = state();
+    Context wanted = now.to_borrow;
+    if (wanted.handle) {
+        now.to_borrow = {};
+        now.has_lost_context = !still_exists(wanted) || lend(now, wanted.handle);
+    }
+    return now.has_lost_context;
 }
 
 // Leaves the thread's context as the call found it.
@@ -190,9 +205,7 @@ cudaError_t cubinet::device_of(CUcontext context, int* device) {
 
 // The call's own GPU means the call's context, and any other its primary one.
 cudaError_t cubinet::context_for_device(int device, CUcontext* context) {
-    int count;
-    TRY(DEVICE(cuDeviceGetCount)(&count));
-    REQUIRE(0 <= device && device < count, InvalidDevice);
+    TRY(check_device(device));
     State& now = state();
     *context = now.role == Role::worker ? context_served(now) : now.context.handle;
     int own = -1;

@@ -28,14 +28,14 @@ const struct {
 #undef PROPERTY
 };
 
-cudaError_t check_device(int device) {
+}  // namespace
+
+cudaError_t cubinet::check_device(int device) {
     int count;
-    TRY(cudaGetDeviceCount(&count));
+    TRY(DEVICE(cuDeviceGetCount)(&count));
     REQUIRE(0 <= device && device < count, InvalidDevice);
     return cudaSuccess;
 }
-
-}  // namespace
 
 API(cudaGetDeviceCount)(int* count) {
     REQUIRE(count, InvalidValue);

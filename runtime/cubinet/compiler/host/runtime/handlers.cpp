@@ -89,8 +89,8 @@ void cubinet::run_initialisers() {
 void cubinet::run_handler(void (*function)(void*), void* argument, Context context) {
     State now;
     now.role = Role::handler;
+    now.to_borrow = context;
     enter(now);
-    if (context.handle) borrow_context(now, context);
     run_guarded(now, function, argument);
     restore_context(now);
     leave(now);

@@ -36,13 +36,27 @@ cudaError_t forget(State& call, SideStream** link, bool must_join) {
     return status;
 }
 
+// Most questions about a stream that is being captured make the capture fail, so then the driver is not asked.
+// An application that has brought a stream of its own into a capture has ordered it too.
+cudaError_t is_blocking(CUstream stream, bool* answer) {
+    *answer = is_legacy(stream) || made_blocking(stream);
+    if (*answer) return cudaSuccess;
+    CUstreamCaptureStatus capture;
+    TRY(DEVICE(cuStreamIsCapturing)(stream, &capture));
+    if (capture != CU_STREAM_CAPTURE_STATUS_NONE) return cudaSuccess;
+    unsigned flags;
+    TRY(DEVICE(cuStreamGetFlags)(stream, &flags));
+    *answer = !(flags & CU_STREAM_NON_BLOCKING);
+    return cudaSuccess;
+}
+
 cudaError_t begin_side_work(State& call, CUstream stream, CUcontext context) {
     SideStream** link = link_to(call, stream);
     if (!*link) {
-        unsigned flags;
+        bool blocks;
         CUcontext owner;
-        TRY(DEVICE(cuStreamGetFlags)(stream, &flags));
-        if (flags & CU_STREAM_NON_BLOCKING) return cudaSuccess;
+        TRY(is_blocking(stream, &blocks));
+        if (!blocks) return cudaSuccess;
         TRY(DEVICE(cuStreamGetCtx)(stream, &owner));
         if (owner != context) return cudaSuccess;
         if (!call.event) TRY(DEVICE(cuEventCreate)(&call.event, CU_EVENT_DISABLE_TIMING));

@@ -40,7 +40,7 @@
 #define REQUIRE(condition, error) TRY((condition) ? cudaSuccess : cudaError##error)
 // Begins a call that frees or waits. A destructor can outlast its context, which leaves it nothing to do.
 #define DONE_IF_CONTEXT_IS_GONE \
-    if (cubinet::state().context_is_gone) return cudaSuccess
+    if (cubinet::context_is_gone()) return cudaSuccess
 
 // The runtime passes these on to the driver as they are.
 #define SAME(ours, drivers) static_assert((long)(ours) == (long)(drivers), #ours " differs from " #drivers)
@@ -111,7 +111,8 @@ struct State {
     Context context = {};  // its own, which stays the same while cudaSetDevice visits another
     bool has_context = false;
     bool context_is_lent = false;
-    bool context_is_gone = false;
+    Context to_borrow = {};  // only for a handler, until its first CUDA call
+    bool has_lost_context = false;
     bool has_chosen_device = false;  // only for a worker
     int chosen_device = 0;
 
@@ -170,10 +171,13 @@ bool host_can_answer();
 bool read_context(Context* context);
 void take_current_context(State& now);
 void note_context_for_workers();
-void borrow_context(State& now, Context wanted);
+bool context_is_gone();
 cudaError_t restore_context(State& now);
 cudaError_t context_for_device(int device, CUcontext* context);
 cudaError_t device_of(CUcontext context, int* device);
+
+// devices.cpp
+cudaError_t check_device(int device);
 
 // errors.cpp
 cudaError_t report(cudaError_t status);
@@ -193,8 +197,10 @@ cudaError_t forget_stream(CUstream stream);
 cudaError_t finish_streams(State& now);
 
 // resources.cpp
-void note_made(Resource kind, void* handle);
+void note_made(Resource kind, void* handle, unsigned flags = 0);
 void note_freed(Resource kind, void* handle);
+bool made_blocking(CUstream stream);
+bool memory_has_vanished(unsigned long long context);
 
 // exits.cpp
 [[noreturn]] void end_now(State& now);

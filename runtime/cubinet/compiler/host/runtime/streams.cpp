@@ -67,7 +67,7 @@ cudaError_t queue_callback(Callback callback) {
 
 API(cudaStreamCreateWithPriority)(cudaStream_t* stream, unsigned flags, int priority) {
     TRY(DRIVER(cuStreamCreateWithPriority)(stream, flags, priority));
-    note_made(Resource::stream, *stream);
+    note_made(Resource::stream, *stream, flags);
     return cudaSuccess;
 }
 

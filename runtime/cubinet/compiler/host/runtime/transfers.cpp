@@ -53,9 +53,8 @@ API(cudaMemcpy)(void* to, const void* from, size_t size, cudaMemcpyKind kind) {
 }
 
 API(cudaMemcpyPeerAsync)(void* to, int to_device, const void* from, int from_device, size_t size, cudaStream_t stream) {
-    int count;
-    TRY(cudaGetDeviceCount(&count));
-    REQUIRE(0 <= to_device && to_device < count && 0 <= from_device && from_device < count, InvalidDevice);
+    TRY(check_device(to_device));
+    TRY(check_device(from_device));
     return cudaMemcpyAsync(to, from, size, cudaMemcpyDefault, stream);
 }
 

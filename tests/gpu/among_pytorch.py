@@ -36,11 +36,12 @@ def check_on_streams(torch, gpu, call):
             check(between_operators(call)(x), round, stream)
 
 
-def check_captured(torch, call):
+def check_captured(torch, call, warm_up=True):
     """A graph records only the work that goes to the stream that PyTorch made current."""
     function = between_operators(call)
     x = torch.from_numpy(values(0)).cuda()
-    check(function(x), 0, "before the capture")
+    if warm_up:
+        check(function(x), 0, "before the capture")
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         result = function(x)

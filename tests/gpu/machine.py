@@ -97,7 +97,7 @@ def find_machine(rehearse):
     controls = None
     if rehearse:
         controls = standin.load()
-        controls.execute(True, skip_machine_code=True)
+        controls.execute(True, skip_machine_code=True, sticky=True)
         os.environ["LD_LIBRARY_PATH"] = str(standin.build().parent)  # for the programs that tests start
     try:
         machine = Machine(controls)

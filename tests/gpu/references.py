@@ -219,6 +219,14 @@ CHECKS = {
     for check in (axpy, unary, binary, cast, block_sum, row_reduce, row_scan, transpose, stencil, wmma_gemm)
 }
 
-# The launchers of sources/routes.cu that set y to 2x + 1. The first few neither wait nor make a stream or a thread.
-CAPTURABLE_ROUTES = ["named_stream", "default_streams", "scratch_memory", "driver_function"]
-ROUTES = [*CAPTURABLE_ROUTES, "forked_stream", "blocking_stream", "other_thread", "host_memory", "host_function"]
+# The launchers of sources/routes.cu that set y to 2x + 1. The first few do not wait for the GPU.
+CAPTURABLE_ROUTES = [
+    "named_stream",
+    "default_streams",
+    "scratch_memory",
+    "driver_function",
+    "forked_stream",
+    "blocking_stream",
+    "other_thread",
+]
+ROUTES = [*CAPTURABLE_ROUTES, "host_memory", "host_function"]

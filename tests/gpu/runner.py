@@ -59,7 +59,8 @@ class Run:
             status = await child.wait(IDLE_LIMIT * self._patience)
             if status != 0:
                 raise CannotStart(child.output() or f"the search for a GPU {ending(status)}")
-            self._machine = json.loads(child.output().splitlines()[-1])
+            [description] = [line for line in child.output().splitlines() if line.startswith("{")]
+            self._machine = json.loads(description)
         self.results.say(f"on {self._machine['description']}")
 
     async def _collect(self):
@@ -152,6 +153,7 @@ def make_environment(rehearse, scratch):
     """Return the tests' environment. The caches are new, so that the driver and PyTorch really compile."""
     environment = {
         **os.environ,
+        "CUDA_LOG_FILE": "stderr",  # a recent driver then says why it refused a call, which a failure's report shows
         "CUDA_CACHE_PATH": str(scratch / "driver"),
         "TORCHINDUCTOR_CACHE_DIR": str(scratch / "inductor"),
     }

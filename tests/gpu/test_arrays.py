@@ -43,7 +43,7 @@ def jax(gpu):
     if gpu.standin:
         pytest.skip("JAX does not run on the stand-in")
     jax = pytest.importorskip("jax", reason="needs JAX")
-    if jax.default_backend() != "gpu":
+    if jax.default_backend() == "cpu":
         pytest.skip(f"JAX {jax.__version__} cannot use {gpu}")
     return jax
 

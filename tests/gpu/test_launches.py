@@ -1,6 +1,7 @@
 """What a real driver makes of cubinet's symbols, arguments, globals, streams and contexts."""
 
 import enum
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_uint64, c_void_p
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 import cubinet
+from cubinet.launch import why_not_native
 
 from .conftest import require_compiler
 from .machine import MAX_SHARED_OPT_IN, MULTIPROCESSORS, describe, last_loaded
@@ -63,6 +65,15 @@ def test_static_anonymous_and_unmangled_kernels(rig, either):
         rig.launch(kernel, 1, 1, out)
         rig.compare(kernel, out.get(), [wanted])
         assert_form(kernel, form)
+
+
+def test_launches_take_the_native_path(rig, bundle):
+    """The other tests would pass in Python too, and so would not tell if the C extension had failed to build."""
+    if os.environ.get("CUBINET_NATIVE"):
+        pytest.skip("CUBINET_NATIVE chooses the path")
+    kernel = bundle.kernel("fold")
+    rig.launch(kernel, 1, LANES, rig.array(range(LANES)), 1)
+    assert kernel._loader.targets, why_not_native()
 
 
 def test_scalars(rig, either):

@@ -57,6 +57,13 @@ def test_captured(torch, call):
     among_pytorch.check_captured(torch, call)
 
 
+@pytest.mark.parametrize("call", ["kernel", "named_stream"], indirect=True)
+def test_the_first_call_is_captured(gpu, torch, call):
+    if gpu.version < 12030:
+        pytest.skip(f"to load code in a capture needs a driver for CUDA 12.3, and this is {gpu}")
+    among_pytorch.check_captured(torch, call, warm_up=False)
+
+
 @pytest.mark.parametrize("call", ["kernel", "default_streams", "other_thread"], indirect=True)
 def test_in_a_backward_pass(torch, call):
     among_pytorch.check_in_backward(torch, call)

@@ -31,6 +31,7 @@ sys.exit(cubinet.open(sys.argv[1], jit="off").launcher("run")())
 def printed(section, *command):
     """Return the lines that a section prints, and last the exit status."""
     environment = {**os.environ, "SECTION": section}
+    environment.pop("CUDA_LOG_FILE", None)  # its lines have times in them
     done = subprocess.run(command, cwd=ROOT / "tests", env=environment, capture_output=True, text=True)
     errors = done.stderr.splitlines() if done.returncode else []
     return [*done.stdout.splitlines(), *errors, f"exit status {done.returncode}"]

@@ -481,9 +481,12 @@ void fault() {
   void* pointer = nullptr;
   trap<<<1, 1>>>();
   cudaGetLastError();
-  SHOW(cudaDeviceSynchronize());
+  const cudaError_t status = cudaDeviceSynchronize();
+  SHOW(status);
+  EXPECT(status == cudaSuccess, false);
   SHOW(cudaGetLastError());
-  SHOW(cudaMalloc(&pointer, 4));
+  SHOW(cudaGetLastError());
+  EXPECT(cudaMalloc(&pointer, 4), status);
 }
 
 void reset() {

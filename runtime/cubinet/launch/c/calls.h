@@ -170,7 +170,7 @@ static PyObject *launch_with(PyObject *targets, PyObject *grid, PyObject *block,
 
 INLINE PyObject *run_launcher(Call *call) {
     Target *target = call->target;
-    cubinet_call record = {.host = target->host, .arguments = call->pointers};
+    cubinet_call record = {.host = target->host, .arguments = call->pointers, .context = target->context};
     if (!stream_handle(call, &record.stream)) return NULL;
     if (target->stream_offset >= 0) memcpy(call->bytes + target->stream_offset, &record.stream, 8);
     PyThreadState *thread = PyEval_SaveThread();

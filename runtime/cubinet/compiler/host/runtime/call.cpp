@@ -20,7 +20,7 @@ Failure unclaimed;  // of a worker, while no call was running. The next call rep
 bool forked_from_threads;
 
 // Keeps the first failure, since the rest follow from it. An ignored launch gives way to any other kind.
-void keep_first(Failure* kept, cubinet_ending ending, int status, const char* text) {
+SELDOM void keep_first(Failure* kept, cubinet_ending ending, int status, const char* text) {
     bool gives_way = kept->ending == CUBINET_LAUNCH_FAILED && ending != CUBINET_LAUNCH_FAILED;
     if (kept->ending && !gives_way) return;
     free(kept->text);
@@ -34,7 +34,7 @@ bool is_call_running(uint64_t call) {
 }
 
 // A worker serves the call that started it. Once that has ended, it may be serving any.
-void fail_calls_served(const State& worker, cubinet_ending ending, int status, const char* text) {
+SELDOM void fail_calls_served(const State& worker, cubinet_ending ending, int status, const char* text) {
     bool has_starter = is_call_running(worker.call);
     bool is_claimed = false;
     for (State* other = running; other; other = other->next) {
@@ -100,7 +100,7 @@ void free_text(void*) {
 }
 
 // The caller is about to hear of the failure, so the last error has been dealt with.
-int report_failure(cubinet_call* call, const Failure& failure) {
+SELDOM int report_failure(cubinet_call* call, const Failure& failure) {
     if (!this_thread.text) real___cxa_thread_atexit(free_text, nullptr, &__dso_handle);
     free(this_thread.text);
     call->text = this_thread.text = failure.text;
@@ -109,7 +109,7 @@ int report_failure(cubinet_call* call, const Failure& failure) {
     return failure.ending;
 }
 
-__attribute__((noinline)) State& idle_state() {
+SELDOM State& idle_state() {
     static thread_local State idle{};
     return idle;
 }
@@ -141,7 +141,7 @@ Lock::Lock() { real_pthread_mutex_lock(&shared_mutex); }
 Lock::~Lock() { real_pthread_mutex_unlock(&shared_mutex); }
 
 Thread& cubinet::current_thread() { return this_thread; }
-State& cubinet::state() { return this_thread.active ? *this_thread.active : idle_state(); }
+State& cubinet::state() { return current_thread().active ? *current_thread().active : idle_state(); }
 bool cubinet::lost_threads_in_fork() { return forked_from_threads; }
 
 void cubinet::enter(State& now) {
@@ -190,12 +190,12 @@ extern "C" {
 
 __attribute__((visibility("default"))) extern const int cubinet_asks_for_context = 1;
 
-int cubinet_run(cubinet_call* call, Thunk thunk) {
+ONE_PIECE int cubinet_run(cubinet_call* call, Thunk thunk) {
     __atomic_store_n(&host, call->host, __ATOMIC_RELEASE);
     State now;
     now.role = Role::caller;
     now.stream = static_cast<CUstream>(call->stream);
-    if (call->host->driver && !call->host->is_plain) take_current_context(now);
+    if (call->host->driver && !call->host->is_plain) take_current_context(now, call->context);
     enter(now);
     Entry entry = {call, thunk};
     if (!now.failure.ending) run_guarded(now, run_entry, &entry);

@@ -34,6 +34,7 @@ typedef struct cubinet_call {
     int size;          // of the result
     int status;        // a cudaError_t, what exit() was given, or the number of the host's failure
     const char* text;  // lasts until this thread's next call
+    uint64_t context;  // the current one's id plus one, if the caller has just asked for it, or else 0
 } cubinet_call;
 
 enum cubinet_ending {

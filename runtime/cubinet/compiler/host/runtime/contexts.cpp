@@ -121,7 +121,7 @@ bool still_exists(Context context) {
 
 bool is_plain_call(const State& now) { return host->is_plain && now.role == Role::caller; }
 
-cudaError_t find_context(State& now) {
+SELDOM cudaError_t find_context(State& now) {
     if (context_is_gone()) return cudaErrorCudartUnloading;
     if (now.has_context) return cudaSuccess;  // it has just been borrowed
     TRY(need_driver(Need::context));
@@ -145,7 +145,7 @@ cudaError_t cubinet::need_context() {
     return now.has_context ? cudaSuccess : find_context(now);
 }
 
-void* cubinet::find_function(void** found, const char* name, Need need) {
+SELDOM void* cubinet::find_function(void** found, const char* name, Need need) {
     cudaError_t status = need == Need::context ? need_context() : cudaSuccess;
     if (!status) status = need_driver(need);
     if (status) {
@@ -166,11 +166,15 @@ bool cubinet::read_context(Context* context) {
     return !DEVICE(cuCtxGetId)(nullptr, &context->id);
 }
 
-// For a state that no other thread can see yet.
-void cubinet::take_current_context(State& now) {
-    Context current;
-    now.has_context = read_context(&current);
-    if (now.has_context) now.context = current;
+// For a state that no other thread can see yet. `known` is the `context` of its cubinet_call.
+void cubinet::take_current_context(State& now, uint64_t known) {
+    if (known) {
+        now.context.id = known - 1;
+        now.has_context = !DEVICE(cuCtxGetCurrent)(&now.context.handle) && now.context.handle;
+    } else {
+        now.has_context = read_context(&now.context);
+    }
+    if (!now.has_context) now.context = {};
 }
 
 // The first time, this gives a handler the context that its object was used in, if that still exists.

@@ -113,8 +113,8 @@ extern "C" cudaError_t __cudaGetKernel(cubinet_symbol** handle, const void* kern
     return (*handle = find_symbol(kernel)) ? cudaSuccess : cudaErrorInvalidDeviceFunction;
 }
 
-extern "C" cudaError_t __cudaLaunchKernel(cubinet_symbol* handle, dim3 grid, dim3 block, void** arguments,
-                                          size_t shared, cudaStream_t stream) {
+extern "C" ONE_PIECE cudaError_t __cudaLaunchKernel(cubinet_symbol* handle, dim3 grid, dim3 block, void** arguments,
+                                                    size_t shared, cudaStream_t stream) {
     return launch(handle, {grid, block, shared, stream, nullptr, 0}, arguments, Form::plain);
 }
 ALIAS(__cudaLaunchKernel, _ptsz)

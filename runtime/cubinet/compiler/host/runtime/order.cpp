@@ -11,7 +11,7 @@ namespace {
 bool is_legacy(CUstream stream) { return !stream || stream == CU_STREAM_LEGACY; }
 bool is_default(CUstream stream) { return is_legacy(stream) || stream == CU_STREAM_PER_THREAD; }
 
-cudaError_t follow(State& call, CUstream waiter, CUstream leader) {
+SELDOM cudaError_t follow(State& call, CUstream waiter, CUstream leader) {
     TRY(DEVICE(cuEventRecord)(call.event, leader));
     return report(DEVICE(cuStreamWaitEvent)(waiter, call.event, 0));
 }
@@ -50,7 +50,7 @@ cudaError_t is_blocking(CUstream stream, bool* answer) {
     return cudaSuccess;
 }
 
-cudaError_t begin_side_work(State& call, CUstream stream, CUcontext context) {
+SELDOM cudaError_t begin_side_work(State& call, CUstream stream, CUcontext context) {
     SideStream** link = link_to(call, stream);
     if (!*link) {
         bool blocks;

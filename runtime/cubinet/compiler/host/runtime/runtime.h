@@ -42,14 +42,18 @@
 #define DONE_IF_CONTEXT_IS_GONE \
     if (cubinet::context_is_gone()) return cudaSuccess
 
+// Makes one piece of a function that every launch runs and all that it calls, except what is marked SELDOM.
+#define ONE_PIECE __attribute__((flatten))
+#define SELDOM __attribute__((noinline))
+
 // The runtime passes these on to the driver as they are.
 #define SAME(ours, drivers) static_assert((long)(ours) == (long)(drivers), #ours " differs from " #drivers)
 
 namespace cubinet {
 
-// The part between <<< and >>>.
+// The part between <<< and >>>. An extent is aligned as it is passed, since a load that spans two stores stalls.
 struct Chevrons {
-    uint3 grid, block;
+    alignas(8) uint3 grid, block;
     size_t shared;
     cudaStream_t stream;
 };
@@ -155,7 +159,7 @@ enum class Resource { memory, host_memory, registration, stream, event };
 
 // call.cpp
 extern State* running;  // the newest first
-Thread& current_thread();
+__attribute__((const, noinline)) Thread& current_thread();  // so that a function looks for it only once
 State& state();
 void enter(State& now);
 void leave(State& now);
@@ -169,7 +173,7 @@ void* find_function(void** found, const char* name, Need need);
 cudaError_t need_context();
 bool host_can_answer();
 bool read_context(Context* context);
-void take_current_context(State& now);
+void take_current_context(State& now, uint64_t known);
 void note_context_for_workers();
 bool context_is_gone();
 cudaError_t restore_context(State& now);

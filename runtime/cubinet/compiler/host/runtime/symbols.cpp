@@ -44,7 +44,7 @@ cudaError_t current_symbols(ContextSymbols** result) {
 }
 
 // The host is asked once for all the rows of a unit.
-cudaError_t need_module(ContextSymbols* symbols, const cubinet_symbol* symbol, CUmodule* module) {
+SELDOM cudaError_t need_module(ContextSymbols* symbols, const cubinet_symbol* symbol, CUmodule* module) {
     *module = __atomic_load_n(&symbols->rows[symbol - cubinet_symbols].module, __ATOMIC_ACQUIRE);
     if (*module) return cudaSuccess;
     State& now = state();
@@ -62,7 +62,7 @@ cudaError_t need_module(ContextSymbols* symbols, const cubinet_symbol* symbol, C
 }
 
 // A GPU that cannot grant it refuses the launch that needs it.
-void opt_in_again(CUfunction function, CUfunction_attribute attribute, const int* wanted) {
+SELDOM void opt_in_again(CUfunction function, CUfunction_attribute attribute, const int* wanted) {
     if (int value = __atomic_load_n(wanted, __ATOMIC_RELAXED)) DRIVER(cuFuncSetAttribute)(function, attribute, value);
 }
 

@@ -173,8 +173,10 @@ def context_id() -> int:
     status = _get_context_id(None, out)
     if not handle or status in (INVALID_CONTEXT, CONTEXT_IS_DESTROYED):
         return 0
-    if status != SUCCESS:  # this driver has no ids
+    if status == NOT_SUPPORTED:  # this driver has no ids
         return handle
+    if status != SUCCESS:  # such as the fault of an earlier kernel
+        raise DriverError(f"cuCtxGetId failed: {describe(status)}")
     return int(out[0]) + 1
 
 

@@ -158,6 +158,20 @@ def test_modules_outlive_their_bundle_and_copies_are_the_original(built, context
     assert (driver.read(*address), driver.unloads) == (bytes(16), 0)
 
 
+def test_a_file_that_is_opened_twice_has_one_set_of_variables_from_any_working_folder(built):
+    code = """
+        import os, tempfile, cubinet
+        first, second, third = (cubinet.open("out.cubinet").kernel("lookup", N=0) for _ in range(3))
+        addresses = {first.global_address("table")}
+        with tempfile.TemporaryDirectory() as elsewhere:
+            os.chdir(elsewhere)
+            addresses.add(second.global_address("table"))
+        addresses.add(third.global_address("table"))
+        print(len(addresses))
+    """
+    assert built.python(code).stdout == "1\n"
+
+
 def test_forks(built):
     code = """
         import os, cubinet

@@ -66,7 +66,7 @@ def open(path: str | bytes | os.PathLike[str] | _Resource, jit: str | None = Non
     with debug.phase("open"):
         reader = _open_reader(path)
     origin = _Origin(reader, not isinstance(path, str | bytes | os.PathLike), {"jit": jit, "driver": driver})
-    return Bundle(reader, KernelGroup(reader, None, jit_policy, driver), origin)
+    return Bundle(reader, KernelGroup(reader, None, jit_policy, driver, origin.path), origin)
 
 
 open.__module__ = "cubinet"  # the name that pickles have

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 from types import ModuleType
 from typing import cast
 
@@ -23,7 +22,7 @@ def extension_module(reader: BundleReader, group: KernelGroup, name: str) -> Mod
     library = reader.image(placements[0])._host
     find_module = functools.partial(_load_unit, reader, group, name)
     try:
-        return load_extension(library, name, find_module, f"{os.path.realpath(reader.label)} {reader.digest}")
+        return load_extension(library, name, find_module, " ".join(group.identity))
     except Refused as error:
         raise ImportError(f"cannot import {name}: {error}", name=name) from None
 

@@ -19,24 +19,37 @@ if TYPE_CHECKING:
     from .misses import MissedVariant, MissHandler
     from .stored import StoreSearch
 
-# What each bundle has loaded, by its path and its digest, so that one which is opened again loads nothing again.
-# A text for `cubinet.jit` has no path, and the digest of its snapshot.
+# What each group has loaded, by its `identity`, so that a bundle which is opened again loads nothing again.
 _loaded: dict[tuple[str, str], Modules] = {}
 
 
 class KernelGroup:
     """What the kernels and launchers of one bundle share. A kernel from `cubinet.jit` has a group to itself.
 
-    A bundle's group has a `reader`, and the other kind has the `snapshot` of its text.
+    A bundle's group has a `reader` and an absolute `path`, and the other kind has the `snapshot` of its text.
     """
 
     def __init__(
-        self, reader: BundleReader | None, snapshot: Snapshot | None, jit_policy: str, driver: str | None
+        self,
+        reader: BundleReader | None,
+        snapshot: Snapshot | None,
+        jit_policy: str,
+        driver: str | None,
+        path: str = "",
     ) -> None:
         self.reader = reader
         self.driver = driver
         self._snapshot = snapshot
         self._jit_policy = jit_policy
+        self._path = path
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        """A path and a digest, which are equal for the groups that share what they load. A text has no path."""
+        if self.reader:
+            return os.path.realpath(self._path), self.reader.digest
+        assert self._snapshot
+        return "", self._snapshot.digest
 
     # These two are made on first use, since a hit must not import them. From Python 3.12 threads can race through a
     # cached property, so each uses `setdefault` to give all of them the same object.
@@ -46,10 +59,7 @@ class KernelGroup:
         """The CUDA modules that the group has loaded."""
         from ..launch import Modules
 
-        if self.reader:
-            return _loaded.setdefault((os.path.realpath(self.reader.label), self.reader.digest), Modules())
-        assert self._snapshot
-        return _loaded.setdefault(("", self._snapshot.digest), Modules())
+        return _loaded.setdefault(self.identity, Modules())
 
     @functools.cached_property
     def misses(self) -> MissHandler:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import itertools
+import os
 import threading
+import weakref
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
@@ -17,6 +19,7 @@ from .variables import GlobalValue
 
 _User = TypeVar("_User")
 _numbers = itertools.count()
+_instances: weakref.WeakSet[Modules] = weakref.WeakSet()
 
 
 class _Global(NamedTuple):
@@ -74,6 +77,7 @@ class Modules:
         self._drivers_with_state: dict[tuple[int, Scope, str], str] = {}  # by context, scope and image's digest
         self._globals: dict[tuple[int, str], dict[int, _Global]] = {}  # by context and name, then by address
         self._global_values: dict[tuple[int, str], GlobalValue] = {}  # by context and name
+        _instances.add(self)
 
     def driver_with_state(self, variant: Variant, image: Image, context: int) -> str | None:
         """Return the name of the driver whose module has the variables of `image` in `context`, if any is in use."""
@@ -174,6 +178,15 @@ class Modules:
             self._copies.claim(variant, image, PROCESS, name)
             library.loaders[variant.key] = load_module
         return code
+
+
+def _after_fork() -> None:
+    """Replace the locks, which a thread that the child lacks may have held. Host code can still be loaded there."""
+    for modules in _instances:
+        modules._lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 def has_state(image: Image) -> bool:

@@ -2,7 +2,9 @@
 
 import ctypes
 import enum
+import gc
 import struct
+import weakref
 from fractions import Fraction
 
 import numpy as np
@@ -48,6 +50,18 @@ def test_a_wrong_argument_is_named_and_never_sent(bundle, driver, index, value, 
     with pytest.raises(cubinet.ArgumentError, match=message):
         bundle.kernel("axpy").launch(1, 1, *arguments)
     assert len(driver.launches) == 1
+
+
+def test_a_program_that_makes_a_class_for_each_launch_gets_them_freed(bundle, driver):
+    wide = bundle.kernel("wide")
+    classes = weakref.WeakSet()
+    for number in range(900):
+        kind = type("Fields", (tuple,), {})
+        classes.add(kind)
+        wide.launch(1, 1, 0, kind([number]), 0)
+    assert driver.launches[-1].args[1][:4] == (899).to_bytes(4, "little")
+    gc.collect()
+    assert len(classes) < 600
 
 
 def test_counts_and_geometry(bundle, driver):

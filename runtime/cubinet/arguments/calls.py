@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ..base import ArgumentError, count
 from ..model import Effects, Param
 from .accepted_types import choose_reader
-from .converter import ParamConverter, Reader, Streams
+from .converter import MOST_REMEMBERED, ParamConverter, Reader, Streams
 from .errors import BadArgument, why_unpackable
 
 # The position, converter and reader of each argument that `struct` cannot pack as it is. Every launch unpacks these,
@@ -62,6 +62,8 @@ class CallConverter:
                 raise self.argument_error(position, reason) from None
             if reader:
                 readers.append((position, converter, reader))
+        if len(self.readers_by_types) > MOST_REMEMBERED:
+            self.readers_by_types.clear()
         return self.readers_by_types.setdefault(tuple(map(type, args)), tuple(readers))
 
     def argument_error(self, position: int, reason: BadArgument) -> ArgumentError:

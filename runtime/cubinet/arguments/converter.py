@@ -11,7 +11,7 @@ from ..drivers import packing_code
 from ..model import Param, Pointee
 from .errors import BadArgument, why_unpackable
 
-_MOST_ACCEPTED = 256
+MOST_REMEMBERED = 256  # of types, or of layouts, since a program may make either without end
 _CONST_VOID = Pointee("void", size=1, align=1, const=True)
 # A parameter that takes any device array.
 ANY_POINTER = Param(None, "const void*", 8, None, "pointer", _CONST_VOID)
@@ -65,8 +65,8 @@ class ParamConverter:
         return self._choose_reader(self.param, example)
 
     def accept(self, layout: Hashable) -> None:
-        """Remember that a type of host value has passed its checks. A program may make such types without end."""
-        if len(self.accepted) > _MOST_ACCEPTED:
+        """Remember that a type or a layout has passed its checks."""
+        if len(self.accepted) > MOST_REMEMBERED:
             self.accepted.clear()
         self.accepted.add(layout)
 
@@ -75,6 +75,8 @@ class ParamConverter:
         try:
             reader = self._readers[type(value)]
         except KeyError:
+            if len(self._readers) > MOST_REMEMBERED:
+                self._readers.clear()
             reader = self._readers[type(value)] = self.reader_for(value)
         if reader is None:
             return value

@@ -9,8 +9,6 @@ from ..array_checks import check_contiguous, check_element, misaligned
 from ..converter import ParamConverter, Streams
 from .current_streams import DEFAULT_STREAM
 
-_LAYOUTS_KEPT = 256
-
 
 def is_allocation(value: object) -> bool:
     """Tell whether `value` is bare device memory, whose address `int` gives."""
@@ -35,9 +33,7 @@ def read_gpu_array(converter: ParamConverter, array: Any, streams: Streams) -> i
         check_element(converter.pointee, str(dtype_name(array.dtype)), array.dtype.itemsize, record=array.dtype)
         if converter.contiguous:
             check_contiguous(array.shape, array.strides, array.dtype.itemsize)
-        if len(converter.accepted) > _LAYOUTS_KEPT:
-            converter.accepted.clear()
-        converter.accepted.add(layout)
+        converter.accept(layout)
     memory = array.gpudata
     if memory is None:  # an empty array
         return 0

@@ -21,7 +21,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(void *) == 8,
 
 #define INLINE static inline __attribute__((always_inline))
 
-enum { MOST_BYTES = 4096, MOST_PARAMS = 256, MOST_WRITTEN = 64 };
+enum { MOST_BYTES = 4096, MOST_PARAMS = 256, MOST_WRITTEN = 64, MOST_TYPES = 256 };
 
 /* How a type of value is read, and the detail that comes with it. */
 typedef enum {
@@ -66,7 +66,7 @@ typedef struct Field {
     PyObject *accepted; /* ParamConverter.accepted */
     PyObject *pack;     /* ParamConverter.pack */
     PyObject *choose;   /* gives a value's Way and detail */
-    PyObject *ways;     /* those, by type; none is ever removed */
+    PyObject *ways;     /* those, for the first MOST_TYPES types; none is ever removed */
     PyTypeObject *last_type;
     Way last_way;
     PyObject *last_detail;

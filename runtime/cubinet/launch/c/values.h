@@ -206,9 +206,11 @@ static Outcome ask_python(Call *call, Field *field, PyObject *value, char *to) {
     return fits ? DONE : FAILED;
 }
 
+/* Fails with no exception for a type that is one too many, since a program may make types without end. */
 static bool look_up_way(Field *field, PyObject *value) {
     PyObject *type = (PyObject *)Py_TYPE(value), *found = PyDict_GetItemWithError(field->ways, type);
     if (!found) {
+        if (PyDict_Size(field->ways) >= MOST_TYPES) return false;
         PyObject *chosen = PyErr_Occurred() ? NULL : PyObject_CallFunctionObjArgs(field->choose, value, NULL);
         Py_XDECREF(chosen ? PyObject_CallMethod(field->ways, "setdefault", "OO", type, chosen) : NULL);
         Py_XDECREF(chosen);
@@ -221,7 +223,8 @@ static bool look_up_way(Field *field, PyObject *value) {
 }
 
 static Outcome read_any(Call *call, Field *field, PyObject *value, char *to) {
-    if (Py_TYPE(value) != field->last_type && !look_up_way(field, value)) return FAILED;
+    if (Py_TYPE(value) != field->last_type && !look_up_way(field, value))
+        return PyErr_Occurred() ? FAILED : ask_python(call, field, value, to);
     PyObject *detail = field->last_detail;
     int written_before = call->written_count;
     Outcome outcome = UNUSUAL;

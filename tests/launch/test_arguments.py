@@ -68,6 +68,12 @@ def test_counts_and_geometry(bundle, driver):
     axpy = bundle.kernel("axpy")
     with pytest.raises(TypeError, match=r"takes 4 arguments .*, not 3; parameter 4 \(int n\) is missing"):
         axpy.launch(1, 1, None, None, 1.0)
+    with pytest.raises(TypeError, match=r"not 2; parameter 3 \(float a\) is missing"):
+        axpy.launch(1, 1, None, None)
+    with pytest.raises(TypeError, match="not 2; the grid and the block come before them"):
+        axpy.launch(Array(), Array(), 1.0, 1)
+    with pytest.raises(TypeError, match="not 1; pass them one by one, not as a tuple"):
+        axpy.launch(1, 1, (None, None, 1.0, 1))
     for grid in 0, 1.5, (1, 1, 1, 1), 2**32 + 1, None, (), True, (2, True):
         with pytest.raises(cubinet.ArgumentError, match="grid must be a positive integer"):
             axpy.launch(grid, 1, None, None, 1.0, 1)

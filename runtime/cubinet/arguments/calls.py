@@ -50,10 +50,13 @@ class CallConverter:
             raise self.argument_error(position, reason) from None
         return values, streams
 
-    def choose_readers(self, args: tuple[object, ...]) -> _CallReaders:
-        """Return the readers for arguments of these types, and keep them in `readers_by_types`."""
+    def choose_readers(self, args: tuple[object, ...], slip: str | None = None) -> _CallReaders:
+        """Return the readers for arguments of these types, and keep them in `readers_by_types`.
+
+        `slip` says why they are too few, if the caller can tell.
+        """
         if not self._required <= len(args) <= len(self._params):
-            raise self._count_error(len(args))
+            raise self._count_error(len(args), slip)
         readers = []
         for position, converter in enumerate(self.converters[: len(args)]):
             try:
@@ -80,7 +83,7 @@ class CallConverter:
         # Only a value that changes as it is read, such as one with its own `__index__`, can come to this.
         return ArgumentError(f"{self._label}: an argument is out of range")
 
-    def _count_error(self, given: int) -> ArgumentError:
+    def _count_error(self, given: int, slip: str | None) -> ArgumentError:
         """Return the error for a call with too few arguments or too many."""
         wanted = len(self._params)
         listed = ", ".join(map(_declaration, self._params))
@@ -88,7 +91,9 @@ class CallConverter:
         if self._required < wanted:
             number = f"{self._required} to {number}"
         message = f"{self._label} takes {number} ({listed}), not {given}"
-        if given < wanted:
+        if slip:
+            message += f"; {slip}"
+        elif given < wanted:
             message += f"; {self._describe_param(given)} is missing"
         return ArgumentError(message)
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 import struct
 import sys
-from collections.abc import Iterable, Sequence
-from typing import NoReturn
+from collections.abc import Iterable, Sequence, Sized
+from typing import NoReturn, cast
 
 from ..arguments import BadArgument, CallConverter, Streams, call_stream, finish_call
 from ..base import ArgumentError, DriverError, debug
@@ -61,7 +61,7 @@ class LoadedKernel:
         # Convert the arguments, as `CallConverter.read` does.
         readers = self.arguments.readers_by_types.get((*map(type, args),))
         if readers is None:
-            readers = self.arguments.choose_readers(args)
+            readers = self.arguments.choose_readers(args, _likely_slip(grid, block, args, len(self.image.params)))
         values = [*args]
         streams: Streams = [stream]
         try:
@@ -185,3 +185,16 @@ class LoadedKernel:
             send(grid, block, shared, stream, values)
 
         return log_and_send
+
+
+def _likely_slip(grid: Size, block: Size, args: tuple[object, ...], wanted: int) -> str | None:
+    """Return what the caller has probably done, if that explains why `args` are fewer than `wanted`."""
+    if len(args) == 1 < wanted and type(args[0]) in (tuple, list) and len(cast("Sized", args[0])) == wanted:
+        return f"pass them one by one, not as a {type(args[0]).__name__}"
+    if len(args) + 2 == wanted:
+        try:
+            extent(grid, "grid")
+            extent(block, "block")
+        except ArgumentError:
+            return "the grid and the block come before them"
+    return None

@@ -44,8 +44,8 @@ else:
     )
 
     def __dir__():
-        """List the names that are imported on demand too, so that `help` and completion find them."""
-        return sorted({*globals(), *__all__})
+        """List the public names alone, with those that are imported on demand, for `help` and completion."""
+        return sorted({*__all__, *(name for name in globals() if name.startswith("__"))})
 
 
 __version__ = "0.3.0"

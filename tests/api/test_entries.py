@@ -1,6 +1,7 @@
 """What a bundle tells of itself with no GPU: `entries`, `signature`, `repr` and `help`."""
 
 import copy
+import pickle
 import pydoc
 import zipfile
 
@@ -20,15 +21,16 @@ def help_of(thing):
 def test_entries_have_their_kinds_and_listed_values(built):
     entries = built.open().entries
     assert list(entries) == ["lengthy", "odd name's", "rows", "run", "scale"]
-    assert entries["rows"] == ("rows", "kernel", {}, {}, [{}])
-    assert entries["run"] == ("run", "launcher", {"T": ["float"]}, {"T": "float"}, [{"T": "float"}])
+    assert entries["rows"] == cubinet.EntryInfo("rows", "kernel", {}, {}, [{}])
+    assert entries["run"] == cubinet.EntryInfo("run", "launcher", {"T": ["float"]}, {"T": "float"}, [{"T": "float"}])
     scale = entries["scale"]
     assert (scale.params, scale.defaults) == ({"T": ["float", "int"], "N": ["2", "16"]}, {"N": "2"})
     assert scale.variants == [{"T": "float", "N": "2"}, {"T": "float", "N": "16"}, {"T": "int", "N": "2"}]
     scale.variants.clear()
     assert len(entries["scale"].variants) == 3
     assert ("scal" in entries, entries.get("scal")) == (False, None)
-    assert copy.deepcopy(entries) == entries
+    assert copy.deepcopy(entries) == pickle.loads(pickle.dumps(entries)) == entries
+    assert not isinstance(scale, tuple)
 
 
 @pytest.mark.parametrize(("name", "keys"), [("format1.cubinet", 5), ("format2.cubinet", 8)])
@@ -126,3 +128,7 @@ def test_a_damaged_bundle_still_has_reprs(built, tmp_path):
     assert "An open bundle" in help_of(bundle)
     with pytest.raises(cubinet.BundleError):
         _ = kernel.signature
+
+
+def test_the_package_lists_only_its_public_names():
+    assert [name for name in dir(cubinet) if not name.startswith("__")] == cubinet.__all__

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
 
 from ..base import abbreviate, count
 from ..formats import BundleReader, ListedVariant
-from ..model import UNDEFINED, Entry, declaration
+from ..model import Entry, as_keywords, declaration
 
 _ENTRIES_IN_HELP = 100
 _VALUES_IN_HELP = 8
 
-_Row = dict[str, str | None]
 
-
-class EntryInfo(NamedTuple):
+@dataclasses.dataclass(frozen=True, slots=True)  # no tuple, so that it can gain attributes
+class EntryInfo:
     """One entry of a bundle, as `Bundle.entries` has it. Values are C++ text, or None for a define that is undefined.
 
     Attributes:
@@ -62,9 +61,9 @@ class Entries(Mapping[str, EntryInfo]):
         entry = self._entries[name]
         if entry.extension:  # its defines are its build's affair, since `Bundle.extension` takes none
             return EntryInfo(name, "extension", {}, {}, [{}])
-        rows = [_row(entry.params(variant.values)) for variant, _ in self._variants.get(name, ())]
+        rows = [as_keywords(entry.params(variant.values)) for variant, _ in self._variants.get(name, ())]
         params = {param: _distinct(row[param] for row in rows) for param in entry.names}
-        return EntryInfo(name, _kind(entry), params, _row(entry.defaults), rows)
+        return EntryInfo(name, _kind(entry), params, as_keywords(entry.defaults), rows)
 
     def __repr__(self) -> str:
         return repr(dict(self))
@@ -109,11 +108,6 @@ class Entries(Mapping[str, EntryInfo]):
 
 def _kind(entry: Entry) -> str:
     return "launcher" if entry.launcher else "kernel"
-
-
-def _row(values: Mapping[str, str]) -> _Row:
-    """Return parameters as a caller passes them."""
-    return {name: None if value == UNDEFINED else value for name, value in values.items()}
 
 
 def _distinct(values: Iterable[str | None]) -> list[str | None]:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from ..base import TYPE_CHECKING, Any, CompileError, Error, debug
 from ..formats import Placement
-from ..model import UNDEFINED, Image, Size, Variant, dotted, parse_gpu
+from ..model import Image, Size, Variant, as_keywords, dotted, parse_gpu
 from ..pytorch import CallSignature, compiling, enrol, refuse_tracers, shielded
 from .lookup import KernelGroup, Lookup
 
@@ -74,8 +74,7 @@ class VariantHandle(Handle):
         super().__init__()
         self.key = variant.key
         self.name = variant.entry.name
-        params = variant.entry.params(variant.values)
-        self.params = {name: None if value == UNDEFINED else value for name, value in params.items()}
+        self.params = as_keywords(variant.entry.params(variant.values))
         self._variant = variant
         self._placements = placements
         self._group = group
@@ -260,7 +259,7 @@ class Kernel(VariantHandle, metaclass=_Patchable):
 
     def _signature(self, gpu: int) -> CallSignature:
         """Return what a launch takes on a GPU of this capability."""
-        image = self.image(dotted(gpu))
+        image = self._image(gpu)
         return CallSignature(image.params, has_state=bool(self._variant.entry.globals), image=image)
 
     @shielded

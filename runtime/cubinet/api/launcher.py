@@ -52,7 +52,7 @@ class Launcher(VariantHandle):
         from ..launch import caller_params
 
         entry = self._variant.entry
-        image = next(iter(self._look_up(gpu, None)))
+        image = self._image(gpu)
         result = image._launcher.result if image._launcher else None
         return CallSignature(
             caller_params(image, entry.host), has_state=bool(entry.globals), result=result, image=image

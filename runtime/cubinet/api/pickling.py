@@ -20,7 +20,7 @@ from types import ModuleType
 from typing import NamedTuple, Protocol, cast
 
 from ..base import ArgumentError, BundleError, Error, KernelNotFound, warn_caller
-from ..model import UNDEFINED, Variant
+from ..model import Variant, as_keywords
 from ..pytorch import enrolled_handles
 
 Reduction = tuple[Callable[..., object], tuple[object, ...]]  # what `__reduce__` returns
@@ -84,7 +84,7 @@ def reduce_variant(origin: _Origin, handle: _VariantHandle) -> Reduction:
     """Return the pickle of a kernel or a launcher of a bundle."""
     entry, values, key, _ = handle._variant
     _pickled_variants[_opening(origin), origin.digest, key] = handle
-    params = {name: None if value == UNDEFINED else value for name, value in entry.params(values).items()}
+    params = as_keywords(entry.params(values))
     return restore_variant, (origin, handle._kind, entry.name, params, key, handle._is_pinned)
 
 

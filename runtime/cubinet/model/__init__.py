@@ -3,7 +3,7 @@
 from ..base import TYPE_CHECKING, on_demand
 from .arch import ARCH_SETS, HOST_ARCH, Arch, cuda_version, dotted, obstacle, parse_arch, parse_archs, parse_gpu
 from .dtypes import DTYPE_OF, SCALAR_CODES, SIZES, SPELLINGS, dtype_name, dtype_of_code, is_instance
-from .entry import MODES, UNDEFINED, Entry, Scope, Values, Variant, natural_order, spell
+from .entry import MODES, UNDEFINED, Entry, Scope, Values, Variant, as_keywords, natural_order, spell
 from .image import RESOURCES, Effects, Facts, Image, LauncherFacts, fatbin_size
 from .params import Bits, Param, Pointee, Size, array_of, parameter_types
 from .table import DEPTH_LIMIT, EncodedImage, Table, checked_type, encode_table
@@ -96,6 +96,7 @@ __all__ = [
     "Values",
     "Variant",
     "array_of",
+    "as_keywords",
     "checked_type",
     "connected",
     "copies_can_differ",

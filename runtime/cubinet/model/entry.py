@@ -244,6 +244,11 @@ def spell(value: object, listed_types: Mapping[str, str]) -> str:
         ) from None
 
 
+def as_keywords(params: Mapping[str, str]) -> dict[str, str | None]:
+    """Return parameters as a caller passes them, with None for a define that is undefined."""
+    return {name: None if value == UNDEFINED else value for name, value in params.items()}
+
+
 def natural_order(variant: Variant) -> tuple[str, list[str]]:
     """Return a key that sorts variants by entry and then by values, with 64 before 128."""
     values = [value.zfill(_SORTED_DIGITS) if value.isdigit() else value for value in variant.values]

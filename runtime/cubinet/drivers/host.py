@@ -15,7 +15,7 @@ from ..model import host_requirements
 from . import cuda
 from .protocol import Refused
 
-# The `cubinet_ending` of a call that did not simply return. `fail` takes any other for CUBINET_DRIVER_FAILED.
+# The `cubinet_ending` of a call that did not simply return. Any other is a failure of the driver afterwards.
 _LAUNCH_FAILED = 1
 _THREW = 2
 _EXITED = 3

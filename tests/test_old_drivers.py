@@ -183,6 +183,16 @@ def test_ptx_that_needs_a_newer_driver_goes_to_an_older_nvrtc_or_says_so(built, 
     assert "refused sm_80 from jit" in " ".join(error_of(cubinet.DriverError, built.open().kernel("large", N=1)))
 
 
+def test_a_refusal_of_nvrtcs_ptx_names_the_nvrtc_that_suits_the_driver(built, driver, monkeypatch):
+    monkeypatch.setenv("CUBINET_NVCC", "none")
+    # A real driver refuses a feature that the label lacks. The stand-in reads only the label.
+    monkeypatch.setattr("cubinet.compiler.nvrtc.compilation.labelled", lambda ptx, _: ptx)
+    machine(driver, 12000)
+    *_, refusal, advice = error_of(cubinet.DriverError, built.open().kernel("large", N=2))
+    assert "refused compute_80 from jit" in refusal
+    assert advice.endswith('upgrade the driver, or for a compile by NVRTC, pip install "cubinet[nvrtc-cu12]"')
+
+
 def test_the_remedy_is_no_later_driver_than_machine_code_needs(built, driver, monkeypatch):
     monkeypatch.setattr("cubinet.compiler.nvcc.stages.least_driver_for", lambda *_: 13010)  # as for PTX 9.1
     monkeypatch.setattr("cubinet.compiler.nvrtc.compiler.installs", list)

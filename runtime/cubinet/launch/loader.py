@@ -122,6 +122,8 @@ class Loader(Generic[_Loaded]):
     def all_refused_error(self, reasons: list[str]) -> DriverError:
         """Return the error for when the driver has refused even what was just compiled."""
         heading = f"cannot load {self._label} on a {dotted(cuda.capability(cuda.current_device()))} GPU"
-        version = cuda_version(cuda.driver_version())
-        advice = f"this driver supports CUDA {version}; if the compiler is newer, upgrade the driver"
+        version = cuda.driver_version()
+        advice = f"this driver supports CUDA {cuda_version(version)}; if the compiler is newer, upgrade the driver"
+        if version < 13000 and not self._entry.launcher:  # CUDA 13's NVRTC cannot tell whether it will take the PTX
+            advice += ', or for a compile by NVRTC, pip install "cubinet[nvrtc-cu12]"'
         return DriverError(with_reasons(heading, [*reasons, advice]))

@@ -124,7 +124,7 @@ def test_the_runtime_compiles_with_warnings_as_errors():
     with toolchain.workspace() as folder:
         work = Workspace(toolchain, Runner(), Path(folder))
         write_whole_runtime(work)
-        options = ["-Wno-deprecated-gpu-targets", "-O2", "-Xcompiler", "-Wall,-Wextra,-Werror"]
+        options = ["-Wno-deprecated-gpu-targets", "-O2", "-std=c++17", "-Xcompiler", "-Wall,-Wextra,-Werror"]
         assert work.nvcc("-c", *options, f"{RUNTIME_FOLDER}/all.cc") == (0, "")
 
 

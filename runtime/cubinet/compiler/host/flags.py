@@ -10,6 +10,8 @@ LINK_OPTIONS = (
     "-shared -s -pthread -fuse-ld=bfd -Wl,--gc-sections,--as-needed,--build-id=none,--hash-style=gnu,--no-demangle "
     "-Wl,-z,defs,-z,relro,-z,now,-z,noexecstack,-z,noseparate-code"
 )
+# For a launch's sake. A wide load of what was just stored in parts stalls the processor.
+RUNTIME_OPTIONS = ["-fno-plt", "-fno-tree-slp-vectorize"]
 
 _GCC_OPTIONS = [
     "-fno-gnu-unique",  # so that two libraries never share a static
@@ -31,7 +33,7 @@ _CLANG_DESCRIBE_TYPES = ["-fstandalone-debug"]
 # For keys.
 ALL_OPTIONS = repr(
     [
-        *(_CODE_OPTIONS, LINK_OPTIONS, _DESCRIBE_TYPES),
+        *(_CODE_OPTIONS, LINK_OPTIONS, RUNTIME_OPTIONS, _DESCRIBE_TYPES),
         *(_GCC_OPTIONS, _GCC_DESCRIBE_TYPES),
         *(_CLANG_KEEP_VARIABLES, _CLANG_DESCRIBE_TYPES),
     ]

@@ -12,7 +12,7 @@ from ..nvcc.audit import audit
 from ..nvcc.front_end import QUIET
 from ..toolchain import Toolchain, Workspace
 from .cache import StepCache, StepOutput
-from .flags import code_options
+from .flags import RUNTIME_OPTIONS, code_options
 from .programs import runtime_sources
 
 RUNTIME_FOLDER = "cubinet_host"  # where the sources are in a work folder
@@ -25,8 +25,6 @@ _RETIRED_VERSIONS = re.compile(r"(?s)#if defined\(__CUDA_API_VERSION_INTERNAL\).
 _STREAM_PARAMETER = re.compile(r"\bCUstream\s+\w|\bconst CUlaunchConfig\s*\*")
 _QUEUES_NOTHING = re.compile(r"cuStream(Get|Set|Is|Copy|End|Update)|cuOccupancy")
 _WRAPPER_PREFIX = "__wrap_"  # as the linker's --wrap wants it
-# For a launch's sake. A wide load of what was just stored in parts stalls the processor.
-_FOR_SPEED = ["-fno-plt", "-fno-tree-slp-vectorize"]
 
 
 def write_runtime(work: Workspace) -> None:
@@ -66,7 +64,7 @@ def wrapped_functions(runtime: bytes) -> list[str]:
 def _compile(work: Workspace) -> StepOutput:
     """Compile the runtime in a work folder."""
     write_whole_runtime(work)
-    words = [*code_options(work.toolchain), *_FOR_SPEED, "-MD", "-MF", "runtime.d", "-MT", "runtime"]
+    words = [*code_options(work.toolchain), *RUNTIME_OPTIONS, "-MD", "-MF", "runtime.d", "-MT", "runtime"]
     arguments = ["-c", "-O2", "-std=c++17", QUIET, "-Xcompiler", ",".join(words)]
     status, log = work.nvcc(*arguments, f"{RUNTIME_FOLDER}/all.cc", "-o", RUNTIME_OBJECT)
     if status:

@@ -146,4 +146,4 @@ def _define(stem: str, output_count: int, is_capturable: bool, returns: str | No
     return name
 
 
-apply_shields()
+apply_shields()  # PyTorch is imported by now, and a graph may call what is shielded

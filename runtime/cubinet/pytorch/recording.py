@@ -86,9 +86,9 @@ def record_launch(token: str, args: Sequence[object], options: _Options) -> None
     _record(token, args, options)
 
 
-def record_call(token: str, args: Sequence[object], stream: object, keywords: _Options | None = None) -> object:
+def record_call(token: str, args: Sequence[object], stream: object, keywords: _Options) -> object:
     """Put a launcher's call in the graph, and return what stands for its result."""
-    return _record(token, args, {**(keywords or {}), "stream": stream})
+    return _record(token, args, {**keywords, "stream": stream})
 
 
 def _record(token: str, args: Sequence[object], options: _Options) -> object:

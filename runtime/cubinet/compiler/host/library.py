@@ -15,7 +15,6 @@ from ...base import debug, record_key
 from ...model import Arch
 from ...store import SystemHeaders
 from ..failure import Rejected, for_each_unit
-from ..job import Library
 from ..nvcc.audit import audit
 from ..nvcc.front_end import write_sources
 from ..toolchain import Runner, Toolchain, Workspace
@@ -107,7 +106,7 @@ class HostLibraries:
 
 def _build(work: Workspace, job: HostJob, cache: StepCache, stubs: Mapping[str, str] | None) -> HostLibrary:
     """Compile each unit's host code, link it all with cubinet's runtime, and read what the launchers need."""
-    assert isinstance(job.library, Library)
+    assert job.library
     units = _compile_units(work, job, job.library.lead, cache, stubs)
     runtime = runtime_object(work, cache)
     main_object = units[0].output.data

@@ -129,7 +129,7 @@ class Reach:
         return {name.decode() for section in sections for name in _DRIVER_FUNCTION.findall(section.data)}
 
     def undefined_at_start(self) -> set[str]:
-        """Return the same for the static initialisers."""
+        """Return the symbols that the static initialisers need and that the file does not define."""
         return self._undefined_in(self._reached_at_start)
 
     def cuda_users(self) -> frozenset[int]:

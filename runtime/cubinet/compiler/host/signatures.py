@@ -55,9 +55,10 @@ def read_signatures(data: bytes, entry_points: Iterable[int]) -> tuple[dict[int,
         place = places[f"cubinet_signature_{number}"]
         content = sections[place.section].data[place.offset :]
         [required] = _WORD.unpack_from(content)
-        (*params, result), end = _descriptions(content, _WORD.size)
+        (*described, result), end = _descriptions(content, _WORD.size)
+        params = [debug_information.with_layout(each.param, number, index) for index, each in enumerate(described)]
         signatures[number] = HostSignature(
-            params=tuple(debug_information.with_layout(each.param, number, place) for place, each in enumerate(params)),
+            params=tuple(params),
             required=required,
             references=tuple("&" * count for count in content[end : end + len(params)]),
             result=None if result.param.type == "void" else result.param,

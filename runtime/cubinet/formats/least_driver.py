@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from ..base import abbreviate
-from ..model import Arch, cuda_version, dotted, driver_name
+from ..model import cuda_version, dotted, driver_name
 from .bundle_reader import BundleReader
 
 
@@ -38,18 +38,15 @@ class DriverNeeds(NamedTuple):
         return text
 
 
-def driver_needs(reader: BundleReader, archs: Collection[Arch] = (), gpus: Collection[int] = ()) -> DriverNeeds:
-    """Return what a bundle needs, or with `archs` what its images for those targets do.
+def driver_needs(reader: BundleReader, gpus: Collection[int] = ()) -> DriverNeeds:
+    """Return what a bundle needs.
 
     It is judged on `gpus`, or else on each GPU that a target names. A variant that has no image for a GPU needs a
     compile under any driver, and so does not count there.
     """
-    target_sets = set()
-    for targets in reader.target_sets():
-        kept = frozenset(
-            (arch, driver) for arch, driver in targets if not arch.is_host and (not archs or arch in archs)
-        )
-        target_sets.add(kept)
+    target_sets = []
+    for with_host in reader.target_sets():
+        target_sets.append([(arch, driver) for arch, driver in with_host if not arch.is_host])
     gpus = gpus or {arch.capability for targets in target_sets for arch, _ in targets}
 
     by_gpu: dict[int, int] = {}

@@ -1,5 +1,4 @@
 // Shadows the toolkit's header of this name, which only the launch stubs that nvcc generates include.
-// The user's defines are in force here.
 #pragma GCC system_header
 #include_next <crt/host_runtime.h>
 

@@ -209,7 +209,7 @@ def test_a_hit_imports_only_what_it_uses(ws):
     image, loaded, launch = (set(line.split()) for line in lines)
     lower = {"cubinet", "cubinet.base", "cubinet.cxx", "cubinet.model", "cubinet.formats", "cubinet.pytorch"}
     assert set(map(layer_of, image)) == lower
-    assert not loaded & {"json", "re", "typing", "threading", "cubinet.api.jit", "cubinet.api.arrays"}
+    assert not loaded & {"typing", "threading", "cubinet.api.jit", "cubinet.api.arrays"}
     assert not loaded & {"cubinet.model.elf", "cubinet.model.wrappers", "cubinet.model.library_types"}
     launch = {name for name in launch if not name.startswith("ctypes")}
     assert set(map(layer_of, launch)) == lower | {"cubinet.launch", "cubinet.arguments", "cubinet.drivers"}

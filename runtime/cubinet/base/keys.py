@@ -6,6 +6,7 @@ The lengths keep any two records apart, whatever their values hold.
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable
 
 from blake3 import blake3
@@ -47,6 +48,4 @@ def file_digest(path: str) -> str:
 
 def to_json(value: object) -> bytes:
     """Return the one spelling of `value` that is hashed and stored."""
-    import json  # a hit writes none
-
     return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()

@@ -10,6 +10,7 @@ Maybe(shape)        null too; as an object's field, also absent
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable
 
 from .imports import TYPE_CHECKING
@@ -29,38 +30,10 @@ class Maybe:
         self.shape = shape
 
 
-class _ScannerOptions:
-    """What `json.loads` tells its scanner by default."""
-
-    strict = True
-    object_hook = object_pairs_hook = array_hook = None
-    parse_int = int
-    parse_float = parse_constant = float
-
-
-def _loads(data: bytes) -> object:
-    """Return what `json.loads` would. That package imports `re` and `enum`, which take a third of a first hit's time.
-
-    So its scanner, which is in C, is tried alone. The package decides on anything but one whole value in UTF-8.
-    """
-    try:
-        from _json import make_scanner
-
-        text = data.decode()
-        value, end = make_scanner(_ScannerOptions)(text, 0)  # type: ignore[arg-type]
-        if not text[end:].strip(" \t\r\n"):
-            return value
-    except Exception:  # the scanner is private to Python, and without its package it cannot even word an error
-        pass
-    import json
-
-    return json.loads(data)
-
-
 def parse_json(data: bytes, shape: object) -> Any:
     """Return the value in the JSON text `data`. Raise `Malformed` unless it has this shape."""
     try:
-        value = _loads(data)
+        value = json.loads(data)
     except (ValueError, RecursionError) as error:
         raise Malformed("it is not JSON") from error
     return expect(value, shape)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
 
 from .errors import ArgumentError
@@ -27,8 +28,6 @@ def show_size(size: float) -> str:
 
 def parse_size(text: str, what: str) -> int:
     """Return the bytes in a size, which an error calls `what`. Every prefix is binary: 1G, 1GB and 1GiB are equal."""
-    import re  # a hit reads no size
-
     match = re.fullmatch(_SIZE_PATTERN, text.strip().upper())
     if not match:
         raise ArgumentError(f"{what} must be a size such as 500M or 10G, not '{text}'")

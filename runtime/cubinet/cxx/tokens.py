@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import functools
+import re
 
-from ..base import TYPE_CHECKING, ArgumentError
-
-if TYPE_CHECKING:
-    import re
+from ..base import ArgumentError
 
 LENGTH_LIMIT = 65536
 
@@ -36,8 +34,6 @@ _FORBIDDEN = {
 @functools.cache
 def _token_pattern() -> re.Pattern[str]:
     """Compile the pattern at its first use. Most bundle hits have only names and numbers, and never need it."""
-    import re
-
     return re.compile(_TOKEN)
 
 

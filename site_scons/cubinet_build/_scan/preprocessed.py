@@ -168,7 +168,7 @@ def _project_pieces(preprocessed: str) -> Iterator[_Piece]:
     for index in range(1, len(parts), 4):
         line, name, flags, text = parts[index : index + 4]
         if _ENTERS_FILE in flags:
-            including.append(name)
+            including.append(name.removeprefix("./"))  # which clang adds
         elif _RETURNS_TO_FILE in flags and len(including) > 1:
             including.pop()
         file = including[-1]

@@ -140,12 +140,13 @@ cuda.call("cuCtxDestroy_v2", context)
     assert "destroyed context" not in ended.stderr
 
 
-@pytest.mark.parametrize("plain", [False, True])
-def test_a_kernels_fault_is_what_later_calls_report(built, driver, plain):
-    call = Launchers(built, load_host_code(built.host, built.load_module, f"faulted {plain}", plain=plain))
+def test_a_kernels_fault_is_what_later_calls_report(built, driver):
+    plain = Launchers(built, load_host_code(built.host, built.load_module, "faulted", plain=True))
     driver.execute(True, sticky=True)
-    call("faults")
-    assert [call("waits"), call("waits")] == [LAUNCH_FAILURE] * 2
+    plain("faults")
+    assert [plain("waits"), plain("waits")] == [LAUNCH_FAILURE] * 2
+    with pytest.raises(DriverError, match="CUDA_ERROR_LAUNCH_FAILED"):
+        built.open()("waits")
 
 
 def test_a_threads_destructors_run_in_its_context_and_end_nothing(built, driver):

@@ -123,6 +123,7 @@ def test_the_toolkits_folder_is_checked_since_a_warning_depends_on_it(ws, monkey
 def test_a_process_does_not_vouch_for_a_cubinet_that_was_edited_under_it(ws, monkeypatch):
     monkeypatch.chdir(ws.write({"package/__init__.py": ""}).root)
     monkeypatch.setattr("cubinet.__file__", str(ws / "package/__init__.py"))
+    monkeypatch.setattr("cubinet.store.memo._LONGEST_TICK_SECONDS", 0)
     request().run(1)
     monkeypatch.setattr("cubinet.base.debug.STARTED", time.time())  # as in a later process
     assert not is_unchanged()

@@ -4,8 +4,9 @@ import os
 
 import pytest
 
+from cubinet.base import digest
 from cubinet.compiler.toolchain import Fingerprint, fingerprint
-from cubinet.store import LocalStore, Memo, WatchedFiles, memo
+from cubinet.store import HeaderChecker, LocalStore, Memo, SystemHeaders, WatchedFiles, memo
 
 
 @pytest.fixture
@@ -53,6 +54,16 @@ def test_an_answer_lasts_until_a_watched_file_changes(no_wait, file, change):
     change(file)
     assert question().recall() is None
     assert not watched.unchanged()
+
+
+@pytest.mark.parametrize("name", ["tool", "shadow.h"])
+def test_a_process_that_has_passed_some_headers_sees_them_change(no_wait, file, name):
+    os.utime(file.parent, (0, 0))  # so that a new file changes the folder's time, however soon it comes
+    record = SystemHeaders(read=((str(file), digest(b"1")),), missed=(((str(file.parent),), ("shadow.h",)),))
+    for _ in "read", "recalled from the store", "remembered":
+        assert HeaderChecker(LocalStore(), None).changed(record) is None
+    (file.parent / name).write_text("22")
+    assert HeaderChecker(LocalStore(), None).changed(record) == str(file.parent / name)
 
 
 def test_a_file_that_is_absent_can_be_watched(tmp_path):

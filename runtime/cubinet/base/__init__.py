@@ -48,6 +48,7 @@ __all__ = [
     "record",
     "record_key",
     "record_lines",
+    "regex",
     "settings",
     "show_path",
     "show_size",

@@ -13,7 +13,7 @@ from blake3 import blake3
 
 Fields = Iterable[tuple[str, str]]  # labels and values
 
-_BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 17  # small enough to stay in the processor's cache
 
 
 def record_lines(fields: Fields) -> bytes:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from .options.defines import define_name, parse_define
     from .options.include_dirs import OWN_HEADERS, IncludeDir
     from .options.parser import parse_command, parse_options
-    from .options.record import CompileOptions, compile_options
+    from .options.record import compile_options
     from .options.targets import TargetOptions
     from .options.words import cut_at_commas
     from .probes.names import is_host_function
@@ -41,7 +41,6 @@ if TYPE_CHECKING:
     from .sources.walk import ScanOptions
     from .toolchain import (
         IGNORED_VARIABLES,
-        Fingerprint,
         Runner,
         Toolchain,
         default_jobs,
@@ -95,7 +94,6 @@ else:
         IncludeDir="options.include_dirs",
         parse_command="options.parser",
         parse_options="options.parser",
-        CompileOptions="options.record",
         compile_options="options.record",
         TargetOptions="options.targets",
         cut_at_commas="options.words",
@@ -119,7 +117,6 @@ else:
         plain_name="sources.snapshot",
         ScanOptions="sources.walk",
         IGNORED_VARIABLES="toolchain",
-        Fingerprint="toolchain",
         Runner="toolchain",
         Toolchain="toolchain",
         default_jobs="toolchain",
@@ -140,11 +137,9 @@ __all__ = [
     "OWN_HEADERS",
     "READ_ONLY",
     "BeyondNvrtc",
-    "CompileOptions",
     "Compiler",
     "DriverTooOld",
     "Explainer",
-    "Fingerprint",
     "HostJob",
     "IncludeDir",
     "JitRequest",

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+from typing import TYPE_CHECKING
 
 from ..base import ToolchainError
 from ..model import OLDEST_DRIVER, Arch, driver_name
 from ..store import LocalStore
 from .local import Nvcc
-from .nvrtc.compiler import NoNvrtc, Nvrtc
 from .toolchain import NoCompiler, find_toolchain
+
+if TYPE_CHECKING:
+    from .nvrtc.compiler import Nvrtc
 
 
 class NothingCompiles(ToolchainError):
@@ -44,6 +47,8 @@ def find_compiler(store: LocalStore, gpu: int | None = None, driver_version: int
         if not unfit:
             return nvcc
         no_nvcc = unfit
+
+    from .nvrtc.compiler import NoNvrtc, Nvrtc  # with all the probes, which a hit in the store does without
 
     try:
         nvrtc = Nvrtc.find(store, gpu, driver_version)

@@ -5,16 +5,18 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from ..base import regex
+
 _HEAD = 1000  # characters of a line that tell what it is; a quoted line of source can have millions
 
 # As in `k.cu(3): error #20-D:`, `k.cu:3:1: fatal error:` and `ptxas fatal   :`.
-_SEVERITY = re.compile(r"(?:^| )(error|fatal|warning|remark|note|info)(?: #\S+?)? *:", re.IGNORECASE)
+_SEVERITY = regex.lazy(r"(?:^| )(error|fatal|warning|remark|note|info)(?: #\S+?)? *:", re.IGNORECASE)
 # gcc says where it is before a message: in which file, in which function, and what that was instantiated for.
 _INCLUDED_FROM = "In file included from "
-_SCOPE = re.compile(r"(?:\S.*?: )?(?:In (?:[a-z]+ ){1,3}['\u2018]|In lambda function|At global scope|At top level)")
-_INSTANTIATED_FOR = re.compile(r"\S.*?:\d+:   \S")
+_SCOPE = regex.lazy(r"(?:\S.*?: )?(?:In (?:[a-z]+ ){1,3}['\u2018]|In lambda function|At global scope|At top level)")
+_INSTANTIATED_FOR = regex.lazy(r"\S.*?:\d+:   \S")
 # What only counts the errors, or says that they ended the compile.
-_SUMMARY = re.compile(
+_SUMMARY = regex.lazy(
     r"\d+ .*errors? (detected in|generated)|[Cc]ompilation (terminated|aborted)|\S+: \w+ warnings being treated as"
     r"|ptxas fatal *: Ptx assembly aborted"
 )

@@ -19,7 +19,6 @@ from .extension.job import SourceJob
 from .failure import Rejected
 from .halving import compile_halving
 from .host.job import HostJob
-from .host.programs import host_programs, runtime_digest
 from .job import RECIPE, Job, Stage
 from .nvcc.audit import HeadersChanged
 from .toolchain import Fingerprint, Runner, Toolchain, Workspace
@@ -69,6 +68,8 @@ class Nvcc:
 
     @functools.cached_property
     def _host_fields(self) -> list[tuple[str, str]]:
+        from .host.programs import host_programs, runtime_digest
+
         programs = host_programs(self.toolchain, LocalStore())
         return [("host runtime", runtime_digest()), ("linker", _digest_of(programs))]
 

@@ -8,7 +8,7 @@ from .tokens import LENGTH_LIMIT, canonical, tokens
 
 if TYPE_CHECKING:
     from .brackets import Group, flatten, split_groups, split_list
-    from .declarations import DeclaredParameter, FunctionDeclaration, parse_declaration
+    from .declarations import DeclaredParameter, parse_declaration
     from .demangling import demangled
     from .expressions import bare_name, binding_class, is_pack, template_argument, with_packs, with_template_arguments
     from .search import (
@@ -27,7 +27,6 @@ else:
         split_groups="brackets",
         split_list="brackets",
         DeclaredParameter="declarations",
-        FunctionDeclaration="declarations",
         parse_declaration="declarations",
         demangled="demangling",
         bare_name="expressions",
@@ -47,7 +46,6 @@ else:
 __all__ = [
     "LENGTH_LIMIT",
     "DeclaredParameter",
-    "FunctionDeclaration",
     "Group",
     "SourceDeclaration",
     "SourceSearch",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 
 
@@ -14,6 +13,8 @@ def demangled(symbol: str) -> str:
     """
     if not symbol.startswith("_Z"):
         return symbol
+    import ctypes  # which few builds need
+
     try:
         library = ctypes.CDLL("libstdc++.so.6")
     except OSError:

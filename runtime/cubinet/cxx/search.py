@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from ..base import regex
 from .declarations import DeclaredParameter, FunctionDeclaration, parse_declaration
 from .expressions import bare_name
 from .tokens import tokens
@@ -21,10 +22,11 @@ _USUAL_BYTES_BEFORE = 256
 _USUAL_BYTES_AFTER = 512
 _RESULT_LENGTH = 400  # the characters before a name that are searched for a result type
 _SEARCHES_BEFORE_INDEX = 100  # which take about as long as making it
-_UNKNOWN_PARAMETERS = ["(", "...", ")"]
+_UNKNOWN_PARAMETERS = "(...)"
+_ANY_NAME = "cubinet_function"
 
 # A comment, a preprocessor directive, or a literal that could be mistaken for one. ^ would be far slower than \n.
-_COMMENT_OR_LITERAL = re.compile(
+_COMMENT_OR_LITERAL = regex.lazy(
     r"//[^\n]*|/\*.*?\*/|\n[ \t]*#[^\n]*"
     r'|R"([^\s()\\]{0,16})\(.*?\)\1"'  # a raw string
     r'|"(?:\\.|[^"\\\n])*"'  # a string
@@ -44,11 +46,12 @@ _ANY_RESULT = (
     rf"{_VOID_RESULT}|{_POINTER_RESULT}|({_WORD}|{_WORD_WITH_ARGUMENTS}|{_END_OF_TEMPLATE_ARGUMENTS})\s+{_SCOPES}\Z"
 )
 
-_OPENING_BRACKET = re.compile(rb"\s*\(")
+_OPENING_BRACKET = regex.lazy(rb"\s*\(")
 _NAME_BEFORE_BRACKET = rb"\b(\w+)\s*\("
-_WORD_START = re.compile(rb"(?<!\w)")
-_END_OF_STATEMENT = re.compile(r";[\s}]*\n")  # at the end of a line, so that it is not in a string
-_REACHES_BODY = re.compile(r"[^;{}]*\{")  # as `int n) {` does, and `int n);` does not
+_WORD_START = regex.lazy(rb"(?<!\w)")
+_BRACKET_OR_SEMICOLON = regex.lazy(r"[();]")
+_END_OF_STATEMENT = regex.lazy(r";[\s}]*\n")  # at the end of a line, so that it is not in a string
+_REACHES_BODY = regex.lazy(r"[^;{}]*\{")  # as `int n) {` does, and `int n);` does not
 # A brace, with what it opens if that is like `inline namespace v1 {` or `struct Box {`.
 _BRACE = r"(?P<inline>\binline\s+)?\b(?:namespace|struct|class)\s+(?P<name>[\w:]+)\s*\{|\{|\}"
 
@@ -56,7 +59,7 @@ _BRACE = r"(?P<inline>\binline\s+)?\b(?:namespace|struct|class)\s+(?P<name>[\w:]
 class SourceDeclaration(NamedTuple):
     """What looks like a declaration of the function, and where it is."""
 
-    parsed: FunctionDeclaration
+    parsed: FunctionDeclaration  # but for its name
     is_kernel: bool
     is_preferred: bool  # it is a launcher's definition, whose names may differ from those in its header
     content: bytes  # of its file
@@ -77,7 +80,7 @@ class SourceSearch:
             return []
         declarations = []
         for content, offset in self._places_of(name.encode()):
-            declaration = _read_declaration(content, offset, name, launcher)
+            declaration = _read_declaration(content, offset, launcher)
             if declaration:
                 declarations.append(declaration)
         of_wanted_kind = [declaration for declaration in declarations if declaration.is_kernel != launcher]
@@ -115,6 +118,8 @@ def agreed_names(declarations: list[SourceDeclaration], count: int) -> list[str 
     Where they differ the name is None, since no name is better than a wrong one.
     """
     fitting = [declaration for declaration in declarations if _takes_exactly(declaration.parsed, count)]
+    if len(fitting) == 1:  # the usual case
+        return _names(fitting[0].parsed.parameters)
     preferred = [declaration for declaration in fitting if declaration.is_preferred]
     agreed = []
     for position in range(count):
@@ -177,14 +182,13 @@ def _find_before_bracket(content: bytes, name: bytes) -> Iterator[int]:
         offset = content.find(name, offset + 1)
 
 
-def _read_declaration(content: bytes, offset: int, name: str, launcher: bool) -> SourceDeclaration | None:
-    """Parse the declaration whose `name` is at `offset`. Return None if what is there looks like a call."""
+def _read_declaration(content: bytes, offset: int, launcher: bool) -> SourceDeclaration | None:
+    """Parse the declaration whose name is at `offset`. Return None if what is there looks like a call."""
     head = _statement_before(content, offset)
-    result_type = _ANY_RESULT if launcher else _VOID_RESULT
-    if not re.search(result_type, head[-_RESULT_LENGTH:], re.DOTALL):
+    if not _ends_with_result(head[-_RESULT_LENGTH:], launcher):
         return None
     tail = _text_after(content, content.index(b"(", offset))
-    parsed = parse_declaration([*tokens(head), name, *_parameter_list(tail)])
+    parsed = _parse_around_name(head, _parameter_list(tail))
     if parsed is None:
         return None
     is_kernel = "global" in head.lower()  # which also finds a project's own macro, such as MY_GLOBAL
@@ -192,12 +196,24 @@ def _read_declaration(content: bytes, offset: int, name: str, launcher: bool) ->
     return SourceDeclaration(parsed, is_kernel, is_preferred, content, offset)
 
 
+@functools.lru_cache(maxsize=256)
+def _ends_with_result(head: str, launcher: bool) -> bool:
+    """Tell whether the text before a name ends with the type of a function's result."""
+    return re.search(_ANY_RESULT if launcher else _VOID_RESULT, head, re.DOTALL) is not None
+
+
+@functools.lru_cache(maxsize=256)
+def _parse_around_name(head: str, parameter_list: str) -> FunctionDeclaration | None:
+    """Parse the text before a function's name and after it. In a source of many, most differ only in that name."""
+    return parse_declaration([*tokens(head), _ANY_NAME, *tokens(parameter_list)])
+
+
 def _statement_before(content: bytes, offset: int) -> str:
     """Return the text between the last `;` or brace and `offset`."""
     text = _text_before(content, offset, _USUAL_BYTES_BEFORE)
     if not _END_OF_STATEMENT.search(text):
         text = _text_before(content, offset, _BYTES_BEFORE)
-    last_mark = max(text.rfind(mark) for mark in ";{}")
+    last_mark = max(map(text.rfind, ";{}"))
     return text[last_mark + 1 :]
 
 
@@ -222,21 +238,15 @@ def _text_after(content: bytes, offset: int) -> str:
     return _without_comments(content[offset : offset + _BYTES_AFTER])
 
 
-def _parameter_list(text: str) -> list[str]:
-    """Return the tokens from the `(` that `text` starts with to its `)`, or `(...)` if that cannot be found."""
-    words = []
+def _parameter_list(text: str) -> str:
+    """Return `text` from the `(` that it starts with to its `)`, or `(...)` if that cannot be found."""
     depth = 0
-    for line in text.split("\n"):  # by lines, since most of the text comes after the list and is never read
-        for word in tokens(line):
-            if word == ";":
-                return _UNKNOWN_PARAMETERS
-            words.append(word)
-            if word == "(":
-                depth += 1
-            elif word == ")":
-                depth -= 1
-            if depth == 0:
-                return words
+    for mark in _BRACKET_OR_SEMICOLON.finditer(text):
+        if mark[0] == ";":
+            break
+        depth += 1 if mark[0] == "(" else -1
+        if depth == 0:
+            return text[: mark.end()]
     return _UNKNOWN_PARAMETERS
 
 

@@ -5,7 +5,7 @@ from .bundle_reader import ROOT, BundleReader, ListedVariant, Placement, select_
 from .zip import ZipReader, write_zip
 
 if TYPE_CHECKING:
-    from .bundle_writer import BundleContents, encode_entry, read_contents, write_bundle
+    from .bundle_writer import BundleContents, read_contents, write_bundle
     from .least_driver import DriverNeeds, driver_needs
     from .listing import ForcedInclude
     from .wheels import open_bundle, open_bundles, split_wheel_path
@@ -13,7 +13,6 @@ else:
     __getattr__ = on_demand(
         __name__,
         BundleContents="bundle_writer",
-        encode_entry="bundle_writer",
         read_contents="bundle_writer",
         write_bundle="bundle_writer",
         open_bundle="wheels",
@@ -34,7 +33,6 @@ __all__ = [
     "Placement",
     "ZipReader",
     "driver_needs",
-    "encode_entry",
     "listing",
     "misses",
     "open_bundle",

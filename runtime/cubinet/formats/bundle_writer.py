@@ -135,10 +135,10 @@ def _entry_buckets(entries: list[Entry]) -> list[bytes]:
     buckets: list[list[Entry]] = [[] for _ in range(1 + len(entries) // _ENTRIES_PER_BUCKET)]
     for entry in entries:
         buckets[bucket_index(entry_key(entry.name), len(buckets))].append(entry)
-    return [to_json({entry.name: encode_entry(entry) for entry in bucket}) for bucket in buckets]
+    return [to_json({entry.name: _encode_entry(entry) for entry in bucket}) for bucket in buckets]
 
 
-def encode_entry(entry: Entry) -> dict[str, object]:
+def _encode_entry(entry: Entry) -> dict[str, object]:
     """Return an entry's fields as its bucket holds them."""
     fields = entry._asdict()
     del fields["name"]  # which is its key in the bucket

@@ -5,7 +5,7 @@ from .headers import PRESENT, SYSTEM_HEADERS_SHAPE, TOOLKIT, HeaderChecker, Syst
 from .local import LocalStore
 from .memo import Memo, WatchedFiles, file_mark
 from .shard import CompiledShard
-from .stores import TRANSFERS, StoredShard, Stores
+from .stores import StoredShard, Stores, transfer_pool
 
 if TYPE_CHECKING:
     from .backends import redact
@@ -19,7 +19,6 @@ __all__ = [
     "PRESENT",
     "SYSTEM_HEADERS_SHAPE",
     "TOOLKIT",
-    "TRANSFERS",
     "CatalogueItem",
     "Catalogues",
     "CompiledShard",
@@ -33,4 +32,5 @@ __all__ = [
     "add_to_catalogues",
     "file_mark",
     "redact",
+    "transfer_pool",
 ]

@@ -10,14 +10,13 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..base import ArgumentError, Malformed, parse_json, record_key, to_json
 from ..model import Arch, Entry, Variant, parse_arch
 from . import journal
 from .seal import KEY_PATTERN
-from .stores import TRANSFERS, Stores
+from .stores import Stores, transfer_pool
 
 if TYPE_CHECKING:
     from .shared import SharedStore
@@ -101,13 +100,13 @@ class Catalogues:
 def add_to_catalogues(stores: Stores, holdings: Iterable[CatalogueItem], mode: str) -> None:
     """List stored images in the catalogues of their entries, in the local store and in a writable shared one."""
     additions = _rows_by_catalogue(holdings, mode)
+    if not stores.sharing:
+        for key, rows in additions.items():
+            _add_rows(stores, key, rows)
+        return
     # An interrupt must end the transfers before the pool waits for its threads, so `transferring` is the inner one.
-    with ThreadPoolExecutor(TRANSFERS, "cubinet-catalogue") as pool, stores.transferring():
-        if stores.sharing:
-            list(pool.map(lambda key: _add_rows(stores, key, additions[key]), additions))
-        else:
-            for key, rows in additions.items():
-                _add_rows(stores, key, rows)
+    with transfer_pool("catalogue") as pool, stores.transferring():
+        list(pool.map(lambda key: _add_rows(stores, key, additions[key]), additions))
 
 
 def _rows_by_catalogue(holdings: Iterable[CatalogueItem], mode: str) -> dict[str, _Rows]:
@@ -144,7 +143,7 @@ def _fetch(shared: SharedStore, keys: list[str]) -> list[str]:
     """Return the JSON of these catalogues in the shared store. Several are asked for at once."""
     if len(keys) == 1:
         return [journal.read(shared, keys[0])]
-    with ThreadPoolExecutor(TRANSFERS, "cubinet-catalogue") as pool:
+    with transfer_pool("catalogue") as pool:
         return list(pool.map(lambda key: journal.read(shared, key), keys))
 
 
@@ -170,8 +169,13 @@ def _merge(catalogue: str, change: str) -> str:
 def _catalogue_key(entry: Entry, mode: str) -> str:
     """Return the store's key for the catalogue of an entry, in one mode."""
     if entry.module:
-        return record_key("catalogue 2", [("module", to_json(entry.module).decode()), ("mode", mode)])
+        return _module_key(entry.module, mode)
     return record_key("catalogue 2", [("family", entry.family()), ("mode", mode)])
+
+
+@functools.lru_cache(maxsize=16)  # thousands of entries may ask in turn
+def _module_key(module: tuple[object, ...], mode: str) -> str:
+    return record_key("catalogue 2", [("module", to_json(module).decode()), ("mode", mode)])
 
 
 def _local_text(stores: Stores, key: str) -> str:

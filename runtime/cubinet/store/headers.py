@@ -45,6 +45,11 @@ class SystemHeaders(NamedTuple):
         return cls(tuple(sorted(read)), tuple(sorted(missed)))
 
 
+# The passes that this process has read from the store, by toolkit and record. Each look-up of a runtime asks again.
+_passes: dict[tuple[str | None, SystemHeaders], WatchedFiles] = {}
+_REMEMBERED = 64
+
+
 class HeaderChecker:
     """Compares `SystemHeaders` records with this machine's files. `toolkit` is the folder that `TOOLKIT` stands for.
 
@@ -72,9 +77,15 @@ class HeaderChecker:
         """Do the work of `changed`. A pass is kept in the store, which spares later processes reading the headers."""
         if not system_headers.read:
             return None
+        earlier = _passes.get((self.toolkit, system_headers))
+        if earlier and WatchedFiles(earlier.paths, self._mark).digest == earlier.digest:
+            return None
         question = [("toolkit", self.toolkit or ""), ("headers", to_json(system_headers).decode())]
         passed: Memo[bool] = Memo(self._store, "headers are unchanged", question, shape=bool)
         if passed.recall(self._mark):
+            if len(_passes) >= _REMEMBERED:
+                _passes.clear()
+            _passes[self.toolkit, system_headers] = passed.watched
             return None
 
         digests = {self._local_path(name): digest for name, digest in system_headers.read}

@@ -77,6 +77,7 @@ class Memo(Generic[_Answer]):
         self._key = record_key("memo 1", [("topic", topic), *fields, ("inputs", inputs.digest)])
         self._entry_shape = {"answer": shape, "watched": [str], "marks": str}
         self._inputs = inputs
+        self.watched = _NO_FILES  # by the answer that `recall` last returned
 
     def recall(self, marker: _Marker = file_mark) -> _Answer | None:
         """Return the answer that was kept, or None if there is none or a file that it watches has changed."""
@@ -84,8 +85,10 @@ class Memo(Generic[_Answer]):
             entry = parse_json(self._store.get(self._key) or b"", self._entry_shape)
         except Malformed:
             return None
-        if WatchedFiles(entry["watched"], marker).digest != entry["marks"]:
+        watched = WatchedFiles(entry["watched"], marker)
+        if watched.digest != entry["marks"]:
             return None
+        self.watched = watched
         answer: _Answer = entry["answer"]
         return answer
 

@@ -8,7 +8,6 @@ whether the writer had the secret. An entry with another first word is a miss.
 
 from __future__ import annotations
 
-import hmac
 import os
 import re
 import struct
@@ -64,6 +63,8 @@ def entry_size(head: bytes) -> int | None:
 
 def is_signed(key: str, head: bytes, secret: str) -> bool:
     """Return whether the writer of the entry that starts with `head` had `secret`."""
+    import hmac  # which loads OpenSSL, and only a shared store needs
+
     summary = head[: _SUMMARY.size]
     signature = head[_SUMMARY.size : HEAD]
     return hmac.compare_digest(signature, _signature(key, summary, secret))

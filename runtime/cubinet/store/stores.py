@@ -6,7 +6,6 @@ import contextlib
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ..base import ArgumentError, Malformed, settings, warn_caller
@@ -15,9 +14,11 @@ from .local import LocalStore
 from .shard import CompiledShard
 
 if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+
     from .shared import SharedStore
 
-TRANSFERS = 16  # at once, with the shared store
+_TRANSFERS = 16  # at once, with the shared store
 _NOTICE_SECONDS = 10
 
 # By address and secret. A process's runtimes share them, so that an outage is met once. A fork shares no connection.
@@ -45,7 +46,7 @@ class Stores:
         self._for_build = for_build
         self._warn = warn
         self._off = off
-        self._uploads = ThreadPoolExecutor(TRANSFERS, "cubinet-upload")
+        self._uploads = transfer_pool("upload") if self.sharing else None
 
     def use_toolkit(self, folder: str | None) -> None:
         """Say where the toolkit's headers are. Until then, no shard that read any passes the check of its headers."""
@@ -97,13 +98,13 @@ class Stores:
             return StoredShard(compiled, "compiled", kept=False)
         payload = compiled.encode()
         shared = self.sharing
-        if shared:
+        if shared and self._uploads:
             self._uploads.submit(shared.put, key, payload)
         return StoredShard(compiled, "compiled", kept=self.local.put(key, payload))
 
     def share(self, keys: Iterable[str]) -> None:
         """Upload those of these local entries that the shared store lacks, and wait for that."""
-        if self.sharing:
+        if self.sharing and self._uploads:
             with self.transferring():
                 list(self._uploads.map(self._upload_if_missing, keys))
 
@@ -138,8 +139,9 @@ class Stores:
         """Wait for the uploads to finish, or else drop them."""
         if self.shared and self._for_build and not wait:
             self.shared.abandon()
-        with self.transferring():
-            self._uploads.shutdown(wait, cancel_futures=not wait)
+        if self._uploads:
+            with self.transferring():
+                self._uploads.shutdown(wait, cancel_futures=not wait)
 
     def keep_within_cap(self) -> None:
         """Trim the local store, if need be, after a runtime has added to it. A bad setting costs only a warning."""
@@ -147,6 +149,13 @@ class Stores:
             self.local.keep_within(settings.store_size())
         except ArgumentError as error:
             self._warn(f"cannot trim the store: {error}")
+
+
+def transfer_pool(purpose: str) -> ThreadPoolExecutor:
+    """Return threads for transfers with the shared store. Their module is slow to import, and few processes need it."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(_TRANSFERS, f"cubinet-{purpose}")
 
 
 def _open_shared_store(for_build: bool, warn: Callable[[str], None]) -> SharedStore | None:

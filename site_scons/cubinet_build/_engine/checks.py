@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 
 from cubinet.base import CompileError, ManifestError, abbreviate, show_path, suggest
-from cubinet.compiler import Compiler, Shard, has_compiler_headers
+from cubinet.compiler import Compiler, Shard, Snapshot, has_compiler_headers
 from cubinet.formats import BundleContents, Placement
 from cubinet.model import Facts, Table
 from cubinet.store import SystemHeaders
@@ -45,9 +45,12 @@ def toolkit_warnings(plan: Plan, compiler: Compiler) -> Iterator[str]:
 
 def check_shadows(plan: Plan, shard: Shard, system_headers: SystemHeaders, toolkit: str | None) -> None:
     """Refuse an image if plain nvcc, in the folders of any of its entries, would have read other headers."""
+    first_entries: dict[Snapshot, str] = {}
     for name in sorted(shard.entries):
-        snapshot = plan.scans.get(name)  # an entry that comes from a bundle has no folders
-        if snapshot is None or (system_headers, toolkit) in snapshot.checked:
+        if name in plan.scans:  # an entry that comes from a bundle has no folders
+            first_entries.setdefault(plan.scans[name], name)
+    for snapshot, name in first_entries.items():
+        if (system_headers, toolkit) in snapshot.checked:
             continue
         try:
             snapshot.check(system_headers, toolkit)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import cubinet
 from cubinet.base import digest, to_json
-from cubinet.formats import BundleContents, ListedVariant, Placement, encode_entry, listing
+from cubinet.formats import BundleContents, ListedVariant, Placement, listing
 from cubinet.model import DTYPE_OF, HOST_ARCH, SPELLINGS, EncodedImage, Entry, Values, Variant
 
 from .._manifest import Plan
@@ -37,11 +37,7 @@ def bundle_contents(
     def read_sources(snapshot_digest: str) -> listing.Sources:
         return plan.snapshots[snapshot_digest].sources
 
-    with_variables = tasks.homes.entries_with_variables()
-    entries = [
-        entry._replace(uses_variables=entry.name in with_variables)
-        for entry in _entries_with_spellings(plan, tasks.images)
-    ]
+    entries = _completed_entries(plan, tasks)
     variants = _place_variants(plan.variants, [image for image in tasks.images if not image.arch.is_host])
     for variant, placements in variants:
         if variant.entry.extension == variant.entry.name:
@@ -82,7 +78,7 @@ def bundle_inputs(
         "mode": mode,
         "ship_sources": str(ship_sources),
         "toolchain": digest(to_json(toolchain)),
-        "entries": digest(to_json({entry.name: encode_entry(entry) for entry in plan.entries})),
+        "entries": digest(to_json({entry.name: entry for entry in plan.entries})),
         "variants": digest("".join(sorted(variants)).encode()),
         "dtypes": digest(to_json([image.dtypes for image in images])),
         "images": digest("".join(sorted(table_digests)).encode()),
@@ -92,13 +88,18 @@ def bundle_inputs(
 # Which of an entry's listed values each dtype stands for, so that `T=x.dtype` finds a prebuilt variant.
 
 
-def _entries_with_spellings(plan: Plan, images: Iterable[ShardImage]) -> list[Entry]:
-    """Return the plan's entries, each with its `spellings`, from what the compiler said of its template arguments."""
-    dtypes = _dtypes_by_entry(plan, images)
+def _completed_entries(plan: Plan, tasks: Tasks) -> list[Entry]:
+    """Return the plan's entries with what only the compiler could tell: their `spellings`, and `uses_variables`."""
+    dtypes = _dtypes_by_entry(plan, tasks.images)
+    with_variables = tasks.homes.entries_with_variables()
     rows: dict[str, list[Values]] = {entry.name: [] for entry in plan.entries}
     for variant in plan.variants:
         rows[variant.entry.name].append(variant.values)
-    return [entry._replace(spellings=_spellings(entry, rows[entry.name], dtypes[entry.name])) for entry in plan.entries]
+    entries = []
+    for entry in plan.entries:
+        spellings = _spellings(entry, rows[entry.name], dtypes[entry.name])
+        entries.append(entry._replace(spellings=spellings, uses_variables=entry.name in with_variables))
+    return entries
 
 
 def _dtypes_by_entry(plan: Plan, images: Iterable[ShardImage]) -> dict[str, dict[str, str]]:

@@ -4,23 +4,16 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from cubinet.base import CompileError
-from cubinet.compiler import (
-    CUDA_RUNTIME,
-    Nvcc,
-    Runner,
-    Shard,
-    SourceJob,
-    SupportJob,
-    Use,
-    default_jobs,
-    describe_uses,
-    plan_shards,
-)
+from cubinet.compiler import CUDA_RUNTIME, Nvcc, Runner, Shard, SourceJob, SupportJob, default_jobs, plan_shards
 from cubinet.model import EncodedImage, Variant
 
 from .._manifest import Plan
+
+if TYPE_CHECKING:
+    from cubinet.compiler import Use
 
 
 def link_extension(
@@ -65,6 +58,8 @@ class LeftOut:
 
     def error_for(self, shard: Shard) -> CompileError | None:
         """Return the error that lists all such uses in the extension of a rejected `shard`, if it has any itself."""
+        from cubinet.compiler import describe_uses  # which a build that succeeds need not import
+
         variant = shard.variants[0][0]
         if not variant.entry.unit:
             return None

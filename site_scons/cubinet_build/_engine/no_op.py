@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 
 import cubinet
 from cubinet.base import Error, Malformed, debug, record_key, settings, to_json
-from cubinet.compiler import Fingerprint, ProjectFiles, Stage, Toolchain, find_toolchain
+from cubinet.compiler import ProjectFiles, Stage, Toolchain, find_toolchain
 from cubinet.model import Arch
-from cubinet.store import HeaderChecker, LocalStore, SystemHeaders
+from cubinet.store import HeaderChecker, LocalStore, SystemHeaders, WatchedFiles
 
 from .._manifest import PlanInputs
 from .record import Dependencies
@@ -32,7 +32,7 @@ class NoOpCheck:
         self, store: LocalStore, manifests: Sequence[str], archs: tuple[Arch, ...], build_settings: BuildSettings
     ) -> None:
         self._store = store
-        self._cubinet_files = _cubinet_files()
+        self._cubinet_files = WatchedFiles(_cubinet_files())
         self.edited: PlanInputs | None = None  # what `still_hold` last scanned, if that showed an edit
         request = {
             "folder": os.getcwd(),
@@ -49,7 +49,7 @@ class NoOpCheck:
             "ignored variables": ignored_variables(),
             "cubinet's version": cubinet.__version__,
             # Another cubinet may plan or compile otherwise, whatever its version says.
-            "cubinet's files": Fingerprint(store, self._cubinet_files).programs,
+            "cubinet's files": self._cubinet_files.digest,
         }
         self._request = record_key("request 2", [("request", to_json(request).decode())])
 
@@ -59,7 +59,7 @@ class NoOpCheck:
         """Return what a finished build depended on, or None if a later build could not check it all."""
         if not plan.basis.is_whole:
             return None
-        if not all(_predates_process(path) for path in self._cubinet_files):
+        if not self._cubinet_files.settled or not all(map(_predates_process, self._cubinet_files.paths)):
             return None  # the code that ran here may not be what those files hold
 
         header_indexes: dict[SystemHeaders, int] = {}
@@ -148,8 +148,8 @@ def _cubinet_files() -> list[str]:
         for folder, subfolders, names in os.walk(package):
             if "__pycache__" in subfolders:
                 subfolders.remove("__pycache__")
-            paths += [os.path.join(folder, name) for name in names]
-    return sorted(filter(os.path.isfile, paths))
+            paths += [f"{folder}/{name}" for name in names]
+    return sorted(paths)
 
 
 def _predates_process(path: str) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, NamedTuple
 
 from cubinet.base import ArgumentError, CompileError, Error, abbreviate, count, digest
@@ -27,7 +26,7 @@ from cubinet.compiler import (
     warnings_for_user,
 )
 from cubinet.model import Arch, EncodedImage, Variant
-from cubinet.store import TRANSFERS, CompiledShard, StoredShard, Stores
+from cubinet.store import CompiledShard, StoredShard, Stores, transfer_pool
 
 from .._manifest import Plan
 from .checks import check_shadows
@@ -190,7 +189,7 @@ class Tasks:
 
     def _fetch(self, images: list[ShardImage]) -> None:
         """Take those of `images` that the shared store has, several at once."""
-        with ThreadPoolExecutor(TRANSFERS, "cubinet-fetch") as pool, self._stores.transferring():
+        with transfer_pool("fetch") as pool, self._stores.transferring():
             list(pool.map(lambda image: self._take_from_store(image, shared=True), images))
 
     def _take_from_store(self, image: ShardImage, shared: bool) -> None:

@@ -14,11 +14,11 @@ class Node:
 
     __slots__ = ("file", "line", "plain", "tight", "value")
 
-    def __init__(self, file: str, line: int, value: Any, plain: bool = False) -> None:
+    def __init__(self, file: str, line: int, value: Any) -> None:
         self.file = file
         self.line = line
         self.value = value  # a str as it was typed, a list of nodes, or a dict from each key's text to its `Pair`
-        self.plain = plain  # it is a scalar without quotes
+        self.plain = False  # it is a scalar without quotes
         self.tight = False  # in a `[a,b]`, it is unquoted and follows an unquoted item with only a comma between
 
     @property

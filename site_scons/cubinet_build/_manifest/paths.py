@@ -19,6 +19,7 @@ class ManifestPaths:
     def __init__(self, basis: PlanInputs, manifest_path: str) -> None:
         self.folder = basis.real(os.path.dirname(manifest_path))
         self._basis = basis
+        self._sources: dict[str, str] = {}  # by their text, since thousands of entries may name one
 
     def absolute(self, node: Node, text: str) -> str:
         """Return the path that `text`, which is written at `node`, stands for. It need not exist."""
@@ -60,7 +61,13 @@ class ManifestPaths:
 
     def source(self, node: Node) -> str:
         """Return the file of an item of `source` or `link`."""
-        path = self.absolute(node, node.text("a source"))
+        text = node.text("a source")
+        if text not in self._sources:
+            self._sources[text] = self._checked_source(node, self.absolute(node, text))
+        return self._sources[text]
+
+    def _checked_source(self, node: Node, path: str) -> str:
+        """Return `path`, unless it has no file, or one that is no source."""
         located = self._basis.locate(path)
         if not located:
             raise node.error(f"there is no source file {self._basis.missing(path)}")

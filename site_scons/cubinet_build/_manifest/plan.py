@@ -53,7 +53,8 @@ class Plan:
                 entry.check_packs(values)
             except ArgumentError as error:
                 raise node.error(error) from None
-        entry = entry._replace(fixed_defines=_fixed_defines(entry, listed))
+        if entry.defines:
+            entry = entry._replace(fixed_defines=_fixed_defines(entry, listed))
         self.entries.append(entry)
         self._rows[entry.name] = rows
         for values, key in zip(listed, entry.keys(listed), strict=True):

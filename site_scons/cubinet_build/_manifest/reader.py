@@ -147,20 +147,20 @@ class _EntryReader:
     def _sources(self, key: Node, fields: dict[str, Node]) -> tuple[list[str], list[str]]:
         """Return the paths of the sources that are compiled together, `code` last, and of those under `link`."""
         sources = [self._paths.source(item) for item in items_of(fields, "source")]
-        linked = [self._paths.source(item) for item in items_of(fields, "link")]
-        linked_by_real_path = {self._basis.real(path): path for path in linked}
-        in_both = set(linked_by_real_path)
-        if linked:  # resolving links is slow, and a manifest may have thousands of entries
-            in_both &= {self._basis.real(path) for path in sources}
-        if in_both:
-            raise fields["link"].error(
-                f"{show_path(min(in_both))} is a source of {key.value} already; remove it from 'link'"
-            )
+        linked = self._linked(key, fields["link"], sources) if "link" in fields else []
         if "code" in fields:
             sources.append(self._paths.code(fields["code"]))
         if not sources:
             raise key.error(f"the entry {key.value} needs a 'source', or 'code'")
-        return sources, list(linked_by_real_path.values())
+        return sources, linked
+
+    def _linked(self, key: Node, node: Node, sources: list[str]) -> list[str]:
+        """Return the paths of the files under `link`, each once. None may be among the entry's `sources`."""
+        by_real_path = {self._basis.real(path): path for path in map(self._paths.source, node.items())}
+        in_both = by_real_path.keys() & map(self._basis.real, sources)
+        if in_both:
+            raise node.error(f"{show_path(min(in_both))} is a source of {key.value} already; remove it from 'link'")
+        return list(by_real_path.values())
 
     def _entry(self, key: Node, fields: dict[str, Node], settings: SharedSettings) -> Entry:
         """Return the entry that `fields` describe, as yet without parameters or a snapshot."""
@@ -186,10 +186,12 @@ class _EntryReader:
 
     def _note_unused_parameters(self, key: Node, entry: Entry) -> None:
         """Warn of template parameters that change nothing, since `function` has its arguments written out."""
+        if not entry.function.endswith(">"):
+            return
         expressions = [entry.function, entry.signature or "", *(text for _, text in entry.constants)]
         used = tokens(" ".join(expressions))
         unused = [name for name in entry.template or () if name not in used]
-        if unused and entry.function.endswith(">"):
+        if unused:
             self._notes.append(
                 f"{key.place}: 'function' has its own template arguments, and never uses {abbreviate(unused)}"
             )

@@ -5,11 +5,10 @@ Each function raises `ManifestError`, in which `what` names the node.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
-from cubinet.base import ArgumentError
+from cubinet.base import ArgumentError, regex
 from cubinet.compiler import define_name, parse_define
 from cubinet.cxx import canonical, is_pack, tokens
 from cubinet.model import UNDEFINED
@@ -17,9 +16,9 @@ from cubinet.model import UNDEFINED
 from .nodes import Node
 
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
-_WHOLE_NUMBER = re.compile(r"([0-9]{1,12})(\.0)?")
+_WHOLE_NUMBER = regex.lazy(r"([0-9]{1,12})(\.0)?")
 _NAME = r"[^\W\d]\w*"
-_QUALIFIED_NAME = re.compile(rf"(::)?{_NAME}(::{_NAME})*(<.*>(::{_NAME})*)?")  # `ns::f`, `Gemm<T, 4>::run`
+_QUALIFIED_NAME = regex.lazy(rf"(::)?{_NAME}(::{_NAME})*(<.*>(::{_NAME})*)?")  # `ns::f`, `Gemm<T, 4>::run`
 
 
 class ListedValues(NamedTuple):

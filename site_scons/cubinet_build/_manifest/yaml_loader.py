@@ -13,7 +13,7 @@ from typing import Any
 
 import yaml
 
-from cubinet.base import ManifestError
+from cubinet.base import ManifestError, regex
 
 from .basis import read_manifest
 from .nodes import Node, Pair
@@ -25,9 +25,9 @@ _PIECES_LIMIT = 256  # of one value that YAML has split at its commas
 
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # libyaml's, if PyYAML was built with it
 _DOS_END_OF_FILE = "\x1a"
-_CONTROL_CHARACTER = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")  # which YAML forbids
-_OPERATOR_WITH_ANGLE = re.compile(r"<<|<=|->|>=")
-_IN_PARENTHESES = re.compile(r"\([^()]*\)")  # where a `<` may be a comparison
+_CONTROL_CHARACTER = regex.lazy("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")  # which YAML forbids
+_OPERATOR_WITH_ANGLE = regex.lazy(r"<<|<=|->|>=")
+_IN_PARENTHESES = regex.lazy(r"\([^()]*\)")  # where a `<` may be a comparison
 
 # What a line with a syntax error may hold, and the hint for that. The first that matches is given.
 _SYNTAX_HINTS = {

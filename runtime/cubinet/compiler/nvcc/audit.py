@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import os
 import posixpath
-import re
 import stat
 import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ...base import digest
+from ...base import digest, regex
 from ...store import PRESENT, SystemHeaders, file_mark
 from ..failure import Rejected
 from ..probes.unit import UNIT
@@ -23,8 +22,8 @@ from ..sources.snapshot import Snapshot
 from ..toolchain import Workspace
 
 # In a make rule, a backslash escapes a space or a #, and a dollar sign is doubled.
-_RULE_WORD = re.compile(r"(?:\\[ #]|\S)+")
-_RULE_ESCAPE = re.compile(r"\\([ #])|\$(\$)")
+_RULE_WORD = regex.lazy(r"(?:\\[ #]|\S)+")
+_RULE_ESCAPE = regex.lazy(r"\\([ #])|\$(\$)")
 
 
 class _Header(NamedTuple):

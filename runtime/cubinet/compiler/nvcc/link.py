@@ -7,10 +7,9 @@ from __future__ import annotations
 
 import glob
 import os
-import re
 from collections.abc import Sequence
 
-from ...base import ToolchainError
+from ...base import ToolchainError, regex
 from ...model import Arch
 from ..failure import Rejected
 from ..options.record import CompileOptions
@@ -22,9 +21,9 @@ _NVVM = "libnvvm.so"
 _FILE_PATTERNS = {"nvlink": "nvlink", _DEVICE_RUNTIME: _DEVICE_RUNTIME, _NVVM: f"{_NVVM}*"}
 # Where NVIDIA's installer, its wheels, conda and Debian put those files, below the toolkit's top.
 _FOLDERS = ("bin", "nvvm/lib64", "lib64", "lib", "targets/*/lib", "lib/*-linux-gnu")
-_RUNTIME_CALL = re.compile(r"(__)?cuda[A-Z]\w*")
+_RUNTIME_CALL = regex.lazy(r"(__)?cuda[A-Z]\w*")
 _SUPPLIED_BY_DRIVER = {"vprintf", "malloc", "free", "__assertfail", "__assert_fail", "__profile"}
-_NOISE = re.compile(r"(?m)^nvlink info.*\n| in '\w+\.\w+'")  # statistics, and the names of generated files
+_NOISE = regex.lazy(r"(?m)^nvlink info.*\n| in '\w+\.\w+'")  # statistics, and the names of generated files
 
 
 def link_files(toolchain: Toolchain) -> dict[str, str]:

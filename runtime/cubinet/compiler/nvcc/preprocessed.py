@@ -6,28 +6,28 @@ telling apart two units that are the same.
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from ...base import digest
+from ...base import digest, regex
 
 # A line marker, as in `# 12 "0/k.cu" 1 3`, has a file and its flags. Most are in the toolchain's headers, where no
 # edit moves them. For speed, those headers count as they are.
-_WORK_FOLDER_MARKER = re.compile(rb'\n# \d+ ("(?!/|toolkit/).*")([ \d]*)(?=\n)')
-_ANY_MARKER = re.compile(rb'\n# \d+ "')
+_WORK_FOLDER_MARKER = regex.lazy(rb'\n# \d+ ("(?!/|toolkit/).*")([ \d]*)(?=\n)')
+_ANY_MARKER = regex.lazy(rb'\n# \d+ "')
 _SYSTEM_HEADER_FLAG = b"3"
-_PROJECT_FILE = re.compile(rb'"(\./)?\d+/')  # as a snapshot names them
-_ASKS_FOR_PLACE = re.compile(rb"__builtin_(?:LINE|COLUMN|source_location)")  # which the preprocessor leaves alone
-_RAW_STRING = re.compile(rb'R"(?=(([^\s()\\]{0,16})\((?s:.*?)\)\2".*))')  # with the rest of its last line
+_PROJECT_FILE = regex.lazy(rb'"(\./)?\d+/')  # as a snapshot names them
+_ASKS_FOR_PLACE = regex.lazy(rb"__builtin_(?:LINE|COLUMN|source_location)")  # which the preprocessor leaves alone
+_RAW_STRING = regex.lazy(rb'R"(?=(([^\s()\\]{0,16})\((?s:.*?)\)\2".*))')  # with the rest of its last line
 # Where spaces matter: a string, a pragma, or the rest of a line from a ', which may also be a digit separator.
-_VERBATIM = re.compile(rb"""("(?:[^"\\\n]|\\.)*"\w*|'.*|\n#.*)""")
+_VERBATIM = regex.lazy(rb"""("(?:[^"\\\n]|\\.)*"\w*|'.*|\n#.*)""")
 _PUNCTUATION = [b"(", b")", b"{", b"}", b"[", b"]", b";", b",", b"\0"]  # none can join the token beside it
 
-_REMEMBERED = 256
-_digests: dict[str, str] = {}  # by that of the exact text, which a job's steps and its image both ask about
-_REMEMBERED_RUNS = 8192
-_run_digests: dict[str, str] = {}  # likewise for each run of code, most of which a library's shards have in common
+_REMEMBERED = 8192
+# By the digest of the exact text. A job's steps and its image both ask about a unit, and a library's shards have most
+# runs of code in common.
+_unit_digests: dict[str, str] = {}
+_run_digests: dict[str, str] = {}
 
 
 class _Marker(NamedTuple):
@@ -39,15 +39,17 @@ class _Marker(NamedTuple):
 
 def digest_preprocessed(texts: Iterable[bytes]) -> str:
     """Return one digest for all the texts that the preprocessor made of a job."""
-    return digest("".join(map(_significant_digest, texts)).encode())
+    digests = [_digest_of_parts(text, _significant_parts, _unit_digests) for text in texts]
+    return digest("".join(digests).encode())
 
 
-def _significant_digest(text: bytes) -> str:
+def _digest_of_parts(text: bytes, split: Callable[[bytes], Iterable[bytes]], known: dict[str, str]) -> str:
+    """Return a digest of the parts that `split` makes of `text`, and remember it in `known`."""
     exact = digest(text)
-    significant = _digests.get(exact) or digest(b"\0".join(_significant_parts(text)))
-    if len(_digests) >= _REMEMBERED:
-        _digests.clear()
-    _digests[exact] = significant
+    significant = known.get(exact) or digest(b"\0".join(split(text)))
+    if len(known) >= _REMEMBERED:
+        known.clear()
+    known[exact] = significant
     return significant
 
 
@@ -87,16 +89,7 @@ def _significant_parts(text: bytes) -> Iterator[bytes]:
             place = None
             yield outside
     for run in filter(None, project_runs):
-        yield _digest_without_spaces(b"".join(run))
-
-
-def _digest_without_spaces(code: bytes) -> bytes:
-    exact = digest(code)
-    significant = _run_digests.get(exact) or digest(b"\0".join(_without_spaces(code)))
-    if len(_run_digests) >= _REMEMBERED_RUNS:
-        _run_digests.clear()
-    _run_digests[exact] = significant
-    return significant.encode()
+        yield _digest_of_parts(b"".join(run), _without_spaces, _run_digests).encode()
 
 
 def _split_at_marker(text: bytes) -> tuple[bytes, bytes]:

@@ -12,20 +12,21 @@ import os
 import re
 import shutil
 
+from ...base import regex
 from ...model import OLDEST_DRIVER, Arch, driver_for_gpu, ptx_of_driver
 from ..toolchain import Workspace
 
 Version = tuple[int, int]
 
-_LABEL = re.compile(r"(?m)^\.version (\d+)\.(\d+)")
-_WANTED = re.compile(r"requires PTX ISA \.version (\d+)\.(\d+)")  # in an error of ptxas's
+_LABEL = regex.lazy(r"(?m)^\.version (\d+)\.(\d+)")
+_WANTED = regex.lazy(r"requires PTX ISA \.version (\d+)\.(\d+)")  # in an error of ptxas's
 _LAST_OF_CUDA_12 = (8, 8)
 _FAMILIES_SINCE = (8, 8)
 
 # A hint for a load of which only a part is used. It came with 8.3, and like any pragma has no effect on the meaning.
-_USED_BYTES_HINT = re.compile(r'\.pragma\s+"used_bytes_mask \w+"\s*;')
+_USED_BYTES_HINT = regex.lazy(r'\.pragma\s+"used_bytes_mask \w+"\s*;')
 # A use of a volatile local variable, which came with 9.1: `st.volatile.local.f32 [%rd4+8], %f3;`
-_VOLATILE_LOCAL = re.compile(
+_VOLATILE_LOCAL = regex.lazy(
     r"\n[ \t]*(?P<access>(?:ld|st)\.volatile)\.local(?P<before>[^;\[]*)"
     r"\[(?P<base>%rd\d+|%SPL|__local_depot\d+)(?P<after>[^;]*);"
 )

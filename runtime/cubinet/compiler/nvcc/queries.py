@@ -7,19 +7,19 @@ The preprocessor does not say what it looked for in vain, and any macro may go i
 from __future__ import annotations
 
 import os
-import re
 
+from ...base import regex
 from ...model import Arch
 from ..job import Job
 from ..probes.unit import UNIT, linked_units
 from ..sources.includes import ComputedQueries, Include, computed_queries
-from ..toolchain import Workspace, gencode
+from ..toolchain import Workspace, gencode, preprocess
 from .front_end import source_options
 
 _EXPANSIONS = "cubinet_queries.h"
-_DEFINITION = re.compile(rb"(?m)^#(define|undef) (\w+).*\n")
-_HAS_INCLUDE = re.compile(rb"\b__has_include(?:_next)?\b")
-_ASKED = re.compile(r'cubinet_asks\s*(?:"([^"\n]+)"|<([^>\n]+)>)')
+_DEFINITION = regex.lazy(rb"(?m)^#(define|undef) (\w+).*\n")
+_HAS_INCLUDE = regex.lazy(rb"\b__has_include(?:_next)?\b")
+_ASKED = regex.lazy(r'cubinet_asks\s*(?:"([^"\n]+)"|<([^>\n]+)>)')
 # A macro in place of `__has_include`, so that its argument is expanded.
 _SHOW_QUERY = b"#undef cubinet_query\n#define cubinet_query(...) cubinet_asks __VA_ARGS__\n"
 
@@ -38,7 +38,7 @@ def asked_headers(work: Workspace, job: Job, virtual: Arch) -> list[Include]:
     work.preprocessed()  # deletes what earlier steps have left
     asked = set()
     for unit in UNIT, *linked_units(job.device_files):
-        work.preprocess(*arguments, "-Xcompiler", "-dD", unit)
+        preprocess(work, *arguments, "-Xcompiler", "-dD", unit)
         for text in work.preprocessed():
             (work.folder / _EXPANSIONS).write_bytes(_expansions_text(text, queries))
             # A condition from a branch that was skipped may not expand, but the others still do.

@@ -21,7 +21,7 @@ from ..job import Job
 from ..probes.assembly import without_statistics
 from ..probes.tables import ProbedKernels, kernel_symbols
 from ..probes.uses import Uses
-from ..toolchain import Workspace, gencode
+from ..toolchain import Workspace, gencode, preprocess
 from .audit import audit
 from .back_end import BackEnd
 from .fatbin import least_driver_for
@@ -94,7 +94,7 @@ def run_preprocessor(work: Workspace, job: Job, virtual: Arch, earlier: Collecti
     texts = []
     warnings = ""
     for unit in units:
-        log = work.preprocess(*arguments, unit)
+        log = preprocess(work, *arguments, unit)
         if log is None:
             return "", ""
         warnings += log

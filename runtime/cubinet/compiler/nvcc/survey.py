@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ...base import regex
 from ...model import Arch, Entry, Values
 from ..failure import Rejected
 from ..instances import instances_of
@@ -22,11 +22,11 @@ _LISTINGS = "--gen_device_file_name,unit.gpu,--gen_c_file_name,unit.c,--stub_fil
 # With these, every function has a section of its own, even an unused one, and keeps all its calls.
 _PLAIN_HOST_CODE = "-O0 -g0 -w -fpermissive -fno-inline -fno-lto -ffunction-sections -fdata-sections"
 _KEEP_ALL = {"gcc": "-fkeep-inline-functions", "clang": "-femit-all-decls"}
-_LINE_MARKER = re.compile(rb'#(?:line)? (\d+) ".*"')
-_KERNEL_DEFINITION = re.compile(rb"__global__ [^(]*?([\w$]+)\(")
-_TARGET_ERROR = re.compile(r"line (\d+); error\s*:.*\.target")  # ptxas's, for an instruction that needs a newer one
+_LINE_MARKER = regex.lazy(rb'#(?:line)? (\d+) ".*"')
+_KERNEL_DEFINITION = regex.lazy(rb"__global__ [^(]*?([\w$]+)\(")
+_TARGET_ERROR = regex.lazy(r"line (\d+); error\s*:.*\.target")  # ptxas's, for an instruction that needs a newer one
 _UNSUPPORTED_CALL = "_is_not_supported_before_"  # libcu++ calls a function with such a name instead
-_ERROR_LINE = re.compile(rf"{UNIT}\((\d+)\): error|at line (\d+) of \S*{UNIT}")
+_ERROR_LINE = regex.lazy(rf"{UNIT}\((\d+)\): error|at line (\d+) of \S*{UNIT}")
 
 
 class Translation(NamedTuple):

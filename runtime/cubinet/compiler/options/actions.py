@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from ...base import ArgumentError
+from ...base import ArgumentError, regex
 from ...formats import listing
 from .defines import parse_define
 from .host_options import HostOptionReader, split_host_value
@@ -18,15 +17,15 @@ from .words import Option, Word, group_options, split_commas
 _REMARKS_SHOWN = 50
 _TARGET_PARSERS = {Action.ARCH: parse_arch_option, Action.CODE: parse_code_option, Action.GENCODE: parse_gencode_option}
 
-_USUAL_HOST_COMPILER = re.compile(r"(/usr/bin/)?(g\+\+|gcc|c\+\+|cc)|/usr/bin/?")
-_OBJECT_OR_LIBRARY = re.compile(r"[\w./+-]+\.(o|a|so[.\d]*)")  # `build/k.o`, `libm.so.6`
-_SOURCE_SUFFIX = re.compile(r"\.(cu|cpp|cc)$")
-_OLD_STANDARD = re.compile(r"(?<=\+\+)(98|03|0x|11)$")  # the `11` in `c++11`
-_VALUE_THEN_NAMES = re.compile(r"[\w.]+(,[A-Za-z_]\w*)+")  # the `1,B` in `-DA=1,B`
-_FALSE_IN_QUOTES = re.compile(r'"(false|[0.]*0[0.]*[fFuUlL]*)"')
-_TOOL_QUOTING = re.compile(r"""\\(?=[,"])|["']""")  # quotes, and the backslashes that escape a comma or a quote
-_SPLIT_COMPILE = re.compile(r"(^|,)--?split-compile[=,]\d+")  # only sets a tool's number of threads
-_IN_DOUBLE_QUOTES = re.compile(r'^"(.*)"$')
+_USUAL_HOST_COMPILER = regex.lazy(r"(/usr/bin/)?(g\+\+|gcc|c\+\+|cc)|/usr/bin/?")
+_OBJECT_OR_LIBRARY = regex.lazy(r"[\w./+-]+\.(o|a|so[.\d]*)")  # `build/k.o`, `libm.so.6`
+_SOURCE_SUFFIX = regex.lazy(r"\.(cu|cpp|cc)$")
+_OLD_STANDARD = regex.lazy(r"(?<=\+\+)(98|03|0x|11)$")  # the `11` in `c++11`
+_VALUE_THEN_NAMES = regex.lazy(r"[\w.]+(,[A-Za-z_]\w*)+")  # the `1,B` in `-DA=1,B`
+_FALSE_IN_QUOTES = regex.lazy(r'"(false|[0.]*0[0.]*[fFuUlL]*)"')
+_TOOL_QUOTING = regex.lazy(r"""\\(?=[,"])|["']""")  # quotes, and the backslashes that escape a comma or a quote
+_SPLIT_COMPILE = regex.lazy(r"(^|,)--?split-compile[=,]\d+")  # only sets a tool's number of threads
+_IN_DOUBLE_QUOTES = regex.lazy(r'^"(.*)"$')
 
 
 class Remark(NamedTuple):

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 
-from ...base import ArgumentError
+from ...base import ArgumentError, regex
 from ...cxx import canonical, tokens
 
-_MACRO_NAME = re.compile(r"[A-Za-z_]\w*(?:\([\w, .]*\))?", re.ASCII)  # `N`, or `MAX(a, b)`
-_ANOTHER_DEFINE = re.compile(r"[,\s]\s*\w+=")  # the `,B=` in `A=1,B=2`
+_MACRO_NAME = regex.lazy(r"[A-Za-z_]\w*(?:\([\w, .]*\))?", re.ASCII)  # `N`, or `MAX(a, b)`
+_ANOTHER_DEFINE = regex.lazy(r"[,\s]\s*\w+=")  # the `,B=` in `A=1,B=2`
 
 
 def parse_define(text: str) -> tuple[str, str]:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from ...base import regex
 from ...formats import listing
 from .defines import parse_define
 from .include_dirs import IncludeDir
@@ -17,27 +18,27 @@ from .words import split_commas
 
 _FOLDER_KINDS = {"-iquote": "quote", "-I": "host", "-isystem": "host system", "-idirafter": "after"}
 # An option that takes a value, and the value if that is in the same word: `-Iinclude`, `-MF`.
-_TAKES_VALUE = re.compile(r"(-[DUI]|-i(?:quote|system|dirafter|nclude)|-M[FTQ]|-[LlzuT]$|-Xlinker|--param)(.*)", re.S)
+_TAKES_VALUE = regex.lazy(r"(-[DUI]|-i(?:quote|system|dirafter|nclude)|-M[FTQ]|-[LlzuT]$|-Xlinker|--param)(.*)", re.S)
 # Options that may change the code or the warnings, and that run no program and write no file: `-Wall`, `-fPIC`, `-O2`.
-_KEPT = re.compile(
+_KEPT = regex.lazy(
     r"-(W(?![apl]$)[\w=+-]+|f(?!plugin|module|dump|opt-info)[\w=+-]+|O\w*|m[\w=.+-]+|w|g\d?|g(gdb|dwarf)[\d-]*|pthread"
     r"|pedantic(-errors)?|std=\w+\+\+\w+|-param=[\w=-]+|U\w+)"
 )
 # Options for linking, for other outputs, and for the paths in debug information: `-Wl,-z,now`, `-shared`, `-MD`.
-_DROPPED = re.compile(
+_DROPPED = regex.lazy(
     r"-(W[la](,.*)?|[Ll].+|[zuT].+|Xlinker.+|rdynamic|shared(-lib\w+)?|static(-lib[\w+]+|-pie)?|s|(no-)?pie|pipe|c|v"
     r"|M(M?D|P|[FTQ].+)|f(\w+-prefix-map|random-seed|use-ld)=.*|g[\w=-]+|save-temps|Qunused-arguments"
     r"|no-canonical-prefixes)",
     re.DOTALL,
 )
 # Options that mean something else on each machine: `-march=native`, `-mtune=native`, `-mcpu=native+nosve`.
-FOR_THIS_PROCESSOR = re.compile(r"-m[\w-]+=native(\+[\w+.-]+)?")
+FOR_THIS_PROCESSOR = regex.lazy(r"-m[\w-]+=native(\+[\w+.-]+)?")
 
-_SHELL_WORD = re.compile(r"""(?:\\.|"[^"]*"|'[^']*'|\S)+""", re.DOTALL)
-_QUOTED_OPTIONS = re.compile(r"""(["'])-\S+( +-\S+)+\1""")  # `"-Wall -fPIC"`, with its quotes
-_ESCAPE_OR_QUOTE = re.compile(r"""\\(.)|["']""")
-_PREPROCESSOR_MACROS = re.compile(r"-Wp(,-[DU][^,]+)+")  # `-Wp,-DA,-UB`
-_FEATURE_LIST = re.compile(r"(-f[\w-]+=)(\w[\w-]*(?:,\w[\w-]*)+)")  # `-fsanitize=address,undefined`
+_SHELL_WORD = regex.lazy(r"""(?:\\.|"[^"]*"|'[^']*'|\S)+""", re.DOTALL)
+_QUOTED_OPTIONS = regex.lazy(r"""(["'])-\S+( +-\S+)+\1""")  # `"-Wall -fPIC"`, with its quotes
+_ESCAPE_OR_QUOTE = regex.lazy(r"""\\(.)|["']""")
+_PREPROCESSOR_MACROS = regex.lazy(r"-Wp(,-[DU][^,]+)+")  # `-Wp,-DA,-UB`
+_FEATURE_LIST = regex.lazy(r"(-f[\w-]+=)(\w[\w-]*(?:,\w[\w-]*)+)")  # `-fsanitize=address,undefined`
 
 
 class SortedHostWords(NamedTuple):

@@ -6,6 +6,8 @@ import enum
 import re
 from typing import NamedTuple
 
+from ...base import regex
+
 
 class Action(enum.Enum):
     """What becomes of an option. `actions` has a method for each."""
@@ -122,13 +124,13 @@ RULES = {
 }
 
 # Options that take their value with no `=`, as in `-Iinclude` and `-t4`. So does `-O3`, which is kept whole.
-JOINED = re.compile(r"-([DUIlL]|t(?=\d+$)|isystem)=?(.+)", re.DOTALL)
+JOINED = regex.lazy(r"-([DUIlL]|t(?=\d+$)|isystem)=?(.+)", re.DOTALL)
 
 # The start of options such as `-Wall` and `-fPIC`. nvcc has none of its own like them, and CMake has it forward them.
-FORWARDED = re.compile(r"-(W|f(?!device)|m(?!64$|32$)|g[\dgd]|pedantic|pthread|pipe|rdynamic|i(quote|dirafter)|-param)")
+FORWARDED = regex.lazy(r"-(W|f(?!device)|m(?!64$|32$)|g[\dgd]|pedantic|pthread|pipe|rdynamic|i(quote|dirafter)|-param)")
 
 # Options such as `-O2` and `-v`, which nvcc has and a tool or the host compiler has too.
-AMBIGUOUS = re.compile(r"-(O\w*|[DUI].+|[wgv]|m64|-?(std|maxrregcount|fmad|lineinfo|verbose|disable-warnings)(=.*)?)")
+AMBIGUOUS = regex.lazy(r"-(O\w*|[DUI].+|[wgv]|m64|-?(std|maxrregcount|fmad|lineinfo|verbose|disable-warnings)(=.*)?)")
 
 # The only words that reach nvcc, which runs its steps through a shell. None has a `/` or `..`, and so a path.
-PLAIN = re.compile(r"(?!.*\.\.)[A-Za-z0-9_=.,+:-]+")
+PLAIN = regex.lazy(r"(?!.*\.\.)[A-Za-z0-9_=.,+:-]+")

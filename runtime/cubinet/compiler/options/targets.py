@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from typing import NamedTuple
 
-from ...base import ArgumentError
+from ...base import ArgumentError, regex
 from ...model import ARCH_SETS, Arch, parse_arch
 
-_ARCH_NAME = re.compile(r"(sm|compute|lto)_\w+")
-_LIST_PUNCTUATION = re.compile(r"""[\[\]"'\\\s]""")  # what surrounds the list in `code=[sm_80, compute_80]`
-_ARCH_FIELD = re.compile(r"(?:^|,)arch=([^,]*)")  # the `arch=compute_80` in a -gencode
+_ARCH_NAME = regex.lazy(r"(sm|compute|lto)_\w+")
+_LIST_PUNCTUATION = regex.lazy(r"""[\[\]"'\\\s]""")  # what surrounds the list in `code=[sm_80, compute_80]`
+_ARCH_FIELD = regex.lazy(r"(?:^|,)arch=([^,]*)")  # the `arch=compute_80` in a -gencode
 
 
 class TargetOptions(NamedTuple):

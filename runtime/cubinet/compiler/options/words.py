@@ -6,23 +6,23 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ...base import ArgumentError
+from ...base import ArgumentError, regex
 from ...cxx import LENGTH_LIMIT
 from .nvcc_table import AMBIGUOUS, FORWARDED, JOINED, RULES, Action, Rule
 
 _ESCAPE = r"""\\[\\ "'$()<>\[\];&|*#]"""  # a backslash before a character that a shell would act on
 _QUOTED = r"""(?:"(?:\\.|[^"\\])*"|'[^']*')"""  # a string in either kind of quotes
-_QUOTING = re.compile(rf"{_ESCAPE}|{_QUOTED}")
-_QUOTED_OR_BACKSLASH = re.compile(rf"{_QUOTED}|\\")
-_ESCAPE_IN_DOUBLE_QUOTES = re.compile(r'\\([\\"$`])')
-_WORD = re.compile(rf"(?:{_ESCAPE}|{_QUOTED}|\S)+")
-_CMAKE_LIST_ITEM = re.compile(rf"(?:{_ESCAPE}|{_QUOTED}|[^;])+")  # the `a` in `a;b`
-_CMAKE_SHELL_PREFIX = re.compile(r"(^|;)SHELL:")
-_CONTINUED_LINE = re.compile(r"(?:^|\s)\\(?:\s|$)")  # the backslash that ends a line of a Makefile
-_DEFINE_OR_FOLDER = re.compile(r"-[DI]\S")  # the start of `-DN=1` or `-Iinclude`
-_NEXT_OPTION = re.compile(r"[\s;]-[A-Za-z-]")
-_SHIELDED_STRING = re.compile(r"""='(".*")'$""")  # the value in `-DNAME='"text"'`
-_COMMA_LIST_ITEM = re.compile(r"""(?:\\.|"(?:\\.|[^"\\])*"|[^,])+""", re.DOTALL)  # the `a` in `a,b`
+_QUOTING = regex.lazy(rf"{_ESCAPE}|{_QUOTED}")
+_QUOTED_OR_BACKSLASH = regex.lazy(rf"{_QUOTED}|\\")
+_ESCAPE_IN_DOUBLE_QUOTES = regex.lazy(r'\\([\\"$`])')
+_WORD = regex.lazy(rf"(?:{_ESCAPE}|{_QUOTED}|\S)+")
+_CMAKE_LIST_ITEM = regex.lazy(rf"(?:{_ESCAPE}|{_QUOTED}|[^;])+")  # the `a` in `a;b`
+_CMAKE_SHELL_PREFIX = regex.lazy(r"(^|;)SHELL:")
+_CONTINUED_LINE = regex.lazy(r"(?:^|\s)\\(?:\s|$)")  # the backslash that ends a line of a Makefile
+_DEFINE_OR_FOLDER = regex.lazy(r"-[DI]\S")  # the start of `-DN=1` or `-Iinclude`
+_NEXT_OPTION = regex.lazy(r"[\s;]-[A-Za-z-]")
+_SHIELDED_STRING = regex.lazy(r"""='(".*")'$""")  # the value in `-DNAME='"text"'`
+_COMMA_LIST_ITEM = regex.lazy(r"""(?:\\.|"(?:\\.|[^"\\])*"|[^,])+""", re.DOTALL)  # the `a` in `a,b`
 
 _UNKNOWN = Rule(Action.KEEP)
 _FORWARDED_WITH_VALUE = ("-iquote", "-idirafter", "--param")

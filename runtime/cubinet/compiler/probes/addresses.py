@@ -5,22 +5,23 @@ It runs on every kernel that is built, so it picks out the few instructions that
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from ...base import regex
+
 # add.s64 %rd3, %rd1, %rd2;     A product or a shift is no address, so those instructions are left out.
-_CARRIES = re.compile(r"\s(add|sub|mad|mov|cvta|selp|and|or)\.[\w.]*?[usb](?:64|(?<=wide\..)32)\s+(%\w+),([^;]*);")
+_CARRIES = regex.lazy(r"\s(add|sub|mad|mov|cvta|selp|and|or)\.[\w.]*?[usb](?:64|(?<=wide\..)32)\s+(%\w+),([^;]*);")
 # ld.global.v2.u64 {%rd1, %rd2}, [%rd3+8];
-_LOAD = re.compile(r"\s(?:ldu?|atom)(\.[\w.:]*)[usb]64\s+(\{[^}]*\}|%\w+),\s*\[([\w$%]+)(?:\+(\d+))?")
+_LOAD = regex.lazy(r"\s(?:ldu?|atom)(\.[\w.:]*)[usb]64\s+(\{[^}]*\}|%\w+),\s*\[([\w$%]+)(?:\+(\d+))?")
 # st.global.f32 [%rd1+4], %f1;     A copy has two addresses, and writes the first.
-_ACCESS = re.compile(r"[\s{](ldu?|st|atom|red|cp|wmma)(\.[\w.:]*)\s([^;]*);")
-_ADDRESS = re.compile(r"\[\s*([\w$%]+)")
-_REGISTER = re.compile(r"%\w+")
-_PARAMETER = re.compile(r".+_param_(\d+)")
-_SYMBOL = re.compile(r"\s*[A-Za-z_$]")
+_ACCESS = regex.lazy(r"[\s{](ldu?|st|atom|red|cp|wmma)(\.[\w.:]*)\s([^;]*);")
+_ADDRESS = regex.lazy(r"\[\s*([\w$%]+)")
+_REGISTER = regex.lazy(r"%\w+")
+_PARAMETER = regex.lazy(r".+_param_(\d+)")
+_SYMBOL = regex.lazy(r"\s*[A-Za-z_$]")
 # st.param.b64 [param0+0], %rd1;     And after those, the callee:     call.uni (retval0), name, (param0);
-_PASSING = re.compile(
+_PASSING = regex.lazy(
     r"\sst\.param[\w.:]*[usb]64\s+\[param(\d+)(?:\+(\d+))?\],([^;]*);|\scall(?:\.uni)?\s+(?:\([^)]*\),\s*)?([\w$%]+)"
 )
 _OWN_SPACES = (".shared", ".local", ".param", ".const")  # which no array can be in
@@ -43,20 +44,41 @@ class Argument(NamedTuple):
     offset: int  # within the parameter
 
 
+class Loads(NamedTuple):
+    """The registers that a function loads 64 bits into, by where those come from."""
+
+    parameters: list[ParameterLoad]
+    memory: list[str]
+    own: list[str]  # what the function put aside, or got from a call
+
+
+def loads_in(body: str) -> Loads:
+    """Return the loads of one function."""
+    loads = Loads([], [], [])
+    for qualifiers, results, source, offset in _LOAD.findall(body):
+        parameter = _PARAMETER.fullmatch(source)
+        for index, register in enumerate(_REGISTER.findall(results)):
+            if parameter:
+                loads.parameters.append(ParameterLoad(register, int(parameter[1]), int(offset or 0) + 8 * index))
+            elif ".param" in qualifiers or ".local" in qualifiers:
+                loads.own.append(register)
+            else:
+                loads.memory.append(register)
+    return loads
+
+
 class AddressFlow:
     """The flow of one function, in whatever order its instructions run. The attributes name registers."""
 
-    def __init__(self, body: str) -> None:
-        self.parameter_loads: list[ParameterLoad] = []
-        self.memory_loads: list[str] = []
-        self.own_addresses: list[str] = []  # those of variables, and what the function put aside or got from a call
+    def __init__(self, body: str, loads: Loads) -> None:
+        self.parameter_loads = loads.parameters
+        self.own_addresses = list(loads.own)  # and those of variables
         self.used: set[str] = set()  # the addresses that it reads or writes through
         self.written: set[str] = set()
         self.arguments = _arguments_in(body) if "st.param" in body else []
         self.copies: list[tuple[str, str]] = []  # a register, and one that it may be a copy of
         self._results: dict[str, list[str]] = {}  # for each register, those that are computed from it
         self._find_carries(body)
-        self._find_loads(body)
         self._find_accesses(body)
 
     def spread(self, registers: Iterable[str]) -> set[str]:
@@ -80,19 +102,6 @@ class AddressFlow:
                 self._results.setdefault(operand, []).append(result)
                 if operation in ("mov", "selp"):
                     self.copies.append((result, operand))
-
-    def _find_loads(self, body: str) -> None:
-        for qualifiers, results, source, offset in _LOAD.findall(body):
-            parameter = _PARAMETER.fullmatch(source)
-            for index, register in enumerate(_REGISTER.findall(results)):
-                if parameter:
-                    self.parameter_loads.append(
-                        ParameterLoad(register, int(parameter[1]), int(offset or 0) + 8 * index)
-                    )
-                elif ".param" in qualifiers or ".local" in qualifiers:
-                    self.own_addresses.append(register)
-                else:
-                    self.memory_loads.append(register)
 
     def _find_accesses(self, body: str) -> None:
         for operation, qualifiers, operands in _ACCESS.findall(body):

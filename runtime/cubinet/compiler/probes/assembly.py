@@ -5,26 +5,26 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from ...base import CompileError
+from ...base import CompileError, regex
 from .cubin import Cubin
 from .ptx import Ptx
 
 # The figures in the reports of `ptxas -v` and `nvlink -v`.
 _PTXAS_FIGURES = {
-    "registers": re.compile(r"Used (\d+) registers"),
-    "stack": re.compile(r"(\d+) bytes stack frame"),
-    "shared": re.compile(r"(\d+) bytes smem"),
+    "registers": regex.lazy(r"Used (\d+) registers"),
+    "stack": regex.lazy(r"(\d+) bytes stack frame"),
+    "shared": regex.lazy(r"(\d+) bytes smem"),
 }
-_PTXAS_SPILLS = re.compile(r"(\d+) bytes spill stores, (\d+) bytes spill loads")
+_PTXAS_SPILLS = regex.lazy(r"(\d+) bytes spill stores, (\d+) bytes spill loads")
 _NVLINK_FIGURES = {
-    "registers": re.compile(r"(\d+) registers"),
-    "stack": re.compile(r"(\d+) stack"),
-    "shared": re.compile(r"(\d+) bytes smem"),
+    "registers": regex.lazy(r"(\d+) registers"),
+    "stack": regex.lazy(r"(\d+) stack"),
+    "shared": regex.lazy(r"(\d+) bytes smem"),
 }
-_NVLINK_KERNEL = re.compile(r"nvlink info\s*: Function properties for '(.*)':\n(.*)")
+_NVLINK_KERNEL = regex.lazy(r"nvlink info\s*: Function properties for '(.*)':\n(.*)")
 _MANY_KERNELS = 64
 _SMALL_KERNEL_BYTES = 2048  # of PTX, on average
-_STATISTICS_LINE = re.compile(r"(?m)^((ptxas|nvlink) info\s*:.*|\s+\d+ bytes stack frame.*)\n")
+_STATISTICS_LINE = regex.lazy(r"(?m)^((ptxas|nvlink) info\s*:.*|\s+\d+ bytes stack frame.*)\n")
 
 
 class Assembled(NamedTuple):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ...cxx import demangled
 from ...model import Effects, Param, Pointee, parameter_types
-from .addresses import AddressFlow, Argument, ParameterLoad
+from .addresses import AddressFlow, Argument, ParameterLoad, loads_in
 from .ptx import Ptx, calls_by_pointer, symbols_in
 
 _CALLS_WITH_EFFECTS = frozenset(["vprintf", "malloc", "free", "cudaLaunchDevice", "__cudaCDP2LaunchDeviceV2"])
@@ -34,6 +34,9 @@ class _Strays(NamedTuple):
     writes_const: bool
 
 
+_NO_STRAYS = _Strays(reads_indirectly=False, finds_addresses=False, writes_const=False)
+
+
 class DeviceEffects:
     """The effects of the kernels in modules that are linked together."""
 
@@ -42,7 +45,8 @@ class DeviceEffects:
         self._values = {name: value for module in modules for name, value in module.initial_values().items()}
         self._names = {*self._bodies, *self._values, *_CALLS_WITH_EFFECTS}
         self._mentions = functools.cache(self._find_mentions)
-        self._flow = functools.cache(lambda name: AddressFlow(self._bodies[name]))
+        self._loads = functools.cache(lambda name: loads_in(self._bodies[name]))
+        self._flow = functools.cache(lambda name: AddressFlow(self._bodies[name], self._loads(name)))
         self._written: dict[str, set[str]] = {}  # by function: the addresses that it or a callee writes through
         self._strays = functools.cache(self._find_strays)
 
@@ -88,16 +92,20 @@ class DeviceEffects:
         while new:
             reached |= new
             new = set().union(*map(self._mentions, new)) - reached
-        functions = reached & self._bodies.keys()
         calls = reached & _CALLS_WITH_EFFECTS
-        if any(calls_by_pointer(self._bodies[name]) for name in functions):
-            calls.add(_BY_POINTER)
-        strays = [self._strays(name, params.get(name, ())) for name in functions]
+        reads_indirectly = finds_addresses = writes_const = False
+        for function in reached & self._bodies.keys():
+            if calls_by_pointer(self._bodies[function]):
+                calls.add(_BY_POINTER)
+            strays = self._strays(function, params.get(function, ()))
+            reads_indirectly |= strays.reads_indirectly
+            finds_addresses |= strays.finds_addresses
+            writes_const |= strays.writes_const
         return Effects(
             calls=tuple(sorted(calls)),
-            reads_indirectly=any(stray.reads_indirectly for stray in strays),
-            finds_addresses=any(stray.finds_addresses for stray in strays),
-            writes_const=any(stray.writes_const for stray in strays),
+            reads_indirectly=reads_indirectly,
+            finds_addresses=finds_addresses,
+            writes_const=writes_const,
         )
 
     def _find_mentions(self, name: str) -> set[str]:
@@ -109,13 +117,16 @@ class DeviceEffects:
 
         An address is a pointer plus offsets, and an offset may come from anywhere. So the most harmless origin counts.
         """
+        loads = self._loads(function)
+        if not loads.memory and all(_loaded(load, params) is _Holds.POINTER for load in loads.parameters):
+            return _NO_STRAYS  # every origin is harmless, so none need be followed
         flow = self._flow(function)
         origins: dict[_Holds, list[str]] = {holds: [] for holds in _Holds}
-        for load in flow.parameter_loads:
+        for load in loads.parameters:
             origins[_loaded(load, params)].append(load.register)
         writable = flow.spread([*origins[_Holds.POINTER], *flow.own_addresses])
         const = flow.spread(origins[_Holds.CONST_POINTER]) - writable
-        loaded = flow.spread(flow.memory_loads) - writable - const
+        loaded = flow.spread(loads.memory) - writable - const
         numbers = flow.spread(origins[_Holds.NUMBER]) - writable - const - loaded
         # What is chosen between a const pointer and another is no offset, and may be either.
         either = flow.spread(result for result, source in flow.copies if source in const and result in writable)

@@ -6,6 +6,7 @@ import functools
 import re
 from collections.abc import Mapping, Sequence
 
+from ...base import regex
 from ...cxx import SourceDeclaration, SourceSearch, agreed_names, are_kernels, bare_name, find_declarations, tokens
 from ...model import Param
 from ..instances import Instance
@@ -13,12 +14,12 @@ from ..sources.snapshot import Snapshot
 
 _STREAM = "CUstream_st*"
 # The ways to write the null stream, without spaces.
-_NULL_STREAM = re.compile(
+_NULL_STREAM = regex.lazy(
     r"(\(?(cudaStream_t|CUstream)\)?)?[({]?(0L?|nullptr|NULL|cudaStreamDefault|cudaStreamLegacy)?[)}]?"
 )
-_DEFINITION = re.compile(rb"^[ \t]*#[ \t]*define[ \t]+(\w+)((?:.*\\\n)*.*)", re.MULTILINE)
-_COMMENT_OR_DIRECTIVE = re.compile(rb"//.*|/\*(?s:.*?)\*/|^[ \t]*#(?:.*\\\n)*.*", re.MULTILINE)
-_WORD = re.compile(rb"\w+")
+_DEFINITION = regex.lazy(rb"^[ \t]*#[ \t]*define[ \t]+(\w+)((?:.*\\\n)*.*)", re.MULTILINE)
+_COMMENT_OR_DIRECTIVE = regex.lazy(rb"//.*|/\*(?s:.*?)\*/|^[ \t]*#(?:.*\\\n)*.*", re.MULTILINE)
+_WORD = regex.lazy(rb"\w+")
 
 
 def is_host_function(snapshot: Snapshot, function: str, macros: Mapping[str, str]) -> bool:

@@ -10,22 +10,23 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from ...base import regex
 from ...cxx import demangled
 from ...model import FIXED, HOST, READS, SET, WRITES, Facts, Param
 from ..sources.snapshot import Snapshot
 from .uses import COMPILERS_OWN, LISTED, READ_ONLY
 
 # nvcc puts a unit's own identifier in the symbols of its static variables, in one of two ways.
-_STATIC_PREFIX = re.compile(r"__nv_static_(\d+)_")  # `__nv_static_4_abcd_gain`, where 4 is the length of `abcd`
-_INTERNAL_NAMESPACE = re.compile(r"\b_INTERNAL_\w+::")  # `_INTERNAL_5ef3_4_k_cu_91ab::gain`, once demangled
+_STATIC_PREFIX = regex.lazy(r"__nv_static_(\d+)_")  # `__nv_static_4_abcd_gain`, where 4 is the length of `abcd`
+_INTERNAL_NAMESPACE = regex.lazy(r"\b_INTERNAL_\w+::")  # `_INTERNAL_5ef3_4_k_cu_91ab::gain`, once demangled
 # The toolkit's own: the objects of its C++ libraries, and cuRAND's tables. A project may have a namespace `cuda` too.
-_NOT_THE_PROJECTS = re.compile(
+_NOT_THE_PROJECTS = regex.lazy(
     r"(cub|thrust|cuda::(std|__\w+)|cooperative_groups)::|precalc_xorwow_|mrg32k3aM[12]|__cr_lgamma"
 )
-_IDENTIFIER = re.compile(r"(?:\w+::)*(\w+)")
-_COMMENT_OR_DIRECTIVE = re.compile(rb"(?ms)//[^\n]*|/\*.*?\*/|^\s*#(?!\s*define)[^\n]*")
-_DEVICE_DECLARATION = re.compile(rb"([\w\s:]*)\b__device__\b([^;(){}=\[]*)[;=\[{]")  # up to the end of its first name
-_CONST = re.compile(rb"\bconst(expr)?\b[^*]*$")  # with no star after it, which would make it the pointee's
+_IDENTIFIER = regex.lazy(r"(?:\w+::)*(\w+)")
+_COMMENT_OR_DIRECTIVE = regex.lazy(rb"(?ms)//[^\n]*|/\*.*?\*/|^\s*#(?!\s*define)[^\n]*")
+_DEVICE_DECLARATION = regex.lazy(rb"([\w\s:]*)\b__device__\b([^;(){}=\[]*)[;=\[{]")  # up to the end of its first name
+_CONST = regex.lazy(rb"\bconst(expr)?\b[^*]*$")  # with no star after it, which would make it the pointee's
 
 
 class _Global(NamedTuple):

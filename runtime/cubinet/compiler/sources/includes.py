@@ -10,39 +10,41 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from ...base import regex
+
 _SPACE = rb"[ \t\f\v]{0,512}"
 _COMMENT = rb"/\*[^*]{0,512}(?:\*{1,99}[^*/][^*]{0,512}){0,4}\*{1,99}/"
 _GAP = _SPACE + rb"(?:" + _COMMENT + _SPACE + rb"){0,4}"  # what may stand between two tokens of a directive
 _HEADER = rb"""("[^"\n]{1,4096}"|<[^>\n]{1,4096}>)"""  # `"a.h"` or `<a.h>`
 _NO_HEADER = rb"(?!" + _GAP + _HEADER + rb")"
-_CONTINUATION = re.compile(rb"\\[ \t]*\n")
+_CONTINUATION = regex.lazy(rb"\\[ \t]*\n")
 
 # In these three, group 1 tells the `_next` form, and group 2 is the header.
-_DIRECTIVE = re.compile(rb"#" + _GAP + rb"(?:include(_next)?|import)" + _GAP + _HEADER)
-_QUERY = re.compile(rb"__has_include(_next)?" + _GAP + rb"\(" + _GAP + _HEADER)
-_WRAPPED_QUERY = re.compile(rb"HAS_INCLUDE(_NEXT)?" + _GAP + rb"\(" + _GAP + _HEADER)  # `LIB_HAS_INCLUDE(<a.h>`
+_DIRECTIVE = regex.lazy(rb"#" + _GAP + rb"(?:include(_next)?|import)" + _GAP + _HEADER)
+_QUERY = regex.lazy(rb"__has_include(_next)?" + _GAP + rb"\(" + _GAP + _HEADER)
+_WRAPPED_QUERY = regex.lazy(rb"HAS_INCLUDE(_NEXT)?" + _GAP + rb"\(" + _GAP + _HEADER)  # `LIB_HAS_INCLUDE(<a.h>`
 
-_COMPUTED_DIRECTIVE = re.compile(rb"#" + _GAP + rb"(?:include(?:_next)?|import)\b" + _NO_HEADER)  # `#include NAME`
+_COMPUTED_DIRECTIVE = regex.lazy(rb"#" + _GAP + rb"(?:include(?:_next)?|import)\b" + _NO_HEADER)  # `#include NAME`
 _COMPUTED_QUERIES = [
-    re.compile(rb"__has_include(?:_next)?" + _GAP + rb"\(" + _NO_HEADER),  # `__has_include(NAME`
-    re.compile(rb"HAS_INCLUDE(?:_NEXT)?" + _GAP + rb"\(" + _NO_HEADER),  # `LIB_HAS_INCLUDE(NAME`
-    re.compile(rb"define\b.{0,512}__has_include"),  # `define HAS __has_include`
+    regex.lazy(rb"__has_include(?:_next)?" + _GAP + rb"\(" + _NO_HEADER),  # `__has_include(NAME`
+    regex.lazy(rb"HAS_INCLUDE(?:_NEXT)?" + _GAP + rb"\(" + _NO_HEADER),  # `LIB_HAS_INCLUDE(NAME`
+    regex.lazy(rb"define\b.{0,512}__has_include"),  # `define HAS __has_include`
 ]
 
 # A directive in which a macro could make a header's name, without its `#`.
-_MACRO_LINE = re.compile(rb"(?m)^" + _SPACE + rb"#" + _GAP + rb"((?:define|if|elif|include(?=\s+[\w/]))\b.*)")
-_IF_OR_DEFINE = re.compile(r"(?:define\s+(?P<macro>\w+)|if|elif)(?P<rest>.*)", re.DOTALL)
-_WRAPPED_CALL = re.compile(rb"\b\w{0,64}" + _WRAPPED_QUERY.pattern)
-_MACRO_IN_ANGLES = re.compile(rb"<[^<>]{0,255}(?:\(|\b[A-Z_][A-Z_\d]{0,99}\b)")  # `<NAME.h>`, `<f(x)>`
-_DEFINED = re.compile(r"\bdefined\b\s{0,99}(?:\(\s{0,99}\w+\s{0,99}\)|\w+)")
-_SIMPLE_MACRO = re.compile(r"define\s+(\w+)\s+([\w./+-]+)\s*")  # `define FOLDER lib/v2`
-_FUNCTION_MACRO = re.compile(r"define\s+(\w+)\(([\w\s,]*)\)(.{0,512})")  # `define TEXT(x) #x`
-_INNERMOST_CALL = re.compile(r"\b(\w{1,255})\(([^()]{0,255})\)")  # `TEXT(a.h)`
-_STRINGIZED = re.compile(r"(?<!#)# ?(\w+)")  # `#x`
-_PASTING = re.compile(r" ?## ?")
-_FLOAT_LITERAL = re.compile(r"[+-]?\d*\.\d*(?:[eE][+-]?\d+)?[fF]?")  # `1.5f`, which has a dot but is no file
+_MACRO_LINE = regex.lazy(rb"(?m)^" + _SPACE + rb"#" + _GAP + rb"((?:define|if|elif|include(?=\s+[\w/]))\b.*)")
+_IF_OR_DEFINE = regex.lazy(r"(?:define\s+(?P<macro>\w+)|if|elif)(?P<rest>.*)", re.DOTALL)
+_WRAPPED_CALL = regex.lazy(rb"\b\w{0,64}" + _WRAPPED_QUERY.pattern)
+_MACRO_IN_ANGLES = regex.lazy(rb"<[^<>]{0,255}(?:\(|\b[A-Z_][A-Z_\d]{0,99}\b)")  # `<NAME.h>`, `<f(x)>`
+_DEFINED = regex.lazy(r"\bdefined\b\s{0,99}(?:\(\s{0,99}\w+\s{0,99}\)|\w+)")
+_SIMPLE_MACRO = regex.lazy(r"define\s+(\w+)\s+([\w./+-]+)\s*")  # `define FOLDER lib/v2`
+_FUNCTION_MACRO = regex.lazy(r"define\s+(\w+)\(([\w\s,]*)\)(.{0,512})")  # `define TEXT(x) #x`
+_INNERMOST_CALL = regex.lazy(r"\b(\w{1,255})\(([^()]{0,255})\)")  # `TEXT(a.h)`
+_STRINGIZED = regex.lazy(r"(?<!#)# ?(\w+)")  # `#x`
+_PASTING = regex.lazy(r" ?## ?")
+_FLOAT_LITERAL = regex.lazy(r"[+-]?\d*\.\d*(?:[eE][+-]?\d+)?[fF]?")  # `1.5f`, which has a dot but is no file
 # What could be a header's name: `"a.h"`, `<a.h>`, or a macro's argument, as in `(a.h)`.
-_POSSIBLE_NAME = re.compile(r'"([^"\n]{1,255})"|<([\w./+-]{1,255})>|[(,]\s?([\w/+-]{1,255}\.\w{1,9})(?=\s?[,)])')
+_POSSIBLE_NAME = regex.lazy(r'"([^"\n]{1,255})"|<([\w./+-]{1,255})>|[(,]\s?([\w/+-]{1,255}\.\w{1,9})(?=\s?[,)])')
 
 _LOOK_BEHIND = 4096  # bytes before a `#`, in which to find the start of its line
 _SPELLINGS_LIMIT = 64  # of one name
@@ -82,11 +84,12 @@ def includes(text: bytes, wrapped: bool = False) -> Iterator[Include]:
     queries = list(_QUERY.finditer(text)) if b"__has_include" in text else []
     if wrapped and b"HAS_INCLUDE" in text:
         queries += _WRAPPED_QUERY.finditer(text)
-    for match in directives + queries:
-        next_suffix, header = match.groups()
-        if b"\0" not in header:
-            name = os.fsdecode(header[1:-1])
-            yield Include(name, header.startswith(b'"'), bool(next_suffix), match.re is not _DIRECTIVE)
+    for matches, is_query in (directives, False), (queries, True):
+        for match in matches:
+            next_suffix, header = match.groups()
+            if b"\0" not in header:
+                name = os.fsdecode(header[1:-1])
+                yield Include(name, header.startswith(b'"'), bool(next_suffix), is_query)
 
 
 def computes_include(text: bytes) -> bool:

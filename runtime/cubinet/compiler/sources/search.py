@@ -6,13 +6,14 @@ import os
 import re
 from collections.abc import Iterable
 
+from ...base import regex
 from ..options.include_dirs import IncludeDir
 
 # The kinds of include dirs, in the order of the search. The "host" kinds come from -Xcompiler, which nvcc puts before
 # its own options. The toolkit's folder follows "plain", and the system's folders precede "after".
 _ORDER = ("quote", "host", "plain", "host system", "system", "standard", "after")
 _LISTED_AS = {"host": "plain", "host system": "system", "standard": "system"}
-_STANDARD_FOLDER = re.compile(r"/usr/local/include|/usr/include/\w+-linux-gnu")  # which gcc searches unasked
+_STANDARD_FOLDER = regex.lazy(r"/usr/local/include|/usr/include/\w+-linux-gnu")  # which gcc searches unasked
 
 # The headers that come with nvcc itself, such as `cuda_runtime.h` and CUB. Planning has no toolkit to ask.
 _COMPILER_HEADER = (
@@ -27,11 +28,11 @@ _LIBRARY_HEADER = (
     r"(nvtx3|CL)/.*"
     r"|(cu(da|blas|dnn|fft|file|pti|rand|solver|sparse|tensor)|nccl|npp|nv)\w*\.h(pp)?"
 )
-TOOLKIT_HEADER = re.compile(f"{_LIBRARY_HEADER}|{_COMPILER_HEADER}")
+TOOLKIT_HEADER = regex.lazy(f"{_LIBRARY_HEADER}|{_COMPILER_HEADER}")
 
 # A project may have a `cuda_runtime.h` of its own, to port to other GPUs, but only NVIDIA's runtime has all of these.
 _RUNTIME_FILES = ("cuda_runtime.h", "cuda_runtime_api.h", "cuda_device_runtime_api.h", "sm_20_intrinsics.h")
-_PIP_FOLDER = re.compile(r".*/nvidia/cu\w+/include")
+_PIP_FOLDER = regex.lazy(r".*/nvidia/cu\w+/include")
 
 
 def is_toolkit(path: str) -> bool:

@@ -11,10 +11,10 @@ from __future__ import annotations
 
 import functools
 import posixpath
-import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from ...base import regex
 from .includes import Include, computes_include, includes
 from .snapshot import Snapshot
 
@@ -42,14 +42,14 @@ INDEPENDENT_HEADERS = frozenset(
 )
 
 # From C++20 on, their includes also give host code its placement `new`.
-_STD = re.compile(rb"\b(?:std|new|__try|__catch)\b|__gnu_|__cpp_lib|_GLIBCXX|__glibcxx|__throw_|_STL_")
-_THEIR_NAMES = re.compile(
+_STD = regex.lazy(rb"\b(?:std|new|__try|__catch)\b|__gnu_|__cpp_lib|_GLIBCXX|__glibcxx|__throw_|_STL_")
+_THEIR_NAMES = regex.lazy(
     rb"\bbeta[fl]?\b|laguerre|legendre|ellint_|bessel|neumann|expint|hermite|riemann_zeta|airy_|hyperg|__detail"
     rb"|__cpp_lib_math|_GLIBCXX_(?:TR1|MATH|BITS_SPECFUN)"
 )
 # Their own switches, and the ways to make any word of parts: pasting, and a continued line.
-_ANYTHING = re.compile(rb"__STDCPP|##|%:|\?\?|\w\\[ \t]*\n\w")
-_LITERAL_OR_COMMENT = re.compile(rb"""("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])+')|//.*|/\*[\s\S]*?(?:\*/|\Z)""")
+_ANYTHING = regex.lazy(rb"__STDCPP|##|%:|\?\?|\w\\[ \t]*\n\w")
+_LITERAL_OR_COMMENT = regex.lazy(rb"""("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])+')|//.*|/\*[\s\S]*?(?:\*/|\Z)""")
 
 
 class Mentions(NamedTuple):

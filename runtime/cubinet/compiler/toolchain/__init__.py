@@ -5,7 +5,7 @@ from .discovery import INSTALL_HINT, NoCompiler
 from .fingerprint import Fingerprint
 from .folders import work_folder
 from .process import Runner
-from .steps import RefusedCommand, Steps
+from .steps import RefusedCommand, Steps, preprocess
 from .toolkits import find_toolkits, wheel_toolkits
 from .tools import IGNORED_VARIABLES, TOOLKIT_LINK, Toolchain, find_toolchain, gencode
 from .workspace import EPOCH, Workspace
@@ -26,6 +26,7 @@ __all__ = [
     "find_toolchain",
     "find_toolkits",
     "gencode",
+    "preprocess",
     "wheel_toolkits",
     "work_folder",
 ]

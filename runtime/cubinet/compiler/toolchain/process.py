@@ -8,11 +8,13 @@ import shlex
 import subprocess
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from ...base import CompileError, ToolchainError, debug
 from .reaper import end_compilers
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 _POLL_SECONDS = 0.25
 _Item = TypeVar("_Item")
@@ -86,6 +88,8 @@ class Runner:
 
         Leaving the block drops the work that has not begun. Leaving it by an exception also cancels the rest.
         """
+        from concurrent.futures import ThreadPoolExecutor, as_completed  # slow, and only a compile needs it
+
         pool = ThreadPoolExecutor(jobs, "cubinet")
         try:
             item_of = {pool.submit(work, item): item for item in items}

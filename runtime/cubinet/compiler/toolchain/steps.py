@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import copy
 import os
-import re
 import shlex
 
-from ...base import ToolchainError
+from ...base import ToolchainError, regex
 from .workspace import Workspace
 
-_LINE = re.compile(r"(?m)^#\$ (.*)$")  # a dry run prints each setting and each command after this mark
-_SETTING = re.compile(r"(\w+)=(.*)")
-_VARIABLE = re.compile(r"^\$(\w+)")  # as in `$CICC_PATH/cicc`
+_LINE = regex.lazy(r"(?m)^#\$ (.*)$")  # a dry run prints each setting and each command after this mark
+_SETTING = regex.lazy(r"(\w+)=(.*)")
+_VARIABLE = regex.lazy(r"^\$(\w+)")  # as in `$CICC_PATH/cicc`
 
 
 class RefusedCommand(Exception):
@@ -60,3 +59,13 @@ class Steps:
         if not commands:
             raise ToolchainError(f"{self._work.toolchain} has no step with {what}, which cubinet expects")
         return commands[0]
+
+
+def preprocess(work: Workspace, *arguments: str) -> str | None:
+    """Run only the preprocessor's step of `nvcc ARGUMENTS`. Return its log, or None unless it succeeds."""
+    try:
+        steps = Steps(work, *arguments)
+    except RefusedCommand:
+        return None
+    status, log = steps.run(steps.with_option("-E"))
+    return None if status else log

@@ -10,7 +10,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 
-from ...base import CompileError, ToolchainError
+from ...base import CompileError, ToolchainError, regex
 from ...model import OLDEST_DRIVER, Arch, parse_arch
 from ...store import TOOLKIT, LocalStore, Memo
 from .discovery import INSTALL_HINT, find_host_compiler, find_nvcc
@@ -32,20 +32,20 @@ _QUOTED_OUTPUT = 2000  # characters from the end of a broken program's output
 _DEVICE_PROGRAMS = ("nvcc", "cicc", "ptxas", "fatbinary", "libdevice.10.bc")
 
 # nvcc runs each of its steps through a shell, with paths in double quotes, or in none.
-_SHELL_SPECIAL = re.compile(r'[$`"\\\n]')  # what even double quotes do not protect
-_PLAIN_PATH = re.compile(r"[\w/.+@ -]+")  # /opt/gcc 13/bin/g++
-_PLAIN_NAME = re.compile(r"[\w.+-]+", re.ASCII)  # g++-13
+_SHELL_SPECIAL = regex.lazy(r'[$`"\\\n]')  # what even double quotes do not protect
+_PLAIN_PATH = regex.lazy(r"[\w/.+@ -]+")  # /opt/gcc 13/bin/g++
+_PLAIN_NAME = regex.lazy(r"[\w.+-]+", re.ASCII)  # g++-13
 
 # What `nvcc --dryrun` prints.
-_VARIABLE = re.compile(r"^#\$ (\w+)=(.*)$", re.MULTILINE)  # #$ _HERE_=/usr/local/cuda/bin
-_QUOTED_FOLDER = re.compile(r'"(?:-I)?([^"]+)"')  # "-I/usr/local/cuda/include", or any other quoted word
-_EMBEDDED_IMAGE = re.compile(r"kind=(elf|ptx),sm=(\w+)")  # --image3=kind=elf,sm=90,file=probe.cubin
+_VARIABLE = regex.lazy(r"^#\$ (\w+)=(.*)$", re.MULTILINE)  # #$ _HERE_=/usr/local/cuda/bin
+_QUOTED_FOLDER = regex.lazy(r'"(?:-I)?([^"]+)"')  # "-I/usr/local/cuda/include", or any other quoted word
+_EMBEDDED_IMAGE = regex.lazy(r"kind=(elf|ptx),sm=(\w+)")  # --image3=kind=elf,sm=90,file=probe.cubin
 
 # What `g++ -E -v` prints.
-_HOST_VERSION = re.compile(r"\b(gcc|clang) version (\S+)")  # gcc version 12.2.0
-_SEARCH_LIST = re.compile(r"#include <\.\.\.> search starts here:\n(.*?)\nEnd of search list", re.DOTALL)
+_HOST_VERSION = regex.lazy(r"\b(gcc|clang) version (\S+)")  # gcc version 12.2.0
+_SEARCH_LIST = regex.lazy(r"#include <\.\.\.> search starts here:\n(.*?)\nEnd of search list", re.DOTALL)
 # The program that a step runs: ` /usr/lib/gcc/12/cc1plus -E`, or ` "/usr/bin/clang" -cc1 -E`.
-_PREPROCESSOR = re.compile(r'^ "?(/.*?/cc1plus(?="? )|/.*?(?="? -cc1 ))', re.MULTILINE)
+_PREPROCESSOR = regex.lazy(r'^ "?(/.*?/cc1plus(?="? )|/.*?(?="? -cc1 ))', re.MULTILINE)
 
 _toolchains: dict[tuple[str | None, ...], Toolchain] = {}  # by all that `find_toolchain` chose them by
 

@@ -5,18 +5,16 @@ from __future__ import annotations
 import math
 import os
 import re
-import shlex
 import signal
 from collections.abc import Mapping
 from pathlib import Path
 
-from ...base import CompileError
+from ...base import CompileError, regex
 from .process import Runner
 from .tools import Toolchain
 
 EPOCH = 946684800  # the mtime of the files in a work folder: the start of the year 2000
 
-_PREPROCESSOR_STEP = re.compile(r"^#\$ (.* -E .*)$", re.M)  # in a dry run: #$ g++ -D__CUDACC__ -E -x c++ unit.cu
 _PREPROCESSED_FILES = "*.cpp?.ii"  # unit.cpp1.ii for the device, and unit.cpp4.ii for the host
 
 # A shell adds 128 to the number of the signal that ended a program, and gives 126 or 127 if it cannot run one.
@@ -24,21 +22,21 @@ _SHELL_SIGNAL_BASE = 128
 _SHELL_FAILURES = range(126, 160)
 
 # Lines that may hold the user's own words: quoted source, and diagnostics such as `0/k.cu(3): error: out of memory`.
-_ABOUT_THE_CODE = re.compile(r"^\s.*|^\d+/.*: (?:warning|error(?!: error writing)).*", re.M)
+_ABOUT_THE_CODE = regex.lazy(r"^\s.*|^(?:\./)?\d+/.*: (?:warning|error(?!: error writing)).*", re.M)
 # What the compiler's programs say when the machine is at fault, and not the code.
-_KILLED = re.compile(
+_KILLED = regex.lazy(
     r"died due to signal 9|Killed signal|^Killed$|out of memory|memory exhausted|bad_alloc|Cannot allocate memory"
     r"|memory allocation fail|failed to map segment",
     re.M | re.I,
 )
-_CRASHED = re.compile(r"died due to signal|terminated program|internal compiler error|^Segmentation fault", re.M)
-_STARVED = re.compile(
+_CRASHED = regex.lazy(r"died due to signal|terminated program|internal compiler error|^Segmentation fault", re.M)
+_STARVED = regex.lazy(
     r"Too many open files|Resource temporarily unavailable|can(no|')t fork|error while loading shared libraries"
     r"|Read-only file system|Stale file handle|Text file busy|CPU time limit|cannot execute|^\S*sh: \d+: "
     r"|(could not|cannot|failed to|unable to) (open|write|create) (the )?(output|temporary)",
     re.M | re.I,
 )
-_IO_ERROR = re.compile("No space left on device|Disk quota exceeded|Input/output error|File too large|File size limit")
+_IO_ERROR = regex.lazy("No space left on device|Disk quota exceeded|Input/output error|File too large|File size limit")
 
 
 class Workspace:
@@ -62,14 +60,6 @@ class Workspace:
     def nvcc(self, *arguments: str) -> tuple[int, str]:
         """Run nvcc, as `run` does."""
         return self.run(*self.toolchain.command, *arguments)
-
-    def preprocess(self, *arguments: str) -> str | None:
-        """Run only the preprocessor's steps of an nvcc command. Return their log, or None unless they succeed."""
-        _, dry_run = self.nvcc("--dryrun", *arguments)
-        results = [self.run(*shlex.split(step)) for step in _PREPROCESSOR_STEP.findall(dry_run)]
-        if not results or any(status for status, _ in results):
-            return None
-        return "".join(log for _, log in results)
 
     def preprocessed(self) -> list[bytes]:
         """Return and delete the preprocessor's outputs, which `--keep` has left since the last call."""

@@ -8,10 +8,9 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 from collections.abc import Iterator, Sequence
 
-from ...base import file_digest, record_key
+from ...base import file_digest, record_key, regex
 
 # A wrapper may add other flags when it preprocesses, compiles and links. The steps' files are kept, since they would
 # otherwise have random names.
@@ -19,12 +18,12 @@ _DRY_RUN = ("-###", "-save-temps", "-x", "c++", os.devnull)
 HOST_QUESTIONS = [(*_DRY_RUN, action) for action in ("-E", "-c", "-shared")]
 NVCC_QUESTION = ("--dryrun", "--keep", "-c", "probe.cu")
 
-_COMPILER_NAME = re.compile(r"(.*-)?(g\+\+|c\+\+|gcc|clang|clang\+\+)(-[\d.]+)?")  # x86_64-linux-gnu-g++-12
+_COMPILER_NAME = regex.lazy(r"(.*-)?(g\+\+|c\+\+|gcc|clang|clang\+\+)(-[\d.]+)?")  # x86_64-linux-gnu-g++-12
 _ELF_MAGIC = b"\x7fELF"
 # gcc and clang indent each step. nvcc marks its steps and its settings alike.
-_STEP = re.compile(r'(?m)^(?: (?=["/\w])|#\$ (?!\w+=))(.*)$')
-_TEMPORARY_NAME = re.compile(r"/cc\w{6}\b|\btmpxft_\w+(-\d+)?")  # of gcc's files, and of nvcc's
-_OPTIONS_FILE = re.compile(r'[\s"]@(/[^\s"]+)')  # one that nvcc passes on unread
+_STEP = regex.lazy(r'(?m)^(?: (?=["/\w])|#\$ (?!\w+=))(.*)$')
+_TEMPORARY_NAME = regex.lazy(r"/cc\w{6}\b|\btmpxft_\w+(-\d+)?")  # of gcc's files, and of nvcc's
+_OPTIONS_FILE = regex.lazy(r'[\s"]@(/[^\s"]+)')  # one that nvcc passes on unread
 
 
 def is_host_wrapper(path: str) -> bool:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import re
 import struct
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ...base import CompileError, debug
+from ...base import CompileError, debug, regex
 from ...model import Arch
 from ..failure import Rejected
 from ..job import Job
@@ -17,13 +18,14 @@ from ..probes.assembly import Assembled, has_only_light_kernels, without_statist
 from ..probes.cubin import Cubin
 from ..probes.ptx import Ptx
 from ..toolchain import Workspace, gencode
-from .front_end import QUIET, Translated, translate_for_optimiser, with_kernels_for_lines
+from .front_end import QUIET, Translated, translate_for_optimiser
 from .link import link, optimise, runtime_calls, undefined
 from .ptx_version import write_with_oldest_label
 
 NEEDS_MACHINE_CODE = "is in the device runtime, which cannot be linked with PTX"
 
 _ZSTANDARD_BY_DEFAULT = 13000  # from this toolkit on; drivers before CUDA 12.4 cannot read that compression
+_PTX_LINE = regex.lazy(r"(?m)^ptxas (?P<file>\w+\.ptx), line (?P<line>\d+); (?P<message>.*)")
 _FATBIN_HEADER = struct.Struct("<6xHQ")  # its own size, and the size of what follows
 
 
@@ -159,7 +161,7 @@ class BackEnd:
         verbose = ("-Xptxas", "-v") if statistics and not arch.ptx else ()
         status, report = self._work.nvcc("--keep", "-gencode", gencode(arch), *arguments, QUIET, *verbose)
         if status:
-            raise Rejected(with_kernels_for_lines(self._work, without_statistics(report)))
+            raise Rejected(_with_kernels_for_lines(self._work, without_statistics(report)))
         return report
 
     def _read_cubin(self) -> bytes:
@@ -171,6 +173,24 @@ class BackEnd:
         if len(fatbin) < _FATBIN_HEADER.size or sum(_FATBIN_HEADER.unpack_from(fatbin)) != len(fatbin):
             raise CompileError("nvcc wrote an incomplete fatbin")
         return fatbin
+
+
+def _with_kernels_for_lines(work: Workspace, log: str) -> str:
+    """Return a log in which ptxas names a kernel, in place of each line of a PTX file that the user never sees."""
+
+    @functools.cache
+    def kernels_by_line(file: str) -> dict[int, str | None]:
+        return {number: kernel for number, (kernel, _) in enumerate(Ptx(work.read(file)).lines_by_kernel(), 1)}
+
+    def reword(match: re.Match[str]) -> str:
+        line = int(match["line"])
+        if "Parsing error" in match["message"]:  # on a function's first line, the one before has left a brace open
+            line -= 1
+        kernel = kernels_by_line(match["file"]).get(line)
+        where = f"'{kernel}'" if kernel else "a device function"
+        return f"ptxas {match['message']}, in {where}"
+
+    return _PTX_LINE.sub(reword, log)
 
 
 def keep_assembly(arch: Arch, ptx: str, cubin: bytes | None) -> None:

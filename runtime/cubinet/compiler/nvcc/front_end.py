@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
-from ...base import debug
+from ...base import debug, regex
 from ...formats import listing
 from ...model import Arch
 from ..failure import Rejected, for_each_unit
@@ -14,7 +13,6 @@ from ..job import Job
 from ..options.record import CompileOptions
 from ..probes.layouts import KEEP_ALL_TYPES
 from ..probes.ptx import Ptx
-from ..probes.tables import kernel_symbols
 from ..probes.unit import DEFINES, UNIT, LayoutQuestion, layouts_text, linked_units
 from ..sources import special_functions
 from ..sources.snapshot import FORCED
@@ -33,9 +31,9 @@ _DEVICE_C = "front.gpu"
 # cicc writes the device code as C only if it is asked for the host's two files too.
 _WRITE_C = ("-Xcicc", f"--gen_device_file_name,{_DEVICE_C},--gen_c_file_name,front.c,--stub_file_name,front.stub.c")
 # Options that change the sizes or the signs of types, or how structs are laid out, in ways that the C does not show.
-_CHANGES_LAYOUTS = re.compile(r"short[-_](enums|wchar)|pack[-_](struct|align)|signed[-_]|bitfields|^-Xcicc|^-Xcudafe")
-_PTXAS_ERROR = re.compile(r"(?m)^ptxas (error|fatal)")
-_PTX_LINE = re.compile(r"(?m)^ptxas (?P<file>\w+\.ptx), line (?P<line>\d+); (?P<message>.*)")
+_CHANGES_LAYOUTS = regex.lazy(r"short[-_](enums|wchar)|pack[-_](struct|align)|signed[-_]|bitfields|^-Xcicc|^-Xcudafe")
+_UNTESTED_CUDA = 14000  # from this version on, nobody has checked what the C leaves out
+_PTXAS_BANNER = "ptxas: NVIDIA (R)"
 
 
 class Translated(NamedTuple):
@@ -116,6 +114,8 @@ def read_device_c(work: Workspace, job: Job, main_text: str) -> DeviceC | None:
     """Return the C that `translate` left of the main unit, or None if there is none that tells of its structs."""
     from ..probes.device_c.answers import DeviceC  # which a unit with no struct need not import
 
+    if work.toolchain.cuda >= _UNTESTED_CUDA:
+        return None
     path = work.folder / _DEVICE_C
     if not path.exists() or any(map(_CHANGES_LAYOUTS.search, job.compile_options.nvcc_words)):
         return None
@@ -147,40 +147,21 @@ def _run(work: Workspace, job: Job, unit: str, options: CompileOptions, argument
         *source_options(job, options),
         # Without this, internal symbols hold a hash of the unit's absolute path.
         *("-Xcicc", f"--orig_src_path_name,{unit}"),
-        # nvcc has ptxas check the PTX here, which warns falsely about -maxrregcount.
-        # The back end gives its real warnings.
-        *("-Xptxas", "-w"),
+        # nvcc has ptxas parse the PTX here, as the back end will again. Asked for its version, it stops at once.
+        *("-Xptxas", "--version"),
         unit,
     )
     if status:
         raise rejection(work, job, unit, log)
-    return log
+    return log.partition(_PTXAS_BANNER)[0]
 
 
 def rejection(work: Workspace, job: Job, unit: str, log: str) -> Rejected:
     """Return the rejection for the log of a failed compile of `unit`. Only the main unit has instances to blame."""
-    log = with_kernels_for_lines(work, with_real_toolkit(work, log))
+    log = with_real_toolkit(work, log)
     if unit != UNIT:
         return Rejected(log, general=True)
-    if _PTXAS_ERROR.search(log):  # nvcc has ptxas check the PTX
-        symbols = kernel_symbols(Ptx(work.read(_PTX_FILE)))
-        return Rejected(log).traced_to([[symbol] for symbol in symbols])
     return Rejected.by_front_end(log, work.read(UNIT), job.instances)
-
-
-def with_kernels_for_lines(work: Workspace, log: str) -> str:
-    """Return a log in which ptxas names a kernel, in place of each line of a PTX file that the user never sees."""
-
-    @functools.cache
-    def kernels_by_line(file: str) -> dict[int, str | None]:
-        return {number: kernel for number, (kernel, _) in enumerate(Ptx(work.read(file)).lines_by_kernel(), 1)}
-
-    def reword(match: re.Match[str]) -> str:
-        kernel = kernels_by_line(match["file"]).get(int(match["line"]))
-        where = f"'{kernel}'" if kernel else "a device function"
-        return f"ptxas {match['message']}, in {where}"
-
-    return _PTX_LINE.sub(reword, log)
 
 
 def _host_compiler_options(work: Workspace, job: Job) -> list[str]:

@@ -11,51 +11,51 @@ import re
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from ...base import CompileError
+from ...base import CompileError, regex
 
 _NAME = r"[\w$]+"
 _LINKAGE = r"(?:\.(?:visible|weak|extern) )*"
 # .global .align 1 .b8 table[3] = {1, 2, 3};
-_VARIABLE = re.compile(
+_VARIABLE = regex.lazy(
     rf"\n{_LINKAGE}\.(?P<space>global|const) (?:\.attribute\(\.managed\) )?\.align \d+ \.\w+ (?P<name>{_NAME})"
     r"(?:\[(?P<size>\d{1,12})\])?(?: = (?P<value>[^\n]*))?;(?=\n)"
 )
 # .visible .entry scale(.param .u64 x) {     A declaration ends with a semicolon instead.
-_KERNEL = re.compile(
+_KERNEL = regex.lazy(
     rf"\n{_LINKAGE}\.entry (?P<name>{_NAME})\s*\((?P<params>[^()]*)\)[^;{{]*(?:\.pragma[^;]*;[^;{{]*)*(?P<end>[;{{])"
 )
 # .func (.param .b32 result) twice(.param .b32 x) {
-_FUNCTION = re.compile(rf"\n{_LINKAGE}\.func\s+(?:\([^()]*\)\s*)?(?P<name>{_NAME})[^;{{]{{0,65536}}(?P<end>[;{{])")
+_FUNCTION = regex.lazy(rf"\n{_LINKAGE}\.func\s+(?:\([^()]*\)\s*)?(?P<name>{_NAME})[^;{{]{{0,65536}}(?P<end>[;{{])")
 # The start of any function, kernel or variable that a linker sees.
-_LINKED_SYMBOL = re.compile(
+_LINKED_SYMBOL = regex.lazy(
     r"\n\.(?P<linkage>extern|visible|weak|common) (?:\.func\s+(?:\([^()]*\)\s*)?|\.entry |"
     rf"\.(?:global|const) [^\n]{{0,40}}?\.align \d+ \.\w+ )(?P<name>{_NAME})"
 )
 # .param .align 8 .b8 scale_param_0[24]
-_PARAMETER = re.compile(
+_PARAMETER = regex.lazy(
     r"\.param (?:\.align (?P<align>\d{1,6}) )?\.[a-z]+(?P<bits>\d{1,3})\b[^,\[]*(?:\[(?P<length>\d{1,6})\])?"
 )
 # A brace, or a comment or string in which a brace does not count.
-_BRACE = re.compile(r'[{}]|//[^\n]*|/\*.*?\*/|"[^"\n]*"', re.DOTALL)
+_BRACE = regex.lazy(r'[{}]|//[^\n]*|/\*.*?\*/|"[^"\n]*"', re.DOTALL)
 # A probe's name. It must match whole, since nvcc builds other symbols from the name of a unit's first variable.
-_PROBE = re.compile(r"cubinet_probe_\w+|_Z(?:N\d+_INTERNAL_\w+?)?\d+cubinet_probe_(?:type|list)I[\w$]*")
-_SYMBOL_IN_VALUE = re.compile(r"(?<![\w$])(?!generic\()[A-Za-z_$][\w$]*")  # `x` in `{generic(x), 0}`
-_SYMBOL_IN_CODE = re.compile(r"(?<![\w$.%])[A-Za-z_$][\w$]*")  # no register (%r1), and no qualifier (.u32)
-_WHOLE_SYMBOL = re.compile(_SYMBOL_IN_CODE.pattern + r"(?![\w$.])")  # nor an operation (st.u32)
-_ADDRESS_MOVE = re.compile(rf"\tmov\.[ub]64\s+%\w+, ({_NAME});")
-_FILE = re.compile(r'\n(?P<start>\s?\.file\s+(?P<number>\d{1,9}) )"(?P<path>[^\n]*)"[^\n"]*')  # .file 1 "k.cu", 0, 0
-_EXPORT_COMMENT = re.compile(r"\n\t// \.(?:globl|weak)\t[^\n]*")
-_DEBUG_ADDRESS = re.compile(rf"\n\.b64 ({_NAME})")
-_DEBUG_SECTION = re.compile(r"\n\s*\.section\s+\.debug_\w+\s*\{[^}]*\}")
-_DATA_ROW = re.compile(r"\.b(8|16|32|64) ([^\n]*)")  # .b8 1,2,3
-_NOT_CODE = re.compile(r"//.*|^\s*\.(?:loc|file)\b.*", re.MULTILINE)
-_INSTRUCTION = re.compile(
+_PROBE = regex.lazy(r"cubinet_probe_\w+|_Z(?:N\d+_INTERNAL_\w+?)?\d+cubinet_probe_(?:type|list)I[\w$]*")
+_SYMBOL_IN_VALUE = regex.lazy(r"(?<![\w$])(?!generic\()[A-Za-z_$][\w$]*")  # `x` in `{generic(x), 0}`
+_SYMBOL_IN_CODE = regex.lazy(r"(?<![\w$.%])[A-Za-z_$][\w$]*")  # no register (%r1), and no qualifier (.u32)
+_WHOLE_SYMBOL = regex.lazy(_SYMBOL_IN_CODE.pattern + r"(?![\w$.])")  # nor an operation (st.u32)
+_ADDRESS_MOVE = regex.lazy(rf"\tmov\.[ub]64\s+%\w+, ({_NAME});")
+_FILE = regex.lazy(r'\n(?P<start>\s?\.file\s+(?P<number>\d{1,9}) )"(?P<path>[^\n]*)"[^\n"]*')  # .file 1 "k.cu", 0, 0
+_EXPORT_COMMENT = regex.lazy(r"\n\t// \.(?:globl|weak)\t[^\n]*")
+_DEBUG_ADDRESS = regex.lazy(rf"\n\.b64 ({_NAME})")
+_DEBUG_SECTION = regex.lazy(r"\n\s*\.section\s+\.debug_\w+\s*\{[^}]*\}")
+_DATA_ROW = regex.lazy(r"\.b(8|16|32|64) ([^\n]*)")  # .b8 1,2,3
+_NOT_CODE = regex.lazy(r"//.*|^\s*\.(?:loc|file)\b.*", re.MULTILINE)
+_INSTRUCTION = regex.lazy(
     r"[\s{}]*(?:[\w$]+:[\s{}]+)*(?:@!?[%\w$]+\s+)?"  # a label and a predicate, as in `$L1: @!%p1`
     r"(?P<operation>[a-z]+)(?P<qualifiers>\S*)\s+(?P<first>\{[^}]*\}|[^,]*)(?P<others>.*)",
     re.DOTALL,
 )
-_OPERAND = re.compile(r"[%\w$]+")
-_DEFINITION_LINE = re.compile(rf"(?:\.\w+ )*\.(?:func|entry (?P<kernel>{_NAME}))")
+_OPERAND = regex.lazy(r"[%\w$]+")
+_DEFINITION_LINE = regex.lazy(rf"(?:\.\w+ )*\.(?:func|entry (?P<kernel>{_NAME}))")
 
 _LARGEST_VALUE = 1 << 24  # bytes
 _AGREED_ALIGNMENT = 16  # architectures place a parameter with a larger alignment differently
@@ -158,7 +158,7 @@ class Ptx:
                 depth -= 1
                 if depth == 0:
                     return token.end()
-        raise CompileError(f"the compiler's PTX ends inside {header['name']}")
+        raise CompileError(f"the compiler's PTX ends inside {header['name']}; check the braces of any asm in it")
 
     # Symbols that a linker sees
 

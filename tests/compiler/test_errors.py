@@ -93,6 +93,48 @@ def test_a_bad_instruction_is_traced_to_its_kernel(ws):
     assert ".ptx" not in message
 
 
+@pytest.mark.parametrize(
+    ("statement", "subject"),
+    [
+        ("*p = declared()", "some variant of a, k"),
+        ('asm volatile("mov.u32 %q0, 1;" :: "r"(N))', "some variant of a, k"),
+        ("static_assert(sizeof(void*) == 1 }", "a, k"),
+        ('asm volatile("{")', "k(N=2)"),
+    ],
+    ids=["ptxas", "code generator", "syntax", "open brace"],
+)
+def test_an_error_that_names_no_variant_is_blamed_on_no_sound_one(ws, statement, subject):
+    source = f"""\
+        __device__ int declared();
+        __global__ void a() {{}}
+        template <int N> __global__ void k(int* p) {{ if constexpr (N == 2) {{ {statement}; }} }}
+        """
+    ws.write({"k.cu": source, "kernels.yaml": manifest("kernels", {"a": "", "k": "template: {N: [1, 2, 3]}"})})
+    message, _ = failure(ws)
+    assert [name for _, name in blamed(message)] == [subject]
+    assert "hint: a " not in message
+
+
+@pytest.mark.parametrize(
+    ("line", "general"),
+    [("error: no", False), ("LLVM ERROR: no", False), ("nvcc fatal   : Unknown option", True)],
+)
+def test_an_error_with_no_place_fails_every_variant_only_if_it_is_about_the_command(line, general):
+    rejected = Rejected.by_front_end(f"{line}\n", UNIT, INSTANCES)
+    assert (rejected.general, len(rejected.by_instance(3))) == (general, 3 if general else 0)
+
+
+def test_a_kernel_that_is_not_listed_need_not_assemble(ws):
+    source = '__global__ void k() {}\n__global__ void newer() { asm volatile("fence.proxy.async;"); }'
+    ws.write({"k.cu": source, "kernels.yaml": manifest("kernels", {"k": ""})})
+    assert "ptxas" not in ws.cli("build", "kernels.yaml", "-o", "out.cubinet").stderr
+
+
+def test_a_kernel_in_a_namespace_gets_a_hint_to_name_it_in_full(ws):
+    ws.write({"k.cu": "namespace my { __global__ void k() {} }", "kernels.yaml": manifest("kernels", {"k": ""})})
+    assert "hint: if k is in a namespace, give its full name under 'function'" in ws.failure()
+
+
 def test_one_compile_names_every_launcher_that_cannot_be_linked_before_other_targets_start(ws):
     entries = dict.fromkeys(["fine", "uses_a", "uses_a_too", "uses_b"], "")
     ws.write({"k.cu": LAUNCHERS, "kernels.yaml": manifest("launchers", entries, "[80, 89, 90]")})

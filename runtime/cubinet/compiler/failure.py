@@ -4,7 +4,7 @@ A compile can take minutes, so all that can be learnt is read from its one log. 
 
     an instance's     it is on that instance's generated line, or in a template or a kernel that the instance names
     the source's      it is in no template, so no instance can compile
-    some instance's   it is in a template, but the log does not tell whose
+    some instance's   it is in a template or in generated code, but the log does not tell whose
     perhaps a clash   two instances may declare one thing in two ways, or be too large together
 """
 
@@ -14,6 +14,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
+from ..base import regex
 from ..cxx import bare_name, demangled
 from .diagnostics import Message, errors_in
 from .instances import Instance
@@ -21,28 +22,31 @@ from .probes.unit import UNIT, instances_on
 
 _Output = TypeVar("_Output")
 
-_UNIT_LINE = re.compile(rf"{UNIT}[(:](\d+)[):]|at line (\d+) of \S*{UNIT}")  # in the words of nvcc or g++
-_LINE_IN_SAME_FILE = re.compile(r"(?m) at line (\d+)$")
-_IN_A_TEMPLATE = re.compile(r'detected during|required from|requested here|in device code|function\("[^"]*<|\b_Z\w+')
-_FOLLOWS_ANOTHER = re.compile(r"<error[->]")  # the front end's names for what it could not make sense of
+_UNIT_LINE = regex.lazy(rf"{UNIT}[(:](\d+)[):]|at line (\d+) of \S*{UNIT}")  # in the words of nvcc or g++
+_LINE_IN_SAME_FILE = regex.lazy(r"(?m) at line (\d+)$")
+_IN_A_TEMPLATE = regex.lazy(r'detected during|required from|requested here|in device code|function\("[^"]*<|\b_Z\w+')
+# The front end's code generator gives no place, or only a line, and never the instance that it was working on.
+_FROM_CODE_GENERATOR = regex.lazy(r"(?i)(<\w+>: |llvm |nvvm )?error *:|.*: error: asm operand modifier")
+# The front end's names for what it could not make sense of, or a generated declaration that it skipped after an error.
+_FOLLOWS_ANOTHER = regex.lazy(r'<error[->]|identifier "cubinet_f\d+" is undefined')
 
 # Instances affect each other only through what they declare, and through the limits of a whole module.
-_DECLARED_TWICE = re.compile(
+_DECLARED_TWICE = regex.lazy(
     r"declaration is incompatible|already (been (defined|declared)|has a body)|redefinition|redeclar"
     r"|conflicting declaration|conflicts with|[Ii]nternal (compiler )?error"
 )
-_BACK_END = re.compile(r"(ptxas|nvlink|fatbinary)\b")
-_NO_LIMIT_OF_A_MODULE = re.compile(
+_BACK_END = regex.lazy(r"(ptxas|nvlink|fatbinary)\b")
+_NO_LIMIT_OF_A_MODULE = regex.lazy(
     r"Entry function '\S+' uses|, in ('\S+'|a device function)$|Unresolved extern|Undefined reference"
 )
 
 # The ways in which a message names a function: `instantiation of "void k<T>(T *) [with T=int]"`, `function("k<int> ")`,
 # and by its symbol.
-_FUNCTION = re.compile(r'instantiation of "(.*)"(?P<caller> at line)?|function\("([^"]*)"\)|\b(_Z\w+)')
-_SYMBOL = re.compile(r"'([\w$]+)'")
-_PARAMETER_NAME = re.compile(r"^\s*\w+=")
-_CAST_OR_SUFFIX = re.compile(r"^\s*\([\w ]+\)(?=-?\d)|(?<=\d)[uUlL]+\s*$")  # `(int)3`, `3UL`
-_NUMBER = re.compile(r"0|-?[1-9]\d*")
+_FUNCTION = regex.lazy(r'instantiation of "(.*)"(?P<caller> at line)?|function\("([^"]*)"\)|\b(_Z\w+)')
+_SYMBOL = regex.lazy(r"'([\w$]+)'")
+_PARAMETER_NAME = regex.lazy(r"^\s*\w+=")
+_CAST_OR_SUFFIX = regex.lazy(r"^\s*\([\w ]+\)(?=-?\d)|(?<=\d)[uUlL]+\s*$")  # `(int)3`, `3UL`
+_NUMBER = regex.lazy(r"0|-?[1-9]\d*")
 _BUILT_IN_TYPES = ("float", "double", "int", "unsignedint", "bool", "char", "short", "long")
 # What compilers call some values and types, with no spaces and no leading underscores.
 _USUAL_SPELLINGS = {
@@ -96,7 +100,7 @@ class Rejected(Exception):
                 continue
             owned_by = owners.of(error)
             suspects += owned_by
-            general = general or not (owned_by or _IN_A_TEMPLATE.search(error.text) or _BACK_END.match(error.line))
+            general = general or not (owned_by or _may_be_one_instances(error))
             if not _may_be_a_clash(error):
                 for index in owned_by:
                     faults[index] = faults.get(index, "") + error.text
@@ -167,6 +171,12 @@ def for_each_unit(compile_unit: Callable[[str], _Output], units: Iterable[str]) 
 
 def _has_sure_error(errors: Sequence[Message]) -> bool:
     return any(error.severity == "error" and not _may_be_a_clash(error) for error in errors)
+
+
+def _may_be_one_instances(error: Message) -> bool:
+    """Tell whether an error that names no instance might still go away without one of them."""
+    is_late = _BACK_END.match(error.line) or _FROM_CODE_GENERATOR.match(error.line)
+    return bool(is_late or _IN_A_TEMPLATE.search(error.text))
 
 
 def _may_be_a_clash(error: Message) -> bool:

@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator
 
-from ..base import CompileError, abbreviate, count
+from ..base import CompileError, abbreviate, count, regex
 from ..cxx import bare_name
 from ..model import Arch, Variant
 from .diagnostics import Message, errors_in, split_log
@@ -22,7 +22,7 @@ _MESSAGE_LIMIT = 6000
 _LINE_LIMIT = 1500
 _ALIKE_SHOWN = 100  # variants
 
-_NOT_A_FUNCTION = re.compile(
+_NOT_A_FUNCTION = regex.lazy(
     rf'{UNIT}\(\d+\): error: (no instance of function template "cubinet_(signature|shape_of)"'
     "|expression preceding parentheses)"
 )
@@ -42,7 +42,7 @@ _HINTS = {
         "{} uses a device function or variable that its source only declares; list the file that has it under 'link'"
     ),
     r"requires separate compilation|calling a __global__ function.*from a __global__": "add -rdc=true to 'options'",
-    r"No such file or directory|(?:cannot|could not) open source file": (
+    r"No such file or directory|file not found|(?:cannot|could not) open source file": (
         "add the header's folder to 'include_dirs'; if a macro computes the #include, list the file in 'headers'"
     ),
 }
@@ -50,25 +50,27 @@ _EXTENSION_HINTS = {
     r"Unresolved extern|requires separate compilation": (
         "each source of an extension has device code of its own, as without -rdc; move what {} needs into a header"
     ),
-    r"No such file or directory": (
+    r"No such file or directory|file not found": (
         "add the header's folder to 'include_dirs'; if a macro computes the #include, list the file in 'headers'"
     ),
 }
-_ERROR_IN_TOOLKIT = re.compile(r"/include/\S*\(\d+\): error")
+_FUNCTION_NAME = regex.lazy(r"(?<![.\w])(\w+)[<(]")  # as in `k<2>` and `k(int)`, but not in `k.cu(3)`
+_ERROR_IN_TOOLKIT = regex.lazy(r"/include/\S*\(\d+\): error")
 
-_STAGED_NAME = re.compile(r"(?<![\w/.-])\d+/[^\n]{1,300}")  # from what may be `0/k.cu` to the end of its line
+# From what may be `0/k.cu`, or clang's `./0/k.cu`, to the end of its line.
+_STAGED_NAME = regex.lazy(r"(?<![\w/.-])(?:\./)?\d+/[^\n]{1,300}")
 _AFTER_A_NAME = "():,\"' "
 _GENERATED_FILE = rf"(?:cubinet_(?:unit|linked\w*|layouts)\.[\w.]*\w|cubinet_host/[\w/]+\.h|{DEFINES}|{FORCED})"
-_GENERATED_PLACE = re.compile(  # as in `cubinet_unit.cu(12)` and `at line 12 of cubinet_unit.cu`
+_GENERATED_PLACE = regex.lazy(  # as in `cubinet_unit.cu(12)` and `at line 12 of cubinet_unit.cu`
     rf"(?P<at_line>at line \d+ of )?(?<![^\s\"])[^\s\"]{{0,300}}?{_GENERATED_FILE}(\(\d+\)|(:\d+)+)?"
 )
-_GENERATED_NAME = re.compile(r"\bcubinet_[a-zA-Z]")
-_UNIT_LINE = re.compile(rf"{UNIT}[(:](\d+)|at line (\d+) of \S*{UNIT}")
-_BEFORE_A_PLACE = re.compile(r"(?<=\n)(?=\S)")  # the start of each line that is not indented
-_QUOTED_SOURCE = re.compile(r"(?m)^.*\n[ \t~]*\^[ ~]*\n|^ *\d* \|.*\n")  # above a caret, or in gcc's margin
-_EMPTY_CONTEXT = re.compile(r"(?m)^ +detected during:\n(?! )")
+_GENERATED_NAME = regex.lazy(r"\bcubinet_[a-zA-Z]")
+_UNIT_LINE = regex.lazy(rf"{UNIT}[(:](\d+)|at line (\d+) of \S*{UNIT}")
+_BEFORE_A_PLACE = regex.lazy(r"(?<=\n)(?=\S)")  # the start of each line that is not indented
+_QUOTED_SOURCE = regex.lazy(r"(?m)^.*\n[ \t~]*\^[ ~]*\n|^ *\d* \|.*\n")  # above a caret, or in gcc's margin
+_EMPTY_CONTEXT = regex.lazy(r"(?m)^ +detected during:\n(?! )")
 # On a generated line, any other error but the first only follows from that one.
-_STANDS_ALONE = re.compile(r"static assertion|static_assert|identifier .* is undefined")
+_STANDS_ALONE = regex.lazy(r"static assertion|static_assert|identifier .* is undefined")
 
 
 class Explainer:
@@ -95,14 +97,15 @@ class Explainer:
             return ""
         if not self._are_news(None, errors):
             return ""
-        if error.general or len(shard.variants) == 1 or (error.instance is not None and not error.faults):
-            index = 0 if error.faults else error.instance or 0
-            return self._section(str(shard.variants[index][0]), errors, shard, index, arch, error.general)
-        words = set(re.findall(r"\w+", "".join(each.text for each in errors)))
-        named = [index for index, each in enumerate(shard.job.instances) if bare_name(each.expression) in words]
-        indices = named or range(len(shard.variants))
-        entries = dict.fromkeys(shard.variants[index][0].entry.name for index in indices)
-        return self._section(f"some variant of {abbreviate(entries)}", errors, shard, indices[0], arch)
+        if len(shard.variants) == 1:
+            return self._variant_section(errors, shard, 0, arch, error.general)
+        if error.instance is not None and not error.general and not error.faults:
+            return self._variant_section(errors, shard, error.instance, arch)
+        suspects = [group[0] for group in shard.variants] if error.general else _named_variants(errors, shard)
+        entries = abbreviate(dict.fromkeys(variant.entry.name for variant in suspects))
+        subject = entries if error.general else f"some variant of {entries}"
+        hints = _hints(errors, subject, shard, error.general)
+        return self._section(self._heading(subject, suspects[0], arch), errors, shard, suspects[0], hints)
 
     def _fault_sections(self, error: Rejected, shard: Shard, arch: Arch) -> Iterator[str]:
         """Word each variant's own errors. Those that fail alike get one line each, after the first."""
@@ -112,7 +115,7 @@ class Explainer:
             if self._are_news(shard.variants[index][0].key, errors):
                 alike.setdefault(tuple(map(_identity, errors)), []).append((index, errors))
         for (first, errors), *others in alike.values():
-            lines = [self._section(str(shard.variants[first][0]), errors, shard, first, arch)]
+            lines = [self._variant_section(errors, shard, first, arch)]
             for index, _ in others[:_ALIKE_SHOWN]:
                 variant = shard.variants[index][0]
                 lines.append(f"{self._heading(str(variant), variant, arch)} the same error")
@@ -133,11 +136,16 @@ class Explainer:
         heading = f"cannot compile {subject} for {arch}:"
         return f"{place}: {heading}" if place else heading
 
-    def _section(
-        self, subject: str, errors: list[Message], shard: Shard, index: int, arch: Arch, general: bool = False
+    def _variant_section(
+        self, errors: list[Message], shard: Shard, index: int, arch: Arch, general: bool = False
     ) -> str:
-        """Return a heading, the errors, and hints. `index` is the instance whose manifest line is given."""
+        """Word the errors of the instance `index`."""
         variant = shard.variants[index][0]
+        hints = _hints(errors, shard.job.instances[index].expression, shard, general)
+        return self._section(self._heading(str(variant), variant, arch), errors, shard, variant, hints)
+
+    def _section(self, heading: str, errors: list[Message], shard: Shard, variant: Variant, hints: list[str]) -> str:
+        """Return a heading, the errors, and hints. The manifest line of `variant` stands for generated code."""
         texts = []
         for error in errors:
             # Once there is more than anyone reads, each error still gets its main line.
@@ -145,14 +153,29 @@ class Explainer:
             text = _for_user(shown, shard.job.snapshot, self._where(variant))
             self._room -= len(text)
             texts.append(text)
-        log = "".join(error.text[:_MESSAGE_LIMIT] for error in errors)
-        function = shard.job.instances[index].expression
-        known_hints = _EXTENSION_HINTS if variant.entry.extension else _HINTS
-        hints = [hint.format(function) for pattern, hint in known_hints.items() if re.search(pattern, log)]
-        if general and _ERROR_IN_TOOLKIT.search(log):
-            hints += _hints_about_defines(shard.job)
-        lines = [self._heading(subject, variant, arch), "".join(dict.fromkeys(texts)).strip()]
+        lines = [heading, "".join(dict.fromkeys(texts)).strip()]
         return "\n".join([*filter(None, lines), *(f"hint: {hint}" for hint in hints)])
+
+
+def _named_variants(errors: list[Message], shard: Shard) -> list[Variant]:
+    """Return a variant for each instance whose function the errors name, or for all if they name none."""
+    words = set(_FUNCTION_NAME.findall("".join(error.text for error in errors)))
+    pairs = zip(shard.job.instances, shard.variants, strict=True)
+    named = [group[0] for instance, group in pairs if bare_name(instance.expression) in words]
+    return named or [group[0] for group in shard.variants]
+
+
+def _hints(errors: list[Message], function: str, shard: Shard, general: bool) -> list[str]:
+    """Return the advice for some errors of `function`, which is one function's C++ or a phrase for several."""
+    log = "".join(error.text[:_MESSAGE_LIMIT] for error in errors)
+    known_hints = _EXTENSION_HINTS if shard.variants[0][0].entry.extension else _HINTS
+    hints = [hint.format(function) for pattern, hint in known_hints.items() if re.search(pattern, log)]
+    name = function.partition("<")[0]
+    if re.search(rf'{UNIT}\(\d+\): error: identifier "{re.escape(name)}" is undefined\n', log):
+        hints.append(f"if {name} is in a namespace, give its full name under 'function'")
+    if general and _ERROR_IN_TOOLKIT.search(log):
+        hints += _hints_about_defines(shard.job)
+    return hints
 
 
 def explain(error: Rejected, shard: Shard, arch: Arch, where: Callable[[Variant], str | None]) -> CompileError:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import keyword
 import os
-import re
 import shlex
 from collections import Counter
 from typing import NamedTuple
 
-from cubinet.base import show_path
+from cubinet.base import regex, show_path
 from cubinet.compiler import OWN_HEADERS, IncludeDir, ScanOptions, compile_options
 from cubinet.model import Entry
 
@@ -37,10 +36,11 @@ _ABI_MACRO = "_GLIBCXX_USE_CXX11_ABI"  # the library links no PyTorch, and its o
 # An include dir that has one of these is PyTorch's, pybind11's or Python's, for which cubinet's headers stand in.
 _REPLACED_HEADERS = ("torch/extension.h", "torch/all.h", "TH/TH.h", "THC/THCAtomics.cuh", "pybind11/cast.h", "Python.h")
 
-_ANY_STANDARD = re.compile(r"(?:^|[=,])--?std(?:=|$)")
-_OLD_STANDARD = re.compile(r"\b(c|gnu)\+\+(?:03|11|14)\b")
-_HOST_OPTION = re.compile(r"-(?:[WOfm]|std=gnu)")  # nvcc has options of its own that start alike
-_OPENMP = re.compile(r"-fopenmp(?:=\w+)?")
+_ANY_STANDARD = regex.lazy(r"(?:^|[=,])--?std(?:=|$)")
+_OLD_STANDARD = regex.lazy(r"\b(c|gnu)\+\+(?:03|11|14)\b")
+_HOST_OPTION = regex.lazy(r"-(?:[WOfm]|std=gnu)")  # nvcc has options of its own that start alike
+_DEFINE_WITH_COMMAS = regex.lazy(r"(-D)?\w+=[\w.=]+(,[\w.=]+)+")  # one define for g++, and several for nvcc
+_OPENMP = regex.lazy(r"-fopenmp(?:=\w+)?")
 
 
 class ExtensionPart(NamedTuple):
@@ -174,6 +174,7 @@ def _as_nvcc_options(node: Node) -> Node:
             raise node.error(f"cannot split cxx_options: {error}") from None
     else:
         words = [item.text("an option") for item in node.items()]
+    words = [word.replace(",", "\\,") if _DEFINE_WITH_COMMAS.fullmatch(word) else word for word in words]
     passed_on = [f"-Xcompiler={word}" if _HOST_OPTION.match(word) else word for word in words]
     return Node(node.file, node.line, [Node(node.file, node.line, word) for word in passed_on])
 

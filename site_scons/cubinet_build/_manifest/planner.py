@@ -89,6 +89,8 @@ def _read_inputs(plan: Plan, paths: Iterable[str], archs_overridden: bool) -> tu
         if is_bundle(located):
             bundles += open_bundles(located, show_path(located))
             plan.basis.mark_incomplete()
+        elif os.path.basename(path) == "setup.py":
+            raise ManifestError(f"{show_path(path)} is no manifest; `cubinet wheel FOLDER -o DIR` builds its project")
         else:
             manifests.append(load_manifest(path, plan.basis, archs_overridden))
     return manifests, bundles

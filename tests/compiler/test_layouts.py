@@ -4,23 +4,26 @@ import contextlib
 import os
 import random
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
 
+import cubinet
 from cubinet.base import Malformed
 from cubinet.compiler.probes.device_c.answers import DeviceC
+from cubinet.compiler.probes.device_c.attributes import hidden_attribute
 from cubinet.compiler.probes.device_c.source_lines import Doubt
 from cubinet.compiler.probes.dwarf import BadLayout
-from workspace import ROOT, Workspace
+from workspace import ROOT, Workspace, real_nvcc
 
 pytestmark = pytest.mark.recipe
 
 SOURCE = Path(__file__).with_suffix(".cu").read_text()
 
 
-def structs_in(namespace):
-    body = re.search(rf"namespace {namespace} {{\n(.*?)\n}}\n", SOURCE, re.DOTALL)[1]
+def structs_in(namespace, source=SOURCE):
+    body = re.search(rf"namespace {namespace} {{\n(.*?)\n}}\n", source, re.DOTALL)[1]
     return [f"{namespace}::{name}" for name in re.findall(r"(?m)^(?:struct|union) (?:\S+\) )?(\w+)", body)]
 
 
@@ -32,6 +35,7 @@ class BothWays:
     """Builds a project as usual, and again with every layout from the debug information."""
 
     def __init__(self, ws):
+        self.ws = ws
         self.doubted = {}  # why a struct took the second run, by the symbol of its kernel or global
         self.inputs = None  # of the reader
         self.questions = []
@@ -104,18 +108,117 @@ def test_what_the_c_leaves_open_takes_a_second_run(both, name):
     assert image.params[0].fields
 
 
+def assertions_about(struct, fields, path="", start=0):
+    """Yield C++ that asserts the offset and the size of each field that C++ can name."""
+    for field in fields:
+        offset = start + field.offset
+        if field.name is None:
+            yield from assertions_about(struct, field.fields, path, offset)
+        elif field.name.isidentifier() and not field.name.startswith(("hidden", "_M_")) and not field.bits:
+            member = path + field.name
+            yield f'static_assert(__builtin_offsetof({struct}, {member}) == {offset}, "{struct} {member}");'
+            yield f'static_assert(sizeof((({struct}*)0)->{member}) == {field.size}, "{struct} {member}");'
+            if field.kind in ("struct", "union") and not field.name.startswith("opaque"):
+                yield from assertions_about(struct, field.fields, f"{member}.", offset)
+
+
+def assert_nvcc_agrees(ws, bundle, names):
+    lines = ['#include "k.cu"']
+    for name in names:
+        [param] = bundle.kernel("by_value", T=name).image("compute_80").params
+        assert param.fields or name == "cheap::Virtual"
+        lines += assertions_about(name, param.fields)
+    ws.write({"asserts.cu": "\n".join(lines)})
+    command = [real_nvcc(), "-w", "-ptx", "-arch=compute_80", "asserts.cu"]
+    result = subprocess.run(command, cwd=ws.root, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+
+
+def test_each_member_lies_where_nvcc_has_it(both):
+    assert_nvcc_agrees(both.ws, both.cheap, structs_in("cheap") + structs_in("slow"))
+
+
+@pytest.mark.parametrize("macro", ["ATTRIBUTES", "EMPTY_BASES"])
+def test_a_member_that_something_unseen_moves_lies_where_nvcc_has_it(ws, macro):
+    source = f"#define {macro}\n" + Path(__file__).with_name("test_layouts_hidden.cu").read_text()
+    with_attributes, _, with_bases = source.partition("#else")
+    names = re.findall(r"(?m)^HOLDER\((\w+)", with_attributes if macro == "ATTRIBUTES" else with_bases)
+    ws.write({"k.cu": source, "kernels.yaml": manifest_for(names)}).build()
+    assert_nvcc_agrees(ws, ws.open(), names)
+
+
 @pytest.mark.parametrize(
-    ("name", "position", "offset", "size"),
+    "code",
     [
-        ("AliasAlignment", 1, 8, 4),
-        ("AliasTemplateAlignment", 1, 16, 4),
-        ("Int128ByCast", 0, 0, 16),
-        ("HugeEnum", 0, 0, 16),
+        "enum class alignas(4) E : char { a };",
+        'enum struct\n# 3 "a;b.h"\n[[gnu::aligned(4)]] E : char;',
+        "enum E { a } __attribute__((aligned(8)));",
+        "using A = int __attribute__((unused, __aligned__(8)));",
+        "using A = W<T{}>\n__attribute((aligned));",
+        "typedef int A __attribute__((aligned(8)));",
+        "alignas(8) int typedef A;",
+        "typedef decltype(T{}) A __attribute__((aligned(8)));",
+        "struct S { int (__attribute__((aligned(8))) x); };",
+        "struct S { int [[gnu::aligned(8)]] x; };",
+        "struct S { int* const __attribute__((aligned(16))) x; };",
+        "struct S { W<p->x, int __attribute__((aligned(8)))> x; };",
+        "auto f() -> int __attribute__((aligned(8)));",
+        "char quote = '\"'; using A = int __attribute__((aligned(8))); char other = '\"';",
+        "#pragma ms_struct on",
+        'struct __attribute__((scalar_storage_order("big-endian"))) S { int x; };',
     ],
 )
-def test_a_member_whose_type_the_c_misspells_lies_where_nvcc_has_it(both, name, position, offset, size):
-    field = both.image("by_value", T=f"slow::{name}").params[0].fields[position]
-    assert (field.offset, field.size) == (offset, size)
+def test_an_attribute_that_the_c_may_omit_is_found(code):
+    assert hidden_attribute(f"int before;\n{code}\nint after;\n")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "template <class T, int N = (1 > 0)> struct alignas(alignof(T)) [[gnu::aligned(8)]] S { using U = T; };",
+        "struct S { alignas(8) W<int> a[1 << 2] = {}; public: int b __attribute__((aligned(8))) = c > d; };",
+        "typedef struct __attribute__((aligned(8))) { int x; } S __attribute__((aligned(16)));",
+        "extern __attribute__((shared)) __attribute__((aligned(16))) char memory[];",
+        'enum E { aligned }; using A = W<aligned>; static_assert(x, "using alignas(8); (");',
+    ],
+)
+def test_a_usual_alignment_casts_no_doubt(code):
+    assert hidden_attribute(f"int before;\n{code}\nint after;\n") is None
+
+
+def test_members_that_are_named_like_the_front_ends_own_are_kept(both):
+    fields = both.image("by_value", T="cheap::LikeBases").params[0].fields
+    assert [field.name for field in fields] == ["__a_", "__b_", "__v_", "__b_size", "__vptrs", "mask_u1024"]
+
+
+NAMES = """
+namespace mine { struct float2 { int first, second; }; }
+struct Größe { short länge; };
+struct S : Größe { int größe; Größe 名前; int mask_u1024; mine::float2 pair; float2 real; };
+extern "C" __global__ void k(S s, mine::float2 pair) {}
+"""
+
+
+def assert_names_are_the_sources(params):
+    fields = params[0].fields
+    assert [field.name for field in fields] == ["länge", "größe", "名前", "mask_u1024", "pair", "real"]
+    assert fields[2].type == "Größe"
+    assert [part.kind for field in fields[4:] for part in field.fields] == ["int32", "int32", "float32", "float32"]
+    assert [field.name for field in params[1].fields] == ["first", "second"]
+
+
+@pytest.mark.parametrize("compiler", ["nvcc", "nvrtc"])
+def test_names_beyond_ascii_and_namesakes_of_cudas_types(monkeypatch, compiler):
+    if compiler == "nvrtc":
+        monkeypatch.setenv("CUBINET_NVCC", "none")
+    assert_names_are_the_sources(cubinet.jit(NAMES, "k").image("sm_80").params)
+
+
+@pytest.mark.slow
+def test_names_and_namesakes_in_a_launcher(ws):
+    source = NAMES + "void launch(S s, mine::float2 pair) { k<<<1, 1>>>(s, pair); }"
+    ws.write({"k.cu": source, "kernels.yaml": "archs: sm_80\nlaunchers:\n  launch: {source: k.cu}"}).build()
+    assert_names_are_the_sources(ws.open().launcher("launch").image("sm_80").params)
 
 
 def test_pointers_and_globals_take_no_second_run(both):
@@ -209,10 +312,10 @@ def random_family(chance, prefix, aligns_empty_structs):
 @pytest.mark.slow
 @pytest.mark.parametrize(("seed", "aligns_empty_structs"), [(1, False), (2, True)])
 def test_random_structs_are_the_same_either_way(ws, seed, aligns_empty_structs):
-    """One empty struct that is aligned casts doubt on many that have bases, so the first unit has none."""
+    """One empty struct that is aligned casts doubt on many others, so the first unit has none."""
     chance = random.Random(seed)
     names = []
-    lines = [SOURCE]
+    lines = [SOURCE, "struct alignas(16) AlignedEmpty {};"]
     for number in range(100):
         family, definitions = random_family(chance, f"S{number}", aligns_empty_structs)
         names += family
@@ -221,7 +324,7 @@ def test_random_structs_are_the_same_either_way(ws, seed, aligns_empty_structs):
     for name in names:
         both.image("by_value", T=name)
     assert both.cheap_bytes == both.slow_bytes
-    assert len(both.doubted) < 0.6 * len(names)
+    assert len(both.doubted) < (0.9 if aligns_empty_structs else 0.6) * len(names)
 
 
 @pytest.mark.slow

@@ -27,18 +27,25 @@ from ...model import (
     recognised,
 )
 from .dwarf import Attribute, BadLayout, DebugEntries, Die, PtxDwarf, Tag
+from .identifiers import Identifiers
 from .ptx import Ptx
 
 KEEP_ALL_TYPES = "--no_remove_unneeded_entities"  # for EDG, or a struct that is only pointed to has no size
 
 _ALIASES = (Tag.TYPEDEF, Tag.CONST, Tag.VOLATILE, Tag.RESTRICT)  # they leave a type's layout as it is
+_RECORDS = (Tag.STRUCTURE, Tag.CLASS, Tag.UNION)
 _NUMBER_KINDS = {2: "bool", 4: "float", 5: "int", 6: "int", 7: "uint", 8: "uint", 16: "uint"}  # by DW_ATE_ encoding
 # The namespace of a library's types, by the folder that declares them.
 _LIBRARIES = {"cutlass": "cutlass", "thrust": "thrust", "c10": "c10", "headeronly": "c10", "cuda/std": "cuda::std"}
 _NAME_PART = re.compile(r"::|[\w$]+|.")
-_BASE_MEMBERS = ("__b_", "__v_")  # EDG's prefixes for a base, and for a virtual one
-_SHORTENED_BASE = "__SO__"  # EDG's prefix for a base whose tail padding holds other members
-_VTABLE_POINTERS = ("__vptr", "_vptr.", "_vptr$")  # as EDG, gcc and clang name them
+BASE_MEMBER = "__b_"  # EDG's prefix for a base. That of a virtual one is `__v_`
+SHORTENED_BASE = "__SO__"  # EDG's prefix for a base whose tail padding holds other members
+_BASE_NAME = re.compile(
+    r"__[bv]_(?:\d+[^\d]|[NZ]\w*\d|S[abdiost])"
+)  # a mangled name follows, unlike in libcu++'s `__b_`
+# The headers that declare those of CUDA's own types that stand for numbers.
+_CUDA_HEADER = re.compile(r"(?:^|/)(?:vector_types\.h|cuda_(?:fp|bf)\d+\.h(?:pp)?|__nv_nvrtc_builtin_header\.h)$")
+_VTABLE_POINTER = re.compile(r"__vptr$|_vptr[.$]")  # as EDG, gcc and clang name it
 _CHAIN_LIMIT = 256  # of typedefs, and of bases
 _POINTER_SIZE = 8
 ANY_FUNCTION = Pointee("function", size=1, align=1, const=True)  # in host code
@@ -64,13 +71,18 @@ class Entries(Protocol):
         """Return the name of a type."""
 
 
-def read_layouts(ptx: Ptx, count: int, rename: Callable[[int, DebugEntries, Die], None] | None = None) -> list[Param]:
+def read_layouts(
+    ptx: Ptx,
+    count: int,
+    identifiers: Identifiers | None = None,
+    rename: Callable[[int, DebugEntries, Die], None] | None = None,
+) -> list[Param]:
     """Return the answer to each of `count` questions, or raise `BadLayout`.
 
     `rename` first gets each question's number, and the entry that has its type.
     """
     dwarf = PtxDwarf(ptx)
-    reader = TypeReader(dwarf)
+    reader = TypeReader(dwarf, identifiers)
     structs = {die.name: die for die in dwarf.entries.values() if die.children}
     try:
         members = [structs[f"cubinet_layout{number}"].children[0] for number in range(count)]
@@ -84,14 +96,20 @@ def read_layouts(ptx: Ptx, count: int, rename: Callable[[int, DebugEntries, Die]
         raise BadLayout(f"the compiler's debug information lacks {name}") from None
 
 
+def is_base_name(member: str) -> bool:
+    """Return whether a member is named as EDG names a base."""
+    return bool(_BASE_NAME.match(member))
+
+
 class TypeReader:
     """Turns entries into `Param`s. Each struct is read once, however many others hold it."""
 
-    def __init__(self, dwarf: Entries, follows_pointers: bool = True) -> None:
+    def __init__(self, dwarf: Entries, identifiers: Identifiers | None = None, follows_pointers: bool = True) -> None:
         self._dwarf = dwarf
+        self._restored = (identifiers or Identifiers()).restored
         self._structs: dict[Die, Param] = {}
         # What lies behind a pointer is read by a second reader, which follows no pointers: a list points to itself.
-        self._behind_pointers = TypeReader(dwarf, follows_pointers=False) if follows_pointers else None
+        self._behind_pointers = TypeReader(dwarf, identifiers, follows_pointers=False) if follows_pointers else None
 
     def describe(self, holder: Die, depth: int) -> Param:
         """Return the type of `holder`, a member or an array, which lies within `depth` others."""
@@ -107,7 +125,7 @@ class TypeReader:
                 lengths += _array_lengths(die)
             element = self.describe(die, depth + max(1, len(lengths)))
             return array_of(element, lengths)
-        if die.tag in (Tag.STRUCTURE, Tag.CLASS, Tag.UNION):
+        if die.tag in _RECORDS:
             if die not in self._structs:
                 self._structs[die] = self._struct(die, depth)
             return self._structs[die]
@@ -133,16 +151,27 @@ class TypeReader:
         return {member.name: member.numbers.get(Attribute.VALUE, 0) for member in members}
 
     def _spelling(self, die: Die) -> str:
-        """Return a type's name. Only a library's type gets its namespace, since that is how it is recognised."""
+        """Return a type's name. Only a library's type, or its namesake, gets the namespace that tells them apart."""
         if die.name.startswith("_Z") and die.tag != Tag.ENUMERATION:
             name = plain_spelling(demangled(die.name))
             if not name.startswith("_Z") and "{" not in name:  # as in {lambda()#1} and {unnamed type#1}
-                return name if library_type(name) else _unqualified(name)
+                short = _unqualified(name)
+                return self._restored(name if library_type(name) or library_type(short) else short)
         if not die.name or die.name.startswith(("_Z", "__C")):
             return "<unnamed>"
         if die.name.startswith("**128-BIT"):  # NVRTC's name
             return "unsigned __int128" if "UNSIGNED" in die.name else "__int128"
-        return self._library_name(die) or plain_spelling(self._dwarf.name_of(die))
+        name = self._library_name(die) or plain_spelling(self._dwarf.name_of(die))
+        if self._is_namesake(die, name):
+            return f"struct {name}"
+        return self._restored(name)
+
+    def _is_namesake(self, die: Die, name: str) -> bool:
+        """Return whether a struct whose namespace is lost has the name of one of CUDA's, but is declared elsewhere."""
+        path = self._dwarf.files.get(die.numbers.get(Attribute.FILE, -1))
+        if path is None or die.tag not in _RECORDS or "::" in name:
+            return False
+        return library_type(name) is not None and not _CUDA_HEADER.search(path)
 
     def _library_name(self, die: Die) -> str | None:
         """Return the qualified name of a type that cubinet knows, going by the folder of the file that declares it."""
@@ -208,10 +237,8 @@ class TypeReader:
         if recognised(opaque).kind != kind:  # a library's type, such as `float3`, is known by its name
             return opaque
         members = list(self._members(die, 0, (), depth))
-        if any(
-            (member.param.name or "").startswith(_VTABLE_POINTERS) for member in members
-        ):  # which only a constructor can fill in
-            return opaque
+        if any(_VTABLE_POINTER.match(member.param.name or "") for member in members):
+            return opaque  # only a constructor can fill that in
         return checked_type(opaque._replace(members=_with_distinct_names(members)))
 
     def _members(self, struct: Die, start: int, bases: tuple[str, ...], depth: int) -> Iterator[_Member]:
@@ -225,12 +252,13 @@ class TypeReader:
             if child.tag not in (Tag.MEMBER, Tag.INHERITANCE) or is_static or not has_place:
                 continue
             offset = start + child.numbers.get(Attribute.MEMBER_LOCATION, 0)
-            if child.tag == Tag.INHERITANCE or child.name.startswith(_BASE_MEMBERS):
-                base, _ = self.type_of(child)
-                yield from self._members(base, offset, (*bases, _base_name(self._dwarf.name_of(base))), depth)
+            base, _ = self.type_of(child)
+            if child.tag == Tag.INHERITANCE or (is_base_name(child.name) and base.tag in _RECORDS):
+                base_name = self._restored(_base_name(self._dwarf.name_of(base)))
+                yield from self._members(base, offset, (*bases, base_name), depth)
                 continue
 
-            member = self.describe(child, depth + 1)._replace(name=child.name or None, offset=offset)
+            member = self.describe(child, depth + 1)._replace(name=self._restored(child.name) or None, offset=offset)
             end_byte, bits_taken = divmod(end_bit, 8)
             if Attribute.BIT_SIZE in child.numbers:
                 offset, bits = _place_bit_field(child, offset, member.size)
@@ -309,8 +337,8 @@ def _unqualified(name: str) -> str:
 
 def _base_name(name: str) -> str:
     """Return the name of a base class, from the one that EDG gave it."""
-    if name.startswith(_SHORTENED_BASE):
-        whole = demangled("_Z" + name.removeprefix(_SHORTENED_BASE))
+    if name.startswith(SHORTENED_BASE):
+        whole = demangled("_Z" + name.removeprefix(SHORTENED_BASE))
         return _unqualified(whole).partition("<")[0]
     if name.startswith("_Z"):
         return _unqualified(demangled(name))

@@ -56,9 +56,10 @@ class ObjectDwarf(DebugEntries):
         return self.declaration_of(self.entry_at(self._variables[name]))
 
     def name_of(self, die: Die) -> str:
-        """Return the name of a type. Only a library's type gets its namespace, since that is how it is recognised."""
+        """Return the name of a type. Only a library's type or its namesake gets a namespace, to tell them apart."""
         qualified = plain_spelling(usual_spelling(self._type_names.get(die.offset, "")))
-        return qualified if library_type(qualified) else usual_spelling(die.name).replace(", ", ",")
+        name = usual_spelling(die.name).replace(", ", ",")
+        return qualified if qualified and (library_type(qualified) or library_type(name)) else name
 
     def string_at(self, position: int) -> str:
         """Return the string that the entry's value at `position` points to. Only a relocation says where that is."""

@@ -19,6 +19,7 @@ from .assembly import Assembled, Assembly
 from .descriptions import described_type, needs_layout, spelled_type, with_layout
 from .dwarf import BadLayout, DebugEntries, Die
 from .effects import DeviceEffects
+from .identifiers import Identifiers
 from .layouts import read_layouts
 from .names import SourceNames
 from .ptx import Ptx
@@ -77,6 +78,7 @@ class ProbedKernels:
         self._ptx = ptx
         self._snapshot = job.snapshot
         self.modules = [ptx, *linked]
+        self._identifiers = Identifiers(lambda: job.snapshot.contents().values())
         self._names = SourceNames(job.snapshot)
         self._type = functools.cache(lambda probe: described_type(ptx.data(probe)))
         self._signatures: dict[tuple[str, str], list[_Described]] = {}
@@ -177,7 +179,7 @@ class ProbedKernels:
             if device_c:
                 device_c.lend_names(questions[number], dwarf, holder)
 
-        layouts = read_layouts(Ptx(compile_for_debug(questions)), len(questions), rename)
+        layouts = read_layouts(Ptx(compile_for_debug(questions)), len(questions), self._identifiers, rename)
         self._layouts.update(zip(probes, layouts, strict=True))
 
     def _facts(self, index: int) -> Facts:

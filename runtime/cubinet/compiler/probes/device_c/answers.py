@@ -6,10 +6,12 @@ from ....base import Malformed, debug
 from ....model import Param
 from ..descriptions import Extent, described_extent, described_type
 from ..dwarf import BadLayout, DebugEntries, Die, Tag
-from ..layouts import TypeReader
+from ..identifiers import Identifiers
+from ..layouts import BASE_MEMBER, SHORTENED_BASE, TypeReader
 from ..unit import LayoutQuestion
+from .attributes import hidden_attribute
 from .declarations import CType, Declarations
-from .entries import BASE_MEMBER, SHORTENED_BASE, CEntries
+from .entries import CEntries
 from .source_lines import Doubt, SourceLines
 
 
@@ -17,9 +19,10 @@ class DeviceC:
     """The C that cicc wrote, and the preprocessed unit that it was made from."""
 
     def __init__(self, content: bytes, preprocessed: str) -> None:
+        self._hidden_attribute = hidden_attribute(preprocessed)
         self._declarations = Declarations(content)
         self._entries = CEntries(self._declarations, SourceLines(preprocessed))
-        self._reader = TypeReader(self._entries)
+        self._reader = TypeReader(self._entries, Identifiers(lambda: [preprocessed.encode(errors="replace")]))
         self._named: set[Die] = set()
 
     def layout(self, question: LayoutQuestion, description: bytes) -> Param | None:
@@ -34,6 +37,8 @@ class DeviceC:
 
     def _checked_layout(self, question: LayoutQuestion, is_pointer: bool, extent: Extent) -> Param:
         """Return a layout, or raise `Doubt` unless the struct comes out with the `extent` that the compiler gave."""
+        if self._hidden_attribute:
+            raise Doubt(f"the unit has an attribute that the C may omit: {self._hidden_attribute}")
         ctype = self._type_asked_about(question)
         struct = self._plain(ctype)
         if is_pointer != (struct.kind == "pointer"):

@@ -6,6 +6,8 @@ The text is regular: names are mangled, each declaration declares one thing, and
     struct _ZN2ns1PE {
     # 8 "0/k.cu"
     const float *p;char __nv_no_debug_dummy_end_padding_0[8];} __attribute__((__aligned__(16)));
+
+Anything else raises `Doubt`, down to a space too many: that is all that cicc prints for an attribute of a type.
 """
 
 from __future__ import annotations
@@ -24,12 +26,17 @@ _ENUM = re.compile(r"\nenum ([^ ;]+) \{")
 _TYPEDEF = re.compile(r"\ntypedef [^\n]*")
 _KERNEL = re.compile(r"__global__ (?:[^ \n]* )*?void ([^(]+)\(")
 _VARIABLE = re.compile(r"__var_used__ ([^\n]*)")
-# A struct that holds only padding, and any bit-fields of no width.
-_PADDED_EMPTY = re.compile(r"\{(?:\n#[^\n]*\n[a-z ]*: 0;)*char __nv_no_debug_dummy_end_padding\w*\[(\d+)\];\}")
+# A struct that holds only padding, and any bit-fields without names.
+_PADDED_EMPTY = re.compile(r"\{((?:\n#[^\n]*\n| ?[a-z ]*: ?\d+;| ?char __nv_no_debug_dummy\w*(?:\[\d+\])?;)+)\}")
+_PADDING_SIZE = re.compile(r"\[(\d+)\]")
 _MARKER = re.compile(r'\n# (?P<line>\d+) "(?P<file>[^\n]*)"[^\n"]*')
-_TOKEN = re.compile(rf"{_MARKER.pattern}|(?P<word>[\w$]+|\S)")
-_PACKING = re.compile(r"\n#pragma pack\((\d*)\)")
-_WIDE_ENUM = re.compile(r"= [(-]*\d+U?L|__attribute__")
+_STRAY_SPACE = r"(?<=[\w$])  (?!\{)|(?<=\*) (?!__attribute__)| (?=[;,:)\[])"
+_TOKEN = re.compile(rf"{_MARKER.pattern}|(?P<word>[\w$]+|\S|{_STRAY_SPACE})")
+_IDENTIFIER = re.compile(r"[A-Za-z_$][\w$]*")
+_DIRECTIVE = re.compile(r"\n#(?! \d+ \"|if !defined\(|endif|include )([^\n]*)")
+_PACKING = re.compile(r"pragma pack\((\d*)\)")
+# The values of an enum that is as large as an `int`: cicc gives those of a larger one the suffix L.
+_PLAIN_ENUMERATORS = re.compile(r"(?:(?:\n#[^\n]*)*\n?[\w$]+(?: = (?:\d+U?|\(-\d+\)))?(?:,|(?=\})))+\};")
 
 _QUALIFIERS = ("const", "volatile", "__restrict__")
 _BUILT_IN = ("void", "char", "short", "int", "long", "float", "double", "signed", "unsigned")
@@ -81,13 +88,14 @@ class Declarations:
     def __init__(self, content: bytes) -> None:
         self._text = content[: content.find(_END_OF_DECLARATIONS) + 1].decode("utf-8", "surrogateescape")
         self._definitions = {match[1]: match.start() for match in _RECORD.finditer(self._text)}
-        self._enums = {match[1]: match.start() for match in _ENUM.finditer(self._text)}
+        self._enums = {match[1]: match.end() for match in _ENUM.finditer(self._text)}
         self._typedefs = {_declared_name(match[0]): match.start() for match in _TYPEDEF.finditer(self._text)}
         self._kernels = {match[1]: match.end() for match in _KERNEL.finditer(self._text)}
         self._variables = {_declared_name(match[1]): match.start(1) for match in _VARIABLE.finditer(self._text)}
         self._records: dict[str, Record] = {}
         # A base that is empty leaves no trace in the struct that has it, but its alignment still holds there.
-        self.sizes_of_empty_structs = {int(size) for size in _PADDED_EMPTY.findall(self._text)}
+        bodies = _PADDED_EMPTY.findall(self._text)
+        self.sizes_of_empty_structs = {sum(map(int, _PADDING_SIZE.findall(body))) or 1 for body in bodies}
 
     def defines(self, name: str) -> bool:
         """Return whether a struct or a union is defined. It is not if the device code has no need of that."""
@@ -101,10 +109,7 @@ class Declarations:
 
     def is_plain_enum(self, name: str) -> bool:
         """Return whether an enum has no attribute and only values of 32 bits, which makes it as large as an `int`."""
-        if name not in self._enums:
-            return False
-        start = self._enums[name]
-        return not _WIDE_ENUM.search(self._text, start, self._text.find(";\n", start))
+        return name in self._enums and bool(_PLAIN_ENUMERATORS.match(self._text, self._enums[name]))
 
     def name_of_enum(self, identifier: str) -> str:
         """Return the C's name for the one enum that the source calls `identifier`."""
@@ -153,8 +158,12 @@ class _Parser:
     def __init__(self, text: str, start: int) -> None:
         # Only a marker and a pragma can stand between a definition and the end of the last one.
         lead_in = max(0, text.rfind(";\n", 0, start + 1))
-        packing = _PACKING.findall(text, lead_in, start)
-        self._packing = int(packing[-1] or 0) if packing else 0
+        self._packing = 0
+        for directive in _DIRECTIVE.findall(text, lead_in, start):
+            packing = _PACKING.fullmatch(directive)
+            if not packing:
+                raise Doubt(f"#{directive} is unknown")
+            self._packing = int(packing[1] or 0)
         self._place = Place("", 0)
         for marker in _MARKER.finditer(text, lead_in, start):
             self._place = Place(marker["file"], int(marker["line"]))
@@ -171,7 +180,9 @@ class _Parser:
         """Read the definition of a struct or a union."""
         place = self._place
         keyword = self._take()
-        return self._body(self._take(), keyword, place)
+        record = self._body(self._identifier(), keyword, place)
+        self.expect(";")
+        return record
 
     def parameters(self) -> list[CType]:
         """Read the rest of a list of parameters."""
@@ -207,20 +218,23 @@ class _Parser:
         """Read a type up to its declarator, as in `const unsigned long` or `struct P`."""
         is_const = self._qualifiers()
         place = self._place
-        word = self._take()
+        word = self._identifier()
         if word in _BUILT_IN:
             words = [word]
             while self._word in _BUILT_IN:
                 words.append(self._take())
             specified = CType("built-in", " ".join(words))
         elif word == "enum":
-            specified = CType("enum", self._take())
+            specified = CType("enum", self._identifier())
         elif word not in ("struct", "union"):
             specified = CType("typedef", word)
         elif self._word == "{":
-            specified = CType("record", record=self._body("", word, place))
+            anonymous = self._body("", word, place)
+            if anonymous.attributes.align:  # which may be the member's, and then leaves its size as it is
+                raise Doubt(f"an anonymous {word} is aligned")
+            specified = CType("record", record=anonymous)
         else:
-            specified = CType("record", self._take())
+            specified = CType("record", self._identifier())
         return specified._replace(const=self._qualifiers() or is_const)
 
     def _declarator(self) -> tuple[str, list[CType]]:
@@ -233,8 +247,10 @@ class _Parser:
         if self._accept("("):
             name, enclosed = self._declarator()
             self.expect(")")
+            if not enclosed:
+                raise Doubt(f"{name} has needless parentheses")
         elif self._word not in ("__attribute__", *":;,)["):
-            name = self._take()
+            name = self._identifier()
         suffixes = []
         while self._word in ("[", "("):
             if self._accept("["):
@@ -279,9 +295,15 @@ class _Parser:
             else:
                 self._take()
 
+    def _identifier(self) -> str:
+        word = self._take()
+        if not _IDENTIFIER.fullmatch(word):
+            raise Doubt(f"found '{word}' in place of a name")
+        return word
+
     def _number(self) -> int:
         word = self._take()
-        if not word.isdecimal():
+        if not word.isascii() or not word.isdecimal():
             raise Doubt(f"found '{word}' in place of a number")
         return int(word)
 

@@ -14,15 +14,13 @@ from typing import NamedTuple
 from ....cxx import demangled
 from ....model import SIZES, library_type
 from ..dwarf import Attribute, Die, Tag
+from ..layouts import BASE_MEMBER, SHORTENED_BASE, is_base_name
 from .declarations import CType, Declaration, Declarations, Record
 from .numbers import COMPILERS_TYPEDEFS, IS_X86, Number, NumberReader, padding_type
 from .source_lines import Doubt, SourceLines
 
-BASE_MEMBER = "__b_"
-SHORTENED_BASE = "__SO__"  # the prefix of a struct that is a base, less its tail padding
 _PADDING = ("__nv_no_debug_dummy", "__dummy_empty")
 _AFTER_EMPTY = re.compile(r"__dummy_empty(\d+)")  # it fills the room of an empty member, and names where that ends
-_VIRTUAL_BASE = "__v_"
 _VTABLE_POINTER = "__vptr"
 _POINTER_SIZE = 8
 _INT_SIZE = 4
@@ -36,7 +34,7 @@ class Laid(NamedTuple):
     align: int
     is_number: bool = False  # or an array of them
     is_record: bool = False  # likewise
-    may_have_bases: bool = False  # it, or something within it
+    unseen_align: int = 1  # the most that it could have from what the C omits, such as an empty base
 
 
 class _Written(NamedTuple):
@@ -166,8 +164,6 @@ class CEntries:
             typedef = self._declarations.typedef(name)
             if typedef.attributes.align or typedef.attributes.packed:  # which a template's argument loses, unlike the C
                 raise Doubt(f"the typedef {name} has an alignment of its own")
-            if self._source.may_align_alias(typedef.place):  # the C omits what stands to the right of `using A =`
-                raise Doubt(f"the alias {name} may have an alignment of its own")
             self._typedefs[name] = self._lay_out(_Written(typedef.type, typedef, name))
         return self._typedefs[name]
 
@@ -198,24 +194,37 @@ class CEntries:
                 die.children.append(self._member(placed[position]))
             position += 1
 
+        unseen_align = self._unseen_align(record, placed, size)
         if record.is_union:
             size = _rounded_up(size, align)
+            if size % unseen_align:
+                raise Doubt(f"a member of {owner} may have an empty base that is aligned")
         elif size % align and not record.name.startswith(SHORTENED_BASE):
             raise Doubt(f"the padding of {owner} does not add up")
         if not size and any(each.laid.size or not each.laid.is_record for each in placed):
             raise Doubt(f"{owner} has members, but no size")
         die.numbers[Attribute.BYTE_SIZE] = size or 1
-        may_have_bases = self._source.may_name_bases(record.place) or any(each.laid.may_have_bases for each in placed)
-        return _LaidRecord(Laid(die, size, align, is_record=True, may_have_bases=may_have_bases), placed)
+        return _LaidRecord(Laid(die, size, align, is_record=True, unseen_align=unseen_align), placed)
+
+    def _unseen_align(self, record: Record, placed: Sequence[_Placed], size: int) -> int:
+        """Return the most alignment that a record could have from what the C omits. Its members take `size` bytes."""
+        alignments = [1, *(each.laid.unseen_align for each in placed)]
+        # A bit-field that is wider than its type takes a wider type's alignment, and is printed as several.
+        alignments += [each.laid.align for each in placed if each.member.width is not None]
+        if size and not record.is_union:  # any empty struct could be its base, if that suits both their sizes
+            for empty_size in self._declarations.sizes_of_empty_structs:
+                alignments.append(_largest_power_of_two_in(math.gcd(empty_size, size)))
+        return max(alignments)
 
     def _check_kind(self, record: Record, owner: str) -> None:
         """Raise `Doubt` for the kinds of struct that the C does not render faithfully."""
         files = {record.place.file, *(member.place.file for member in record.members)}
         if files & self._source.files_that_overlap_members:  # the C omits those that are empty
             raise Doubt(f"{owner} may have members that overlap")
-        if (record.packing or record.attributes.packed) and self._source.may_name_bases(record.place):
-            raise Doubt(f"{owner} is packed, and may have bases")
-        if any(member.name.startswith(_VIRTUAL_BASE) for member in record.members):
+        names = [member.name for member in record.members]
+        if (record.packing or record.attributes.packed) and any(map(is_base_name, names)):
+            raise Doubt(f"{owner} is packed, and has bases")
+        if any(is_base_name(name) and not name.startswith(BASE_MEMBER) for name in names):
             raise Doubt(f"{owner} has a virtual base")
         members = [member for member in record.members if not member.name.startswith(_PADDING)]
         if members and all(member.width is not None and not member.name for member in members):
@@ -261,10 +270,8 @@ class CEntries:
         after_empty = _AFTER_EMPTY.fullmatch(member.name)
         if after_empty and offset and offset + laid.size != int(after_empty[1]):
             raise Doubt(f"{member.name} is not where its name says")
-        if laid.may_have_bases and laid.size:
-            for empty_size in self._declarations.sizes_of_empty_structs:
-                if offset % _largest_power_of_two_in(math.gcd(empty_size, laid.size)):
-                    raise Doubt(f"{member.name} may have an empty base that is aligned")
+        if offset % laid.unseen_align:
+            raise Doubt(f"{member.name} may have an empty base that is aligned")
 
     def _base_in_pieces(self, member: str) -> str | None:
         """Return the shortened base that a member named `__b_BASE_NAME` is a piece of, if it is one."""

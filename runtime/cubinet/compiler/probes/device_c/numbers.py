@@ -52,10 +52,17 @@ COMPILERS_TYPEDEFS = {
     "__uint128_t": Number("unsigned __int128", 16, _UNSIGNED),
 }
 
+# A whole statement that spells an integer type with keywords, or with the standard name of one.
+_INTEGER_WORD = r"(?:bool|char|short|int|long|signed|unsigned|(?:std::)?(?:u?int(?:8|16|32|64)_t|size_t))\b"
+_OTHER_WORD = r"(?:const|volatile|mutable|typedef|__extension__|(?:public|protected|private)(?= ?:) ?:?)"
+_TYPE = rf"(?:{_OTHER_WORD} ?)*(?P<type>{_INTEGER_WORD}(?: (?:{_INTEGER_WORD}|const\b|volatile\b))*)"
+_POINTERS = r"(?: ?[*&](?: ?(?:const|volatile|__restrict__|__restrict)\b)*)*"
+_DECLARATOR = rf"{_POINTERS} ?[\w$]+(?: ?\[[\w$ *+-]*\])*(?: ?[:=] ?[\w$-]+)?"
+_PLAIN_DECLARATION = re.compile(rf"{_TYPE}{_DECLARATOR}(?: ?,{_DECLARATOR})* ?[;{{]")
+_PLAIN_ALIAS = re.compile(rf"(?:{_OTHER_WORD} ?)*using [\w$]+ ?= ?{_TYPE}{_POINTERS} ?;")
 # A keyword that no bracket follows is part of the declared type itself, and not of a template's argument or a cast.
-_LONG_LONG = re.compile(r"\blong\s+(?:\w+\s+)*long\b[^<>)]*$")
 _INTEGER = re.compile(r"\b(?:bool|char|char(?:8|16|32)_t|wchar_t|short|int|long|signed|unsigned)\b[^<>)]*$")
-_EXACT_WIDTH = re.compile(r"\b(?:u?int\d+_t|size_t)\b[^<>)]*$")
+_AFTER_NAME = r"\s*(?:$|[\[,:=);{]|__attribute__|alignas)"
 _ALIAS = re.compile(r"\busing\s+[\w$]+\s*=(.*)")
 _NOT_THE_TYPE = ("const", "volatile", "__restrict__", "__restrict")
 
@@ -74,29 +81,42 @@ class NumberReader:
             raise Doubt(f"the type {spelling} is unknown")
         if number.encoding == _FLOAT:
             return number
-        types = self._written_types(declaration)
         if declaration.width is not None:
-            return _of_bit_field(number, types)
-        is_long_long = "long long" in number.name
-        if types and all(map((_LONG_LONG if is_long_long else _INTEGER).search, types)):
+            return _of_bit_field(number, self._plain_type(declaration))
+        if "long long" in number.name:
+            if self._plain_type(declaration).count("long") != 2:
+                raise Doubt(f"{declaration.name} could be an __int128, or an enum of one")
             return number
-        if is_long_long:
-            raise Doubt(f"{declaration.name} could be an __int128, or an enum of one")
+        # From here on the size is certain. An enum that is taken for its integer type, or the reverse, holds the same.
+        types = self._written_types(declaration)
+        if types and all(map(_INTEGER.search, types)):
+            return number
         enum = self._fixed_enum(types, owner)
         if enum is not None:
             return Number(enum, number.size, None)
         return number
 
+    def _plain_type(self, declaration: Declaration) -> tuple[str, ...]:
+        """Return the words of a declaration's type. Each statement on its line that has the name must spell it so."""
+        types = set()
+        for statement in self._source.statements(declaration.place, _source_name(declaration)):
+            text = " ".join(statement.split())
+            plain = _PLAIN_DECLARATION.fullmatch(text) or _PLAIN_ALIAS.fullmatch(text)
+            types.add(tuple(_type_words(plain["type"])) if plain else ())
+        if len(types) != 1 or () in types:
+            raise Doubt(f"the source does not spell out the type of {declaration.name}")
+        return types.pop()
+
     def _written_types(self, declaration: Declaration) -> list[str]:
         """Return the type that the source gives a name, for each statement on its line that seems to declare it."""
-        name = demangled(declaration.name).rpartition("::")[2]
+        name = _source_name(declaration)
         types = []
         for statement in self._source.statements(declaration.place, name):
             alias = _ALIAS.search(statement)
             if alias and words_of(alias[0])[1] == name:
                 types.append(alias[1])
                 continue
-            declarator = re.search(rf"(?<![\w$]){re.escape(name)}\s*(?:$|[\[,:=)]|__attribute__|alignas)", statement)
+            declarator = re.search(rf"(?<![\w$]){re.escape(name)}{_AFTER_NAME}", statement)
             if declarator:
                 types.append(statement[: declarator.start()])
         return types
@@ -115,8 +135,6 @@ class NumberReader:
         if len(named) != 1 or last_words != named:
             raise Doubt(f"an integer in {owner} could be an enum")
         [enum] = named
-        if enums[enum]:
-            raise Doubt(f"{enum} has an alignment of its own")
         return self._declarations.name_of_enum(enum)
 
 
@@ -127,19 +145,19 @@ def padding_type(spelling: str) -> Number:
     return _BY_SPELLING[spelling]
 
 
-def _of_bit_field(number: Number, types: list[str]) -> Number:
-    """Return the type of a bit-field. The C gives each a sign, and spells `bool` and every enum as an integer."""
-    if len(types) == 1 and IS_X86:
-        words = words_of(types[0])
-        if _INTEGER.search(types[0]) and "bool" in words:
-            return _BOOL
-        if _INTEGER.search(types[0]) and "char" in words and not {"signed", "unsigned"}.intersection(words):
-            return _CHAR
-        if _LONG_LONG.search(types[0]):
-            return number
-        if "long long" not in number.name and (_INTEGER.search(types[0]) or _EXACT_WIDTH.search(types[0])):
-            return number
-    raise Doubt("a bit-field's type is not plain")
+def _of_bit_field(number: Number, words: tuple[str, ...]) -> Number:
+    """Return the type of a bit-field. The C gives each a sign, and spells `bool` as an integer."""
+    if "long long" in number.name and words.count("long") != 2:
+        raise Doubt("a bit-field could be an __int128")
+    if words == ("bool",):
+        return _BOOL
+    if words == ("char",) and number.encoding == _SIGNED:
+        return _CHAR
+    return number
+
+
+def _source_name(declaration: Declaration) -> str:
+    return demangled(declaration.name).rpartition("::")[2]
 
 
 def _type_words(text: str) -> list[str]:

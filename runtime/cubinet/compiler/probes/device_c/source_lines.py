@@ -9,11 +9,8 @@ from typing import NamedTuple
 _MARKER = re.compile(r'\n# (\d+) "([^\n]*)"[^\n"]*')
 # `enum class Mode : char`. With no word boundary at its start, the search is many times faster.
 _FIXED_ENUM = re.compile(r"enum\s([^;:{}]*(?:::\w+\s*)*):(?!:)")
-_CLASS_HEAD = re.compile(r"\b(?:struct|class|union)\b([^;{]*)(\{?)")
-_ALIGNED_TYPE = re.compile(r"=[^;]*\b(?:alignas|aligned|__aligned__)\s*[(),\]]")
-_MOST_LINES_OF_ALIAS = 200
 _WORD = re.compile(r"[\w$]+")
-_END_OF_STATEMENT = re.compile(r"[;{}]")
+_STATEMENT = re.compile(r"[^;{}]+[;{}]?")
 
 
 class Doubt(Exception):
@@ -44,34 +41,14 @@ class SourceLines:
         return " ".join(self._lines_of(place.file).get(place.line, ()))
 
     def statements(self, place: Place, name: str) -> list[str]:
-        """Return what one line has of each statement that holds the word `name`."""
-        statements = _END_OF_STATEMENT.split(self.line(place))
+        """Return what one line has of each statement that holds the word `name`, with the mark that ends it."""
+        statements = _STATEMENT.findall(self.line(place))
         return [statement for statement in statements if name in statement and name in words_of(statement)]
 
-    def may_name_bases(self, place: Place) -> bool:
-        """Return whether a class that is defined at `place` could have bases. It has none if its line shows that."""
-        heads = _CLASS_HEAD.findall(self.line(place).replace("::", ""))
-        return not heads or any(":" in head or not brace for head, brace in heads)
-
-    def may_align_alias(self, place: Place) -> bool:
-        """Return whether an alias at `place` could give its type an alignment, there or on a later line."""
-        text = ""
-        for number in range(place.line, place.line + _MOST_LINES_OF_ALIAS):
-            text += " " + self.line(place._replace(line=number))
-            if text.rstrip().endswith((";", "}")):
-                break
-        return bool(_ALIGNED_TYPE.search(text))
-
     @functools.cached_property
-    def fixed_enums(self) -> dict[str, bool]:
-        """The names of the enums that are given an integer type. With each, whether it has an alignment of its own."""
-        enums: dict[str, bool] = {}
-        for head in _FIXED_ENUM.findall(self._text):
-            words = words_of(head)
-            if words:
-                is_aligned = any("align" in word for word in words[:-1])
-                enums[words[-1]] = enums.get(words[-1], False) or is_aligned
-        return enums
+    def fixed_enums(self) -> set[str]:
+        """The names of the enums that are given an integer type."""
+        return {word for head in _FIXED_ENUM.findall(self._text) for word in words_of(head)[-1:]}
 
     @functools.cached_property
     def files_that_overlap_members(self) -> set[str]:

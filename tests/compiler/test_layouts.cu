@@ -69,8 +69,9 @@ struct AlignedMembers { char a; __attribute__((aligned(8))) int b; char c aligna
 struct Reference { char c; const int& hidden; decltype(nullptr) n; };
 struct Shadows : Point { char x; private: double hidden; };
 struct Namesakes { char c; mine::float2 pair; mine::half h; mine::Point theirs; Point ours; float2 real; };
-struct LikeBases { float __a_, __b_; Point __v_; int __b_size; int __vptrs; int mask_u1024; };
 struct MoreVectors { char a; char2 b; char c; short4 d; char e; long2 f; char g; ulonglong3 h; char i; uchar4 j; int1 k; };
+struct WideInTemplate { char c; ns::Array<long long, 2> a; };
+struct HoldsClosure { char c; decltype(closure('a', 1ll)) opaque; };
 struct Initialised { unsigned long long seed = 0, offset = 0; long long step{1}; };
 }
 
@@ -87,9 +88,7 @@ struct AlignedAnonymous { char c; alignas(8) union { char f; }; char next; align
 struct OddEnums { char c; PackedEnum p; char d; BothSigns b; alignas(64) char last; };
 struct TooWide { char c; struct Inner { char hidden : 40; } inner; alignas(64) char last; };
 struct MemberPointers { char c; int Point::*data; char d; void (Point::*opaque)(); };
-struct LongDouble { char c; long double d; };
-struct Wchar { char c; wchar_t w; };
-struct HoldsClosure { char c; decltype(closure('a', 1ll)) opaque; };
+struct LongDouble { char c; long double d; char e; wchar_t w; };
 struct WideEnum { Wide w; float4 v; };
 struct EnumInTemplate { ns::Array<Small, 2> a; };
 struct EnumBits { Plain p : 3; };

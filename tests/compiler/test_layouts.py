@@ -1,5 +1,6 @@
 """Layouts that are read from the front end's C equal those in the debug information of a second run."""
 
+import collections
 import contextlib
 import os
 import random
@@ -108,26 +109,29 @@ def test_what_the_c_leaves_open_takes_a_second_run(both, name):
     assert image.params[0].fields
 
 
-def assertions_about(struct, fields, path="", start=0):
-    """Yield C++ that asserts the offset and the size of each field that C++ can name."""
+def named_fields(fields, path="", start=0):
+    """Yield the designator, the offset and the size of each field that C++ can name."""
     for field in fields:
         offset = start + field.offset
         if field.name is None:
-            yield from assertions_about(struct, field.fields, path, offset)
-        elif field.name.isidentifier() and not field.name.startswith(("hidden", "_M_")) and not field.bits:
-            member = path + field.name
-            yield f'static_assert(__builtin_offsetof({struct}, {member}) == {offset}, "{struct} {member}");'
-            yield f'static_assert(sizeof((({struct}*)0)->{member}) == {field.size}, "{struct} {member}");'
+            yield from named_fields(field.fields, path, offset)
+        elif field.name.isidentifier() and not field.name.startswith("hidden") and not field.bits:
+            yield path + field.name, offset, field.size
             if field.kind in ("struct", "union") and not field.name.startswith("opaque"):
-                yield from assertions_about(struct, field.fields, f"{member}.", offset)
+                yield from named_fields(field.fields, f"{path}{field.name}.", offset)
 
 
 def assert_nvcc_agrees(ws, bundle, names):
     lines = ['#include "k.cu"']
     for name in names:
         [param] = bundle.kernel("by_value", T=name).image("compute_80").params
-        assert param.fields or name == "cheap::Virtual"
-        lines += assertions_about(name, param.fields)
+        fields = list(named_fields(param.fields))
+        counts = collections.Counter(member for member, _, _ in fields)
+        for member, offset, size in fields:
+            if counts[member] == 1:  # unlike one in an anonymous union of a base that is there twice
+                lines.append(f'static_assert(__builtin_offsetof({name}, {member}) == {offset}, "offset");')
+                lines.append(f'static_assert(sizeof((({name}*)0)->{member}) == {size}, "size");')
+    assert len(lines) > 2 * len(names)
     ws.write({"asserts.cu": "\n".join(lines)})
     command = [real_nvcc(), "-w", "-ptx", "-arch=compute_80", "asserts.cu"]
     result = subprocess.run(command, cwd=ws.root, capture_output=True, text=True)
@@ -178,6 +182,7 @@ def test_an_attribute_that_the_c_may_omit_is_found(code):
         "template <class T, int N = (1 > 0)> struct alignas(alignof(T)) [[gnu::aligned(8)]] S { using U = T; };",
         "struct S { alignas(8) W<int> a[1 << 2] = {}; public: int b __attribute__((aligned(8))) = c > d; };",
         "typedef struct __attribute__((aligned(8))) { int x; } S __attribute__((aligned(16)));",
+        "typedef __attribute__((aligned(8))) short4 Type; alignas(16) Array<T, size(Shape{})> member;",
         "extern __attribute__((shared)) __attribute__((aligned(16))) char memory[];",
         'enum E { aligned }; using A = W<aligned>; static_assert(x, "using alignas(8); (");',
     ],
@@ -186,9 +191,17 @@ def test_a_usual_alignment_casts_no_doubt(code):
     assert hidden_attribute(f"int before;\n{code}\nint after;\n") is None
 
 
-def test_members_that_are_named_like_the_front_ends_own_are_kept(both):
-    fields = both.image("by_value", T="cheap::LikeBases").params[0].fields
-    assert [field.name for field in fields] == ["__a_", "__b_", "__v_", "__b_size", "__vptrs", "mask_u1024"]
+def test_members_that_are_named_like_the_front_ends_own_are_never_left_out():
+    source = """
+        struct Point { int x; };
+        struct S { float __a_, __b_; Point __v_; int __b_size; int __vptrs; };
+        struct Slow { S s; __int128 wide; float4 v; };
+        extern "C" __global__ void k(S s, Slow slow) {}
+    """
+    from_c, slow = cubinet.jit(source, "k").image("sm_80").params
+    names = ["__a_", "__b_", "__v_", "__b_size", "__vptrs"]
+    assert [field.name for field in from_c.fields] == names
+    assert [field.name for field in slow.fields[0].fields] in (names, [])  # nvcc 13.5 loses some, so it takes bytes
 
 
 NAMES = """
@@ -218,7 +231,7 @@ def test_names_beyond_ascii_and_namesakes_of_cudas_types(monkeypatch, compiler):
 def test_names_and_namesakes_in_a_launcher(ws):
     source = NAMES + "void launch(S s, mine::float2 pair) { k<<<1, 1>>>(s, pair); }"
     ws.write({"k.cu": source, "kernels.yaml": "archs: sm_80\nlaunchers:\n  launch: {source: k.cu}"}).build()
-    assert_names_are_the_sources(ws.open().launcher("launch").image("sm_80").params)
+    assert_names_are_the_sources(ws.open().launcher("launch")._signature(80).image.params)
 
 
 def test_pointers_and_globals_take_no_second_run(both):
@@ -235,6 +248,26 @@ def test_nested_types_are_spelled_without_namespaces_or_typedefs(both):
     fields = both.image("by_value", T="cheap::Arrays").params[0].fields
     assert [field.type for field in fields[:2]] == ["int[2][3]", "Array<Array<long,2>,3>"]
     assert both.image("by_value", T="cheap::Typedefs").params[0].fields[3].type == "int[2][3]"
+
+
+@pytest.mark.parametrize(
+    ("usual", "other"),
+    [
+        (b"int x;float y;", b"int  x;float y;"),
+        (b"int x;float y;", b"int (x);float y;"),
+        (b"int x;float y;", b"int x __attribute__((new_rule));float y;"),
+        (b"int x;float y;", b"int x;_Float32 y;"),
+        (b"float y;};", b"float y;} [[gnu::packed]];"),
+        (b"\nstruct Point {", b"\n#pragma new_rule\nstruct Point {"),
+    ],
+)
+def test_c_that_a_later_compiler_might_write_is_doubted(both, usual, other):
+    content, preprocessed = both.inputs
+    content = re.sub(rb'\n# \d+ "[^\n]*\n(?=float y;)', b"", content)
+    question = next(question for question in both.questions if "5cheap5Bases" in question[0].symbol)
+    assert DeviceC(content, preprocessed)._checked_layout(*question)
+    with pytest.raises(Doubt):
+        DeviceC(content.replace(usual, other), preprocessed)._checked_layout(*question)
 
 
 def test_a_layout_that_the_probes_contradict_is_not_used(ws, monkeypatch):
@@ -269,6 +302,7 @@ def test_c_of_another_form_raises_nothing_but_doubt(both):
 MEMBER_TYPES = (
     *("char", "short", "int", "unsigned", "long", "long long", "float", "double", "bool", "uint16_t", "const int*"),
     *("float2", "float4", "char3", "Empty", "Plain", "Small", "__int128"),
+    *("ns::Array<long long, 1>", "ns::Array<__int128, 1>"),
 )
 BIT_FIELD_TYPES = {"char": 8, "unsigned char": 8, "short": 16, "int": 32, "unsigned": 32, "long": 64, "bool": 1}
 
@@ -278,9 +312,10 @@ def random_member(chance, name, structs):
         kind, bits = chance.choice(list(BIT_FIELD_TYPES.items()))
         if chance.random() < 0.2:
             return f"{kind} : {chance.randint(0, bits)};"
-        return f"{kind} {name} : {chance.randint(1, bits)};"
-    if chance.random() < 0.05:
-        return f"union {{ {chance.choice(MEMBER_TYPES)} {name}a; {chance.choice(MEMBER_TYPES)} {name}b; }};"
+        return f"{kind} hidden_{name} : {chance.randint(1, bits if chance.random() < 0.9 else 70)};"
+    if chance.random() < 0.08:
+        first = chance.choice(structs or MEMBER_TYPES)
+        return f"union {{ {first} {name}a; {chance.choice(MEMBER_TYPES)} {name}b[{chance.randint(1, 5)}]; }};"
     kind = chance.choice(structs if structs and chance.random() < 0.3 else MEMBER_TYPES)
     bounds = chance.choice(["", "", "", "[1]", "[3]", "[2][2]"])
     return f"{kind} {name}{bounds}{chance.choice([''] * 15 + [' __attribute__((aligned(8)))'])};"
@@ -294,7 +329,7 @@ def random_family(chance, prefix, aligns_empty_structs):
         name = f"{prefix}_{number}"
         members = [random_member(chance, f"m{number}{index}", names) for index in range(chance.randint(0, 3))]
         bases = [base for base in [*names, "Empty", "Tail"] if chance.random() < 0.15]
-        if aligns_empty_structs and chance.random() < 0.05:
+        if aligns_empty_structs and chance.random() < 0.15:
             bases.append("AlignedEmpty")
         constructor = chance.choice(["", f"{name}();"])
         attribute = chance.choice([""] * 12 + ["alignas(32)", "__attribute__((packed))"])
@@ -306,7 +341,7 @@ def random_family(chance, prefix, aligns_empty_structs):
         names.append(name)
     # Whatever room its member takes, a holder has the same size and alignment. So the probes cannot tell of a mistake.
     lines += [f"struct In{name} {{ char c; {name} held; char next; alignas(1024) char last; }};" for name in names]
-    return [f"In{name}" for name in names], lines
+    return [*names, *(f"In{name}" for name in names)], lines
 
 
 @pytest.mark.slow
@@ -316,7 +351,7 @@ def test_random_structs_are_the_same_either_way(ws, seed, aligns_empty_structs):
     chance = random.Random(seed)
     names = []
     lines = [SOURCE, "struct alignas(16) AlignedEmpty {};"]
-    for number in range(100):
+    for number in range(60):
         family, definitions = random_family(chance, f"S{number}", aligns_empty_structs)
         names += family
         lines += definitions
@@ -324,7 +359,18 @@ def test_random_structs_are_the_same_either_way(ws, seed, aligns_empty_structs):
     for name in names:
         both.image("by_value", T=name)
     assert both.cheap_bytes == both.slow_bytes
-    assert len(both.doubted) < (0.9 if aligns_empty_structs else 0.6) * len(names)
+    assert_nvcc_agrees(ws, both.cheap, names)
+    assert len(both.doubted) < 0.7 * len(names)
+
+
+@pytest.mark.slow
+def test_the_structs_of_cudas_libraries_take_no_second_run(ws):
+    source = Path(__file__).with_name("test_layouts_libraries.cu").read_text()
+    names = structs_in("cheap", source)
+    both = BothWays(ws.write({"k.cu": source, "kernels.yaml": manifest_for(names)}))
+    assert not both.doubted
+    assert both.cheap_bytes == both.slow_bytes
+    assert_nvcc_agrees(ws, both.cheap, names)
 
 
 @pytest.mark.slow

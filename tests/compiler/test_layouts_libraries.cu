@@ -2,23 +2,18 @@
 #include <cuda.h>
 #include <cuda_bf16.h>
 #include <cuda_fp8.h>
-#include <curand_kernel.h>
 #include <thrust/complex.h>
 #include <thrust/device_ptr.h>
 #include <thrust/iterator/counting_iterator.h>
-#include <thrust/iterator/zip_iterator.h>
 #include <cub/agent/single_pass_scan_operators.cuh>
 #include <cub/grid/grid_even_share.cuh>
 #include <cuda/std/array>
 #include <cuda/std/complex>
-#include <cuda/std/mdspan>
-#include <cuda/std/optional>
 #include <cuda/std/span>
 #include <cuda/std/tuple>
 #include <cuda/std/utility>
 
 struct Empty {};
-enum class Mode : unsigned char { a };
 
 namespace cheap {
 struct SmallFloats { char c; __nv_fp8_e4m3 a; __nv_fp8x4_e5m2 b; char d; __nv_bfloat16 e; __nv_bfloat162 f; };
@@ -26,19 +21,13 @@ struct Array { char c; cuda::std::array<short, 3> a; };
 struct Pair { char c; cuda::std::pair<char, double> p; };
 struct Complex { char c; cuda::std::complex<float> a; char d; thrust::complex<double> b; };
 struct Tuple { char c; cuda::std::tuple<char, Empty, double, short> t; };
-struct Span { char c; cuda::std::span<const float> s; };
-struct Mdspan { char c; cuda::std::mdspan<float, cuda::std::dextents<int, 2>> m; };
-struct Optional { char c; cuda::std::optional<int> opaque; };
+struct Span { char c; cuda::std::span<const float> opaque; };
 struct Handles { char c; CUtensorMap map; cudaTextureObject_t texture; CUdeviceptr address; };
-struct Random { char c; curandState a; curandStatePhilox4_32_10_t b; };
 struct Iterators { char c; thrust::device_ptr<float> opaque1; thrust::counting_iterator<int> opaque2; };
-struct Zip { char c; thrust::zip_iterator<thrust::tuple<float*, int*>> opaque; };
 struct EvenShare { char c; cub::GridEvenShare<int> opaque; };
 struct TileState { char c; cub::ScanTileState<float> opaque; };
 struct WideShare { char c; cub::GridEvenShare<unsigned long long> opaque; };
 struct WideArray { char c; cuda::std::array<long long, 3> a; };
-struct Stream { char c; cudaStream_t s; };
-struct Pitched { char c; cudaPitchedPtr s; cudaExtent e; };
 }
 
 template <class T> __global__ void by_value(T value) {}

@@ -46,6 +46,7 @@ _BASE_NAME = re.compile(
 # The headers that declare those of CUDA's own types that stand for numbers.
 _CUDA_HEADER = re.compile(r"(?:^|/)(?:vector_types\.h|cuda_(?:fp|bf)\d+\.h(?:pp)?|__nv_nvrtc_builtin_header\.h)$")
 _VTABLE_POINTER = re.compile(r"__vptr$|_vptr[.$]")  # as EDG, gcc and clang name it
+LOST_MEMBER = "<lost>"  # names an entry that stands for members which the debug information omits
 _CHAIN_LIMIT = 256  # of typedefs, and of bases
 _POINTER_SIZE = 8
 ANY_FUNCTION = Pointee("function", size=1, align=1, const=True)  # in host code
@@ -237,8 +238,8 @@ class TypeReader:
         if recognised(opaque).kind != kind:  # a library's type, such as `float3`, is known by its name
             return opaque
         members = list(self._members(die, 0, (), depth))
-        if any(_VTABLE_POINTER.match(member.param.name or "") for member in members):
-            return opaque  # only a constructor can fill that in
+        if any(map(_cannot_be_given, members)):
+            return opaque
         return checked_type(opaque._replace(members=_with_distinct_names(members)))
 
     def _members(self, struct: Die, start: int, bases: tuple[str, ...], depth: int) -> Iterator[_Member]:
@@ -247,6 +248,8 @@ class TypeReader:
             raise BadLayout(f"a struct has over {_CHAIN_LIMIT} levels of bases")
         end_bit = 0  # of the last member, if that was a bit-field
         for child in struct.children:
+            if child.name == LOST_MEMBER:
+                yield _Member(Param(LOST_MEMBER, "", 0, start, "struct"), bases)
             is_static = Attribute.DECLARATION in child.numbers
             has_place = Attribute.MEMBER_LOCATION in child.numbers or struct.tag == Tag.UNION
             if child.tag not in (Tag.MEMBER, Tag.INHERITANCE) or is_static or not has_place:
@@ -270,6 +273,12 @@ class TypeReader:
 
             if member.size and (member.name or member.members):  # not a bit-field that only pads
                 yield _Member(member, bases)
+
+
+def _cannot_be_given(member: _Member) -> bool:
+    """Return whether only a constructor could fill a member in, or it is lost."""
+    name = member.param.name or ""
+    return name == LOST_MEMBER or bool(_VTABLE_POINTER.match(name))
 
 
 def _pointee(target: Die, name: str, count: int, is_const: bool) -> Pointee:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ....base import Malformed, debug
 from ....model import Param
 from ..descriptions import Extent, described_extent, described_type
 from ..dwarf import BadLayout, DebugEntries, Die, Tag
 from ..identifiers import Identifiers
-from ..layouts import BASE_MEMBER, SHORTENED_BASE, TypeReader
+from ..layouts import BASE_MEMBER, LOST_MEMBER, SHORTENED_BASE, TypeReader, is_base_name
 from ..unit import LayoutQuestion
 from .attributes import hidden_attribute
-from .declarations import CType, Declarations
-from .entries import CEntries
+from .declarations import CType, Declaration, Declarations
+from .entries import CEntries, whole_name
+from .placement import Shape
 from .source_lines import Doubt, SourceLines
 
 
@@ -46,7 +49,10 @@ class DeviceC:
         laid = self._entries.lay_out(struct.inner if is_pointer and struct.inner else ctype)
         if Extent(laid.size or 1, laid.align) != extent:
             raise Doubt(f"its size and alignment are {tuple(extent)}, and not {laid.size, laid.align}")
-        return self._reader.describe(self._entries.holder_of(self._entries.lay_out(ctype).die), depth=0)
+        if Shape(extent.size, extent.align, differs=True) in laid.rivals:
+            raise Doubt("an __int128, or an empty base that is aligned, would give it the same size")
+        die = self._entries.pointer_to(laid) if is_pointer else laid.die
+        return self._reader.describe(self._entries.holder_of(die), depth=0)
 
     def lend_names(self, question: LayoutQuestion, dwarf: DebugEntries, holder: Die) -> None:
         """Give the structs in some debug information the C's names, so that a type is spelled alike from either.
@@ -80,9 +86,10 @@ class DeviceC:
         members = (ctype.record or self._declarations.record(ctype.name)).members
         types = {member.name: member.type for member in members}
         anonymous = [member.type for member in members if member.type.record]
-        pairs = []
+        _note_lost_members(members, die)
+        pairs = _paired_bases(members, die)
         for child in die.children:
-            if child.tag != Tag.MEMBER:  # such as a base, which from nvcc 13.5 has no name either
+            if child.tag != Tag.MEMBER:
                 continue
             if not child.name:
                 if anonymous and dwarf.type_of(child).tag in (Tag.STRUCTURE, Tag.UNION):
@@ -110,3 +117,23 @@ class DeviceC:
         if ctype.kind != "typedef":
             return ctype
         return self._plain(self._declarations.typedef(ctype.name).type)
+
+
+def _note_lost_members(members: Sequence[Declaration], struct: Die) -> None:
+    """Mark a struct whose entry lacks a member. nvcc 13.5 omits those that only look like bases, such as `__b_`."""
+    names = {member.name for member in members if member.name.startswith((BASE_MEMBER, "__v_"))}
+    names -= {child.name for child in struct.children}
+    if not all(map(is_base_name, names)):
+        lost = Die(Tag.NONE)
+        lost.name = LOST_MEMBER
+        struct.children.append(lost)
+
+
+def _paired_bases(members: Sequence[Declaration], struct: Die) -> list[tuple[CType, Die]]:
+    """Return each base as both describe it, if the entries are those of nvcc 13.5, where a base is no member."""
+    entries = [child for child in struct.children if child.tag == Tag.INHERITANCE]
+    bases = [member for member in members if is_base_name(member.name)]
+    names = [whole_name(SHORTENED_BASE + base.name.removeprefix(BASE_MEMBER)) for base in bases]
+    if len(entries) != len(bases) or names != [base.type.name for base in bases]:  # some are in pieces
+        return []
+    return [(base.type, entry) for base, entry in zip(bases, entries, strict=True)]

@@ -30,7 +30,13 @@ _ON_A_CLASS = re.compile(r"(?<!\benum)(?<!\benum ) ?\b(?:struct|class|union)(?: 
 _ON_A_TYPE = re.compile(r"\b(?:enum|using)\b[^;]*@|[*&] ?(?:(?:const|volatile|__restrict|__restrict__) ?)*@|`")
 _GROUP = re.compile(r"\([^()@]*\)|\[[^\[\]@]*\]|<<")
 _TEMPLATE_ARGUMENTS = re.compile(r"<[^<>@]*>")
-_BRACKET_OR_TYPEDEF = re.compile(r"[()\[\]<>]|\btypedef\b(?! struct)")
+_BRACKET = re.compile(r"[()\[\]<>]")
+_EMPTY_VALUE = re.compile(r"\{ ?\}(?= ?[),>])")  # as in `size(Shape{})`, where the braces end no statement
+# The C shows a typedef's alignment, but not in an enum that is based on it. No enum is read that is based on these.
+_NO_BASE_OF_ENUM = re.compile(
+    r"\btypedef[ @]+(?:struct|float|double|(?:unsigned )?long long|u?(?:char|short|int|long|longlong|float|double)[1-4]"
+    r"(?:_\d+a)?)\b"
+)
 
 
 def hidden_attribute(preprocessed: str) -> str | None:
@@ -64,15 +70,17 @@ def _mark(attribute: re.Match[str]) -> str:
 
 
 def _is_shown(outline: str) -> bool:
-    """Return whether each alignment that is left in an outline is that of a member, a variable or a struct."""
+    """Return whether each alignment that is left in an outline belongs to what a declaration names."""
     if _UNREAD_ATTRIBUTE.search(outline) or _ON_A_TYPE.search(outline):
         return False
-    for statement in re.split("[;{}]", outline):
+    for statement in re.split("[;{}]", _EMPTY_VALUE.sub("", outline)):
         if _ALIGNED not in statement:
             continue
         before, _, after = statement.rpartition(_ALIGNED)
         declaration = before + _ALIGNED + after.partition("=")[0]
-        if _BRACKET_OR_TYPEDEF.search(_without(_TEMPLATE_ARGUMENTS, _without(_GROUP, declaration))):
+        if _BRACKET.search(_without(_TEMPLATE_ARGUMENTS, _without(_GROUP, declaration))):
+            return False
+        if "typedef" in declaration and not _NO_BASE_OF_ENUM.search(declaration):
             return False
     return True
 

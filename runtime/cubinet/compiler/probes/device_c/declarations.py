@@ -27,8 +27,7 @@ _TYPEDEF = re.compile(r"\ntypedef [^\n]*")
 _KERNEL = re.compile(r"__global__ (?:[^ \n]* )*?void ([^(]+)\(")
 _VARIABLE = re.compile(r"__var_used__ ([^\n]*)")
 # A struct that holds only padding, and any bit-fields without names.
-_PADDED_EMPTY = re.compile(r"\{((?:\n#[^\n]*\n| ?[a-z ]*: ?\d+;| ?char __nv_no_debug_dummy\w*(?:\[\d+\])?;)+)\}")
-_PADDING_SIZE = re.compile(r"\[(\d+)\]")
+_PADDED_EMPTY = re.compile(r"(?:\n#[^\n]*\n| ?[a-z ]*: ?\d+;| ?char __nv_no_debug_dummy\w*(?:\[\d+\])?;)+\}")
 _MARKER = re.compile(r'\n# (?P<line>\d+) "(?P<file>[^\n]*)"[^\n"]*')
 _STRAY_SPACE = r"(?<=[\w$])  (?!\{)|(?<=\*) (?!__attribute__)| (?=[;,:)\[])"
 _TOKEN = re.compile(rf"{_MARKER.pattern}|(?P<word>[\w$]+|\S|{_STRAY_SPACE})")
@@ -93,9 +92,6 @@ class Declarations:
         self._kernels = {match[1]: match.end() for match in _KERNEL.finditer(self._text)}
         self._variables = {_declared_name(match[1]): match.start(1) for match in _VARIABLE.finditer(self._text)}
         self._records: dict[str, Record] = {}
-        # A base that is empty leaves no trace in the struct that has it, but its alignment still holds there.
-        bodies = _PADDED_EMPTY.findall(self._text)
-        self.sizes_of_empty_structs = {sum(map(int, _PADDING_SIZE.findall(body))) or 1 for body in bodies}
 
     def defines(self, name: str) -> bool:
         """Return whether a struct or a union is defined. It is not if the device code has no need of that."""
@@ -106,6 +102,11 @@ class Declarations:
         if name not in self._records:
             self._records[name] = self._parser(self._definitions, name).record()
         return self._records[name]
+
+    def padded_empty_structs(self) -> list[Record]:
+        """Return the structs that hold nothing, and yet take more than a byte, as those do that are aligned."""
+        bodies = {name: self._text.index("{", start) + 1 for name, start in self._definitions.items()}
+        return [self.record(name) for name, body in bodies.items() if _PADDED_EMPTY.match(self._text, body)]
 
     def is_plain_enum(self, name: str) -> bool:
         """Return whether an enum has no attribute and only values of 32 bits, which makes it as large as an `int`."""

@@ -1,4 +1,4 @@
-"""Lays out the C's types by C's rules, and describes them in the entries that the debug information would have.
+"""Lays out the C's types, and describes them in the entries that the debug information would have.
 
 cicc has lowered C++ to C, and spells out the padding that C would not add. A base is a member named `__b_BASE`. If
 other members lie in its tail padding, then its own members stand there instead, each with that prefix.
@@ -6,9 +6,9 @@ other members lie in its tail padding, then its own members stand there instead,
 
 from __future__ import annotations
 
-import math
+import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ....cxx import demangled
@@ -16,7 +16,8 @@ from ....model import SIZES, library_type
 from ..dwarf import Attribute, Die, Tag
 from ..layouts import BASE_MEMBER, SHORTENED_BASE, is_base_name
 from .declarations import CType, Declaration, Declarations, Record
-from .numbers import COMPILERS_TYPEDEFS, IS_X86, Number, NumberReader, padding_type
+from .numbers import COMPILERS_TYPEDEFS, Number, NumberReader, padding_type
+from .placement import Laid, Placed, Shape, own_shape, place, possible_shapes
 from .source_lines import Doubt, SourceLines
 
 _PADDING = ("__nv_no_debug_dummy", "__dummy_empty")
@@ -24,17 +25,7 @@ _AFTER_EMPTY = re.compile(r"__dummy_empty(\d+)")  # it fills the room of an empt
 _VTABLE_POINTER = "__vptr"
 _POINTER_SIZE = 8
 _INT_SIZE = 4
-
-
-class Laid(NamedTuple):
-    """A type, with the room that it takes in C. An empty struct takes none there."""
-
-    die: Die
-    size: int
-    align: int
-    is_number: bool = False  # or an array of them
-    is_record: bool = False  # likewise
-    unseen_align: int = 1  # the most that it could have from what the C omits, such as an empty base
+_INT128 = Shape(16, 16, differs=True)
 
 
 class _Written(NamedTuple):
@@ -50,19 +41,11 @@ class _Written(NamedTuple):
         return self._replace(type=self.type.inner)
 
 
-class _Placed(NamedTuple):
-    """A member, and where it starts."""
-
-    member: Declaration
-    laid: Laid
-    bit: int
-
-
 class _LaidRecord(NamedTuple):
     """A struct or a union, and all its members as the C has them."""
 
     laid: Laid
-    members: list[_Placed]
+    members: list[Placed]
 
 
 class CEntries:
@@ -100,6 +83,10 @@ class CEntries:
         self._types[holder] = die
         return holder
 
+    def pointer_to(self, target: Laid) -> Die:
+        """Return the entry of a pointer to a type whose rivals have been ruled out."""
+        return self.holder_of(target.die, Tag.POINTER)
+
     def _target(self, written: _Written) -> Die:
         """Return the entry of what a pointer points to. A library's type is known by its name, if it is undefined."""
         ctype = written.type
@@ -113,7 +100,10 @@ class CEntries:
             typedef = self._declarations.typedef(ctype.name)
             die = self._target(_Written(typedef.type, typedef, ctype.name))
         else:
-            return self._lay_out(written).die
+            laid = self._lay_out(written)
+            if any(rival.differs for rival in laid.rivals):
+                raise Doubt(f"the {ctype.name or 'array'} behind a pointer could have another layout")
+            return laid.die
         return self.holder_of(die, Tag.CONST) if ctype.const else die
 
     def _lay_out(self, written: _Written) -> Laid:
@@ -155,7 +145,8 @@ class CEntries:
         element = self._lay_out(written)
         array = self.holder_of(element.die, Tag.ARRAY)
         array.children = bounds
-        return element._replace(die=array, size=count * element.size)
+        rivals = frozenset(rival._replace(size=count * rival.size) for rival in element.rivals)
+        return element._replace(die=array, size=count * element.size, rivals=rivals)
 
     def _typedef(self, name: str) -> Laid:
         if name in COMPILERS_TYPEDEFS:
@@ -175,46 +166,44 @@ class CEntries:
     def _lay_out_record(self, record: Record, owner: str) -> _LaidRecord:
         """Lay out a struct or a union, and check that against the padding which cicc gave it."""
         self._check_kind(record, owner)
-        placed = list(self._place_members(record, owner))
-        end_bit = max((each.bit + _width(each) for each in placed), default=0)
-        size = _rounded_up(end_bit, 8) // 8
-        named = [each for each in placed if each.member.name or each.member.width is None]
-        align = max([1, record.attributes.align, *(_alignment(each.member, each.laid, record) for each in named)])
-
+        placed = place(record, [self._member_type(member, owner) for member in record.members])
         die = _entry(Tag.UNION if record.is_union else Tag.STRUCTURE, self.name_for(record.name), 0)
+        bases = []  # those that are in pieces
         position = 0
         while position < len(placed):
             base = self._base_in_pieces(placed[position].member.name)
             if base:
                 die.children.append(self._joined_base(base, placed[position:]))
                 position += len(self._record(base).members)
-                align = max(align, self._record(whole_name(base)).laid.align)
+                bases.append(self._record(whole_name(base)).laid)
                 continue
+            _check_place(placed[position])
             if not placed[position].member.name.startswith(_PADDING) and placed[position].member.width != 0:
                 die.children.append(self._member(placed[position]))
             position += 1
 
-        unseen_align = self._unseen_align(record, placed, size)
-        if record.is_union:
-            size = _rounded_up(size, align)
-            if size % unseen_align:
-                raise Doubt(f"a member of {owner} may have an empty base that is aligned")
-        elif size % align and not record.name.startswith(SHORTENED_BASE):
+        own = own_shape(record, placed, bases)
+        shapes = possible_shapes(record, placed, bases, self._empty_alignments if own.size else ())
+        if not record.name.startswith(SHORTENED_BASE):
+            shapes = {shape for shape in shapes if shape.size % shape.align == 0}
+        if own not in shapes:
             raise Doubt(f"the padding of {owner} does not add up")
-        if not size and any(each.laid.size or not each.laid.is_record for each in placed):
+        if not own.size and any(each.laid.size or not each.laid.is_record for each in placed):
             raise Doubt(f"{owner} has members, but no size")
-        die.numbers[Attribute.BYTE_SIZE] = size or 1
-        return _LaidRecord(Laid(die, size, align, is_record=True, unseen_align=unseen_align), placed)
+        die.numbers[Attribute.BYTE_SIZE] = own.size or 1
+        rivals = frozenset(shape._replace(differs=shape.differs or shape.size != own.size) for shape in shapes - {own})
+        return _LaidRecord(Laid(die, own.size, own.align, is_record=True, rivals=rivals), placed)
 
-    def _unseen_align(self, record: Record, placed: Sequence[_Placed], size: int) -> int:
-        """Return the most alignment that a record could have from what the C omits. Its members take `size` bytes."""
-        alignments = [1, *(each.laid.unseen_align for each in placed)]
-        # A bit-field that is wider than its type takes a wider type's alignment, and is printed as several.
-        alignments += [each.laid.align for each in placed if each.member.width is not None]
-        if size and not record.is_union:  # any empty struct could be its base, if that suits both their sizes
-            for empty_size in self._declarations.sizes_of_empty_structs:
-                alignments.append(_largest_power_of_two_in(math.gcd(empty_size, size)))
-        return max(alignments)
+    @functools.cached_property
+    def _empty_alignments(self) -> set[int]:
+        """The alignments that an empty base could give a struct. The C has the base, but not who derives from it."""
+        alignments = set()
+        for record in self._declarations.padded_empty_structs():
+            alignments.add(record.attributes.align or 1)
+            if record.place.file in self._source.files_that_overlap_members:  # an omitted member may be aligned
+                size = sum(member.type.length or 1 for member in record.members)
+                alignments.update(2**power for power in range(size.bit_length()))
+        return alignments
 
     def _check_kind(self, record: Record, owner: str) -> None:
         """Raise `Doubt` for the kinds of struct that the C does not render faithfully."""
@@ -229,24 +218,6 @@ class CEntries:
         members = [member for member in record.members if not member.name.startswith(_PADDING)]
         if members and all(member.width is not None and not member.name for member in members):
             raise Doubt(f"{owner} has only bit-fields without names")  # cicc pads it as if it had none
-
-    def _place_members(self, record: Record, owner: str) -> Iterator[_Placed]:
-        bit = 0
-        for member in record.members:
-            laid = self._member_type(member, owner)
-            align = _alignment(member, laid, record)
-            if record.is_union:
-                bit = 0
-            if member.width is None:
-                bit = _rounded_up(bit, 8 * align)
-                self._check_place(member, laid, bit // 8)
-            elif align != laid.size or not IS_X86:
-                raise Doubt(f"{owner} has a bit-field that is packed or aligned")
-            elif member.width == 0 or bit % (8 * align) + member.width > 8 * align:
-                bit = _rounded_up(bit, 8 * align)
-            placed = _Placed(member, laid, bit)
-            bit += _width(placed)
-            yield placed
 
     def _member_type(self, member: Declaration, owner: str) -> Laid:
         """Lay out the type of a member. Those that cicc adds or copies cannot be looked up in the source."""
@@ -265,14 +236,6 @@ class CEntries:
             return _number(padding_type(member.type.name))
         return self._lay_out(_Written(member.type, member, owner))
 
-    def _check_place(self, member: Declaration, laid: Laid, offset: int) -> None:
-        """Raise `Doubt` if cicc says that a member lies elsewhere, or if a base that the C omits could make it so."""
-        after_empty = _AFTER_EMPTY.fullmatch(member.name)
-        if after_empty and offset and offset + laid.size != int(after_empty[1]):
-            raise Doubt(f"{member.name} is not where its name says")
-        if offset % laid.unseen_align:
-            raise Doubt(f"{member.name} may have an empty base that is aligned")
-
     def _base_in_pieces(self, member: str) -> str | None:
         """Return the shortened base that a member named `__b_BASE_NAME` is a piece of, if it is one."""
         if not member.startswith(BASE_MEMBER):
@@ -284,7 +247,7 @@ class CEntries:
                 return base
         return None
 
-    def _joined_base(self, name: str, placed: Sequence[_Placed]) -> Die:
+    def _joined_base(self, name: str, placed: Sequence[Placed]) -> Die:
         """Return one member for a base whose pieces are the first of `placed`. They must lie as they do in the base."""
         record = self._declarations.record(whole_name(name))
         base = self._record(name)
@@ -292,7 +255,7 @@ class CEntries:
             raise Doubt(f"{name} is packed, or lacks members")
         start = placed[0].bit - base.members[0].bit
         for piece, own in zip(placed, base.members, strict=False):
-            is_alike = piece.member.name.endswith(own.member.name) and _width(piece) == _width(own)
+            is_alike = piece.member.name.endswith(own.member.name) and piece.width == own.width
             if not is_alike or piece.bit != start + own.bit or start % 8:
                 raise Doubt(f"the members of {name} have moved")
         member = self.holder_of(base.laid.die)
@@ -300,7 +263,7 @@ class CEntries:
         member.numbers[Attribute.MEMBER_LOCATION] = start // 8
         return member
 
-    def _member(self, placed: _Placed) -> Die:
+    def _member(self, placed: Placed) -> Die:
         member, laid, bit = placed
         die = self.holder_of(laid.die)
         die.name = member.name
@@ -339,20 +302,11 @@ def whole_name(name: str) -> str:
     return plain[2] if plain and int(plain[1]) == len(plain[2]) else f"_Z{mangled}"
 
 
-def _alignment(member: Declaration, laid: Laid, record: Record) -> int:
-    """Return the alignment that a member has in `record`."""
-    is_packed = record.attributes.packed or member.attributes.packed
-    if member.attributes.align and (is_packed or record.packing):
-        raise Doubt(f"{member.name} is both packed and aligned")
-    if member.width is not None and (is_packed or record.packing):
-        raise Doubt(f"{member.name} is a packed bit-field")
-    if is_packed:
-        if not laid.is_number:  # the attribute skips what is not plain old data, and the C does not say what is
-            raise Doubt(f"{member.name} may not be packed as it seems")
-        return 1
-    if record.packing:
-        return min(laid.align, record.packing)
-    return max(laid.align, member.attributes.align)
+def _check_place(placed: Placed) -> None:
+    """Raise `Doubt` if cicc says that a member lies elsewhere."""
+    after_empty = _AFTER_EMPTY.fullmatch(placed.member.name)
+    if after_empty and placed.bit and placed.bit + placed.width != 8 * int(after_empty[1]):
+        raise Doubt(f"{placed.member.name} is not where its name says")
 
 
 def _vector(name: str) -> Laid:
@@ -371,7 +325,8 @@ def _number(number: Number) -> Laid:
     else:
         die = _entry(Tag.BASE, number.name, number.size)
         die.numbers[Attribute.ENCODING] = number.encoding
-    return Laid(die, number.size, number.size, is_number=True)
+    rivals = frozenset([_INT128] if number.may_be_wider else [])
+    return Laid(die, number.size, number.size, is_number=True, rivals=rivals)
 
 
 def _entry(tag: Tag, name: str, size: int) -> Die:
@@ -379,16 +334,3 @@ def _entry(tag: Tag, name: str, size: int) -> Die:
     die.name = name
     die.numbers[Attribute.BYTE_SIZE] = size
     return die
-
-
-def _width(placed: _Placed) -> int:
-    """Return the number of bits that a member takes."""
-    return 8 * placed.laid.size if placed.member.width is None else placed.member.width
-
-
-def _largest_power_of_two_in(number: int) -> int:
-    return number & -number
-
-
-def _rounded_up(number: int, step: int) -> int:
-    return number + -number % step

@@ -23,6 +23,7 @@ class Number(NamedTuple):
     name: str
     size: int
     encoding: int | None  # None for an enum
+    may_be_wider: bool = False  # it could be an `__int128`, or an enum of one
 
 
 _BOOL = Number("__nv_bool", 1, _BOOLEAN)
@@ -84,28 +85,24 @@ class NumberReader:
         if declaration.width is not None:
             return _of_bit_field(number, self._plain_type(declaration))
         if "long long" in number.name:
-            if self._plain_type(declaration).count("long") != 2:
-                raise Doubt(f"{declaration.name} could be an __int128, or an enum of one")
-            return number
-        # From here on the size is certain. An enum that is taken for its integer type, or the reverse, holds the same.
+            number = number._replace(may_be_wider=self._plain_type(declaration).count("long") != 2)
+        # The rest may go by the looks of the source: an enum holds the same bits as its integer type.
         types = self._written_types(declaration)
         if types and all(map(_INTEGER.search, types)):
             return number
         enum = self._fixed_enum(types, owner)
         if enum is not None:
-            return Number(enum, number.size, None)
+            return number._replace(name=enum, encoding=None)
         return number
 
     def _plain_type(self, declaration: Declaration) -> tuple[str, ...]:
-        """Return the words of a declaration's type. Each statement on its line that has the name must spell it so."""
+        """Return the words of a declaration's type. There are none unless each statement with its name has the same."""
         types = set()
         for statement in self._source.statements(declaration.place, _source_name(declaration)):
             text = " ".join(statement.split())
             plain = _PLAIN_DECLARATION.fullmatch(text) or _PLAIN_ALIAS.fullmatch(text)
             types.add(tuple(_type_words(plain["type"])) if plain else ())
-        if len(types) != 1 or () in types:
-            raise Doubt(f"the source does not spell out the type of {declaration.name}")
-        return types.pop()
+        return types.pop() if len(types) == 1 else ()
 
     def _written_types(self, declaration: Declaration) -> list[str]:
         """Return the type that the source gives a name, for each statement on its line that seems to declare it."""
@@ -147,8 +144,8 @@ def padding_type(spelling: str) -> Number:
 
 def _of_bit_field(number: Number, words: tuple[str, ...]) -> Number:
     """Return the type of a bit-field. The C gives each a sign, and spells `bool` as an integer."""
-    if "long long" in number.name and words.count("long") != 2:
-        raise Doubt("a bit-field could be an __int128")
+    if not words or ("long long" in number.name and words.count("long") != 2):
+        raise Doubt("a bit-field's type is not plain")
     if words == ("bool",):
         return _BOOL
     if words == ("char",) and number.encoding == _SIGNED:

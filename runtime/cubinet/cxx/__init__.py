@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .declarations import DeclaredParameter, parse_declaration
     from .demangling import demangled
     from .expressions import bare_name, binding_class, is_pack, template_argument, with_packs, with_template_arguments
+    from .identifiers import Identifiers
     from .search import (
         SourceDeclaration,
         SourceSearch,
@@ -35,6 +36,7 @@ else:
         template_argument="expressions",
         with_packs="expressions",
         with_template_arguments="expressions",
+        Identifiers="identifiers",
         SourceDeclaration="search",
         SourceSearch="search",
         agreed_names="search",
@@ -47,6 +49,7 @@ __all__ = [
     "LENGTH_LIMIT",
     "DeclaredParameter",
     "Group",
+    "Identifiers",
     "SourceDeclaration",
     "SourceSearch",
     "agreed_names",

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
 from ...base import Malformed
-from ...cxx import demangled
+from ...cxx import Identifiers, demangled
 from ...model import (
     DEPTH_LIMIT,
     SIZES,
@@ -27,7 +27,6 @@ from ...model import (
     recognised,
 )
 from .dwarf import Attribute, BadLayout, DebugEntries, Die, PtxDwarf, Tag
-from .identifiers import Identifiers
 from .ptx import Ptx
 
 KEEP_ALL_TYPES = "--no_remove_unneeded_entities"  # for EDG, or a struct that is only pointed to has no size

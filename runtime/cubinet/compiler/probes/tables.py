@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ...base import debug
-from ...cxx import bare_name
+from ...cxx import Identifiers, bare_name
 from ...model import Arch, EncodedImage, Facts, Param, array_of, dtype_of_type, encode_table
 from ..failure import Rejected
 from ..instances import Instance
@@ -19,7 +19,6 @@ from .assembly import Assembled, Assembly
 from .descriptions import described_type, needs_layout, spelled_type, with_layout
 from .dwarf import BadLayout, DebugEntries, Die
 from .effects import DeviceEffects
-from .identifiers import Identifiers
 from .layouts import read_layouts
 from .names import SourceNames
 from .ptx import Ptx

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ....base import Malformed, debug
+from ....cxx import Identifiers
 from ....model import Param
 from ..descriptions import Extent, described_extent, described_type
 from ..dwarf import BadLayout, DebugEntries, Die, Tag
-from ..identifiers import Identifiers
 from ..layouts import BASE_MEMBER, LOST_MEMBER, SHORTENED_BASE, TypeReader, is_base_name
 from ..unit import LayoutQuestion
 from .attributes import hidden_attribute

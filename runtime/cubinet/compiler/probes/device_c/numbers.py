@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import platform
+import os
 import re
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ _BOOLEAN = 2  # these are DWARF's encodings
 _FLOAT = 4
 _SIGNED = 5
 _UNSIGNED = 7
-IS_X86 = platform.machine() == "x86_64"  # elsewhere `char` may have no sign, and bit-fields have other rules
+IS_X86 = os.uname().machine == "x86_64"  # elsewhere `char` may have no sign, and bit-fields have other rules
 
 
 class Number(NamedTuple):

@@ -11,6 +11,7 @@ import importlib.metadata
 import importlib.util
 import json
 import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -19,11 +20,13 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
+import pytest
+
 import cubinet
 import cubinet_build
 from cubinet.base import digest
 from cubinet.compiler import Nvcc, Runner, find_toolchain, plan_shards, scan
-from cubinet.compiler.extension import sources
+from cubinet.compiler.extension import schemas, sources
 from cubinet.compiler.extension.stages import stage_source
 from cubinet.compiler.toolchain import Workspace
 from cubinet.formats import BundleReader
@@ -39,6 +42,12 @@ WARNINGS = "-Wall,-Wextra,-Werror"
 CUDA_OPTIONS = (
     *("-D__CUDA_NO_HALF_OPERATORS__", "-D__CUDA_NO_HALF_CONVERSIONS__", "-D__CUDA_NO_HALF2_OPERATORS__"),
     *("-D__CUDA_NO_BFLOAT16_CONVERSIONS__", "--expt-relaxed-constexpr"),
+)
+
+# cubinet's headers follow one release of PyTorch. An older one lacks some names, and rounds a few numbers otherwise.
+RELEASE = re.search(r"PyTorch (\d+\.\d+)", Path(schemas.__file__).with_suffix(".txt").read_text())[1]
+on_that_release = pytest.mark.skipif(
+    not importlib.metadata.version("torch").startswith(f"{RELEASE}."), reason=f"cubinet's headers follow {RELEASE}"
 )
 
 SETUP = """\

@@ -163,7 +163,7 @@ Tensor values() {
     SHOW(at::IntArrayRef(at::infer_size({3, 1}, at::IntArrayRef{2, 1, 4})));
     SHOW(at::IntArrayRef(at::infer_size({3, 2}, at::IntArrayRef{4, 2})));
     SHOW(at::IntArrayRef(c10::get_channels_last_strides_3d(at::IntArrayRef{2, 3, 4, 5, 6})));
-    SHOW(at::maybe_wrap_dim(-1, 0));
+    SHOW(at::maybe_wrap_dim(-1, 0, true));
     SHOW(at::maybe_wrap_dim(3, 3));
     at::Philox4_32 engine(0x123456789abcdef, 7, UINT64_MAX);
     for (int draw = 0; draw < 6; draw++) SHOW(engine());

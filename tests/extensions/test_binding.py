@@ -94,7 +94,7 @@ None True 1 -1 200 2**63 2**70 1.5 2j 'a' 'é' 'ab' '' b'a' bytearray(b'ab') [1,
 numpy.int32(3) numpy.float32(2.5) numpy.bool_(1) torch.half torch.device('cuda:1') torch.strided torch.channels_last
 """
 CONVERSIONS = """
-int8 int64 uint64 float bool char complex string view text bytes tensor symint dtype device layout format
+int8 int64 uint64 float bool char complex string view text bytes tensor symint dtype device format
 optional variant pair array vector flags tensors list set map hashed metres py_int py_str py_list py_dict py_sequence
 sizes
 """
@@ -105,7 +105,7 @@ def test_behaves_as_pybind11(code):
     assert outcome(own(), code) == outcome(real(), code)
 
 
-@pytest.mark.parametrize("kind", CONVERSIONS.split())
+@pytest.mark.parametrize("kind", [*CONVERSIONS.split(), pytest.param("layout", marks=support.on_that_release)])
 def test_converts_as_pybind11(kind):
     def outcomes(module):
         texts = {value: outcome(module, f"m.same_{kind}({value})") for value in VALUES.split()}

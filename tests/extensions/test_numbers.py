@@ -41,6 +41,7 @@ def errors():
     return support.module("numbers_errors", read("numbers_errors.cu", "bridge_functions.h"), ["-DNDEBUG"])
 
 
+@support.on_that_release
 def test_device_code_is_the_same_as_with_pytorchs_headers():
     files = read("numbers_device.cu")
     own = functions_in(support.build("numbers_device", files).ptx["numbers_device.cu"])
@@ -50,6 +51,7 @@ def test_device_code_is_the_same_as_with_pytorchs_headers():
     assert [name for name in real if own[name] != real[name]] == []
 
 
+@support.on_that_release
 def test_host_code_gives_the_same_bits_types_and_messages():
     files = read("numbers_host.h")
     own = support.module("own_numbers", {**files, **read("bridge_functions.h"), "own.cpp": OWN_REPORT})

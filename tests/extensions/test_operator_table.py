@@ -5,17 +5,17 @@ import re
 from pathlib import Path
 
 import pytest
-import torch
 from torchgen.api.types import CppSignatureGroup
 from torchgen.context import native_function_manager
 from torchgen.model import Variant
 
 from cubinet.compiler.extension import schemas, wrappers
 
-TOOL = Path(__file__).parents[2] / "tools" / "operator_table.py"
-RELEASE = re.search(r"PyTorch (\d+\.\d+)", Path(schemas.__file__).with_suffix(".txt").read_text())[1]
+from . import support
 
-pytestmark = pytest.mark.skipif(not torch.__version__.startswith(f"{RELEASE}."), reason=f"the table is of {RELEASE}")
+TOOL = Path(__file__).parents[2] / "tools" / "operator_table.py"
+
+pytestmark = support.on_that_release
 
 
 @pytest.fixture(scope="module")

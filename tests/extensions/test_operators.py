@@ -173,7 +173,9 @@ class Call:
 
     def in_python(self, tensors):
         packet, _, overload = self.schema.name.partition(".")
-        operator = getattr(getattr(torch.ops.aten, packet), overload or "default")
+        operator = getattr(getattr(torch.ops.aten, packet, None), overload or "default", None)
+        if operator is None:
+            raise NotImplementedError("this PyTorch is older than the operator")
         return operator(**{name: make(tensors) for name, make in self.keywords.items()})
 
 

@@ -32,7 +32,7 @@ error(m.try_schema, "result(Tensor a, int b) -> ()", False)
 error(m.try_schema, "optional(Tensor? a, int b) -> int", False)
 m.try_schema("elsewhere::f(Tensor a, int b) -> int", False)
 m.try_schema("bad(Tensor", False)
-k = torch.library.Library(m.__name__, "FRAGMENT"); k.define("later(Tensor x, int n=4) -> int"); ops.later(x)
+m.k = torch.library.Library(m.__name__, "FRAGMENT"); m.k.define("later(Tensor x, int n=4) -> int"); ops.later(x)
 """.strip().splitlines()
 
 

@@ -82,6 +82,20 @@ __global__ void histogram(const int* x, float* counts) {
   if (threadIdx.x < 8) atomicAdd(&counts[threadIdx.x], bins[threadIdx.x]);
 }
 
+// Each warp has a barrier instruction of its own, so whichever comes first in the code must wait for the other.
+__global__ void swap_between_warps(int* out) {
+  __shared__ volatile int sent[2];
+  if (threadIdx.x < 32) {
+    sent[0] = 10;
+    asm volatile("bar.sync 0;" ::: "memory");
+    out[0] = sent[1];
+  } else {
+    sent[1] = 11;
+    asm volatile("bar.sync 0, 64;" ::: "memory");
+    out[1] = sent[0];
+  }
+}
+
 __global__ void warps(const int* x, int* out) {
   int a = x[threadIdx.x];
   if (__builtin_expect(a % 3 == 0, 0)) a = negate(a);

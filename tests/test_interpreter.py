@@ -163,6 +163,10 @@ def test_calls_and_initial_values(device):
     assert device.run("calls", 12, shape=12) == (4 * np.array(results) + [-3, 500, 0, 0] * 3).tolist()
 
 
+def test_a_barrier_holds_the_threads_that_are_furthest_behind(device):
+    assert device.run("swap_between_warps", 64, shape=2) == [11, 10]
+
+
 def test_atomics(device):
     x = np.random.default_rng(0).integers(8, size=300)
     assert device.run("histogram", 100, device.put(x), shape=8, dtype=np.float32, grid=3) == np.bincount(x).tolist()

@@ -14,7 +14,7 @@ from .frame import Block, Frame
 from .memory import Allocations, Arena
 from .parser import Register, parse
 from .table import instruction, look_up
-from .warps import absent_members
+from .warps import absent_members, last_operand
 
 MAX_STEPS = 2_000_000  # for one block, so that an endless loop fails a test rather than hanging it
 _NO_THREADS = np.arange(0)
@@ -23,6 +23,12 @@ BARRIER_REDUCTIONS = {"popc": np.count_nonzero, "and": np.all, "or": np.any}
 # These move threads, so the scheduler carries them out itself.
 instruction("bra ret exit", "uni")(None)
 instruction("bar barrier", "cta sync arrive aligned red popc and or")(None)
+
+
+# This must come after the block's barriers, or it would be taken for `bar.sync` too.
+@instruction("bar", "warp sync", members=last_operand)
+def meet(frame, op):
+    """Do nothing for __syncwarp, since the scheduler has done the waiting."""
 
 
 def run(launch, ptx, symbols, allocations):

@@ -132,8 +132,3 @@ def reduce(frame, op):
 def active_mask(frame, op):
     """Give each lane the mask of the active lanes of its warp."""
     frame.set_bits(op.operands[0], _ballot(frame, frame.lanes))
-
-
-@instruction("bar", "warp sync", members=last_operand)
-def meet(frame, op):
-    """Do nothing for __syncwarp, since the scheduler has done the waiting."""

@@ -56,6 +56,12 @@ def reached(source):
         ("std::normal_distribution<> x;", "random"),
         ("using namespace std;", "random"),
         ("#define STANDARD(name) std::name", "random"),
+        ("#define TYPE(bits) at::kFloat##bits\nTYPE(16)", "cubinet/numbers/half.h"),
+        ("#define OF(kind) c10::comp##kind\nOF(lex)", "cubinet/numbers/complex_math.h"),
+        ("#define ADD(kind) __h%:%:kind", "cuda_fp16.h"),
+        ("C10_CONCATENATE(TORCH_LIB, RARY)(a, m) {}", "cubinet/library.h"),
+        ("#define NORMAL std::log##normal_distribution", "random"),
+        ("#define ARRAY(kind) std::kind##array\nARRAY(val)", "valarray"),
     ],
 )
 def test_a_costly_header_is_there_only_for_a_source_that_can_need_it(source, header):
@@ -79,6 +85,21 @@ def test_a_costly_header_is_there_only_for_a_source_that_can_need_it(source, hea
 def test_a_file_of_kernels_alone_gets_nothing_of_tensors(source, header):
     assert header in reached(UMBRELLA + source)
     assert header not in reached(UMBRELLA + "__global__ void kernel(float* x) { *x = max(*x, 0.0f); }")
+
+
+def test_dropping_a_comma_pastes_no_name():
+    assert "cuda_fp16.h" not in reached("#define SAY(text, ...) printf(text, ##__VA_ARGS__)")
+
+
+def test_a_dispatch_on_a_pasted_type_compiles(tmp_path):
+    source = UMBRELLA + """
+        #define TYPE(bits) torch::kFloat##bits
+        void clear(at::Tensor x) {
+            AT_DISPATCH_FLOATING_TYPES_AND(TYPE(16), x.scalar_type(), "clear", [&] { *x.data_ptr<scalar_t>() = 0; });
+        }
+    """
+    write(tmp_path, {**headers_for(source), "unit.cpp": source})
+    run_in(tmp_path, "g++", "-fsyntax-only", "-std=c++17", "-I.", "unit.cpp")
 
 
 def test_the_builders_own_defines_keep_nothing(tmp_path):

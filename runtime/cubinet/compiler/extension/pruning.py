@@ -128,13 +128,7 @@ _DECLARATION = re.compile(
 
 def pruned(texts: Mapping[str, str], sources: Sequence[str]) -> dict[str, str]:
     """Return `texts`, which are cubinet's headers by name, without the includes that `sources` cannot need."""
-    words = frozenset[str]().union(*map(words_in, sources))
-    unneeded = _unneeded_standard_headers(sources, words)
-    lines = "\n".join(words)
-    for part in _PARTS:
-        if not re.search(part.words, lines, re.MULTILINE):
-            unneeded.update(part.headers)
-
+    unneeded = _unneeded_everywhere(sources)
     unneeded_in_aten = unneeded | _unneeded_parts_of_aten(texts, sources)
 
     @functools.cache  # most of PyTorch's names have the same text as others
@@ -150,6 +144,20 @@ def pruned(texts: Mapping[str, str], sources: Sequence[str]) -> dict[str, str]:
 def declared_names(text: str) -> set[str]:
     """Return the macros of one of cubinet's headers, and the names that it adds to namespaces."""
     return {"".join(groups) for groups in _DECLARATION.findall(text)}
+
+
+def _unneeded_everywhere(sources: Sequence[str]) -> set[str]:
+    """Return the standard headers, and those of `_PARTS`, that no word of the sources leads to."""
+    # A macro could make any name, as `kFloat##16` does, and there is no list of all that these headers declare.
+    if Words(sources).pastes:
+        return set()
+    words = frozenset[str]().union(*map(words_in, sources))
+    unneeded = _unneeded_standard_headers(sources, words)
+    lines = "\n".join(words)
+    for part in _PARTS:
+        if not re.search(part.words, lines, re.MULTILINE):
+            unneeded.update(part.headers)
+    return unneeded
 
 
 def _unneeded_parts_of_aten(texts: Mapping[str, str], sources: Sequence[str]) -> set[str]:

@@ -10,11 +10,12 @@ _TOKEN = re.compile(
     r"//.*|/\*[\s\S]*?\*/"
     r"""|(?:u8|[uUL])?R"(?P<mark>[^\s()\\]{0,16})\([\s\S]*?\)(?P=mark)\""""
     r"""|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])+'"""
+    r"|,\s*##"  # as in `, ##__VA_ARGS__`, which only drops a comma
     r"|(?P<word>\d(?:'?\w)*|\w+|##|%:%:)"  # a number can be pasted too, and an apostrophe in one opens no literal
 )
 _SPLICE = re.compile(r"\\[ \t]*\r?\n")
 # The operator, and the macros for it that come from headers which are not among the sources.
-_PASTES = re.compile(r"##|%:%:|CONCAT|PASTE|_CAT\d*$")
+_PASTES = re.compile(r"##|%:%:|CONCAT|PASTE|GLUE|_JOIN|_CAT\d*$")
 _STANDARD_NAME = re.compile(r"\bstd\b(?:\s*::\s*(\w+))?")
 
 

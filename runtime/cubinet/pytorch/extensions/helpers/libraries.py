@@ -6,7 +6,6 @@ without a name.
 
 from __future__ import annotations
 
-import functools
 import weakref
 from collections.abc import Callable
 
@@ -80,17 +79,15 @@ def is_defined(name: str) -> bool:
 def check_signature(name: str, signature: str) -> None:
     """Raise unless a C++ function fits an operator."""
     schema = _schema_of(name)
-    if _types_in(str(schema)) != _types_in(name + signature):
+    if _types_in(schema) != _types_in(torch._C.parse_schema(name + signature)):
         raise RuntimeError(
             "Inferred operator schema for a C++ kernel function doesn't match the expected function schema.\n"
             f"  operator: {name}\n  expected schema: {schema}\n  inferred schema: {signature}"
         )
 
 
-@functools.cache
-def _types_in(text: str) -> list[list[str]]:
+def _types_in(schema: torch.FunctionSchema) -> list[list[str]]:
     """Return the types of a schema's arguments and of its results, as C++ sees them: enums and SymInt are integers."""
-    schema = torch._C.parse_schema(text)
     return [
         [
             str(item.type).replace("SymInt", "int").replace("SymBool", "bool").replace("SymFloat", "float")

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
-
 import torch
 
 from ..callees import reads_only
@@ -71,9 +69,11 @@ def from_bytes(
     data: bytes, own_dtype: torch.dtype, sizes: list[int], dtype: torch.dtype, device: torch.device, pinned: bool
 ) -> torch.Tensor:
     """Return a new tensor of `dtype`, with the numbers of `own_dtype` that are in `data`."""
-    with torch.utils._python_dispatch._disable_current_modes():  # a fake tensor has no memory to fill
-        tensor = torch.empty(sizes, dtype=own_dtype, device="cpu")
+    # A mode or a transform could give `empty` no memory to fill, and a trace would not see it being filled.
+    with torch.utils._python_dispatch._disable_current_modes():
         if data:
-            ctypes.memmove(tensor.data_ptr(), data, len(data))
+            tensor = torch.frombuffer(bytearray(data), dtype=own_dtype).view(sizes).clone()
+        else:
+            tensor = torch.empty(sizes, dtype=own_dtype, device="cpu")
     converted: torch.Tensor = torch.ops.aten.lift_fresh(tensor).to(device, dtype)
     return converted.pin_memory() if pinned else converted

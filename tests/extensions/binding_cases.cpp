@@ -374,6 +374,15 @@ EXPANDED_LIBRARY(TORCH_EXTENSION_NAME, m) {
           "Device? device=None, Scalar alpha=1, int[]? dims=None, bool[2] mask=[False, True], float[] reals=[]) -> str",
           &describe);
     m.def("gather", &gather);
+    m.def("double_each(Tensor! x, Tensor!? other, Tensor![] rest) -> ()",
+          [](Tensor& x, const std::optional<Tensor>& other, std::vector<Tensor> rest) {
+              for (Tensor each : {x, other.value_or(x), rest.at(0)}) scale_in_place(each, 2);
+          });
+    m.def("with_hole", [](const Tensor& x) { return std::vector<Tensor>{x, Tensor()}; });
+    m.def("gather_hole", [](const Tensor& x) {
+        auto op = c10::Dispatcher::singleton().findSchemaOrThrow(SPACE "::gather", "").typed<decltype(gather)>();
+        return op.call({Tensor(), x}, c10::List<std::optional<Tensor>>(), x);
+    });
     m.def("inferred", &describe);
     m.def("where(Tensor x) -> str");
     m.impl("where", c10::kCUDA, [](const Tensor&) { return std::string("cuda"); });

@@ -25,6 +25,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import cubinet
 from cubinet.pytorch.extensions import loading
+from cubinet.pytorch.extensions.helpers import modes
 
 from . import support
 
@@ -284,6 +285,8 @@ def test_another_pytorchs_schema_is_matched_by_name(probe):
     for name in "novel.helper", "errors.novel":
         with pytest.raises(NotImplementedError, match="upgrade cubinet"):
             probe.help(name)
+    with pytest.raises(NotImplementedError, match="upgrade cubinet"):
+        modes.enter("novel", None)
 
 
 # Errors
@@ -528,6 +531,47 @@ def test_a_cpu_function_needs_no_driver_and_the_process_ends_cleanly(built, tmp_
     """
     result = run_python(built, tmp_path, code)
     assert (result.returncode, result.stdout) == (0, "[3] False\nFalse\n"), result.stderr
+
+
+FAREWELLS = """
+#include <c10/cuda/CUDACachingAllocator.h>
+#include <torch/extension.h>
+struct Holder {
+    ~Holder() {
+        if (!kept.defined()) return;
+        torch::NoGradGuard guard;
+        printf("%d\\n", kept.sum().item<int>());
+    }
+    at::Tensor kept;
+};
+struct Workspace {
+    ~Workspace() {
+        c10::cuda::CUDACachingAllocator::raw_delete(this);
+        puts("freed");
+    }
+};
+static Workspace workspace;
+static Holder holder;
+PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
+    py::class_<Holder>(m, "Holder").def(py::init<>()).def_readwrite("kept", &Holder::kept);
+    m.def("keep", [](at::Tensor x) { holder.kept = x; });
+}
+"""
+
+
+def test_destructors_at_the_end_use_pytorch_while_they_can_and_never_abort(tmp_path):
+    code = """if True:
+        import torch
+        probe = load()
+        early, torch.late = probe.Holder(), probe.Holder()  # the second dies as PyTorch's own module is emptied
+        early.kept, torch.late.kept = torch.ones(3), torch.ones(4)
+        probe.keep(torch.ones(5))
+    """
+    result = run_python(support.build("probe", {"farewells.cpp": FAREWELLS}), tmp_path, code)
+    assert result.returncode == 0, result.stderr
+    lines = result.stdout.split()
+    assert (lines[0], lines[-1]) == ("3", "freed")
+    assert "an extension used PyTorch after Python had shut down" in result.stderr
 
 
 def test_a_missing_c_module_is_named(built, tmp_path):

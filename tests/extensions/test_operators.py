@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from cubinet.compiler.extension import headers, schemas
 
@@ -81,6 +82,27 @@ def test_an_expression_means_what_it_does_with_pytorchs_headers(both, number):
     assert run(own) == run(real)
 
 
+TRANSFORMS = {
+    "vmap": lambda function, x: torch.vmap(function, randomness="same")(x),
+    "grad": lambda function, x: torch.func.grad(lambda y: function(y).sum())(x),
+    "functionalize": lambda function, x: torch.func.functionalize(function)(x),
+    "make_fx": lambda function, x: make_fx(function)(x)(x + 1),
+    "trace": lambda function, x: torch.jit.trace(function, x, check_trace=False)(x + 1),
+}
+FIRST_TRANSFORMED = CASES.index("torch::ones_like(x) * x + torch::full_like(x, 2)")
+
+
+@pytest.mark.parametrize("number", range(FIRST_TRANSFORMED, FIRST_TRANSFORMED + 4))
+@pytest.mark.parametrize("transform", TRANSFORMS)
+def test_a_new_tensor_is_the_same_under_a_transform_or_a_trace(both, transform, number):
+    def run(module):
+        torch.manual_seed(1)
+        return TRANSFORMS[transform](lambda x: module.run(number, x, x, x), torch.rand(2, 6)).tolist()
+
+    own, real = both
+    assert run(own) == run(real)
+
+
 # A sample of the generated operators
 
 SEED = 20
@@ -106,7 +128,9 @@ SAMPLE = """\
 #include "bridge_functions.h"
 
 static Object python(const at::Tensor& tensor) {{ return Object(tensor.handle().value()); }}
-[[maybe_unused]] static Object python(const std::vector<at::Tensor>& all) {{ return Object(pass::tensors(all)); }}
+[[maybe_unused]] static Object python(const std::vector<at::Tensor>& all) {{
+    return Object(pass::Tensors(all).value());
+}}
 [[maybe_unused]] static Object python(const at::Scalar& number) {{ return Object(number.value()); }}
 template <class... Items>
 static Object python(const std::tuple<Items...>& items) {{

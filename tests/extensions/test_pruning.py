@@ -92,12 +92,15 @@ def test_dropping_a_comma_pastes_no_name():
 
 
 def test_a_dispatch_on_a_pasted_type_compiles(tmp_path):
-    source = UMBRELLA + """
+    source = (
+        UMBRELLA
+        + """
         #define TYPE(bits) torch::kFloat##bits
         void clear(at::Tensor x) {
             AT_DISPATCH_FLOATING_TYPES_AND(TYPE(16), x.scalar_type(), "clear", [&] { *x.data_ptr<scalar_t>() = 0; });
         }
     """
+    )
     write(tmp_path, {**headers_for(source), "unit.cpp": source})
     run_in(tmp_path, "g++", "-fsyntax-only", "-std=c++17", "-I.", "unit.cpp")
 

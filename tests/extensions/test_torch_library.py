@@ -19,6 +19,8 @@ ops.scale(x.requires_grad_()).requires_grad
 ops.describe(), ops.describe(4, 5), ops.describe(text="é", dims=[1], mask=[True, False], reals=[1, 2.5])
 ops.describe([1, 2], None, False, dtype=torch.half, device="cuda:1", alpha=2.5)
 ops.gather([x], [None, x], None), ops.gather([], [], x)[2] is x
+y, z = x + 1, x + 2; ops.double_each(x, y, [z]), x, y, z
+ops.with_hole(x), ops.gather_hole(x)
 [str(getattr(ops, name).default._schema) for name in ("gather", "inferred", "is_defined", "fail", "old", "older")]
 ops.where(x), ops.where(x, 2), ops.old(x, 1), ops.older(4), ops.is_defined(x), ops.is_defined(None)
 ops.symbolic(x, 2), ops.concrete(x, 2), ops.shaped(x.to("meta"), 2)

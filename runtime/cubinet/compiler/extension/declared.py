@@ -9,8 +9,8 @@ import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from ...base import Malformed, digest, parse_json, record_key, to_json
-from ...store import LocalStore
+from ...base import digest, record_key
+from ...store import LocalStore, Memo
 from .headers import header_texts
 from .pruning import pruned
 
@@ -38,14 +38,12 @@ def _texts_for(sources: list[str]) -> dict[str, str]:
 
 def _remembered(fields: list[tuple[str, str]], make: Callable[[], dict[str, str]]) -> dict[str, str]:
     """Return what the store has for these `fields`, or else what `make` gives."""
-    store = LocalStore()
-    key = record_key("extension headers 1", [("cubinet", _own_digest()), *fields])
-    try:
-        texts: dict[str, str] = parse_json(store.get(key) or b"", {str: str})
-        store.touch(key)
-    except Malformed:
+    question = [("cubinet", _own_digest()), *fields]
+    memo: Memo[dict[str, str]] = Memo(LocalStore(), "extension headers", question, shape={str: str})
+    texts = memo.recall()
+    if texts is None:
         texts = make()
-        store.put(key, to_json(texts), quiet=True)
+        memo.keep(texts)
     return texts
 
 

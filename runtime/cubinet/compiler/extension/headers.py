@@ -6,6 +6,8 @@ means them:
 
     half.h bfloat16.h:
         c10/util/Half.h
+
+One that is in angle brackets is another of those names.
 """
 
 from __future__ import annotations
@@ -39,9 +41,16 @@ def _fixed_texts() -> dict[str, str]:
     texts = {path.relative_to(_CODE).as_posix(): path.read_text("utf-8") for path in sorted(_CODE.rglob("*.h"))}
     for listing in sorted(_NAMES.glob("*.txt")):
         for name, own_headers in _listed_names(listing.read_text("utf-8")):
-            includes = [f"#include <cubinet/{header}>\n" for header in own_headers]
+            includes = map(_include_of, own_headers)
             texts[name] = texts.get(name, "") + "".join(includes)  # several listings can add to one name
     return texts
+
+
+def _include_of(header: str) -> str:
+    """Return the line that includes a header of a listing's."""
+    if header.startswith("<"):
+        return f"#include {header}\n"
+    return f"#include <cubinet/{header}>\n"
 
 
 def _listed_names(listing: str) -> Iterator[tuple[str, list[str]]]:

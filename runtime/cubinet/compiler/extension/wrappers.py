@@ -20,8 +20,8 @@ _ALREADY_FRESH = ("empty", "zeros")
 # How an argument of each type becomes a `cubinet::Value`. operators/call.h has what is in `pass`.
 _VALUES = {
     "Tensor": "pass::tensor({})",
-    "TensorList": "pass::tensors({})",
-    "ITensorListRef": "pass::tensors({})",
+    "TensorList": "pass::Tensors({}).value()",
+    "ITensorListRef": "pass::Tensors({}).value()",
     "List<optional<Tensor>>": "pass::Items({}).value()",
     "Scalar": "pass::scalar({})",
     "ArrayRef<Scalar>": "pass::Items({}).value()",
@@ -134,7 +134,7 @@ def _factory(schema: Schema, signature: Signature) -> str:
     ]
     made = f"at::{signature.name}({', '.join(arguments)})"
     if not schema.name.startswith(_ALREADY_FRESH):
-        made = f"{made}.variable_data()"
+        made = f"cubinet::result::fresh({made})"
     return f"inline {declaration(schema, signature)} {{\n    return cubinet::result::leaf({made}, options);\n}}\n"
 
 
@@ -157,7 +157,7 @@ def _family(family: str, is_named: Callable[[str], bool]) -> str:
 
 def _frequencies(schema: Schema, signature: Signature) -> str:
     """Return `fftfreq` or `rfftfreq`, the only factories in a family. The spacing may be left out before options."""
-    body = _body(schema, signature, "cubinet::result::leaf({}.variable_data(), options)")
+    body = _body(schema, signature, "cubinet::result::leaf(cubinet::result::fresh({}), options)")
     return (
         f"inline {declaration(schema, signature)} {{\n{body}}}\n"
         f"inline at::Tensor {signature.name}(int64_t n, const at::TensorOptions& options) {{\n"

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import ast
 import functools
-import importlib
 import sys
 from collections.abc import Callable
-from types import FunctionType
+from operator import attrgetter
+from types import FunctionType, ModuleType
 from typing import NamedTuple, TypeVar
 
 import torch
@@ -49,19 +49,12 @@ def reads_only(helper: _Function) -> _Function:
     return helper
 
 
-def find_helper(name: str, parameters: None) -> Target:
-    """Return the helper "module.function" of this package."""
-    module_name, _, function_name = name.rpartition(".")
-    missing = NotImplementedError(f"the extension needs {name}, which this cubinet lacks; upgrade cubinet")
+def find_helper(helpers: ModuleType, name: str, parameters: None) -> Target:
+    """Return the helper "module.function" of the package `helpers`."""
     try:
-        module = importlib.import_module(f".helpers.{module_name}", __package__)
-    except ModuleNotFoundError as error:
-        if error.name == f"{__package__}.helpers.{module_name}":
-            raise missing from None
-        raise
-    if not hasattr(module, function_name):
-        raise missing
-    helper = getattr(module, function_name)
+        helper = attrgetter(name)(helpers)
+    except AttributeError:
+        raise NotImplementedError(f"the extension needs {name}, which this cubinet lacks; upgrade cubinet") from None
     function = shield(helper) if isinstance(helper, FunctionType) else helper
     return Target(function, changes_tensors=helper not in _read_only)
 
@@ -134,14 +127,19 @@ def _is_default(value: object, default: str) -> bool:
     return bool(value == expected)
 
 
+def operators_are_watched() -> bool:
+    """Return whether this thread is in a dispatch mode, a trace, or a transform such as `vmap`."""
+    native = torch._C
+    return bool(native._len_torch_dispatch_stack() or native._is_tracing() or native._are_functorch_transforms_active())
+
+
 def maker_like(tensor: torch.Tensor) -> Callable[..., torch.Tensor] | None:
     """Return a function from sizes to a tensor of this one's type and device, for `c/allocation.h` to keep.
 
     Return None while anything watches or wraps operators, since that would see the extra one, or outlive its time.
     """
-    is_watched = torch._C._len_torch_dispatch_stack() or torch._C._is_tracing()
-    is_wrapped = torch._C._are_functorch_transforms_active() or torch._is_functional_tensor(tensor)
-    if is_watched or is_wrapped or type(tensor) is not torch.Tensor or tensor.is_quantized:
+    is_wrapped = torch._is_functional_tensor(tensor)
+    if operators_are_watched() or is_wrapped or type(tensor) is not torch.Tensor or tensor.is_quantized:
         return None
     maker: Callable[..., torch.Tensor] = tensor.new_empty(0).new
     return maker

@@ -104,8 +104,7 @@ def _set_up() -> None:
     """Give the C module all that it calls."""
     import torch
 
-    from . import _bridge, callees, constants
-    from .helpers import views
+    from . import _bridge, callees, constants, helpers, views
 
     _bridge.set_up(
         torch.Tensor,
@@ -115,7 +114,7 @@ def _set_up() -> None:
         shield(constants.key_of),
         shield(views.describe),
         shield(callees.find_operator),
-        shield(callees.find_helper),
+        functools.partial(shield(callees.find_helper), helpers),
         shield(callees.maker_like),
         torch._C._is_torch_function_mode_enabled,
         shield(callees.without_overrides),

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import TypeVar
 
 from ..tracing import shielded
@@ -13,7 +15,7 @@ _Result = TypeVar("_Result")
 
 def shield(function: Callable[..., _Result]) -> Callable[..., _Result]:
     """Return a function that does the same, with the compiler off. PyTorch must have been imported."""
-    eval_frame = sys.modules["torch._C._dynamo.eval_frame"]
+    eval_frame = _eval_frame()
     if hasattr(eval_frame, "_FrameExecStrategy"):
         return shielded(function)
 
@@ -27,3 +29,8 @@ def shield(function: Callable[..., _Result]) -> Callable[..., _Result]:
 
     eval_frame.skip_code(call.__code__)
     return call
+
+
+@functools.cache  # since destructors run after Python has emptied `sys.modules`
+def _eval_frame() -> ModuleType:
+    return sys.modules["torch._C._dynamo.eval_frame"]

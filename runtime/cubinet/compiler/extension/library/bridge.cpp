@@ -3,6 +3,8 @@
 #include <cubinet/bridge/tensor_handle.h>
 #include <cxxabi.h>
 
+#include <cstdio>
+#include <cstdlib>
 #include <new>
 #include <stdexcept>
 
@@ -29,9 +31,15 @@ struct OperatorError : Base, Raised {
     OperatorError(const std::string& message, const Object& raised) : Base(message), Raised{raised} {}
 };
 
+// Destructors run while Python ends, and those of statics after. The error that one then gets must not abort the process.
+[[noreturn]] void end_only_this_destructor() {
+    std::fputs("cubinet: an extension used PyTorch after Python had shut down\n", stderr);
+    std::abort();  // which is that of cubinet's runtime
+}
+
 Object take_error() {
     Object raised = Object::steal(api->take_error());
-    if (!raised) throw c10::Error("PyTorch cannot be called, since Python has shut down");
+    if (!raised) throw_python_has_ended();
     return raised;
 }
 
@@ -70,6 +78,11 @@ int serve(void** arguments, void*) {
 // Errors
 
 PythonError::PythonError(const Object& raised) : c10::Error(message_of(raised)), Raised{raised} {}
+
+void throw_python_has_ended() {
+    std::set_terminate(end_only_this_destructor);
+    throw c10::Error("PyTorch cannot be called, since Python has shut down");
+}
 
 void throw_python_error() { throw PythonError(take_error()); }
 

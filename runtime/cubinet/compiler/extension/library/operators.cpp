@@ -32,6 +32,16 @@ Value memory_format_in(const at::TensorOptions& options, std::optional<at::Memor
     return value::numbered(CUBINET_MEMORY_FORMAT, static_cast<int>(given ? *given : *options.memory_format_opt()));
 }
 
+Tensors::Tensors(at::TensorList given) : value_(value::array(CUBINET_TENSORS, given.data(), given.size())) {
+    static Callee helper = {"tensors.list_with_undefined", nullptr, nullptr};
+    for (const at::Tensor& item : given) {
+        if (item.defined()) continue;
+        with_undefined_ = call_helper(helper, {value_});
+        value_ = with_undefined_.value();
+        return;
+    }
+}
+
 Items::Items(at::ArrayRef<at::Scalar> scalars) : count_(scalars.size()), items_(new Value[count_]) {
     for (size_t at = 0; at < count_; at++) items_[at] = scalars[at].value();
 }
@@ -62,6 +72,11 @@ int64_t integer(const Object& returned) {
 double real(const Object& returned) {
     Value content = returned.read();
     return content.kind == CUBINET_FLOAT ? content.real : static_cast<double>(integer(returned));
+}
+
+at::Tensor fresh(const at::Tensor& made) {
+    static Callee helper = {"tensors.fresh", nullptr, nullptr};
+    return tensor(call_helper(helper, {pass::tensor(made)}));
 }
 
 at::Tensor leaf(at::Tensor made, const at::TensorOptions& options) {
@@ -141,8 +156,9 @@ TensorIndex::TensorIndex(const char* dots) : TensorIndex(Ellipsis) {
 }
 
 // Calls a helper of pytorch/extensions/helpers/indexing.py, which says how each kind of index is described.
+// `assigned` is null for the one that reads.
 static cubinet::Object call_with(cubinet::Callee& helper, const Tensor& self, ArrayRef<TensorIndex> indices,
-                                 const cubinet::Value& assigned) {
+                                 const cubinet::Value* assigned) {
     namespace value = cubinet::value;
     if (indices.empty()) throw c10::Error("a tensor cannot be indexed by an empty list");
     ::std::vector<int64_t> bounds(3 * indices.size());
@@ -165,7 +181,8 @@ static cubinet::Object call_with(cubinet::Callee& helper, const Tensor& self, Ar
         }
     }
     cubinet::Value described = value::array(CUBINET_LIST, items.data(), items.size());
-    return cubinet::call_helper(helper, {cubinet::pass::tensor(self), described, assigned});
+    if (!assigned) return cubinet::call_helper(helper, {cubinet::pass::tensor(self), described});
+    return cubinet::call_helper(helper, {cubinet::pass::tensor(self), described, *assigned});
 }
 
 }  // namespace at::indexing
@@ -177,16 +194,19 @@ static cubinet::Callee get_item = {"indexing.get_item", nullptr, nullptr};
 static cubinet::Callee set_item = {"indexing.set_item", nullptr, nullptr};
 
 Tensor Tensor::index(ArrayRef<TensorIndex> indices) const {
-    return cubinet::result::tensor(indexing::call_with(get_item, *this, indices, cubinet::value::none()));
+    return cubinet::result::tensor(indexing::call_with(get_item, *this, indices, nullptr));
 }
 
 Tensor& Tensor::index_put_(ArrayRef<TensorIndex> indices, const Tensor& value) {
-    indexing::call_with(set_item, *this, indices, cubinet::pass::tensor(value));
+    if (!value.defined()) throw c10::Error("an undefined tensor cannot be assigned to elements");
+    cubinet::Value assigned = cubinet::pass::tensor(value);
+    indexing::call_with(set_item, *this, indices, &assigned);
     return *this;
 }
 
 Tensor& Tensor::index_put_(ArrayRef<TensorIndex> indices, const Scalar& value) {
-    indexing::call_with(set_item, *this, indices, value.value());
+    cubinet::Value assigned = value.value();
+    indexing::call_with(set_item, *this, indices, &assigned);
     return *this;
 }
 

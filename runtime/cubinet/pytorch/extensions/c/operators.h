@@ -61,6 +61,14 @@ static int gather_keywords(const Target *target, const cubinet_value *values, in
     return 0;
 }
 
+static void read_again(const cubinet_value *values, int64_t count); /* in views.h */
+
+/* Python's functions take an undefined tensor for an argument of the wrong type, and PyTorch's C++ does not. */
+static void blame_undefined_subject(const cubinet_value *values, int64_t count) {
+    if (count && values[0].kind == CUBINET_TENSOR && !values[0].pointer && PyErr_ExceptionMatches(PyExc_TypeError))
+        PyErr_SetString(PyExc_RuntimeError, "Expected a proper Tensor but got None (or an undefined Tensor in C++)");
+}
+
 static PyObject *call_target(const Target *target, const cubinet_value *values, int64_t count) {
     if (!target) return NULL;
     bool has_subclass = false;
@@ -72,6 +80,8 @@ static PyObject *call_target(const Target *target, const cubinet_value *values, 
     Py_XDECREF(arguments);
     Py_XDECREF(keywords);
     if (target->changes_tensors) raise_epoch(); /* even one that failed may have resized its output */
+    if (!result) blame_undefined_subject(values, count);
+    else if (target->changes_tensors) read_again(values, count);
     return result;
 }
 

@@ -167,7 +167,8 @@ static inline int64_t leave_with_status(const Visit *visit, int64_t status) {
 static cubinet_object *take_error(void) {
     PyObject *error = this_thread.error;
     this_thread.error = NULL;
-    return HANDLE(error);
+    // While Python empties its modules, a helper can fail in any way. The library is told the true cause.
+    return Py_IsInitialized() ? HANDLE(error) : NULL;
 }
 
 static int set_exclusive(int exclusive) {

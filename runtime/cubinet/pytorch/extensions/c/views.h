@@ -194,8 +194,7 @@ static int read_by_attributes(View *view, int needed) {
     return PyErr_Occurred() ? -1 : 0;
 }
 
-static int read_view(cubinet_tensor *tensor, int needed) {
-    VISIT(-1);
+static int read_now(cubinet_tensor *tensor, int needed) {
     uint64_t now = epoch; /* Python may let other threads run before this is done */
     int status = 0;
     if (!read_by_exchange((View *)tensor)) {
@@ -203,5 +202,18 @@ static int read_view(cubinet_tensor *tensor, int needed) {
         status = read_by_attributes((View *)tensor, needed);
     }
     if (!status) __atomic_store_n(&tensor->epoch, now, __ATOMIC_RELEASE);
-    return leave_with_status(&visit, status);
+    return status;
+}
+
+static int read_view(cubinet_tensor *tensor, int needed) {
+    VISIT(-1);
+    return leave_with_status(&visit, read_now(tensor, needed));
+}
+
+/* What `sizes()` and `strides()` gave earlier follows a change such as `t_()` at once, as under PyTorch. */
+static void read_again(const cubinet_value *values, int64_t count) {
+    for (int64_t at = 0; at < count; at++) {
+        cubinet_tensor *tensor = values[at].kind == CUBINET_TENSOR ? (cubinet_tensor *)values[at].pointer : NULL;
+        if (tensor && tensor->sizes && read_now(tensor, 0)) PyErr_Clear(); /* whoever next needs it will hear why */
+    }
 }

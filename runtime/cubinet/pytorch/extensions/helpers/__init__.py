@@ -1,1 +1,34 @@
-"""The functions that an extension's library calls by name. Stored wheels hold those names, so none may change."""
+"""The functions that an extension's library calls by name. Stored wheels hold those names, so none may change.
+
+They are all imported at once, because a destructor may be the first to need one, when Python can import no more.
+"""
+
+from . import (
+    classes,
+    conversions,
+    enums,
+    errors,
+    functional,
+    generators,
+    gpus,
+    indexing,
+    libraries,
+    modes,
+    printing,
+    tensors,
+)
+
+__all__ = [
+    "classes",
+    "conversions",
+    "enums",
+    "errors",
+    "functional",
+    "generators",
+    "gpus",
+    "indexing",
+    "libraries",
+    "modes",
+    "printing",
+    "tensors",
+]

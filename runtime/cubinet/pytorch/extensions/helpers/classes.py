@@ -41,7 +41,7 @@ class BoundType(type):
 class Instance(metaclass=BoundType):
     """The base of bound classes."""
 
-    __slots__ = ("__weakref__", "_cubinet_instance")
+    __slots__ = ("__weakref__", "_cubinet_instance")  # libraries read the second by this name
     _cubinet_instance: object
 
     def __init__(self, *arguments: object, **keywords: object) -> None:

@@ -5,11 +5,11 @@ Each `as_` function returns None for an object that it refuses. `convert` is fal
 
 from __future__ import annotations
 
+import builtins
 import contextlib
 import ctypes
 import datetime
 import functools
-import importlib
 import itertools
 import operator
 import sys
@@ -46,6 +46,7 @@ _ONE_PASS = (types.GeneratorType, set, frozenset, abc.MappingView, map, zip)
 # The values of `pybind11::detail::Items`.
 _SEQUENCE = 0
 _SET = 1
+_MODULES = {"builtins": builtins, "operator": operator}
 
 _name_of_capsule = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 
@@ -53,8 +54,8 @@ _name_of_capsule = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object)(("PyCaps
 @reads_only
 @functools.cache
 def look_up(module: str, name: str) -> object:
-    """Return what a module has by a dotted name."""
-    return operator.attrgetter(name)(importlib.import_module(module))
+    """Return what `builtins` or `operator` has by a dotted name."""
+    return operator.attrgetter(name)(_MODULES[module])
 
 
 def type_numbered(number: int) -> object:

@@ -13,7 +13,7 @@ from .classes import add_class
 class Enum:
     """The base of bound enums."""
 
-    __slots__ = ("_value",)
+    __slots__ = ("_value",)  # libraries read it by this name
     __members__: ClassVar[dict[str, Enum]]
     _is_scoped: ClassVar[bool]  # so it equals no integer
     _lists_members: ClassVar[bool]  # in its docstring

@@ -11,7 +11,7 @@ from ..callees import reads_only
 
 
 @reads_only
-def get_item(tensor: torch.Tensor, indices: list[object], unused: None) -> object:
+def get_item(tensor: torch.Tensor, indices: list[object]) -> object:
     """Return `tensor[indices]`, whatever a subclass makes of that."""
     return torch._C.TensorBase.__getitem__(tensor, _key(indices))
 

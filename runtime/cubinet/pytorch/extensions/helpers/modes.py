@@ -58,8 +58,10 @@ def enter(name: str, argument: bool | str | None) -> AbstractContextManager[obje
         manager = _recording(str(argument))
     elif name == "below_autograd":
         manager = torch._C._AutoDispatchBelowAutograd()
-    else:
+    elif name == "below_views":
         manager = _below_views()
+    else:
+        raise NotImplementedError(f"the extension needs the mode {name}, which this cubinet lacks; upgrade cubinet")
     manager.__enter__()
     return manager
 

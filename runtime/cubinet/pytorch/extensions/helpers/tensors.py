@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import torch
 
-from ..callees import reads_only
+from ..callees import operators_are_watched, reads_only
 
 _Base = torch._C.TensorBase  # C++ does not see what a subclass overrides
 
@@ -43,6 +43,24 @@ def parse_device(text: str) -> torch.device:
 
 
 @reads_only
+def fresh(tensor: torch.Tensor) -> torch.Tensor:
+    """Return what a factory has made, with no history and with a version of 0."""
+    if operators_are_watched() and not tensor.requires_grad:
+        return tensor  # `vmap` refuses `data`, and a trace would take it for a constant
+    data: torch.Tensor = _Base.data.__get__(tensor)
+    return data
+
+
+@reads_only
+def list_with_undefined(tensors: list[torch.Tensor | None]) -> object:
+    """Return a `Tensor[]` that has an undefined tensor for each None. PyTorch refuses None in one of Python's lists."""
+    made = torch._C.ScriptList([])
+    for tensor in tensors:
+        made.append(tensor)
+    return made
+
+
+@reads_only
 def from_address(
     address: int, sizes: list[int], strides: list[int], offset: int, dtype: torch.dtype, device: torch.device
 ) -> torch.Tensor:
@@ -53,9 +71,10 @@ def from_address(
         raise RuntimeError(f"from_blob takes no negative number, but got sizes {sizes} and strides {strides}")
     last = offset + sum((size - 1) * stride for size, stride in zip(sizes, strides, strict=True))
     length = last + 1 if all(sizes) else 0
-    tensor = torch.empty(0, dtype=dtype, device=device)
-    storage = torch._C._construct_storage_from_data_pointer(address, tensor.device, length * dtype.itemsize)
-    return tensor.set_(storage, offset, sizes, strides).data  # whose version is 0
+    with torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch():  # C++ uses no operator for this
+        tensor = torch.empty(0, dtype=dtype, device=device)
+        storage = torch._C._construct_storage_from_data_pointer(address, tensor.device, length * dtype.itemsize)
+        return tensor.set_(storage, offset, sizes, strides).data  # whose version is 0
 
 
 @reads_only
@@ -69,8 +88,8 @@ def from_bytes(
     data: bytes, own_dtype: torch.dtype, sizes: list[int], dtype: torch.dtype, device: torch.device, pinned: bool
 ) -> torch.Tensor:
     """Return a new tensor of `dtype`, with the numbers of `own_dtype` that are in `data`."""
-    # A mode or a transform could give `empty` no memory to fill, and a trace would not see it being filled.
-    with torch.utils._python_dispatch._disable_current_modes():
+    # A trace would not see memory being filled, so the tensor begins with its numbers.
+    with torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch():
         if data:
             tensor = torch.frombuffer(bytearray(data), dtype=own_dtype).view(sizes).clone()
         else:

@@ -135,7 +135,7 @@ typedef struct cubinet_api {
     /* Rises whenever a tensor may have changed: at each request, and after each call that could change one. */
     const uint64_t* epoch;
 
-    cubinet_object* (*take_error)(void); /* null if Python has shut down */
+    cubinet_object* (*take_error)(void); /* null once Python has begun to shut down */
     void (*retain)(cubinet_object* object);
     void (*release)(cubinet_object* object);
 

@@ -44,7 +44,7 @@ object take_pending_error() {
 
 void throw_api_error() {
     object raised = reinterpret_steal<object>(api->take_error());
-    if (!raised) pybind11_fail("Python has shut down");
+    if (!raised) cubinet::throw_python_has_ended();
     throw error_already_set(raised);
 }
 

@@ -260,7 +260,11 @@ void* raw_alloc_with_stream(size_t size, cudaStream_t stream) {
 }
 
 void raw_delete(void* data) {
-    if (data) HELPER("gpus.free", address_of(data));
+    static Callee helper = {"gpus.free", nullptr, nullptr};
+    Value address = address_of(data);
+    if (!data || Object::steal(api->call_helper(&helper, &address, 1))) return;
+    // With no error, Python has shut down, and a static's destructor is freeing what will go with the process.
+    if (Object raised = Object::steal(api->take_error())) throw PythonError(raised);
 }
 
 void recordStream(const DataPtr& memory, CUDAStream stream) {

@@ -4,6 +4,7 @@
 #include <cubinet/tensors/shapes.h>
 
 #include <cstdlib>
+#include <cstring>
 
 #include "helpers.h"
 
@@ -190,6 +191,7 @@ TensorDataContainer::TensorDataContainer(std::initializer_list<TensorDataContain
     if (!rows.size()) return;
     const TensorDataContainer& first = *rows.begin();
     dtype_ = first.dtype_;
+    is_listed_ = first.is_listed_;
     sizes_.insert(sizes_.end(), first.sizes_.begin(), first.sizes_.end());
     for (const TensorDataContainer& row : rows) {
         TORCH_CHECK(row.sizes_ == first.sizes_, "Expected all sub-lists to have sizes: ", IntArrayRef(first.sizes_),
@@ -197,6 +199,25 @@ TensorDataContainer::TensorDataContainer(std::initializer_list<TensorDataContain
         TORCH_CHECK(row.dtype_ == dtype_, "Expected all elements of the tensor to have the same scalar type: ", dtype_,
                     ", but got element of scalar type: ", row.dtype_);
         bytes_ += row.bytes_;
+    }
+}
+
+void TensorDataContainer::check_each_fits(ScalarType wanted) const {
+    auto check_as = [&](auto number) {
+        for (size_t at = 0; at < bytes_.size(); at += sizeof number) {
+            std::memcpy(&number, &bytes_[at], sizeof number);
+            Scalar(number).check_fits(wanted);
+        }
+    };
+    switch (dtype_) {
+    case kByte: return check_as(uint8_t());
+    case kChar: return check_as(int8_t());
+    case kShort: return check_as(int16_t());
+    case kInt: return check_as(int());
+    case kLong: return check_as(int64_t());
+    case kFloat: return check_as(float());
+    case kDouble: return check_as(double());
+    default: return;
     }
 }
 
@@ -208,6 +229,7 @@ Tensor TensorDataContainer::convert_to_tensor(TensorOptions options) const {
     TORCH_CHECK(!isComplexType(dtype_) || isComplexType(wanted),
                 "can not do torch::tensor(complex, dtype=non-complex) because complex can not be casted to real number "
                 "without loss of information");
+    if (is_listed_ && wanted != dtype_ && isIntegralType(wanted, false)) check_each_fits(wanted);
     return Tensor(TensorHandle::from(HELPER("tensors.from_bytes", value::bytes(bytes_.data(), bytes_.size()),
                                             at::as_value(dtype_), at::as_value(sizes_), at::as_value(wanted),
                                             options.device().value(), value::boolean(options.pinned_memory()))));

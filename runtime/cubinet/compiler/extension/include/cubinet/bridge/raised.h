@@ -20,6 +20,9 @@ public:
 // Throws the error of the function of `api` that has just failed, as an operator's.
 [[noreturn]] void throw_operator_error();
 
+// For a function of `api` that has failed with no error to take.
+[[noreturn]] void throw_python_has_ended();
+
 // Makes a Python exception. `type` is one of `builtins`, or a dotted name such as "torch.OutOfMemoryError".
 Object new_exception(const char* type, const char* message);
 

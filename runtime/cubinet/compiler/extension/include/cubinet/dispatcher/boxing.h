@@ -86,9 +86,13 @@ struct Boxing<std::vector<Item>> {
     static constexpr SchemaType type = {"[]", &Boxing<Item>::type};
     template <class Items>
     static Object box(const Items& given) {
-        std::vector<Object> items;
-        for (const auto& item : given) items.push_back(Boxing<Item>::box(item));
-        return box_items(CUBINET_LIST, items.data(), items.size());
+        if constexpr (std::is_same_v<Item, at::Tensor>) {
+            return Object(pass::Tensors(std::vector<Item>(given.begin(), given.end())).value());
+        } else {
+            std::vector<Object> items;
+            for (const auto& item : given) items.push_back(Boxing<Item>::box(item));
+            return box_items(CUBINET_LIST, items.data(), items.size());
+        }
     }
     static std::vector<Item> unbox(cubinet_object* boxed) {
         static_assert(std::is_same_v<unboxed_t<Item>, Item>, "a list's items must own what they hold");
@@ -150,9 +154,12 @@ struct Results<std::tuple<Item...>> {
         };
         return std::apply(box_each, given);
     }
-    static std::tuple<Item...> unbox([[maybe_unused]] const Object& boxed) {
-        [[maybe_unused]] int64_t at = 0;
-        return {Boxing<Item>::unbox((sizeof...(Item) == 1 ? boxed : boxed.item(at++)).get())...};
+    static std::tuple<Item...> unbox(const Object& boxed) {
+        return unbox_each(boxed, std::make_integer_sequence<int64_t, sizeof...(Item)>());
+    }
+    template <int64_t... At>
+    static std::tuple<Item...> unbox_each([[maybe_unused]] const Object& boxed, std::integer_sequence<int64_t, At...>) {
+        return {Boxing<Item>::unbox((sizeof...(Item) == 1 ? boxed : boxed.item(At)).get())...};
     }
 };
 

@@ -7,7 +7,6 @@
 namespace cubinet::pass {
 
 inline Value tensor(const at::Tensor& given) { return given.handle().value(); }
-inline Value tensors(at::TensorList given) { return value::array(CUBINET_TENSORS, given.data(), given.size()); }
 inline Value scalar(const at::Scalar& given) { return given.value(); }
 inline Value integers(at::IntArrayRef given) { return value::array(CUBINET_INTS, given.data(), given.size()); }
 inline Value reals(at::ArrayRef<double> given) { return value::array(CUBINET_FLOATS, given.data(), given.size()); }
@@ -21,6 +20,18 @@ Value device_in(const at::TensorOptions& options);
 Value pin_memory_in(const at::TensorOptions& options);
 // The format from either. This is also where PyTorch refuses options that require a gradient.
 Value memory_format_in(const at::TensorOptions& options, std::optional<at::MemoryFormat> given);
+
+// A `Tensor[]`, in which some may be undefined. As a temporary, it lasts until the call returns.
+class Tensors {
+public:
+    explicit Tensors(at::TensorList given);
+
+    Value value() const { return value_; }
+
+private:
+    Value value_;
+    Object with_undefined_;
+};
 
 // A list whose items need describing one by one. As a temporary, it lasts until the call returns.
 class Items {
@@ -47,7 +58,8 @@ std::vector<at::Tensor> tensors(const Object& returned);
 int64_t integer(const Object& returned);  // or a boolean, or an enum's number
 double real(const Object& returned);
 
-// Finishes what a factory of namespace torch has made.
+// These finish what a factory of namespace torch has made. The first sheds its history and its version.
+at::Tensor fresh(const at::Tensor& made);
 at::Tensor leaf(at::Tensor made, const at::TensorOptions& options);
 
 }  // namespace cubinet::result

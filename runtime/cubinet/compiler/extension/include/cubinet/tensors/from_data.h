@@ -73,6 +73,7 @@ public:
     template <class T, class = IfNumber<T>>
     TensorDataContainer(T number) : TensorDataContainer(CppTypeToScalarType<T>::value, &number, 1) {
         sizes_.clear();
+        is_listed_ = true;
     }
     template <class T, class = IfNumber<T>>
     TensorDataContainer(ArrayRef<T> numbers)
@@ -85,10 +86,12 @@ public:
 
 private:
     TensorDataContainer(ScalarType dtype, const void* numbers, size_t count);
+    void check_each_fits(ScalarType wanted) const;
 
     ScalarType dtype_ = ScalarType::Float;
     std::vector<int64_t> sizes_;
     std::string bytes_;
+    bool is_listed_ = false;  // the numbers came one by one, and not as an array, whose integers may wrap around
 };
 
 }  // namespace detail

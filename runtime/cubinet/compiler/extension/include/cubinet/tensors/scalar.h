@@ -54,7 +54,8 @@ public:
     ScalarType type() const;
     const void* data_ptr() const { return &value_.integer; }
 
-    // Throws if the number is beyond the range of T.
+    // Each throws if the number is beyond the range of the type.
+    void check_fits(ScalarType wanted) const;
     template <class T>
     T to() const {
         constexpr ScalarType wanted = CppTypeToScalarType<T>::value;
@@ -129,7 +130,6 @@ private:
 
     double real() const;
     double imaginary() const { return isComplex() ? value_.imaginary : 0; }
-    void check_fits(ScalarType wanted) const;
 
     cubinet::Value value_;
 };

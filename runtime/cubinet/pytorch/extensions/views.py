@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import torch
 
-from ..constants import NUMBERS, device_numbers, number_of
+from .constants import NUMBERS, device_numbers, number_of
 
 # The parts that a tensor can lack.
 _SIZES = 1

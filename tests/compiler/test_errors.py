@@ -124,10 +124,13 @@ def test_an_error_with_no_place_fails_every_variant_only_if_it_is_about_the_comm
     assert (rejected.general, len(rejected.by_instance(3))) == (general, 3 if general else 0)
 
 
-def test_a_kernel_that_is_not_listed_need_not_assemble(ws):
-    source = '__global__ void k() {}\n__global__ void newer() { asm volatile("fence.proxy.async;"); }'
-    ws.write({"k.cu": source, "kernels.yaml": manifest("kernels", {"k": ""})})
+@pytest.mark.parametrize("arch", ["sm_90", "compute_90"])
+def test_only_the_listed_kernels_must_pass_ptxas(ws, arch):
+    source = '__global__ void k() {}\n__global__ void bad() { asm volatile("nonsense;"); }'
+    ws.write({"k.cu": source, "kernels.yaml": manifest("kernels", {"k": ""}, arch)})
     assert "ptxas" not in ws.cli("build", "kernels.yaml", "-o", "out.cubinet").stderr
+    ws.write({"kernels.yaml": manifest("kernels", {"k": "", "bad": ""}, arch)})
+    assert blamed(ws.failure()) == [("4", "bad")]
 
 
 def test_a_kernel_in_a_namespace_gets_a_hint_to_name_it_in_full(ws):

@@ -147,7 +147,7 @@ def _run(work: Workspace, job: Job, unit: str, options: CompileOptions, argument
         *source_options(job, options),
         # Without this, internal symbols hold a hash of the unit's absolute path.
         *("-Xcicc", f"--orig_src_path_name,{unit}"),
-        # nvcc has ptxas parse the PTX here, as the back end will again. Asked for its version, it stops at once.
+        # From compute_90 on, nvcc has ptxas parse the PTX here, as the back end will. This makes it stop at once.
         *("-Xptxas", "--version"),
         unit,
     )

@@ -44,6 +44,10 @@ class DeviceEffects:
         self._bodies = {name: body for module in modules for name, body in module.bodies().items()}
         self._values = {name: value for module in modules for name, value in module.initial_values().items()}
         self._names = {*self._bodies, *self._values, *_CALLS_WITH_EFFECTS}
+        # As in most modules, there is nothing but kernels, and none has another's address.
+        self._only_kernels = not self._values and not any(
+            ".func" in module.text or module.addresses_taken() & self._bodies.keys() for module in modules
+        )
         self._mentions = functools.cache(self._find_mentions)
         self._loads = functools.cache(lambda name: loads_in(self._bodies[name]))
         self._flow = functools.cache(lambda name: AddressFlow(self._bodies[name], self._loads(name)))
@@ -87,11 +91,7 @@ class DeviceEffects:
         return not flow.spread(received).isdisjoint(self._written_by(argument.callee))
 
     def _effects(self, kernels: Iterable[str], params: dict[str, tuple[Param, ...]]) -> Effects:
-        reached: set[str] = set()
-        new = set(kernels)
-        while new:
-            reached |= new
-            new = set().union(*map(self._mentions, new)) - reached
+        reached = self._reach(kernels)
         calls = reached & _CALLS_WITH_EFFECTS
         reads_indirectly = finds_addresses = writes_const = False
         for function in reached & self._bodies.keys():
@@ -107,6 +107,15 @@ class DeviceEffects:
             finds_addresses=finds_addresses,
             writes_const=writes_const,
         )
+
+    def _reach(self, kernels: Iterable[str]) -> set[str]:
+        """Return `kernels`, and the functions and variables that they mention, directly or not."""
+        reached = set(kernels)
+        new = set() if self._only_kernels else reached
+        while new:
+            new = set().union(*map(self._mentions, new)) - reached
+            reached |= new
+        return reached
 
     def _find_mentions(self, name: str) -> set[str]:
         """Return the functions and variables in the body of a function, or in the initial value of a variable."""

@@ -5,8 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import sys
-from collections.abc import Callable
-from operator import attrgetter
+from collections.abc import Callable, Mapping
 from types import FunctionType, ModuleType
 from typing import NamedTuple, TypeVar
 
@@ -49,12 +48,12 @@ def reads_only(helper: _Function) -> _Function:
     return helper
 
 
-def find_helper(helpers: ModuleType, name: str, parameters: None) -> Target:
-    """Return the helper "module.function" of the package `helpers`."""
-    try:
-        helper = attrgetter(name)(helpers)
-    except AttributeError:
-        raise NotImplementedError(f"the extension needs {name}, which this cubinet lacks; upgrade cubinet") from None
+def find_helper(modules: Mapping[str, ModuleType], name: str, parameters: None) -> Target:
+    """Return the helper "module.function", from one of `modules`."""
+    module_name, _, function_name = name.partition(".")
+    helper = getattr(modules.get(module_name), function_name, None)
+    if helper is None:
+        raise NotImplementedError(f"the extension needs {name}, which this cubinet lacks; upgrade cubinet")
     function = shield(helper) if isinstance(helper, FunctionType) else helper
     return Target(function, changes_tensors=helper not in _read_only)
 

@@ -104,7 +104,8 @@ def _set_up() -> None:
     """Give the C module all that it calls."""
     import torch
 
-    from . import _bridge, callees, constants, helpers, views
+    from . import _bridge, callees, constants, views
+    from .helpers import MODULES
 
     _bridge.set_up(
         torch.Tensor,
@@ -114,7 +115,7 @@ def _set_up() -> None:
         shield(constants.key_of),
         shield(views.describe),
         shield(callees.find_operator),
-        functools.partial(shield(callees.find_helper), helpers),
+        functools.partial(shield(callees.find_helper), MODULES),
         shield(callees.maker_like),
         torch._C._is_torch_function_mode_enabled,
         shield(callees.without_overrides),

@@ -18,17 +18,19 @@ from . import (
     tensors,
 )
 
-__all__ = [
-    "classes",
-    "conversions",
-    "enums",
-    "errors",
-    "functional",
-    "generators",
-    "gpus",
-    "indexing",
-    "libraries",
-    "modes",
-    "printing",
-    "tensors",
-]
+_ALL = (
+    classes,
+    conversions,
+    enums,
+    errors,
+    functional,
+    generators,
+    gpus,
+    indexing,
+    libraries,
+    modes,
+    printing,
+    tensors,
+)
+
+MODULES = {module.__name__.rpartition(".")[2]: module for module in _ALL}

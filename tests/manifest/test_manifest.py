@@ -242,7 +242,7 @@ def test_files_as_people_save_them(plan, ws, saved):
     [
         (MANIFEST.replace("    source", "\tsource"), "indent with spaces, not tabs"),
         ("# nothing\n", "kernels.yaml:1: the manifest is empty"),
-        ("version: 2\nnew_key: 1", "kernels.yaml:1: this manifest has version 2, newer than this cubinet's 1; upgrade"),
+        ("version: 3\nnew_key: 1", "kernels.yaml:1: this manifest has version 3, newer than this cubinet's 2; upgrade"),
         (MANIFEST.replace("k.cu", "k.cuh"), "kernels.yaml:5: there is no source file k.cuh; did you mean 'k.cu'?"),
         (MANIFEST.replace("archs: [sm_80]\n", ""), "kernels.yaml:3: scale has no architectures"),
         (MANIFEST + "---\n" + MANIFEST, "a manifest is one YAML document"),

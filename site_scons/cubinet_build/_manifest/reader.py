@@ -27,7 +27,7 @@ from .values import (
 )
 from .yaml_loader import parse_yaml
 
-VERSION = 1
+VERSION = 2  # which added `extensions`
 TOP_KEYS = ("version", "kernels", "launchers", "extensions", "extend", *SHARED_KEYS)
 ENTRY_KEYS = (
     *("source", "code", "link", "function", "template", "variants", "exclude", "signature", "requires"),

@@ -18,6 +18,7 @@ from workspace import ROOT
 FROZEN = ROOT / "tests" / "frozen"
 KEYS = json.loads((FROZEN / "keys.json").read_text())
 KEYS_2 = json.loads((FROZEN / "keys2.json").read_text())
+KEYS_3 = json.loads((FROZEN / "keys3.json").read_text())
 
 
 def described(name, function):
@@ -159,3 +160,46 @@ def test_a_format_2_bundle_compiles_its_misses():
 def test_a_released_wheel_with_a_launcher_imports(ws):
     code = "import frozen_launchers; print(frozen_launchers.open(jit='off').launcher('shift').params)"
     assert ws.python(code, env={"PYTHONPATH": next(FROZEN.glob("frozen_launchers*.whl"))}).stdout == "{'T': 'float'}\n"
+
+
+def test_a_manifest_of_release_0_3_lists_the_same_variants(ws):
+    """An extension's keys cover cubinet's own headers, so only they may change."""
+    planned = ws.json("plan", FROZEN / "project3" / "kernels.yaml")
+    assert [(row["name"], row["params"]) for row in planned] == [(row["name"], row["params"]) for row in KEYS_3]
+    fixed_keys = [row["key"] for row in KEYS_3 if not row["name"].startswith("frozen_all._C")]
+    assert [row["key"] for row in planned if not row.get("extension")] == fixed_keys
+
+
+def test_a_format_3_bundle_opens_whole(ws, driver):
+    """tests/extensions runs its extension."""
+    ws.cli("verify", FROZEN / "format3.cubinet")
+    assert [row["key"] for row in ws.json("list", FROZEN / "format3.cubinet")] == [row["key"] for row in KEYS_3]
+    bundle = cubinet.open(FROZEN / "format3.cubinet", jit="off", driver="libcuda")
+    driver.execute(True)
+    driver.create_context()
+
+    total = DeviceArray(driver, np.zeros(1, "i4"))
+    bundle.set_global("total", 100)
+    bundle.kernel("count", BY=1).launch(1, 1, total)
+    bundle.kernel("count", BY=10).launch(1, 1, total)
+    assert total.get().tolist() == [111]
+
+    x = DeviceArray(driver, np.ones(3, "f4"))
+    calls = np.zeros(1, "i4")
+    paint = bundle.launcher("paint")
+    assert paint({"data": x, "size": 2}, calls) == 0
+    assert paint((x, 0), calls, value=1.0) == 1
+    assert (x.get().tolist(), calls.tolist()) == ([2.5, 2.5, 1], [2])
+
+
+def test_a_format_3_bundle_compiles_its_misses():
+    bundle = cubinet.open(FROZEN / "format3.cubinet", jit="on")
+    assert bundle.kernel("count", BY=1).image("sm_75").origin == "jit"
+
+
+def test_a_format_2_miss_log_is_read_whole(ws):
+    report = ws.json("misses", FROZEN / "misses2.jsonl", "-o", "more.yaml")
+    assert report["damaged"] == 0
+    assert [row["params"] for row in report["variants"]] == [{"BY": "7"}]
+    assert [row["arch"] for row in report["archs"]] == ["sm_75", "sm_80"]
+    assert report["archs"][1]["causes"] == [{"target": "sm_80", "driver": "12.4", "needs": "13.0"}]

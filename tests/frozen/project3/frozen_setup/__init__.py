@@ -1,0 +1,1 @@
+"""A package around an extension."""

@@ -1,8 +1,11 @@
 """What becomes of the flags, the libraries and the targets that a script gives to PyTorch's builder."""
 
+import functools
 import json
 import os
+import sys
 import sysconfig
+from types import ModuleType
 
 import pytest
 
@@ -11,6 +14,7 @@ from cubinet_build import cpp_extension
 from cubinet_build._manifest import load_plan, parse_targets
 from cubinet_build._setup.bundles import _FilesWithManifest
 from cubinet_build._setup.description import Description
+from cubinet_build._setup.patches import refuse_patched_builder
 from cubinet_build._setup.targets import as_arch_list, choose_targets
 from cubinet_build._setup.version import TorchVersion
 
@@ -107,6 +111,17 @@ def test_the_names_that_scripts_import_describe_cuda_on_linux(ws, monkeypatch):
     assert os.access(builder._join_cuda_home("bin", "nvcc"), os.X_OK)
     monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(ws.root))
     assert builder._get_build_directory("x", False) == str(ws / "cubinet/x")
+
+
+def test_a_change_to_a_real_pytorchs_ninja_writer_is_not_ignored(monkeypatch):
+    real = ModuleType("torch.utils.cpp_extension")
+    exec("def _write_ninja_file(): pass", vars(real))
+    monkeypatch.setitem(sys.modules, real.__name__, real)
+    real._check_cuda_version = lambda: None  # which changes no command
+    refuse_patched_builder()
+    real._write_ninja_file = functools.wraps(real._write_ninja_file)(lambda: None)
+    with pytest.raises(ArgumentError, match="replaces _write_ninja_file"):
+        refuse_patched_builder()
 
 
 def test_every_constant_is_listed():

@@ -13,6 +13,12 @@ from workspace import ROOT
 
 from .projects import members, metadata, only_wheel, state_of, write_project
 
+ONE_EXTENSION = """
+    from setuptools import setup
+    from torch.utils import cpp_extension as builder
+    {}
+    setup(name="x", ext_modules=[builder.CppExtension("x", ["x.cpp"])], cmdclass=dict(build_ext=builder.BuildExtension))
+"""
 SWALLOWS_ERRORS = """
     from setuptools import setup
     from torch.utils.cpp_extension import BuildExtension, CppExtension
@@ -115,6 +121,27 @@ def test_a_pyproject_that_is_not_utf8_is_named(ws):
     write_project(ws, "x", {"setup.py": ""})
     (ws / "x/pyproject.toml").write_bytes("# é".encode("latin-1"))
     assert "x/pyproject.toml: 'utf-8' codec can't decode" in ws.cli("wheel", "x", "-o", "dist", status=2).stderr
+
+
+def test_a_folder_whose_name_is_not_utf8_is_named(ws):
+    folder = os.fsdecode("café".encode("latin-1"))
+    write_project(ws, folder, {"setup.py": ONE_EXTENSION.format(""), "x.cpp": ""})
+    error = ws.cli("wheel", folder, "-o", "dist", status=2).stderr
+    assert f"cannot build x: {ws.root}/caf\\xe9/x.cpp is not UTF-8" in error and "Traceback" not in error
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("builder._write_ninja_file = print", "setup.py replaces _write_ninja_file"),
+        ("from torch.utils.cpp_extension import _maybe_write", "cannot import name '_maybe_write'"),
+        ("original = builder._run_ninja_build", "has no attribute '_run_ninja_build'"),
+    ],
+)
+def test_a_script_that_reaches_into_pytorchs_builder_is_refused(ws, line, cause):
+    write_project(ws, "x", {"setup.py": ONE_EXTENSION.format(line), "x.cpp": ""})
+    error = ws.cli("wheel", "x", "-o", "dist", status=2).stderr
+    assert cause in error and "writes no Ninja file" in error and "Traceback" not in error
 
 
 def test_git_works_in_the_copy_and_changes_only_that(ws):

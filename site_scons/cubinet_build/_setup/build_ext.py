@@ -18,6 +18,7 @@ from .._manifest import parse_targets
 from .bundles import ScriptProgress, build_bundle, job_limit
 from .description import Description
 from .importer import bundle_beside, copy_in_one_step, remove_shadows, write_importer
+from .patches import refuse_patched_builder
 from .run import RUN
 from .targets import choose_targets
 from .toolkit import TORCH_HEADERS
@@ -82,6 +83,7 @@ class BuildExtension(build_ext):  # type: ignore[misc]
 
     def _build_with_cubinet(self, extension: Extension) -> None:
         """Write the extension's bundle, and the file that imports it."""
+        refuse_patched_builder()
         description = self._describe(extension)
         progress = ScriptProgress(sys.stderr)
         choice = None

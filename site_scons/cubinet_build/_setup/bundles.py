@@ -99,7 +99,7 @@ def _build(
     entry = description.manifest_entry()
     if archs:
         entry["archs"] = [str(arch) for arch in archs]
-    text = json.dumps({"extensions": {description.name: entry}}, indent=1, ensure_ascii=False).encode()
+    text = _as_utf8(json.dumps({"extensions": {description.name: entry}}, indent=1, ensure_ascii=False))
     # It is named for its content, so that processes with other flags can share the folder.
     manifest = os.path.abspath(os.path.join(folder, f"{description.name}-{blake3(text).hexdigest(8)}.yaml"))
     if not os.path.exists(manifest):
@@ -116,3 +116,13 @@ def _build(
         kind = ArgumentError if isinstance(error, ManifestError) else type(error)
         raise kind(progress.without_place(message)) from None
     progress.line(str(summary._replace(bundle=description.name)))
+
+
+def _as_utf8(manifest: str) -> bytes:
+    """Encode a manifest. Raise `ArgumentError` for a path or a flag whose bytes are in another encoding."""
+    try:
+        return manifest.encode()
+    except UnicodeEncodeError as error:
+        line = manifest.split("\n")[manifest.count("\n", 0, error.start)]
+        shown = os.fsencode(line.strip(' ",')).decode(errors="backslashreplace")
+        raise ArgumentError(f"{shown} is not UTF-8, as a script's paths and flags must be; rename it") from None

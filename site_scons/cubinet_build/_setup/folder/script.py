@@ -14,12 +14,14 @@ import re
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
-from types import FrameType
+from types import FrameType, ModuleType
 
 from cubinet.base import ArgumentError, Error, abbreviate
 
 from ..loading import AT_RUN_TIME
+from ..patches import NO_NINJA
 from ..run import RUN
+from ..toolkit import BUILDER
 from .held_log import HeldLog
 from .requirements import USUALLY_THERE, provide
 
@@ -99,6 +101,13 @@ def _run_step(step: str, work: str) -> object:
     return build_meta.__legacy__.get_requires_for_build_wheel()
 
 
+def _is_missing_from_builder(error: BaseException) -> bool:
+    """Tell whether an error comes of importing or reading a name that cubinet's `cpp_extension` lacks."""
+    if isinstance(error, AttributeError):
+        return isinstance(error.obj, ModuleType) and error.obj.__name__ == BUILDER
+    return isinstance(error, ImportError) and error.name == BUILDER
+
+
 def main() -> None:
     """Run the step that the command line names, and write its answer."""
     _, step, work = sys.argv
@@ -110,8 +119,12 @@ def main() -> None:
         answer = {"result": _run_step(step, work)}
     except Error as error:
         answer = {"error": str(error), "kind": type(error).__name__}
-    except (Exception, SystemExit):  # the script's own, which may make sense only with the steps that led to it
-        log.show()
-        raise
+    except (Exception, SystemExit) as error:
+        if not _is_missing_from_builder(error):
+            log.show()  # the script's own error may make sense only with the steps that led to it
+            raise
+        cause = str(error).partition(" (")[0]  # without the module's path
+        message = f"setup.py needs more of torch.utils.cpp_extension than its stand-in has: {cause}. {NO_NINJA}"
+        answer = {"error": message, "kind": ArgumentError.__name__}
     with open(os.path.join(work, "answer.json"), "w", encoding="utf-8") as file:
         json.dump(answer, file)

@@ -127,7 +127,9 @@ def test_a_folder_whose_name_is_not_utf8_is_named(ws):
     folder = os.fsdecode("café".encode("latin-1"))
     write_project(ws, folder, {"setup.py": ONE_EXTENSION.format(""), "x.cpp": ""})
     error = ws.cli("wheel", folder, "-o", "dist", status=2).stderr
-    assert f"cannot build x: {ws.root}/caf\\xe9/x.cpp is not UTF-8" in error and "Traceback" not in error
+    assert (
+        f"the path or flag {ws.root}/caf\\xe9/x.cpp has bytes that are not UTF-8" in error and "Traceback" not in error
+    )
 
 
 @pytest.mark.parametrize(

@@ -125,4 +125,4 @@ def _as_utf8(manifest: str) -> bytes:
     except UnicodeEncodeError as error:
         line = manifest.split("\n")[manifest.count("\n", 0, error.start)]
         shown = os.fsencode(line.strip(' ",')).decode(errors="backslashreplace")
-        raise ArgumentError(f"{shown} is not UTF-8, as a script's paths and flags must be; rename it") from None
+        raise ArgumentError(f"the path or flag {shown} has bytes that are not UTF-8; rename it") from None

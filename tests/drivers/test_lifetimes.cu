@@ -193,6 +193,17 @@ void says_goodbye() {
     atexit([] { puts("goodbye"); });
 }
 
+// Its handlers make no CUDA call but to a function that was looked up in the driver.
+void cleans_up_in_the_driver() {
+    static void* driver = dlopen("libcuda.so.1", RTLD_NOW);
+    static auto wait = reinterpret_cast<CUresult (*)()>(dlsym(driver, "cuCtxSynchronize"));
+    static auto free_memory = reinterpret_cast<CUresult (*)(void*)>(dlsym(driver, "cuMemFree_v2"));
+    static void* data;
+    cudaMalloc(&data, 4);
+    atexit([] { printf("freed %d\n", free_memory(data)); });
+    atexit([] { printf("waited %d\n", wait()); });
+}
+
 // After a fault.
 __global__ void trap() { __trap(); }
 void faults() { trap<<<1, 1>>>(); }

@@ -140,6 +140,10 @@ cuda.call("cuCtxDestroy_v2", context)
     assert "destroyed context" not in ended.stderr
 
 
+def test_a_handler_has_its_context_in_a_function_that_was_looked_up(run):
+    assert run("call('cleans_up_in_the_driver')").stdout == "waited 0\nfreed 0\n"
+
+
 def test_a_kernels_fault_is_what_later_calls_report(built, driver):
     plain = Launchers(built, load_host_code(built.host, built.load_module, "faulted", plain=True))
     driver.execute(True, sticky=True)

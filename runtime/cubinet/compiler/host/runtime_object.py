@@ -24,6 +24,7 @@ _DRIVER_FUNCTION = re.compile(r"PFN_(cu\w+)_v(\d+)\)\s*\(([^;]*)\);")
 _RETIRED_VERSIONS = re.compile(r"(?s)#if defined\(__CUDA_API_VERSION_INTERNAL\).*?#endif")
 _STREAM_PARAMETER = re.compile(r"\bCUstream\s+\w|\bconst CUlaunchConfig\s*\*")
 _QUEUES_NOTHING = re.compile(r"cuStream(Get|Set|Is|Copy|End|Update)|cuOccupancy")
+_CLEANS_UP = re.compile(r"cuCtx|cu\w+(Free|Destroy|Unload|Unregister)")  # what a destructor begins with
 _WRAPPER_PREFIX = "__wrap_"  # as the linker's --wrap wants it
 
 
@@ -79,7 +80,7 @@ def _error_names(toolchain: Toolchain) -> list[str]:
 
 
 def _redirections(toolchain: Toolchain) -> list[str]:
-    """Return a row for each version of each function of the driver that uses a stream, for `entry_points.cpp`."""
+    """Return a row for each version of each function of the driver that has a `Use`, for `entry_points.cpp`."""
     header = _read_header(toolchain, "cudaTypedefs.h")
     declared = set(_DRIVER_FUNCTION.findall(_RETIRED_VERSIONS.sub("", header)))
     versions: dict[str, dict[int, str]] = {}  # by name, then by the CUDA that brought each: its parameters
@@ -88,7 +89,7 @@ def _redirections(toolchain: Toolchain) -> list[str]:
     rows = []
     for name, by_cuda in sorted(versions.items()):
         for number, (since, parameters) in enumerate(sorted(by_cuda.items()), start=1):
-            use = _use_of_streams(name, parameters)
+            use = _use_of(name, parameters)
             if use and (name, str(since), parameters) in declared:
                 symbol = name if number == 1 else f"{name}_v{number}"
                 rows.append(f"REDIRECT({name}, {since}, {symbol}, {use})\n")
@@ -102,14 +103,16 @@ def _changes(toolchain: Toolchain) -> list[str]:
     return [f'{{"{name}", {since}}},\n' for name, since in versions if since > OLDEST_DRIVER]
 
 
-def _use_of_streams(name: str, parameters: str) -> str | None:
-    """Return the `Use` that a function of the driver makes of streams, if any."""
+def _use_of(name: str, parameters: str) -> str | None:
+    """Return the `Use` that a function of the driver makes of streams or of a destructor's context, if any."""
     if name == "cuStreamDestroy":
         return "destruction"
     if _STREAM_PARAMETER.search(parameters):
         return "question" if _QUEUES_NOTHING.match(name) else "work"
     if name.startswith(("cuMemcpy", "cuMemset")):
         return "legacy_work"
+    if _CLEANS_UP.match(name):
+        return "cleanup"
     return None
 
 

@@ -1,5 +1,6 @@
 // The driver's functions that host code looks up while it runs, by cuGetProcAddress or with dlsym, as CCCL does.
 // For each that queues work or takes a stream it gets one of ours, so that it too uses the call's stream.
+// So it does for each that a destructor begins with, since that has no context until it makes a call of ours.
 #include <cudaTypedefs.h>
 
 #include "runtime.h"
@@ -13,7 +14,7 @@ REAL_OLDEST(void*, dlsym, (void*, const char*))
 
 namespace {
 
-enum class Use { question, work, legacy_work, destruction };
+enum class Use { question, work, legacy_work, destruction, cleanup };
 
 // Changes an argument if it is a stream, or has one.
 template <class T> cudaError_t redirect(Use, T&, CUlaunchConfig&) { return cudaSuccess; }
@@ -40,7 +41,8 @@ template <int row, Use use, class... Parameters> struct Redirected<row, use, CUr
     static inline void* real;
 
     static CUresult call(Parameters... arguments) {
-        CUlaunchConfig copy;
+        if (use == Use::cleanup) context_is_gone();  // which borrows it. The driver answers for one that is gone
+        [[maybe_unused]] CUlaunchConfig copy;
         cudaError_t status = use == Use::legacy_work ? begin_legacy_work() : cudaSuccess;
         ((status = status ? status : redirect(use, arguments, copy)), ...);
         if (status) return static_cast<CUresult>(status);

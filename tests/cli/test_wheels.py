@@ -27,7 +27,10 @@ def test_a_wheel_gives_what_its_bundle_does(ws, wheel):
         [member] = [name for name in archive.namelist() if name.endswith(".cubinet")]
         ws.write({"out.cubinet": archive.read(member)})
     key = ws.json("list", wheel)[-1]["key"]
-    for command, *more in ["list"], ["plan"], ["verify"], ["coverage", "--gpu=80"], ["show", key]:
+    commands = [["list"], ["verify"], ["coverage", "--gpu=80"], ["show", key]]
+    if not wheel.name.startswith("frozen_all"):  # which ships no sources
+        commands.append(["plan"])
+    for command, *more in commands:
         assert ws.json(command, wheel, *more) == ws.json(command, "out.cubinet", *more)
     assert ws.cli("diff", wheel, "out.cubinet").stdout == "no differences\n"
 

@@ -69,10 +69,12 @@ class BackEnd:
 
         is_light = not links and not self._options.wants_statistics and has_only_light_kernels(pruned.texts[0])
         own_report = self._pack(arch, source, *pruned.arguments, statistics=not is_light)
-        if is_light and Cubin(self._read_cubin()).uses_stack():  # only ptxas can say how much of it is spills
-            own_report = self._pack(arch, source, *pruned.arguments)
         fatbin = self._read_fatbin()
         cubin = self._read_cubin()
+        if is_light and cubin.uses_stack():  # only ptxas can say how much of it is spills
+            own_report = self._pack(arch, source, *pruned.arguments)
+            fatbin = self._read_fatbin()
+            cubin = self._read_cubin()
         keep_assembly(arch, pruned.texts[0], cubin)
         return Assembled(fatbin, cubin, report + own_report)
 
@@ -164,8 +166,8 @@ class BackEnd:
             raise Rejected(_with_kernels_for_lines(self._work, without_statistics(report)))
         return report
 
-    def _read_cubin(self) -> bytes:
-        return next(self._work.folder.glob("unit*.cubin")).read_bytes()
+    def _read_cubin(self) -> Cubin:
+        return Cubin(next(self._work.folder.glob("unit*.cubin")).read_bytes())
 
     def _read_fatbin(self) -> bytes:
         """Read the fatbin, and check its length: on a full disk, nvcc can cut it short and still succeed."""
@@ -193,11 +195,11 @@ def _with_kernels_for_lines(work: Workspace, log: str) -> str:
     return _PTX_LINE.sub(reword, log)
 
 
-def keep_assembly(arch: Arch, ptx: str, cubin: bytes | None) -> None:
+def keep_assembly(arch: Arch, ptx: str, cubin: Cubin | None) -> None:
     """Save the PTX and the machine code in a temporary folder, if `CUBINET_DEBUG` has `asm`."""
     if "asm" in debug.flags:
         folder = Path(tempfile.mkdtemp(prefix=f"cubinet-asm-{arch}-"))
         (folder / "unit.ptx").write_bytes(ptx.encode("utf-8", "surrogateescape"))
         if cubin:
-            (folder / "unit.cubin").write_bytes(cubin)
+            (folder / "unit.cubin").write_bytes(cubin.data)
         debug.log("asm", "kept in %s", folder)

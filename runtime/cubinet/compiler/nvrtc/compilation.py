@@ -16,6 +16,7 @@ from ..nvcc.back_end import keep_assembly
 from ..nvcc.ptx_version import labelled
 from ..options.record import CompileOptions
 from ..probes.assembly import Assembled
+from ..probes.cubin import Cubin
 from ..probes.layouts import KEEP_ALL_TYPES
 from ..probes.ptx import Ptx
 from ..probes.tables import ProbedKernels
@@ -90,7 +91,7 @@ class Compilation:
             assembled = Assembled(ptx.encode() + b"\0", None, "")
         else:
             ptx = output.ptx
-            assembled = Assembled(output.cubin, output.cubin, output.log)
+            assembled = Assembled(output.cubin, Cubin(output.cubin), output.log)
         keep_assembly(self._arch, ptx, assembled.cubin)
 
         least_driver = self._install.least_driver(self._arch)

@@ -31,7 +31,7 @@ class Assembled(NamedTuple):
     """What the back end gives for one target."""
 
     fatbin: bytes
-    cubin: bytes | None  # None for a PTX target
+    cubin: Cubin | None  # None for a PTX target
     report: str  # from `ptxas -v`, and then from `nvlink -v`; the code of `has_only_light_kernels` may lack the figures
     units: tuple[Assembled, ...] = ()  # if each has a module of its own; `fatbin` is then all of theirs
 
@@ -41,7 +41,7 @@ class Assembly:
 
     def __init__(self, ptx: Ptx, assembled: Assembled) -> None:
         self._ptx = ptx
-        self._cubin = None if assembled.cubin is None else Cubin(assembled.cubin)
+        self._cubin = assembled.cubin
         self._resources = _reported_resources(assembled.report)
         if self._cubin and not self._resources and not self._cubin.uses_stack():
             for kernel, registers in self._cubin.registers().items():

@@ -26,6 +26,7 @@ class Cubin:
     """Machine code for one target, as ptxas or nvlink wrote it."""
 
     def __init__(self, data: bytes) -> None:
+        self.data = data
         try:
             self._all_sections = elf_sections(data)
         except Malformed as error:

@@ -15,6 +15,7 @@ from ....model import Arch, fatbin_size
 from ...nvcc.back_end import BackEnd
 from ...nvcc.front_end import Translated
 from ...probes.assembly import Assembled
+from ...probes.cubin import Cubin
 from ...probes.ptx import Ptx
 from ...probes.uses import COMPILERS_OWN
 from ...toolchain import Workspace
@@ -82,10 +83,12 @@ class SeparateBackEnd(BackEnd):
         assemble = functools.partial(_assemble, BackEnd(self._work, self._job, alone, wanted), arch)
         output = self._cache.obtain(self._cache.key("back end", fields), self._work.runner, assemble)
         size = fatbin_size(output.data)
-        return Assembled(output.data[:size], output.data[size:] or None, output.warnings)
+        cubin = None if arch.ptx else Cubin(output.data[size:])
+        return Assembled(output.data[:size], cubin, output.warnings)
 
 
 def _assemble(back_end: BackEnd, arch: Arch) -> StepOutput:
     """Return a unit's code as the cache keeps it: the fatbin, and then any cubin."""
     assembled = back_end.assemble_for(arch)
-    return StepOutput(assembled.fatbin + (assembled.cubin or b""), warnings=assembled.report)
+    cubin = assembled.cubin.data if assembled.cubin else b""
+    return StepOutput(assembled.fatbin + cubin, warnings=assembled.report)

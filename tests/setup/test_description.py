@@ -12,8 +12,9 @@ import pytest
 from cubinet import ArgumentError
 from cubinet_build import cpp_extension
 from cubinet_build._manifest import load_plan, parse_targets
+from cubinet_build._setup.arch_flags import script_target_flags
 from cubinet_build._setup.bundles import _FilesWithManifest
-from cubinet_build._setup.description import Description
+from cubinet_build._setup.description import Description, target_flags
 from cubinet_build._setup.patches import refuse_patched_builder
 from cubinet_build._setup.targets import as_arch_list, choose_targets
 from cubinet_build._setup.version import TorchVersion
@@ -46,7 +47,7 @@ def test_flags_keep_their_meaning_and_lose_what_is_about_linking(ws):
         "options": [*f"-O3 -std=c++17 -I {ws / 'inc'} -lineinfo -DA=1 -Xcompiler -lm -Xptxas -v".split()],
         "cxx_options": ["-include", str(ws / "inc/a.h")],
     }
-    assert description.target_flags == ["-gencode=arch=compute_80,code=sm_80", "-arch=sm_90"]
+    assert target_flags(description.nvcc_flags) == ["-gencode=arch=compute_80,code=sm_80", "-arch=sm_90"]
 
 
 def planned(description):
@@ -168,6 +169,15 @@ def test_targets_in_pytorchs_spellings(monkeypatch):
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "Hoper")
     with pytest.raises(ArgumentError, match="in TORCH_CUDA_ARCH_LIST, 'Hoper' is no architecture"):
         cpp_extension._get_cuda_arch_flags()
+
+
+def test_a_script_can_replace_the_function_that_names_the_targets(monkeypatch):
+    usual = cpp_extension._get_cuda_arch_flags
+    hopper = "arch=compute_90a,code=sm_90a"
+    monkeypatch.setattr(cpp_extension, "_get_cuda_arch_flags", lambda cflags=None: ["-gencode", hopper])
+    assert script_target_flags(["-O3", "-arch=sm_80"]) == ["-arch=sm_80", f"-gencode={hopper}"]
+    monkeypatch.setattr(cpp_extension, "_get_cuda_arch_flags", lambda cflags=None: usual(cflags)[::-1])
+    assert script_target_flags(["-O3"]) == []  # so the default is still known as that
 
 
 def test_the_version_compares_as_a_version():

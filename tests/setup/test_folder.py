@@ -195,6 +195,19 @@ def test_the_log_of_setuptools_is_shown_only_if_the_script_fails(ws):
 
 
 @pytest.mark.slow
+def test_a_scripts_own_function_names_the_targets(ws):
+    script = """
+        import setuptools, torch.utils.cpp_extension as builder
+        builder._get_cuda_arch_flags = lambda cflags=None: ["-gencode=arch=compute_90a,code=sm_90a"]
+        setuptools.setup(name="x", ext_modules=[builder.CUDAExtension("x", ["x.cu"])])
+    """
+    write_project(ws, "x", {"setup.py": script, "x.cu": "__global__ void k() {}"})
+    ws.cli("wheel", "x", "-o", "dist")
+    (ws / "x.cubinet").write_bytes(members(only_wheel(ws / "dist"))["x.cubinet"])
+    assert set(re.findall(r"\b(?:sm|compute)_\w+", ws.cli("list", "x.cubinet").stdout)) == {"sm_90a"}
+
+
+@pytest.mark.slow
 def test_relocatable_device_code_is_refused_with_the_way_out(ws):
     script = """
         import setuptools, torch.utils.cpp_extension as builder

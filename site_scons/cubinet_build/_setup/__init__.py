@@ -6,6 +6,7 @@ from cubinet.base import on_demand
 
 # Only some of these need setuptools.
 if TYPE_CHECKING:
+    from .arch_flags import get_cuda_arch_flags
     from .build_ext import BuildExtension
     from .description import BUILDER_NVCC_FLAGS
     from .distribution import watch
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
         check_compiler_ok_for_platform,
         get_build_directory,
         get_compiler_abi_compatibility_and_version,
-        get_cuda_arch_flags,
         get_cxx_compiler,
         get_default_build_root,
         include_paths,
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 else:
     __getattr__ = on_demand(
         __name__,
+        get_cuda_arch_flags="arch_flags",
         BuildExtension="build_ext",
         BUILDER_NVCC_FLAGS="description",
         watch="distribution",
@@ -44,7 +45,6 @@ else:
         check_compiler_ok_for_platform="interface",
         get_build_directory="interface",
         get_compiler_abi_compatibility_and_version="interface",
-        get_cuda_arch_flags="interface",
         get_cxx_compiler="interface",
         get_default_build_root="interface",
         include_paths="interface",

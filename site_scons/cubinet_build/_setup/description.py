@@ -72,11 +72,6 @@ class Description(NamedTuple):
         """Whether any source is for nvcc."""
         return any(source.endswith(_CUDA_SUFFIXES) for source in self.sources)
 
-    @property
-    def target_flags(self) -> list[str]:
-        """Those of nvcc's flags that name targets."""
-        return [f"{name}={value}" for name, value in _options(self.nvcc_flags) if name in _TARGET_OPTIONS]
-
     def manifest_entry(self) -> dict[str, object]:
         """Return the extension's keys in a manifest, but for `archs`. Raise `ArgumentError`."""
         self._check_linking()
@@ -105,6 +100,11 @@ class Description(NamedTuple):
                 f"it is linked with {abbreviate(refused, 16)}, but cubinet links only the extension's own sources; "
                 "add a library's sources to the extension, or build it with PyTorch"
             )
+
+
+def target_flags(nvcc_flags: Iterable[str]) -> list[str]:
+    """Return those of nvcc's flags that name targets."""
+    return [f"{name}={value}" for name, value in _options(nvcc_flags) if name in _TARGET_OPTIONS]
 
 
 def _changes_to_common_flags() -> list[str]:

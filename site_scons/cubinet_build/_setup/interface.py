@@ -13,8 +13,6 @@ from cubinet.base import ArgumentError, ToolchainError
 
 from . import loading
 from .description import Description
-from .run import RUN
-from .targets import as_flags, choose_targets
 from .toolkit import TORCH_HEADERS, cuda_home, toolchain
 from .version import TorchVersion
 
@@ -207,13 +205,6 @@ def verify_ninja_availability() -> None:
 
 def remove_extension_h_precompiler_headers() -> None:
     """Do nothing, since there are none."""
-
-
-def get_cuda_arch_flags(cflags: Sequence[str] | None = None) -> list[str]:
-    """Return the -gencode flags for the targets, or none if `cflags` already names some."""
-    if Description("", (), (), {}, cflags or (), (), ()).target_flags:
-        return []
-    return as_flags(choose_targets(RUN.archs, (), warn=print).archs)
 
 
 def get_build_directory(name: str, verbose: bool = False) -> str:

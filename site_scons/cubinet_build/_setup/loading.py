@@ -16,6 +16,7 @@ from blake3 import blake3
 from cubinet.base import ArgumentError, Error, atomic
 
 from .._manifest import parse_targets
+from .arch_flags import script_target_flags
 from .bundles import ScriptProgress, build_bundle, job_limit
 from .description import Description
 from .importer import bundle_beside, write_importer
@@ -64,7 +65,7 @@ def build_and_load(description: Description, folder: str, verbose: bool, as_modu
 
 def _choose_for_this_machine(description: Description, progress: ScriptProgress) -> Choice:
     """Choose the targets. The code is about to run here, so this machine's GPUs come before the default."""
-    choice = choose_targets((), description.target_flags, progress.warning)
+    choice = choose_targets((), script_target_flags(description.nvcc_flags), progress.warning)
     if choice.is_default:
         with contextlib.suppress(ArgumentError):  # there is no GPU
             return Choice(parse_targets("native"), "this machine's GPUs")

@@ -17,7 +17,7 @@ from workloads import Workload
 
 # The names of the peers.
 _EACH = "one nvcc per variant, Ninja"
-_UNIT = "one unit, nvcc --threads"
+ONE_UNIT = "one unit, nvcc --threads"
 _PHASE = re.compile(r"(?m)^cubinet\.phases: (front end|layouts), .*: ([\d.]+) ms$")
 
 
@@ -34,8 +34,8 @@ def cold(bench: Bench) -> list[Measurement]:
     runs."""
     workload = _cub(bench)
     work = f"cold build, {len(workload.instantiations())} CUB variants"
-    ours, unit = medians(bench.size(5, 1), _cold(bench, workload), _one_unit(bench, workload))
-    return timed_rows(work, ours, _UNIT, unit, cpu={"times": 1.1}, wall={"headline": True})
+    ours, unit = medians(bench.size(5, 1), _cold(bench, workload), one_unit(bench, workload))
+    return timed_rows(work, ours, ONE_UNIT, unit, cpu={"times": 1.1}, wall={"headline": True})
 
 
 def cold_each(bench: Bench) -> list[Measurement]:
@@ -58,8 +58,8 @@ def light(bench: Bench) -> list[Measurement]:
     }
     rows = []
     for work, workload in cases.items():
-        ours, unit = medians(bench.size(5, 1), _cold(bench, workload), _one_unit(bench, workload))
-        rows += timed_rows(work, ours, _UNIT, unit, cpu={"times": 1.3}, wall={"headline": True})
+        ours, unit = medians(bench.size(5, 1), _cold(bench, workload), one_unit(bench, workload))
+        rows += timed_rows(work, ours, ONE_UNIT, unit, cpu={"times": 1.3}, wall={"headline": True})
     return rows
 
 
@@ -68,8 +68,8 @@ def cutlass(bench: Bench) -> list[Measurement]:
     of the same instantiations. Medians of five interleaved runs."""
     workload = workloads.cutlass(bench.size(8, 2))
     work = f"cold build, {len(workload.instantiations())} CUTLASS GEMMs"
-    ours, unit = medians(bench.size(5, 1), _cold(bench, workload), _one_unit(bench, workload))
-    return timed_rows(work, ours, _UNIT, unit, wall={"times": 0.85, "headline": True})
+    ours, unit = medians(bench.size(5, 1), _cold(bench, workload), one_unit(bench, workload))
+    return timed_rows(work, ours, ONE_UNIT, unit, wall={"times": 0.85, "headline": True})
 
 
 def cutlass_each(bench: Bench) -> list[Measurement]:
@@ -104,7 +104,7 @@ def one_ptx(bench: Bench) -> list[Measurement]:
     archs = ["sm_80", "sm_86", "sm_89", "sm_90"]
     shared_ptx = _cub(bench).with_archs([f"compute_80:{arch}" for arch in archs])
     separate_ptx = _cub(bench).with_archs(archs)
-    ours, unit = medians(bench.size(3, 1), _cold(bench, shared_ptx), _one_unit(bench, separate_ptx))
+    ours, unit = medians(bench.size(3, 1), _cold(bench, shared_ptx), one_unit(bench, separate_ptx))
     return timed_rows("four targets from one PTX", ours, "one unit, four front ends", unit, cpu={"times": 0.6})
 
 
@@ -195,7 +195,7 @@ def _phases(bench: Bench, workload: Workload) -> Callable[[], _Phases]:
     return contender
 
 
-def _one_unit(bench: Bench, workload: Workload) -> Callable[[], Times]:
+def one_unit(bench: Bench, workload: Workload) -> Callable[[], Times]:
     """Return a contender that compiles all the instantiations as one translation unit, with one nvcc."""
 
     def contender() -> Times:

@@ -43,6 +43,7 @@ BENCHMARKS = {
     "noop": scaling.noop,
     "added": scaling.added,
     "scale": scaling.scale,
+    "tenfold": scaling.tenfold,
     "first-image": application.first_image,
     "jit-hit": jit.hit,
     "nvrtc": jit.nvrtc,

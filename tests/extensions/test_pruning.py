@@ -138,6 +138,17 @@ def test_unqualified_mathematics_keeps_floats_as_under_pytorchs_headers(tmp_path
     run_in(tmp_path, "g++", "-fsyntax-only", "-std=c++17", "-I.", "unit.cpp")
 
 
+@pytest.mark.parametrize("header", ["torch/torch.h", "torch/csrc/api/include/torch/torch.h"])
+def test_torch_h_has_all_that_extension_h_has(tmp_path, header):
+    source = f"""
+        #include <{header}>
+        static_assert(std::is_same_v<decltype(sqrt(0.5f)), float>);
+        PYBIND11_MODULE(unit, m) {{ m.def("same", [](at::Tensor x) {{ return x; }}, py::arg("x")); }}
+    """
+    write(tmp_path, {**headers_for(source), "unit.cpp": source})
+    run_in(tmp_path, "g++", "-fsyntax-only", "-std=c++17", "-I.", "unit.cpp")
+
+
 RELIES_ON_PYTORCHS_INCLUDES = """
 using namespace at::internal;
 std::bitset<4> bits;

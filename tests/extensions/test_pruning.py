@@ -149,6 +149,24 @@ def test_torch_h_has_all_that_extension_h_has(tmp_path, header):
     run_in(tmp_path, "g++", "-fsyntax-only", "-std=c++17", "-I.", "unit.cpp")
 
 
+@pytest.mark.parametrize(
+    "header",
+    [
+        *("torch/python.h", "torch/serialize/tensor.h", "torch/utils.h"),
+        *(f"torch/csrc/api/include/torch/{name}.h" for name in ("all", "python", "types", "utils")),
+    ],
+)
+def test_a_header_that_has_types_h_can_dispatch(tmp_path, header):
+    source = f"""
+        #include <{header}>
+        void clear(at::Tensor x) {{
+            AT_DISPATCH_FLOATING_TYPES(x.scalar_type(), "clear", [&] {{ *x.data_ptr<scalar_t>() = 0; }});
+        }}
+    """
+    write(tmp_path, {**headers_for(source), "unit.cpp": source})
+    run_in(tmp_path, "g++", "-fsyntax-only", "-std=c++17", "-I.", "unit.cpp")
+
+
 RELIES_ON_PYTORCHS_INCLUDES = """
 using namespace at::internal;
 std::bitset<4> bits;

@@ -146,6 +146,15 @@ def test_volatile_locals_and_hints_need_no_later_driver(ws, driver):
     assert "st.volatile.u32 [%generic+4]" in shown  # still volatile
 
 
+@pytest.mark.recipe
+def test_ptx_that_no_driver_could_compile_fails_the_build(ws):
+    source = '__global__ void copies() { asm volatile("cp.async.commit_group;"); }'
+    ws.write({"k.cu": source, "kernels.yaml": "kernels: {copies: {source: k.cu}}"})
+    error = ws.cli("build", "kernels.yaml", "-o", "out.cubinet", "--arch", "compute_75", status=1).stderr
+    assert "requires .target sm_80" in error and "copies" in error
+    ws.build("--arch", "compute_80")
+
+
 def test_a_chosen_compression_counts_towards_the_least_driver(ws, driver):
     ws.write({"k.cu": SOURCE, "kernels.yaml": "kernels: {put: {source: k.cu, template: {N: [7]}}}\n"})
     ws.edit("kernels.yaml", "kernels:", "options: [--compress-mode=size]\nkernels:")

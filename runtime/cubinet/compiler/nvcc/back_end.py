@@ -80,8 +80,11 @@ class BackEnd:
 
     def _pack_ptx(self, text: str, arch: Arch, report: str) -> Assembled:
         """Return the code for a PTX target, in a form that the oldest possible driver takes."""
-        text = write_with_oldest_label(self._work, "unit.ptx", text, arch)
+        accepted = write_with_oldest_label(self._work, "unit.ptx", text, arch)
+        text = accepted or text
         self._require_whole(Ptx(text), arch)
+        if not accepted:  # plain nvcc would pack it, and every driver refuse it
+            self._nvcc(arch._replace(ptx=False), "-cubin", "unit.ptx", "-o", "check.cubin", statistics=False)
         compression = []
         if self._work.toolchain.cuda >= _ZSTANDARD_BY_DEFAULT and not self._options.sets_compress_mode:
             compression = ["--compress-mode=speed"]  # which is LZ4

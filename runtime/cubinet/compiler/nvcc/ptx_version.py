@@ -46,12 +46,15 @@ def labelled(ptx: str, version: Version) -> str:
     return f"{ptx[: own.start()]}.version {version[0]}.{version[1]}{body}"
 
 
-def write_with_oldest_label(work: Workspace, name: str, ptx: str, arch: Arch) -> str:
-    """Write `ptx` to the file `name` with the oldest label that ptxas accepts, and return what was written."""
+def write_with_oldest_label(work: Workspace, name: str, ptx: str, arch: Arch) -> str | None:
+    """Write `ptx` to the file `name` with the oldest label that ptxas accepts, and return what was written.
+
+    If it accepts none, write `ptx` as it is, and return None.
+    """
     toolchain = work.toolchain
     ptxas = shutil.which("ptxas", path=os.pathsep.join([toolchain.programs_folder, toolchain.environment["PATH"]]))
     version = _first_guess(arch)
-    while ptxas and version < ptx_of_driver(toolchain.cuda):
+    while ptxas and version <= ptx_of_driver(toolchain.cuda):
         text = labelled(ptx, version)
         work.write(name, text)
         status, log = work.run(ptxas, "-w", f"-arch={arch}", name, "-o", "parsed.o")
@@ -59,7 +62,7 @@ def write_with_oldest_label(work: Workspace, name: str, ptx: str, arch: Arch) ->
             return text
         version = max([_next(version), *map(_version, _WANTED.finditer(log))])
     work.write(name, ptx)
-    return ptx
+    return None
 
 
 def _first_guess(arch: Arch) -> Version:

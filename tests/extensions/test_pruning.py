@@ -167,6 +167,21 @@ def test_a_header_that_has_types_h_can_dispatch(tmp_path, header):
     run_in(tmp_path, "g++", "-fsyntax-only", "-std=c++17", "-I.", "unit.cpp")
 
 
+@pytest.mark.parametrize(
+    "header", ["ATen/core/Tensor.h", "ATen/cuda/CUDAContext.h", "c10/cuda/CUDAGuard.h", "c10/cuda/CUDAStream.h"]
+)
+def test_a_narrow_header_brings_the_common_types(tmp_path, header):
+    source = f"""
+        #include <{header}>
+        c10::ScalarType convert(c10::Half* x, c10::BFloat16* y) {{
+            for (auto i : c10::irange(4)) x[i] = float(y[i]);
+            return c10::kHalf;
+        }}
+    """
+    write(tmp_path, {**headers_for(source), "unit.cu": source})
+    run_in(tmp_path, real_nvcc(), "-c", *CUDA_OPTIONS, "-I.", "unit.cu")
+
+
 RELIES_ON_PYTORCHS_INCLUDES = """
 using namespace at::internal;
 std::bitset<4> bits;

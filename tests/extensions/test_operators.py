@@ -213,7 +213,8 @@ def sample_calls():
                 calls.append(Call(schema, chooser))
         except KeyError:
             continue
-    return calls[:SAMPLE_SIZE]
+    # In PyTorch 2.11, lstsq gives other last digits from one call to the next.
+    return [call for call in calls if "lstsq" not in call.schema.name][:SAMPLE_SIZE]
 
 
 def test_a_sample_of_operators_does_what_pythons_do():

@@ -12,7 +12,7 @@ import pytest
 from cubinet import ArgumentError
 from cubinet_build import cpp_extension
 from cubinet_build._manifest import load_plan, parse_targets
-from cubinet_build._setup.arch_flags import script_target_flags
+from cubinet_build._setup.arch_flags import choose_for_script
 from cubinet_build._setup.bundles import _FilesWithManifest
 from cubinet_build._setup.description import Description, target_flags
 from cubinet_build._setup.patches import refuse_patched_builder
@@ -171,13 +171,26 @@ def test_targets_in_pytorchs_spellings(monkeypatch):
         cpp_extension._get_cuda_arch_flags()
 
 
+def choice_with(monkeypatch, replacement, *flags):
+    monkeypatch.setattr(cpp_extension, "_get_cuda_arch_flags", replacement)
+    return choose_for_script((), flags, warn=pytest.fail)
+
+
 def test_a_script_can_replace_the_function_that_names_the_targets(monkeypatch):
+    monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "Hoper")  # which is then never read
+    choice = choice_with(monkeypatch, lambda cflags: ["-gencode", "arch=compute_90a,code=sm_90a"], "-arch=sm_75")
+    assert " ".join(map(str, choice.archs)) == "sm_75 sm_90a compute_75"
+    assert not choice.may_drop_turing
+
+
+def test_default_targets_that_a_replacement_passes_on_stay_defaults(monkeypatch):
     usual = cpp_extension._get_cuda_arch_flags
-    hopper = "arch=compute_90a,code=sm_90a"
-    monkeypatch.setattr(cpp_extension, "_get_cuda_arch_flags", lambda cflags=None: ["-gencode", hopper])
-    assert script_target_flags(["-O3", "-arch=sm_80"]) == ["-arch=sm_80", f"-gencode={hopper}"]
-    monkeypatch.setattr(cpp_extension, "_get_cuda_arch_flags", lambda cflags=None: usual(cflags)[::-1])
-    assert script_target_flags(["-O3"]) == []  # so the default is still known as that
+    assert choice_with(monkeypatch, lambda cflags: usual(cflags)[::-1]).is_default
+    named = choice_with(monkeypatch, lambda cflags: usual(), "-arch=sm_80")
+    assert " ".join(map(str, named.archs)) == "sm_80 compute_80"
+    edited = choice_with(monkeypatch, lambda cflags: [flag.replace("_90", "_90a") for flag in usual(cflags)])
+    assert "sm_90a" in map(str, edited.archs)
+    assert edited.may_drop_turing and not edited.is_default
 
 
 def test_the_version_compares_as_a_version():

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
+
+from cubinet.model import Arch
 
 from .description import target_flags
 from .run import RUN
-from .targets import as_flags, choose_targets
+from .targets import ARCH_LIST, TURING, Choice, as_flags, choose_targets, portable_targets
 from .toolkit import BUILDER
 
 
@@ -18,13 +21,21 @@ def get_cuda_arch_flags(cflags: Sequence[str] | None = None) -> list[str]:
     return as_flags(choose_targets(RUN.archs, (), warn=print).archs)
 
 
-def script_target_flags(nvcc_flags: Sequence[str]) -> list[str]:
-    """Return the flags by which a script names targets: among `nvcc_flags`, or from its own `_get_cuda_arch_flags`."""
+def choose_for_script(
+    asked: Sequence[Arch], nvcc_flags: Sequence[str], warn: Callable[[str], None], told_gpus: Sequence[int] = ()
+) -> Choice:
+    """Do `choose_targets` for a script, whose own `_get_cuda_arch_flags` may add to the targets in `nvcc_flags`."""
     own = target_flags(nvcc_flags)
     replacement = importlib.import_module(BUILDER)._get_cuda_arch_flags
     if replacement is get_cuda_arch_flags:
-        return own
+        return choose_targets(asked, own, warn, told_gpus)
+
+    # Many replacements call the usual function. A default target that they pass on is still none of their choosing.
     added = target_flags(replacement(list(nvcc_flags)))
-    if sorted(added) == get_cuda_arch_flags(nvcc_flags):  # it only passes the usual answer on
-        return own
-    return [*own, *added]
+    if sorted(added) == as_flags(portable_targets()):
+        return choose_targets(asked, own, warn, told_gpus)
+    choice = choose_targets(asked, [*own, *added], warn, told_gpus)
+    has_default_turing = set(as_flags([TURING, TURING.virtual])) <= set(added)
+    if has_default_turing and not asked and not os.environ.get(ARCH_LIST):
+        return choice._replace(may_drop_turing=True)
+    return choice

@@ -15,13 +15,12 @@ from setuptools.errors import CompileError
 from cubinet.base import Error
 
 from .._manifest import parse_targets
-from .arch_flags import script_target_flags
+from .arch_flags import choose_for_script
 from .bundles import ScriptProgress, build_bundle, job_limit
 from .description import Description
 from .importer import bundle_beside, copy_in_one_step, remove_shadows, write_importer
 from .patches import refuse_patched_builder
 from .run import RUN
-from .targets import choose_targets
 from .toolkit import TORCH_HEADERS
 
 # setuptools gives the host compiler the flags that Python was built with. These are the ones that change the code.
@@ -90,8 +89,7 @@ class BuildExtension(build_ext):  # type: ignore[misc]
         choice = None
         if description.has_cuda:
             asked = RUN.archs or parse_targets(self.arch or self.archs)
-            flags = script_target_flags(description.nvcc_flags)
-            choice = choose_targets(asked, flags, progress.warning, RUN.told_gpus)
+            choice = choose_for_script(asked, description.nvcc_flags, progress.warning, RUN.told_gpus)
         importer = self.get_ext_fullpath(extension.name)
         build_bundle(description, choice, self.build_temp, bundle_beside(importer), progress, job_limit())
         write_importer(description.name, importer)

@@ -71,7 +71,7 @@ def build_bundle(
     except CompileError as error:
         # Many projects need Ampere, and only say so in their README.
         names_turing = str(TURING) in str(error) or str(TURING.virtual) in str(error)
-        if not (choice and choice.is_default and names_turing):
+        if not (choice and choice.may_drop_turing and names_turing):
             raise
         progress.line(f"{description.name}: it does not compile for {TURING}; trying the other default targets")
         newer = [arch for arch in archs if arch.capability != TURING.capability]

@@ -16,12 +16,12 @@ from blake3 import blake3
 from cubinet.base import ArgumentError, Error, atomic
 
 from .._manifest import parse_targets
-from .arch_flags import script_target_flags
+from .arch_flags import choose_for_script
 from .bundles import ScriptProgress, build_bundle, job_limit
 from .description import Description
 from .importer import bundle_beside, write_importer
 from .run import RUN
-from .targets import Choice, choose_targets
+from .targets import Choice
 
 AT_RUN_TIME = (
     "A project that compiles as it runs, through torch.utils.cpp_extension.load, has two ways: list those sources in "
@@ -65,7 +65,7 @@ def build_and_load(description: Description, folder: str, verbose: bool, as_modu
 
 def _choose_for_this_machine(description: Description, progress: ScriptProgress) -> Choice:
     """Choose the targets. The code is about to run here, so this machine's GPUs come before the default."""
-    choice = choose_targets((), script_target_flags(description.nvcc_flags), progress.warning)
+    choice = choose_for_script((), description.nvcc_flags, progress.warning)
     if choice.is_default:
         with contextlib.suppress(ArgumentError):  # there is no GPU
             return Choice(parse_targets("native"), "this machine's GPUs")

@@ -44,6 +44,7 @@ class Choice(NamedTuple):
     archs: Sequence[Arch]
     origin: str
     is_default: bool = False
+    may_drop_turing: bool = False  # if the code does not compile for it
 
 
 def choose_targets(
@@ -66,7 +67,7 @@ def choose_targets(
     kept = _still_supported(listed_targets(), warn)
     if kept:
         return Choice(kept, ARCH_LIST)
-    return Choice(portable_targets(), "the default", is_default=True)
+    return Choice(portable_targets(), "the default", is_default=True, may_drop_turing=True)
 
 
 def listed_targets() -> Sequence[Arch]:

@@ -57,7 +57,7 @@ def texts() -> dict[Path, str]:
     headers = [f"    ATen/ops/{name}.h\n" for name in sorted({function.root_name for function in functions})]
     return {
         TABLE: opening + "".join(lines),
-        HEADER_NAMES: opening + "tensor.h operators/all.h:\n" + "".join(headers),
+        HEADER_NAMES: opening + "tensor.h operators/all.h support/logging.h:\n" + "".join(headers),
     }
 
 

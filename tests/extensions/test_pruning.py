@@ -18,10 +18,10 @@ def headers_for(source):
     return pruned(header_texts([source]), [source])
 
 
-def reached(source):
-    """Return all that torch/extension.h includes for a source, as far as cubinet's own headers tell."""
+def reached(source, header="torch/extension.h"):
+    """Return all that a header includes for a source, as far as cubinet's own headers tell."""
     texts = headers_for(source)
-    found, waiting = set(), ["torch/extension.h"]
+    found, waiting = set(), [header]
     while waiting:
         name = waiting.pop()
         if name not in found:
@@ -180,6 +180,19 @@ def test_a_narrow_header_brings_the_common_types(tmp_path, header):
     """
     write(tmp_path, {**headers_for(source), "unit.cu": source})
     run_in(tmp_path, real_nvcc(), "-c", *CUDA_OPTIONS, "-I.", "unit.cu")
+
+
+@pytest.mark.parametrize(
+    ("header", "has_them"),
+    [
+        *((name, False) for name in ("ATen/core/Tensor.h", "c10/cuda/CUDAStream.h", "c10/util/Exception.h")),
+        *((name, True) for name in ("ATen/cuda/CUDAContext.h", "ATen/ops/empty.h", "torch/library.h")),
+    ],
+)
+def test_a_header_has_log_and_check_only_if_pytorchs_does(header, has_them):
+    source = f"#include <{header}>\nCHECK(x); TORCH_CHECK_EQ(x, y);\n"
+    assert ("cubinet/support/logging.h" in reached(source, header)) == has_them
+    assert "cubinet/support/comparisons.h" in reached(source, header)
 
 
 RELIES_ON_PYTORCHS_INCLUDES = """

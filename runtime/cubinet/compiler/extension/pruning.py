@@ -50,7 +50,7 @@ _SELDOM_USED = (
 # The rest of it. A source reaches that by a namespace, a macro, a name from cuda.h, or printing a container.
 _CORE = (
     *("numbers/dispatch.h", "operators/torch.h", "support/accessors.h", "support/logging.h", "support/ranges.h"),
-    *("support/small_vector.h", "tensor.h"),
+    *("support/comparisons.h", "support/small_vector.h", "tensor.h"),
 )
 _LEADS_TO_CORE = re.compile(
     r"(?m)^(at|c10|caffe2|cubinet|detail|torch)$|^(CU|cu[A-Z]|cuuint|cubinet_|FLAGS_)"

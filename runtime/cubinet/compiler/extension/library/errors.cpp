@@ -1,7 +1,7 @@
 // Messages, exceptions, warnings and the log.
 #include <cubinet/bridge/object.h>
 #include <cubinet/device/checks.h>
-#include <cubinet/support/logging.h>
+#include <cubinet/support/comparisons.h>
 
 #include <cstdio>
 #include <cstdlib>

@@ -38,13 +38,14 @@ class BothWays:
     def __init__(self, ws):
         self.ws = ws
         self.doubted = {}  # why a struct took the second run, by the symbol of its kernel or global
-        self.inputs = None  # of the reader
+        self.inputs = None  # of the reader, for the shard of by_value
         self.questions = []
         start = DeviceC.__init__
         read = DeviceC._checked_layout
 
         def start_and_note(device_c, *inputs):
-            self.inputs = inputs
+            if b"_Z8by_value" in inputs[0]:  # the other shard is compiled beside it, and may come last
+                self.inputs = inputs
             start(device_c, *inputs)
 
         def read_and_note(device_c, question, *facts):

@@ -184,14 +184,15 @@ def test_a_worker_that_is_refused_for_a_header_draws_no_more_jobs(ws, cluster, t
     toolkit = copy_toolkit(tmp_path / "toolkit")
     with open(toolkit / "include/cuda_runtime.h", "a") as header:
         header.write("// another version\n")
-    ws.write({"kernels.yaml": MANIFEST.replace("[1, 2]", "[1, 2, 3, 4, 5]") + "    shard: 1"})
+    ws.write({"kernels.yaml": MANIFEST.replace("[1, 2]", str(list(range(1, 16)))) + "    shard: 1"})
     ws.env["CUBINET_NVCC"] = real_nvcc()
     cluster.worker("other", CUBINET_NVCC=str(toolkit / "bin/nvcc"))
     cluster.worker("good", CUBINET_NVCC=real_nvcc())
     assert "cuda_runtime.h differs" in ws.run(*BUILD, cluster.address).stderr
     with Client(cluster.address, set_as_default=False) as client:
         ran = client.run(lambda dask_worker: (dask_worker.name, dask_worker.state.executed_count))
-    assert dict(ran.values())["other"] <= 3  # the snapshot, one job, and one that it began meanwhile
+    # It goes on until the build reads its first reply, which is after a job or a few. Its share of all 30 would be 15.
+    assert dict(ran.values())["other"] <= 9
 
 
 def test_a_scheduler_that_is_not_there(ws):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import workloads
-from bench import CUBINET, Bench, Times, medians, require
+from bench import CUBINET, Bench, CommandResult, Times, medians, require
 from results import Measurement, timed_rows
 from workloads import Workload
 
@@ -167,16 +167,17 @@ def _cub(bench: Bench) -> Workload:
     return workloads.cub(values=bench.size(4, 1))
 
 
+def cold_build(bench: Bench, workload: Workload) -> CommandResult:
+    """Build a new checkout with cubinet and an empty store."""
+    run, counts = bench.build(workload.check_out(bench.fresh("checkout")), store=bench.fresh("empty"))
+    variants = len(workload.instantiations()) or len(workload.manifest["kernels"])
+    require(counts["variants"] == variants and not counts["cached"], f"not a cold build: {counts}")
+    return run
+
+
 def _cold(bench: Bench, workload: Workload) -> Callable[[], Times]:
-    """Return a contender that builds a new checkout with cubinet and an empty store."""
-
-    def contender() -> Times:
-        run, counts = bench.build(workload.check_out(bench.fresh("checkout")), store=bench.fresh("empty"))
-        variants = len(workload.instantiations()) or len(workload.manifest["kernels"])
-        require(counts["variants"] == variants and not counts["cached"], f"not a cold build: {counts}")
-        return run.times
-
-    return contender
+    """Return a contender that times `cold_build`."""
+    return lambda: cold_build(bench, workload).times
 
 
 def _phases(bench: Bench, workload: Workload) -> Callable[[], _Phases]:

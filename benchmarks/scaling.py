@@ -6,10 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from bench import SCONS, Bench, Times, medians, require
-from builds import ONE_UNIT, one_unit
+from bench import SCONS, Bench, CommandResult, Times, medians, require
+from builds import ONE_UNIT, cold_build, one_unit
 from results import Measurement
-from workloads import Workload, plain, tiny
+from workloads import plain, tiny
 
 
 class _BuildCost(NamedTuple):
@@ -104,36 +104,30 @@ def tenfold(bench: Bench) -> list[Measurement]:
     largest process, which may be one of nvcc's. The plain kernels are one source, so they are also set against nvcc
     on that. Each build is timed once."""
     variants = bench.size(2500, 20)
-    few_variants = _cold_build(bench, tiny(variants))
-    many_variants = _cold_build(bench, tiny(10 * variants))
+    few_variants = cold_build(bench, tiny(variants))
+    many_variants = cold_build(bench, tiny(10 * variants))
 
     kernels = bench.size(1000, 20)
-    few_kernels = _cold_build(bench, plain(kernels, bench.fresh("plain")))
+    few_kernels = cold_build(bench, plain(kernels, bench.fresh("plain")))
     large_source = plain(10 * kernels, bench.fresh("plain"))
-    many_kernels = _cold_build(bench, large_source)
+    many_kernels = cold_build(bench, large_source)
     unit = one_unit(bench, large_source)()
     work = f"cold build, {10 * kernels:,} plain kernels: processor time"
     return [
         *_growth_rows("tiny variants", variants, few_variants, many_variants),
         *_growth_rows("plain kernels", kernels, few_kernels, many_kernels),
-        Measurement(work, many_kernels.cpu, ONE_UNIT, unit.cpu, times=1.3),
+        Measurement(work, many_kernels.times.cpu, ONE_UNIT, unit.cpu, times=1.3),
     ]
 
 
-def _growth_rows(what: str, count: int, small: _BuildCost, large: _BuildCost) -> list[Measurement]:
+def _growth_rows(what: str, count: int, small: CommandResult, large: CommandResult) -> list[Measurement]:
     """Return the rows that set a build of ten times `count` against one of `count`."""
     work = f"cold build, {10 * count:,} {what}"
     peer = f"{count:,} {what}"
     return [
-        Measurement(f"{work}: processor time", large.cpu, peer, small.cpu, times=10),
+        Measurement(f"{work}: processor time", large.times.cpu, peer, small.times.cpu, times=10),
         Measurement(f"{work}: memory", large.memory, peer, small.memory, "bytes", times=10),
     ]
-
-
-def _cold_build(bench: Bench, workload: Workload) -> _BuildCost:
-    """Build a new checkout with an empty store."""
-    run, _ = bench.build(workload.check_out(bench.fresh("checkout")), store=bench.fresh("empty"))
-    return _BuildCost(run.times.wall, run.times.cpu, run.memory)
 
 
 def _warm_build(bench: Bench, count: int) -> Callable[[], _BuildCost]:
